@@ -1,0 +1,99 @@
+"""Starts and stops brokers on loopback, and runs the load generator against them."""
+
+import functools
+import hashlib
+import json
+import os
+import resource
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+AMQP_PORT, HTTP_PORT = 5790, 15790
+
+_, _open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+resource.setrlimit(resource.RLIMIT_NOFILE, (_open_files, _open_files))
+
+
+@functools.cache
+def load_generator() -> Path:
+    sources = b"".join(path.read_bytes() for path in sorted((HERE / "load").glob("*.rs")))
+    binary = Path(tempfile.gettempdir()) / f"amqp-load-{hashlib.sha256(sources).hexdigest()[:12]}"
+    if not binary.exists():
+        subprocess.run(["rustc", "--edition=2024", "-O", "-o", binary, HERE / "load/main.rs"], check=True)
+    return binary
+
+
+class Broker:
+    """`spec` is a script in bench/peers/ or a path to one like them, then optionally `:QUEUE_TYPE`."""
+
+    def __init__(self, spec: str, data: Path) -> None:
+        script, _, queue_type = spec.partition(":")
+        self.script = script if os.sep in script else HERE / "peers" / script
+        self.queue_type = queue_type or "classic"
+        self.data = data
+
+    def __enter__(self) -> "Broker":
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    def start(self) -> float:
+        """Returns the seconds until the broker answered an AMQP greeting."""
+        load_generator()
+        if _answers():
+            raise RuntimeError(f"port {AMQP_PORT} is taken")
+        command = [self.script, "serve", self.data, str(AMQP_PORT), str(HTTP_PORT)]
+        with tempfile.TemporaryFile() as log:
+            started = time.monotonic()
+            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            while not _answers():
+                if self.process.poll() is not None or time.monotonic() - started > 300:
+                    self.kill()
+                    log.seek(0)
+                    last_words = log.read().decode(errors="replace")[-300:].strip()
+                    raise RuntimeError(f"the broker did not start: {last_words}")
+                time.sleep(0.005)
+            return time.monotonic() - started
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def resident_mb(self, field: str = "VmRSS") -> float:
+        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+
+    def begin_load(self, words: str) -> subprocess.Popen[str]:
+        target = f"port={AMQP_PORT} pid={self.process.pid} type={self.queue_type}"
+        command = [str(load_generator()), *words.split(), *target.split()]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    def load(self, words: str) -> dict[str, float]:
+        return result_of(self.begin_load(words))
+
+
+def result_of(load: subprocess.Popen[str]) -> dict[str, float]:
+    try:
+        output, errors = load.communicate(timeout=900)
+    except subprocess.TimeoutExpired:
+        load.kill()
+        raise RuntimeError("the load did not finish in 900 s") from None
+    if load.returncode != 0:
+        raise RuntimeError(errors.strip())
+    figures: dict[str, float] = json.loads(output)
+    return figures
+
+
+def _answers() -> bool:
+    try:
+        with socket.create_connection(("127.0.0.1", AMQP_PORT), timeout=5) as link:
+            link.sendall(b"AMQP\0\0\x09\x01")
+            return link.recv(1) == b"\x01"
+    except OSError:
+        return False
