@@ -156,3 +156,107 @@ def test_consistent_hash_can_hash_a_header(ch):
 def test_consistent_hash_binding_key_must_be_a_weight(ch):
     with channel_error(406, Queue.Bind):
         ch.bound_queue(ch.exchange("x-consistent-hash"), "heavy")
+
+
+@pytest.mark.parametrize("weight", ["0", "-1", "1.5", ""], ids=repr)
+def test_consistent_hash_weight_must_be_a_positive_integer(ch, weight):
+    with channel_error(406, Queue.Bind, "The binding key must be"):
+        ch.bound_queue(ch.exchange("x-consistent-hash"), weight)
+
+
+@pytest.mark.parametrize("name", ["message_id", "correlation_id", "timestamp"])
+def test_consistent_hash_can_hash_a_property(ch, name):
+    exchange = ch.exchange("x-consistent-hash", {"hash-property": name})
+    queues = [ch.bound_queue(exchange, "5") for _ in range(2)]
+    for n in list(range(50)) * 2:
+        ch.send_message(exchange, "same key", str(n), **{name: n if name == "timestamp" else str(n)})
+    assert all(ch.confirms(100))
+    first, second = (set(ch.drain(queue)) for queue in queues)
+    assert first
+    assert second
+    assert not first & second
+
+
+@pytest.mark.parametrize(
+    ("arguments", "phrase"),
+    [
+        ({"hash-property": "app_id"}, "Unsupported property"),
+        ({"hash-property": "message_id", "hash-header": "tenant"}, "mutually exclusive"),
+    ],
+    ids=["unsupported property", "property and header"],
+)
+def test_consistent_hash_needs_one_supported_thing_to_hash(ch, arguments, phrase):
+    with channel_error(406, Exchange.Declare, phrase):
+        ch.exchange("x-consistent-hash", arguments)
+
+
+def test_consistent_hash_sends_all_messages_without_the_header_to_one_queue(ch):
+    exchange = ch.exchange("x-consistent-hash", {"hash-header": "tenant"})
+    queues = [ch.bound_queue(exchange, "5") for _ in range(2)]
+    for n in range(20):
+        ch.publish(exchange, f"key-{n}")
+    assert sorted(ch.depth(queue) for queue in queues) == [0, 20]
+
+
+def test_consistent_hash_routes_everything_to_the_queues_that_remain(ch):
+    exchange = ch.exchange("x-consistent-hash")
+    unbound, kept, deleted = (ch.bound_queue(exchange, "3") for _ in range(3))
+    ch.unbind(unbound, exchange, "3")
+    ch.call(Queue.Delete(queue=deleted))
+    for n in range(20):
+        ch.publish(exchange, f"key-{n}")
+    assert ch.depth(kept) == 20
+
+
+@pytest.mark.parametrize(
+    ("bound", "sent", "matches"),
+    [
+        (1, 1.0, False),
+        (1.5, Field("f", 1.5), True),
+        ("a", b"a", True),
+        (b"a", "a", True),
+        (True, True, True),
+        (True, 1, False),
+        (True, "true", False),
+        ([1, "a"], [1, "a"], True),
+        ([1], [2], False),
+        ({"a": 1}, {"a": 1}, True),
+        ({"a": 1}, {"a": 2}, False),
+        (1, None, False),
+    ],
+    ids=str,
+)
+def test_headers_exchange_compares_values_of_every_kind(ch, bound, sent, matches):
+    exchange = ch.exchange("headers")
+    queue = ch.bound_queue(exchange, "", {"h": bound})
+    ch.publish(exchange, "", headers={"h": sent})
+    assert ch.depth(queue) == matches
+
+
+def test_x_match_must_be_a_string(ch):
+    with channel_error(406, Queue.Bind, "Invalid x-match field type"):
+        ch.bound_queue(ch.exchange("headers"), "", {"x-match": 1})
+
+
+def test_cc_names_queues_on_the_default_exchange_and_skips_what_is_not_a_string(ch):
+    named, in_bytes = ch.queue(), ch.queue()
+    ch.publish("", unique("missing"), headers={"CC": [1, None, named, in_bytes.encode(), named]})
+    assert (ch.depth(named), ch.depth(in_bytes)) == (1, 0)
+
+
+def test_cc_keys_match_topic_patterns_and_follow_exchange_bindings(ch):
+    source, destination = ch.exchange("fanout"), ch.exchange("topic")
+    ch.bind_exchange(source, destination)
+    queue = ch.bound_queue(destination, "audit.*")
+    ch.publish(source, "orders", "m", headers={"BCC": ["audit.orders"]})
+    assert ch.drain(queue) == ["m"]
+
+
+def test_bcc_must_be_an_array(ch):
+    with channel_error(406, Basic.Publish, "invalid message"):
+        ch.publish("", ch.queue(), headers={"BCC": 1})
+
+
+def test_returned_message_has_no_bcc(ch):
+    outcome = ch.publish(ch.exchange(), "to", mandatory=True, headers={"CC": ["cc"], "BCC": ["bcc"]})
+    assert outcome.returned.headers == {"CC": ["cc"]}
