@@ -100,7 +100,8 @@ pub struct ContentHeader<'a> {
 impl<'a> ContentHeader<'a> {
     #[inline]
     pub fn parse(payload: &'a [u8]) -> Result<Self, DecodeError> {
-        let (&[c0, c1, _, _, size @ ..], properties) = payload.split_first_chunk::<12>().ok_or(DecodeError::Truncated)?;
+        let (&[c0, c1, _, _, size @ ..], properties) =
+            payload.split_first_chunk::<12>().ok_or(DecodeError::Truncated)?;
         Ok(Self { class: u16::from_be_bytes([c0, c1]), body_bytes: u64::from_be_bytes(size), properties })
     }
 

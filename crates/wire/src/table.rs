@@ -21,7 +21,10 @@ pub enum Value<'a> {
     I64(i64),
     F32(f32),
     F64(f64),
-    Decimal { scale: u8, digits: u32 },
+    Decimal {
+        scale: u8,
+        digits: u32,
+    },
     /// Usually UTF-8, but the protocol does not promise it.
     String(&'a [u8]),
     Bytes(&'a [u8]),

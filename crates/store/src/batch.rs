@@ -1,0 +1,66 @@
+//! What the engine hands to the journal and the store, and what it gets back.
+
+use crate::{Message, QueueId, Record, Result, Seq};
+use serde::{Deserialize, Serialize};
+
+/// Counts one engine's batches, durable or not. They are committed and applied in this order.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(pub u64);
+
+/// Numbers the durable batches. Each engine has an epoch of its own, and counts from 0.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BatchId {
+    pub epoch: u64,
+    pub sequence: u64,
+}
+
+impl BatchId {
+    pub(crate) fn follows(self, last: Self) -> bool {
+        if self.sequence == 0 { self.epoch > last.epoch } else { self == Self { sequence: last.sequence + 1, ..last } }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub ticket: Ticket,
+    /// Meaningless if there are no `records`.
+    pub id: BatchId,
+    /// Journaled whole or not at all.
+    pub records: Vec<Record>,
+    /// Records of queues that do not outlive the process. The journal passes them by.
+    pub scratch: Vec<Record>,
+    /// Answered once the records are applied, so a page shows the queue just as the engine knew it.
+    pub reads: Vec<Read>,
+    /// About how much memory the records hold.
+    pub footprint: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Read {
+    pub queue: QueueId,
+    pub selection: Selection,
+    /// The asker's own note, handed back with the page.
+    pub token: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Selection {
+    /// Messages of one lane in order, until their footprint reaches `bytes`.
+    From { first: Seq, bytes: u64 },
+    /// Those of these messages that are still held.
+    Each(Vec<Seq>),
+}
+
+#[derive(Debug)]
+pub struct Page {
+    pub read: Read,
+    pub messages: Result<Vec<Stored>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stored {
+    pub seq: Seq,
+    pub expires_at: u64,
+    pub requeues: u32,
+    pub message: Message,
+}

@@ -1,0 +1,77 @@
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// Why a message left a queue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Acknowledged,
+    /// It entered another queue in the same batch.
+    Moved,
+    Dropped(DropReason),
+}
+
+/// Stored by position, so a new reason goes at the end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum DropReason {
+    Unroutable,
+    Rejected,
+    Expired,
+    MaxLength,
+    DeliveryLimit,
+    QueueExpired,
+    Purged,
+    Deleted,
+    Undelivered,
+}
+
+impl DropReason {
+    /// The name that `x-death` and people know it by.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unroutable => "unroutable",
+            Self::Rejected => "rejected",
+            Self::Expired => "expired",
+            Self::MaxLength => "maxlen",
+            Self::DeliveryLimit => "delivery_limit",
+            Self::QueueExpired => "queue_expired",
+            Self::Purged => "purged",
+            Self::Deleted => "deleted",
+            Self::Undelivered => "undelivered",
+        }
+    }
+}
+
+/// What became of every message that entered.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Books {
+    pub entered: u64,
+    pub acknowledged: u64,
+    pub moved: u64,
+    pub dropped: BTreeMap<DropReason, u64>,
+}
+
+impl Books {
+    #[inline]
+    pub fn record_exit(&mut self, exit: Exit, count: u64) {
+        match exit {
+            Exit::Acknowledged => self.acknowledged += count,
+            Exit::Moved => self.moved += count,
+            Exit::Dropped(reason) if count > 0 => *self.dropped.entry(reason).or_default() += count,
+            Exit::Dropped(_) => {}
+        }
+    }
+
+    /// How many messages must still be held for the books to balance.
+    pub fn held(&self) -> u64 {
+        self.entered - self.acknowledged - self.moved - self.dropped.values().sum::<u64>()
+    }
+
+    /// Adds the books of a queue that was deleted, with whatever it still held dropped for `reason`.
+    pub fn absorb(&mut self, mut closed: Books, reason: DropReason) {
+        closed.record_exit(Exit::Dropped(reason), closed.held());
+        self.entered += closed.entered;
+        self.acknowledged += closed.acknowledged;
+        self.moved += closed.moved;
+        closed.dropped.into_iter().for_each(|(reason, count)| self.record_exit(Exit::Dropped(reason), count));
+    }
+}

@@ -1,0 +1,50 @@
+//! The checkpoint: the one file that says what the data folder holds, as of a position in the journal.
+
+use crate::folder::{self, Folder, HEADER_BYTES, Name};
+use crate::shelf::Shelf;
+use crate::{BatchId, DefinitionId, Position, Result};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use std::collections::BTreeMap;
+
+/// All that is durable, apart from the messages themselves.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct State {
+    /// The journal up to here is applied.
+    pub position: Position,
+    pub last_batch: BatchId,
+    /// Whether the last engine wrote [`crate::Record::Stopped`].
+    pub stopped: bool,
+    /// One past the highest id ever defined, so that none is used twice.
+    pub next_definition: u64,
+    pub definitions: BTreeMap<DefinitionId, ByteBuf>,
+    pub shelf: Shelf,
+}
+
+impl State {
+    pub fn empty() -> Self {
+        Self {
+            position: Position::START,
+            last_batch: BatchId::default(),
+            stopped: true,
+            next_definition: 0,
+            definitions: BTreeMap::new(),
+            shelf: Shelf::default(),
+        }
+    }
+
+    pub fn read(folder: &Folder) -> Result<Self> {
+        let file = folder.open(Name::Checkpoint)?;
+        let bytes = file.read_sealed(0, file.size()?)?;
+        let body = bytes.get(HEADER_BYTES..).unwrap_or_default();
+        postcard::from_bytes(body).map_err(|cause| file.damaged(HEADER_BYTES as u64, cause))
+    }
+
+    pub fn write(&self, folder: &Folder) -> Result<()> {
+        assert_eq!(self.shelf.tail_bytes, 0, "a checkpoint holds no message, so each must be in a segment");
+        let mut bytes = Name::Checkpoint.header();
+        folder::encode(self, &mut bytes);
+        folder::seal(&mut bytes, 0);
+        folder.publish(Name::NextCheckpoint, Name::Checkpoint, &bytes)
+    }
+}

@@ -1,0 +1,33 @@
+//! The one seam between the store and a file system: a single flat folder.
+
+mod memory;
+mod os;
+
+pub use memory::{Fault, MemoryDisk};
+pub use os::OsDisk;
+
+use std::io;
+use std::path::Path;
+
+/// A power cut may undo any creation, rename or removal, each on its own, until [`Disk::sync_directory`] returns.
+pub trait Disk: Send + Sync {
+    /// The folder, for messages to people.
+    fn root(&self) -> &Path;
+    fn list(&self) -> io::Result<Vec<String>>;
+    /// Makes an empty file, in place of any by that name.
+    fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
+    fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    fn remove(&self, name: &str) -> io::Result<()>;
+    fn sync_directory(&self) -> io::Result<()>;
+    fn free_bytes(&self) -> io::Result<u64>;
+}
+
+/// A power cut may undo any sector of any write until [`DiskFile::sync`] returns.
+pub trait DiskFile: Send {
+    fn size(&self) -> io::Result<u64>;
+    /// Fills the whole buffer, or fails.
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+}

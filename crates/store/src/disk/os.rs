@@ -1,0 +1,101 @@
+use super::{Disk, DiskFile};
+use crate::{Error, Result};
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+/// A real folder, locked for as long as this value lives.
+pub struct OsDisk {
+    root: PathBuf,
+    directory: File,
+    _lock: File,
+}
+
+impl OsDisk {
+    /// Creates the folder if need be. It holds messages and password hashes, so only its owner may enter.
+    pub fn lock(root: &Path) -> Result<Self> {
+        let failed = |path: &Path, action| {
+            let path = path.to_owned();
+            move |cause| Error::Io { path, action, cause }
+        };
+        create_durably(root).map_err(failed(root, "create the data folder"))?;
+        let path = root.join("lock");
+        let lock = options().create(true).open(&path).map_err(failed(&path, "open"))?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Err(Error::Locked { path }),
+            Err(TryLockError::Error(cause)) => return Err(failed(&path, "lock")(cause)),
+        }
+        let directory = File::open(root).map_err(failed(root, "open"))?;
+        Ok(Self { root: root.to_owned(), directory, _lock: lock })
+    }
+}
+
+/// A new folder is only as safe as its entry in its parent.
+fn create_durably(folder: &Path) -> io::Result<()> {
+    let folder = std::path::absolute(folder)?;
+    let Some(parent) = folder.parent().filter(|_| !folder.exists()) else { return Ok(()) };
+    create_durably(parent)?;
+    DirBuilder::new().mode(0o700).recursive(true).create(&folder)?;
+    File::open(parent)?.sync_all()
+}
+
+fn options() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).mode(0o600);
+    options
+}
+
+impl Disk for OsDisk {
+    fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        fs::read_dir(&self.root)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(options().create(true).truncate(true).open(self.root.join(name))?))
+    }
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(options().open(self.root.join(name))?))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.root.join(from), self.root.join(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.root.join(name))
+    }
+
+    fn sync_directory(&self) -> io::Result<()> {
+        self.directory.sync_all()
+    }
+
+    fn free_bytes(&self) -> io::Result<u64> {
+        fs4::available_space(&self.root)
+    }
+}
+
+impl DiskFile for File {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.read_exact_at(buffer, offset)
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
+    }
+
+    /// `fdatasync` also flushes a change of length, which is all the metadata that matters here.
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+}

@@ -1,0 +1,31 @@
+use crate::FORMAT_VERSION;
+use std::io;
+use std::path::PathBuf;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Each of these names the file and the cause.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{path}: cannot {action}: {cause}")]
+    Io { path: PathBuf, action: &'static str, cause: io::Error },
+    /// Never retried: the kernel may have dropped the dirty pages, and would then report success.
+    #[error("{path}: sync failed, so what was written can no longer be trusted: {cause}")]
+    Sync { path: PathBuf, cause: io::Error },
+    #[error("{path}: the data folder is locked by another running Leveret")]
+    Locked { path: PathBuf },
+    #[error("{path}: damaged at offset {offset}: {cause}")]
+    Damaged { path: PathBuf, offset: u64, cause: String },
+    #[error("{path}: the data folder is damaged: this file is missing")]
+    Missing { path: PathBuf },
+    #[error("{path}: written by a newer Leveret, in format version {version}; this one reads up to {FORMAT_VERSION}")]
+    Newer { path: PathBuf, version: u32 },
+}
+
+impl Error {
+    /// Whether the call left everything as it was, and may work once there is room.
+    pub fn is_disk_full(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), StorageFull | QuotaExceeded))
+    }
+}

@@ -1,0 +1,89 @@
+//! The journal's two units: a file, and the frame that one write and one sync add to it.
+
+use crate::folder::{self, CHECKSUM_BYTES, File, Folder, HEADER_BYTES, Name};
+use crate::{BatchId, Record, Result};
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+
+/// Frames start on page boundaries, so that a torn write cannot touch a frame that was already synced.
+pub(super) const ALIGNMENT: u64 = 4096;
+pub(super) const HEAD_BYTES: usize = 40;
+
+/// Stored by position, so a new kind goes at the end.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Entry<'a> {
+    Batch { id: BatchId, records: Cow<'a, [Record]> },
+}
+
+/// An open journal file.
+pub(super) struct JournalFile {
+    pub file: File,
+    pub size: u64,
+    /// A frame that ends at or past this offset is the file's last.
+    pub full_at: u64,
+    /// Starts every checksum. It differs with each generation, so a recycled file's old frames are void, and it is
+    /// random, so no publisher can put a valid frame inside a body.
+    salt: u32,
+}
+
+impl JournalFile {
+    pub fn create(folder: &Folder, generation: u64, full_at: u64, random: u64) -> Result<()> {
+        let mut page = Name::NextJournal.header();
+        page.extend([full_at, random].map(u64::to_le_bytes).as_flattened());
+        folder::seal(&mut page, 0);
+        page.resize(ALIGNMENT as usize, 0);
+        folder.publish(Name::NextJournal, Name::Journal(generation), &page)
+    }
+
+    pub fn open(folder: &Folder, generation: u64) -> Result<Self> {
+        let file = folder.open(Name::Journal(generation))?;
+        let header = file.read_sealed(0, (HEADER_BYTES + 16 + CHECKSUM_BYTES) as u64)?;
+        let [full_at, random] = words(&header[HEADER_BYTES..]);
+        let salt = crc32fast::hash([random, generation].map(u64::to_le_bytes).as_flattened());
+        Ok(Self { size: file.size()?, file, full_at, salt })
+    }
+
+    pub fn checksum(&self, bytes: &[u8]) -> u32 {
+        let mut hasher = crc32fast::Hasher::new_with_initial(self.salt);
+        hasher.update(bytes);
+        hasher.finalize()
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Head {
+    pub payload_bytes: u64,
+    /// Entries are numbered without gaps across all frames and files.
+    pub first_index: u64,
+    pub entries: u64,
+    /// Entries below this index are committed once the frame is synced. On a single node that is all of them.
+    pub commit_index: u64,
+    pub payload_checksum: u32,
+}
+
+impl Head {
+    pub fn encode(self, file: &JournalFile) -> [u8; HEAD_BYTES] {
+        let mut bytes = [0; HEAD_BYTES];
+        let words = [self.payload_bytes, self.first_index, self.entries, self.commit_index];
+        bytes[..32].copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
+        bytes[32..36].copy_from_slice(&self.payload_checksum.to_le_bytes());
+        let checksum = file.checksum(&bytes[..36]);
+        bytes[36..].copy_from_slice(&checksum.to_le_bytes());
+        bytes
+    }
+
+    pub fn decode(bytes: &[u8], file: &JournalFile) -> Option<Self> {
+        let [payload_bytes, first_index, entries, commit_index, checksums] = words(bytes);
+        let sound = entries > 0 && file.checksum(&bytes[..36]) == (checksums >> 32) as u32;
+        sound.then_some(Self { payload_bytes, first_index, entries, commit_index, payload_checksum: checksums as u32 })
+    }
+
+    /// With the padding.
+    pub fn frame_bytes(self) -> u64 {
+        (HEAD_BYTES as u64 + self.payload_bytes).next_multiple_of(ALIGNMENT)
+    }
+}
+
+fn words<const N: usize>(bytes: &[u8]) -> [u64; N] {
+    std::array::from_fn(|index| u64::from_le_bytes(bytes.as_chunks().0[index]))
+}

@@ -1,0 +1,112 @@
+//! Reading the journal back, and telling a torn tail from damage.
+
+use super::frame::{ALIGNMENT, Entry, HEAD_BYTES, Head, JournalFile};
+use super::{Journal, Position};
+use crate::folder::Folder;
+use crate::{Batch, Result, Tuning};
+use std::collections::BTreeSet;
+
+const READ_AHEAD_BYTES: u64 = 256 << 10;
+
+impl Journal {
+    /// Hands `apply` every batch from `start` on, and returns a journal that continues after the last.
+    pub(crate) fn replay(
+        folder: Folder,
+        generations: BTreeSet<u64>,
+        start: Position,
+        tuning: Tuning,
+        random: fastrand::Rng,
+        mut apply: impl FnMut(Batch, Position),
+    ) -> Result<Self> {
+        let mut end = start;
+        let mut reader = Reader::open(&folder, end.generation)?;
+        while let Some((head, mut payload)) = reader.frame(end.offset)? {
+            let mut batches = Vec::new();
+            while let Ok((Entry::Batch { id, records }, rest)) = postcard::take_from_bytes(payload) {
+                batches.push(Batch { id, records: records.into_owned(), ..Batch::default() });
+                payload = rest;
+            }
+            if !payload.is_empty() || batches.len() as u64 != head.entries || head.first_index != end.index {
+                return Err(reader.journal.file.damaged(end.offset, "the frame does not continue the journal"));
+            }
+            let next = end.after(head, &reader.journal);
+            batches.into_iter().for_each(|batch| apply(batch, next));
+            if next.generation != end.generation {
+                reader.journal.file.sync()?;
+                reader = Reader::open(&folder, next.generation)?;
+            }
+            end = next;
+        }
+        reader.check_end(&folder, &generations, end)?;
+        // After a mere crash of the process the last frame may be readable, yet only in the page cache.
+        reader.journal.file.sync()?;
+        Ok(Self { folder, tuning, random, generations, current: reader.journal, end, buffer: Vec::new() })
+    }
+
+    /// Whether the first file of a data folder is as [`Journal::create`] left it.
+    pub(crate) fn is_untouched(folder: &Folder) -> Result<bool> {
+        Ok(JournalFile::open(folder, Position::START.generation)?.size == ALIGNMENT)
+    }
+}
+
+struct Reader {
+    journal: JournalFile,
+    window: Vec<u8>,
+    window_offset: u64,
+}
+
+impl Reader {
+    fn open(folder: &Folder, generation: u64) -> Result<Self> {
+        Ok(Self { journal: JournalFile::open(folder, generation)?, window: Vec::new(), window_offset: 0 })
+    }
+
+    /// Where these bytes are in the window, or `None` if the file ends before they do.
+    fn load(&mut self, offset: u64, length: u64) -> Result<Option<std::ops::Range<usize>>> {
+        let left = self.journal.size.saturating_sub(offset);
+        if length > left {
+            return Ok(None);
+        }
+        if offset < self.window_offset || offset + length > self.window_offset + self.window.len() as u64 {
+            self.window.resize(length.max(READ_AHEAD_BYTES).min(left) as usize, 0);
+            self.journal.file.read_at(&mut self.window, offset)?;
+            self.window_offset = offset;
+        }
+        let start = (offset - self.window_offset) as usize;
+        Ok(Some(start..start + length as usize))
+    }
+
+    fn head(&mut self, offset: u64) -> Result<Option<Head>> {
+        Ok(self.load(offset, HEAD_BYTES as u64)?.and_then(|range| Head::decode(&self.window[range], &self.journal)))
+    }
+
+    fn frame(&mut self, offset: u64) -> Result<Option<(Head, &[u8])>> {
+        let Some(head) = self.head(offset)? else { return Ok(None) };
+        let payload = self.load(offset + HEAD_BYTES as u64, head.payload_bytes)?.map(|range| &self.window[range]);
+        let sound = |payload: &&[u8]| self.journal.checksum(payload) == head.payload_checksum;
+        Ok(payload.filter(sound).map(|payload| (head, payload)))
+    }
+
+    /// Only one frame is ever unsynced. So if a later frame was even begun, the one at `end` was once whole.
+    fn check_end(&mut self, folder: &Folder, generations: &BTreeSet<u64>, end: Position) -> Result<()> {
+        let is_later = |head: Option<Head>| head.is_some_and(|head| head.first_index > end.index);
+        let torn = self.head(end.offset)?.is_some();
+        let mut followed = false;
+        for offset in (end.offset + ALIGNMENT..self.journal.size).step_by(ALIGNMENT as usize) {
+            followed |= is_later(self.head(offset)?);
+        }
+        for &generation in generations.range(end.generation + 1..) {
+            followed |= is_later(Self::open(folder, generation)?.head(ALIGNMENT)?);
+        }
+        if followed {
+            return Err(self
+                .journal
+                .file
+                .damaged(end.offset, "a frame fails its checksum, and later frames follow it"));
+        }
+        if torn {
+            let path = self.journal.file.path.display();
+            tracing::warn!("{path}: cut off a torn write at offset {}, left by a crash before its sync", end.offset);
+        }
+        Ok(())
+    }
+}

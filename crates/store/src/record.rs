@@ -1,0 +1,119 @@
+//! What the journal records: outcomes, never requests, so that replay needs no routing and no clock.
+
+use crate::{DropReason, Exit, Message};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// Names a virtual host, user, exchange, queue or binding. Later definitions have higher ids.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct DefinitionId(pub u64);
+
+/// A queue's [`DefinitionId`], and whether the queue outlives the process. A queue declared again gets a new one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct QueueId(u64);
+
+impl QueueId {
+    pub fn new(definition: DefinitionId, durable: bool) -> Self {
+        Self(definition.0 << 1 | u64::from(durable))
+    }
+
+    pub fn definition(self) -> DefinitionId {
+        DefinitionId(self.0 >> 1)
+    }
+
+    #[inline]
+    pub fn is_durable(self) -> bool {
+        self.0 & 1 == 1
+    }
+}
+
+/// A message's place in its queue: a lane (one for each priority), then a number that rises across all lanes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Seq(u64);
+
+impl Seq {
+    const NUMBER_BITS: u32 = 56;
+
+    #[inline]
+    pub fn new(lane: u8, number: u64) -> Self {
+        debug_assert!(number >> Self::NUMBER_BITS == 0);
+        Self(u64::from(lane) << Self::NUMBER_BITS | number)
+    }
+
+    #[inline]
+    pub fn lane(self) -> u8 {
+        (self.0 >> Self::NUMBER_BITS) as u8
+    }
+
+    #[inline]
+    pub fn number(self) -> u64 {
+        self.0 & ((1 << Self::NUMBER_BITS) - 1)
+    }
+}
+
+// Stored with the lane in the low byte, which keeps the varint short.
+impl Serialize for Seq {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.rotate_right(Self::NUMBER_BITS).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Seq {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        u64::deserialize(deserializer).map(|stored| Self(stored.rotate_left(Self::NUMBER_BITS)))
+    }
+}
+
+/// Stored by position, so a new kind goes at the end and an old one never changes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Record {
+    /// An engine started. Until it writes `Stopped`, a consumer may have seen any message.
+    Started,
+    /// The engine stopped in good order, and the `Seen` records before this one are complete.
+    Stopped,
+    /// Adds or replaces a definition. Its body means nothing to the store.
+    Define {
+        id: DefinitionId,
+        #[serde(with = "serde_bytes")]
+        body: Vec<u8>,
+    },
+    Undefine {
+        id: DefinitionId,
+    },
+    /// Removes a queue's definition, and drops all that it holds.
+    DeleteQueue {
+        queue: QueueId,
+        reason: DropReason,
+    },
+    /// `expires_at` is in microseconds since the Unix epoch, or 0 for never.
+    Enqueue {
+        queue: QueueId,
+        seq: Seq,
+        expires_at: u64,
+        message: Message,
+    },
+    /// Follows an `Enqueue` or another copy, and enqueues the same message. A fan-out thus journals its body once.
+    EnqueueCopy {
+        queue: QueueId,
+        seq: Seq,
+        expires_at: u64,
+    },
+    /// Removes whatever the lane of `first` holds among the next `span` numbers. Their bodies add up to `body_bytes`.
+    Remove {
+        queue: QueueId,
+        first: Seq,
+        span: u64,
+        body_bytes: u64,
+        exit: Exit,
+    },
+    /// Consumers have now given the message back `count` times.
+    Requeued {
+        queue: QueueId,
+        seq: Seq,
+        count: u32,
+    },
+    /// In the lane of `below`, no consumer has seen that message or any later one.
+    Seen {
+        queue: QueueId,
+        below: Seq,
+    },
+}

@@ -1,0 +1,58 @@
+//! Opening a data folder: one checkpoint, then the journal after it.
+
+use crate::checkpoint::State;
+use crate::disk::Disk;
+use crate::folder::{Folder, Name};
+use crate::{Error, Journal, Position, Result, Store, Tuning};
+use std::sync::Arc;
+
+/// Recovers what `disk` holds, or sets it up if it is empty. `seed` should be unpredictable: it salts checksums.
+///
+/// Nothing is deleted unless all is sound, and nothing is written to an existing folder, so a full disk can start.
+pub fn open(disk: Arc<dyn Disk>, tuning: Tuning, seed: u64) -> Result<(Journal, Store)> {
+    let (folder, mut random) = (Folder(disk), fastrand::Rng::with_seed(seed));
+    let mut names = folder.list()?;
+    if names.contains(&Name::Checkpoint) {
+        // A process that crashed may have left renames that a power cut could still undo.
+        folder.sync()?;
+    } else {
+        create(&folder, &names, tuning, &mut random)?;
+        names = folder.list()?;
+    }
+
+    let state = State::read(&folder)?;
+    for (&number, &length) in &state.shelf.files {
+        let file = folder.open(Name::Segment(number))?;
+        let size = file.size()?;
+        if size != length {
+            return Err(file.damaged(size.min(length), format_args!("the file has {size} bytes, not {length}")));
+        }
+    }
+    let is_leftover = |name: &Name| match name {
+        Name::Segment(number) => !state.shelf.files.contains_key(number),
+        Name::Scratch(_) | Name::NextCheckpoint | Name::NextJournal => true,
+        Name::Checkpoint | Name::Journal(_) => false,
+    };
+    let leftovers: Vec<Name> = names.iter().copied().filter(is_leftover).collect();
+    let generations = names.iter().filter_map(|name| if let Name::Journal(n) = name { Some(*n) } else { None });
+
+    let start = state.position;
+    let mut store = Store::new(folder.clone(), tuning, state);
+    let apply = |batch, position| drop(store.apply([batch], position));
+    let journal = Journal::replay(folder.clone(), generations.collect(), start, tuning, random, apply)?;
+    leftovers.into_iter().try_for_each(|name| folder.remove(name))?;
+    Ok((journal, store))
+}
+
+/// The checkpoint comes last. So a folder without one is new only if it holds no more than the steps before it leave.
+fn create(folder: &Folder, names: &[Name], tuning: Tuning, random: &mut fastrand::Rng) -> Result<()> {
+    for &name in names {
+        match name {
+            Name::NextJournal | Name::NextCheckpoint => {}
+            _ if name == Name::Journal(Position::START.generation) && Journal::is_untouched(folder)? => {}
+            _ => return Err(Error::Missing { path: folder.path(Name::Checkpoint) }),
+        }
+    }
+    Journal::create(folder, tuning, random)?;
+    State::empty().write(folder)
+}

@@ -1,0 +1,139 @@
+//! A set of queues and the segment files that hold their messages. Durable queues are on one shelf, others on another.
+
+mod spill;
+
+use crate::folder::{Folder, Name};
+use crate::lane::Lane;
+use crate::{Books, DropReason, Exit, Message, QueueId, Result, Selection, Seq, Stored};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Shelf {
+    pub queues: BTreeMap<QueueId, Queue>,
+    /// The sum of the books of deleted queues.
+    pub closed_books: Books,
+    /// The length of each segment file that an extent is in.
+    pub files: BTreeMap<u64, u64>,
+    next_file: u64,
+    #[serde(skip)]
+    scratch: bool,
+    /// The memory that all the tails take.
+    #[serde(skip)]
+    pub tail_bytes: u64,
+    /// About how much of the files has been removed since the last spill.
+    #[serde(skip)]
+    pub dead_bytes: u64,
+    /// Files that no extent is in, but that the checkpoint on disk may still name.
+    #[serde(skip)]
+    garbage: Vec<u64>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Queue {
+    pub books: Books,
+    pub next_number: u64,
+    pub lanes: Vec<Lane>,
+}
+
+impl Queue {
+    fn lane(&self, lane: u8) -> Option<&Lane> {
+        self.lanes.iter().find(|candidate| candidate.summary.lane == lane)
+    }
+
+    pub fn lane_mut(&mut self, lane: u8) -> &mut Lane {
+        let position = self.lanes.iter().position(|candidate| candidate.summary.lane == lane).unwrap_or_else(|| {
+            self.lanes.reserve_exact(1);
+            self.lanes.push(Lane::new(lane));
+            self.lanes.len() - 1
+        });
+        &mut self.lanes[position]
+    }
+}
+
+impl Shelf {
+    pub fn scratch() -> Self {
+        Self { scratch: true, ..Self::default() }
+    }
+
+    pub fn queue_mut(&mut self, queue: QueueId) -> &mut Queue {
+        self.queues.entry(queue).or_default()
+    }
+
+    pub fn enqueue(&mut self, queue: QueueId, seq: Seq, expires_at: u64, message: Message) {
+        self.tail_bytes += message.footprint();
+        let queue = self.queue_mut(queue);
+        assert!(seq.number() >= queue.next_number, "a queue's numbers only rise");
+        queue.next_number = seq.number() + 1;
+        queue.books.entered += 1;
+        queue.lane_mut(seq.lane()).push(seq.number(), expires_at, message);
+    }
+
+    pub fn remove(&mut self, queue: QueueId, first: Seq, span: u64, body_bytes: u64, exit: Exit) {
+        let queue = self.queue_mut(queue);
+        let removed = queue.lane_mut(first.lane()).remove(first.number()..first.number() + span, body_bytes);
+        queue.books.record_exit(exit, removed.count);
+        self.tail_bytes -= removed.tail_bytes;
+        self.dead_bytes += removed.extent_bytes;
+    }
+
+    pub fn delete(&mut self, queue: QueueId, reason: DropReason) {
+        let Some(queue) = self.queues.remove(&queue) else { return };
+        for lane in &queue.lanes {
+            self.tail_bytes -= lane.tail.bytes;
+            self.dead_bytes += lane.extents.iter().map(|extent| extent.live_bytes()).sum::<u64>();
+        }
+        self.closed_books.absorb(queue.books, reason);
+    }
+
+    pub fn read(&self, folder: &Folder, queue: QueueId, selection: &Selection) -> Result<Vec<Stored>> {
+        let mut found = Vec::new();
+        let scan = |first: Seq, visit: &mut dyn FnMut(Stored) -> ControlFlow<()>| {
+            let lane = self.queues.get(&queue).and_then(|queue| queue.lane(first.lane()));
+            lane.map_or(Ok(()), |lane| lane.scan(first.number(), |file| folder.open(self.name(file)), visit))
+        };
+        match selection {
+            &Selection::From { first, mut bytes } => {
+                let outcome = scan(first, &mut |stored| {
+                    bytes = bytes.saturating_sub(stored.message.footprint());
+                    found.push(stored);
+                    if bytes == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                });
+                // The sound messages before a damaged block are delivered; the next read reports it.
+                if found.is_empty() {
+                    outcome?;
+                }
+            }
+            Selection::Each(seqs) => {
+                let mut wanted = seqs.iter().copied().peekable();
+                while let Some(first) = wanted.next() {
+                    // Neighbours are usually wanted together, so one scan takes as many as follow each other.
+                    let mut expected = first;
+                    scan(first, &mut |stored| {
+                        if stored.seq != expected {
+                            return ControlFlow::Break(());
+                        }
+                        found.push(stored);
+                        let follower = Seq::new(expected.lane(), expected.number() + 1);
+                        expected = follower;
+                        wanted.next_if_eq(&follower).map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))
+                    })?;
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// On the durable shelf, only call this once a checkpoint that no longer names the files is safe.
+    pub fn remove_garbage(&mut self, folder: &Folder) -> Result<()> {
+        while let Some(file) = self.garbage.pop() {
+            folder.remove(self.name(file))?;
+        }
+        Ok(())
+    }
+
+    fn name(&self, file: u64) -> Name {
+        if self.scratch { Name::Scratch(file) } else { Name::Segment(file) }
+    }
+}
