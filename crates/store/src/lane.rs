@@ -5,7 +5,10 @@ use crate::segment::{Extent, Item};
 use crate::{Message, Result, Seq, Stored};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
+
+/// A tail with room for no more messages than this is not worth shrinking.
+const TAIL_SLOTS_KEPT: usize = 64;
 
 /// What an engine needs to know of a lane in order to serve it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,7 +54,10 @@ impl Lane {
     }
 
     pub fn set_requeues(&mut self, number: u64, count: u32) {
-        self.requeues.insert(number, count);
+        // Only a removal clears a count, so one for a message that has left would stay for good.
+        if self.holds(number) {
+            self.requeues.insert(number, count);
+        }
     }
 
     pub fn remove(&mut self, numbers: Range<u64>, body_bytes: u64) -> Removed {
@@ -76,26 +82,35 @@ impl Lane {
         removed
     }
 
-    /// Shows `visit` the messages from number `from` on, until it has had enough.
+    pub fn holds(&self, number: u64) -> bool {
+        let slot = self.tail.slots.get(self.tail.position(number));
+        let extent = self.extents.get(self.extent_at(number));
+        slot.is_some_and(|slot| slot.number == number && slot.message.is_some())
+            || extent.is_some_and(|extent| extent.next_live(number) == Some(number))
+    }
+
+    /// Shows `visit` the first message from number `from` on. It answers with the number to go on from, if any.
     pub fn scan(
         &self,
-        from: u64,
+        mut from: u64,
         open: impl Fn(u64) -> Result<File>,
-        mut visit: impl FnMut(Stored) -> ControlFlow<()>,
+        mut visit: impl FnMut(Stored) -> Option<u64>,
     ) -> Result<()> {
         let mut visit = |Item { number, expires_at, message }| {
             let requeues = self.requeues.get(&number).copied().unwrap_or(0);
             visit(Stored { seq: Seq::new(self.summary.lane, number), expires_at, requeues, message })
         };
-        for extent in self.extents.range(self.extent_at(from)..).filter(|extent| extent.next_live(from).is_some()) {
-            if extent.scan(&open(extent.file)?, from, &mut visit)?.is_break() {
-                return Ok(());
+        for extent in self.extents.range(self.extent_at(from)..) {
+            if extent.next_live(from).is_some() {
+                let Some(next) = extent.scan(&open(extent.file)?, from, &mut visit)? else { return Ok(()) };
+                from = next;
             }
         }
-        let _ = self
-            .tail
-            .items_from(from)
-            .try_for_each(|(number, expires_at, message)| visit(Item { number, expires_at, message: message.clone() }));
+        while let Some((number, expires_at, message)) = self.tail.items_from(from).next()
+            && let Some(next) = visit(Item { number, expires_at, message: message.clone() })
+        {
+            from = next;
+        }
         Ok(())
     }
 
@@ -151,6 +166,24 @@ impl Tail {
             self.slots.retain(|slot| slot.message.is_some());
             self.holes = 0;
         }
+        // Empty slots count against no limit, so a burst that has passed must give them back.
+        if self.slots.capacity() > TAIL_SLOTS_KEPT.max(4 * self.slots.len()) {
+            self.slots.shrink_to(TAIL_SLOTS_KEPT.max(2 * self.slots.len()));
+        }
         removed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::MessageParts;
+
+    #[test]
+    fn burst_that_has_passed_leaves_no_memory_behind() {
+        let mut lane = Lane::new(0);
+        (0..10_000).for_each(|number| lane.push(number, 0, Message::new(MessageParts::default())));
+        assert_eq!(lane.remove(1..10_000, 0).count, 9_999);
+        assert!(lane.tail.slots.capacity() <= TAIL_SLOTS_KEPT);
     }
 }

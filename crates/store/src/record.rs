@@ -12,8 +12,8 @@ pub struct DefinitionId(pub u64);
 pub struct QueueId(u64);
 
 impl QueueId {
-    pub fn new(definition: DefinitionId, durable: bool) -> Self {
-        Self(definition.0 << 1 | u64::from(durable))
+    pub const fn new(definition: DefinitionId, durable: bool) -> Self {
+        Self(definition.0 << 1 | durable as u64)
     }
 
     pub fn definition(self) -> DefinitionId {

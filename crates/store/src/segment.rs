@@ -4,7 +4,7 @@ use crate::folder::{self, File, Folder, Name};
 use crate::{Message, Result};
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 
 const WRITE_BUFFER_BYTES: usize = 256 << 10;
 
@@ -62,13 +62,9 @@ impl Extent {
         number.saturating_sub(self.base).try_into().ok()
     }
 
-    /// Shows `visit` the live messages from `from` on. Blocks that hold none are not read.
-    pub fn scan(
-        &self,
-        file: &File,
-        mut from: u64,
-        visit: &mut impl FnMut(Item) -> ControlFlow<()>,
-    ) -> Result<ControlFlow<()>> {
+    /// Shows `visit` the first live message from `from` on. It answers with the number to go on from, if any, and
+    /// its last answer is returned. Blocks that hold nothing wanted are not read.
+    pub fn scan(&self, file: &File, mut from: u64, visit: &mut impl FnMut(Item) -> Option<u64>) -> Result<Option<u64>> {
         let index = file.read_sealed(self.index_offset, self.end_offset - self.index_offset)?;
         let index: Index = postcard::from_bytes(&index).map_err(|cause| file.damaged(self.index_offset, cause))?;
         let mut next_offset = self.offset;
@@ -88,14 +84,12 @@ impl Extent {
                 if number < from || !self.distance(number).is_some_and(|distance| self.live.contains(distance)) {
                     continue;
                 }
-                from = number + 1;
                 let message = Message::from_bytes(bytes).ok_or_else(|| file.damaged(offset, "malformed message"))?;
-                if visit(Item { number, expires_at, message }).is_break() {
-                    return Ok(ControlFlow::Break(()));
-                }
+                let Some(next) = visit(Item { number, expires_at, message }) else { return Ok(None) };
+                from = next;
             }
         }
-        Ok(ControlFlow::Continue(()))
+        Ok(Some(from))
     }
 }
 

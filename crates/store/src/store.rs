@@ -14,6 +14,8 @@ pub struct Store {
     state: State,
     scratch: Shelf,
     checkpointed: Position,
+    /// A checkpoint failed after its spill, which took away the signs that it was due.
+    owes_checkpoint: bool,
     /// The pace of the last [`Release`].
     released_at: Pace,
 }
@@ -42,8 +44,17 @@ pub struct QueueSummary {
 }
 
 impl Store {
-    pub(crate) fn new(folder: Folder, tuning: Tuning, state: State) -> Self {
-        Self { folder, tuning, checkpointed: state.position, state, scratch: Shelf::scratch(), released_at: Pace::Busy }
+    pub(crate) fn new(folder: Folder, tuning: Tuning, mut state: State) -> Self {
+        state.shelf.measure_sparse_files();
+        Self {
+            folder,
+            tuning,
+            checkpointed: state.position,
+            state,
+            scratch: Shelf::scratch(),
+            owes_checkpoint: false,
+            released_at: Pace::Busy,
+        }
     }
 
     /// The epoch for the next engine.
@@ -100,30 +111,51 @@ impl Store {
     }
 
     /// Spills and checkpoints if it is time to. After [`Error::is_disk_full`] the store is sound, and can try again.
+    ///
+    /// One call does a bounded amount. At [`Pace::Idle`], call again for as long as it returns a [`Release`].
     pub fn maintain(&mut self, pace: Pace) -> Result<Option<Release>> {
-        let Tuning { tail_bytes, checkpoint_bytes, .. } = self.tuning;
-        let stale_bytes_max = if pace == Pace::Idle { checkpoint_bytes / IDLE_DIVISOR } else { checkpoint_bytes };
-        if self.scratch.tail_bytes >= tail_bytes || self.scratch.dead_bytes >= stale_bytes_max {
-            self.scratch.spill(&self.folder, self.tuning)?;
-            self.scratch.remove_garbage(&self.folder)?;
-        }
+        // On a full disk, neither failure may stand in the way of a step that makes room.
+        let shortage = |outcome: Result<Option<Release>>| match outcome {
+            Err(error) if !error.is_disk_full() => Err(error),
+            outcome => Ok(outcome),
+        };
+        let scratch = shortage(self.spill_scratch(pace).map(|()| None))?;
         let journal_bytes = self.state.position.written_bytes - self.checkpointed.written_bytes;
-        let shelf = &self.state.shelf;
-        if shelf.tail_bytes >= tail_bytes || journal_bytes + shelf.dead_bytes >= stale_bytes_max {
-            return self.checkpoint(pace).map(Some);
+        let is_due = self.owes_checkpoint || self.is_due(&self.state.shelf, journal_bytes, pace);
+        match shortage(is_due.then(|| self.checkpoint(pace)).transpose())? {
+            Ok(Some(release)) => Ok(Some(release)),
+            _ if pace == Pace::Idle && self.released_at == Pace::Busy => Ok(Some(self.release(pace))),
+            outcome => outcome.and(scratch),
         }
-        let has_spares = pace == Pace::Idle && self.released_at == Pace::Busy;
-        Ok(has_spares.then(|| self.release(pace)))
     }
 
     pub fn checkpoint(&mut self, pace: Pace) -> Result<Release> {
         self.state.shelf.spill(&self.folder, self.tuning)?;
+        self.owes_checkpoint = true;
         // Without this, a power cut could keep the new checkpoint yet lose the names of the segments in it.
         self.folder.sync()?;
         self.state.write(&self.folder)?;
         self.checkpointed = self.state.position;
         self.state.shelf.remove_garbage(&self.folder)?;
+        self.owes_checkpoint = false;
         Ok(self.release(pace))
+    }
+
+    fn spill_scratch(&mut self, pace: Pace) -> Result<()> {
+        if self.is_due(&self.scratch, 0, pace) {
+            self.scratch.spill(&self.folder, self.tuning)?;
+        }
+        self.scratch.remove_garbage(&self.folder)
+    }
+
+    fn is_due(&self, shelf: &Shelf, journal_bytes: u64, pace: Pace) -> bool {
+        let Tuning { tail_bytes, checkpoint_bytes, .. } = self.tuning;
+        let stale_bytes = journal_bytes + shelf.dead_bytes;
+        shelf.tail_bytes >= tail_bytes
+            || match pace {
+                Pace::Busy => stale_bytes >= checkpoint_bytes,
+                Pace::Idle => stale_bytes + shelf.sparse_bytes >= (checkpoint_bytes / IDLE_DIVISOR).max(1),
+            }
     }
 
     fn release(&mut self, pace: Pace) -> Release {
@@ -164,10 +196,15 @@ impl Store {
                     self.shelf(queue).remove(queue, first, span, body_bytes, exit);
                 }
                 Record::Requeued { queue, seq, count } => {
-                    self.shelf(queue).queue_mut(queue).lane_mut(seq.lane()).set_requeues(seq.number(), count);
+                    if let Some(lane) = self.shelf(queue).existing_lane(queue, seq.lane()) {
+                        lane.set_requeues(seq.number(), count);
+                    }
                 }
                 Record::Seen { queue, below } => {
-                    self.shelf(queue).queue_mut(queue).lane_mut(below.lane()).summary.seen_below = below.number();
+                    if let Some(lane) = self.shelf(queue).existing_lane(queue, below.lane()) {
+                        // What an earlier engine's consumers saw stays seen.
+                        lane.summary.seen_below = lane.summary.seen_below.max(below.number());
+                    }
                 }
             }
         }

@@ -46,6 +46,8 @@ pub struct Journal {
     generations: BTreeSet<u64>,
     current: JournalFile,
     end: Position,
+    /// A frame was begun at `end`. Recovery may yet find it whole, and then need the next file.
+    has_unfinished_frame: bool,
     buffer: Vec<u8>,
 }
 
@@ -65,11 +67,12 @@ impl Journal {
         // A full file always has a successor, so that recovery can tell a lost file from the journal's end.
         let successor = (next.generation != self.end.generation).then(|| self.prepare(next.generation)).transpose()?;
 
+        self.has_unfinished_frame = true;
         self.current.file.write_at(&self.buffer, self.end.offset)?;
         self.grow_ahead(head.frame_bytes())?;
         self.current.file.sync()?;
 
-        self.end = next;
+        (self.end, self.has_unfinished_frame) = (next, false);
         if let Some(successor) = successor {
             self.current = successor;
         }
@@ -85,13 +88,24 @@ impl Journal {
             Pace::Busy => self.tuning.checkpoint_bytes / self.tuning.journal_file_bytes + 1,
             Pace::Idle => {
                 self.buffer = Vec::new();
-                0
+                u64::from(self.has_unfinished_frame)
             }
         };
+        let before = self.generations.clone();
+        let outcome = self.recycle(release.position.generation, wanted);
+        // A frame synced into a spare would be lost if a power cut gave the file its old name back. That holds
+        // too for the renames before one that failed.
+        if self.generations != before {
+            self.folder.sync()?;
+        }
+        outcome
+    }
+
+    fn recycle(&mut self, first_live: u64, wanted: u64) -> Result<()> {
         let (current, before) = (self.end.generation, self.generations.clone());
         let spare_names = current + 1..=current + wanted;
         let mut vacant = spare_names.clone().filter(|generation| !before.contains(generation));
-        let live = release.position.generation..=current;
+        let live = first_live..=current;
         for &generation in before.iter().filter(|old| !live.contains(old) && !spare_names.contains(old)) {
             match vacant.next() {
                 Some(spare) => {
@@ -102,8 +116,7 @@ impl Journal {
             }
             self.generations.remove(&generation);
         }
-        // A frame synced into a spare would be lost if a power cut gave the file its old name back.
-        if self.generations == before { Ok(()) } else { self.folder.sync() }
+        Ok(())
     }
 
     fn encode(&mut self, batches: &[Batch]) -> Option<Head> {

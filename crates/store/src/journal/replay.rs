@@ -20,6 +20,10 @@ impl Journal {
     ) -> Result<Self> {
         let mut end = start;
         let mut reader = Reader::open(&folder, end.generation)?;
+        // The last page of a frame may lack its padding, but no more than that.
+        if reader.journal.size + ALIGNMENT <= start.offset {
+            return Err(reader.journal.file.damaged(reader.journal.size, "the file ends before the checkpoint"));
+        }
         while let Some((head, mut payload)) = reader.frame(end.offset)? {
             let mut batches = Vec::new();
             while let Ok((Entry::Batch { id, records }, rest)) = postcard::take_from_bytes(payload) {
@@ -37,10 +41,19 @@ impl Journal {
             }
             end = next;
         }
-        reader.check_end(&folder, &generations, end)?;
+        let has_unfinished_frame = reader.check_end(&folder, &generations, end)?;
         // After a mere crash of the process the last frame may be readable, yet only in the page cache.
         reader.journal.file.sync()?;
-        Ok(Self { folder, tuning, random, generations, current: reader.journal, end, buffer: Vec::new() })
+        Ok(Self {
+            folder,
+            tuning,
+            random,
+            generations,
+            current: reader.journal,
+            end,
+            has_unfinished_frame,
+            buffer: Vec::new(),
+        })
     }
 
     /// Whether the first file of a data folder is as [`Journal::create`] left it.
@@ -87,7 +100,8 @@ impl Reader {
     }
 
     /// Only one frame is ever unsynced. So if a later frame was even begun, the one at `end` was once whole.
-    fn check_end(&mut self, folder: &Folder, generations: &BTreeSet<u64>, end: Position) -> Result<()> {
+    /// Returns whether a torn frame is there.
+    fn check_end(&mut self, folder: &Folder, generations: &BTreeSet<u64>, end: Position) -> Result<bool> {
         let is_later = |head: Option<Head>| head.is_some_and(|head| head.first_index > end.index);
         let torn = self.head(end.offset)?.is_some();
         let mut followed = false;
@@ -107,6 +121,6 @@ impl Reader {
             let path = self.journal.file.path.display();
             tracing::warn!("{path}: cut off a torn write at offset {}, left by a crash before its sync", end.offset);
         }
-        Ok(())
+        Ok(torn)
     }
 }

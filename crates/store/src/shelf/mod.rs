@@ -7,7 +7,6 @@ use crate::lane::Lane;
 use crate::{Books, DropReason, Exit, Message, QueueId, Result, Selection, Seq, Stored};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Shelf {
@@ -25,6 +24,9 @@ pub(crate) struct Shelf {
     /// About how much of the files has been removed since the last spill.
     #[serde(skip)]
     pub dead_bytes: u64,
+    /// About how much rewriting would free in the mostly dead files that the last spill left.
+    #[serde(skip)]
+    pub sparse_bytes: u64,
     /// Files that no extent is in, but that the checkpoint on disk may still name.
     #[serde(skip)]
     garbage: Vec<u64>,
@@ -61,6 +63,11 @@ impl Shelf {
         self.queues.entry(queue).or_default()
     }
 
+    /// A late record about a deleted queue must not bring it back.
+    pub fn existing_lane(&mut self, queue: QueueId, lane: u8) -> Option<&mut Lane> {
+        self.queues.get_mut(&queue)?.lanes.iter_mut().find(|candidate| candidate.summary.lane == lane)
+    }
+
     pub fn enqueue(&mut self, queue: QueueId, seq: Seq, expires_at: u64, message: Message) {
         self.tail_bytes += message.footprint();
         let queue = self.queue_mut(queue);
@@ -71,8 +78,9 @@ impl Shelf {
     }
 
     pub fn remove(&mut self, queue: QueueId, first: Seq, span: u64, body_bytes: u64, exit: Exit) {
-        let queue = self.queue_mut(queue);
-        let removed = queue.lane_mut(first.lane()).remove(first.number()..first.number() + span, body_bytes);
+        let Some(queue) = self.queues.get_mut(&queue) else { return };
+        let numbers = first.number()..first.number().saturating_add(span);
+        let removed = queue.lane_mut(first.lane()).remove(numbers, body_bytes);
         queue.books.record_exit(exit, removed.count);
         self.tail_bytes -= removed.tail_bytes;
         self.dead_bytes += removed.extent_bytes;
@@ -89,16 +97,16 @@ impl Shelf {
 
     pub fn read(&self, folder: &Folder, queue: QueueId, selection: &Selection) -> Result<Vec<Stored>> {
         let mut found = Vec::new();
-        let scan = |first: Seq, visit: &mut dyn FnMut(Stored) -> ControlFlow<()>| {
-            let lane = self.queues.get(&queue).and_then(|queue| queue.lane(first.lane()));
-            lane.map_or(Ok(()), |lane| lane.scan(first.number(), |file| folder.open(self.name(file)), visit))
-        };
+        let lane_of = |seq: Seq| self.queues.get(&queue)?.lane(seq.lane());
+        let open = |file| folder.open(self.name(file));
         match selection {
             &Selection::From { first, mut bytes } => {
-                let outcome = scan(first, &mut |stored| {
+                let Some(lane) = lane_of(first) else { return Ok(found) };
+                let outcome = lane.scan(first.number(), open, |stored| {
                     bytes = bytes.saturating_sub(stored.message.footprint());
+                    let next = stored.seq.number() + 1;
                     found.push(stored);
-                    if bytes == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                    (bytes > 0).then_some(next)
                 });
                 // The sound messages before a damaged block are delivered; the next read reports it.
                 if found.is_empty() {
@@ -106,18 +114,14 @@ impl Shelf {
                 }
             }
             Selection::Each(seqs) => {
-                let mut wanted = seqs.iter().copied().peekable();
-                while let Some(first) = wanted.next() {
-                    // Neighbours are usually wanted together, so one scan takes as many as follow each other.
-                    let mut expected = first;
-                    scan(first, &mut |stored| {
-                        if stored.seq != expected {
-                            return ControlFlow::Break(());
-                        }
+                // One scan for each rising run, so that a block is read once however many are wanted from it.
+                for run in seqs.chunk_by(|left, right| left.lane() == right.lane() && left < right) {
+                    let Some(lane) = lane_of(run[0]) else { continue };
+                    let mut wanted = run.iter().map(|seq| seq.number()).filter(|&number| lane.holds(number));
+                    let Some(first) = wanted.next() else { continue };
+                    lane.scan(first, open, |stored| {
                         found.push(stored);
-                        let follower = Seq::new(expected.lane(), expected.number() + 1);
-                        expected = follower;
-                        wanted.next_if_eq(&follower).map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))
+                        wanted.next()
                     })?;
                 }
             }
@@ -127,8 +131,9 @@ impl Shelf {
 
     /// On the durable shelf, only call this once a checkpoint that no longer names the files is safe.
     pub fn remove_garbage(&mut self, folder: &Folder) -> Result<()> {
-        while let Some(file) = self.garbage.pop() {
+        while let Some(&file) = self.garbage.last() {
             folder.remove(self.name(file))?;
+            self.garbage.pop();
         }
         Ok(())
     }

@@ -6,13 +6,13 @@ use crate::lane::{Lane, Tail};
 use crate::segment::{Extent, Item, SegmentWriter};
 use crate::{QueueId, Result, Tuning};
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 
 /// A file is rewritten once less than one part in this many is live, which adds at most a third to the writes.
 const SPARSE_RATIO: u64 = 4;
 /// Small extents are merged this many at a time, so a message is rewritten only a few times before its extent is large.
 const MERGE_WIDTH: usize = 8;
-/// One pass rewrites at most this many tails' worth, so that it cannot hold up the store for long.
+/// One pass rewrites about this many tails' worth, so that it cannot hold up the store for long.
 const REWRITE_TAILS_MAX: u64 = 4;
 
 /// Some neighbouring extents of a lane, and perhaps its tail, to be written as one extent.
@@ -35,8 +35,30 @@ struct Output<'a> {
 impl Shelf {
     /// Leaves every tail empty and every new file synced. After an error the shelf is as it was.
     pub fn spill(&mut self, folder: &Folder, tuning: Tuning) -> Result<()> {
+        match self.spill_once(folder, tuning, tuning.tail_bytes * REWRITE_TAILS_MAX) {
+            // Rewriting takes room before it gives any, and must not keep wholly dead files from being deleted.
+            Err(error) if error.is_disk_full() => {
+                self.spill_once(folder, tuning, 0)?;
+                // Trying again at once would only fail again.
+                self.sparse_bytes = 0;
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    pub fn measure_sparse_files(&mut self) {
+        let mut live = self.live_bytes_by_file();
+        for extent in self.extents().filter(|extent| extent.damaged) {
+            live.remove(&extent.file);
+        }
+        let sparse = live.into_iter().filter(|&(file, live)| self.is_sparse(file, live));
+        self.sparse_bytes = sparse.map(|(file, live)| self.files[&file] - live).sum();
+    }
+
+    fn spill_once(&mut self, folder: &Folder, tuning: Tuning, rewrite_bytes: u64) -> Result<()> {
         let mut output = Output { folder, tuning, files: BTreeMap::new(), shared: None };
-        let written = match self.write(self.plan(tuning), &mut output) {
+        let written = match self.write(self.plan(tuning, rewrite_bytes), &mut output) {
             Ok(written) => written,
             Err(error) => {
                 return output.files.keys().try_for_each(|&file| folder.remove(self.name(file))).and(Err(error));
@@ -56,22 +78,30 @@ impl Shelf {
         let live = self.live_bytes_by_file();
         self.garbage.extend(self.files.keys().filter(|file| !live.contains_key(file)));
         self.files.retain(|file, _| live.contains_key(file));
+        self.measure_sparse_files();
         Ok(())
+    }
+
+    fn extents(&self) -> impl Iterator<Item = &Extent> {
+        self.queues.values().flat_map(|queue| &queue.lanes).flat_map(|lane| &lane.extents)
+    }
+
+    fn is_sparse(&self, file: u64, live_bytes: u64) -> bool {
+        live_bytes * SPARSE_RATIO < self.files[&file]
     }
 
     fn live_bytes_by_file(&self) -> BTreeMap<u64, u64> {
         let mut live = BTreeMap::new();
-        for extent in self.queues.values().flat_map(|queue| &queue.lanes).flat_map(|lane| &lane.extents) {
+        for extent in self.extents() {
             *live.entry(extent.file).or_default() += extent.live_bytes();
         }
         live
     }
 
-    fn plan(&self, tuning: Tuning) -> Vec<Job> {
+    fn plan(&self, tuning: Tuning, mut budget: u64) -> Vec<Job> {
         // Tiny files join the one being written anyway, or each quiet checkpoint would leave another.
         let tiny_bytes = if self.tail_bytes > 0 { tuning.own_file_bytes / SPARSE_RATIO } else { 0 };
-        let is_wasteful =
-            |file: &u64, live: u64| live * SPARSE_RATIO < self.files[file] || self.files[file] < tiny_bytes;
+        let is_wasteful = |file: &u64, live: u64| self.is_sparse(*file, live) || self.files[file] < tiny_bytes;
         let wasteful: BTreeSet<u64> = self
             .live_bytes_by_file()
             .into_iter()
@@ -79,8 +109,11 @@ impl Shelf {
             .map(|(file, _)| file)
             .collect();
 
-        let mut budget = tuning.tail_bytes * REWRITE_TAILS_MAX;
-        let mut afford = |bytes: u64| budget.checked_sub(bytes).map(|left| budget = left).is_some();
+        // The last job may overdraw, or an extent larger than the budget would never be rewritten.
+        let mut afford = |bytes: u64| {
+            let left = budget.saturating_sub(bytes);
+            std::mem::replace(&mut budget, left) > 0
+        };
         let mut jobs = Vec::new();
         for (&queue, lane) in self.queues.iter().flat_map(|(id, queue)| queue.lanes.iter().map(move |lane| (id, lane)))
         {
@@ -138,9 +171,10 @@ impl Shelf {
     fn load(&self, folder: &Folder, job: &Job) -> Result<Vec<Item>> {
         let mut items = Vec::new();
         for extent in self.lane_of(job).extents.range(job.extents.clone()) {
-            let _ = extent.scan(&folder.open(self.name(extent.file))?, 0, &mut |item| {
+            extent.scan(&folder.open(self.name(extent.file))?, 0, &mut |item| {
+                let next = item.number + 1;
                 items.push(item);
-                ControlFlow::Continue(())
+                Some(next)
             })?;
         }
         Ok(items)

@@ -1,0 +1,146 @@
+//! A mixed workload against a model, with the power cut or a call failing at every step.
+
+use crate::support::{Rig, model::Model, workload::next_batch};
+use leveret_store::disk::{Fault, MemoryDisk};
+use leveret_store::{Pace, Record, Result};
+use std::io::ErrorKind;
+
+struct Simulation {
+    rig: Rig,
+    random: fastrand::Rng,
+    model: Model,
+    /// What recovery may find: the state after the last committed batch, or after any that was begun since.
+    allowed: Vec<Model>,
+}
+
+impl Simulation {
+    fn start(disk: &MemoryDisk, seed: u64) -> Self {
+        let (rig, model) = (recover(disk), Model::default());
+        Self { rig, random: fastrand::Rng::with_seed(seed), allowed: vec![model.clone()], model }
+    }
+
+    fn run(&mut self, steps: usize) {
+        for _ in 0..steps {
+            let outcome = self.commit().and_then(|()| self.maintain());
+            if outcome.is_err() || self.random.u8(..20) == 0 {
+                self.restart_process();
+            }
+            self.check_survivors();
+        }
+        assert_eq!(Model::of(&mut self.rig), self.model.durable());
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        let (mut batches, mut expected) = (Vec::new(), Vec::new());
+        let position = loop {
+            for _ in 0..self.random.usize(1..3) {
+                let batch = next_batch(&mut self.rig, &mut self.model, &mut self.random);
+                expected.extend(batch.reads.iter().map(|read| (read.clone(), self.model.read(read))));
+                self.allowed.push(self.model.durable());
+                batches.push(batch);
+            }
+            match self.rig.journal.commit(&batches) {
+                Err(error) if error.is_disk_full() => self.rig.maintain(Pace::Idle)?,
+                outcome => break outcome?,
+            }
+        };
+        self.check_survivors();
+        self.allowed = vec![self.model.durable()];
+        self.check(&self.rig.disk.after_power_cut());
+        let pages = self.rig.store.apply(batches, position);
+        assert_eq!(pages.into_iter().map(|page| (page.read, page.messages.unwrap())).collect::<Vec<_>>(), expected);
+        Ok(())
+    }
+
+    fn maintain(&mut self) -> Result<()> {
+        let outcome = match self.random.u8(..12) {
+            0 => self.rig.maintain(Pace::Idle),
+            1 => self.rig.checkpoint(Pace::Busy),
+            _ => self.rig.maintain(Pace::Busy),
+        };
+        outcome.or_else(|error| if error.is_disk_full() { Ok(()) } else { Err(error) })
+    }
+
+    /// Unsynced writes survive this. Whatever the new process finds may be acted on, so it must then be safe.
+    fn restart_process(&mut self) {
+        self.rig = recover(&self.rig.disk);
+        self.check_survivors();
+        self.model = Model::of(&mut self.rig);
+        assert!(self.allowed.contains(&self.model), "a restart found a state that no batch left");
+        self.allowed = vec![self.model.clone()];
+        self.check(&self.rig.disk.after_power_cut());
+        assert_eq!(self.rig.files("scratch"), [""; 0]);
+    }
+
+    fn check_survivors(&self) {
+        for survivor in self.rig.disk.take_survivors() {
+            survivor.cut_power_at_every_call();
+            let mut rig = self.check(&survivor);
+            // The recovered journal must take a frame in place of any that was torn.
+            rig.commit([Record::Started]);
+            assert_eq!(rig.after_power_cut().store.next_epoch(), rig.store.next_epoch());
+            survivor.take_survivors().iter().for_each(|cut_again| drop(self.check(cut_again)));
+        }
+    }
+
+    fn check(&self, disk: &MemoryDisk) -> Rig {
+        let mut rig = Rig::open(disk).expect("a power cut is not damage");
+        assert!(self.allowed.contains(&Model::of(&mut rig)), "a power cut lost a committed batch, or split one");
+        rig
+    }
+}
+
+/// A start that meets the one injected fault is tried again.
+fn recover(disk: &MemoryDisk) -> Rig {
+    Rig::open(disk).or_else(|_| Rig::open(disk)).unwrap()
+}
+
+fn fail_every_call(kind: ErrorKind, seed: u64) {
+    for after_calls in 0.. {
+        println!("seed {seed}, {kind} after {after_calls} calls");
+        let disk = MemoryDisk::with_seed(seed + after_calls);
+        disk.inject(Fault { after_calls, kind });
+        Simulation::start(&disk, seed).run(30);
+        if disk.is_armed() {
+            return assert!(after_calls > 100, "the workload is too short to reach every path");
+        }
+    }
+}
+
+#[test]
+fn committed_batches_survive_a_power_cut_at_every_call() {
+    for seed in 0..8 {
+        println!("seed {seed}");
+        let disk = MemoryDisk::with_seed(seed);
+        disk.cut_power_at_every_call();
+        Simulation::start(&disk, seed).run(60);
+    }
+}
+
+#[test]
+fn first_start_survives_a_power_cut_at_every_call() {
+    for seed in 0..50 {
+        println!("seed {seed}");
+        let disk = MemoryDisk::with_seed(seed);
+        disk.cut_power_at_every_call();
+        Simulation::start(&disk, seed).check_survivors();
+    }
+}
+
+#[test]
+fn long_run_reads_and_recovers_as_the_model_does() {
+    for seed in 100..104 {
+        println!("seed {seed}");
+        Simulation::start(&MemoryDisk::with_seed(seed), seed).run(500);
+    }
+}
+
+#[test]
+fn process_that_dies_at_any_call_loses_nothing_even_if_the_power_then_goes() {
+    (200..202).for_each(|seed| fail_every_call(ErrorKind::Other, seed));
+}
+
+#[test]
+fn store_carries_on_after_any_call_finds_the_disk_full() {
+    (300..302).for_each(|seed| fail_every_call(ErrorKind::StorageFull, seed));
+}

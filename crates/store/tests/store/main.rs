@@ -1,0 +1,10 @@
+//! The store's promises, checked through its public API. One binary, so that the support code is built once.
+
+mod crash;
+mod damage;
+mod format;
+mod full_disk;
+mod real_folder;
+mod records;
+mod space;
+mod support;

@@ -1,0 +1,107 @@
+//! Disk space, files and extents stay in proportion to what is held.
+
+use crate::support::*;
+use leveret_store::*;
+
+fn fill(rig: &mut Rig, queue: QueueId, count: u64) {
+    for first in (0..count).step_by(50) {
+        rig.commit(enqueue(queue, first..first + 50));
+        rig.maintain(Pace::Busy).unwrap();
+    }
+}
+
+#[test]
+fn disk_space_comes_back_as_messages_are_consumed() {
+    let mut rig = Rig::new();
+    fill(&mut rig, ORDERS, 2000);
+    let full = rig.bytes_in("segment");
+    for consumed in (100..=2000).step_by(100) {
+        rig.commit([ack(ORDERS, consumed - 100..consumed)]);
+        rig.maintain(Pace::Busy).unwrap();
+        assert!(rig.bytes_in("segment") <= full * (2000 - consumed) / 2000 + TINY.checkpoint_bytes);
+    }
+    rig.maintain(Pace::Idle).unwrap();
+    assert_eq!((rig.files("segment").len(), rig.files("journal").len()), (0, 1));
+}
+
+#[test]
+fn scratch_files_go_as_their_messages_do() {
+    let mut rig = Rig::new();
+    rig.scratch(enqueue(REPLIES, 0..100));
+    rig.maintain(Pace::Busy).unwrap();
+    assert_eq!((rig.files("scratch").len(), rig.numbers(REPLIES)), (1, Vec::from_iter(0..100)));
+    rig.scratch([ack(REPLIES, 0..100)]);
+    rig.maintain(Pace::Idle).unwrap();
+    assert_eq!(rig.bytes_in("scratch"), 0);
+}
+
+#[test]
+fn slow_queue_pins_nobody_elses_disk() {
+    let mut rig = Rig::new();
+    for round in 0..100 {
+        rig.commit(enqueue(ORDERS, round * 15..(round + 1) * 15).chain(enqueue(AUDIT, round..round + 1)));
+        rig.checkpoint(Pace::Busy).unwrap();
+    }
+    rig.commit([ack(ORDERS, 0..1500)]);
+    rig.maintain(Pace::Idle).unwrap();
+    assert!(rig.bytes_in("segment") < 100 * 2 * BODY_BYTES as u64);
+    assert_eq!(rig.numbers(AUDIT), Vec::from_iter(0..100));
+}
+
+#[test]
+fn idle_store_finishes_a_compaction_too_large_for_one_pass_even_across_a_restart() {
+    let mut rig = Rig::new();
+    fill(&mut rig, ORDERS, 5000);
+    let full = rig.bytes_in("segment");
+    rig.commit((0..500).map(|n| ack(ORDERS, n * 10 + 1..n * 10 + 10)));
+    rig.checkpoint(Pace::Busy).unwrap();
+    assert!(rig.bytes_in("segment") > full / 2, "one pass is bounded");
+    for mut rig in [rig.after_power_cut(), rig] {
+        rig.maintain(Pace::Idle).unwrap();
+        assert!(rig.bytes_in("segment") < full / 8);
+        assert_eq!(rig.numbers(ORDERS), Vec::from_iter((0..5000).step_by(10)));
+    }
+}
+
+#[test]
+fn extent_larger_than_a_pass_is_still_rewritten() {
+    let mut rig = Rig::new();
+    rig.commit(enqueue(ORDERS, 0..2000));
+    rig.checkpoint(Pace::Busy).unwrap();
+    let full = rig.bytes_in("segment");
+    rig.commit([ack(ORDERS, 0..1600)]);
+    rig.maintain(Pace::Idle).unwrap();
+    assert!(rig.bytes_in("segment") < full / 4);
+}
+
+#[test]
+fn prompt_consumer_reuses_the_journal_and_writes_no_segment() {
+    let mut rig = Rig::new();
+    for n in 0..500 {
+        rig.commit(enqueue(ORDERS, n..n + 1).chain([ack(ORDERS, n..n + 1)]));
+        rig.maintain(Pace::Busy).unwrap();
+        assert!(rig.files("journal").len() <= 5 && rig.files("segment").is_empty());
+    }
+}
+
+#[test]
+fn many_small_queues_share_one_file() {
+    let mut rig = Rig::new();
+    rig.commit((0..2000).flat_map(|id| enqueue(QueueId::new(DefinitionId(id), true), 0..1)));
+    rig.checkpoint(Pace::Busy).unwrap();
+    assert_eq!(rig.files("segment").len(), 1);
+    assert_eq!(rig.after_power_cut().numbers(AUDIT), [0]);
+}
+
+#[test]
+fn slow_steady_queue_keeps_few_extents_and_files() {
+    let mut rig = Rig::new();
+    for n in 0..800 {
+        rig.commit(enqueue(ORDERS, n..n + 1));
+        rig.checkpoint(Pace::Idle).unwrap();
+    }
+    // An extent takes about 30 bytes of the checkpoint.
+    assert!(rig.bytes_in("checkpoint") < 800 / 4 * 30, "{}", rig.bytes_in("checkpoint"));
+    assert!(rig.files("segment").len() < 800 / 4, "{}", rig.files("segment").len());
+    assert_eq!(rig.numbers(ORDERS), Vec::from_iter(0..800));
+}

@@ -1,0 +1,132 @@
+//! A journal and a store on one disk, and short ways to write records.
+
+pub mod model;
+pub mod workload;
+
+use leveret_store::disk::{Disk, MemoryDisk};
+use leveret_store::*;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub const PAGE: u64 = 4096;
+/// Small enough that a few dozen commits recycle journal files, spill, merge and rewrite.
+pub const TINY: Tuning = Tuning {
+    journal_file_bytes: 4 * PAGE,
+    checkpoint_bytes: 10 * PAGE,
+    tail_bytes: 8 << 10,
+    own_file_bytes: 4 << 10,
+    block_bytes: 512,
+};
+pub const ORDERS: QueueId = QueueId::new(DefinitionId(1), true);
+pub const AUDIT: QueueId = QueueId::new(DefinitionId(2), true);
+pub const REPLIES: QueueId = QueueId::new(DefinitionId(3), false);
+
+pub struct Rig {
+    pub disk: MemoryDisk,
+    pub journal: Journal,
+    pub store: Store,
+    next_id: BatchId,
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        Self::open(&MemoryDisk::with_seed(1)).unwrap()
+    }
+
+    pub fn open(disk: &MemoryDisk) -> Result<Self> {
+        let (journal, store) = open(Arc::new(disk.clone()), TINY, 1)?;
+        Ok(Self { disk: disk.clone(), journal, next_id: BatchId { epoch: store.next_epoch(), sequence: 0 }, store })
+    }
+
+    pub fn after_power_cut(&self) -> Self {
+        Self::open(&self.disk.after_power_cut()).unwrap()
+    }
+
+    pub fn batch(&mut self, records: impl IntoIterator<Item = Record>) -> Batch {
+        let batch = Batch { id: self.next_id, records: records.into_iter().collect(), ..Batch::default() };
+        self.next_id.sequence += u64::from(!batch.records.is_empty());
+        batch
+    }
+
+    pub fn submit(&mut self, batch: Batch) -> Vec<Page> {
+        let batches = [batch];
+        let position = self.journal.commit(&batches).unwrap();
+        self.store.apply(batches, position)
+    }
+
+    pub fn commit(&mut self, records: impl IntoIterator<Item = Record>) {
+        let batch = self.batch(records);
+        self.submit(batch);
+    }
+
+    pub fn scratch(&mut self, records: impl IntoIterator<Item = Record>) {
+        self.submit(Batch { scratch: records.into_iter().collect(), ..Batch::default() });
+    }
+
+    pub fn checkpoint(&mut self, pace: Pace) -> Result<()> {
+        self.journal.release(self.store.checkpoint(pace)?)
+    }
+
+    pub fn maintain(&mut self, pace: Pace) -> Result<()> {
+        for _ in 0..1000 {
+            let Some(release) = self.store.maintain(pace)? else { return Ok(()) };
+            self.journal.release(release)?;
+        }
+        panic!("maintenance never runs out of work");
+    }
+
+    pub fn read(&mut self, queue: QueueId, selection: Selection) -> Result<Vec<Stored>> {
+        let reads = vec![Read { queue, selection, token: 0 }];
+        self.submit(Batch { reads, ..Batch::default() }).remove(0).messages
+    }
+
+    /// The numbers in lane 0, having checked that each message is the one that [`enqueue`] made.
+    pub fn numbers(&mut self, queue: QueueId) -> Vec<u64> {
+        let found = self.read(queue, from(0)).unwrap();
+        found.iter().for_each(|stored| assert_eq!(stored.message, message(stored.seq.number(), BODY_BYTES)));
+        found.iter().map(|stored| stored.seq.number()).collect()
+    }
+
+    pub fn files(&self, prefix: &str) -> Vec<String> {
+        self.disk.list().unwrap().into_iter().filter(|name| name.starts_with(prefix)).collect()
+    }
+
+    pub fn bytes_in(&self, prefix: &str) -> u64 {
+        self.files(prefix).iter().map(|name| self.disk.open(name).unwrap().size().unwrap()).sum()
+    }
+}
+
+pub const BODY_BYTES: usize = 200;
+
+pub fn message(number: u64, body_bytes: usize) -> Message {
+    let body: Vec<u8> = (0..body_bytes).map(|at| (number as usize + at) as u8).collect();
+    Message::new(MessageParts { received_at: number, routing_key: b"key", body: &body, ..MessageParts::default() })
+}
+
+pub fn enqueue(queue: QueueId, numbers: Range<u64>) -> impl Iterator<Item = Record> {
+    numbers.map(move |n| Record::Enqueue { queue, seq: Seq::new(0, n), expires_at: 0, message: message(n, BODY_BYTES) })
+}
+
+/// All of `numbers` must still be held.
+pub fn ack(queue: QueueId, numbers: Range<u64>) -> Record {
+    let (first, span) = (Seq::new(0, numbers.start), numbers.end - numbers.start);
+    Record::Remove { queue, first, span, body_bytes: span * BODY_BYTES as u64, exit: Exit::Acknowledged }
+}
+
+pub fn from(number: u64) -> Selection {
+    Selection::From { first: Seq::new(0, number), bytes: u64::MAX }
+}
+
+pub fn contents(disk: &MemoryDisk, name: &str) -> Vec<u8> {
+    let file = disk.open(name).unwrap();
+    let mut bytes = vec![0; file.size().unwrap() as usize];
+    file.read_at(&mut bytes, 0).unwrap();
+    bytes
+}
+
+pub fn edit(disk: &MemoryDisk, name: &str, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = contents(disk, name);
+    change(&mut bytes);
+    let file = disk.create(name).unwrap();
+    file.write_at(&bytes, 0).and(file.sync()).and(disk.sync_directory()).unwrap();
+}

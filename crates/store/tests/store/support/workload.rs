@@ -1,0 +1,104 @@
+//! Seeded batches that use every kind of record.
+
+use super::model::{LANES, Model, body_bytes};
+use super::{Rig, message};
+use fastrand::Rng;
+use leveret_store::*;
+
+const QUEUE: &[u8] = b"queue";
+const QUEUES_MAX: usize = 4;
+/// Scratch queues have no stored definition, so their ids stay clear of those that do.
+const SCRATCH_IDS: std::ops::Range<u64> = 1000..1002;
+
+/// Makes a batch that could follow `model`, and applies it to `model`.
+pub fn next_batch(rig: &mut Rig, model: &mut Model, random: &mut Rng) -> Batch {
+    let scratch_queues: Vec<_> = SCRATCH_IDS.map(|id| QueueId::new(DefinitionId(id), false)).collect();
+    let (mut records, mut scratch) = (Vec::new(), Vec::new());
+    for _ in 0..random.usize(1..10) {
+        let queues = durable_queues(model);
+        let (list, new) = match random.u8(..20) {
+            _ if queues.is_empty() => (&mut records, vec![define(model, QUEUE)]),
+            0..2 if queues.len() < QUEUES_MAX => (&mut records, vec![define(model, QUEUE)]),
+            2 => (&mut records, vec![other_definition(model, random)]),
+            3..7 => (&mut scratch, queue_records(&scratch_queues, model, random)),
+            _ => (&mut records, queue_records(&queues, model, random)),
+        };
+        model.apply(&new);
+        list.extend(new);
+    }
+    let reads = model.queues.iter().map(|(&queue, held)| read(queue, held.next_number, random)).collect();
+    Batch { scratch, reads, ..rig.batch(records) }
+}
+
+fn durable_queues(model: &Model) -> Vec<QueueId> {
+    model.definitions.iter().filter(|(_, body)| *body == QUEUE).map(|(&id, _)| QueueId::new(id, true)).collect()
+}
+
+fn define(model: &Model, body: &[u8]) -> Record {
+    Record::Define { id: DefinitionId(model.next_definition), body: body.to_vec() }
+}
+
+fn other_definition(model: &Model, random: &mut Rng) -> Record {
+    match model.definitions.iter().find(|(_, body)| *body != QUEUE) {
+        Some((&id, _)) if random.bool() => Record::Undefine { id },
+        Some((&id, _)) if random.bool() => Record::Define { id, body: vec![random.u8(..); 9] },
+        _ => define(model, b"exchange"),
+    }
+}
+
+fn queue_records(queues: &[QueueId], model: &Model, random: &mut Rng) -> Vec<Record> {
+    let queue = queues[random.usize(..queues.len())];
+    let held = model.queues.get(&queue).map(|queue| &queue.messages);
+    let target = held.and_then(|held| if random.bool() { held.keys().next() } else { random.choice(held.keys()) });
+    let (Some(held), Some(&seq), action @ 60..) = (held, target, random.u8(..100)) else {
+        return publish(queue, queues, model, random);
+    };
+    let remove = |span, exit| {
+        let removed = held.range(seq..Seq::new(seq.lane(), seq.number() + span));
+        Record::Remove {
+            queue,
+            first: seq,
+            span,
+            body_bytes: removed.map(|(_, stored)| body_bytes(stored)).sum(),
+            exit,
+        }
+    };
+    vec![match action {
+        ..75 => remove(1, Exit::Acknowledged),
+        75..88 => remove(random.u64(2..12), Exit::Moved),
+        88..91 => remove(1 << 40, Exit::Dropped(DropReason::Purged)),
+        91..99 => Record::Requeued { queue, seq, count: held[&seq].requeues + 1 },
+        _ => Record::DeleteQueue { queue, reason: DropReason::Deleted },
+    }]
+}
+
+fn publish(queue: QueueId, queues: &[QueueId], model: &Model, random: &mut Rng) -> Vec<Record> {
+    let size = if random.u8(..25) == 0 { random.usize(..9000) } else { random.usize(..400) };
+    let (message, expires_at) = (message(random.u64(..1 << 32), size), random.u64(..3));
+    let place = |queue, random: &mut Rng| {
+        // Now and then a gap too wide for one extent's bitmap.
+        let gap = if random.u8(..50) == 0 { 1 << 33 } else { 0 };
+        let lane = if random.bool() { 0 } else { random.u8(..LANES) };
+        Seq::new(lane, model.queues.get(&queue).map_or(0, |queue| queue.next_number) + gap)
+    };
+    let mut records = vec![Record::Enqueue { queue, seq: place(queue, random), expires_at, message }];
+    for &queue in queues.iter().filter(|&&other| other != queue) {
+        if random.u8(..3) == 0 {
+            records.push(Record::EnqueueCopy { queue, seq: place(queue, random), expires_at: random.u64(..3) });
+        }
+    }
+    records
+}
+
+fn read(queue: QueueId, next_number: u64, random: &mut Rng) -> Read {
+    let lane = random.u8(..LANES);
+    let recent = |random: &mut Rng| Seq::new(lane, next_number.saturating_sub(random.u64(..60)));
+    let selection = if random.bool() {
+        Selection::From { first: recent(random), bytes: random.u64(1..3000) }
+    } else {
+        let mut seqs: Vec<Seq> = (0..20).map(|_| recent(random)).collect();
+        seqs[..15].sort();
+        Selection::Each(seqs)
+    };
+    Read { queue, selection, token: random.u64(..) }
+}
