@@ -1,1 +1,83 @@
+//! The broker as one deterministic state machine, with no socket, file, clock or source of randomness.
+//!
+//! Facts go in through `handle_*` and [`Engine::set_time`]; decisions come out through `poll_*` and
+//! [`Engine::output`]. A driver's turn is: set the time, hand over what happened, [`Engine::run`], write what each
+//! connection from [`Engine::poll_connection`] has to say, and pass [`Engine::poll_batch`] to the journal.
 
+mod access;
+mod channel;
+mod config;
+mod connection;
+mod definition;
+mod error;
+mod lifecycle;
+mod log;
+mod memory;
+mod names;
+mod queue;
+mod routing;
+mod topology;
+mod turn;
+
+pub use config::Config;
+pub use connection::Endpoints;
+pub use definition::UnreadableDefinition;
+pub use queue::QueueReport;
+pub use turn::Now;
+
+use leveret_store::{Books, Ticket};
+use slotmap::SlotMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+slotmap::new_key_type! {
+    /// Never names another connection, even after its own is gone.
+    pub struct ConnectionKey;
+    struct ChannelKey;
+    struct ConsumerKey;
+    struct VhostKey;
+    struct ExchangeKey;
+    struct QueueKey;
+}
+
+/// Iterates in an order that depends only on what was done to it, so that a seeded test repeats.
+type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+
+pub struct Engine {
+    config: Config,
+    now: Now,
+    log: log::Log,
+    meter: memory::Meter,
+    tokens: names::Tokens,
+
+    users: BTreeMap<String, access::User>,
+    vhost_names: BTreeMap<String, VhostKey>,
+    vhosts: SlotMap<VhostKey, topology::Vhost>,
+    exchanges: SlotMap<ExchangeKey, topology::Exchange>,
+    queues: SlotMap<QueueKey, queue::Queue>,
+    connections: SlotMap<ConnectionKey, connection::Connection>,
+    channels: SlotMap<ChannelKey, channel::Channel>,
+    consumers: SlotMap<ConsumerKey, queue::Consumer>,
+    reply_addresses: Map<String, ChannelKey>,
+    router: routing::Router,
+
+    /// The sum of the books of deleted queues, and of messages that were dropped before they reached any.
+    closed_books: Books,
+    /// A reply about topology waits for this, even if its own request changed nothing.
+    topology_ticket: Ticket,
+    /// Why publishers are blocked, if they are.
+    alarm: Option<String>,
+    stopping: bool,
+
+    agenda: queue::Agenda,
+    queue_timers: BTreeSet<(u64, QueueKey)>,
+    next_sweep_at: u64,
+    /// Connections that the driver should look at.
+    noticed: VecDeque<ConnectionKey>,
+    /// Connections with output that waits for a commit.
+    holding: Vec<ConnectionKey>,
+    /// Connections whose input waits, and whether something has happened that may let it go on.
+    paused: Vec<ConnectionKey>,
+    may_resume: bool,
+    /// Channels with confirms that wait for a commit.
+    confirming: Vec<ChannelKey>,
+}

@@ -1,0 +1,151 @@
+//! Handing a message to a client, and taking its answer.
+
+use super::declare::wire_count;
+use super::unacked::Delivery;
+use super::{Channel, Mode};
+use crate::connection::Unsent;
+use crate::error::{Result, refusal};
+use crate::queue::{Head, Verdict, Wait};
+use crate::{ChannelKey, ConsumerKey, Engine, QueueKey};
+use leveret_wire::method::{Arguments, BasicDeliver, BasicGetOk};
+use leveret_wire::{MethodId, Properties, Value};
+
+const DELIVERY_COUNT: &str = "x-delivery-count";
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Recipient {
+    Consumer(ConsumerKey),
+    Get { channel: ChannelKey, no_ack: bool },
+}
+
+impl Engine {
+    /// The head must be in memory, with its body.
+    #[inline]
+    pub(crate) fn deliver(&mut self, queue_key: QueueKey, head: Head, recipient: Recipient) {
+        let (channel_key, consumer, no_ack, timeout_us) = match recipient {
+            Recipient::Get { channel, no_ack } => (channel, None, no_ack, self.consumer_timeout_us(queue_key)),
+            Recipient::Consumer(key) => {
+                let consumer = &mut self.consumers[key];
+                consumer.unacked += u32::from(!consumer.no_ack);
+                (consumer.channel, Some(key), consumer.no_ack, consumer.timeout_us)
+            }
+        };
+        let connection_key = self.channels[channel_key].connection;
+        self.hold_output(connection_key, self.queues[queue_key].hold_until);
+        self.notice(connection_key);
+
+        let (queue, channel) = (&mut self.queues[queue_key], &mut self.channels[channel_key]);
+        let connection = &mut self.connections[connection_key];
+        let mut entry = queue.ready.pop(head);
+        queue.unacked += 1;
+        channel.last_delivery_tag += 1;
+        let (delivery_tag, redelivered) = (channel.last_delivery_tag, queue.ready.mark_seen(entry.seq));
+
+        let message = entry.message.as_ref().expect("the caller made sure of the body");
+        let (parts, out) = (message.parts(), connection.output.buffer());
+        let (exchange, routing_key) = (parts.exchange, parts.routing_key);
+        match consumer {
+            Some(key) => {
+                let consumer_tag = self.consumers[key].tag.as_bytes();
+                BasicDeliver { consumer_tag, delivery_tag, redelivered, exchange, routing_key }
+                    .write(channel.number, out);
+            }
+            None => {
+                let message_count = wire_count(queue.depth());
+                BasicGetOk { delivery_tag, redelivered, exchange, routing_key, message_count }
+                    .write(channel.number, out);
+            }
+        }
+        let counted = (entry.requeues > 0).then(|| with_delivery_count(parts.properties, entry.requeues));
+        let properties = counted.as_deref().unwrap_or(parts.properties);
+        connection.output.push_content(channel.number, message, properties, parts.body);
+        if consumer.is_some() {
+            connection.output.mark_delivery();
+        }
+
+        // Most deliveries are acknowledged, and then the body is never needed again.
+        if self.meter.bytes() > self.config.cache_bytes / 2 {
+            entry.message = None;
+        }
+        if no_ack {
+            connection.unsent.push_back(Unsent { end: connection.output.end(), queue: queue_key, entry });
+        } else {
+            channel.consumer_unacked += u32::from(consumer.is_some());
+            let (delivered_at, tag) = (self.now.monotonic_us, delivery_tag);
+            channel.unacked.push(Delivery { tag, queue: queue_key, consumer, delivered_at, timeout_us, entry });
+        }
+    }
+
+    /// `basic.ack`, `basic.nack` and `basic.reject`. With `multiple`, tag 0 means all, and any other must be open.
+    #[inline]
+    pub(super) fn acknowledge(&mut self, key: ChannelKey, tag: u64, multiple: bool, verdict: Verdict) -> Result<()> {
+        let unknown = || refusal!(PreconditionFailed, "unknown delivery tag {tag}");
+        if !multiple {
+            let delivery = self.channels[key].unacked.take(tag).ok_or_else(unknown)?;
+            return self.judge(key, delivery, verdict);
+        }
+        if tag != 0 && !self.channels[key].unacked.contains(tag) {
+            return Err(unknown());
+        }
+        while let Some(delivery) = self.channels[key].unacked.take_oldest(if tag == 0 { u64::MAX } else { tag }) {
+            self.judge(key, delivery, verdict)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn judge(&mut self, key: ChannelKey, delivery: Delivery, verdict: Verdict) -> Result<()> {
+        match &mut self.channels[key].mode {
+            Mode::Transaction(transaction) => transaction.add_settlement(delivery, verdict, &self.config),
+            _ => {
+                self.finish_delivery(key, delivery, verdict);
+                Ok(())
+            }
+        }
+    }
+
+    /// Settles a delivery, and frees the prefetch that it used.
+    #[inline]
+    pub(super) fn finish_delivery(&mut self, key: ChannelKey, delivery: Delivery, verdict: Verdict) {
+        self.settle(delivery.queue, delivery.entry, verdict);
+        let Some(consumer_key) = delivery.consumer else { return };
+        if let Some(consumer) = self.consumers.get_mut(consumer_key) {
+            consumer.unacked -= 1;
+            match consumer.wait {
+                Some(Wait::Prefetch) => self.wake(consumer_key, Wait::Prefetch),
+                Some(Wait::Election) if consumer.unacked == 0 => self.elect(delivery.queue),
+                _ => {}
+            }
+        }
+        let channel = &mut self.channels[key];
+        channel.consumer_unacked -= 1;
+        if !channel.waiting.is_empty() {
+            let waiting = std::mem::take(&mut channel.waiting);
+            self.wake_all(waiting, Wait::Channel);
+        }
+    }
+
+    /// Closes the channel if its oldest delivery has gone unanswered for too long.
+    pub(crate) fn check_consumer_timeout(&mut self, key: ChannelKey) {
+        let Channel { unacked, mode, number, .. } = &mut self.channels[key];
+        unacked.shrink();
+        let in_transaction = if let Mode::Transaction(transaction) = mode { transaction.oldest() } else { None };
+        let is_late = |delivery: &&Delivery| self.now.monotonic_us - delivery.delivered_at >= delivery.timeout_us;
+        if let Some(late) = unacked.oldest().into_iter().chain(in_transaction).find(is_late) {
+            let refusal = refusal!(
+                PreconditionFailed,
+                "delivery acknowledgement on channel {number} timed out. Timeout value used: {} ms. This timeout \
+                 value can be configured, see consumers doc guide to learn more",
+                late.timeout_us / 1000
+            );
+            self.fail_channel(key, &refusal, MethodId::default());
+        }
+    }
+}
+
+fn with_delivery_count(properties: &[u8], count: u32) -> Vec<u8> {
+    let properties = Properties::parse(properties).expect("checked when it was published");
+    let mut headers = properties.headers.unwrap_or_default().without(&[DELIVERY_COUNT]);
+    headers.push(DELIVERY_COUNT, Value::I64(count.into()));
+    Properties { headers: Some(headers.view()), ..properties }.encode()
+}

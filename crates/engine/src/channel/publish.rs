@@ -1,0 +1,225 @@
+//! From the frames of a publish to the queues.
+
+use super::Mode;
+use super::reply_to::REPLY_QUEUE;
+use crate::access::{Actor, Permission};
+use crate::error::{Result, refusal, refuse};
+use crate::queue::{Annotations, Cause, Offer};
+use crate::routing::{Envelope, Targets};
+use crate::topology::TTL_MS_MAX;
+use crate::{ChannelKey, Engine};
+use leveret_store::{DropReason, Message, MessageParts, Ticket};
+use leveret_wire::frame::{BASIC_CLASS, ContentHeader, Frame, Kind};
+use leveret_wire::method::{Arguments, BasicPublish, BasicReturn};
+use leveret_wire::{Array, Properties, ReplyCode, Value};
+
+/// A publish that did not arrive in one piece.
+pub(crate) struct Incoming {
+    exchange: Vec<u8>,
+    routing_key: Vec<u8>,
+    mandatory: bool,
+    immediate: bool,
+    /// The properties and the size of the body, once the header has come.
+    header: Option<(Vec<u8>, usize)>,
+    /// Grows with what arrives, not with what the header claims.
+    body: Vec<u8>,
+}
+
+/// A publish that has been checked and routed.
+pub(super) struct Routed {
+    pub offer: Offer,
+    pub targets: Targets,
+    pub mandatory: bool,
+}
+
+impl Engine {
+    pub(crate) fn begin_publish(&mut self, key: ChannelKey, publish: BasicPublish) {
+        let BasicPublish { exchange, routing_key, mandatory, immediate, .. } = publish;
+        let (exchange, routing_key) = (exchange.to_vec(), routing_key.to_vec());
+        let incoming = Incoming { exchange, routing_key, mandatory, immediate, header: None, body: Vec::new() };
+        self.channels[key].incoming = Some(incoming.into());
+    }
+
+    pub(crate) fn continue_publish(
+        &mut self,
+        key: ChannelKey,
+        mut incoming: Box<Incoming>,
+        frame: Frame,
+    ) -> Result<()> {
+        let mut piece: &[u8] = &[];
+        match (&incoming.header, frame.kind) {
+            (None, Kind::Header) => {
+                let ContentHeader { class, body_bytes, properties } = ContentHeader::parse(frame.payload)?;
+                if class != BASIC_CLASS {
+                    refuse!(UnexpectedFrame, "expected content header for class 60, got one for class {class} instead");
+                }
+                self.check_size(body_bytes)?;
+                incoming.header = Some((properties.to_vec(), body_bytes as usize));
+            }
+            (None, _) => {
+                refuse!(UnexpectedFrame, "expected content header for class 60, got non content header frame instead")
+            }
+            (Some(_), Kind::Body) => piece = frame.payload,
+            (Some(_), _) => refuse!(UnexpectedFrame, "expected content body, got non content body frame instead"),
+        }
+        let Incoming { exchange, routing_key, mandatory, immediate, header, body } = &mut *incoming;
+        let (properties, size) = header.as_ref().expect("it has come");
+        if body.len() + piece.len() > *size {
+            refuse!(FrameError, "the body is longer than the {size} bytes that its header gave");
+        }
+        if piece.len() < *size {
+            body.extend_from_slice(piece);
+            piece = body;
+        }
+        if piece.len() < *size {
+            self.channels[key].incoming = Some(incoming);
+            return Ok(());
+        }
+        let publish = BasicPublish { ticket: 0, exchange, routing_key, mandatory: *mandatory, immediate: *immediate };
+        self.publish(key, publish, properties, piece)
+    }
+
+    #[inline]
+    fn check_size(&self, body_bytes: u64) -> Result<()> {
+        let max = self.config.message_bytes_max;
+        if body_bytes > max {
+            refuse!(PreconditionFailed, "message size {body_bytes} is larger than configured max size {max}");
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn publish(
+        &mut self,
+        key: ChannelKey,
+        publish: BasicPublish,
+        properties: &[u8],
+        body: &[u8],
+    ) -> Result<()> {
+        let before = self.log.pipeline_bytes();
+        let routed = self.route_publish(key, publish, properties, body)?;
+        if let Mode::Transaction(transaction) = &mut self.channels[key].mode {
+            return transaction.add_publish(routed, &self.config);
+        }
+        self.carry_out(key, routed, Cause::Publish);
+        self.connections[self.channels[key].connection].throttle.charge(self.log.pipeline_bytes() - before);
+        Ok(())
+    }
+
+    #[inline]
+    fn route_publish(
+        &mut self,
+        key: ChannelKey,
+        publish: BasicPublish,
+        properties: &[u8],
+        body: &[u8],
+    ) -> Result<Routed> {
+        let channel = &self.channels[key];
+        let (actor, BasicPublish { exchange, routing_key, .. }) = (&*channel.actor, publish);
+        let parsed = Properties::parse(properties)?;
+        if publish.immediate {
+            refuse!(NotImplemented, "immediate=true");
+        }
+        self.check_size(body.len() as u64)?;
+        let name =
+            str::from_utf8(exchange).map_err(|_| actor.exchange(&String::from_utf8_lossy(exchange)).not_found())?;
+        actor.authorize(Permission::Write, actor.exchange(name))?;
+        let exchange_key = self.find_exchange(actor, name)?;
+        if self.exchanges[exchange_key].definition.internal {
+            refuse!(AccessRefused, "cannot publish to internal {}", actor.exchange(name));
+        }
+        check_user_id(actor, parsed.user_id)?;
+        let ttl_us = parsed.expiration.map(parse_expiration).transpose()?;
+        let (cc, bcc) = (copy_keys(&parsed, "CC")?, copy_keys(&parsed, "BCC")?);
+
+        let wants_reply = parsed.reply_to == Some(REPLY_QUEUE.as_bytes());
+        let parts =
+            MessageParts { received_at: self.now.wall_us, exchange, routing_key, annotations: &[], properties, body };
+        let message = if wants_reply || bcc.is_some() {
+            let headers = parsed.headers.map(|headers| headers.without(&["BCC"]));
+            let reply_to = if wants_reply { Some(channel.reply_address()?.as_bytes()) } else { parsed.reply_to };
+            let properties =
+                &Properties { headers: headers.as_ref().map(|table| table.view()), reply_to, ..parsed }.encode();
+            let annotations = Annotations { bcc: bcc.unwrap_or_default(), ..Annotations::default() }.encode();
+            Message::new(MessageParts { annotations: annotations.view().as_bytes(), properties, ..parts })
+        } else {
+            Message::new(parts)
+        };
+        let (cc, bcc) = (cc.unwrap_or_default(), bcc.unwrap_or_default());
+        let targets = self.route(exchange_key, &Envelope { routing_key, cc, bcc, properties: &parsed });
+        let (body_bytes, priority) = (body.len() as u32, parsed.priority.unwrap_or(0));
+        let offer = Offer { message: self.meter.admit(message), body_bytes, priority, ttl_us };
+        Ok(Routed { offer, targets, mandatory: publish.mandatory })
+    }
+
+    /// Enqueues or returns a message, and arranges its confirm.
+    #[inline]
+    pub(super) fn carry_out(&mut self, key: ChannelKey, Routed { offer, targets, mandatory }: Routed, cause: Cause) {
+        if targets.is_empty() && mandatory {
+            self.send_back(key, &offer.message);
+        } else if targets.is_empty() {
+            self.drop_unqueued(DropReason::Unroutable);
+        }
+        let outcome = self.enqueue(&targets.queues, &offer, cause);
+        targets.repliers.iter().for_each(|&channel| self.deliver_reply(channel, &offer.message, cause));
+        self.router.recycle(targets);
+        if outcome.refused {
+            self.nack(key);
+        } else {
+            self.confirm_after(key, if outcome.taken_durably { self.log.durable_ticket() } else { Ticket::default() });
+        }
+    }
+
+    /// Some clients pair a return with the next confirm, so the confirms of earlier publishes go first.
+    fn send_back(&mut self, key: ChannelKey, message: &Message) {
+        self.flush_confirms(key);
+        let MessageParts { exchange, routing_key, .. } = message.parts();
+        let code = ReplyCode::NoRoute;
+        self.send_message(
+            key,
+            &BasicReturn { code: code as u16, text: code.name().as_bytes(), exchange, routing_key },
+            message,
+        );
+    }
+
+    pub(super) fn send_message(&mut self, key: ChannelKey, method: &impl Arguments, message: &Message) {
+        self.reply(key, method);
+        let (channel, parts) = (&self.channels[key], message.parts());
+        self.connections[channel.connection].output.push_content(channel.number, message, parts.properties, parts.body);
+    }
+}
+
+#[inline]
+fn check_user_id(actor: &Actor, user_id: Option<&[u8]>) -> Result<()> {
+    match user_id {
+        Some(claimed) if claimed != actor.user.as_bytes() && !actor.is_impersonator => {
+            let (claimed, actual) = (String::from_utf8_lossy(claimed), &actor.user);
+            refuse!(PreconditionFailed, "user_id property set to '{claimed}' but authenticated user was '{actual}'")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Milliseconds as text, to microseconds.
+fn parse_expiration(expiration: &[u8]) -> Result<u64> {
+    let text = String::from_utf8_lossy(expiration);
+    let cause = match text.parse::<i64>() {
+        Ok(ms @ 0..=TTL_MS_MAX) => return Ok(ms as u64 * 1000),
+        Ok(ms @ ..0) => format!("{{value_negative,{ms}}}"),
+        Ok(ms) => format!("{{value_too_large,{ms}}}"),
+        Err(_) => "no_integer".into(),
+    };
+    refuse!(PreconditionFailed, "invalid expiration '{text}': {cause}")
+}
+
+/// The further routing keys in the `CC` or the `BCC` header.
+#[inline]
+fn copy_keys<'a>(properties: &Properties<'a>, header: &str) -> Result<Option<Array<'a>>> {
+    let as_array = |value: Value<'a>| {
+        let kind = value.type_name();
+        let wrong =
+            || refusal!(PreconditionFailed, "invalid message: {{unacceptable_type_in_header,\"{header}\",{kind}}}");
+        value.as_array().ok_or_else(wrong)
+    };
+    properties.headers.and_then(|headers| headers.get(header)).map(as_array).transpose()
+}

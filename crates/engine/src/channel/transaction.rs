@@ -1,0 +1,158 @@
+//! Transactions: publishes and answers that are held back, and then go into one batch.
+
+use super::publish::Routed;
+use super::unacked::Delivery;
+use super::{Mode, Progress};
+use crate::error::{Result, refuse};
+use crate::memory::Resident;
+use crate::queue::{Cause, Verdict};
+use crate::{ChannelKey, Config, Engine, Map, QueueKey};
+use leveret_store::{Selection, Seq};
+use leveret_wire::method::{TxCommitOk, TxRollbackOk, TxSelectOk};
+use std::mem;
+
+#[derive(Default)]
+pub(super) struct Transaction {
+    /// Routed when they were published, as in RabbitMQ.
+    publishes: Vec<Routed>,
+    settlements: Vec<(Delivery, Verdict)>,
+    bytes: u64,
+    /// The commit has asked the store for the bodies that it may have to dead-letter.
+    is_fetching: bool,
+}
+
+impl Transaction {
+    pub fn add_publish(&mut self, routed: Routed, config: &Config) -> Result<()> {
+        let bytes = routed.offer.message.footprint() + (size_of::<Routed>() + 8 * routed.targets.queues.len()) as u64;
+        self.publishes.push(routed);
+        self.grow(bytes, config)
+    }
+
+    pub fn add_settlement(&mut self, delivery: Delivery, verdict: Verdict, config: &Config) -> Result<()> {
+        let body_bytes = if verdict == Verdict::Acknowledge { 0 } else { delivery.entry.body_bytes.into() };
+        self.settlements.push((delivery, verdict));
+        self.grow(size_of::<Delivery>() as u64 + body_bytes, config)
+    }
+
+    pub fn oldest(&self) -> Option<&Delivery> {
+        self.settlements.first().map(|(delivery, _)| delivery)
+    }
+
+    fn grow(&mut self, bytes: u64, config: &Config) -> Result<()> {
+        self.bytes += bytes;
+        if self.bytes > config.transaction_bytes_max {
+            refuse!(
+                PreconditionFailed,
+                "transaction is larger than the limit of {} bytes",
+                config.transaction_bytes_max
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Engine {
+    pub(super) fn select_transactions(&mut self, key: ChannelKey) -> Result<()> {
+        let mode = &mut self.channels[key].mode;
+        match mode {
+            Mode::Confirm(_) => refuse!(PreconditionFailed, "cannot switch from confirm to tx mode"),
+            Mode::Plain => *mode = Mode::Transaction(Box::default()),
+            Mode::Transaction(_) => {}
+        }
+        self.reply(key, &TxSelectOk {});
+        Ok(())
+    }
+
+    pub(super) fn commit(&mut self, key: ChannelKey) -> Result<Progress> {
+        let connection = self.channels[key].connection;
+        let has_publishes = !self.transaction(key)?.publishes.is_empty();
+        if (has_publishes && !self.may_publish(connection)) || self.fetch_transaction_bodies(key)? {
+            return Ok(Progress::Wait);
+        }
+        let mut publishes = mem::take(&mut self.transaction(key)?.publishes);
+        publishes.iter_mut().for_each(|routed| routed.targets.queues.retain(|&queue| self.queues.contains_key(queue)));
+        self.check_room(&publishes)?;
+        let Transaction { settlements, bytes, .. } = mem::take(self.transaction(key)?);
+
+        self.agenda.in_transaction = true;
+        publishes.into_iter().for_each(|routed| self.carry_out(key, routed, Cause::Atomic));
+        settlements.into_iter().for_each(|(delivery, verdict)| self.finish_delivery(key, delivery, verdict));
+        self.agenda.in_transaction = false;
+        self.connections[connection].throttle.charge(bytes);
+        self.reply_after(key, self.log.durable_ticket(), false, &TxCommitOk {});
+        Ok(Progress::Done)
+    }
+
+    pub(super) fn rollback(&mut self, key: ChannelKey) -> Result<()> {
+        self.transaction(key)?;
+        self.roll_back(key);
+        self.reply(key, &TxRollbackOk {});
+        Ok(())
+    }
+
+    /// Forgets the publishes, and reopens the deliveries.
+    pub(super) fn roll_back(&mut self, key: ChannelKey) {
+        let channel = &mut self.channels[key];
+        if let Mode::Transaction(transaction) = &mut channel.mode {
+            let settlements = mem::take(&mut **transaction).settlements;
+            channel.unacked.restore(settlements.into_iter().map(|(delivery, _)| delivery));
+        }
+    }
+
+    fn transaction(&mut self, key: ChannelKey) -> Result<&mut Transaction> {
+        match &mut self.channels[key].mode {
+            Mode::Transaction(transaction) => Ok(transaction),
+            _ => refuse!(PreconditionFailed, "channel is not transactional"),
+        }
+    }
+
+    /// The text is RabbitMQ's, but here no part of the transaction takes effect.
+    fn check_room(&self, publishes: &[Routed]) -> Result<()> {
+        let mut added: Map<QueueKey, (u64, u64)> = Map::default();
+        for Routed { offer, targets, .. } in publishes {
+            for &queue in &targets.queues {
+                let (count, bytes) = added.entry(queue).or_default();
+                if self.queues[queue].refuses(*count, *bytes, offer.body_bytes) {
+                    refuse!(PreconditionFailed, "partial tx completion");
+                }
+                (*count, *bytes) = (*count + 1, *bytes + u64::from(offer.body_bytes));
+            }
+        }
+        Ok(())
+    }
+
+    /// A dead letter belongs in the transaction's batch, so the commit waits for its body. Returns whether it must.
+    fn fetch_transaction_bodies(&mut self, key: ChannelKey) -> Result<bool> {
+        let Mode::Transaction(transaction) = &mut self.channels[key].mode else { return Ok(false) };
+        let mut missing: Map<QueueKey, Vec<Seq>> = Map::default();
+        for (Delivery { queue, entry, .. }, verdict) in &transaction.settlements {
+            let has_route = self.queues.get(*queue).is_some_and(|queue| queue.settings.dead_letter.is_some());
+            if *verdict != Verdict::Acknowledge && entry.message.is_none() && has_route {
+                missing.entry(*queue).or_default().push(entry.seq);
+            }
+        }
+        let was_fetching = mem::replace(&mut transaction.is_fetching, !missing.is_empty());
+        let must_wait = !missing.is_empty();
+        for (queue, seqs) in missing {
+            if let Some(damage) = self.damage_of(queue) {
+                refuse!(InternalError, "a rejected message cannot be read: {damage}");
+            }
+            if !was_fetching {
+                self.read(queue, Selection::Each(seqs));
+            }
+        }
+        Ok(must_wait)
+    }
+
+    pub(crate) fn restore_transaction_bodies(&mut self, queue: QueueKey, bodies: &Map<Seq, Resident>) {
+        let waiting = self.paused.iter().filter_map(|&key| self.connections.get(key));
+        for &channel in waiting.flat_map(|connection| connection.channels.values()) {
+            if let Mode::Transaction(transaction) = &mut self.channels[channel].mode {
+                let deliveries = transaction.settlements.iter_mut().map(|(delivery, _)| delivery);
+                deliveries
+                    .filter(|delivery| delivery.queue == queue)
+                    .for_each(|delivery| delivery.entry.restore(bodies));
+            }
+        }
+    }
+}

@@ -1,0 +1,47 @@
+use std::time::Duration;
+
+/// The defaults are RabbitMQ's, where it has the setting.
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub cluster_name: String,
+    /// The virtual host and the administrator that a new data folder starts with.
+    pub default_vhost: String,
+    pub default_user: String,
+    pub default_password: String,
+    /// These may log in only from the broker's own machine.
+    pub loopback_users: Vec<String>,
+    pub channel_max: u16,
+    pub frame_max: u32,
+    pub heartbeat_seconds: u16,
+    pub message_bytes_max: u64,
+    pub handshake_timeout: Duration,
+    /// How long a delivery may stay unacknowledged before its channel is closed.
+    pub consumer_timeout: Duration,
+    /// Memory for the bodies of ready and unacknowledged messages. The rest are read back when needed.
+    pub cache_bytes: u64,
+    /// Memory for records on their way to the store. Past it, busy publishers wait.
+    pub pipeline_bytes: u64,
+    /// A transaction is one batch, held in memory until it commits.
+    pub transaction_bytes_max: u64,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            cluster_name: "leveret".into(),
+            default_vhost: "/".into(),
+            default_user: "guest".into(),
+            default_password: "guest".into(),
+            loopback_users: vec!["guest".into()],
+            channel_max: 2047,
+            frame_max: 128 << 10,
+            heartbeat_seconds: 60,
+            message_bytes_max: 16 << 20,
+            handshake_timeout: Duration::from_secs(10),
+            consumer_timeout: Duration::from_secs(30 * 60),
+            cache_bytes: 32 << 20,
+            pipeline_bytes: 16 << 20,
+            transaction_bytes_max: 256 << 20,
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Channel 0: the greeting, logging in, tuning and opening.
+
+use super::input::{Fault, no_method, parse_method};
+use super::{Capabilities, FRAME_MAX_MIN, Phase};
+use crate::error::{Result, refusal, refuse};
+use crate::{ConnectionKey, Engine};
+use leveret_wire::frame::{Frame, Kind, PROTOCOL_HEADER};
+use leveret_wire::method::*;
+use leveret_wire::{Table, TableBuf, Value};
+
+/// Clients switch features on this, so it is the RabbitMQ release that Leveret behaves as.
+pub const COMPATIBLE_VERSION: &str = "4.2.5";
+
+const CAPABILITIES: [&str; 9] = [
+    "publisher_confirms",
+    "exchange_exchange_bindings",
+    "basic.nack",
+    "consumer_cancel_notify",
+    "connection.blocked",
+    "consumer_priorities",
+    "authentication_failure_close",
+    "per_consumer_qos",
+    "direct_reply_to",
+];
+
+impl Engine {
+    pub(super) fn greet(&mut self, key: ConnectionKey, greeting: &[u8]) {
+        // Older libraries greet as AMQP 0-9 or 0-8, and then speak 0-9-1.
+        let (major, minor) = match greeting {
+            b"AMQP\0\0\x09\x01" | b"AMQP\x01\x01\0\x09" => (0, 9),
+            b"AMQP\x01\x01\x08\0" | b"AMQP\x01\x01\x09\x01" => (8, 0),
+            _ => {
+                self.connections[key].output.buffer().extend_from_slice(PROTOCOL_HEADER);
+                return self.hang_up(key, format_args!("it is not AMQP 0-9-1, but \"{}\"", greeting.escape_ascii()));
+            }
+        };
+        let capabilities: TableBuf = CAPABILITIES.into_iter().map(|name| (name, Value::Bool(true))).collect();
+        let properties = TableBuf::from_iter([
+            ("capabilities", Value::Table(capabilities.view())),
+            ("cluster_name", Value::text(&self.config.cluster_name)),
+            ("copyright", Value::text("The Leveret authors")),
+            ("information", Value::text("Licensed under MIT OR Apache-2.0")),
+            ("platform", Value::text("Rust")),
+            ("product", Value::text("Leveret")),
+            ("version", Value::text(COMPATIBLE_VERSION)),
+            ("leveret_version", Value::text(env!("CARGO_PKG_VERSION"))),
+        ]);
+        let (mechanisms, locales) = (Long(b"PLAIN AMQPLAIN"), Long(b"en_US"));
+        self.send(key, 0, &ConnectionStart { major, minor, server_properties: properties.view(), mechanisms, locales });
+        self.connections[key].phase = Phase::AwaitingStartOk;
+    }
+
+    /// A frame on channel 0, or on any channel of a connection that is not open.
+    pub(super) fn handle_control_frame(&mut self, key: ConnectionKey, frame: Frame) -> std::result::Result<(), Fault> {
+        let method = match (frame.kind, frame.channel) {
+            (Kind::Heartbeat, 0) => return Ok(()),
+            (Kind::Method, 0) => parse_method(frame.payload),
+            (kind, channel) => Err(no_method(refusal!(UnexpectedFrame, "type {} on channel {channel}", kind as u8))),
+        };
+        if matches!(self.connections[key].phase, Phase::Closing) {
+            match method {
+                Ok(Method::ConnectionClose(_)) => self.accept_close(key),
+                Ok(Method::ConnectionCloseOk(_)) => self.finish(key),
+                _ => {}
+            }
+            return Ok(());
+        }
+        let method = method?;
+        match (&self.connections[key].phase, method) {
+            (Phase::AwaitingStartOk, Method::ConnectionStartOk(start)) => self.log_in(key, start).map_err(no_method),
+            (Phase::AwaitingTuneOk { user }, Method::ConnectionTuneOk(tune)) => {
+                self.tune(key, user.clone(), tune).map_err(|refusal| (refusal, method.id()))
+            }
+            (Phase::AwaitingOpen { user }, Method::ConnectionOpen(open)) => {
+                let actor = self.actor(user, open.vhost, Some(key)).map_err(|refusal| (refusal, method.id()))?;
+                let connection = &mut self.connections[key];
+                (connection.phase, connection.deadline) = (Phase::Open(actor.into()), u64::MAX);
+                tracing::debug!("opened {connection}");
+                self.send(key, 0, &ConnectionOpenOk::default());
+                Ok(())
+            }
+            (Phase::AwaitingOpen { .. } | Phase::Open(_), Method::ConnectionClose(_)) => {
+                self.accept_close(key);
+                Ok(())
+            }
+            // A password does not expire, so there is nothing to renew.
+            (Phase::Open(_), Method::ConnectionUpdateSecret(_)) => {
+                self.send(key, 0, &ConnectionUpdateSecretOk {});
+                Ok(())
+            }
+            (Phase::Open(_), _) => {
+                Err((refusal!(ChannelError, "unexpected method in connection state running"), method.id()))
+            }
+            _ => Err((refusal!(CommandInvalid, "unexpected {} during the handshake", method.name()), method.id())),
+        }
+    }
+
+    fn log_in(&mut self, key: ConnectionKey, start: ConnectionStartOk) -> Result<()> {
+        let told = start.client_properties.get("capabilities").and_then(Value::as_table).unwrap_or_default();
+        let has = |name: &str| told.get(name) == Some(Value::Bool(true));
+        let connection = &mut self.connections[key];
+        connection.capabilities = Capabilities {
+            cancel_notify: has("consumer_cancel_notify"),
+            blocked: has("connection.blocked"),
+            authentication_failure_close: has("authentication_failure_close"),
+        };
+        let is_loopback = connection.endpoints.peer.ip().to_canonical().is_loopback();
+        let mechanism = start.mechanism;
+        let Some((user, password)) = credentials(mechanism, start.response.0) else {
+            refuse!(CommandInvalid, "unknown authentication mechanism '{mechanism}', or a malformed response");
+        };
+        let user = String::from_utf8_lossy(user).into_owned();
+        if let Err(cause) = self.authenticate(&user, password, is_loopback) {
+            tracing::warn!("{}: login refused for user {user:?}: {cause}", self.connections[key]);
+            refuse!(
+                AccessRefused,
+                "Login was refused using authentication mechanism {mechanism}. For details see the broker logfile."
+            );
+        }
+        self.connections[key].phase = Phase::AwaitingTuneOk { user };
+        let crate::Config { channel_max, frame_max, heartbeat_seconds: heartbeat, .. } = self.config;
+        self.send(key, 0, &ConnectionTune { channel_max, frame_max, heartbeat });
+        Ok(())
+    }
+
+    fn tune(&mut self, key: ConnectionKey, user: String, tune: ConnectionTuneOk) -> Result<()> {
+        let (frame_max, channel_max) = (FRAME_MAX_MIN..=self.config.frame_max, 1..=self.config.channel_max);
+        if !frame_max.contains(&tune.frame_max) {
+            refuse!(NotAllowed, "negotiated frame_max = {} is outside the allowed {frame_max:?}", tune.frame_max);
+        }
+        if !channel_max.contains(&tune.channel_max) {
+            refuse!(NotAllowed, "negotiated channel_max = {} is outside the allowed {channel_max:?}", tune.channel_max);
+        }
+        let connection = &mut self.connections[key];
+        connection.phase = Phase::AwaitingOpen { user };
+        connection.channel_max = tune.channel_max;
+        connection.payload_max = tune.frame_max as usize;
+        connection.heartbeat_us = u64::from(tune.heartbeat) * 1_000_000;
+        connection.output.set_frame_max(tune.frame_max);
+        Ok(())
+    }
+}
+
+/// The user's name and password.
+fn credentials<'a>(mechanism: &str, response: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+    match mechanism {
+        "PLAIN" => {
+            let mut parts = response.splitn(3, |&byte| byte == 0);
+            let (acting_as, user, password) = (parts.next()?, parts.next()?, parts.next()?);
+            (acting_as.is_empty() || acting_as == user).then_some((user, password))
+        }
+        "AMQPLAIN" => {
+            let table = Table::parse(response).ok()?;
+            Some((table.get("LOGIN")?.as_string()?, table.get("PASSWORD")?.as_string()?))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,110 @@
+//! Building an engine from a store, and stopping it in good order.
+
+use crate::access::{PasswordHash, User};
+use crate::definition::{Definition, Permissions, UnreadableDefinition, UserDefinition, VhostDefinition};
+use crate::error::refusal;
+use crate::log::Log;
+use crate::names::Tokens;
+use crate::{Config, Engine, Now};
+use leveret_store::{DefinitionId, QueueId, Record, Seq, Store};
+use leveret_wire::MethodId;
+
+impl Engine {
+    /// `seed` should be unpredictable: server-made names and password salts come from it.
+    pub fn new(config: Config, store: &Store, now: Now, seed: [u8; 32]) -> Result<Self, UnreadableDefinition> {
+        let log = Log::new(store.next_epoch(), store.next_definition());
+        let mut engine = Self {
+            config,
+            now,
+            topology_ticket: log.durable_ticket(),
+            log,
+            meter: Default::default(),
+            tokens: Tokens::new(seed),
+            users: Default::default(),
+            vhost_names: Default::default(),
+            vhosts: Default::default(),
+            exchanges: Default::default(),
+            queues: Default::default(),
+            connections: Default::default(),
+            channels: Default::default(),
+            consumers: Default::default(),
+            reply_addresses: Default::default(),
+            router: Default::default(),
+            closed_books: store.closed_books().clone(),
+            alarm: None,
+            stopping: false,
+            agenda: Default::default(),
+            queue_timers: Default::default(),
+            next_sweep_at: now.monotonic_us,
+            noticed: Default::default(),
+            holding: Vec::new(),
+            paused: Vec::new(),
+            may_resume: false,
+            confirming: Vec::new(),
+        };
+        if store.next_definition() == DefinitionId(0) {
+            engine.define_defaults(store);
+        }
+        for (id, body) in store.definitions() {
+            let restored = Definition::decode(body).and_then(|definition| engine.restore(id, definition, store));
+            restored.map_err(|cause| UnreadableDefinition { id, cause })?;
+        }
+        Ok(engine)
+    }
+
+    fn define_defaults(&mut self, store: &Store) {
+        let everything = Permissions { configure: ".*".into(), write: ".*".into(), read: ".*".into() };
+        let vhost = VhostDefinition { name: self.config.default_vhost.clone() };
+        let user = UserDefinition {
+            name: self.config.default_user.clone(),
+            password: PasswordHash::new(self.config.default_password.as_bytes(), self.tokens.bytes()),
+            tags: vec!["administrator".into()],
+            permissions: [(vhost.name.clone(), everything)].into(),
+        };
+        for definition in [Definition::Vhost(vhost), Definition::User(user)] {
+            let id = self.log.allocate_id();
+            self.log.define(id, &definition);
+            self.restore(id, definition, store).expect("the defaults are sound");
+        }
+    }
+
+    fn restore(&mut self, id: DefinitionId, definition: Definition, store: &Store) -> Result<(), String> {
+        let find_vhost = |name: &str| self.vhost_names.get(name).copied().ok_or_else(|| format!("no vhost {name:?}"));
+        match definition {
+            Definition::Vhost(vhost) => self.install_vhost(id, vhost),
+            Definition::User(user) => drop(self.users.insert(user.name.clone(), User::new(id, user)?)),
+            Definition::Exchange { vhost, exchange } => {
+                self.install_exchange(find_vhost(&vhost)?, Some(id), exchange).map_err(|refusal| refusal.reason)?;
+            }
+            Definition::Queue { vhost, queue } => {
+                let id = QueueId::new(id, true);
+                self.install_queue(find_vhost(&vhost)?, id, queue, None, store.queue(id));
+            }
+            Definition::Binding { vhost, binding } => {
+                self.restore_binding(find_vhost(&vhost)?, id, &binding).map_err(|refusal| refusal.reason)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Closes every connection with 320, after the confirms that it is owed. Keep turning until none is left.
+    pub fn begin_stop(&mut self) {
+        self.stopping = true;
+        let refusal = refusal!(ConnectionForced, "broker forced connection closure with reason 'shutdown'");
+        for key in self.connections.keys().collect::<Vec<_>>() {
+            self.fail_connection(key, &refusal, MethodId::default());
+        }
+    }
+
+    /// Records which messages no consumer has seen. Commit one more [`Engine::poll_batch`], and use the engine no more.
+    pub fn finish_stop(&mut self) {
+        assert!(self.stopping && self.connections.is_empty(), "a consumer could still see a message");
+        for queue in self.queues.values().filter(|queue| queue.id.is_durable()) {
+            for lane in queue.ready.lanes() {
+                self.log
+                    .push_durable(Record::Seen { queue: queue.id, below: Seq::new(lane.priority, lane.seen_below) });
+            }
+        }
+        self.log.push_durable(Record::Stopped);
+    }
+}

@@ -1,0 +1,180 @@
+//! A queue's consumers, and whose turn it is.
+
+use crate::definition::QueueKind;
+use crate::{ChannelKey, ConsumerKey, Engine, QueueKey};
+use leveret_store::DropReason;
+use std::collections::VecDeque;
+
+pub(crate) struct Consumer {
+    pub tag: Box<str>,
+    pub channel: ChannelKey,
+    pub queue: QueueKey,
+    pub no_ack: bool,
+    pub exclusive: bool,
+    pub priority: i64,
+    /// 0 for no limit.
+    pub prefetch: u16,
+    pub unacked: u32,
+    pub timeout_us: u64,
+    /// Why it is not among its queue's available consumers.
+    pub wait: Option<Wait>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wait {
+    /// For an acknowledgement of its own.
+    Prefetch,
+    /// For an acknowledgement on its channel, which lists it.
+    Channel,
+    /// For its connection to send what it has, which lists it.
+    Socket,
+    /// To become the single active consumer.
+    Election,
+}
+
+#[derive(Default)]
+pub(crate) struct Consumers {
+    /// Oldest first.
+    all: Vec<ConsumerKey>,
+    /// Those not known to be full: by priority, then longest without a message first.
+    available: VecDeque<(i64, ConsumerKey)>,
+    single_active: Option<ConsumerKey>,
+}
+
+impl Consumers {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    pub fn all(&self) -> &[ConsumerKey] {
+        &self.all
+    }
+
+    #[inline]
+    pub fn any_available(&self) -> bool {
+        !self.available.is_empty()
+    }
+
+    #[inline]
+    fn line_up(&mut self, key: ConsumerKey, priority: i64) {
+        if self.available.back().is_none_or(|&(last, _)| last >= priority) {
+            self.available.push_back((priority, key));
+        } else {
+            self.available.insert(self.available.partition_point(|&(other, _)| other >= priority), (priority, key));
+        }
+    }
+
+    /// The first in line has had a message.
+    #[inline]
+    pub(super) fn rotate(&mut self) {
+        if self.available.len() > 1
+            && let Some((priority, key)) = self.available.pop_front()
+        {
+            self.line_up(key, priority);
+        }
+    }
+}
+
+impl Engine {
+    pub(crate) fn add_consumer(&mut self, consumer: Consumer) -> ConsumerKey {
+        let queue = consumer.queue;
+        let key = self.consumers.insert(Consumer { wait: Some(Wait::Election), ..consumer });
+        self.queues[queue].consumers.all.push(key);
+        if self.queues[queue].settings.single_active_consumer {
+            self.elect(queue);
+        } else {
+            self.wake(key, Wait::Election);
+        }
+        key
+    }
+
+    /// Its unacknowledged messages stay with its channel.
+    pub(crate) fn remove_consumer(&mut self, key: ConsumerKey) {
+        let Some(Consumer { queue: queue_key, .. }) = self.consumers.remove(key) else { return };
+        let queue = &mut self.queues[queue_key];
+        queue.consumers.all.retain(|&other| other != key);
+        queue.consumers.available.retain(|&(_, other)| other != key);
+        queue.consumers.single_active.take_if(|active| *active == key);
+        // A broker that stops is not the application letting go of its queue.
+        if queue.consumers.is_empty() && queue.definition.auto_delete && !self.stopping {
+            return self.remove_queue(queue_key, DropReason::Deleted);
+        }
+        if queue.settings.single_active_consumer {
+            self.elect(queue_key);
+        }
+        self.touch_queue(queue_key);
+    }
+
+    /// For a queue that is being deleted.
+    pub(crate) fn cancel_consumers_of(&mut self, queue: QueueKey) {
+        for key in std::mem::take(&mut self.queues[queue].consumers).all {
+            let consumer = self.consumers.remove(key).expect("a queue lists only live consumers");
+            self.announce_cancel(consumer.channel, &consumer.tag);
+        }
+    }
+
+    /// Puts a consumer back in line, if it is still there and `reason` is what it waits for.
+    #[inline]
+    pub(crate) fn wake(&mut self, key: ConsumerKey, reason: Wait) {
+        let Some(consumer) = self.consumers.get_mut(key).filter(|consumer| consumer.wait == Some(reason)) else {
+            return;
+        };
+        consumer.wait = None;
+        let queue = &mut self.queues[consumer.queue];
+        queue.consumers.line_up(key, consumer.priority);
+        self.agenda.add(consumer.queue, queue);
+    }
+
+    /// Wakes those that shared a limit. Whoever went first last time goes last, so that none is starved.
+    pub(crate) fn wake_all(&mut self, waiting: Vec<ConsumerKey>, reason: Wait) {
+        let Some((&first, rest)) = waiting.split_first() else { return };
+        rest.iter().copied().chain([first]).for_each(|key| self.wake(key, reason));
+    }
+
+    /// The consumer that the next message should go to. Those found to be full step out of line.
+    #[inline]
+    pub(super) fn next_consumer(&mut self, queue: QueueKey) -> Option<ConsumerKey> {
+        let available = &mut self.queues[queue].consumers.available;
+        while let Some(&(_, key)) = available.front() {
+            let consumer = &mut self.consumers[key];
+            let channel = &mut self.channels[consumer.channel];
+            let connection = &mut self.connections[channel.connection];
+            consumer.wait = if consumer.prefetch != 0 && consumer.unacked >= consumer.prefetch.into() {
+                Some(Wait::Prefetch)
+            } else if !consumer.no_ack && channel.is_full() {
+                channel.waiting.push(key);
+                Some(Wait::Channel)
+            } else if connection.output.is_full() {
+                connection.waiting.push(key);
+                Some(Wait::Socket)
+            } else {
+                return Some(key);
+            };
+            available.pop_front();
+        }
+        None
+    }
+
+    /// Picks the single active consumer. On a quorum queue a higher priority takes over, once the active consumer
+    /// has settled all that it holds.
+    pub(crate) fn elect(&mut self, key: QueueKey) {
+        let queue = &mut self.queues[key];
+        let is_quorum = queue.definition.kind == QueueKind::Quorum;
+        let rank = |key: ConsumerKey| if is_quorum { self.consumers[key].priority } else { 0 };
+        let Some(mut best) = queue.consumers.all.iter().copied().rev().max_by_key(|&key| rank(key)) else { return };
+        if let Some(active) = queue.consumers.single_active {
+            if rank(active) >= rank(best) {
+                best = active;
+            } else {
+                queue.consumers.available.clear();
+                self.consumers[active].wait = Some(Wait::Election);
+                if self.consumers[active].unacked > 0 {
+                    return;
+                }
+            }
+        }
+        queue.consumers.single_active = Some(best);
+        self.wake(best, Wait::Election);
+    }
+}

@@ -1,0 +1,181 @@
+//! The waiting messages of one priority, in order: a window in memory, then a gap that only the store has.
+//!
+//! While the start of the gap is being read, new messages are kept behind it. If the page turns out to close the
+//! gap, they join the window, and a queue whose consumers have caught up stops reading from the store.
+
+use super::Entry;
+use crate::memory::Meter;
+use leveret_store::{LaneSummary, Seq, Stored};
+use std::collections::VecDeque;
+
+/// `count` messages that lie among the `span` numbers from `first`, with no other live message between them.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Run {
+    pub first: Seq,
+    pub span: u64,
+    pub count: u64,
+    pub body_bytes: u64,
+}
+
+impl From<&Entry> for Run {
+    #[inline]
+    fn from(entry: &Entry) -> Self {
+        Self { first: entry.seq, span: 1, count: 1, body_bytes: entry.body_bytes.into() }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Lane {
+    pub priority: u8,
+    /// A consumer may have seen any message with a lower number.
+    pub seen_below: u64,
+    window: VecDeque<Entry>,
+    gap: Gap,
+    behind: VecDeque<Entry>,
+    /// The footprint of the window and of what is behind the gap.
+    pub resident_bytes: u64,
+    pub is_reading: bool,
+}
+
+#[derive(Default)]
+struct Gap {
+    /// No message in the gap has a lower number, and none before it has a higher one.
+    from: u64,
+    count: u64,
+    body_bytes: u64,
+    may_expire: bool,
+    /// The `expires_at` of its first message, if that is known.
+    first_expires_at: Option<u64>,
+}
+
+impl Gap {
+    fn add(&mut self, entry: &Entry) {
+        if self.count == 0 {
+            *self = Self { from: entry.seq.number(), first_expires_at: Some(entry.expires_at), ..Self::default() };
+        }
+        self.count += 1;
+        self.body_bytes += u64::from(entry.body_bytes);
+        self.may_expire |= entry.expires_at != 0;
+    }
+}
+
+#[inline]
+fn footprint(entry: &Entry) -> u64 {
+    entry.message.as_ref().map_or(0, |message| message.footprint())
+}
+
+impl Lane {
+    pub fn new(stored: LaneSummary) -> Self {
+        let LaneSummary { lane, count, body_bytes, seen_below, may_expire } = stored;
+        let gap = Gap { from: 0, count, body_bytes, may_expire, first_expires_at: None };
+        Self { priority: lane, seen_below, gap, ..Self::default() }
+    }
+
+    /// At most the number of the first message, and more than that of any that has left the front.
+    #[inline]
+    pub fn first_number(&self) -> Option<u64> {
+        self.window.front().map(|entry| entry.seq.number()).or((self.gap.count > 0).then_some(self.gap.from))
+    }
+
+    #[inline]
+    pub fn front(&self) -> Option<&Entry> {
+        self.window.front()
+    }
+
+    /// The start of the gap, if there is one.
+    #[inline]
+    pub fn gap_start(&self) -> Option<Seq> {
+        (self.gap.count > 0).then(|| Seq::new(self.priority, self.gap.from))
+    }
+
+    /// When to read the gap just to see whether its first message has expired, on the wall clock.
+    pub fn gap_deadline(&self) -> Option<u64> {
+        match self.gap.first_expires_at {
+            _ if !self.gap.may_expire => None,
+            None => Some(0),
+            Some(expires_at) => (expires_at != 0).then_some(expires_at),
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, entry: Entry, has_room: bool) {
+        if has_room && (self.gap.count == 0 || self.is_reading) {
+            self.resident_bytes += footprint(&entry);
+            if self.gap.count == 0 { &mut self.window } else { &mut self.behind }.push_back(entry);
+        } else {
+            self.widen_gap();
+            self.gap.add(&entry);
+        }
+    }
+
+    #[inline]
+    pub fn pop(&mut self) -> Entry {
+        let entry = self.window.pop_front().expect("the front is in memory");
+        self.resident_bytes -= footprint(&entry);
+        entry
+    }
+
+    /// Takes a page that was read from `first`. One that a purge or an eviction has overtaken is ignored.
+    pub fn fill(&mut self, first: Seq, page: Vec<Stored>, meter: &Meter) {
+        if self.gap_start() == Some(first) {
+            assert!(!page.is_empty(), "the store holds every message that the engine counts");
+            for Stored { seq, expires_at, requeues, message } in page.into_iter().take(self.gap.count as usize) {
+                let body_bytes = message.parts().body.len() as u32;
+                self.gap.from = seq.number() + 1;
+                self.gap.count -= 1;
+                self.gap.body_bytes -= u64::from(body_bytes);
+                self.resident_bytes += message.footprint();
+                self.window.push_back(Entry {
+                    seq,
+                    expires_at,
+                    body_bytes,
+                    requeues,
+                    message: Some(meter.admit(message)),
+                });
+            }
+            self.gap.first_expires_at = None;
+        }
+        if self.gap.count == 0 {
+            self.window.append(&mut self.behind);
+        }
+        self.end_read();
+    }
+
+    pub fn end_read(&mut self) {
+        self.is_reading = false;
+        self.widen_gap();
+    }
+
+    /// Leaves every message to the store.
+    pub fn evict(&mut self) {
+        self.widen_gap();
+        let old = std::mem::take(&mut self.gap);
+        std::mem::take(&mut self.window).iter().for_each(|entry| self.gap.add(entry));
+        self.resident_bytes = 0;
+        if self.gap.count == 0 {
+            self.gap = old;
+        } else if old.count > 0 {
+            self.gap.count += old.count;
+            self.gap.body_bytes += old.body_bytes;
+            self.gap.may_expire |= old.may_expire;
+        }
+    }
+
+    /// Empties the lane of a queue whose next message will have number `end`.
+    pub fn take_all(&mut self, end: u64) -> Option<Run> {
+        self.evict();
+        let first = self.gap_start()?;
+        let Gap { from, count, body_bytes, .. } = std::mem::take(&mut self.gap);
+        Some(Run { first, span: end - from, count, body_bytes })
+    }
+
+    fn widen_gap(&mut self) {
+        if self.behind.is_empty() {
+            return;
+        }
+        for entry in std::mem::take(&mut self.behind) {
+            self.resident_bytes -= footprint(&entry);
+            self.gap.add(&entry);
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Queues: what they hold, and how messages come, wait and go.
+
+mod consumers;
+mod dead_letter;
+mod deaths;
+mod enqueue;
+mod lane;
+mod paging;
+mod ready;
+mod serve;
+mod settings;
+mod settle;
+
+pub(crate) use consumers::{Consumer, Wait};
+pub(crate) use deaths::Annotations;
+pub(crate) use enqueue::{Cause, Offer};
+pub(crate) use ready::Head;
+pub(crate) use serve::Agenda;
+pub(crate) use settle::Verdict;
+
+use crate::definition::QueueDefinition;
+use crate::memory::Resident;
+use crate::{ConnectionKey, Engine, ExchangeKey, QueueKey, VhostKey};
+use leveret_store::{Books, DropReason, Exit, QueueId, QueueSummary, Seq, Ticket};
+use settings::{Overflow, Settings};
+use std::collections::{BTreeSet, VecDeque};
+
+/// A message as one queue holds it.
+pub(crate) struct Entry {
+    pub seq: Seq,
+    /// On the wall clock, or 0 for never.
+    pub expires_at: u64,
+    pub body_bytes: u32,
+    /// How often consumers have given it back, if the queue counts that.
+    pub requeues: u32,
+    /// `None` if only the store has it.
+    pub message: Option<Resident>,
+}
+
+pub(crate) struct Queue {
+    pub id: QueueId,
+    pub vhost: VhostKey,
+    pub definition: QueueDefinition,
+    pub settings: Settings,
+    /// The connection that an exclusive queue belongs to.
+    pub owner: Option<ConnectionKey>,
+    /// The exchanges with a binding that ends here.
+    pub sources: BTreeSet<ExchangeKey>,
+    pub consumers: consumers::Consumers,
+
+    pub books: Books,
+    pub ready: ready::Ready,
+    /// How many messages are with consumers.
+    pub unacked: u64,
+    /// Dead letters that wait for their bodies, or for a route that takes them.
+    dying: VecDeque<(Entry, DropReason)>,
+    /// Deliveries wait for this, so that nobody sees the result of a move or a transaction that is not yet safe.
+    pub hold_until: Ticket,
+
+    /// On the monotonic clock: when it was last used, when its timer fires, and when to try dead letters again.
+    used_at: u64,
+    pub timer_at: u64,
+    retry_at: u64,
+    pub route_stamp: u64,
+    flags: Flags,
+}
+
+#[derive(Default)]
+struct Flags {
+    on_agenda: bool,
+    deferred: bool,
+    /// It was over its limit with no consumer to take the excess, so the excess goes even if one turns up.
+    trimming: bool,
+    fetching_bodies: bool,
+    /// A message left since the last sweep.
+    flowing: bool,
+    /// Reading it back failed. It delivers nothing more from the store until it is purged.
+    damage: Option<Box<str>>,
+}
+
+/// A queue's books beside what it really holds. `books.held()` always equals the sum of the three counts.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct QueueReport {
+    pub id: QueueId,
+    pub books: Books,
+    pub ready: u64,
+    pub unacknowledged: u64,
+    pub dead_lettering: u64,
+}
+
+impl Queue {
+    pub fn new(
+        id: QueueId,
+        vhost: VhostKey,
+        definition: QueueDefinition,
+        owner: Option<ConnectionKey>,
+        stored: QueueSummary,
+    ) -> Self {
+        Self {
+            id,
+            vhost,
+            settings: Settings::new(&definition),
+            ready: ready::Ready::new(definition.kind, &stored),
+            definition,
+            owner,
+            sources: BTreeSet::new(),
+            consumers: Default::default(),
+            books: stored.books,
+            unacked: 0,
+            dying: VecDeque::new(),
+            hold_until: Ticket::default(),
+            used_at: 0,
+            timer_at: u64::MAX,
+            retry_at: 0,
+            route_stamp: 0,
+            flags: Flags::default(),
+        }
+    }
+
+    /// The ready messages, less any that only wait for the disk in order to be dropped.
+    pub fn depth(&self) -> u64 {
+        if self.flags.trimming { self.ready.count.min(self.settings.max_length) } else { self.ready.count }
+    }
+
+    /// Whether it would turn away a body after taking `more` messages of `more_bytes` first.
+    #[inline]
+    pub fn refuses(&self, more: u64, more_bytes: u64, body_bytes: u32) -> bool {
+        let count = self.ready.count + self.dying.len() as u64 + more;
+        self.settings.refuses(count, self.ready.body_bytes + more_bytes, body_bytes.into())
+    }
+
+    #[inline]
+    fn must_drop_head(&self) -> bool {
+        let Settings { overflow, max_length, max_bytes, .. } = self.settings;
+        overflow == Overflow::DropHead && (self.ready.count > max_length || self.ready.body_bytes > max_bytes)
+    }
+}
+
+impl Engine {
+    /// The one way out of a queue that stays, for `count` messages among the `span` numbers from `first`.
+    #[inline]
+    fn leave(&mut self, key: QueueKey, run: lane::Run, exit: Exit) {
+        let queue = &mut self.queues[key];
+        queue.books.record_exit(exit, run.count);
+        self.log.remove(queue.id, run.first, run.span, run.body_bytes, exit);
+    }
+
+    /// Drops every ready message, and returns how many there were.
+    pub(crate) fn purge(&mut self, key: QueueKey) -> u64 {
+        let queue = &mut self.queues[key];
+        let depth = queue.depth();
+        (queue.flags.trimming, queue.flags.damage) = (false, None);
+        for run in queue.ready.take_all() {
+            self.leave(key, run, Exit::Dropped(DropReason::Purged));
+        }
+        depth
+    }
+
+    pub fn queue_report(&self, vhost: &str, name: &str) -> Option<QueueReport> {
+        let queue = &self.queues[*self.vhosts[*self.vhost_names.get(vhost)?].queues.get(name)?];
+        Some(QueueReport {
+            id: queue.id,
+            books: queue.books.clone(),
+            ready: queue.ready.count,
+            unacknowledged: queue.unacked,
+            dead_lettering: queue.dying.len() as u64,
+        })
+    }
+
+    /// The books of all deleted queues, and of messages dropped since the start before they reached any.
+    pub fn closed_books(&self) -> &Books {
+        &self.closed_books
+    }
+
+    /// The memory that message bodies take in the engine.
+    pub fn cached_bytes(&self) -> u64 {
+        self.meter.bytes()
+    }
+
+    pub(crate) fn drop_unqueued(&mut self, reason: DropReason) {
+        self.closed_books.entered += 1;
+        self.closed_books.record_exit(Exit::Dropped(reason), 1);
+    }
+}

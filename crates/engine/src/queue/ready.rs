@@ -1,0 +1,164 @@
+//! The messages that wait for a consumer, and which of them is next.
+
+use super::Entry;
+use super::lane::{Lane, Run};
+use crate::definition::QueueKind;
+use leveret_store::{LaneSummary, QueueSummary, Seq};
+use std::collections::BTreeMap;
+
+/// A quorum queue delivers this many high-priority messages for each normal one.
+const HIGH_STREAK_MAX: u8 = 2;
+
+/// Where the next message is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Head {
+    Requeued,
+    Lane(usize),
+}
+
+pub(crate) struct Ready {
+    kind: QueueKind,
+    /// Highest priority first.
+    lanes: Vec<Lane>,
+    /// Messages that consumers gave back, under the rank that they go before, and then the order of their return.
+    requeued: BTreeMap<(u64, u64), Entry>,
+    returns: u64,
+    high_streak: u8,
+    next_number: u64,
+    pub count: u64,
+    pub body_bytes: u64,
+}
+
+impl Ready {
+    pub fn new(kind: QueueKind, stored: &QueueSummary) -> Self {
+        let mut lanes: Vec<_> = stored.lanes.iter().copied().map(Lane::new).collect();
+        lanes.sort_by_key(|lane| !lane.priority);
+        Self {
+            kind,
+            lanes,
+            requeued: BTreeMap::new(),
+            returns: 0,
+            high_streak: 0,
+            next_number: stored.next_number,
+            count: stored.lanes.iter().map(|lane| lane.count).sum(),
+            body_bytes: stored.lanes.iter().map(|lane| lane.body_bytes).sum(),
+        }
+    }
+
+    pub fn lanes(&self) -> &[Lane] {
+        &self.lanes
+    }
+
+    #[inline]
+    pub fn lane_mut(&mut self, priority: u8) -> &mut Lane {
+        let index = self.lanes.partition_point(|lane| lane.priority > priority);
+        if self.lanes.get(index).is_none_or(|lane| lane.priority != priority) {
+            self.lanes.reserve_exact(1);
+            self.lanes.insert(index, Lane::new(LaneSummary { lane: priority, ..LaneSummary::default() }));
+        }
+        &mut self.lanes[index]
+    }
+
+    #[inline]
+    pub fn next_seq(&mut self, lane: u8) -> Seq {
+        self.next_number += 1;
+        Seq::new(lane, self.next_number - 1)
+    }
+
+    #[inline]
+    pub fn push(&mut self, entry: Entry, has_room: impl FnOnce(&Lane) -> bool) {
+        self.count += 1;
+        self.body_bytes += u64::from(entry.body_bytes);
+        let lane = self.lane_mut(entry.seq.lane());
+        let has_room = has_room(lane);
+        lane.push(entry, has_room);
+    }
+
+    /// A classic queue gives a message its old place. A quorum queue puts it first, behind earlier returns, unless
+    /// it has no delivery limit: then it goes last, so that it cannot block the queue for ever.
+    pub fn requeue(&mut self, entry: Entry, has_delivery_limit: bool) {
+        let rank = match self.kind {
+            QueueKind::Classic => self.rank(entry.seq.lane(), entry.seq.number()),
+            QueueKind::Quorum if has_delivery_limit => 0,
+            QueueKind::Quorum => self.next_number,
+        };
+        self.count += 1;
+        self.body_bytes += u64::from(entry.body_bytes);
+        self.returns += 1;
+        self.requeued.insert((rank, self.returns), entry);
+    }
+
+    #[inline]
+    pub fn head(&self) -> Option<Head> {
+        if self.count == 0 {
+            return None;
+        }
+        let mut waiting = self.lanes.iter().enumerate().filter_map(|(index, lane)| Some((index, lane.first_number()?)));
+        let Some(mut next) = waiting.next() else { return Some(Head::Requeued) };
+        if self.kind == QueueKind::Quorum && self.high_streak == HIGH_STREAK_MAX {
+            next = waiting.next().filter(|normal| normal.1 < next.1).unwrap_or(next);
+        }
+        Some(match self.requeued.first_key_value() {
+            Some((&(rank, _), _)) if rank <= self.rank(self.lanes[next.0].priority, next.1) => Head::Requeued,
+            _ => Head::Lane(next.0),
+        })
+    }
+
+    /// `None` if the store has it.
+    #[inline]
+    pub fn peek(&self, head: Head) -> Option<&Entry> {
+        match head {
+            Head::Requeued => self.requeued.values().next(),
+            Head::Lane(index) => self.lanes[index].front(),
+        }
+    }
+
+    #[inline]
+    pub fn pop(&mut self, head: Head) -> Entry {
+        let entry = match head {
+            Head::Requeued => self.requeued.pop_first().expect("it is the head").1,
+            Head::Lane(index) => {
+                let lane = &mut self.lanes[index];
+                self.high_streak = if lane.priority > 0 { HIGH_STREAK_MAX.min(self.high_streak + 1) } else { 0 };
+                lane.pop()
+            }
+        };
+        self.count -= 1;
+        self.body_bytes -= u64::from(entry.body_bytes);
+        entry
+    }
+
+    /// Notes that a consumer is about to see this message, and returns whether one may have before.
+    #[inline]
+    pub fn mark_seen(&mut self, seq: Seq) -> bool {
+        let lane = self.lane_mut(seq.lane());
+        let was_seen = seq.number() < lane.seen_below;
+        lane.seen_below = lane.seen_below.max(seq.number() + 1);
+        was_seen
+    }
+
+    /// In the order in which they will leave.
+    pub fn requeued_mut(&mut self) -> impl Iterator<Item = &mut Entry> {
+        self.requeued.values_mut()
+    }
+
+    pub fn evict(&mut self) {
+        self.lanes.iter_mut().for_each(Lane::evict);
+    }
+
+    pub fn take_all(&mut self) -> Vec<Run> {
+        (self.count, self.body_bytes) = (0, 0);
+        let requeued = std::mem::take(&mut self.requeued);
+        let lanes = self.lanes.iter_mut().filter_map(|lane| lane.take_all(self.next_number));
+        requeued.values().map(Run::from).chain(lanes).collect()
+    }
+
+    /// Lower leaves sooner.
+    #[inline]
+    fn rank(&self, priority: u8, number: u64) -> u64 {
+        match self.kind {
+            QueueKind::Classic => u64::from(!priority) << 56 | number,
+            QueueKind::Quorum => number,
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! What becomes of a message that was with a consumer.
+
+use super::Entry;
+use crate::{Engine, QueueKey};
+use leveret_store::{DropReason, Exit, Record};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Acknowledge,
+    Requeue,
+    Reject,
+}
+
+impl Engine {
+    /// If the queue has been deleted, the message went with it, and nothing is left to do.
+    #[inline]
+    pub(crate) fn settle(&mut self, key: QueueKey, entry: Entry, verdict: Verdict) {
+        let Some(queue) = self.queues.get_mut(key) else { return };
+        queue.unacked -= 1;
+        match verdict {
+            Verdict::Acknowledge => self.leave(key, (&entry).into(), Exit::Acknowledged),
+            Verdict::Reject => self.discard(key, entry, DropReason::Rejected),
+            Verdict::Requeue => self.requeue(key, entry),
+        }
+    }
+
+    fn requeue(&mut self, key: QueueKey, mut entry: Entry) {
+        let queue = &mut self.queues[key];
+        // A broker that stops is no failure of the message.
+        if queue.settings.counts_requeues() && !self.stopping {
+            entry.requeues = entry.requeues.saturating_add(1);
+            self.log.push(queue.id, Record::Requeued { queue: queue.id, seq: entry.seq, count: entry.requeues });
+            if queue.settings.delivery_limit.is_some_and(|limit| entry.requeues > limit) {
+                return self.discard(key, entry, DropReason::DeliveryLimit);
+            }
+        }
+        queue.ready.requeue(entry, queue.settings.delivery_limit.is_some());
+        self.agenda.add(key, queue);
+    }
+}

@@ -1,0 +1,94 @@
+//! The consistent-hash exchange, by weighted rendezvous hashing.
+//!
+//! Each destination scores the key, and the best score wins. The choice depends only on names and weights, so it is
+//! the same after a restart, and adding or removing a queue moves only that queue's keys.
+
+use super::{Destination, Envelope};
+use crate::error::{Result, refuse};
+use crate::topology::Binding;
+use leveret_wire::{Table, Value};
+
+pub(crate) struct HashRing {
+    source: Source,
+    /// Oldest first. Only a destination's oldest binding gives it a weight.
+    members: Vec<Member>,
+}
+
+enum Source {
+    RoutingKey,
+    Header(Vec<u8>),
+    CorrelationId,
+    MessageId,
+    Timestamp,
+}
+
+struct Member {
+    binding: Binding,
+    name_hash: u32,
+    weight: f64,
+    is_shadowed: bool,
+}
+
+impl HashRing {
+    pub fn new(arguments: Table) -> Result<Self> {
+        let source = match (arguments.get("hash-header"), arguments.get("hash-property")) {
+            (None, None) => Source::RoutingKey,
+            (Some(_), Some(_)) => refuse!(PreconditionFailed, "hash-header and hash-property are mutually exclusive"),
+            (Some(Value::String(header)), None) => Source::Header(header.to_vec()),
+            (Some(other), None) => {
+                refuse!(PreconditionFailed, "invalid type '{}' for arg 'hash-header'", other.type_name())
+            }
+            (None, Some(Value::String(b"correlation_id"))) => Source::CorrelationId,
+            (None, Some(Value::String(b"message_id"))) => Source::MessageId,
+            (None, Some(Value::String(b"timestamp"))) => Source::Timestamp,
+            (None, Some(other)) => refuse!(PreconditionFailed, "Unsupported property: {other}"),
+        };
+        Ok(Self { source, members: Vec::new() })
+    }
+
+    pub fn add(&mut self, binding: &Binding, destination_name: &str) -> Result<()> {
+        let weight = match binding.routing_key.parse::<i64>() {
+            Ok(weight @ 1..) => weight as f64,
+            Ok(_) => refuse!(PreconditionFailed, "The binding key must be greater than 0"),
+            Err(_) => {
+                refuse!(PreconditionFailed, "The binding key must be an integer: <<\"{}\">>", binding.routing_key)
+            }
+        };
+        let is_shadowed = self.members.iter().any(|member| member.binding.destination == binding.destination);
+        let name_hash = crc32fast::hash(destination_name.as_bytes());
+        self.members.push(Member { binding: binding.clone(), name_hash, weight, is_shadowed });
+        Ok(())
+    }
+
+    pub fn remove(&mut self, binding: &Binding) {
+        self.members.retain(|member| member.binding != *binding);
+        if let Some(oldest) = self.members.iter_mut().find(|member| member.binding.destination == binding.destination) {
+            oldest.is_shadowed = false;
+        }
+    }
+
+    pub fn find(&self, envelope: &Envelope) -> Option<Destination> {
+        let properties = envelope.properties;
+        let key_hash = match &self.source {
+            Source::RoutingKey => crc32fast::hash(envelope.routing_key),
+            Source::CorrelationId => crc32fast::hash(properties.correlation_id.unwrap_or_default()),
+            Source::MessageId => crc32fast::hash(properties.message_id.unwrap_or_default()),
+            Source::Timestamp => crc32fast::hash(&properties.timestamp.unwrap_or_default().to_be_bytes()),
+            Source::Header(name) => match properties.headers.and_then(|headers| headers.get(name)) {
+                Some(Value::String(bytes) | Value::Bytes(bytes)) => crc32fast::hash(bytes),
+                other => crc32fast::hash(other.unwrap_or(Value::Void).to_string().as_bytes()),
+            },
+        };
+        let scores = self.members.iter().filter(|member| !member.is_shadowed).map(|member| {
+            (member.weight / -uniform(u64::from(member.name_hash) << 32 | u64::from(key_hash)).ln(), member)
+        });
+        scores.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, member)| member.binding.destination)
+    }
+}
+
+/// SplitMix64's finalizer, scaled into (0, 1). Spelled out, because keys must keep their queues across releases.
+fn uniform(mut bits: u64) -> f64 {
+    bits = (bits ^ bits >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    bits = (bits ^ bits >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+    (((bits ^ bits >> 31) >> 12) as f64 + 0.5) / (1u64 << 52) as f64
+}

@@ -1,0 +1,86 @@
+//! An exchange's bindings, indexed as its type needs.
+
+use super::hash::HashRing;
+use super::headers::HeaderBindings;
+use super::topic::Trie;
+use super::{Destination, Destinations, Envelope};
+use crate::Map;
+use crate::error::{Result, refuse};
+use crate::topology::Binding;
+use leveret_wire::Table;
+
+pub(crate) enum Matcher {
+    Direct(Map<Box<[u8]>, Destinations>),
+    Fanout(Destinations),
+    Topic(Trie),
+    Headers(HeaderBindings),
+    ConsistentHash(HashRing),
+}
+
+impl Matcher {
+    pub const KINDS: [&str; 5] = ["direct", "fanout", "topic", "headers", "x-consistent-hash"];
+
+    pub fn check_kind(kind: &str) -> Result<()> {
+        if !Self::KINDS.contains(&kind) {
+            refuse!(PreconditionFailed, "unknown exchange type '{kind}'");
+        }
+        Ok(())
+    }
+
+    pub fn new(kind: &str, arguments: Table) -> Result<Self> {
+        Self::check_kind(kind)?;
+        Ok(match kind {
+            "direct" => Self::Direct(Map::default()),
+            "fanout" => Self::Fanout(Destinations::default()),
+            "topic" => Self::Topic(Trie::default()),
+            "headers" => Self::Headers(HeaderBindings::default()),
+            _ => Self::ConsistentHash(HashRing::new(arguments)?),
+        })
+    }
+
+    /// `binding` must be new. After an error nothing has changed.
+    pub fn add(&mut self, binding: &Binding, destination_name: &str) -> Result<()> {
+        let key = binding.routing_key.as_bytes();
+        match self {
+            Self::Direct(keys) => keys.entry(key.into()).or_default().add(binding.destination),
+            Self::Fanout(all) => all.add(binding.destination),
+            Self::Topic(trie) => trie.add(key, binding.destination),
+            Self::Headers(bindings) => bindings.add(binding)?,
+            Self::ConsistentHash(ring) => ring.add(binding, destination_name)?,
+        }
+        Ok(())
+    }
+
+    /// `binding` must have been added.
+    pub fn remove(&mut self, binding: &Binding) {
+        let key = binding.routing_key.as_bytes();
+        match self {
+            Self::Direct(keys) => {
+                keys[key].remove(binding.destination);
+                if keys[key].is_empty() {
+                    keys.swap_remove(key);
+                }
+            }
+            Self::Fanout(all) => all.remove(binding.destination),
+            Self::Topic(trie) => trie.remove(key, binding.destination),
+            Self::Headers(bindings) => bindings.remove(binding),
+            Self::ConsistentHash(ring) => ring.remove(binding),
+        }
+    }
+
+    /// Appends the destinations of the bindings that match, perhaps with repeats.
+    #[inline]
+    pub fn find(&mut self, envelope: &Envelope, found: &mut Vec<Destination>) {
+        match self {
+            Self::Direct(keys) => envelope.for_each_key(|key| {
+                if let Some(destinations) = keys.get(key) {
+                    found.extend(destinations.iter());
+                }
+            }),
+            Self::Fanout(all) => found.extend(all.iter()),
+            Self::Topic(trie) => envelope.for_each_key(|key| trie.find(key, found)),
+            Self::Headers(bindings) => bindings.find(envelope.properties.headers.unwrap_or_default(), found),
+            Self::ConsistentHash(ring) => found.extend(ring.find(envelope)),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! From an exchange and a message to the queues that get it.
+
+mod hash;
+mod headers;
+mod matcher;
+mod topic;
+
+pub(crate) use matcher::Matcher;
+
+use crate::channel::REPLY_ADDRESS_PREFIX;
+use crate::{ChannelKey, Engine, ExchangeKey, Map, QueueKey};
+use leveret_wire::{Array, Properties, Value};
+use std::iter;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Destination {
+    Queue(QueueKey),
+    Exchange(ExchangeKey),
+}
+
+/// The destinations of one key or pattern, each with its number of bindings, which may differ in their arguments.
+#[derive(Default)]
+pub(crate) struct Destinations(Map<Destination, u32>);
+
+impl Destinations {
+    fn add(&mut self, destination: Destination) {
+        *self.0.entry(destination).or_default() += 1;
+    }
+
+    fn remove(&mut self, destination: Destination) {
+        let bindings = self.0.get_mut(&destination).expect("it was added");
+        *bindings -= 1;
+        if *bindings == 0 {
+            self.0.swap_remove(&destination);
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    fn iter(&self) -> impl Iterator<Item = Destination> {
+        self.0.keys().copied()
+    }
+}
+
+/// The parts of a message that routing looks at.
+pub(crate) struct Envelope<'a> {
+    pub routing_key: &'a [u8],
+    pub cc: Array<'a>,
+    pub bcc: Array<'a>,
+    pub properties: &'a Properties<'a>,
+}
+
+impl<'a> Envelope<'a> {
+    #[inline]
+    fn for_each_key(&self, visit: impl FnMut(&'a [u8])) {
+        let copies = self.cc.iter().chain(self.bcc.iter()).filter_map(Value::as_string);
+        iter::once(self.routing_key).chain(copies).for_each(visit);
+    }
+}
+
+/// Where a message goes. Each place appears once.
+#[derive(Default)]
+pub(crate) struct Targets {
+    pub queues: Vec<QueueKey>,
+    /// Channels that wait for a direct reply.
+    pub repliers: Vec<ChannelKey>,
+}
+
+impl Targets {
+    pub fn is_empty(&self) -> bool {
+        self.queues.is_empty() && self.repliers.is_empty()
+    }
+}
+
+/// Buffers kept from one message to the next, so that routing allocates nothing.
+#[derive(Default)]
+pub(crate) struct Router {
+    /// Rises with each message. A queue or an exchange that carries it has been reached already.
+    stamp: u64,
+    pending: Vec<ExchangeKey>,
+    matched: Vec<Destination>,
+    spare: Targets,
+}
+
+impl Router {
+    #[inline]
+    pub fn recycle(&mut self, mut targets: Targets) {
+        targets.queues.clear();
+        targets.repliers.clear();
+        self.spare = targets;
+    }
+}
+
+impl Engine {
+    /// Visits each exchange once, so loops of bindings or alternates end.
+    pub(crate) fn route(&mut self, first: ExchangeKey, envelope: &Envelope) -> Targets {
+        let Router { stamp, pending, matched, spare } = &mut self.router;
+        let mut targets = std::mem::take(spare);
+        *stamp += 1;
+        pending.push(first);
+        while let Some(key) = pending.pop() {
+            let exchange = &mut self.exchanges[key];
+            if std::mem::replace(&mut exchange.route_stamp, *stamp) == *stamp {
+                continue;
+            }
+            let vhost = &self.vhosts[exchange.vhost];
+            if exchange.definition.name.is_empty() {
+                envelope.for_each_key(|key| match str::from_utf8(key) {
+                    Ok(address) if address.starts_with(REPLY_ADDRESS_PREFIX) => {
+                        let channel = self.reply_addresses.get(address).filter(|channel| {
+                            self.channels[**channel].actor.vhost == exchange.vhost
+                                && !targets.repliers.contains(channel)
+                        });
+                        targets.repliers.extend(channel);
+                    }
+                    Ok(name) => matched.extend(vhost.queues.get(name).map(|&queue| Destination::Queue(queue))),
+                    Err(_) => {}
+                });
+            } else {
+                exchange.matcher.find(envelope, matched);
+            }
+            if matched.is_empty() {
+                pending.extend(exchange.alternate.as_deref().and_then(|name| vhost.exchanges.get(name)));
+            }
+            for destination in matched.drain(..) {
+                match destination {
+                    Destination::Exchange(next) => pending.push(next),
+                    Destination::Queue(queue) => {
+                        if std::mem::replace(&mut self.queues[queue].route_stamp, *stamp) != *stamp {
+                            targets.queues.push(queue);
+                        }
+                    }
+                }
+            }
+        }
+        targets
+    }
+}

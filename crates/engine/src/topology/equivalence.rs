@@ -1,0 +1,43 @@
+//! Whether a declaration agrees with what exists, in RabbitMQ's words if it does not.
+
+use crate::error::{Resource, Result, refuse};
+use leveret_wire::{Table, Value};
+use std::fmt::Display;
+
+pub(super) fn check_field<T: PartialEq + Display>(
+    resource: Resource,
+    name: &str,
+    received: T,
+    current: T,
+) -> Result<()> {
+    if received != current {
+        return inequivalent(resource, name, format!("'{received}'"), format!("'{current}'"));
+    }
+    Ok(())
+}
+
+/// The width of an integer makes no difference.
+pub(super) fn check_argument(resource: Resource, name: &str, received: Table, current: Table) -> Result<()> {
+    let in_full = |value: Value| format!("the value '{value}' of type '{}'", value.type_name());
+    match (received.get(name), current.get(name)) {
+        (None, None) => Ok(()),
+        (Some(received), None) => inequivalent(resource, name, in_full(received), "none".into()),
+        (None, Some(current)) => inequivalent(resource, name, "none".into(), in_full(current)),
+        (Some(received), Some(current)) => {
+            if received == current || received.as_integer().is_some_and(|n| Some(n) == current.as_integer()) {
+                Ok(())
+            } else if received.to_string() == current.to_string() {
+                inequivalent(resource, name, in_full(received), in_full(current))
+            } else {
+                inequivalent(resource, name, format!("'{received}'"), format!("'{current}'"))
+            }
+        }
+    }
+}
+
+fn inequivalent(resource: Resource, name: &str, received: String, current: String) -> Result<()> {
+    refuse!(
+        PreconditionFailed,
+        "inequivalent arg '{name}' for {resource}: received {received} but current is {current}"
+    )
+}

@@ -1,0 +1,136 @@
+use super::{Binding, RESERVED_PREFIX, equivalence};
+use crate::access::{Actor, Permission};
+use crate::definition::{Definition, ExchangeDefinition};
+use crate::error::{Resource, Result, refuse};
+use crate::routing::{Destination, Matcher};
+use crate::{Engine, ExchangeKey, VhostKey};
+use leveret_store::DefinitionId;
+use leveret_wire::{Table, Value};
+use std::collections::{BTreeMap, BTreeSet};
+
+const ALTERNATE: &str = "alternate-exchange";
+
+pub(crate) struct Exchange {
+    /// `None` if it is not stored: a transient or a standard exchange.
+    pub id: Option<DefinitionId>,
+    pub vhost: VhostKey,
+    pub definition: ExchangeDefinition,
+    pub alternate: Option<String>,
+    /// Those that start here, each with its id if it is stored.
+    pub bindings: BTreeMap<Binding, Option<DefinitionId>>,
+    pub matcher: Matcher,
+    /// The exchanges with a binding that ends here.
+    pub sources: BTreeSet<ExchangeKey>,
+    pub route_stamp: u64,
+}
+
+pub(super) fn check_not_default(name: &str) -> Result<()> {
+    if name.is_empty() {
+        refuse!(AccessRefused, "operation not permitted on the default exchange");
+    }
+    Ok(())
+}
+
+/// An argument that names an exchange lets messages flow from `owner` to it, so it needs the rights of a binding.
+pub(super) fn check_exchange_argument(actor: &Actor, owner: Resource, arguments: Table, name: &str) -> Result<()> {
+    match arguments.get(name) {
+        None => Ok(()),
+        Some(target @ Value::String(bytes)) if bytes.len() > 255 || target.as_str().is_none() => {
+            refuse!(PreconditionFailed, "invalid arg '{name}' for {owner}: a name is at most 255 bytes of UTF-8")
+        }
+        Some(target @ Value::String(_)) => {
+            actor.authorize(Permission::Read, owner)?;
+            actor.authorize(Permission::Write, actor.exchange(&target.to_string()))
+        }
+        Some(other) => refuse!(PreconditionFailed, "invalid type '{}' for arg '{name}' in {owner}", other.type_name()),
+    }
+}
+
+impl Engine {
+    #[inline]
+    pub(crate) fn find_exchange(&self, actor: &Actor, name: &str) -> Result<ExchangeKey> {
+        self.vhosts[actor.vhost].exchanges.get(name).copied().ok_or_else(|| actor.exchange(name).not_found())
+    }
+
+    pub(crate) fn check_exchange_exists(&self, actor: &Actor, name: &str) -> Result<()> {
+        check_not_default(name)?;
+        self.find_exchange(actor, name).map(drop)
+    }
+
+    /// Returns whether the exchange is new.
+    pub(crate) fn declare_exchange(&mut self, actor: &Actor, wanted: ExchangeDefinition) -> Result<bool> {
+        let resource = actor.exchange(&wanted.name);
+        Matcher::check_kind(&wanted.kind)?;
+        check_not_default(&wanted.name)?;
+        actor.authorize(Permission::Configure, resource)?;
+        if let Ok(key) = self.find_exchange(actor, &wanted.name) {
+            let current = &self.exchanges[key].definition;
+            equivalence::check_field(resource, "type", &wanted.kind, &current.kind)?;
+            equivalence::check_field(resource, "durable", wanted.durable, current.durable)?;
+            equivalence::check_field(resource, "auto_delete", wanted.auto_delete, current.auto_delete)?;
+            equivalence::check_field(resource, "internal", wanted.internal, current.internal)?;
+            equivalence::check_argument(resource, ALTERNATE, wanted.arguments.view(), current.arguments.view())?;
+            return Ok(false);
+        }
+        if wanted.name.starts_with(RESERVED_PREFIX) {
+            refuse!(AccessRefused, "exchange name '{}' contains reserved prefix 'amq.*'", wanted.name);
+        }
+        check_exchange_argument(actor, resource, wanted.arguments.view(), ALTERNATE)?;
+        let id = wanted.durable.then(|| self.log.allocate_id());
+        self.install_exchange(actor.vhost, id, wanted.clone())?;
+        if let Some(id) = id {
+            self.define(id, &Definition::Exchange { vhost: actor.vhost_name.clone(), exchange: wanted });
+        }
+        Ok(true)
+    }
+
+    pub(crate) fn install_exchange(
+        &mut self,
+        vhost: VhostKey,
+        id: Option<DefinitionId>,
+        definition: ExchangeDefinition,
+    ) -> Result<()> {
+        let (name, arguments) = (definition.name.as_str().into(), definition.arguments.view());
+        let key = self.exchanges.insert(Exchange {
+            id,
+            vhost,
+            matcher: Matcher::new(&definition.kind, arguments)?,
+            alternate: arguments.get(ALTERNATE).and_then(Value::as_str).map(Into::into),
+            definition,
+            bindings: BTreeMap::new(),
+            sources: BTreeSet::new(),
+            route_stamp: 0,
+        });
+        self.vhosts[vhost].exchanges.insert(name, key);
+        Ok(())
+    }
+
+    /// Deleting an exchange that does not exist succeeds.
+    pub(crate) fn delete_exchange(&mut self, actor: &Actor, name: &str, if_unused: bool) -> Result<()> {
+        let resource = actor.exchange(name);
+        check_not_default(name)?;
+        if name.starts_with(RESERVED_PREFIX) {
+            refuse!(AccessRefused, "deletion of system {resource} not allowed");
+        }
+        actor.authorize(Permission::Configure, resource)?;
+        let Ok(key) = self.find_exchange(actor, name) else { return Ok(()) };
+        if if_unused && !self.exchanges[key].bindings.is_empty() {
+            refuse!(PreconditionFailed, "{resource} in use");
+        }
+        self.remove_exchanges(vec![key]);
+        Ok(())
+    }
+
+    /// Removes these exchanges, and then each auto-delete one that lost its last binding with them.
+    pub(crate) fn remove_exchanges(&mut self, mut doomed: Vec<ExchangeKey>) {
+        while let Some(key) = doomed.pop() {
+            let Some(exchange) = self.exchanges.get(key) else { continue };
+            let outgoing: Vec<Binding> = exchange.bindings.keys().cloned().collect();
+            outgoing.iter().for_each(|binding| self.remove_binding(key, binding));
+            doomed.extend(self.remove_bindings_to(Destination::Exchange(key)));
+            let exchange = self.exchanges.remove(key).expect("found above");
+            self.vhosts[exchange.vhost].exchanges.swap_remove(exchange.definition.name.as_str());
+            self.undefine(exchange.id);
+        }
+    }
+}

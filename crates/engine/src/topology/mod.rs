@@ -1,0 +1,62 @@
+//! Virtual hosts, and declaring, binding and deleting what is in them.
+
+mod bindings;
+mod equivalence;
+mod exchanges;
+mod queue_arguments;
+mod queues;
+
+pub(crate) use bindings::Binding;
+pub(crate) use exchanges::Exchange;
+pub(crate) use queue_arguments::{TTL_MS_MAX, check_consumer_arguments};
+pub(crate) use queues::{DeleteConditions, QueueRequest};
+
+use crate::definition::{Definition, ExchangeDefinition, VhostDefinition};
+use crate::{Engine, ExchangeKey, Map, QueueKey};
+use leveret_store::{DefinitionId, Record};
+
+const RESERVED_PREFIX: &str = "amq.";
+
+/// Every virtual host has these, so they are never stored: name, type, and whether it is internal.
+const STANDARD_EXCHANGES: [(&str, &str, bool); 7] = [
+    ("", "direct", false),
+    ("amq.direct", "direct", false),
+    ("amq.fanout", "fanout", false),
+    ("amq.headers", "headers", false),
+    ("amq.match", "headers", false),
+    ("amq.rabbitmq.trace", "topic", true),
+    ("amq.topic", "topic", false),
+];
+
+pub(crate) struct Vhost {
+    pub id: DefinitionId,
+    pub definition: VhostDefinition,
+    pub exchanges: Map<Box<str>, ExchangeKey>,
+    pub queues: Map<Box<str>, QueueKey>,
+}
+
+impl Engine {
+    pub(crate) fn install_vhost(&mut self, id: DefinitionId, definition: VhostDefinition) {
+        let name = definition.name.clone();
+        let vhost = self.vhosts.insert(Vhost { id, definition, exchanges: Map::default(), queues: Map::default() });
+        self.vhost_names.insert(name, vhost);
+        for (name, kind, internal) in STANDARD_EXCHANGES {
+            let (name, kind, arguments) = (name.into(), kind.into(), Default::default());
+            let definition = ExchangeDefinition { name, kind, durable: true, auto_delete: false, internal, arguments };
+            self.install_exchange(vhost, None, definition).expect("the standard exchanges are sound");
+        }
+    }
+
+    pub(crate) fn define(&mut self, id: DefinitionId, definition: &Definition) {
+        self.log.define(id, definition);
+        self.topology_ticket = self.log.durable_ticket();
+    }
+
+    /// `None` stands for something that was never stored.
+    pub(crate) fn undefine(&mut self, id: Option<DefinitionId>) {
+        if let Some(id) = id {
+            self.log.push_durable(Record::Undefine { id });
+            self.topology_ticket = self.log.durable_ticket();
+        }
+    }
+}

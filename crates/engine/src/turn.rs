@@ -1,0 +1,77 @@
+//! What the driver tells the engine about time and the disk, and the work that is left for the end of a turn.
+
+use crate::Engine;
+use leveret_store::{Batch, Ticket};
+use std::mem;
+use std::time::Duration;
+
+/// How often heartbeats, time-outs and idle memory are looked at. The shortest heartbeat must be sent every 500 ms.
+const SWEEP_INTERVAL_US: u64 = 250_000;
+/// How many queues with a timer or unfinished work one turn visits.
+const VISITS_MAX: usize = 16;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Now {
+    /// Since the Unix epoch. Deadlines that must survive a restart are on this clock.
+    pub wall_us: u64,
+    /// Since any fixed moment. It never goes back.
+    pub monotonic_us: u64,
+}
+
+pub(crate) fn micros(duration: Duration) -> u64 {
+    duration.as_micros().try_into().unwrap_or(u64::MAX)
+}
+
+impl Engine {
+    pub fn set_time(&mut self, now: Now) {
+        self.now = now;
+    }
+
+    /// Does a bounded share of whatever is due.
+    pub fn run(&mut self) {
+        if mem::take(&mut self.may_resume) {
+            mem::take(&mut self.paused).into_iter().for_each(|key| self.resume(key));
+        }
+        if self.now.monotonic_us >= self.next_sweep_at {
+            self.next_sweep_at = self.now.monotonic_us + SWEEP_INTERVAL_US;
+            self.sweep_connections();
+            self.evict_idle_queues();
+        }
+        for _ in 0..VISITS_MAX {
+            let Some(&timer) = self.queue_timers.first().filter(|(at, _)| *at <= self.now.monotonic_us) else { break };
+            self.queue_timers.remove(&timer);
+            self.handle_queue_timer(timer.1);
+        }
+        self.serve_deferred_queues(VISITS_MAX);
+    }
+
+    /// How long the driver may sleep if nothing happens, or `None` for as long as it likes.
+    pub fn poll_timeout(&self) -> Option<Duration> {
+        if self.may_resume || !self.agenda.is_empty() || !self.noticed.is_empty() || !self.log.is_empty() {
+            return Some(Duration::ZERO);
+        }
+        let sweep = (!self.connections.is_empty()).then_some(self.next_sweep_at);
+        let deadline = self.queue_timers.first().map(|&(at, _)| at).into_iter().chain(sweep).min()?;
+        Some(Duration::from_micros(deadline.saturating_sub(self.now.monotonic_us)))
+    }
+
+    /// All that has been decided since the last batch. It goes to the journal, and then to the store.
+    pub fn poll_batch(&mut self) -> Option<Batch> {
+        self.log.seal()
+    }
+
+    /// Every batch up to `ticket` would now survive a power cut.
+    pub fn handle_committed(&mut self, ticket: Ticket) {
+        assert!(ticket >= self.log.committed, "durability never moves backwards");
+        self.log.committed = ticket;
+        self.release_confirms();
+        self.release_holds();
+        self.may_resume |= !self.paused.is_empty();
+    }
+
+    /// The store has applied every batch up to `ticket`, so their memory is free.
+    pub fn handle_applied(&mut self, ticket: Ticket) {
+        self.log.handle_applied(ticket);
+        self.may_resume |= !self.paused.is_empty();
+    }
+}

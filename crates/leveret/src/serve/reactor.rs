@@ -1,0 +1,90 @@
+//! The engine's thread: wait for something to happen, tell the engine, and carry out what it decides.
+
+use super::clock::Clock;
+use super::inbox::{Event, WAKER};
+use super::sockets::Sockets;
+use super::storage::Storage;
+use leveret_engine::Engine;
+use mio::{Events, Poll};
+use std::io;
+use std::net::TcpListener;
+use std::sync::mpsc::Receiver;
+
+const EVENTS_MAX: usize = 1024;
+
+pub struct Reactor {
+    engine: Engine,
+    clock: Clock,
+    poll: Poll,
+    sockets: Sockets,
+    inbox: Receiver<Event>,
+    storage: Storage,
+}
+
+impl Reactor {
+    pub fn new(
+        engine: Engine,
+        clock: Clock,
+        poll: Poll,
+        listener: TcpListener,
+        inbox: Receiver<Event>,
+        storage: Storage,
+    ) -> io::Result<Self> {
+        Ok(Self { sockets: Sockets::new(poll.registry(), listener)?, engine, clock, poll, inbox, storage })
+    }
+
+    /// Returns after a signal, once every connection is closed and a checkpoint is written.
+    pub fn run(mut self) -> io::Result<()> {
+        let mut events = Events::with_capacity(EVENTS_MAX);
+        while !self.sockets.is_done() {
+            let timeout = self.engine.poll_timeout().into_iter().chain(self.sockets.timeout()).min();
+            match self.poll.poll(&mut events, timeout) {
+                Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
+                _ => self.turn(&events),
+            }
+        }
+        self.engine.finish_stop();
+        self.submit();
+        self.storage.stop();
+        Ok(())
+    }
+
+    fn turn(&mut self, events: &Events) {
+        self.engine.set_time(self.clock.now());
+        for event in events.iter().filter(|event| event.token() != WAKER) {
+            self.sockets.note(event);
+        }
+        while let Ok(event) = self.inbox.try_recv() {
+            self.handle(event);
+        }
+        // Confirms go out before any reading, so that publishers can work while the engine does.
+        self.sockets.write(&mut self.engine);
+        self.sockets.accept(&mut self.engine, self.poll.registry());
+        self.sockets.read(&mut self.engine, &self.clock);
+        self.engine.run();
+        self.submit();
+        self.sockets.write(&mut self.engine);
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Committed(ticket) => self.engine.handle_committed(ticket),
+            Event::Applied(ticket, pages) => {
+                self.engine.handle_applied(ticket);
+                pages.into_iter().for_each(|page| self.engine.handle_page(page));
+            }
+            Event::Call(job) => job(&mut self.engine),
+            Event::Stop => {
+                tracing::info!("stopping: closing every connection");
+                self.sockets.stop_listening();
+                self.engine.begin_stop();
+            }
+        }
+    }
+
+    fn submit(&mut self) {
+        if let Some(batch) = self.engine.poll_batch() {
+            self.storage.submit(batch);
+        }
+    }
+}

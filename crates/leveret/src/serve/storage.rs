@@ -1,0 +1,182 @@
+//! The journal's thread and the store's. A batch passes through both, in order.
+
+use super::inbox::{EngineHandle, Event};
+use leveret_store::{Batch, Journal, Pace, Position, Release, Result, Store};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+use std::{io, mem, process};
+
+/// One sync takes no further batch once it has this much.
+const GROUP_BYTES_MAX: u64 = 4 << 20;
+/// The engine is woken to hear of applied batches only when this much has gathered, since it matters to nobody
+/// but publishers who filled the pipeline.
+const WAKE_BYTES: u64 = 256 << 10;
+/// After this long with no batch, the store tidies up.
+const IDLE_AFTER: Duration = Duration::from_secs(1);
+const DISK_FULL_RETRY: Duration = Duration::from_millis(200);
+/// Publishers are blocked below this much free space. It is room for acknowledgements, for what is already in the
+/// pipeline, and for the checkpoint that frees the journal.
+const RESERVE_BYTES: u64 = 64 << 20;
+/// They go on once there is this much more, so that the alarm does not flap.
+const RESERVE_MARGIN_BYTES: u64 = 4 << 20;
+/// Free space is measured after this much has been written, or this long has passed.
+const MEASURE_BYTES: u64 = 2 << 20;
+const MEASURE_INTERVAL: Duration = Duration::from_millis(250);
+
+enum ToJournal {
+    Commit(Batch),
+    Release(Release),
+    Stop,
+}
+
+enum ToStore {
+    Apply(Vec<Batch>, Position),
+    Stop,
+}
+
+pub struct Storage {
+    journal: Sender<ToJournal>,
+    threads: [JoinHandle<()>; 2],
+}
+
+impl Storage {
+    pub fn start(journal: Journal, store: Store, engine: EngineHandle) -> io::Result<Self> {
+        let ((to_journal, journal_inbox), (to_store, store_inbox)) = (mpsc::channel(), mpsc::channel());
+        let keeper = Keeper { store, engine: engine.clone(), journal: to_journal.clone(), is_short_of_room: false };
+        let threads = [
+            spawn("journal", move || run_journal(journal, &journal_inbox, &to_store, &engine))?,
+            spawn("store", move || keeper.run(&store_inbox))?,
+        ];
+        Ok(Self { journal: to_journal, threads })
+    }
+
+    pub fn submit(&self, batch: Batch) {
+        self.journal.send(ToJournal::Commit(batch)).expect("the journal runs until it is stopped");
+    }
+
+    /// Commits what was submitted, and writes a checkpoint.
+    pub fn stop(self) {
+        self.journal.send(ToJournal::Stop).expect("the journal runs until it is stopped");
+        self.threads.into_iter().for_each(|thread| thread.join().expect("a failed thread ends the process"));
+    }
+}
+
+/// A storage error ends the process. Nothing unsafe has been confirmed, and a restart recovers from the disk itself.
+fn spawn(name: &str, work: impl FnOnce() -> Result<()> + Send + 'static) -> io::Result<JoinHandle<()>> {
+    thread::Builder::new().name(name.into()).spawn(|| {
+        if let Err(error) = work() {
+            tracing::error!("{error}; stopping, so that nothing is confirmed that may not be safe");
+            process::exit(1);
+        }
+    })
+}
+
+/// One sync is in flight, and whatever arrives meanwhile makes the next.
+fn run_journal(
+    mut journal: Journal,
+    inbox: &Receiver<ToJournal>,
+    store: &Sender<ToStore>,
+    engine: &EngineHandle,
+) -> Result<()> {
+    let (mut group, mut is_stopping, mut is_full) = (Vec::new(), false, false);
+    while !is_stopping {
+        let first = if is_full { inbox.recv_timeout(DISK_FULL_RETRY).ok() } else { inbox.recv().ok() };
+        let mut bytes = 0;
+        for request in first.into_iter().chain(inbox.try_iter()) {
+            match request {
+                ToJournal::Commit(batch) => {
+                    bytes += batch.footprint;
+                    group.push(batch);
+                }
+                ToJournal::Release(release) => tolerate_full_disk(journal.release(release)).map(drop)?,
+                ToJournal::Stop => is_stopping = true,
+            }
+            if bytes >= GROUP_BYTES_MAX {
+                break;
+            }
+        }
+        let Some(ticket) = group.last().map(|batch| batch.ticket) else { continue };
+        match journal.commit(&group) {
+            Ok(position) => {
+                is_full = false;
+                engine.send(Event::Committed(ticket));
+                store.send(ToStore::Apply(mem::take(&mut group), position)).expect("the store outlives the journal");
+            }
+            Err(error) if error.is_disk_full() && !is_stopping => {
+                if !mem::replace(&mut is_full, true) {
+                    tracing::error!("{error}; nothing is confirmed until there is room");
+                }
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    store.send(ToStore::Stop).expect("the store outlives the journal");
+    Ok(())
+}
+
+/// `None` if the disk is full. The alarm tells of that, and the call is made again later.
+fn tolerate_full_disk<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.is_disk_full() => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+struct Keeper {
+    store: Store,
+    engine: EngineHandle,
+    journal: Sender<ToJournal>,
+    is_short_of_room: bool,
+}
+
+impl Keeper {
+    fn run(mut self, inbox: &Receiver<ToStore>) -> Result<()> {
+        let (mut unannounced_bytes, mut unmeasured_bytes, mut measured_at) = (0, 0, Instant::now());
+        self.measure_room()?;
+        loop {
+            let pace = match inbox.recv_timeout(IDLE_AFTER) {
+                Ok(ToStore::Apply(batches, position)) => {
+                    let ticket = batches.last().expect("a group is never empty").ticket;
+                    let bytes: u64 = batches.iter().map(|batch| batch.footprint).sum();
+                    (unannounced_bytes, unmeasured_bytes) = (unannounced_bytes + bytes, unmeasured_bytes + bytes);
+                    let pages = self.store.apply(batches, position);
+                    if pages.is_empty() && unannounced_bytes < WAKE_BYTES {
+                        self.engine.leave(Event::Applied(ticket, pages));
+                    } else {
+                        unannounced_bytes = 0;
+                        self.engine.send(Event::Applied(ticket, pages));
+                    }
+                    Pace::Busy
+                }
+                Err(RecvTimeoutError::Timeout) => Pace::Idle,
+                Ok(ToStore::Stop) | Err(RecvTimeoutError::Disconnected) => {
+                    return tolerate_full_disk(self.store.checkpoint(Pace::Idle)).map(drop);
+                }
+            };
+            let pace = if self.is_short_of_room { Pace::Idle } else { pace };
+            if let Some(release) = tolerate_full_disk(self.store.maintain(pace))?.flatten() {
+                // The journal has gone if the broker is stopping, and the next start releases these files instead.
+                let _ = self.journal.send(ToJournal::Release(release));
+                unmeasured_bytes = MEASURE_BYTES;
+            }
+            if unmeasured_bytes >= MEASURE_BYTES || measured_at.elapsed() >= MEASURE_INTERVAL {
+                (unmeasured_bytes, measured_at) = (0, Instant::now());
+                self.measure_room()?;
+            }
+        }
+    }
+
+    fn measure_room(&mut self) -> Result<()> {
+        let free = self.store.free_bytes()?;
+        let is_short = free < RESERVE_BYTES + if self.is_short_of_room { RESERVE_MARGIN_BYTES } else { 0 };
+        if mem::replace(&mut self.is_short_of_room, is_short) != is_short {
+            match is_short {
+                true => tracing::warn!("only {} MiB of disk space is free: publishers are blocked", free >> 20),
+                false => tracing::info!("{} MiB of disk space is free: publishers go on", free >> 20),
+            }
+            self.engine.send(Event::Call(Box::new(move |engine| engine.set_alarm(is_short.then_some("low on disk")))));
+        }
+        Ok(())
+    }
+}
