@@ -16,6 +16,11 @@ pub(crate) struct Log {
     /// The footprint of each sealed batch that the store has yet to apply, and their sum.
     unapplied: VecDeque<(Ticket, u64)>,
     unapplied_bytes: u64,
+    /// Something waits for the open batch, so it is sealed even if it stays empty.
+    is_awaited: bool,
+    /// The store answers reads in order, so these also number them.
+    pub reads_asked: u64,
+    pub reads_answered: u64,
 }
 
 impl Log {
@@ -29,6 +34,9 @@ impl Log {
             applied: Ticket(0),
             unapplied: VecDeque::new(),
             unapplied_bytes: 0,
+            is_awaited: false,
+            reads_asked: 0,
+            reads_answered: 0,
         }
     }
 
@@ -41,6 +49,12 @@ impl Log {
     /// What to wait for so that every record so far has come through, durable or not.
     pub fn latest_ticket(&self) -> Ticket {
         Ticket(self.open.ticket.0 - u64::from(self.is_empty()))
+    }
+
+    /// What to wait for so that the records that the current command has yet to add are safe too.
+    pub fn await_open_batch(&mut self) -> Ticket {
+        self.is_awaited = true;
+        self.open.ticket
     }
 
     /// The memory held by records that the store has yet to apply.
@@ -98,6 +112,7 @@ impl Log {
     }
 
     pub fn read(&mut self, read: Read) {
+        self.reads_asked += 1;
         self.open.reads.push(read);
     }
 
@@ -105,7 +120,7 @@ impl Log {
         if self.is_empty() {
             return None;
         }
-        self.last_durable = self.durable_ticket();
+        (self.last_durable, self.is_awaited) = (self.durable_ticket(), false);
         let Batch { ticket, id, footprint, ref records, .. } = self.open;
         self.unapplied.push_back((ticket, footprint));
         self.unapplied_bytes += footprint;
@@ -122,7 +137,7 @@ impl Log {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.open.records.is_empty() && self.open.scratch.is_empty() && self.open.reads.is_empty()
+        self.open.records.is_empty() && self.open.scratch.is_empty() && self.open.reads.is_empty() && !self.is_awaited
     }
 
     #[inline]

@@ -66,7 +66,8 @@ impl Engine {
         *last_delivery_tag += 1;
         let (tag, delivery_tag, connection) = (consumer.tag.clone(), *last_delivery_tag, *connection);
         if cause == Cause::Atomic {
-            self.hold_output(connection, self.log.durable_ticket());
+            let ticket = self.log.await_open_batch();
+            self.hold_output(connection, ticket);
         }
         let MessageParts { exchange, routing_key, .. } = message.parts();
         let deliver =

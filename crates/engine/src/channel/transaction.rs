@@ -7,7 +7,7 @@ use crate::error::{Result, refuse};
 use crate::memory::Resident;
 use crate::queue::{Cause, Verdict};
 use crate::{ChannelKey, Config, Engine, Map, QueueKey};
-use leveret_store::{Selection, Seq};
+use leveret_store::{Selection, Seq, Ticket};
 use leveret_wire::method::{TxCommitOk, TxRollbackOk, TxSelectOk};
 use std::mem;
 
@@ -17,8 +17,8 @@ pub(super) struct Transaction {
     publishes: Vec<Routed>,
     settlements: Vec<(Delivery, Verdict)>,
     bytes: u64,
-    /// The commit has asked the store for the bodies that it may have to dead-letter.
-    is_fetching: bool,
+    /// The batch in which the commit asked for the bodies that it may have to dead-letter.
+    fetch_ticket: Ticket,
 }
 
 impl Transaction {
@@ -131,13 +131,15 @@ impl Engine {
                 missing.entry(*queue).or_default().push(entry.seq);
             }
         }
-        let was_fetching = mem::replace(&mut transaction.is_fetching, !missing.is_empty());
-        let must_wait = !missing.is_empty();
+        let (must_wait, is_fetching) = (!missing.is_empty(), self.log.applied < transaction.fetch_ticket);
+        if must_wait && !is_fetching {
+            transaction.fetch_ticket = self.log.await_open_batch();
+        }
         for (queue, seqs) in missing {
             if let Some(damage) = self.damage_of(queue) {
                 refuse!(InternalError, "a rejected message cannot be read: {damage}");
             }
-            if !was_fetching {
+            if !is_fetching {
                 self.read(queue, Selection::Each(seqs));
             }
         }

@@ -148,6 +148,19 @@ impl Engine {
                 self.send(key, frame.channel, &ChannelCloseOk {});
                 Ok(Progress::Done)
             }
+            // With `no-wait`, nothing else would keep these from outrunning the disk.
+            method @ (Method::QueueDeclare(_)
+            | Method::ExchangeDeclare(_)
+            | Method::QueueBind(_)
+            | Method::ExchangeBind(_)) => {
+                if !self.may_record(key) {
+                    return Ok(Progress::Wait);
+                }
+                let before = self.log.pipeline_bytes();
+                let outcome = self.handle_method(channel_key, method);
+                self.connections[key].throttle.charge(self.log.pipeline_bytes() - before);
+                outcome.map_err(|refusal| (refusal, method.id()))
+            }
             method => self.handle_method(channel_key, method).map_err(|refusal| (refusal, method.id())),
         }
     }

@@ -10,6 +10,8 @@ const STRIDE_SHARE: u64 = 8;
 /// With the pipeline full, strides shrink by this much and are measured against the store. That stops the
 /// publishers who filled it, and lets quiet ones through.
 const CONGESTED_DIVISOR: u64 = 32;
+/// At this many times the pipeline everybody waits, since clients that keep reconnecting never use up a stride.
+const CEILING_FACTOR: u64 = 4;
 
 #[derive(Default)]
 pub(crate) struct Throttle {
@@ -38,9 +40,17 @@ impl Engine {
             }
             return false;
         }
+        self.may_record(key)
+    }
+
+    /// Whether the connection may get further ahead of the disk.
+    #[inline]
+    pub(crate) fn may_record(&mut self, key: ConnectionKey) -> bool {
+        let throttle = &mut self.connections[key].throttle;
         let stride = self.config.pipeline_bytes / STRIDE_SHARE;
         let (stride, reached) = match self.log.pipeline_bytes() < self.config.pipeline_bytes {
             true => (stride, self.log.committed),
+            false if self.log.pipeline_bytes() / CEILING_FACTOR >= self.config.pipeline_bytes => return false,
             false => (stride / CONGESTED_DIVISOR, self.log.applied),
         };
         if throttle.stride_bytes >= stride {

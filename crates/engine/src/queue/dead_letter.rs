@@ -1,9 +1,9 @@
 //! Dead-lettering: leaving one queue and entering others in the same batch.
 
+use super::Entry;
 use super::deaths::{Annotations, DeadLetter, Death};
 use super::enqueue::{Cause, Offer};
 use super::settings::Overflow;
-use super::{Entry, Queue};
 use crate::routing::Envelope;
 use crate::{Engine, QueueKey};
 use leveret_store::{DropReason, Exit, Message};
@@ -13,15 +13,23 @@ use leveret_wire::{Properties, Value};
 const RETRY_INTERVAL_US: u64 = 1_000_000;
 /// Expiry and trimming stay this few messages ahead of the dead letters that wait for the disk.
 const DYING_MAX: usize = 1024;
-
-impl Queue {
-    /// Dead letters that wait for a route could wait for ever, so they do not hold up the head.
-    pub(super) fn must_wait_for_dying(&self, now_us: u64) -> bool {
-        self.dying.len() >= DYING_MAX && self.retry_at <= now_us
-    }
-}
+/// One dead letter may wait for a route, or for an alarm to end, for each this many bytes of the cache.
+const STALLED_SHARE: u64 = 128;
 
 impl Engine {
+    /// Whether the head must stay, although it has expired or is over the limit.
+    pub(super) fn must_wait_for_dying(&self, key: QueueKey) -> bool {
+        let queue = &self.queues[key];
+        queue.dying.len() >= DYING_MAX && (queue.retry_at <= self.now.monotonic_us || self.is_stalled(key))
+    }
+
+    /// Dead letters that wait for a route could wait for ever, so they hold up the head only to bound memory.
+    pub(super) fn is_stalled(&self, key: QueueKey) -> bool {
+        let queue = &self.queues[key];
+        let stalled_max = DYING_MAX.max((self.config.cache_bytes / STALLED_SHARE) as usize);
+        queue.dying.len() >= stalled_max && queue.retry_at > self.now.monotonic_us
+    }
+
     /// Sends a message that the queue gives up on to its dead-letter exchange, or else drops it.
     pub(super) fn discard(&mut self, key: QueueKey, mut entry: Entry, reason: DropReason) {
         let queue = &self.queues[key];

@@ -8,6 +8,9 @@ use crate::memory::Meter;
 use leveret_store::{LaneSummary, Seq, Stored};
 use std::collections::VecDeque;
 
+/// An empty window with room for more messages than this gives it back, since no limit counts empty slots.
+const WINDOW_SLOTS_KEPT: usize = 1024;
+
 /// `count` messages that lie among the `span` numbers from `first`, with no other live message between them.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Run {
@@ -112,6 +115,9 @@ impl Lane {
     pub fn pop(&mut self) -> Entry {
         let entry = self.window.pop_front().expect("the front is in memory");
         self.resident_bytes -= footprint(&entry);
+        if self.window.is_empty() && self.window.capacity() > WINDOW_SLOTS_KEPT {
+            self.window = VecDeque::new();
+        }
         entry
     }
 
@@ -136,7 +142,7 @@ impl Lane {
             self.gap.first_expires_at = None;
         }
         if self.gap.count == 0 {
-            self.window.append(&mut self.behind);
+            self.window.extend(std::mem::take(&mut self.behind));
         }
         self.end_read();
     }
@@ -177,5 +183,23 @@ impl Lane {
             self.resident_bytes -= footprint(&entry);
             self.gap.add(&entry);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn burst_that_has_passed_leaves_no_memory_behind() {
+        let mut lane = Lane::default();
+        for number in 0..10_000 {
+            lane.push(
+                Entry { seq: Seq::new(0, number), expires_at: 0, body_bytes: 0, requeues: 0, message: None },
+                true,
+            );
+        }
+        (0..10_000).for_each(|number| assert_eq!(lane.pop().seq.number(), number));
+        assert!(lane.window.capacity() <= WINDOW_SLOTS_KEPT);
     }
 }

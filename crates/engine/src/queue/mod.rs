@@ -76,6 +76,8 @@ struct Flags {
     flowing: bool,
     /// Reading it back failed. It delivers nothing more from the store until it is purged.
     damage: Option<Box<str>>,
+    /// Damage that these reads find may have gone with the purge.
+    reads_before_purge: u64,
 }
 
 /// A queue's books beside what it really holds. `books.held()` always equals the sum of the three counts.
@@ -149,8 +151,13 @@ impl Engine {
     pub(crate) fn purge(&mut self, key: QueueKey) -> u64 {
         let queue = &mut self.queues[key];
         let depth = queue.depth();
-        (queue.flags.trimming, queue.flags.damage) = (false, None);
-        for run in queue.ready.take_all() {
+        (queue.flags.trimming, queue.flags.reads_before_purge) = (false, self.log.reads_asked);
+        let mut runs = queue.ready.take_all();
+        if queue.flags.damage.take().is_some() {
+            // A dead letter that cannot be read would stop the queue again.
+            runs.extend(queue.dying.drain(..).map(|(entry, _)| lane::Run::from(&entry)));
+        }
+        for run in runs {
             self.leave(key, run, Exit::Dropped(DropReason::Purged));
         }
         depth

@@ -51,9 +51,10 @@ impl Engine {
         let mut requeued = queue.ready.requeued_mut().map(|entry| &*entry).take(FETCH_COUNT_MAX);
         let lists: [&mut dyn Iterator<Item = &Entry>; 2] = [&mut dying, &mut requeued];
         for list in lists {
-            // The first of each list is read whatever its size.
-            for entry in list.filter(|entry| entry.message.is_none()) {
-                seqs.push(entry.seq);
+            // The first of each list is read whatever its size. Bodies already here count, or a list that is stuck
+            // would gain some with each read for the other.
+            for entry in list {
+                seqs.extend(entry.message.is_none().then_some(entry.seq));
                 budget = budget.saturating_sub(entry.body_bytes.into());
                 if budget == 0 {
                     break;
@@ -70,16 +71,22 @@ impl Engine {
     }
 
     fn page_bytes(&self) -> u64 {
-        let is_crowded = self.meter.bytes() >= self.config.cache_bytes;
-        (self.config.cache_bytes / PAGE_SHARE / if is_crowded { CROWDED_PAGE_DIVISOR } else { 1 }).max(1)
+        let full_page = self.config.cache_bytes / PAGE_SHARE;
+        // Pages on their way count, or every queue that starts in the same turn would get a full one.
+        let expected = (self.log.reads_asked - self.log.reads_answered) * full_page;
+        let is_crowded = self.meter.bytes() + expected >= self.config.cache_bytes;
+        (full_page / if is_crowded { CROWDED_PAGE_DIVISOR } else { 1 }).max(1)
     }
 
     pub fn handle_page(&mut self, Page { read, messages }: Page) {
         self.may_resume |= !self.paused.is_empty();
+        self.log.reads_answered += 1;
         let key = QueueKey::from(KeyData::from_ffi(read.token));
         let Some(queue) = self.queues.get_mut(key) else { return };
         self.agenda.add(key, queue);
-        if let Err(error) = &messages {
+        if let Err(error) = &messages
+            && self.log.reads_answered > queue.flags.reads_before_purge
+        {
             let name = &queue.definition.name;
             tracing::error!("{error}; queue {name:?} delivers nothing past this point until it is purged or repaired");
             queue.flags.damage = Some(error.to_string().into());

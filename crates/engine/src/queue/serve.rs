@@ -132,10 +132,10 @@ impl Engine {
     /// Returns false if the head must first be read.
     fn drop_head(&mut self, key: QueueKey, head: Head, reason: DropReason) -> bool {
         self.read_ahead(key, head);
-        let queue = &mut self.queues[key];
-        if queue.ready.peek(head).is_none() || queue.must_wait_for_dying(self.now.monotonic_us) {
+        if self.queues[key].ready.peek(head).is_none() || self.must_wait_for_dying(key) {
             return false;
         }
+        let queue = &mut self.queues[key];
         queue.flags.flowing = true;
         let entry = queue.ready.pop(head);
         self.discard(key, entry, reason);
@@ -152,6 +152,10 @@ impl Engine {
             !queue.flags.trimming && !queue.ready.peek(head).is_some_and(|entry| is_expired(entry.expires_at));
         if is_settled && self.ensure_head_resident(key, head) {
             return Ok(Some(Some(head)));
+        }
+        // The caller may be the very client that would mend the route.
+        if !is_settled && self.is_stalled(key) {
+            return Ok(Some(None));
         }
         let queue = &self.queues[key];
         if let Some(damage) = &queue.flags.damage {

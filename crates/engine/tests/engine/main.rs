@@ -1,0 +1,2 @@
+mod power_cut;
+mod support;

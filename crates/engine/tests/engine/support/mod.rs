@@ -1,0 +1,243 @@
+//! A whole broker in memory, on a virtual clock. It acts only on what the engine announces, as the real driver does,
+//! so a lost wake-up shows.
+
+mod requests;
+mod socket;
+
+pub use requests::*;
+pub use socket::{Delivery, Event};
+
+use leveret_engine::{Config, Endpoints, Engine, Now, QueueReport};
+use leveret_store::disk::MemoryDisk;
+use leveret_store::{Batch, Journal, Pace, Position, Store, Tuning};
+use socket::Socket;
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub const MILLISECOND: Duration = Duration::from_millis(1);
+pub const SECOND: Duration = Duration::from_secs(1);
+pub const CACHE_BYTES: u64 = 16 << 10;
+pub const PIPELINE_BYTES: u64 = 64 << 10;
+/// Small enough that a few dozen messages spill, and a few commits bring a checkpoint.
+const TINY: Tuning = Tuning {
+    journal_file_bytes: 16 << 10,
+    checkpoint_bytes: 40 << 10,
+    tail_bytes: 8 << 10,
+    own_file_bytes: 4 << 10,
+    block_bytes: 512,
+};
+
+pub fn config() -> Config {
+    Config { cache_bytes: CACHE_BYTES, pipeline_bytes: PIPELINE_BYTES, ..Config::default() }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Client(usize);
+
+pub struct Sim {
+    pub engine: Engine,
+    pub disk: MemoryDisk,
+    /// While this is set, [`Sim::settle`] commits nothing.
+    pub is_disk_stalled: bool,
+    config: Config,
+    now: Now,
+    journal: Journal,
+    store: Store,
+    sealed: Vec<Batch>,
+    committed: VecDeque<(Vec<Batch>, Position)>,
+    sockets: Vec<Socket>,
+    /// The queues whose books are checked at every turn.
+    audited: BTreeSet<String>,
+}
+
+impl Sim {
+    pub fn new() -> Self {
+        Self::with(config(), 1)
+    }
+
+    pub fn with(config: Config, seed: u64) -> Self {
+        let mut sim = Self::start(MemoryDisk::with_seed(seed), config, 1_800_000_000_000_000);
+        sim.settle();
+        sim
+    }
+
+    fn start(disk: MemoryDisk, config: Config, wall_us: u64) -> Self {
+        let (journal, store) = leveret_store::open(Arc::new(disk.clone()), TINY, 1).expect("the folder is sound");
+        let now = Now { wall_us, monotonic_us: 0 };
+        Self {
+            engine: Engine::new(config.clone(), &store, now, [7; 32]).unwrap(),
+            disk,
+            is_disk_stalled: false,
+            config,
+            now,
+            journal,
+            store,
+            sealed: Vec::new(),
+            committed: VecDeque::new(),
+            sockets: Vec::new(),
+            audited: BTreeSet::new(),
+        }
+    }
+
+    /// Another broker, started on `disk` after `downtime`. It has committed nothing yet.
+    pub fn successor(&self, disk: MemoryDisk, downtime: Duration) -> Self {
+        let wall_us = self.now.wall_us + downtime.as_micros() as u64;
+        Self { audited: self.audited.clone(), ..Self::start(disk, self.config.clone(), wall_us) }
+    }
+
+    pub fn lose_power_and_restart(&mut self) {
+        *self = self.successor(self.disk.after_power_cut(), Duration::ZERO);
+    }
+
+    pub fn stop(&mut self) {
+        self.engine.begin_stop();
+        self.advance(4 * SECOND);
+        self.engine.finish_stop();
+        self.sealed.extend(self.engine.poll_batch());
+        self.commit();
+        self.apply();
+        self.checkpoint();
+    }
+
+    pub fn stop_and_restart(&mut self) {
+        self.stop();
+        self.lose_power_and_restart();
+    }
+
+    pub fn checkpoint(&mut self) {
+        self.journal.release(self.store.checkpoint(Pace::Idle).unwrap()).unwrap();
+    }
+
+    /// One turn of the engine's thread, with no word from the disk.
+    pub fn turn(&mut self) {
+        self.sockets.iter_mut().for_each(|socket| socket.feed(&mut self.engine));
+        self.engine.run();
+        self.sealed.extend(self.engine.poll_batch());
+        while let Some(key) = self.engine.poll_connection() {
+            let socket = self.sockets.iter_mut().find(|socket| socket.key == Some(key));
+            socket.expect("the connection is open").attend(&mut self.engine);
+        }
+        for (name, report) in self.reports() {
+            assert_eq!(report.books.held(), report.ready + report.unacknowledged + report.dead_lettering, "{name}");
+        }
+    }
+
+    /// Syncs every sealed batch as one group.
+    pub fn commit(&mut self) {
+        let Some(ticket) = self.sealed.last().map(|batch| batch.ticket) else { return };
+        let position = self.journal.commit(&self.sealed).unwrap();
+        self.committed.push_back((std::mem::take(&mut self.sealed), position));
+        self.engine.handle_committed(ticket);
+    }
+
+    /// Gives the store every committed group, and the engine its pages.
+    pub fn apply(&mut self) {
+        while let Some((batches, position)) = self.committed.pop_front() {
+            self.engine.handle_applied(batches.last().unwrap().ticket);
+            self.store.apply(batches, position).into_iter().for_each(|page| self.engine.handle_page(page));
+            if let Some(release) = self.store.maintain(Pace::Busy).unwrap() {
+                self.journal.release(release).unwrap();
+            }
+        }
+    }
+
+    /// Runs until nothing more can happen without time passing.
+    pub fn settle(&mut self) {
+        for _ in 0..100_000 {
+            self.turn();
+            if !self.is_disk_stalled {
+                self.commit();
+                self.apply();
+            }
+            if self.engine.poll_timeout() != Some(Duration::ZERO) && !self.sockets.iter().any(Socket::can_feed) {
+                for (name, report) in self.reports().filter(|_| !self.is_disk_stalled) {
+                    assert_eq!(report.books, self.store.queue(report.id).books, "the store disagrees about {name}");
+                }
+                return;
+            }
+        }
+        panic!("the engine never comes to rest");
+    }
+
+    /// Moves the clock, and nothing else.
+    pub fn tick(&mut self, duration: Duration) {
+        self.now.wall_us += duration.as_micros() as u64;
+        self.now.monotonic_us += duration.as_micros() as u64;
+        self.engine.set_time(self.now);
+    }
+
+    /// Lets time pass, waking the engine only when it asked to be.
+    pub fn advance(&mut self, mut duration: Duration) {
+        self.settle();
+        while let Some(timeout) = self.engine.poll_timeout().filter(|&timeout| timeout <= duration) {
+            self.tick(timeout);
+            self.settle();
+            duration -= timeout;
+        }
+        self.tick(duration);
+    }
+
+    pub fn report(&self, queue: &str) -> QueueReport {
+        self.engine.queue_report("/", queue).expect("the queue exists")
+    }
+
+    pub fn has_queue(&self, queue: &str) -> bool {
+        self.engine.queue_report("/", queue).is_some()
+    }
+
+    /// The memory in batches that wait for the journal.
+    pub fn uncommitted_bytes(&self) -> u64 {
+        self.sealed.iter().map(|batch| batch.footprint).sum()
+    }
+
+    /// A socket on which nothing has been said.
+    pub fn dial(&mut self, peer: &str) -> Client {
+        let endpoints = Endpoints { peer: peer.parse().unwrap(), local: "127.0.0.1:5672".parse().unwrap() };
+        self.sockets.push(Socket::new(self.engine.handle_connect(endpoints)));
+        Client(self.sockets.len() - 1)
+    }
+
+    pub fn send_bytes(&mut self, client: Client, bytes: &[u8]) {
+        self.sockets[client.0].outbox.extend(bytes);
+    }
+
+    /// How many more bytes the client's socket takes.
+    pub fn set_room(&mut self, client: Client, bytes: usize) {
+        self.sockets[client.0].room = bytes;
+        self.sockets[client.0].attend(&mut self.engine);
+    }
+
+    pub fn disconnect(&mut self, client: Client) {
+        self.sockets[client.0].close(&mut self.engine);
+    }
+
+    pub fn is_connected(&self, client: Client) -> bool {
+        self.sockets[client.0].key.is_some()
+    }
+
+    /// What the engine has ready for a socket that does not take it.
+    pub fn unsent_bytes(&self, client: Client) -> usize {
+        self.engine.output(self.sockets[client.0].key.unwrap()).map(<[u8]>::len).sum()
+    }
+
+    /// What the client has received since it last looked.
+    pub fn received(&mut self, client: Client) -> Vec<Event> {
+        std::mem::take(&mut self.sockets[client.0].events)
+    }
+
+    /// As [`Sim::received`], once all has come to rest.
+    pub fn events(&mut self, client: Client) -> Vec<Event> {
+        self.settle();
+        self.received(client)
+    }
+
+    pub fn deliveries(&mut self, client: Client) -> Vec<Delivery> {
+        let delivery = |event| if let Event::Delivery(delivery) = event { Some(delivery) } else { None };
+        self.events(client).into_iter().filter_map(delivery).collect()
+    }
+
+    fn reports(&self) -> impl Iterator<Item = (&String, QueueReport)> {
+        self.audited.iter().filter_map(|name| Some((name, self.engine.queue_report("/", name)?)))
+    }
+}
