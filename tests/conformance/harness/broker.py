@@ -21,14 +21,20 @@ class Broker:
     def __init__(self, folder, amqp_port, http_port):
         self.data, self.log = folder / "data", folder / "log"
         self.amqp_port, self.http_port = amqp_port, http_port
+        self.address = ("127.0.0.1", amqp_port)
+
+    def command(self, amqp_listen=None, http_listen=None):
+        return [
+            BINARY, "serve", "--data-dir", self.data,
+            "--amqp-listen", amqp_listen or f"127.0.0.1:{self.amqp_port}",
+            "--http-listen", http_listen or f"127.0.0.1:{self.http_port}",
+        ]  # fmt: skip
 
     def start(self):
         """Returns once the broker answers an AMQP greeting."""
-        listen = ["--amqp-listen", f"127.0.0.1:{self.amqp_port}", "--http-listen", f"127.0.0.1:{self.http_port}"]
-        command = [BINARY, "serve", "--data-dir", self.data, *listen]
         with self.log.open("wb") as log:
             try:
-                self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+                self.process = subprocess.Popen(self.command(), stdin=subprocess.DEVNULL, stdout=log, stderr=log)
             except OSError as error:
                 advice = "run `cargo build --release`, or set LEVERET or AMQP_URL"
                 raise BrokerError(f"cannot run {BINARY}: {error.strerror}; {advice}") from None
@@ -61,7 +67,7 @@ class Broker:
 
     def _answers(self):
         try:
-            with socket.create_connection(("127.0.0.1", self.amqp_port), TIMEOUT) as link:
+            with socket.create_connection(self.address, TIMEOUT) as link:
                 link.sendall(b"AMQP\0\0\x09\x01")
                 return link.recv(1) == b"\x01"
         except OSError:

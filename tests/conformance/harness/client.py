@@ -110,8 +110,8 @@ class Outcome:
 class Wire:
     """A raw socket to the broker."""
 
-    def __init__(self):
-        self.socket = socket.create_connection(ADDRESS, TIMEOUT)
+    def __init__(self, address=ADDRESS):
+        self.socket = socket.create_connection(address, TIMEOUT)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def write(self, data):
@@ -171,8 +171,10 @@ class Wire:
 class Client(Wire):
     """An open connection. `declared` collects the queues and exchanges to delete after the test."""
 
-    def __init__(self, declared, vhost=VHOST, frame_max=131072, channel_max=2047, heartbeat=0, **login):
-        super().__init__()
+    def __init__(
+        self, declared, vhost=VHOST, frame_max=131072, channel_max=2047, heartbeat=0, address=ADDRESS, **login
+    ):
+        super().__init__(address)
         self.declared, self.vhost, self.frame_max = declared, vhost, frame_max
         self.inboxes = defaultdict(list)
         self._partial = {}

@@ -6,13 +6,13 @@ import uuid
 from urllib.parse import unquote, urlsplit
 
 
-def _free_ports():
+def free_ports():
     with socket.create_server(("127.0.0.1", 0)) as amqp, socket.create_server(("127.0.0.1", 0)) as http:
         return amqp.getsockname()[1], http.getsockname()[1]
 
 
 # The AMQP and HTTP ports of the suite's own broker, if it has one.
-OWN_PORTS = None if os.environ.get("AMQP_URL") else _free_ports()
+OWN_PORTS = None if os.environ.get("AMQP_URL") else free_ports()
 if OWN_PORTS:
     AMQP_URL = f"amqp://guest:guest@127.0.0.1:{OWN_PORTS[0]}/"
     MANAGEMENT_URL = f"http://guest:guest@127.0.0.1:{OWN_PORTS[1]}"

@@ -1,0 +1,56 @@
+"""Each test here has a broker of its own, which it may kill, restart or damage."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import TIMEOUT, Client
+from harness.broker import Broker
+from harness.target import OWN_PORTS, free_ports
+
+
+@pytest.fixture
+def broker():
+    if not OWN_PORTS:
+        pytest.skip("AMQP_URL names another broker")
+    # Not tmp_path, which would keep hundreds of megabytes after the run.
+    with tempfile.TemporaryDirectory(prefix="leveret-") as folder:
+        broker = Broker(Path(folder), *free_ports())
+        broker.start()
+        yield broker
+        broker.kill()
+        print(broker.report("has ended"))  # shown if the test failed
+
+
+@pytest.fixture
+def connect(broker):
+    clients = []
+
+    def connect(**options):
+        clients.append(Client([], address=broker.address, **options))
+        return clients[-1]
+
+    yield connect
+    for client in clients:
+        client.drop()
+
+
+@pytest.fixture
+def ch(connect):
+    """A channel in confirm mode."""
+    return connect().channel()
+
+
+@pytest.fixture
+def refusal(broker):
+    """Runs `leveret serve` on the broker's folder and, unless told otherwise, its ports. Returns why it would not."""
+
+    def refusal(**addresses):
+        run = subprocess.run(broker.command(**addresses), capture_output=True, text=True, timeout=TIMEOUT)
+        assert run.returncode == 1, run.stderr
+        assert "connect to" not in run.stderr
+        return run.stderr
+
+    return refusal
