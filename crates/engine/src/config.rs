@@ -1,13 +1,24 @@
+use crate::admin::{HashAlgorithm, Permissions, QueueKind};
 use std::time::Duration;
 
 /// The defaults are RabbitMQ's, where it has the setting.
 #[derive(Debug, Clone)]
 pub struct Config {
     pub cluster_name: String,
-    /// The virtual host and the administrator that a new data folder starts with.
+    /// Whether a new data folder starts with the default virtual host and user.
+    pub creates_defaults: bool,
     pub default_vhost: String,
     pub default_user: String,
     pub default_password: String,
+    pub default_user_tags: Vec<String>,
+    pub default_permissions: Permissions,
+    /// For a virtual host that has none of its own.
+    pub default_queue_kind: QueueKind,
+    pub password_hashing: HashAlgorithm,
+    /// In the order in which they are offered.
+    pub mechanisms: Vec<Mechanism>,
+    /// The name and password that `ANONYMOUS` stands for.
+    pub anonymous_login: Option<(String, String)>,
     /// These may log in only from the broker's own machine.
     pub loopback_users: Vec<String>,
     pub channel_max: u16,
@@ -29,9 +40,16 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             cluster_name: "leveret".into(),
+            creates_defaults: true,
             default_vhost: "/".into(),
             default_user: "guest".into(),
             default_password: "guest".into(),
+            default_user_tags: vec!["administrator".into()],
+            default_permissions: Permissions::everything(),
+            default_queue_kind: QueueKind::Classic,
+            password_hashing: HashAlgorithm::Sha256,
+            mechanisms: vec![Mechanism::Plain, Mechanism::AmqPlain, Mechanism::Anonymous],
+            anonymous_login: Some(("guest".into(), "guest".into())),
             loopback_users: vec!["guest".into()],
             channel_max: 2047,
             frame_max: 128 << 10,
@@ -42,6 +60,29 @@ impl Default for Config {
             cache_bytes: 32 << 20,
             pipeline_bytes: 16 << 20,
             transaction_bytes_max: 256 << 20,
+        }
+    }
+}
+
+/// A way to log in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mechanism {
+    Plain,
+    AmqPlain,
+    Anonymous,
+    /// By the client's certificate.
+    External,
+}
+
+impl Mechanism {
+    pub const ALL: [Self; 4] = [Self::Plain, Self::AmqPlain, Self::Anonymous, Self::External];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "PLAIN",
+            Self::AmqPlain => "AMQPLAIN",
+            Self::Anonymous => "ANONYMOUS",
+            Self::External => "EXTERNAL",
         }
     }
 }

@@ -14,20 +14,52 @@ pub(crate) enum Definition {
     Exchange { vhost: String, exchange: ExchangeDefinition },
     Queue { vhost: String, queue: QueueDefinition },
     Binding { vhost: String, binding: BindingDefinition },
+    Policy { vhost: String, policy: PolicyDefinition },
+    Parameter { name: String, value: serde_json::Value },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct VhostDefinition {
     pub name: String,
+    pub description: String,
+    pub tags: Vec<String>,
+    pub default_queue_kind: Option<QueueKind>,
+    pub protected_from_deletion: bool,
+    pub limits: VhostLimits,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VhostLimits {
+    pub max_connections: Option<u64>,
+    pub max_queues: Option<u64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct UserDefinition {
     pub name: String,
     pub password: PasswordHash,
     pub tags: Vec<String>,
     /// By virtual host.
     pub permissions: BTreeMap<String, Permissions>,
+    /// By virtual host, and then by exchange.
+    pub topic_permissions: BTreeMap<String, BTreeMap<String, TopicPermissions>>,
+    pub limits: UserLimits,
+}
+
+impl UserDefinition {
+    pub(crate) fn patterns(&self) -> impl Iterator<Item = &str> {
+        let names = self.permissions.values().flat_map(|it| [&it.configure, &it.write, &it.read]);
+        let topics = self.topic_permissions.values().flat_map(BTreeMap::values).flat_map(|it| [&it.write, &it.read]);
+        names.chain(topics).map(String::as_str)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UserLimits {
+    pub max_connections: Option<u64>,
+    pub max_channels: Option<u64>,
 }
 
 /// Patterns for the names of queues and exchanges.
@@ -36,6 +68,48 @@ pub struct Permissions {
     pub configure: String,
     pub write: String,
     pub read: String,
+}
+
+impl Permissions {
+    pub fn everything() -> Self {
+        Self { configure: ".*".into(), write: ".*".into(), read: ".*".into() }
+    }
+}
+
+/// Patterns for the routing keys of one topic exchange. `{username}` and `{vhost}` stand for the user's own.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TopicPermissions {
+    pub write: String,
+    pub read: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PolicyDefinition {
+    pub name: String,
+    pub kind: PolicyKind,
+    pub pattern: String,
+    pub apply_to: ApplyTo,
+    pub priority: i64,
+    pub settings: serde_json::Map<String, serde_json::Value>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PolicyKind {
+    User,
+    Operator,
+}
+
+/// Serialized under the names that RabbitMQ gives them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ApplyTo {
+    All,
+    Exchanges,
+    Queues,
+    ClassicQueues,
+    QuorumQueues,
+    Streams,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

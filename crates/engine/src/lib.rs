@@ -5,6 +5,7 @@
 //! connection from [`Engine::poll_connection`] has to say, and pass [`Engine::poll_batch`] to the journal.
 
 mod access;
+pub mod admin;
 mod channel;
 mod config;
 mod connection;
@@ -14,29 +15,32 @@ mod lifecycle;
 mod log;
 mod memory;
 mod names;
+mod policy;
 mod queue;
 mod routing;
 mod topology;
+mod traffic;
 mod turn;
 
-pub use config::Config;
-pub use connection::Endpoints;
+pub use config::{Config, Mechanism};
+pub use connection::{COMPATIBLE_VERSION, Certificate, Endpoints, Tls};
 pub use definition::UnreadableDefinition;
+pub use error::Refusal;
 pub use queue::QueueReport;
 pub use turn::Now;
 
-use leveret_store::{Books, Ticket};
+use leveret_store::{Books, DefinitionId, Ticket};
 use slotmap::SlotMap;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 slotmap::new_key_type! {
     /// Never names another connection, even after its own is gone.
     pub struct ConnectionKey;
-    struct ChannelKey;
-    struct ConsumerKey;
+    pub struct ChannelKey;
+    pub struct ConsumerKey;
     struct VhostKey;
-    struct ExchangeKey;
-    struct QueueKey;
+    pub struct ExchangeKey;
+    pub struct QueueKey;
 }
 
 /// Iterates in an order that depends only on what was done to it, so that a seeded test repeats.
@@ -50,6 +54,7 @@ pub struct Engine {
     tokens: names::Tokens,
 
     users: BTreeMap<String, access::User>,
+    parameters: BTreeMap<String, (DefinitionId, serde_json::Value)>,
     vhost_names: BTreeMap<String, VhostKey>,
     vhosts: SlotMap<VhostKey, topology::Vhost>,
     exchanges: SlotMap<ExchangeKey, topology::Exchange>,
@@ -62,6 +67,9 @@ pub struct Engine {
 
     /// The sum of the books of deleted queues, and of messages that were dropped before they reached any.
     closed_books: Books,
+    /// Of deleted virtual hosts.
+    past_traffic: traffic::Traffic,
+    churn: traffic::Churn,
     /// A reply about topology waits for this, even if its own request changed nothing.
     topology_ticket: Ticket,
     /// Why publishers are blocked, if they are.
@@ -71,6 +79,10 @@ pub struct Engine {
     agenda: queue::Agenda,
     queue_timers: BTreeSet<(u64, QueueKey)>,
     next_sweep_at: u64,
+    /// Virtual hosts whose policies changed, and the queues and exchanges that have yet to be matched again.
+    stale_vhosts: BTreeSet<VhostKey>,
+    unmatched: Vec<routing::Destination>,
+    fetches: SlotMap<admin::FetchKey, admin::Fetch>,
     /// Connections that the driver should look at.
     noticed: VecDeque<ConnectionKey>,
     /// Connections with output that waits for a commit.

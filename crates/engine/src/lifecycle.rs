@@ -1,10 +1,11 @@
 //! Building an engine from a store, and stopping it in good order.
 
-use crate::access::{PasswordHash, User};
-use crate::definition::{Definition, Permissions, UnreadableDefinition, UserDefinition, VhostDefinition};
+use crate::access::User;
+use crate::definition::{Definition, UnreadableDefinition, UserDefinition, VhostDefinition};
 use crate::error::refusal;
 use crate::log::Log;
 use crate::names::Tokens;
+use crate::policy::Policy;
 use crate::{Config, Engine, Now};
 use leveret_store::{DefinitionId, QueueId, Record, Seq, Store};
 use leveret_wire::MethodId;
@@ -12,8 +13,24 @@ use leveret_wire::MethodId;
 impl Engine {
     /// `seed` should be unpredictable: server-made names and password salts come from it.
     pub fn new(config: Config, store: &Store, now: Now, seed: [u8; 32]) -> Result<Self, UnreadableDefinition> {
-        let log = Log::new(store.next_epoch(), store.next_definition());
-        let mut engine = Self {
+        let mut engine = Self::blank(config, Log::new(store.next_epoch(), store.next_definition()), now, seed);
+        engine.closed_books = store.closed_books().clone();
+        if store.next_definition() == DefinitionId(0) && engine.config.creates_defaults {
+            engine.define_defaults(store);
+        }
+        for (id, body) in store.definitions() {
+            let restored = Definition::decode(body).and_then(|definition| engine.restore(id, definition, store));
+            restored.map_err(|cause| UnreadableDefinition { id, cause })?;
+        }
+        // A queue served before its policy applies could drop what it should dead-letter.
+        while engine.has_policy_work() {
+            engine.match_policies();
+        }
+        Ok(engine)
+    }
+
+    pub(crate) fn blank(config: Config, log: Log, now: Now, seed: [u8; 32]) -> Self {
+        Self {
             config,
             now,
             topology_ticket: log.durable_ticket(),
@@ -21,6 +38,7 @@ impl Engine {
             meter: Default::default(),
             tokens: Tokens::new(seed),
             users: Default::default(),
+            parameters: Default::default(),
             vhost_names: Default::default(),
             vhosts: Default::default(),
             exchanges: Default::default(),
@@ -30,41 +48,42 @@ impl Engine {
             consumers: Default::default(),
             reply_addresses: Default::default(),
             router: Default::default(),
-            closed_books: store.closed_books().clone(),
+            closed_books: Default::default(),
+            past_traffic: Default::default(),
+            churn: Default::default(),
             alarm: None,
             stopping: false,
             agenda: Default::default(),
             queue_timers: Default::default(),
             next_sweep_at: now.monotonic_us,
+            stale_vhosts: Default::default(),
+            unmatched: Vec::new(),
+            fetches: Default::default(),
             noticed: Default::default(),
             holding: Vec::new(),
             paused: Vec::new(),
             may_resume: false,
             confirming: Vec::new(),
-        };
-        if store.next_definition() == DefinitionId(0) {
-            engine.define_defaults(store);
         }
-        for (id, body) in store.definitions() {
-            let restored = Definition::decode(body).and_then(|definition| engine.restore(id, definition, store));
-            restored.map_err(|cause| UnreadableDefinition { id, cause })?;
-        }
-        Ok(engine)
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
     }
 
     fn define_defaults(&mut self, store: &Store) {
-        let everything = Permissions { configure: ".*".into(), write: ".*".into(), read: ".*".into() };
-        let vhost = VhostDefinition { name: self.config.default_vhost.clone() };
+        let vhost = VhostDefinition { name: self.config.default_vhost.clone(), ..Default::default() };
         let user = UserDefinition {
             name: self.config.default_user.clone(),
-            password: PasswordHash::new(self.config.default_password.as_bytes(), self.tokens.bytes()),
-            tags: vec!["administrator".into()],
-            permissions: [(vhost.name.clone(), everything)].into(),
+            password: self.hash_password(&self.config.default_password.clone()),
+            tags: self.config.default_user_tags.clone(),
+            permissions: [(vhost.name.clone(), self.config.default_permissions.clone())].into(),
+            ..Default::default()
         };
         for definition in [Definition::Vhost(vhost), Definition::User(user)] {
             let id = self.log.allocate_id();
             self.log.define(id, &definition);
-            self.restore(id, definition, store).expect("the defaults are sound");
+            self.restore(id, definition, store).expect("the configuration was checked");
         }
     }
 
@@ -83,6 +102,10 @@ impl Engine {
             Definition::Binding { vhost, binding } => {
                 self.restore_binding(find_vhost(&vhost)?, id, &binding).map_err(|refusal| refusal.reason)?;
             }
+            Definition::Policy { vhost, policy } => {
+                self.install_policy(find_vhost(&vhost)?, Policy::new(id, policy).map_err(|refusal| refusal.reason)?);
+            }
+            Definition::Parameter { name, value } => drop(self.parameters.insert(name, (id, value))),
         }
         Ok(())
     }

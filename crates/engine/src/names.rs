@@ -1,5 +1,6 @@
-//! Names that the broker makes up, and the tidying of those that clients give.
+//! Names that the broker makes up, and the checking and tidying of those that clients give.
 
+use crate::error::{Result, refuse};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
 use sha2::{Digest, Sha256};
 use std::borrow::Cow;
@@ -30,4 +31,19 @@ impl Tokens {
 pub(crate) fn without_line_breaks(name: &str) -> Cow<'_, str> {
     const BREAKS: [char; 2] = ['\r', '\n'];
     if name.contains(BREAKS) { name.replace(BREAKS, "").into() } else { name.into() }
+}
+
+/// What comes from outside AMQP must still fit in its short strings.
+pub(crate) fn check_length(kind: &str, name: &str) -> Result<()> {
+    if name.len() > 255 {
+        refuse!(PreconditionFailed, "a {kind} name is at most 255 bytes long, and this one has {}", name.len());
+    }
+    Ok(())
+}
+
+pub(crate) fn check_name(kind: &str, name: &str) -> Result<()> {
+    if name.is_empty() {
+        refuse!(PreconditionFailed, "a {kind} name must be a string that is not empty");
+    }
+    check_length(kind, name)
 }

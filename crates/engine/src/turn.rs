@@ -42,12 +42,14 @@ impl Engine {
             self.queue_timers.remove(&timer);
             self.handle_queue_timer(timer.1);
         }
+        self.match_policies();
         self.serve_deferred_queues(VISITS_MAX);
     }
 
     /// How long the driver may sleep if nothing happens, or `None` for as long as it likes.
     pub fn poll_timeout(&self) -> Option<Duration> {
-        if self.may_resume || !self.agenda.is_empty() || !self.noticed.is_empty() || !self.log.is_empty() {
+        let has_work = self.may_resume || !self.agenda.is_empty() || self.has_policy_work();
+        if has_work || !self.noticed.is_empty() || !self.log.is_empty() {
             return Some(Duration::ZERO);
         }
         let sweep = (!self.connections.is_empty()).then_some(self.next_sweep_at);

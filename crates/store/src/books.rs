@@ -69,9 +69,13 @@ impl Books {
     /// Adds the books of a queue that was deleted, with whatever it still held dropped for `reason`.
     pub fn absorb(&mut self, mut closed: Books, reason: DropReason) {
         closed.record_exit(Exit::Dropped(reason), closed.held());
-        self.entered += closed.entered;
-        self.acknowledged += closed.acknowledged;
-        self.moved += closed.moved;
-        closed.dropped.into_iter().for_each(|(reason, count)| self.record_exit(Exit::Dropped(reason), count));
+        self.add(&closed);
+    }
+
+    pub fn add(&mut self, other: &Books) {
+        self.entered += other.entered;
+        self.acknowledged += other.acknowledged;
+        self.moved += other.moved;
+        other.dropped.iter().for_each(|(&reason, &count)| self.record_exit(Exit::Dropped(reason), count));
     }
 }

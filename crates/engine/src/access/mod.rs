@@ -3,16 +3,17 @@
 mod password;
 mod pattern;
 
-pub use password::PasswordHash;
+pub use password::{HashAlgorithm, PasswordHash};
 pub(crate) use pattern::Pattern;
 
-use crate::definition::{Permissions, UserDefinition};
+use crate::definition::{ExchangeDefinition, Permissions, TopicPermissions, UserDefinition};
 use crate::error::{Resource, Result, refuse};
 use crate::{ConnectionKey, Engine, VhostKey};
 use leveret_store::DefinitionId;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+#[derive(Clone)]
 pub(crate) struct User {
     pub id: DefinitionId,
     pub definition: UserDefinition,
@@ -24,8 +25,18 @@ impl User {
     pub fn new(id: DefinitionId, definition: UserDefinition) -> std::result::Result<Self, String> {
         let mut grants = BTreeMap::new();
         for (vhost, Permissions { configure, write, read }) in &definition.permissions {
-            let (configure, write) = (Pattern::for_permission(configure)?, Pattern::for_permission(write)?);
-            grants.insert(vhost.clone(), Rc::new(Grant { configure, write, read: Pattern::for_permission(read)? }));
+            let (user_text, vhost_text) = (fancy_regex::escape(&definition.name), fancy_regex::escape(vhost));
+            let expand = |source: &str| {
+                Pattern::for_permission(&source.replace("{username}", &user_text).replace("{vhost}", &vhost_text))
+            };
+            let mut topics = BTreeMap::new();
+            for (exchange, TopicPermissions { write, read }) in
+                definition.topic_permissions.get(vhost).into_iter().flatten()
+            {
+                topics.insert(exchange.clone(), TopicGrant { write: expand(write)?, read: expand(read)? });
+            }
+            let [configure, write, read] = [configure, write, read].map(|source| Pattern::for_permission(source));
+            grants.insert(vhost.clone(), Rc::new(Grant { configure: configure?, write: write?, read: read?, topics }));
         }
         Ok(Self { id, definition, grants })
     }
@@ -35,6 +46,19 @@ struct Grant {
     configure: Pattern,
     write: Pattern,
     read: Pattern,
+    /// By exchange. One that is not here takes any routing key.
+    topics: BTreeMap<String, TopicGrant>,
+}
+
+struct TopicGrant {
+    write: Pattern,
+    read: Pattern,
+}
+
+impl Grant {
+    fn uniform(pattern: Pattern) -> Rc<Self> {
+        Rc::new(Self { configure: pattern.clone(), write: pattern.clone(), read: pattern, topics: BTreeMap::new() })
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -45,6 +69,7 @@ pub(crate) enum Permission {
 }
 
 /// A user at work in one virtual host.
+#[derive(Clone)]
 pub(crate) struct Actor {
     pub user: String,
     pub vhost: VhostKey,
@@ -57,6 +82,16 @@ pub(crate) struct Actor {
 }
 
 impl Actor {
+    /// Whoever runs the broker.
+    pub fn owner(vhost: VhostKey, vhost_name: &str) -> Self {
+        let (user, grant) = (String::new(), Grant::uniform(Pattern::Everything));
+        Self { user, vhost, vhost_name: vhost_name.into(), connection: None, is_impersonator: true, grant }
+    }
+
+    pub fn without_rights(&self) -> Self {
+        Self { is_impersonator: false, grant: Grant::uniform(Pattern::Nothing), ..self.clone() }
+    }
+
     pub fn queue<'a>(&'a self, name: &'a str) -> Resource<'a> {
         Resource { kind: "queue", name, vhost: &self.vhost_name }
     }
@@ -80,11 +115,28 @@ impl Actor {
         }
         Ok(())
     }
+
+    /// Publishing to a topic exchange writes its routing key, and binding from one reads it.
+    #[inline]
+    pub fn authorize_topic(&self, permission: Permission, exchange: &ExchangeDefinition, key: &[u8]) -> Result<()> {
+        let Some(grant) = self.grant.topics.get(&exchange.name).filter(|_| exchange.kind == "topic") else {
+            return Ok(());
+        };
+        let (verb, pattern) = match permission {
+            Permission::Read => ("read", &grant.read),
+            _ => ("write", &grant.write),
+        };
+        let (key, exchange) = (String::from_utf8_lossy(key), self.exchange(&exchange.name));
+        if !pattern.matches(&key) {
+            refuse!(AccessRefused, "{verb} access to topic '{key}' in {exchange} refused for user '{}'", self.user);
+        }
+        Ok(())
+    }
 }
 
 impl Engine {
     /// The error is for the log alone: a client is never told which part was wrong.
-    pub(crate) fn authenticate(
+    pub fn authenticate(
         &self,
         name: &str,
         password: &[u8],
@@ -94,9 +146,13 @@ impl Engine {
         let decoy = PasswordHash::decoy();
         let user = self.users.get(name);
         let is_right = user.map_or(&decoy, |user| &user.definition.password).accepts(password);
-        match user {
+        if user.is_some() && !is_right { Err("the password is wrong") } else { self.admit(name, is_loopback) }
+    }
+
+    /// Whether a user whose identity is beyond doubt may come in.
+    pub(crate) fn admit(&self, name: &str, is_loopback: bool) -> std::result::Result<(), &'static str> {
+        match self.users.get(name) {
             None => Err("there is no such user"),
-            Some(_) if !is_right => Err("the password is wrong"),
             Some(_) if !is_loopback && self.config.loopback_users.iter().any(|user| user == name) => {
                 Err("this user can only connect via localhost")
             }

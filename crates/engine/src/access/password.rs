@@ -36,8 +36,7 @@ pub struct PasswordHash {
 }
 
 impl PasswordHash {
-    pub fn new(password: &[u8], salt: [u8; SALT_BYTES]) -> Self {
-        let algorithm = HashAlgorithm::default();
+    pub fn new(algorithm: HashAlgorithm, password: &[u8], salt: [u8; SALT_BYTES]) -> Self {
         Self { algorithm, salted: [salt.as_slice(), &algorithm.digest(&salt, password)].concat() }
     }
 

@@ -1,6 +1,6 @@
 //! Publisher confirms, in the order of the publishes.
 
-use super::Mode;
+use super::{Channel, Mode};
 use crate::error::{Result, refuse};
 use crate::{ChannelKey, Engine};
 use leveret_store::Ticket;
@@ -18,6 +18,10 @@ pub(super) struct Confirms {
 }
 
 impl Confirms {
+    pub fn unanswered(&self) -> u64 {
+        self.last_tag - self.answered
+    }
+
     /// One ack for all the publishes that `committed` makes safe.
     fn poll_ack(&mut self, committed: Ticket) -> Option<BasicAck> {
         let safe = self.waiting.partition_point(|&(ticket, _)| ticket <= committed);
@@ -42,8 +46,9 @@ impl Engine {
     /// Acks the latest publish once `ticket` is committed, and no sooner than those before it.
     #[inline]
     pub(super) fn confirm_after(&mut self, key: ChannelKey, ticket: Ticket) {
-        let Mode::Confirm(confirms) = &mut self.channels[key].mode else { return };
+        let Channel { mode: Mode::Confirm(confirms), traffic, .. } = &mut self.channels[key] else { return };
         confirms.last_tag += 1;
+        traffic.confirm += 1;
         match confirms.waiting.back_mut() {
             Some((latest, tag)) if *latest >= ticket => *tag = confirms.last_tag,
             _ => confirms.waiting.push_back((ticket, confirms.last_tag)),

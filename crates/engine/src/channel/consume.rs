@@ -58,15 +58,18 @@ impl Engine {
             priority: integer("x-priority").unwrap_or(0),
             prefetch: if consume.no_ack { 0 } else { channel.consumer_prefetch },
             unacked: 0,
-            timeout_us: own_timeout_ms.map_or(self.consumer_timeout_us(queue_key), |ms| ms.saturating_mul(1000)),
+            own_timeout_us: own_timeout_ms.map(|ms| ms.saturating_mul(1000)),
+            arguments: consume.arguments.to_buf(),
             wait: None,
         });
         self.channels[key].consumers.insert(tag.into(), consumer);
         Ok(())
     }
 
-    pub(super) fn consumer_timeout_us(&self, queue: QueueKey) -> u64 {
-        self.queues[queue].settings.consumer_timeout_us.unwrap_or(micros(self.config.consumer_timeout))
+    /// How long a delivery may stay unacknowledged.
+    #[inline]
+    pub(crate) fn timeout_us(&self, queue: QueueKey, own: Option<u64>) -> u64 {
+        own.or(self.queues[queue].settings.consumer_timeout_us).unwrap_or_else(|| micros(self.config.consumer_timeout))
     }
 
     /// Cancelling a consumer that does not exist succeeds.
@@ -109,7 +112,11 @@ impl Engine {
         self.touch_queue(queue_key);
         match self.head_for_get(queue_key)? {
             None => return Ok(Progress::Wait),
-            Some(None) => self.reply(key, &BasicGetEmpty::default()),
+            Some(None) => {
+                self.channels[key].traffic.get_empty += 1;
+                self.queues[queue_key].traffic.get_empty += 1;
+                self.reply(key, &BasicGetEmpty::default());
+            }
             Some(Some(head)) => {
                 self.deliver(queue_key, head, Recipient::Get { channel: key, no_ack: get.no_ack });
                 // The new head may have a deadline of its own.

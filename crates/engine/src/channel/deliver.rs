@@ -22,24 +22,26 @@ impl Engine {
     /// The head must be in memory, with its body.
     #[inline]
     pub(crate) fn deliver(&mut self, queue_key: QueueKey, head: Head, recipient: Recipient) {
-        let (channel_key, consumer, no_ack, timeout_us) = match recipient {
-            Recipient::Get { channel, no_ack } => (channel, None, no_ack, self.consumer_timeout_us(queue_key)),
+        let (channel_key, consumer, no_ack, own_timeout_us) = match recipient {
+            Recipient::Get { channel, no_ack } => (channel, None, no_ack, None),
             Recipient::Consumer(key) => {
                 let consumer = &mut self.consumers[key];
                 consumer.unacked += u32::from(!consumer.no_ack);
-                (consumer.channel, Some(key), consumer.no_ack, consumer.timeout_us)
+                (consumer.channel, Some(key), consumer.no_ack, consumer.own_timeout_us)
             }
         };
-        let connection_key = self.channels[channel_key].connection;
+        let (connection_key, timeout_us) =
+            (self.channels[channel_key].connection, self.timeout_us(queue_key, own_timeout_us));
         self.hold_output(connection_key, self.queues[queue_key].hold_until);
         self.notice(connection_key);
 
         let (queue, channel) = (&mut self.queues[queue_key], &mut self.channels[channel_key]);
         let connection = &mut self.connections[connection_key];
-        let mut entry = queue.ready.pop(head);
-        queue.unacked += 1;
+        let (mut entry, redelivered) = queue.check_out(head);
         channel.last_delivery_tag += 1;
-        let (delivery_tag, redelivered) = (channel.last_delivery_tag, queue.ready.mark_seen(entry.seq));
+        let delivery_tag = channel.last_delivery_tag;
+        queue.traffic.count_delivery(consumer.is_some(), no_ack, redelivered);
+        channel.traffic.count_delivery(consumer.is_some(), no_ack, redelivered);
 
         let message = entry.message.as_ref().expect("the caller made sure of the body");
         let (parts, out) = (message.parts(), connection.output.buffer());
@@ -107,6 +109,12 @@ impl Engine {
     /// Settles a delivery, and frees the prefetch that it used.
     #[inline]
     pub(super) fn finish_delivery(&mut self, key: ChannelKey, delivery: Delivery, verdict: Verdict) {
+        if verdict == Verdict::Acknowledge
+            && let Some(queue) = self.queues.get_mut(delivery.queue)
+        {
+            queue.traffic.ack += 1;
+            self.channels[key].traffic.ack += 1;
+        }
         self.settle(delivery.queue, delivery.entry, verdict);
         let Some(consumer_key) = delivery.consumer else { return };
         if let Some(consumer) = self.consumers.get_mut(consumer_key) {

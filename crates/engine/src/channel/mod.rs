@@ -5,6 +5,7 @@ mod consume;
 mod declare;
 mod deliver;
 mod dispatch;
+mod manage;
 mod publish;
 mod reply_to;
 mod transaction;
@@ -16,6 +17,7 @@ pub(crate) use reply_to::REPLY_ADDRESS_PREFIX;
 use crate::access::Actor;
 use crate::error::Refusal;
 use crate::queue::Verdict;
+use crate::traffic::Traffic;
 use crate::{ChannelKey, ConnectionKey, ConsumerKey, Engine, Map};
 use leveret_store::Ticket;
 use leveret_wire::MethodId;
@@ -49,6 +51,7 @@ pub(crate) struct Channel {
     consumer_unacked: u32,
     /// Consumers that wait for the channel to have room.
     pub waiting: Vec<ConsumerKey>,
+    pub traffic: Traffic,
 }
 
 enum Mode {
@@ -82,6 +85,7 @@ impl Channel {
             shared_prefetch: 0,
             consumer_unacked: 0,
             waiting: Vec::new(),
+            traffic: Traffic::default(),
         }
     }
 

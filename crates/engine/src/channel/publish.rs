@@ -4,7 +4,7 @@ use super::Mode;
 use super::reply_to::REPLY_QUEUE;
 use crate::access::{Actor, Permission};
 use crate::error::{Result, refusal, refuse};
-use crate::queue::{Annotations, Cause, Offer};
+use crate::queue::{Annotations, Cause, Offer, Outcome};
 use crate::routing::{Envelope, Targets};
 use crate::topology::TTL_MS_MAX;
 use crate::{ChannelKey, Engine};
@@ -26,7 +26,7 @@ pub(crate) struct Incoming {
 }
 
 /// A publish that has been checked and routed.
-pub(super) struct Routed {
+pub(crate) struct Routed {
     pub offer: Offer,
     pub targets: Targets,
     pub mandatory: bool,
@@ -97,7 +97,8 @@ impl Engine {
         body: &[u8],
     ) -> Result<()> {
         let before = self.log.pipeline_bytes();
-        let routed = self.route_publish(key, publish, properties, body)?;
+        let actor = self.channels[key].actor.clone();
+        let routed = self.route_publish(&actor, Some(key), publish, properties, body)?;
         if let Mode::Transaction(transaction) = &mut self.channels[key].mode {
             return transaction.add_publish(routed, &self.config);
         }
@@ -107,15 +108,15 @@ impl Engine {
     }
 
     #[inline]
-    fn route_publish(
+    pub(crate) fn route_publish(
         &mut self,
-        key: ChannelKey,
+        actor: &Actor,
+        channel: Option<ChannelKey>,
         publish: BasicPublish,
         properties: &[u8],
         body: &[u8],
     ) -> Result<Routed> {
-        let channel = &self.channels[key];
-        let (actor, BasicPublish { exchange, routing_key, .. }) = (&*channel.actor, publish);
+        let BasicPublish { exchange, routing_key, .. } = publish;
         let parsed = Properties::parse(properties)?;
         if publish.immediate {
             refuse!(NotImplemented, "immediate=true");
@@ -125,19 +126,29 @@ impl Engine {
             str::from_utf8(exchange).map_err(|_| actor.exchange(&String::from_utf8_lossy(exchange)).not_found())?;
         actor.authorize(Permission::Write, actor.exchange(name))?;
         let exchange_key = self.find_exchange(actor, name)?;
-        if self.exchanges[exchange_key].definition.internal {
+        let definition = &self.exchanges[exchange_key].definition;
+        if definition.internal {
             refuse!(AccessRefused, "cannot publish to internal {}", actor.exchange(name));
         }
+        actor.authorize_topic(Permission::Write, definition, routing_key)?;
         check_user_id(actor, parsed.user_id)?;
         let ttl_us = parsed.expiration.map(parse_expiration).transpose()?;
         let (cc, bcc) = (copy_keys(&parsed, "CC")?, copy_keys(&parsed, "BCC")?);
+        // Unchecked, a copy would reach whatever topic its publisher may not write.
+        for key in [cc, bcc].into_iter().flatten().flat_map(Array::iter).filter_map(Value::as_string) {
+            actor.authorize_topic(Permission::Write, definition, key)?;
+        }
 
         let wants_reply = parsed.reply_to == Some(REPLY_QUEUE.as_bytes());
         let parts =
             MessageParts { received_at: self.now.wall_us, exchange, routing_key, annotations: &[], properties, body };
         let message = if wants_reply || bcc.is_some() {
             let headers = parsed.headers.map(|headers| headers.without(&["BCC"]));
-            let reply_to = if wants_reply { Some(channel.reply_address()?.as_bytes()) } else { parsed.reply_to };
+            let reply_to = match channel.and_then(|key| self.channels[key].reply_address()) {
+                _ if !wants_reply => parsed.reply_to,
+                Some(address) => Some(address.as_bytes()),
+                None => refuse!(PreconditionFailed, "fast reply consumer does not exist"),
+            };
             let properties =
                 &Properties { headers: headers.as_ref().map(|table| table.view()), reply_to, ..parsed }.encode();
             let annotations = Annotations { bcc: bcc.unwrap_or_default(), ..Annotations::default() }.encode();
@@ -147,6 +158,9 @@ impl Engine {
         };
         let (cc, bcc) = (cc.unwrap_or_default(), bcc.unwrap_or_default());
         let targets = self.route(exchange_key, &Envelope { routing_key, cc, bcc, properties: &parsed });
+        let traffic = &mut self.exchanges[exchange_key].traffic;
+        traffic.publish_in += 1;
+        traffic.publish_out += targets.queues.len() as u64;
         let (body_bytes, priority) = (body.len() as u32, parsed.priority.unwrap_or(0));
         let offer = Offer { message: self.meter.admit(message), body_bytes, priority, ttl_us };
         Ok(Routed { offer, targets, mandatory: publish.mandatory })
@@ -154,20 +168,30 @@ impl Engine {
 
     /// Enqueues or returns a message, and arranges its confirm.
     #[inline]
-    pub(super) fn carry_out(&mut self, key: ChannelKey, Routed { offer, targets, mandatory }: Routed, cause: Cause) {
-        if targets.is_empty() && mandatory {
-            self.send_back(key, &offer.message);
-        } else if targets.is_empty() {
+    pub(super) fn carry_out(&mut self, key: ChannelKey, routed: Routed, cause: Cause) {
+        let traffic = &mut self.channels[key].traffic;
+        traffic.publish += 1;
+        if routed.targets.is_empty() && routed.mandatory {
+            traffic.return_unroutable += 1;
+            self.send_back(key, &routed.offer.message);
+        } else if routed.targets.is_empty() {
+            traffic.drop_unroutable += 1;
             self.drop_unqueued(DropReason::Unroutable);
         }
-        let outcome = self.enqueue(&targets.queues, &offer, cause);
-        targets.repliers.iter().for_each(|&channel| self.deliver_reply(channel, &offer.message, cause));
-        self.router.recycle(targets);
+        let outcome = self.distribute(routed, cause);
         if outcome.refused {
             self.nack(key);
         } else {
             self.confirm_after(key, if outcome.taken_durably { self.log.durable_ticket() } else { Ticket::default() });
         }
+    }
+
+    #[inline]
+    pub(crate) fn distribute(&mut self, Routed { offer, targets, .. }: Routed, cause: Cause) -> Outcome {
+        let outcome = self.enqueue(&targets.queues, &offer, cause);
+        targets.repliers.iter().for_each(|&channel| self.deliver_reply(channel, &offer.message, cause));
+        self.router.recycle(targets);
+        outcome
     }
 
     /// Some clients pair a return with the next confirm, so the confirms of earlier publishes go first.

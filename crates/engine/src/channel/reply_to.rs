@@ -2,7 +2,7 @@
 
 use super::Channel;
 use crate::access::Actor;
-use crate::error::{Result, refusal, refuse};
+use crate::error::{Result, refuse};
 use crate::queue::Cause;
 use crate::{ChannelKey, Engine};
 use leveret_store::{DropReason, Message, MessageParts};
@@ -21,9 +21,8 @@ impl Channel {
         self.reply_consumer.as_ref().is_some_and(|consumer| consumer.tag == tag)
     }
 
-    pub(super) fn reply_address(&self) -> Result<&str> {
-        let address = self.reply_consumer.as_ref().map(|consumer| consumer.address.as_str());
-        address.ok_or_else(|| refusal!(PreconditionFailed, "fast reply consumer does not exist"))
+    pub(super) fn reply_address(&self) -> Option<&str> {
+        self.reply_consumer.as_ref().map(|consumer| consumer.address.as_str())
     }
 }
 

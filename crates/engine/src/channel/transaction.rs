@@ -34,6 +34,11 @@ impl Transaction {
         self.grow(size_of::<Delivery>() as u64 + body_bytes, config)
     }
 
+    /// How many publishes and answers it holds.
+    pub fn counts(&self) -> (u64, u64) {
+        (self.publishes.len() as u64, self.settlements.len() as u64)
+    }
+
     pub fn oldest(&self) -> Option<&Delivery> {
         self.settlements.first().map(|(delivery, _)| delivery)
     }

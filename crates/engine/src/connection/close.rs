@@ -67,7 +67,7 @@ impl Engine {
     }
 
     pub(super) fn accept_close(&mut self, key: ConnectionKey) {
-        tracing::debug!("{} was closed by the client", self.connections[key]);
+        tracing::info!("{} was closed by the client", self.connections[key]);
         self.enter(key, Phase::Finished, GOODBYE_TIMEOUT_US);
         // Whoever closes in good order can count on its publishes and acknowledgements being safe.
         self.hold_output(key, self.log.durable_ticket());
@@ -83,15 +83,20 @@ impl Engine {
         self.notice(key);
     }
 
-    /// Closes the channels, and deletes the exclusive queues.
+    /// Closes the channels, and deletes the exclusive queues. The connection is open no more after this.
     fn vacate(&mut self, key: ConnectionKey) {
         let channels: Vec<_> = mem::take(&mut self.connections[key].channels).into_values().collect();
         self.vacate_channels(&channels);
         for channel in channels {
-            self.channels.remove(channel);
+            self.remove_channel(channel);
         }
         while let Some(queue) = self.connections[key].exclusive_queues.pop_first() {
             self.remove_queue(queue, DropReason::Deleted);
+        }
+        let connection = &self.connections[key];
+        if let Some(actor) = connection.actor() {
+            self.vhosts[actor.vhost].past_octets += connection.octets;
+            self.churn.connection_closed += 1;
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::input::{Fault, no_method, parse_method};
 use super::{Capabilities, FRAME_MAX_MIN, Phase};
 use crate::error::{Result, refusal, refuse};
-use crate::{ConnectionKey, Engine};
+use crate::{ConnectionKey, Engine, Mechanism};
 use leveret_wire::frame::{Frame, Kind, PROTOCOL_HEADER};
 use leveret_wire::method::*;
 use leveret_wire::{Table, TableBuf, Value};
@@ -37,7 +37,7 @@ impl Engine {
         let capabilities: TableBuf = CAPABILITIES.into_iter().map(|name| (name, Value::Bool(true))).collect();
         let properties = TableBuf::from_iter([
             ("capabilities", Value::Table(capabilities.view())),
-            ("cluster_name", Value::text(&self.config.cluster_name)),
+            ("cluster_name", Value::text(self.cluster_name())),
             ("copyright", Value::text("The Leveret authors")),
             ("information", Value::text("Licensed under MIT OR Apache-2.0")),
             ("platform", Value::text("Rust")),
@@ -45,7 +45,8 @@ impl Engine {
             ("version", Value::text(COMPATIBLE_VERSION)),
             ("leveret_version", Value::text(env!("CARGO_PKG_VERSION"))),
         ]);
-        let (mechanisms, locales) = (Long(b"PLAIN AMQPLAIN"), Long(b"en_US"));
+        let offered = self.mechanisms(key).map(Mechanism::name).collect::<Vec<_>>().join(" ");
+        let (mechanisms, locales) = (Long(offered.as_bytes()), Long(b"en_US"));
         self.send(key, 0, &ConnectionStart { major, minor, server_properties: properties.view(), mechanisms, locales });
         self.connections[key].phase = Phase::AwaitingStartOk;
     }
@@ -73,9 +74,11 @@ impl Engine {
             }
             (Phase::AwaitingOpen { user }, Method::ConnectionOpen(open)) => {
                 let actor = self.actor(user, open.vhost, Some(key)).map_err(|refusal| (refusal, method.id()))?;
+                self.check_connection_limits(&actor).map_err(|refusal| (refusal, method.id()))?;
+                self.churn.connection_created += 1;
                 let connection = &mut self.connections[key];
                 (connection.phase, connection.deadline) = (Phase::Open(actor.into()), u64::MAX);
-                tracing::debug!("opened {connection}");
+                tracing::info!("opened {connection}");
                 self.send(key, 0, &ConnectionOpenOk::default());
                 Ok(())
             }
@@ -104,20 +107,29 @@ impl Engine {
             blocked: has("connection.blocked"),
             authentication_failure_close: has("authentication_failure_close"),
         };
+        connection.client_properties = start.client_properties.to_buf();
         let is_loopback = connection.endpoints.peer.ip().to_canonical().is_loopback();
-        let mechanism = start.mechanism;
-        let Some((user, password)) = credentials(mechanism, start.response.0) else {
-            refuse!(CommandInvalid, "unknown authentication mechanism '{mechanism}', or a malformed response");
+        let name = start.mechanism;
+        let Some(mechanism) = self.mechanisms(key).find(|mechanism| mechanism.name() == name) else {
+            refuse!(CommandInvalid, "unknown authentication mechanism '{name}'");
+        };
+        let Some((user, password)) = self.credentials(key, mechanism, start.response.0) else {
+            refuse!(CommandInvalid, "a malformed response for authentication mechanism '{name}'");
         };
         let user = String::from_utf8_lossy(user).into_owned();
-        if let Err(cause) = self.authenticate(&user, password, is_loopback) {
+        let verdict = match password {
+            Some(password) => self.authenticate(&user, password, is_loopback),
+            None => self.admit(&user, is_loopback),
+        };
+        if let Err(cause) = verdict {
             tracing::warn!("{}: login refused for user {user:?}: {cause}", self.connections[key]);
             refuse!(
                 AccessRefused,
-                "Login was refused using authentication mechanism {mechanism}. For details see the broker logfile."
+                "Login was refused using authentication mechanism {name}. For details see the broker logfile."
             );
         }
-        self.connections[key].phase = Phase::AwaitingTuneOk { user };
+        let connection = &mut self.connections[key];
+        (connection.phase, connection.mechanism) = (Phase::AwaitingTuneOk { user }, mechanism);
         let crate::Config { channel_max, frame_max, heartbeat_seconds: heartbeat, .. } = self.config;
         self.send(key, 0, &ConnectionTune { channel_max, frame_max, heartbeat });
         Ok(())
@@ -139,20 +151,39 @@ impl Engine {
         connection.output.set_frame_max(tune.frame_max);
         Ok(())
     }
-}
 
-/// The user's name and password.
-fn credentials<'a>(mechanism: &str, response: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
-    match mechanism {
-        "PLAIN" => {
-            let mut parts = response.splitn(3, |&byte| byte == 0);
-            let (acting_as, user, password) = (parts.next()?, parts.next()?, parts.next()?);
-            (acting_as.is_empty() || acting_as == user).then_some((user, password))
+    fn mechanisms(&self, key: ConnectionKey) -> impl Iterator<Item = Mechanism> {
+        self.config.mechanisms.iter().copied().filter(move |&mechanism| match mechanism {
+            Mechanism::Plain | Mechanism::AmqPlain => true,
+            Mechanism::Anonymous | Mechanism::External => self.credentials(key, mechanism, &[]).is_some(),
+        })
+    }
+
+    /// The user's name, and the password unless a certificate vouches for the name.
+    fn credentials<'a>(
+        &'a self,
+        key: ConnectionKey,
+        mechanism: Mechanism,
+        response: &'a [u8],
+    ) -> Option<(&'a [u8], Option<&'a [u8]>)> {
+        match mechanism {
+            Mechanism::Plain => {
+                let mut parts = response.splitn(3, |&byte| byte == 0);
+                let (acting_as, user, password) = (parts.next()?, parts.next()?, parts.next()?);
+                (acting_as.is_empty() || acting_as == user).then_some((user, Some(password)))
+            }
+            Mechanism::AmqPlain => {
+                let table = Table::parse(response).ok()?;
+                Some((table.get("LOGIN")?.as_string()?, Some(table.get("PASSWORD")?.as_string()?)))
+            }
+            Mechanism::Anonymous => self
+                .config
+                .anonymous_login
+                .as_ref()
+                .map(|(user, password)| (user.as_bytes(), Some(password.as_bytes()))),
+            Mechanism::External => {
+                Some((self.connections[key].tls.as_ref()?.peer.as_ref()?.login.as_ref()?.as_bytes(), None))
+            }
         }
-        "AMQPLAIN" => {
-            let table = Table::parse(response).ok()?;
-            Some((table.get("LOGIN")?.as_string()?, table.get("PASSWORD")?.as_string()?))
-        }
-        _ => None,
     }
 }

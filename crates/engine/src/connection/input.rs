@@ -31,6 +31,7 @@ impl Engine {
     /// Takes all of `bytes`. Whole frames are handled where they lie, and only a remainder is copied.
     pub fn handle_input(&mut self, key: ConnectionKey, mut bytes: &[u8]) {
         self.connections[key].received_at = self.now.monotonic_us;
+        self.connections[key].octets.recv_oct += bytes.len() as u64;
         let mut held = mem::take(&mut self.connections[key].input);
         while !held.is_empty() && !self.connections[key].is_paused {
             let (used, stop) = self.process(key, &held);
@@ -166,7 +167,7 @@ impl Engine {
     }
 
     fn open_channel(&mut self, key: ConnectionKey, frame: Frame) -> Result<(), Fault> {
-        let (method, connection) = (expect_method(frame)?, &mut self.connections[key]);
+        let (method, connection) = (expect_method(frame)?, &self.connections[key]);
         let (Method::ChannelOpen(_), Phase::Open(actor)) = (method, &connection.phase) else {
             return Err((refusal!(ChannelError, "expected 'channel.open'"), method.id()));
         };
@@ -178,9 +179,10 @@ impl Engine {
             );
             return Err((refusal, method.id()));
         }
-        connection
-            .channels
-            .insert(frame.channel, self.channels.insert(Channel::new(key, frame.channel, actor.clone())));
+        self.check_channel_limit(&actor.user).map_err(|refusal| (refusal, method.id()))?;
+        let channel = self.channels.insert(Channel::new(key, frame.channel, actor.clone()));
+        self.connections[key].channels.insert(frame.channel, channel);
+        self.churn.channel_created += 1;
         self.send(key, frame.channel, &ChannelOpenOk::default());
         Ok(())
     }
@@ -195,7 +197,7 @@ impl Engine {
     }
 
     fn forget_channel(&mut self, key: ConnectionKey, channel: ChannelKey) {
-        let number = self.channels.remove(channel).expect("its connection lists it").number;
+        let number = self.remove_channel(channel);
         self.connections[key].channels.swap_remove(&number);
     }
 }

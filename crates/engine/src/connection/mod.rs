@@ -3,15 +3,20 @@
 mod close;
 mod handshake;
 mod input;
+mod manage;
 mod output;
 mod sweep;
 mod throttle;
 
+pub use handshake::COMPATIBLE_VERSION;
+
 use crate::access::Actor;
 use crate::queue::{Entry, Verdict, Wait};
+use crate::traffic::Octets;
 use crate::turn::micros;
-use crate::{ChannelKey, ConnectionKey, ConsumerKey, Engine, Map, QueueKey};
+use crate::{ChannelKey, ConnectionKey, ConsumerKey, Engine, Map, Mechanism, QueueKey};
 use leveret_store::Ticket;
+use leveret_wire::TableBuf;
 use leveret_wire::method::Arguments;
 use std::collections::{BTreeSet, VecDeque};
 use std::net::SocketAddr;
@@ -27,8 +32,32 @@ pub struct Endpoints {
     pub local: SocketAddr,
 }
 
+/// What a finished TLS handshake agreed on.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Tls {
+    pub protocol: String,
+    pub cipher: String,
+    pub peer: Option<Certificate>,
+}
+
+/// A client's certificate, which has been verified.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Certificate {
+    pub subject: String,
+    pub issuer: String,
+    pub validity: String,
+    /// The user that `EXTERNAL` logs in as.
+    pub login: Option<String>,
+}
+
 pub(crate) struct Connection {
-    endpoints: Endpoints,
+    pub endpoints: Endpoints,
+    tls: Option<Box<Tls>>,
+    mechanism: Mechanism,
+    client_properties: TableBuf,
+    /// On the wall clock.
+    connected_at: u64,
+    pub octets: Octets,
     phase: Phase,
     /// On the monotonic clock: when a handshake or a close runs out of time.
     deadline: u64,
@@ -104,6 +133,11 @@ impl Engine {
         let now = self.now.monotonic_us;
         self.connections.insert(Connection {
             endpoints,
+            tls: None,
+            mechanism: Mechanism::Plain,
+            client_properties: TableBuf::default(),
+            connected_at: self.now.wall_us,
+            octets: Octets::default(),
             phase: Phase::AwaitingGreeting,
             deadline: now.saturating_add(micros(self.config.handshake_timeout)),
             capabilities: Capabilities::default(),
@@ -122,6 +156,11 @@ impl Engine {
             channels: Map::default(),
             exclusive_queues: BTreeSet::new(),
         })
+    }
+
+    /// Call this before the first [`Engine::handle_input`] of a connection over TLS.
+    pub fn handle_tls(&mut self, key: ConnectionKey, tls: Tls) {
+        self.connections[key].tls = Some(tls.into());
     }
 
     /// A connection whose [`Engine::output`], [`Engine::wants_input`] or [`Engine::is_finished`] may have changed.
@@ -145,6 +184,7 @@ impl Engine {
         let connection = &mut self.connections[key];
         connection.sent_at = self.now.monotonic_us;
         let written = connection.output.advance(bytes);
+        connection.octets.send_oct = written;
         self.may_resume |= connection.is_paused;
         if !connection.output.is_full() {
             let waiting = mem::take(&mut connection.waiting);

@@ -3,6 +3,7 @@
 use crate::definition::QueueKind;
 use crate::{ChannelKey, ConsumerKey, Engine, QueueKey};
 use leveret_store::DropReason;
+use leveret_wire::TableBuf;
 use std::collections::VecDeque;
 
 pub(crate) struct Consumer {
@@ -15,7 +16,8 @@ pub(crate) struct Consumer {
     /// 0 for no limit.
     pub prefetch: u16,
     pub unacked: u32,
-    pub timeout_us: u64,
+    pub own_timeout_us: Option<u64>,
+    pub arguments: TableBuf,
     /// Why it is not among its queue's available consumers.
     pub wait: Option<Wait>,
 }
@@ -38,7 +40,7 @@ pub(crate) struct Consumers {
     all: Vec<ConsumerKey>,
     /// Those not known to be full: by priority, then longest without a message first.
     available: VecDeque<(i64, ConsumerKey)>,
-    single_active: Option<ConsumerKey>,
+    pub single_active: Option<ConsumerKey>,
 }
 
 impl Consumers {

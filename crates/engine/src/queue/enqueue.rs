@@ -55,6 +55,7 @@ impl Engine {
             let is_copy = std::mem::replace(&mut recorded[usize::from(queue.id.is_durable())], true);
             self.log.enqueue(queue.id, seq, expires_at, &offer.message, is_copy);
             queue.books.entered += 1;
+            queue.traffic.publish += 1;
             if cause == Cause::Atomic {
                 queue.hold_until = self.log.latest_ticket();
             }

@@ -13,15 +13,18 @@ mod settle;
 
 pub(crate) use consumers::{Consumer, Wait};
 pub(crate) use deaths::Annotations;
-pub(crate) use enqueue::{Cause, Offer};
+pub(crate) use enqueue::{Cause, Offer, Outcome};
 pub(crate) use ready::Head;
 pub(crate) use serve::Agenda;
 pub(crate) use settle::Verdict;
 
 use crate::definition::QueueDefinition;
 use crate::memory::Resident;
+use crate::policy::Applied;
+use crate::traffic::Traffic;
 use crate::{ConnectionKey, Engine, ExchangeKey, QueueKey, VhostKey};
 use leveret_store::{Books, DropReason, Exit, QueueId, QueueSummary, Seq, Ticket};
+use leveret_wire::Table;
 use settings::{Overflow, Settings};
 use std::collections::{BTreeSet, VecDeque};
 
@@ -41,6 +44,7 @@ pub(crate) struct Queue {
     pub id: QueueId,
     pub vhost: VhostKey,
     pub definition: QueueDefinition,
+    pub policies: Applied,
     pub settings: Settings,
     /// The connection that an exclusive queue belongs to.
     pub owner: Option<ConnectionKey>,
@@ -52,8 +56,9 @@ pub(crate) struct Queue {
     pub ready: ready::Ready,
     /// How many messages are with consumers.
     pub unacked: u64,
+    pub unacked_bytes: u64,
     /// Dead letters that wait for their bodies, or for a route that takes them.
-    dying: VecDeque<(Entry, DropReason)>,
+    pub dying: VecDeque<(Entry, DropReason)>,
     /// Deliveries wait for this, so that nobody sees the result of a move or a transaction that is not yet safe.
     pub hold_until: Ticket,
 
@@ -62,6 +67,7 @@ pub(crate) struct Queue {
     pub timer_at: u64,
     retry_at: u64,
     pub route_stamp: u64,
+    pub traffic: Traffic,
     flags: Flags,
 }
 
@@ -101,7 +107,8 @@ impl Queue {
         Self {
             id,
             vhost,
-            settings: Settings::new(&definition),
+            policies: Applied::default(),
+            settings: Settings::new(definition.kind, definition.arguments.view()),
             ready: ready::Ready::new(definition.kind, &stored),
             definition,
             owner,
@@ -109,12 +116,14 @@ impl Queue {
             consumers: Default::default(),
             books: stored.books,
             unacked: 0,
+            unacked_bytes: 0,
             dying: VecDeque::new(),
             hold_until: Ticket::default(),
             used_at: 0,
             timer_at: u64::MAX,
             retry_at: 0,
             route_stamp: 0,
+            traffic: Traffic::default(),
             flags: Flags::default(),
         }
     }
@@ -122,6 +131,16 @@ impl Queue {
     /// The ready messages, less any that only wait for the disk in order to be dropped.
     pub fn depth(&self) -> u64 {
         if self.flags.trimming { self.ready.count.min(self.settings.max_length) } else { self.ready.count }
+    }
+
+    /// Takes the head for somebody who will settle it, and returns whether it may have been seen before.
+    #[inline]
+    pub fn check_out(&mut self, head: Head) -> (Entry, bool) {
+        let entry = self.ready.pop(head);
+        self.unacked += 1;
+        self.unacked_bytes += u64::from(entry.body_bytes);
+        let redelivered = self.ready.mark_seen(entry.seq);
+        (entry, redelivered)
     }
 
     /// Whether it would turn away a body after taking `more` messages of `more_bytes` first.
@@ -145,6 +164,17 @@ impl Engine {
         let queue = &mut self.queues[key];
         queue.books.record_exit(exit, run.count);
         self.log.remove(queue.id, run.first, run.span, run.body_bytes, exit);
+    }
+
+    /// As in RabbitMQ, a new TTL applies to later messages, and a new length limit at once.
+    pub(crate) fn reconfigure_queue(&mut self, key: QueueKey, arguments: Table) {
+        let queue = &mut self.queues[key];
+        queue.settings = Settings::new(queue.definition.kind, arguments);
+        queue.retry_at = 0;
+        if queue.books.held() > 0 {
+            self.agenda.defer(key, queue);
+        }
+        self.touch_queue(key);
     }
 
     /// Drops every ready message, and returns how many there were.

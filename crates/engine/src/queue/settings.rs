@@ -1,7 +1,7 @@
 //! A queue's arguments, in the form in which the engine acts on them.
 
-use crate::definition::{QueueDefinition, QueueKind};
-use leveret_wire::Value;
+use crate::definition::QueueKind;
+use leveret_wire::{Table, Value};
 
 const QUORUM_DELIVERY_LIMIT: i64 = 20;
 /// A quorum queue has two priorities: normal up to this, and high above it.
@@ -40,8 +40,7 @@ pub(crate) struct Settings {
 
 impl Settings {
     /// The arguments have been checked.
-    pub fn new(definition: &QueueDefinition) -> Self {
-        let (kind, arguments) = (definition.kind, definition.arguments.view());
+    pub fn new(kind: QueueKind, arguments: Table) -> Self {
         let integer = |name: &str| arguments.get(name).and_then(Value::as_integer);
         let size = |name: &str| integer(name).and_then(|n| u64::try_from(n).ok());
         let micros = |name: &str| size(name).map(|ms| ms.saturating_mul(1000));

@@ -9,6 +9,8 @@ pub(crate) enum Verdict {
     Acknowledge,
     Requeue,
     Reject,
+    /// Back to its place, as if it had only been looked at.
+    PutBack,
 }
 
 impl Engine {
@@ -17,10 +19,15 @@ impl Engine {
     pub(crate) fn settle(&mut self, key: QueueKey, entry: Entry, verdict: Verdict) {
         let Some(queue) = self.queues.get_mut(key) else { return };
         queue.unacked -= 1;
+        queue.unacked_bytes -= u64::from(entry.body_bytes);
         match verdict {
             Verdict::Acknowledge => self.leave(key, (&entry).into(), Exit::Acknowledged),
             Verdict::Reject => self.discard(key, entry, DropReason::Rejected),
             Verdict::Requeue => self.requeue(key, entry),
+            Verdict::PutBack => {
+                queue.ready.requeue(entry, true);
+                self.agenda.add(key, queue);
+            }
         }
     }
 

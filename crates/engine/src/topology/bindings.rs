@@ -100,6 +100,13 @@ impl Engine {
             check_not_default(&binding.destination)?;
         }
         actor.authorize(Permission::Read, actor.exchange(&binding.source))?;
+        if let Ok(source) = self.find_exchange(actor, &binding.source) {
+            actor.authorize_topic(
+                Permission::Read,
+                &self.exchanges[source].definition,
+                binding.routing_key.as_bytes(),
+            )?;
+        }
         match self.vhosts[actor.vhost].queues.get(binding.destination.as_str()) {
             Some(&queue) if binding.destination_kind == DestinationKind::Queue => self.check_owner(actor, queue),
             _ => Ok(()),

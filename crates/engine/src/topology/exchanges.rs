@@ -2,7 +2,9 @@ use super::{Binding, RESERVED_PREFIX, equivalence};
 use crate::access::{Actor, Permission};
 use crate::definition::{Definition, ExchangeDefinition};
 use crate::error::{Resource, Result, refuse};
+use crate::policy::Applied;
 use crate::routing::{Destination, Matcher};
+use crate::traffic::ExchangeTraffic;
 use crate::{Engine, ExchangeKey, VhostKey};
 use leveret_store::DefinitionId;
 use leveret_wire::{Table, Value};
@@ -15,6 +17,7 @@ pub(crate) struct Exchange {
     pub id: Option<DefinitionId>,
     pub vhost: VhostKey,
     pub definition: ExchangeDefinition,
+    pub policies: Applied,
     pub alternate: Option<String>,
     /// Those that start here, each with its id if it is stored.
     pub bindings: BTreeMap<Binding, Option<DefinitionId>>,
@@ -22,6 +25,7 @@ pub(crate) struct Exchange {
     /// The exchanges with a binding that ends here.
     pub sources: BTreeSet<ExchangeKey>,
     pub route_stamp: u64,
+    pub traffic: ExchangeTraffic,
 }
 
 pub(super) fn check_not_default(name: &str) -> Result<()> {
@@ -95,13 +99,16 @@ impl Engine {
             id,
             vhost,
             matcher: Matcher::new(&definition.kind, arguments)?,
-            alternate: arguments.get(ALTERNATE).and_then(Value::as_str).map(Into::into),
+            policies: Applied::default(),
+            alternate: None,
             definition,
             bindings: BTreeMap::new(),
             sources: BTreeSet::new(),
             route_stamp: 0,
+            traffic: ExchangeTraffic::default(),
         });
         self.vhosts[vhost].exchanges.insert(name, key);
+        self.match_exchange(key);
         Ok(())
     }
 

@@ -9,11 +9,14 @@ mod queues;
 pub(crate) use bindings::Binding;
 pub(crate) use exchanges::Exchange;
 pub(crate) use queue_arguments::{TTL_MS_MAX, check_consumer_arguments};
-pub(crate) use queues::{DeleteConditions, QueueRequest};
+pub use queues::{DeleteConditions, QueueRequest};
 
 use crate::definition::{Definition, ExchangeDefinition, VhostDefinition};
+use crate::policy::Policy;
+use crate::traffic::{Octets, Traffic};
 use crate::{Engine, ExchangeKey, Map, QueueKey};
 use leveret_store::{DefinitionId, Record};
+use std::rc::Rc;
 
 const RESERVED_PREFIX: &str = "amq.";
 
@@ -33,12 +36,19 @@ pub(crate) struct Vhost {
     pub definition: VhostDefinition,
     pub exchanges: Map<Box<str>, ExchangeKey>,
     pub queues: Map<Box<str>, QueueKey>,
+    /// Highest priority first.
+    pub policies: Vec<Rc<Policy>>,
+    /// Of channels and connections that have closed, and of publishes from outside any.
+    pub past_traffic: Traffic,
+    pub past_octets: Octets,
 }
 
 impl Engine {
     pub(crate) fn install_vhost(&mut self, id: DefinitionId, definition: VhostDefinition) {
         let name = definition.name.clone();
-        let vhost = self.vhosts.insert(Vhost { id, definition, exchanges: Map::default(), queues: Map::default() });
+        let (exchanges, queues, policies, past_traffic, past_octets) = Default::default();
+        let vhost =
+            self.vhosts.insert(Vhost { id, definition, exchanges, queues, policies, past_traffic, past_octets });
         self.vhost_names.insert(name, vhost);
         for (name, kind, internal) in STANDARD_EXCHANGES {
             let (name, kind, arguments) = (name.into(), kind.into(), Default::default());

@@ -10,7 +10,7 @@ use leveret_store::{DropReason, QueueId, QueueSummary, Record};
 use leveret_wire::Table;
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct QueueRequest<'a> {
+pub struct QueueRequest<'a> {
     /// Empty to have the broker choose.
     pub name: &'a str,
     pub durable: bool,
@@ -55,9 +55,14 @@ impl Engine {
             refuse!(AccessRefused, "queue name '{name}' contains reserved prefix 'amq.*'");
         }
         actor.authorize(Permission::Configure, resource)?;
-        let kind = queue_arguments::requested_kind(resource, request.arguments)?.unwrap_or_default();
         // An exclusive queue ends with its connection, so it cannot be durable.
         let durable = request.durable && !request.exclusive;
+        let default_kind = match self.vhosts[actor.vhost].definition.default_queue_kind {
+            _ if !durable || request.auto_delete || request.name.is_empty() => QueueKind::Classic,
+            own => own.unwrap_or(self.config.default_queue_kind),
+        };
+        let kind = queue_arguments::requested_kind(resource, request.arguments)?.unwrap_or(default_kind);
+        self.churn.queue_declared += 1;
 
         if let Some(&key) = self.vhosts[actor.vhost].queues.get(name.as_str()) {
             let Queue { owner, definition: current, .. } = &self.queues[key];
@@ -76,6 +81,15 @@ impl Engine {
         if kind == QueueKind::Quorum {
             check_quorum_properties(resource, request)?;
         }
+        let vhost = &self.vhosts[actor.vhost];
+        if let Some(max) = vhost.definition.limits.max_queues.filter(|&max| vhost.queues.len() as u64 >= max) {
+            let vhost = &actor.vhost_name;
+            refuse!(
+                PreconditionFailed,
+                "cannot declare queue '{name}': queue limit in vhost '{vhost}' ({max}) is reached"
+            );
+        }
+        self.churn.queue_created += 1;
         let id = QueueId::new(self.log.allocate_id(), durable);
         let QueueRequest { auto_delete, arguments, .. } = request;
         let queue = QueueDefinition { name, kind, durable, auto_delete, arguments: arguments.to_buf() };
@@ -105,6 +119,7 @@ impl Engine {
             self.queues[key].hold_until = self.log.durable_ticket();
             self.agenda.defer(key, &mut self.queues[key]);
         }
+        self.match_queue(key);
         self.touch_queue(key);
         key
     }
@@ -151,6 +166,7 @@ impl Engine {
         if queue.id.is_durable() {
             self.topology_ticket = self.log.durable_ticket();
         }
+        self.churn.queue_deleted += 1;
         self.closed_books.absorb(queue.books, reason);
     }
 }

@@ -5,14 +5,19 @@ use leveret_store::{Page, Ticket};
 use mio::{Registry, Token, Waker};
 use std::io;
 use std::sync::{Arc, mpsc};
+use std::task::Poll;
 use tokio::sync::oneshot;
 
 pub const WAKER: Token = Token(0);
+
+/// Runs at the end of every turn until it is ready.
+pub type Errand = Box<dyn FnMut(&mut Engine) -> Poll<()> + Send>;
 
 pub enum Event {
     Committed(Ticket),
     Applied(Ticket, Vec<Page>),
     Call(Box<dyn FnOnce(&mut Engine) + Send>),
+    Errand(Errand),
     Stop,
 }
 
@@ -42,6 +47,27 @@ impl EngineHandle {
     pub async fn call<T: Send + 'static>(&self, job: impl FnOnce(&mut Engine) -> T + Send + 'static) -> Option<T> {
         let (reply, answer) = oneshot::channel();
         self.send(Event::Call(Box::new(|engine| drop(reply.send(job(engine))))));
+        answer.await.ok()
+    }
+
+    /// As [`Self::call`], but returns only once what `job` did is in effect and would survive a power cut.
+    pub async fn change<T: Send + 'static>(&self, job: impl FnOnce(&mut Engine) -> T + Send + 'static) -> Option<T> {
+        let (outcome, point) = self.call(|engine| (job(engine), engine.safe_point())).await?;
+        self.poll(move |engine| if engine.is_safe(point) { Poll::Ready(()) } else { Poll::Pending }).await?;
+        Some(outcome)
+    }
+
+    /// Runs `job` at the end of every turn until it is ready, even if the caller has stopped waiting. A job that is
+    /// pending must have left the engine something to do or to hear of.
+    pub async fn poll<T: Send + 'static>(
+        &self,
+        mut job: impl FnMut(&mut Engine) -> Poll<T> + Send + 'static,
+    ) -> Option<T> {
+        let (reply, answer) = oneshot::channel();
+        let mut reply = Some(reply);
+        let errand =
+            move |engine: &mut Engine| job(engine).map(|outcome| drop(reply.take().map(|it| it.send(outcome))));
+        self.send(Event::Errand(Box::new(errand)));
         answer.await.ok()
     }
 }

@@ -1,7 +1,7 @@
 //! The engine's thread: wait for something to happen, tell the engine, and carry out what it decides.
 
 use super::clock::Clock;
-use super::inbox::{Event, WAKER};
+use super::inbox::{Errand, Event, WAKER};
 use super::sockets::Sockets;
 use super::storage::Storage;
 use leveret_engine::Engine;
@@ -18,6 +18,7 @@ pub struct Reactor {
     poll: Poll,
     sockets: Sockets,
     inbox: Receiver<Event>,
+    errands: Vec<Errand>,
     storage: Storage,
 }
 
@@ -30,7 +31,8 @@ impl Reactor {
         inbox: Receiver<Event>,
         storage: Storage,
     ) -> io::Result<Self> {
-        Ok(Self { sockets: Sockets::new(poll.registry(), listener)?, engine, clock, poll, inbox, storage })
+        let sockets = Sockets::new(poll.registry(), listener)?;
+        Ok(Self { engine, clock, poll, sockets, inbox, errands: Vec::new(), storage })
     }
 
     /// Returns after a signal, once every connection is closed and a checkpoint is written.
@@ -62,6 +64,7 @@ impl Reactor {
         self.sockets.accept(&mut self.engine, self.poll.registry());
         self.sockets.read(&mut self.engine, &self.clock);
         self.engine.run();
+        self.errands.retain_mut(|errand| errand(&mut self.engine).is_pending());
         self.submit();
         self.sockets.write(&mut self.engine);
     }
@@ -74,6 +77,7 @@ impl Reactor {
                 pages.into_iter().for_each(|page| self.engine.handle_page(page));
             }
             Event::Call(job) => job(&mut self.engine),
+            Event::Errand(errand) => self.errands.push(errand),
             Event::Stop => {
                 tracing::info!("stopping: closing every connection");
                 self.sockets.stop_listening();

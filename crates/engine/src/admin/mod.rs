@@ -1,0 +1,72 @@
+//! What an operator can see and do: the engine's side of the management API.
+//!
+//! A change takes effect at once. Tell the operator of it only when [`Engine::is_safe`] holds for the
+//! [`Engine::safe_point`] taken after it. A [`Refusal`](crate::Refusal) leaves everything as it was.
+//! Tags are for the caller to check; permissions within a virtual host are checked here, as over AMQP.
+
+mod import;
+mod inspect;
+mod messages;
+mod reports;
+mod resources;
+mod users;
+mod vhosts;
+
+pub use crate::access::{HashAlgorithm, PasswordHash};
+pub use crate::definition::{
+    ApplyTo, BindingDefinition, DestinationKind, ExchangeDefinition, Permissions, PolicyDefinition, PolicyKind,
+    QueueDefinition, QueueKind, TopicPermissions, UserDefinition, UserLimits, VhostDefinition, VhostLimits,
+};
+pub use crate::policy::is_policy_key;
+pub use crate::topology::{DeleteConditions, QueueRequest};
+pub use crate::traffic::{Churn, ExchangeTraffic, Octets, Traffic};
+pub use import::{Definitions, QueueImport};
+pub use inspect::BindingCursor;
+pub use messages::{AckMode, FetchKey, Fetched};
+pub use reports::*;
+
+pub(crate) use messages::Fetch;
+
+use crate::access::Actor;
+use crate::error::{Result, refusal};
+use crate::{Engine, VhostKey};
+use leveret_store::Ticket;
+
+/// Whether a permission or a policy may use this pattern.
+pub fn check_pattern(source: &str) -> std::result::Result<(), String> {
+    crate::access::Pattern::check_bounded(source)
+}
+
+/// The types of exchange that can be declared.
+pub const EXCHANGE_KINDS: &[&str] = &crate::routing::Matcher::KINDS;
+
+/// Whose permissions an operation needs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Caller {
+    User(String),
+    /// Whoever runs the broker: allowed everything, in every virtual host.
+    Owner,
+}
+
+impl Engine {
+    pub fn safe_point(&self) -> Ticket {
+        self.log.durable_ticket()
+    }
+
+    /// Whether all that came before `point` would survive a power cut, and every policy is in effect.
+    pub fn is_safe(&self, point: Ticket) -> bool {
+        point <= self.log.committed && !self.has_policy_work()
+    }
+
+    pub(crate) fn find_vhost(&self, name: &str) -> Result<VhostKey> {
+        self.vhost_names.get(name).copied().ok_or_else(|| refusal!(NotFound, "vhost '{name}' not found"))
+    }
+
+    fn acting(&self, caller: &Caller, vhost: &str) -> Result<Actor> {
+        let key = self.find_vhost(vhost)?;
+        match caller {
+            Caller::User(user) => self.actor(user, vhost, None),
+            Caller::Owner => Ok(Actor::owner(key, vhost)),
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Counts of what has happened since the broker started. Rates are worked out from these, away from the engine.
+
+use std::ops::AddAssign;
+
+macro_rules! counters {
+    ($(#[$doc:meta])* $name:ident { $($field:ident),* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+        pub struct $name {
+            $(pub $field: u64,)*
+        }
+
+        impl $name {
+            /// Each count under the name that RabbitMQ's management API gives it.
+            pub fn named(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+                [$((stringify!($field), self.$field)),*].into_iter()
+            }
+        }
+
+        impl AddAssign for $name {
+            fn add_assign(&mut self, other: Self) {
+                $(self.$field += other.$field;)*
+            }
+        }
+    };
+}
+
+counters! {
+    /// Of a channel, a queue or a virtual host. A queue has no confirms and nothing unroutable.
+    Traffic {
+        publish, confirm, return_unroutable, drop_unroutable,
+        deliver, deliver_no_ack, get, get_no_ack, get_empty, redeliver, ack
+    }
+}
+
+counters! {
+    /// Of an exchange: messages published to it, and the copies of those that were routed to queues.
+    ExchangeTraffic { publish_in, publish_out }
+}
+
+counters! {
+    /// Of a connection or a virtual host, in bytes.
+    Octets { recv_oct, send_oct }
+}
+
+counters! {
+    /// Of the whole broker.
+    Churn {
+        connection_created, connection_closed, channel_created, channel_closed,
+        queue_declared, queue_created, queue_deleted
+    }
+}
+
+impl Traffic {
+    #[inline]
+    pub(crate) fn count_delivery(&mut self, by_consumer: bool, no_ack: bool, redelivered: bool) {
+        *match (by_consumer, no_ack) {
+            (true, false) => &mut self.deliver,
+            (true, true) => &mut self.deliver_no_ack,
+            (false, false) => &mut self.get,
+            (false, true) => &mut self.get_no_ack,
+        } += 1;
+        self.redeliver += u64::from(redelivered);
+    }
+
+    pub fn deliver_get(&self) -> u64 {
+        self.deliver + self.deliver_no_ack + self.get + self.get_no_ack
+    }
+}
