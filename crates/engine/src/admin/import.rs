@@ -101,7 +101,10 @@ impl Engine {
 
         let mut kept = Vec::new();
         let mut keep_if = |exists: bool, outcome: Result<bool>| match outcome {
-            Err(refusal) if exists => Ok(kept.push(format!("kept as it is: {}", refusal.reason))),
+            Err(refusal) if exists => {
+                kept.push(format!("kept as it is: {}", refusal.reason));
+                Ok(())
+            }
             outcome => outcome.map(drop),
         };
         for (vhost, exchange) in &definitions.exchanges {
