@@ -6,7 +6,7 @@ use crate::policy::Applied;
 use crate::queue::{Queue, Wait};
 use crate::routing::Destination;
 use crate::topology::{Binding, Vhost};
-use crate::{ChannelKey, ConnectionKey, ConsumerKey, ExchangeKey, QueueKey};
+use crate::{ChannelKey, ConnectionKey, ConsumerKey, Endpoints, ExchangeKey, QueueKey};
 use slotmap::SecondaryMap;
 use std::ops::Bound;
 
@@ -38,6 +38,15 @@ impl Engine {
 
     pub fn connection_keys(&self) -> Vec<ConnectionKey> {
         self.connections.keys().collect()
+    }
+
+    pub fn connection_key(&self, endpoints: Endpoints) -> Option<ConnectionKey> {
+        let mut open = self.connections.iter().filter(|(_, connection)| connection.actor().is_some());
+        open.find_map(|(key, connection)| (connection.endpoints == endpoints).then_some(key))
+    }
+
+    pub fn connections_of_user(&self, user: &str) -> Vec<ConnectionKey> {
+        self.connections.iter().filter(|(_, connection)| connection.user() == Some(user)).map(|(key, _)| key).collect()
     }
 
     pub fn channel_keys(&self) -> Vec<ChannelKey> {

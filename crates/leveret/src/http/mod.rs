@@ -1,0 +1,135 @@
+//! RabbitMQ's management HTTP API.
+//!
+//! To add a route, write a handler that takes a [`Session`] (or an [`Admin`]) first, describe it with
+//! `#[utoipa::path]`, and list it in its file's `routes()`. That serves it and puts it in `/api/openapi.json`.
+
+mod bindings;
+mod channels;
+mod connections;
+mod error;
+mod exchanges;
+mod extract;
+mod health;
+mod history;
+mod limits;
+mod listing;
+mod messages;
+mod openapi;
+mod overview;
+mod parameters;
+mod permissions;
+mod policies;
+mod properties;
+mod queues;
+mod sampler;
+mod session;
+mod token;
+mod users;
+mod vhosts;
+mod view;
+
+use crate::node::Node;
+use crate::serve::EngineHandle;
+use axum::extract::Request;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::{Router, middleware};
+use error::{Error, Result};
+use leveret_engine::Engine;
+use session::{Admin, Session, Tag};
+use std::sync::{Arc, Mutex, MutexGuard};
+use utoipa_axum::router::OpenApiRouter;
+
+type Routes = OpenApiRouter<App>;
+type Reply = Result<Response>;
+
+/// How many things one turn of the engine describes.
+const DETAILS_PER_TURN: usize = 256;
+
+/// What every request shares.
+#[derive(Clone)]
+struct App {
+    engine: EngineHandle,
+    node: Arc<Node>,
+    history: Arc<Mutex<history::History>>,
+    token: Arc<token::Token>,
+}
+
+impl App {
+    fn history(&self) -> MutexGuard<'_, history::History> {
+        self.history.lock().expect("a panic ends the process")
+    }
+
+    /// Runs `job` on the engine's thread, where every client waits for it: copy what is needed, and render it here.
+    async fn ask<T: Send + 'static>(&self, job: impl FnOnce(&mut Engine) -> T + Send + 'static) -> Result<T> {
+        self.engine.call(job).await.ok_or_else(Error::stopping)
+    }
+
+    /// The details of those of `keys` that still exist, in one turn.
+    async fn load<K: Copy + Send + 'static, T: Send + 'static>(
+        &self,
+        keys: &[K],
+        load: impl Fn(&Engine, K) -> Option<T> + Send + 'static,
+    ) -> Result<Vec<T>> {
+        let keys = keys.to_vec();
+        self.ask(move |engine| keys.into_iter().filter_map(|key| load(engine, key)).collect()).await
+    }
+}
+
+/// Also writes the token for `leveret ctl`, and starts sampling rates on the current runtime.
+pub fn router(engine: EngineHandle, node: Arc<Node>) -> anyhow::Result<Router> {
+    let app = App { engine, token: token::Token::issue(&node)?.into(), node, history: Arc::default() };
+    tokio::spawn(sampler::run(app.clone()));
+    let routes = Routes::new()
+        .merge(bindings::routes())
+        .merge(channels::routes())
+        .merge(connections::routes())
+        .merge(exchanges::routes())
+        .merge(health::routes())
+        .merge(limits::routes())
+        .merge(messages::routes())
+        .merge(overview::routes())
+        .merge(parameters::routes())
+        .merge(permissions::routes())
+        .merge(policies::routes())
+        .merge(queues::routes())
+        .merge(token::routes())
+        .merge(users::routes())
+        .merge(vhosts::routes());
+    let api = openapi::with_document(routes).fallback(async || Error::not_found()).with_state(app);
+    // A layer runs after routing, so one that changes the path needs a router of its own around the real one.
+    let outer = Router::new().fallback_service(api);
+    Ok(outer.layer(middleware::map_request(trim_trailing_slash)).layer(middleware::map_response(forbid_guessing)))
+}
+
+async fn trim_trailing_slash(mut request: Request) -> Request {
+    let uri = request.uri();
+    if let Some(path) = uri.path().strip_suffix('/').filter(|path| path.starts_with("/api/"))
+        && let Ok(trimmed) = format!("{path}?{}", uri.query().unwrap_or_default()).parse()
+    {
+        *request.uri_mut() = trimmed;
+    }
+    request
+}
+
+/// Replies hold users' text, which a browser must neither run nor show stale.
+async fn forbid_guessing(mut response: Response) -> Response {
+    let headers = response.headers_mut();
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache"));
+    response
+}
+
+/// The reply to a `PUT`.
+fn stored(is_new: bool) -> Response {
+    if is_new { StatusCode::CREATED } else { StatusCode::NO_CONTENT }.into_response()
+}
+
+/// The reply to a change that has nothing to tell.
+fn done<T>(_: T) -> Response {
+    StatusCode::NO_CONTENT.into_response()
+}
+
+fn document(json: serde_json::Value) -> Response {
+    axum::Json(json).into_response()
+}

@@ -1,0 +1,173 @@
+//! How a request wants things shown: which columns, and with what statistics.
+
+use super::extract::Query;
+use super::history::{Measure, Subject};
+use super::sampler::Counts;
+use super::{App, Error, Result, document};
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::response::Response;
+use serde::Deserialize;
+use serde_json::{Map, Value as Json, json};
+use utoipa::IntoParams;
+
+const SAMPLES_MAX: u32 = 500;
+const COLUMNS_MAX: usize = 200;
+
+/// An `age` and an `incr` ask for samples: over that many seconds, and that many seconds apart.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct ViewQuery {
+    /// The fields to keep, with commas between them and dots for nesting
+    columns: Option<String>,
+    disable_stats: Option<bool>,
+    /// Keeps a queue's message counts in spite of `disable_stats`
+    enable_queue_totals: Option<bool>,
+    lengths_age: Option<u32>,
+    lengths_incr: Option<u32>,
+    msg_rates_age: Option<u32>,
+    msg_rates_incr: Option<u32>,
+    data_rates_age: Option<u32>,
+    data_rates_incr: Option<u32>,
+    node_stats_age: Option<u32>,
+    node_stats_incr: Option<u32>,
+}
+
+#[derive(Clone)]
+pub struct View {
+    pub app: App,
+    pub has_stats: bool,
+    pub has_queue_totals: bool,
+    columns: Option<Vec<String>>,
+    ranges: Ranges,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Ranges {
+    lengths: Option<Range>,
+    messages: Option<Range>,
+    data: Option<Range>,
+    node: Option<Range>,
+}
+
+#[derive(Clone, Copy)]
+struct Range {
+    steps: i64,
+    step_ms: i64,
+}
+
+impl Range {
+    fn new(age: Option<u32>, increment: Option<u32>) -> Result<Option<Self>> {
+        let Some((age, increment)) = age.zip(increment) else { return Ok(None) };
+        match age.checked_div(increment) {
+            Some(steps @ ..=SAMPLES_MAX) => Ok(Some(Self { steps: steps.into(), step_ms: i64::from(increment) * 1000 })),
+            _ => Err(Error::bad_request(format!("Invalid range parameters: age {age}, incr {increment}"))
+                .because(format!("age / incr is at most {SAMPLES_MAX}"))),
+        }
+    }
+}
+
+impl FromRequestParts<App> for View {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let Query(query): Query<ViewQuery> = Query::from_request_parts(parts, app).await?;
+        let ranges = Ranges {
+            lengths: Range::new(query.lengths_age, query.lengths_incr)?,
+            messages: Range::new(query.msg_rates_age, query.msg_rates_incr)?,
+            data: Range::new(query.data_rates_age, query.data_rates_incr)?,
+            node: Range::new(query.node_stats_age, query.node_stats_incr)?,
+        };
+        let columns: Option<Vec<_>> = query.columns.map(|text| text.split(',').map(String::from).collect());
+        if columns.as_ref().is_some_and(|columns| columns.len() > COLUMNS_MAX) {
+            return Err(Error::bad_request(format!("at most {COLUMNS_MAX} columns can be chosen")));
+        }
+        let (has_stats, has_queue_totals) = (query.disable_stats != Some(true), query.enable_queue_totals == Some(true));
+        Ok(Self { app: app.clone(), has_stats, has_queue_totals, columns, ranges })
+    }
+}
+
+impl View {
+    pub fn node(&self) -> &str {
+        &self.app.node.name
+    }
+
+    pub fn without_samples(&self) -> Self {
+        Self { ranges: Ranges::default(), ..self.clone() }
+    }
+
+    pub fn show(&self, object: Json) -> Response {
+        document(self.trim(object))
+    }
+
+    pub fn trim(&self, object: Json) -> Json {
+        match &self.columns {
+            Some(columns) => keep(object, &columns.iter().map(String::as_str).collect::<Vec<_>>()),
+            None => object,
+        }
+    }
+
+    /// Each count as it is now, and beside it `NAME_details` from the summed past of `subjects`.
+    pub fn stats<C: Counts>(&self, subjects: &[Subject], counts: &C) -> Json {
+        let mut stats = Map::new();
+        if !self.has_stats {
+            return stats.into();
+        }
+        let range = match C::MEASURE {
+            Measure::Lengths => self.ranges.lengths,
+            Measure::Messages | Measure::Churn => self.ranges.messages,
+            Measure::Data => self.ranges.data,
+            Measure::Resources => self.ranges.node,
+        };
+        let history = self.app.history();
+        let series: Vec<_> = subjects.iter().filter_map(|subject| history.series(subject, C::MEASURE)).collect();
+        for (index, (name, count)) in counts.counts().enumerate() {
+            let value_at = |at| series.iter().map(|series| series.value_at(at, index)).sum::<u64>();
+            let rate_since = |at| {
+                let change = value_at(history.latest_at) as f64 - value_at(at) as f64;
+                change * 1000.0 / (history.latest_at - at).max(1) as f64
+            };
+            let mut details = json!({"rate": rate_since(history.previous_at)});
+            if let Some(Range { steps, step_ms }) = range {
+                let samples = (0..=steps).map(|step| (step * step_ms, value_at(history.latest_at - step * step_ms)));
+                details["avg"] = (samples.clone().map(|(_, value)| value as f64).sum::<f64>() / (steps + 1) as f64).into();
+                details["avg_rate"] = rate_since(history.latest_at - steps * step_ms).into();
+                details["samples"] = samples
+                    .map(|(age, value)| json!({"sample": value, "timestamp": history.latest_timestamp - age}))
+                    .collect();
+            }
+            stats.insert(name.into(), count.into());
+            stats.insert(format!("{name}_details"), details);
+        }
+        stats.into()
+    }
+
+    /// As in RabbitMQ, what has never seen a message has no `message_stats`.
+    pub fn add_message_stats(&self, object: &mut Json, subject: Subject, traffic: &impl Counts) {
+        if self.has_stats && traffic.counts().any(|(_, count)| count > 0) {
+            object["message_stats"] = self.stats(&[subject], traffic);
+        }
+    }
+}
+
+/// Adds the fields of one object to another.
+pub fn extend(object: &mut Json, more: Json) {
+    if let (Json::Object(object), Json::Object(more)) = (object, more) {
+        object.extend(more);
+    }
+}
+
+fn keep(json: Json, columns: &[&str]) -> Json {
+    let field = |(key, value): (String, Json)| {
+        if columns.contains(&key.as_str()) {
+            return Some((key, value));
+        }
+        let inner: Vec<_> = columns.iter().filter_map(|column| column.strip_prefix(&key)?.strip_prefix('.')).collect();
+        (!inner.is_empty()).then(|| (key, keep(value, &inner)))
+    };
+    match json {
+        Json::Object(object) => object.into_iter().filter_map(field).collect(),
+        Json::Array(items) => items.into_iter().map(|item| keep(item, columns)).collect(),
+        other => other,
+    }
+}
