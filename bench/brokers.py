@@ -1,7 +1,9 @@
 """Starts and stops brokers on loopback, and runs the load generator against them."""
 
+import base64
 import functools
 import hashlib
+import http.client
 import json
 import os
 import resource
@@ -13,6 +15,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 AMQP_PORT, HTTP_PORT = 5790, 15790
+GUEST = base64.b64encode(b"guest:guest").decode()
 
 _, _open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
 resource.setrlimit(resource.RLIMIT_NOFILE, (_open_files, _open_files))
@@ -76,6 +79,23 @@ class Broker:
 
     def load(self, words: str) -> dict[str, float]:
         return result_of(self.begin_load(words))
+
+
+def list_queues() -> float:
+    """Returns the seconds that the management API took to send the list of every queue."""
+    link, started = http.client.HTTPConnection("127.0.0.1", HTTP_PORT, timeout=900), time.monotonic()
+    try:
+        link.request("GET", "/api/queues", headers={"Authorization": f"Basic {GUEST}"})
+        reply = link.getresponse()
+        while reply.read(1 << 20):
+            pass
+    except (OSError, http.client.HTTPException) as error:
+        raise RuntimeError(f"the listing broke off: {error}") from None
+    finally:
+        link.close()
+    if reply.status != 200:
+        raise RuntimeError(f"the listing was refused with {reply.status}")
+    return time.monotonic() - started
 
 
 def result_of(load: subprocess.Popen[str]) -> dict[str, float]:

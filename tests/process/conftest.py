@@ -8,6 +8,7 @@ import pytest
 
 from harness import TIMEOUT, Client
 from harness.broker import Broker
+from harness.management import Api
 from harness.target import OWN_PORTS, free_ports
 
 
@@ -41,6 +42,13 @@ def connect(broker):
 def ch(connect):
     """A channel in confirm mode."""
     return connect().channel()
+
+
+@pytest.fixture
+def api(broker):
+    api = Api(f"http://127.0.0.1:{broker.http_port}/api/")
+    yield api
+    api.http.close()
 
 
 @pytest.fixture

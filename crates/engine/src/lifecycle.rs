@@ -67,6 +67,10 @@ impl Engine {
         }
     }
 
+    pub fn is_stopping(&self) -> bool {
+        self.stopping
+    }
+
     pub fn config(&self) -> &Config {
         &self.config
     }

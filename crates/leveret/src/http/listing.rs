@@ -7,14 +7,15 @@ use axum::body::Body;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use fancy_regex::{Regex, RegexBuilder};
 use leveret_engine::Engine;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use std::cmp::Ordering;
 use std::time::{Duration, Instant};
-use std::{io, mem};
+use std::convert::Infallible;
+use std::mem;
 use tokio::sync::mpsc;
 use tokio::task;
 use utoipa::IntoParams;
@@ -172,7 +173,7 @@ impl Listing {
     }
 
     /// What to show, in order; where to write it; and the reply that carries what is written.
-    async fn arrange<H: Send + 'static>(self, rows: Vec<Row<H>>) -> Result<(Vec<H>, Output, axum::response::Response)> {
+    async fn arrange<H: Send + 'static>(self, rows: Vec<Row<H>>) -> Result<(Vec<H>, Output, Response)> {
         let (total_count, Self { view, page, filter, is_reversed, .. }) = (rows.len(), self);
         let sorting = task::spawn_blocking(move || filter_and_sort(rows, filter, is_reversed));
         let mut handles = sorting.await.map_err(|_| Error::stopping())??;
@@ -219,7 +220,7 @@ fn filter_and_sort<H>(mut rows: Vec<Row<H>>, filter: Option<Regex>, is_reversed:
 /// The body of a list. Its methods yield `None` once the client has gone.
 struct Output {
     view: View,
-    pieces: mpsc::Sender<io::Result<Vec<u8>>>,
+    pieces: mpsc::Sender<std::result::Result<Vec<u8>, Infallible>>,
     pending: Vec<u8>,
     count: usize,
     summary: Option<Json>,
