@@ -1,2 +1,11 @@
+mod back_pressure;
+mod bad_input;
+mod commits;
+mod damage;
+mod dead_letters;
+mod order;
 mod power_cut;
+mod restarts;
 mod support;
+mod timers;
+mod topics;

@@ -40,6 +40,8 @@ pub struct Sim {
     pub disk: MemoryDisk,
     /// While this is set, [`Sim::settle`] commits nothing.
     pub is_disk_stalled: bool,
+    /// The most that the cache has held at the end of a turn, or on the arrival of pages.
+    pub cache_peak: u64,
     config: Config,
     now: Now,
     journal: Journal,
@@ -69,6 +71,7 @@ impl Sim {
             engine: Engine::new(config.clone(), &store, now, [7; 32]).unwrap(),
             disk,
             is_disk_stalled: false,
+            cache_peak: 0,
             config,
             now,
             journal,
@@ -113,6 +116,7 @@ impl Sim {
     pub fn turn(&mut self) {
         self.sockets.iter_mut().for_each(|socket| socket.feed(&mut self.engine));
         self.engine.run();
+        self.cache_peak = self.cache_peak.max(self.engine.cached_bytes());
         self.sealed.extend(self.engine.poll_batch());
         while let Some(key) = self.engine.poll_connection() {
             let socket = self.sockets.iter_mut().find(|socket| socket.key == Some(key));
@@ -136,6 +140,7 @@ impl Sim {
         while let Some((batches, position)) = self.committed.pop_front() {
             self.engine.handle_applied(batches.last().unwrap().ticket);
             self.store.apply(batches, position).into_iter().for_each(|page| self.engine.handle_page(page));
+            self.cache_peak = self.cache_peak.max(self.engine.cached_bytes());
             if let Some(release) = self.store.maintain(Pace::Busy).unwrap() {
                 self.journal.release(release).unwrap();
             }
@@ -176,6 +181,11 @@ impl Sim {
             duration -= timeout;
         }
         self.tick(duration);
+    }
+
+    /// From now on, checks the books of any queue with this name.
+    pub fn audit(&mut self, queue: &str) {
+        self.audited.insert(queue.into());
     }
 
     pub fn report(&self, queue: &str) -> QueueReport {
@@ -233,8 +243,7 @@ impl Sim {
     }
 
     pub fn deliveries(&mut self, client: Client) -> Vec<Delivery> {
-        let delivery = |event| if let Event::Delivery(delivery) = event { Some(delivery) } else { None };
-        self.events(client).into_iter().filter_map(delivery).collect()
+        self.events(client).into_iter().filter_map(Event::into_delivery).collect()
     }
 
     fn reports(&self) -> impl Iterator<Item = (&String, QueueReport)> {

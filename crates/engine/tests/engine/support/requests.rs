@@ -53,10 +53,16 @@ pub fn publish_frames(publish: BasicPublish, properties: Properties, body: &[u8]
 
 /// All that `guest` says up to an open channel.
 pub fn handshake(heartbeat: u16) -> Vec<u8> {
-    let capabilities =
-        TableBuf::from_iter(["connection.blocked", "authentication_failure_close"].map(|it| (it, Value::Bool(true))));
+    handshake_as("guest", heartbeat)
+}
+
+/// Each user's password is its name.
+pub fn handshake_as(user: &str, heartbeat: u16) -> Vec<u8> {
+    let capabilities = ["connection.blocked", "authentication_failure_close", "consumer_cancel_notify"];
+    let capabilities = TableBuf::from_iter(capabilities.map(|it| (it, Value::Bool(true))));
+    let credentials = format!("\0{user}\0{user}");
     let properties = TableBuf::from_iter([("capabilities", Value::Table(capabilities.view()))]);
-    let (mut out, response) = (PROTOCOL_HEADER.to_vec(), Long(b"\0guest\0guest"));
+    let (mut out, response) = (PROTOCOL_HEADER.to_vec(), Long(credentials.as_bytes()));
     ConnectionStartOk { client_properties: properties.view(), mechanism: "PLAIN", response, locale: "en_US" }
         .write(0, &mut out);
     ConnectionTuneOk { channel_max: 16, frame_max: FRAME_MAX, heartbeat }.write(0, &mut out);
@@ -114,7 +120,7 @@ impl Sim {
         let arguments: TableBuf = arguments.iter().copied().collect();
         let answer = self.call(QueueDeclare { queue, durable, arguments: arguments.view(), ..Default::default() });
         assert_eq!(answer, [Event::Other("queue.declare_ok")]);
-        self.audited.insert(queue.into());
+        self.audit(queue);
     }
 
     pub fn bind(&mut self, queue: &str, exchange: &str, routing_key: &str) {
@@ -141,6 +147,13 @@ impl Sim {
         }
         let no_ack = prefetch.is_none();
         self.send(client, BasicConsume { queue, consumer_tag: queue, no_ack, no_wait: true, ..Default::default() });
+    }
+
+    /// A new client with a consumer, and what that is given.
+    pub fn hold(&mut self, queue: &str, prefetch: u16) -> (Client, Vec<Delivery>) {
+        let client = self.connect();
+        self.consume(client, queue, Some(prefetch));
+        (client, self.deliveries(client))
     }
 
     /// Takes all that the queue will deliver.

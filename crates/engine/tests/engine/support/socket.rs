@@ -15,10 +15,17 @@ pub enum Event {
     Return(u64),
     /// Every publish up to this one is confirmed.
     Ack(u64),
+    Nack(u64),
     ChannelClosed(u16),
     ConnectionClosed(u16),
     /// Any other method, by name, or a heartbeat.
     Other(&'static str),
+}
+
+impl Event {
+    pub fn into_delivery(self) -> Option<Delivery> {
+        if let Self::Delivery(delivery) = self { Some(delivery) } else { None }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -106,6 +113,7 @@ impl Socket {
                     Method::BasicGetOk(it) => (it.delivery_tag, it.redelivered, &[][..]),
                     Method::BasicReturn(_) => return None,
                     Method::BasicAck(ack) => return Some(Event::Ack(ack.delivery_tag)),
+                    Method::BasicNack(nack) => return Some(Event::Nack(nack.delivery_tag)),
                     Method::ChannelClose(close) => return Some(Event::ChannelClosed(close.code)),
                     Method::ConnectionClose(close) => return Some(Event::ConnectionClosed(close.code)),
                     other => return Some(Event::Other(other.name())),
