@@ -68,8 +68,12 @@ fn request(random: &mut Rng) -> Vec<u8> {
         29 => frame_of(TxRollback {}),
         _ => {
             let expiration = random.choice([None, None, Some(&b"0"[..]), Some(b"200")]).unwrap();
-            let properties =
-                Properties { headers: Some(arguments), priority: Some(random.u8(..)), expiration, ..Default::default() };
+            let properties = Properties {
+                headers: Some(arguments),
+                priority: Some(random.u8(..)),
+                expiration,
+                ..Default::default()
+            };
             let publish = BasicPublish { mandatory: requeue, ..to(if multiple { "" } else { exchange }, routing_key) };
             publish_frames(publish, properties, &body(0, random.usize(8..3000)))
         }

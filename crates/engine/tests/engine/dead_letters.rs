@@ -6,7 +6,8 @@ use leveret_wire::Value;
 use leveret_wire::method::*;
 
 const REJECT_PUBLISH: Argument = ("x-overflow", Value::String(b"reject-publish"));
-const AT_LEAST_ONCE: [Argument; 3] = [QUORUM, REJECT_PUBLISH, ("x-dead-letter-strategy", Value::String(b"at-least-once"))];
+const AT_LEAST_ONCE: [Argument; 3] =
+    [QUORUM, REJECT_PUBLISH, ("x-dead-letter-strategy", Value::String(b"at-least-once"))];
 const REJECT_ALL: BasicNack = BasicNack { delivery_tag: 0, multiple: true, requeue: false };
 
 fn with_source(arguments: &[Argument]) -> Sim {

@@ -94,7 +94,8 @@ async fn all_implied(app: &App, vhost: &str) -> Result<Vec<BindingDefinition>> {
 async fn all_from(app: &App, exchange: ExchangeKey) -> Result<Vec<BindingDefinition>> {
     let (mut bindings, mut cursor) = (Vec::new(), None);
     loop {
-        let (more, next) = app.ask(move |engine| engine.bindings_from(exchange, cursor.as_ref(), DETAILS_PER_TURN)).await?;
+        let (more, next) =
+            app.ask(move |engine| engine.bindings_from(exchange, cursor.as_ref(), DETAILS_PER_TURN)).await?;
         bindings.extend(more);
         cursor = next;
         if cursor.is_none() {
@@ -183,7 +184,8 @@ impl Ends {
         let vhost = self.vhost.clone();
         let BindingDefinition { source, destination, destination_kind, .. } =
             self.binding(String::new(), TableBuf::default())?;
-        let mut bindings = session.app.ask(move |engine| all_to(engine, &vhost, destination_kind, &destination)).await?;
+        let mut bindings =
+            session.app.ask(move |engine| all_to(engine, &vhost, destination_kind, &destination)).await?;
         bindings.retain(|binding| binding.source == source);
         Ok(bindings)
     }
@@ -192,7 +194,8 @@ impl Ends {
     async fn pick(&self, session: &Session) -> Result<BindingDefinition> {
         let bindings = self.between(session).await?;
         let exact = bindings.iter().find(|binding| properties_key(binding) == self.properties_key);
-        let bare = || bindings.iter().find(|it| it.routing_key == self.properties_key && it.arguments.view().is_empty());
+        let bare =
+            || bindings.iter().find(|it| it.routing_key == self.properties_key && it.arguments.view().is_empty());
         exact.or_else(bare).cloned().ok_or_else(Error::not_found)
     }
 }
@@ -222,8 +225,8 @@ struct NewBinding {
 async fn bind(session: Session, Path(ends): Path<Ends>, JsonBody(body): JsonBody<NewBinding>) -> Reply {
     session.enter(&ends.vhost).await?;
     let binding = ends.binding(body.routing_key.unwrap_or_default(), body.arguments)?;
-    let [destination, key] =
-        [&ends.destination, &properties_key(&binding)].map(|part| utf8_percent_encode(part, RESERVED_IN_PATH).to_string());
+    let [destination, key] = [&ends.destination, &properties_key(&binding)]
+        .map(|part| utf8_percent_encode(part, RESERVED_IN_PATH).to_string());
     session.change(move |engine, caller| Ok(engine.put_binding(caller, &ends.vhost, binding)?)).await?;
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("{destination}/{key}"))]).into_response())
 }

@@ -98,7 +98,11 @@ struct Conditions {
 
 /// Delete an exchange
 #[utoipa::path(delete, path = "/api/exchanges/{vhost}/{name}", params(Conditions))]
-async fn delete(session: Session, Path((vhost, name)): Path<(String, String)>, Query(only): Query<Conditions>) -> Reply {
+async fn delete(
+    session: Session,
+    Path((vhost, name)): Path<(String, String)>,
+    Query(only): Query<Conditions>,
+) -> Reply {
     session.enter(&vhost).await?;
     let (name, if_unused) = (real_name(name), only.if_unused == Some(true));
     session.change(move |engine, caller| Ok(engine.drop_exchange(caller, &vhost, &name, if_unused)?)).await.map(done)

@@ -70,7 +70,8 @@ async fn alarms(session: Session, Path(asked): Path<OfNode>) -> Reply {
         return Err(Error::not_found());
     }
     let alarm = session.app.ask(|engine| engine.alarm().map(String::from)).await?;
-    let raised = [("disk", &node.free_disk), ("memory", &node.memory)].into_iter().filter(|it| it.1.is_alarmed.load(Relaxed));
+    let raised =
+        [("disk", &node.free_disk), ("memory", &node.memory)].into_iter().filter(|it| it.1.is_alarmed.load(Relaxed));
     let alarms: Vec<_> = raised.map(|(resource, _)| json!({"node": node.name, "resource": resource})).collect();
     let details = if alarm.is_some() { json!({"alarms": alarms}) } else { json!({}) };
     Ok(verdict(alarm, details))

@@ -13,9 +13,9 @@ use leveret_engine::Engine;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use std::cmp::Ordering;
-use std::time::{Duration, Instant};
 use std::convert::Infallible;
 use std::mem;
+use std::time::{Duration, Instant};
 use tokio::sync::mpsc;
 use tokio::task;
 use utoipa::IntoParams;
@@ -96,7 +96,8 @@ impl FromRequestParts<App> for Listing {
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let Query(query): Query<ListQuery> = Query::from_request_parts(parts, app).await?;
         let page = query.page.map(|number| (number, query.page_size.unwrap_or(PAGE_SIZE_DEFAULT)));
-        if let Some((number, size)) = page.filter(|&(number, size)| number == 0 || !(1..=PAGE_SIZE_MAX).contains(&size)) {
+        if let Some((number, size)) = page.filter(|&(number, size)| number == 0 || !(1..=PAGE_SIZE_MAX).contains(&size))
+        {
             let reason = format!("Invalid pagination parameters: page number {number}, page size {size}");
             return Err(Error::new(StatusCode::BAD_REQUEST, "invalid_pagination_parameters", reason));
         }
@@ -112,7 +113,8 @@ fn compile(name: &str, is_regex: bool) -> Result<Regex> {
         return Err(Error::bad_request(format!("the name to look for is at most {PATTERN_BYTES_MAX} bytes long")));
     }
     let source = format!("(?i){}", if is_regex { name.into() } else { fancy_regex::escape(name) });
-    let built = RegexBuilder::new(&source).backtrack_limit(BACKTRACKS_MAX).delegate_size_limit(COMPILED_BYTES_MAX).build();
+    let built =
+        RegexBuilder::new(&source).backtrack_limit(BACKTRACKS_MAX).delegate_size_limit(COMPILED_BYTES_MAX).build();
     built.map_err(|error| Error::bad_request(format!("invalid regular expression '{name}': {error}")))
 }
 
@@ -202,7 +204,8 @@ fn filter_and_sort<H>(mut rows: Vec<Row<H>>, filter: Option<Regex>, is_reversed:
     if let Some(filter) = filter {
         let (started, mut has_given_up) = (Instant::now(), false);
         rows.retain(|row| {
-            let outcome = (!has_given_up && started.elapsed() < MATCHING_TIME_MAX).then(|| filter.is_match(&row.place.1));
+            let outcome =
+                (!has_given_up && started.elapsed() < MATCHING_TIME_MAX).then(|| filter.is_match(&row.place.1));
             has_given_up = !matches!(outcome, Some(Ok(_)));
             matches!(outcome, Some(Ok(true)))
         });

@@ -60,7 +60,9 @@ async fn publish(
         PayloadEncoding::Base64 => {
             // The `base64` command breaks its output into lines.
             payload.retain(|character| !character.is_ascii_whitespace());
-            BASE64_STANDARD.decode(payload).map_err(|error| Error::bad_request(format!("payload: not base64: {error}")))?
+            BASE64_STANDARD
+                .decode(payload)
+                .map_err(|error| Error::bad_request(format!("payload: not base64: {error}")))?
         }
     };
     let routed = session.change(move |engine, caller| {
@@ -104,7 +106,11 @@ struct Wanted {
 
 /// Take messages from the head of a queue, and put them back or not
 #[utoipa::path(post, path = "/api/queues/{vhost}/{name}/get", request_body = Wanted)]
-async fn get(session: Session, Path((vhost, name)): Path<(String, String)>, JsonBody(wanted): JsonBody<Wanted>) -> Reply {
+async fn get(
+    session: Session,
+    Path((vhost, name)): Path<(String, String)>,
+    JsonBody(wanted): JsonBody<Wanted>,
+) -> Reply {
     session.enter(&vhost).await?;
     let mode = match wanted.ackmode {
         Settlement::AckRequeueTrue | Settlement::RejectRequeueTrue => AckMode::PutBack,
@@ -126,7 +132,13 @@ async fn get(session: Session, Path((vhost, name)): Path<(String, String)>, Json
 }
 
 /// Returns once the messages' fate would survive a power cut.
-pub async fn fetch(session: &Session, vhost: String, queue: String, count: usize, mode: AckMode) -> Result<Vec<Fetched>> {
+pub async fn fetch(
+    session: &Session,
+    vhost: String,
+    queue: String,
+    count: usize,
+    mode: AckMode,
+) -> Result<Vec<Fetched>> {
     let (caller, mut begun) = (session.caller.clone(), None);
     // One errand begins and ends the fetch, so a client that goes away cannot leave messages checked out.
     let errand = move |engine: &mut Engine| {

@@ -65,7 +65,8 @@ async fn list(session: Session, Path(Selection { component, vhost }): Path<Selec
 async fn show(session: Session, Path((component, vhost, name)): Path<(String, String, String)>) -> Reply {
     session.require(Tag::Policymaker)?;
     session.enter(&vhost).await?;
-    let found = session.find(move |engine| of_vhost(engine, &vhost, Some(&component)).into_iter().find(|it| it["name"] == name));
+    let found = session
+        .find(move |engine| of_vhost(engine, &vhost, Some(&component)).into_iter().find(|it| it["name"] == name));
     found.await.map(document)
 }
 

@@ -47,7 +47,9 @@ impl Selection {
         for user in self.users(engine)? {
             for (vhost, it) in user.permissions.iter().filter(|(vhost, _)| fits(&self.vhost, vhost)) {
                 let Permissions { configure, write, read } = it;
-                found.push(json!({"user": user.name, "vhost": vhost, "configure": configure, "write": write, "read": read}));
+                found.push(
+                    json!({"user": user.name, "vhost": vhost, "configure": configure, "write": write, "read": read}),
+                );
             }
         }
         Some(found)
@@ -59,7 +61,9 @@ impl Selection {
             for (vhost, exchanges) in user.topic_permissions.iter().filter(|(vhost, _)| fits(&self.vhost, vhost)) {
                 for (exchange, it) in exchanges.iter().filter(|(exchange, _)| fits(&self.exchange, exchange)) {
                     let TopicPermissions { write, read } = it;
-                    found.push(json!({"user": user.name, "vhost": vhost, "exchange": exchange, "write": write, "read": read}));
+                    found.push(
+                        json!({"user": user.name, "vhost": vhost, "exchange": exchange, "write": write, "read": read}),
+                    );
                 }
             }
         }
@@ -133,7 +137,11 @@ struct NewTopicPermissions {
 
 /// Limit the routing keys that a user may use with a topic exchange
 #[utoipa::path(put, path = "/api/topic-permissions/{vhost}/{user}", request_body = NewTopicPermissions)]
-async fn put_topic(admin: Admin, Path((vhost, user)): Path<(String, String)>, body: JsonBody<NewTopicPermissions>) -> Reply {
+async fn put_topic(
+    admin: Admin,
+    Path((vhost, user)): Path<(String, String)>,
+    body: JsonBody<NewTopicPermissions>,
+) -> Reply {
     let JsonBody(NewTopicPermissions { exchange, write, read }) = body;
     let put = admin.change(move |engine, _| {
         check_both_exist(engine, &vhost, &user)?;

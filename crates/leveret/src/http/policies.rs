@@ -99,7 +99,12 @@ pub struct NewPolicy {
 
 /// Set a policy. The reply comes once it is in effect
 #[utoipa::path(put, path = "/api/policies/{vhost}/{name}", request_body = NewPolicy)]
-pub async fn put(session: Session, kind: Kind, Path((vhost, name)): Path<(String, String)>, body: JsonBody<NewPolicy>) -> Reply {
+pub async fn put(
+    session: Session,
+    kind: Kind,
+    Path((vhost, name)): Path<(String, String)>,
+    body: JsonBody<NewPolicy>,
+) -> Reply {
     session.require(kind.editor())?;
     session.enter(&vhost).await?;
     let JsonBody(NewPolicy { pattern, definition: settings, apply_to, priority }) = body;

@@ -157,9 +157,14 @@ struct Conditions {
 
 /// Delete a queue
 #[utoipa::path(delete, path = "/api/queues/{vhost}/{name}", params(Conditions))]
-async fn delete(session: Session, Path((vhost, name)): Path<(String, String)>, Query(only): Query<Conditions>) -> Reply {
+async fn delete(
+    session: Session,
+    Path((vhost, name)): Path<(String, String)>,
+    Query(only): Query<Conditions>,
+) -> Reply {
     session.enter(&vhost).await?;
-    let conditions = DeleteConditions { if_empty: only.if_empty == Some(true), if_unused: only.if_unused == Some(true) };
+    let conditions =
+        DeleteConditions { if_empty: only.if_empty == Some(true), if_unused: only.if_unused == Some(true) };
     session.change(move |engine, caller| Ok(engine.drop_queue(caller, &vhost, &name, conditions)?)).await.map(removed)
 }
 

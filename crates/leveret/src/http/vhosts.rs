@@ -70,7 +70,8 @@ pub fn edit<T>(engine: &mut Engine, name: &str, edit: impl FnOnce(&mut VhostDefi
 #[utoipa::path(get, path = "/api/vhosts", params(ListQuery, ViewQuery))]
 async fn list(session: Session, listing: Listing) -> Reply {
     let visible = session.vhosts(Tag::Monitoring).await?;
-    let vhosts = session.app.ask(move |engine| all(engine).filter(|it| visible.contains(&it.definition.name)).collect());
+    let vhosts =
+        session.app.ask(move |engine| all(engine).filter(|it| visible.contains(&it.definition.name)).collect());
     listing.of(vhosts.await?).await
 }
 
@@ -108,7 +109,9 @@ async fn put(admin: Admin, Path(name): Path<String>, JsonBody(body): JsonBody<Ne
         None | Some("" | "undefined") => None,
         Some("classic") => Some(QueueKind::Classic),
         Some("quorum") => Some(QueueKind::Quorum),
-        Some(other) => return Err(Error::bad_request(format!("default_queue_type: '{other}' is not classic or quorum"))),
+        Some(other) => {
+            return Err(Error::bad_request(format!("default_queue_type: '{other}' is not classic or quorum")));
+        }
     };
     let put = admin.change(move |engine, caller| {
         let old = engine.vhost(&name).cloned().unwrap_or_default();
@@ -152,6 +155,7 @@ async fn unprotect(admin: Admin, Path(name): Path<String>) -> Reply {
 }
 
 async fn set_protection(admin: Admin, name: String, is_protected: bool) -> Reply {
-    let set = move |vhost: &mut VhostDefinition| Ok(std::mem::replace(&mut vhost.protected_from_deletion, is_protected));
+    let set =
+        move |vhost: &mut VhostDefinition| Ok(std::mem::replace(&mut vhost.protected_from_deletion, is_protected));
     admin.change(move |engine, _| edit(engine, &name, set)).await.map(done)
 }

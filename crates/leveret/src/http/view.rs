@@ -60,7 +60,9 @@ impl Range {
     fn new(age: Option<u32>, increment: Option<u32>) -> Result<Option<Self>> {
         let Some((age, increment)) = age.zip(increment) else { return Ok(None) };
         match age.checked_div(increment) {
-            Some(steps @ ..=SAMPLES_MAX) => Ok(Some(Self { steps: steps.into(), step_ms: i64::from(increment) * 1000 })),
+            Some(steps @ ..=SAMPLES_MAX) => {
+                Ok(Some(Self { steps: steps.into(), step_ms: i64::from(increment) * 1000 }))
+            }
             _ => Err(Error::bad_request(format!("Invalid range parameters: age {age}, incr {increment}"))
                 .because(format!("age / incr is at most {SAMPLES_MAX}"))),
         }
@@ -82,7 +84,8 @@ impl FromRequestParts<App> for View {
         if columns.as_ref().is_some_and(|columns| columns.len() > COLUMNS_MAX) {
             return Err(Error::bad_request(format!("at most {COLUMNS_MAX} columns can be chosen")));
         }
-        let (has_stats, has_queue_totals) = (query.disable_stats != Some(true), query.enable_queue_totals == Some(true));
+        let (has_stats, has_queue_totals) =
+            (query.disable_stats != Some(true), query.enable_queue_totals == Some(true));
         Ok(Self { app: app.clone(), has_stats, has_queue_totals, columns, ranges })
     }
 }
@@ -130,7 +133,8 @@ impl View {
             let mut details = json!({"rate": rate_since(history.previous_at)});
             if let Some(Range { steps, step_ms }) = range {
                 let samples = (0..=steps).map(|step| (step * step_ms, value_at(history.latest_at - step * step_ms)));
-                details["avg"] = (samples.clone().map(|(_, value)| value as f64).sum::<f64>() / (steps + 1) as f64).into();
+                details["avg"] =
+                    (samples.clone().map(|(_, value)| value as f64).sum::<f64>() / (steps + 1) as f64).into();
                 details["avg_rate"] = rate_since(history.latest_at - steps * step_ms).into();
                 details["samples"] = samples
                     .map(|(age, value)| json!({"sample": value, "timestamp": history.latest_timestamp - age}))
