@@ -1,6 +1,8 @@
 //! The `leveret` command.
 
 mod http;
+mod json;
+mod node;
 mod serve;
 
 use clap::{Parser, Subcommand};

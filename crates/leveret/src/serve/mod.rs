@@ -8,14 +8,16 @@ mod storage;
 
 pub use inbox::EngineHandle;
 
+use crate::node::{Listener, Node, Peer};
 use anyhow::{Context, Result};
+use axum::extract::{ConnectInfo, Request};
 use clock::Clock;
 use inbox::Event;
 use leveret_engine::{Config, Engine};
 use leveret_store::Tuning;
 use leveret_store::disk::OsDisk;
 use socket2::{Domain, Socket, Type};
-use std::net::{TcpListener, ToSocketAddrs};
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::{io, thread};
@@ -58,7 +60,17 @@ pub fn run(options: Options) -> Result<()> {
     let poll = mio::Poll::new()?;
     let (handle, inbox) = inbox::channel(poll.registry())?;
     let storage = storage::Storage::start(journal, store, handle.clone())?;
-    start_side_thread(http, handle)?;
+    let listeners = [("amqp", amqp_address), ("http", http_address)];
+    let node = Node {
+        name: "leveret@localhost".into(),
+        started: std::time::Instant::now(),
+        data_dir: std::path::absolute(&options.data_dir)?,
+        config_file: None,
+        listeners: listeners.map(|(protocol, address)| Listener { protocol, address }).into(),
+        free_disk: Default::default(),
+        memory: Default::default(),
+    };
+    start_side_thread(http, handle, node)?;
 
     tracing::info!(
         "Leveret {} keeps its data in {}",
@@ -84,7 +96,7 @@ fn listen(address: &str) -> io::Result<TcpListener> {
 }
 
 /// Serves HTTP and waits for signals. The handlers are in place when this returns.
-fn start_side_thread(http: TcpListener, engine: EngineHandle) -> Result<()> {
+fn start_side_thread(http: TcpListener, engine: EngineHandle, node: Node) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let context = runtime.enter();
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
@@ -94,7 +106,13 @@ fn start_side_thread(http: TcpListener, engine: EngineHandle) -> Result<()> {
             engine.send(Event::Stop);
         });
     }
-    let server = axum::serve(tokio::net::TcpListener::from_std(http)?, crate::http::router(engine));
+    let name_peer = async |ConnectInfo(peer): ConnectInfo<SocketAddr>, mut request: Request| {
+        request.extensions_mut().insert(Peer(peer));
+        request
+    };
+    let router = crate::http::router(engine, node.into())?.layer(axum::middleware::map_request(name_peer));
+    let service = router.into_make_service_with_connect_info::<SocketAddr>();
+    let server = axum::serve(tokio::net::TcpListener::from_std(http)?, service);
     drop(context);
     thread::Builder::new().name("http".into()).spawn(move || runtime.block_on(server.into_future()))?;
     Ok(())
