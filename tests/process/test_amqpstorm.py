@@ -56,7 +56,10 @@ def test_virtual_hosts_users_and_permissions(storm):
 def test_exchanges(storm):
     storm.exchange.declare("from", "topic", durable=True)
     storm.exchange.declare("to", "fanout", internal=True)
-    assert (storm.exchange.get("from")["type"], storm.exchange.declare("to", passive=True)["internal"]) == ("topic", True)
+    assert (storm.exchange.get("from")["type"], storm.exchange.declare("to", passive=True)["internal"]) == (
+        "topic",
+        True,
+    )
     assert names(storm.exchange.list(name="^(from|to)$", use_regex=True, page_size=1)) == ["from", "to"]
     storm.exchange.bind("to", "from", "a.*")
     assert [binding["destination"] for binding in storm.exchange.bindings("from")] == ["to"]

@@ -223,4 +223,6 @@ def test_every_documented_route_asks_for_a_login_unless_it_says_otherwise(api):
             assert status == (200 if "security" in operation else 401), (verb, path)
             open_paths |= {path} if status == 200 else set()
     assert open_paths == {"/health", "/api/ctl-token-file"}
-    assert set(re.findall(r"#/components/schemas/(\w+)", json.dumps(document))) <= set(document["components"]["schemas"])
+    assert set(re.findall(r"#/components/schemas/(\w+)", json.dumps(document))) <= set(
+        document["components"]["schemas"]
+    )
