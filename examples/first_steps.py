@@ -74,11 +74,11 @@ def receive(channel: BlockingChannel) -> None:
     for queue in ("orders", "unrouted"):
         print(f"Queue {queue}:")
         for delivery, _properties, body in channel.consume(queue, inactivity_timeout=0.5):
-            if delivery is None or body is None:
+            if delivery is None or delivery.delivery_tag is None or body is None:
                 break
             # After a crash the broker cannot know which messages a consumer saw, so it flags them all.
             flag = ", flagged redelivered" if delivery.redelivered else ""
-            print(f"  {body.decode()} with key {delivery.routing_key}{flag}")
+            print(f"  {body.decode()} with key {delivery.routing_key!s}{flag}")
             # Acknowledge once the work is done: until then the broker keeps the message.
             channel.basic_ack(delivery.delivery_tag)
         channel.cancel()
