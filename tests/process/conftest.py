@@ -1,5 +1,6 @@
 """Each test here has a broker of its own, which it may kill, restart or damage."""
 
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -23,6 +24,23 @@ def broker():
         yield broker
         broker.kill()
         print(broker.report("has ended"))  # shown if the test failed
+
+
+@pytest.fixture
+def configure(broker):
+    """Starts the broker again with this configuration file and these variables, by default with no data."""
+
+    def configure(text, start=True, keep_data=False, **variables):
+        broker.kill()
+        if not keep_data:
+            shutil.rmtree(broker.data, ignore_errors=True)
+        file = broker.log.with_name("rabbitmq.conf")
+        file.write_bytes(text.encode())
+        broker.options, broker.variables = ["--config", file], variables
+        if start:
+            broker.start()
+
+    return configure
 
 
 @pytest.fixture
@@ -56,7 +74,9 @@ def refusal(broker):
     """Runs `leveret serve` on the broker's folder and, unless told otherwise, its ports. Returns why it would not."""
 
     def refusal(**addresses):
-        run = subprocess.run(broker.command(**addresses), capture_output=True, text=True, timeout=TIMEOUT)
+        run = subprocess.run(
+            broker.command(**addresses), env=broker.environment(), capture_output=True, text=True, timeout=TIMEOUT
+        )
         assert run.returncode == 1, run.stderr
         assert "connect to" not in run.stderr
         return run.stderr

@@ -23,7 +23,8 @@ def peak_memory(broker):
 
 def disk_usage(broker):
     total = 0
-    for path in broker.data.iterdir():
+    # The ballast has a fixed size, whatever the queues hold.
+    for path in set(broker.data.iterdir()) - {broker.data / "ballast"}:
         with contextlib.suppress(FileNotFoundError):
             total += path.stat().st_size
     return total

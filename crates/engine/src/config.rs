@@ -1,4 +1,4 @@
-use crate::admin::{HashAlgorithm, Permissions, QueueKind};
+use crate::admin::{HashAlgorithm, Permissions, QueueKind, Seeds};
 use std::time::Duration;
 
 /// The defaults are RabbitMQ's, where it has the setting.
@@ -12,6 +12,7 @@ pub struct Config {
     pub default_password: String,
     pub default_user_tags: Vec<String>,
     pub default_permissions: Permissions,
+    pub seeds: Seeds,
     /// For a virtual host that has none of its own.
     pub default_queue_kind: QueueKind,
     pub password_hashing: HashAlgorithm,
@@ -21,6 +22,7 @@ pub struct Config {
     pub anonymous_login: Option<(String, String)>,
     /// These may log in only from the broker's own machine.
     pub loopback_users: Vec<String>,
+    pub limits: Limits,
     pub channel_max: u16,
     pub frame_max: u32,
     pub heartbeat_seconds: u16,
@@ -46,11 +48,13 @@ impl Default for Config {
             default_password: "guest".into(),
             default_user_tags: vec!["administrator".into()],
             default_permissions: Permissions::everything(),
+            seeds: Seeds::default(),
             default_queue_kind: QueueKind::Classic,
             password_hashing: HashAlgorithm::Sha256,
             mechanisms: vec![Mechanism::Plain, Mechanism::AmqPlain, Mechanism::Anonymous],
             anonymous_login: Some(("guest".into(), "guest".into())),
             loopback_users: vec!["guest".into()],
+            limits: Limits::default(),
             channel_max: 2047,
             frame_max: 128 << 10,
             heartbeat_seconds: 60,
@@ -62,6 +66,22 @@ impl Default for Config {
             transaction_bytes_max: 256 << 20,
         }
     }
+}
+
+/// How many there may be in the whole broker. `None` is no limit.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Limits {
+    pub connections: Option<u64>,
+    pub channels: Option<u64>,
+    pub consumers_per_channel: Option<u64>,
+    pub vhosts: Option<u64>,
+    pub queues: Option<u64>,
+    pub exchanges: Option<u64>,
+}
+
+/// The limit, if there is no room under it for one more than `count`.
+pub(crate) fn reached(limit: Option<u64>, count: usize) -> Option<u64> {
+    limit.filter(|&max| count as u64 >= max)
 }
 
 /// A way to log in.

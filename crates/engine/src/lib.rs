@@ -70,6 +70,7 @@ pub struct Engine {
     /// Of deleted virtual hosts.
     past_traffic: traffic::Traffic,
     churn: traffic::Churn,
+    intake: traffic::Intake,
     /// A reply about topology waits for this, even if its own request changed nothing.
     topology_ticket: Ticket,
     /// Why publishers are blocked, if they are.

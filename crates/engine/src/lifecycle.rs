@@ -51,6 +51,7 @@ impl Engine {
             closed_books: Default::default(),
             past_traffic: Default::default(),
             churn: Default::default(),
+            intake: Default::default(),
             alarm: None,
             stopping: false,
             agenda: Default::default(),
@@ -89,6 +90,7 @@ impl Engine {
             self.log.define(id, &definition);
             self.restore(id, definition, store).expect("the configuration was checked");
         }
+        self.sow(&self.config.default_vhost.clone());
     }
 
     fn restore(&mut self, id: DefinitionId, definition: Definition, store: &Store) -> Result<(), String> {

@@ -51,6 +51,30 @@ counters! {
     }
 }
 
+/// What publishers have sent to the whole broker.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Intake {
+    /// By the first of [`Self::SIZES`] that the body fits in. The last count is of larger ones.
+    pub by_size: [u64; Self::SIZES.len() + 1],
+    pub body_bytes: u64,
+    /// On channels in confirm mode.
+    pub to_confirm: u64,
+    /// One for each queue that a message was routed to.
+    pub routed: u64,
+}
+
+impl Intake {
+    pub const SIZES: [u64; 8] = [100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 50_000_000, 100_000_000];
+
+    #[inline]
+    pub(crate) fn count(&mut self, body_bytes: u64, queues: usize, is_to_confirm: bool) {
+        self.by_size[Self::SIZES.iter().take_while(|&&size| size < body_bytes).count()] += 1;
+        self.body_bytes += body_bytes;
+        self.to_confirm += u64::from(is_to_confirm);
+        self.routed += queues as u64;
+    }
+}
+
 impl Traffic {
     #[inline]
     pub(crate) fn count_delivery(&mut self, by_consumer: bool, no_ack: bool, redelivered: bool) {

@@ -1,9 +1,13 @@
 //! The `leveret` command.
 
+mod config;
 mod http;
 mod json;
+mod logging;
+mod metrics;
 mod node;
 mod serve;
+mod tls;
 
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
@@ -23,13 +27,14 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the broker until SIGTERM or Ctrl-C
-    Serve(serve::Options),
+    Serve(config::Options),
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
-        Command::Serve(options) => serve::run(options),
+        Command::Serve(options) => serve::run(&options),
     };
+    logging::flush();
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -1,8 +1,9 @@
 //! What the process knows about itself, apart from the engine. Every thread shares one of these.
 
+use crate::metrics::SyncLatency;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 pub struct Node {
@@ -16,6 +17,19 @@ pub struct Node {
     pub free_disk: Gauge,
     /// Publishers are blocked while more than its limit is resident.
     pub memory: Gauge,
+    pub sync_latency: SyncLatency,
+}
+
+impl Node {
+    /// Why publishers must be blocked, in RabbitMQ's words.
+    pub fn alarm(&self) -> Option<&'static str> {
+        match (self.free_disk.is_alarmed.load(Relaxed), self.memory.is_alarmed.load(Relaxed)) {
+            (true, true) => Some("low on disk & memory"),
+            (true, false) => Some("low on disk"),
+            (false, true) => Some("low on memory"),
+            (false, false) => None,
+        }
+    }
 }
 
 pub struct Listener {

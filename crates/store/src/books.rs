@@ -25,6 +25,18 @@ pub enum DropReason {
 }
 
 impl DropReason {
+    pub const ALL: [Self; 9] = [
+        Self::Unroutable,
+        Self::Rejected,
+        Self::Expired,
+        Self::MaxLength,
+        Self::DeliveryLimit,
+        Self::QueueExpired,
+        Self::Purged,
+        Self::Deleted,
+        Self::Undelivered,
+    ];
+
     /// The name that `x-death` and people know it by.
     pub fn name(self) -> &'static str {
         match self {

@@ -22,19 +22,27 @@ class Broker:
         self.data, self.log = folder / "data", folder / "log"
         self.amqp_port, self.http_port = amqp_port, http_port
         self.address = ("127.0.0.1", amqp_port)
+        self.options, self.variables = [], {}
 
     def command(self, amqp_listen=None, http_listen=None):
         return [
             BINARY, "serve", "--data-dir", self.data,
             "--amqp-listen", amqp_listen or f"127.0.0.1:{self.amqp_port}",
             "--http-listen", http_listen or f"127.0.0.1:{self.http_port}",
+            *self.options,
         ]  # fmt: skip
+
+    def environment(self):
+        """Without the settings of a RabbitMQ that this machine may also run."""
+        return {name: value for name, value in os.environ.items() if not name.startswith("RABBITMQ_")} | self.variables
 
     def start(self):
         """Returns once the broker answers an AMQP greeting."""
         with self.log.open("wb") as log:
             try:
-                self.process = subprocess.Popen(self.command(), stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+                self.process = subprocess.Popen(
+                    self.command(), env=self.environment(), stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                )
             except OSError as error:
                 advice = "run `cargo build --release`, or set LEVERET or AMQP_URL"
                 raise BrokerError(f"cannot run {BINARY}: {error.strerror}; {advice}") from None

@@ -2,9 +2,10 @@
 
 use super::{BindingDefinition, Caller, DestinationKind, ExchangeDefinition, Permissions, PolicyDefinition};
 use super::{QueueRequest, TopicPermissions, UserDefinition, VhostDefinition, VhostLimits};
+use crate::config::Limits;
 use crate::error::{Refusal, Result, refusal};
 use crate::log::Log;
-use crate::{Engine, queue::Queue};
+use crate::{Config, Engine, queue::Queue};
 use leveret_store::{DefinitionId, QueueSummary};
 use leveret_wire::TableBuf;
 use serde_json::Value as Json;
@@ -47,7 +48,7 @@ impl Engine {
 
     /// An engine with no store that has as much of this one's topology as `definitions` touch, to rehearse them on.
     fn understudy(&self, definitions: &Definitions) -> Self {
-        let mut copy = Self::blank(self.config.clone(), Log::new(0, DefinitionId(0)), self.now, [0; 32]);
+        let mut copy = Self::blank(Config::default(), Log::new(0, DefinitionId(0)), self.now, [0; 32]);
         for vhost in self.vhosts() {
             copy.put_vhost(vhost.clone()).expect("it exists");
         }
@@ -79,6 +80,11 @@ impl Engine {
                 _ => {}
             }
         }
+        // What was left out still counts toward the limits.
+        copy.config = self.config.clone();
+        let Limits { queues, exchanges, .. } = &mut copy.config.limits;
+        *queues = queues.map(|max| max.saturating_sub((self.queues.len() - copy.queues.len()) as u64));
+        *exchanges = exchanges.map(|max| max.saturating_sub((self.exchanges.len() - copy.exchanges.len()) as u64));
         copy
     }
 

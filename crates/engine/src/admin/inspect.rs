@@ -212,7 +212,7 @@ impl Engine {
         let mut totals = Totals { traffic: self.past_traffic, ..Totals::default() };
         by_vhost.values().for_each(|part| totals.add(part));
         let vhosts = self.vhost_names.iter().map(|(name, &key)| (name.clone(), by_vhost[key].clone())).collect();
-        Overview { totals, vhosts, churn: self.churn, books }
+        Overview { totals, vhosts, churn: self.churn, intake: self.intake, books }
     }
 }
 

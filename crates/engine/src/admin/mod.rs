@@ -9,6 +9,7 @@ mod inspect;
 mod messages;
 mod reports;
 mod resources;
+mod seeds;
 mod users;
 mod vhosts;
 
@@ -19,11 +20,12 @@ pub use crate::definition::{
 };
 pub use crate::policy::is_policy_key;
 pub use crate::topology::{DeleteConditions, QueueRequest};
-pub use crate::traffic::{Churn, ExchangeTraffic, Octets, Traffic};
+pub use crate::traffic::{Churn, ExchangeTraffic, Intake, Octets, Traffic};
 pub use import::{Definitions, QueueImport};
 pub use inspect::BindingCursor;
 pub use messages::{AckMode, FetchKey, Fetched};
 pub use reports::*;
+pub use seeds::Seeds;
 
 pub(crate) use messages::Fetch;
 

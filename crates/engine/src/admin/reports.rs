@@ -1,6 +1,6 @@
 //! Copies of the engine's state that can leave its thread. Each is exact at the moment that it is made.
 
-use super::{Churn, ExchangeDefinition, ExchangeTraffic, Octets, QueueDefinition, Traffic};
+use super::{Churn, ExchangeDefinition, ExchangeTraffic, Intake, Octets, QueueDefinition, Traffic};
 use crate::{ChannelKey, ConnectionKey, Endpoints, ExchangeKey, QueueKey, Tls};
 use leveret_store::Books;
 use leveret_wire::TableBuf;
@@ -132,6 +132,7 @@ pub struct Overview {
     /// The same for each virtual host, in order of name.
     pub vhosts: Vec<(String, Totals)>,
     pub churn: Churn,
+    pub intake: Intake,
     /// Of every queue, deleted ones included, and of messages that were dropped before they reached any.
     pub books: Books,
 }

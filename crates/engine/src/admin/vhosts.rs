@@ -1,6 +1,7 @@
 //! Virtual hosts, and the parameters of the whole broker.
 
 use super::{Permissions, VhostDefinition};
+use crate::config::reached;
 use crate::definition::Definition;
 use crate::error::{Result, refuse};
 use crate::{Engine, names};
@@ -23,11 +24,17 @@ impl Engine {
     pub fn put_vhost(&mut self, vhost: VhostDefinition) -> Result<bool> {
         names::check_name("vhost", &vhost.name)?;
         let old = self.vhost_names.get(&vhost.name).copied();
+        if let (None, Some(max)) = (old, reached(self.config.limits.vhosts, self.vhosts.len())) {
+            refuse!(PreconditionFailed, "cannot create vhost '{}': vhost limit of {max} is reached", vhost.name);
+        }
         let id = old.map_or_else(|| self.log.allocate_id(), |key| self.vhosts[key].id);
         self.define(id, &Definition::Vhost(vhost.clone()));
         match old {
             Some(key) => self.vhosts[key].definition = vhost,
-            None => self.install_vhost(id, vhost),
+            None => {
+                self.install_vhost(id, vhost.clone());
+                self.sow(&vhost.name);
+            }
         }
         Ok(old.is_none())
     }

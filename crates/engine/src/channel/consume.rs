@@ -3,6 +3,7 @@
 use super::reply_to::REPLY_QUEUE;
 use super::{Progress, Recipient, UNACKED_MAX};
 use crate::access::Permission;
+use crate::config::reached;
 use crate::definition::QueueKind;
 use crate::error::{Result, refuse};
 use crate::queue::Consumer;
@@ -19,6 +20,9 @@ impl Engine {
         let channel = &self.channels[key];
         if channel.consumers.contains_key(tag.as_str()) || channel.has_reply_consumer(&tag) {
             refuse!(NotAllowed, "attempt to reuse consumer tag '{tag}'");
+        }
+        if let Some(max) = reached(self.config.limits.consumers_per_channel, channel.consumers.len()) {
+            refuse!(NotAllowed, "reached maximum ({max}) of consumers per channel");
         }
         if consume.queue == REPLY_QUEUE {
             self.start_reply_consumer(key, &tag, consume.no_ack)?;

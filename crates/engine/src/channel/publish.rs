@@ -169,6 +169,8 @@ impl Engine {
     /// Enqueues or returns a message, and arranges its confirm.
     #[inline]
     pub(super) fn carry_out(&mut self, key: ChannelKey, routed: Routed, cause: Cause) {
+        let is_to_confirm = matches!(self.channels[key].mode, Mode::Confirm(_));
+        self.intake.count(routed.offer.body_bytes.into(), routed.targets.queues.len(), is_to_confirm);
         let traffic = &mut self.channels[key].traffic;
         traffic.publish += 1;
         if routed.targets.is_empty() && routed.mandatory {

@@ -28,6 +28,11 @@ impl Engine {
         self.serve_urgent_queues();
     }
 
+    /// Says in the log why the driver is about to call [`Engine::handle_disconnect`].
+    pub fn handle_broken(&mut self, key: ConnectionKey, cause: &str) {
+        self.hang_up(key, format_args!("{cause}"));
+    }
+
     /// Tells the client why, where RabbitMQ would, and ends the connection.
     pub(crate) fn fail_connection(&mut self, key: ConnectionKey, refusal: &Refusal, cause: MethodId) {
         let connection = &self.connections[key];
@@ -66,8 +71,9 @@ impl Engine {
         self.enter(key, Phase::Finished, 0);
     }
 
-    pub(super) fn accept_close(&mut self, key: ConnectionKey) {
-        tracing::info!("{} was closed by the client", self.connections[key]);
+    pub(super) fn accept_close(&mut self, key: ConnectionKey, close: ConnectionClose) {
+        let (code, text) = (close.code, String::from_utf8_lossy(close.text));
+        tracing::info!("{} was closed by the client: {code} {text:?}", self.connections[key]);
         self.enter(key, Phase::Finished, GOODBYE_TIMEOUT_US);
         // Whoever closes in good order can count on its publishes and acknowledgements being safe.
         self.hold_output(key, self.log.durable_ticket());

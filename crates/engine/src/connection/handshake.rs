@@ -60,7 +60,7 @@ impl Engine {
         };
         if matches!(self.connections[key].phase, Phase::Closing) {
             match method {
-                Ok(Method::ConnectionClose(_)) => self.accept_close(key),
+                Ok(Method::ConnectionClose(close)) => self.accept_close(key, close),
                 Ok(Method::ConnectionCloseOk(_)) => self.finish(key),
                 _ => {}
             }
@@ -82,8 +82,8 @@ impl Engine {
                 self.send(key, 0, &ConnectionOpenOk::default());
                 Ok(())
             }
-            (Phase::AwaitingOpen { .. } | Phase::Open(_), Method::ConnectionClose(_)) => {
-                self.accept_close(key);
+            (Phase::AwaitingOpen { .. } | Phase::Open(_), Method::ConnectionClose(close)) => {
+                self.accept_close(key, close);
                 Ok(())
             }
             // A password does not expire, so there is nothing to renew.

@@ -16,8 +16,8 @@ use crate::traffic::Octets;
 use crate::turn::micros;
 use crate::{ChannelKey, ConnectionKey, ConsumerKey, Engine, Map, Mechanism, QueueKey};
 use leveret_store::Ticket;
-use leveret_wire::TableBuf;
 use leveret_wire::method::Arguments;
+use leveret_wire::{TableBuf, Value};
 use std::collections::{BTreeSet, VecDeque};
 use std::net::SocketAddr;
 use std::rc::Rc;
@@ -121,9 +121,12 @@ pub(crate) struct Unsent {
 impl fmt::Display for Connection {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "connection {} -> {}", self.endpoints.peer, self.endpoints.local)?;
-        match &self.phase {
-            Phase::Open(actor) => write!(f, " (user {:?}, vhost {:?})", actor.user, actor.vhost_name),
-            _ => Ok(()),
+        let Phase::Open(actor) = &self.phase else { return Ok(()) };
+        write!(f, " (user {:?}, vhost {:?}", actor.user, actor.vhost_name)?;
+        match self.client_properties.view().get("connection_name").and_then(Value::as_string) {
+            // A long name would push the rest out of the log's line.
+            Some(name) => write!(f, ", name {:?})", String::from_utf8_lossy(&name[..name.len().min(255)])),
+            None => write!(f, ")"),
         }
     }
 }

@@ -1,5 +1,6 @@
 use super::{Binding, RESERVED_PREFIX, equivalence};
 use crate::access::{Actor, Permission};
+use crate::config::reached;
 use crate::definition::{Definition, ExchangeDefinition};
 use crate::error::{Resource, Result, refuse};
 use crate::policy::Applied;
@@ -80,6 +81,9 @@ impl Engine {
             refuse!(AccessRefused, "exchange name '{}' contains reserved prefix 'amq.*'", wanted.name);
         }
         check_exchange_argument(actor, resource, wanted.arguments.view(), ALTERNATE)?;
+        if let Some(max) = reached(self.config.limits.exchanges, self.exchanges.len()) {
+            refuse!(PreconditionFailed, "cannot declare {resource}: exchange limit of {max} is reached");
+        }
         let id = wanted.durable.then(|| self.log.allocate_id());
         self.install_exchange(actor.vhost, id, wanted.clone())?;
         if let Some(id) = id {

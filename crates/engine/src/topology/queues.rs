@@ -1,6 +1,7 @@
 use super::exchanges::check_exchange_argument;
 use super::{RESERVED_PREFIX, equivalence, queue_arguments};
 use crate::access::{Actor, Permission};
+use crate::config::reached;
 use crate::definition::{Definition, QueueDefinition, QueueKind};
 use crate::error::{Refusal, Resource, Result, refusal, refuse};
 use crate::queue::Queue;
@@ -88,6 +89,9 @@ impl Engine {
                 PreconditionFailed,
                 "cannot declare queue '{name}': queue limit in vhost '{vhost}' ({max}) is reached"
             );
+        }
+        if let Some(max) = reached(self.config.limits.queues, self.queues.len()) {
+            refuse!(PreconditionFailed, "cannot declare queue '{name}': queue limit in cluster ({max}) is reached");
         }
         self.churn.queue_created += 1;
         let id = QueueId::new(self.log.allocate_id(), durable);

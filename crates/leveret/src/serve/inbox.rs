@@ -1,5 +1,7 @@
 //! How other threads reach the engine's.
 
+use super::session::Secured;
+use crate::node::Node;
 use leveret_engine::Engine;
 use leveret_store::{Page, Ticket};
 use mio::{Registry, Token, Waker};
@@ -18,6 +20,7 @@ pub enum Event {
     Applied(Ticket, Vec<Page>),
     Call(Box<dyn FnOnce(&mut Engine) + Send>),
     Errand(Errand),
+    Secured(Box<Secured>),
     Stop,
 }
 
@@ -41,6 +44,12 @@ impl EngineHandle {
     /// Leaves an event for the engine's next turn, whenever that is. Once it has stopped, nobody needs to know.
     pub(super) fn leave(&self, event: Event) {
         let _ = self.events.send(event);
+    }
+
+    /// The gauges are read on the engine's thread, so two threads that announce at once cannot undo each other.
+    pub(super) fn announce_alarm(&self, node: &Arc<Node>) {
+        let node = node.clone();
+        self.send(Event::Call(Box::new(move |engine| engine.set_alarm(node.alarm()))));
     }
 
     /// Runs `job` on the engine's thread, between two turns. `None` if the engine has stopped.

@@ -1,119 +1,133 @@
-//! `leveret serve`: the engine and its sockets on this thread; the journal, the store and HTTP each on one beside it.
+//! `leveret serve`: the engine and its sockets on this thread; the journal, the store and the rest on others.
 
 mod clock;
 mod inbox;
+mod listeners;
+mod memory;
 mod reactor;
+mod room;
+mod session;
+mod side;
+mod site;
 mod sockets;
 mod storage;
 
 pub use inbox::EngineHandle;
 
-use crate::node::{Listener, Node, Peer};
-use anyhow::{Context, Result};
-use axum::extract::{ConnectInfo, Request};
+use crate::config::{self, Limit, Loaded, Options, Settings};
+use crate::logging;
+use crate::node::{Gauge, Node};
+use anyhow::{Context, Result, anyhow};
 use clock::Clock;
-use inbox::Event;
 use leveret_engine::{Config, Engine};
-use leveret_store::Tuning;
 use leveret_store::disk::OsDisk;
-use socket2::{Domain, Socket, Type};
-use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
-use std::path::PathBuf;
+use leveret_store::{Store, Tuning};
+use listeners::{Listener, Service};
+use std::io::{self, Write};
+use std::path::{self, PathBuf};
 use std::sync::Arc;
-use std::{io, thread};
-use tokio::signal::unix::{SignalKind, signal};
+use std::time::Instant;
+use std::{env, fs};
 
-/// After a restart every client reconnects at once. The kernel may cap this.
-const BACKLOG: i32 = 4096;
-
-#[derive(clap::Args)]
-pub struct Options {
-    /// Where messages and topology are kept; created if missing
-    #[arg(long, value_name = "DIR", default_value = "leveret-data")]
-    data_dir: PathBuf,
-    /// Where AMQP 0-9-1 clients connect
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:5672")]
-    amqp_listen: String,
-    /// Where HTTP is served
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:15672")]
-    http_listen: String,
-}
-
-pub fn run(options: Options) -> Result<()> {
-    // A log that cannot be written, as on a full disk, is no reason to stop.
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
+pub fn run(options: &Options) -> Result<()> {
+    let Loaded { settings, file, warnings, summary } = config::load(options, &|name| env::var(name).ok())?;
+    let console = config::Log::default();
+    logging::start(if options.check { &console } else { &settings.log })?;
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let plans = listeners::plan(&settings)?;
+    if options.check {
+        return Ok(summary.iter().try_for_each(|line| writeln!(io::stdout(), "{line}"))?);
+    }
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!("cannot raise the limit on open files, which caps the connections: {error}");
     }
-    let disk = OsDisk::lock(&options.data_dir)?;
+    let disk = OsDisk::lock(&settings.data_dir)?;
     let (journal, store) = leveret_store::open(Arc::new(disk), Tuning::default(), getrandom::u64()?)?;
-    let (clock, mut seed) = (Clock::start(), [0; 32]);
-    getrandom::fill(&mut seed)?;
-    let engine = Engine::new(Config::default(), &store, clock.now(), seed);
-    let engine = engine.with_context(|| options.data_dir.display().to_string())?;
+    let listeners = plans.into_iter().map(|plan| plan.open(&settings.tcp)).collect::<Result<Vec<_>>>()?;
+    let (node, clock) = (Arc::new(describe_node(&settings, file, &listeners)?), Clock::start());
+    let engine = build_engine(&settings, &node, &store, &clock)?;
 
-    let amqp =
-        listen(&options.amqp_listen).with_context(|| format!("cannot listen for AMQP on {}", options.amqp_listen))?;
-    let http =
-        listen(&options.http_listen).with_context(|| format!("cannot listen for HTTP on {}", options.http_listen))?;
-    let (amqp_address, http_address) = (amqp.local_addr()?, http.local_addr()?);
     let poll = mio::Poll::new()?;
     let (handle, inbox) = inbox::channel(poll.registry())?;
-    let storage = storage::Storage::start(journal, store, handle.clone())?;
-    let listeners = [("amqp", amqp_address), ("http", http_address)];
-    let node = Node {
-        name: "leveret@localhost".into(),
-        started: std::time::Instant::now(),
-        data_dir: std::path::absolute(&options.data_dir)?,
-        config_file: None,
-        listeners: listeners.map(|(protocol, address)| Listener { protocol, address }).into(),
-        free_disk: Default::default(),
-        memory: Default::default(),
-    };
-    start_side_thread(http, handle, node)?;
-
-    tracing::info!(
-        "Leveret {} keeps its data in {}",
-        env!("CARGO_PKG_VERSION"),
-        std::path::absolute(options.data_dir)?.display()
-    );
-    tracing::info!("connect to amqp://guest:guest@{amqp_address}/ (guest may log in from this machine only)");
-    tracing::info!("health check at http://{http_address}/health");
-    reactor::Reactor::new(engine, clock, poll, amqp, inbox, storage)?.run()?;
+    let storage = storage::Storage::start(journal, store, handle.clone(), node.clone())?;
+    memory::watch(node.clone(), handle.clone())?;
+    let (plain, others): (Vec<_>, _) =
+        listeners.into_iter().partition(|it| it.plan.service == Service::Amqp && it.plan.identity.is_none());
+    side::start(&settings, others, &handle, &node)?;
+    greet(&settings, &node, &engine);
+    let plain = plain.into_iter().map(|listener| listener.socket).collect();
+    reactor::Reactor::new(engine, clock, poll, plain, inbox, storage)?.run()?;
     tracing::info!("stopped");
     Ok(())
 }
 
-fn listen(address: &str) -> io::Result<TcpListener> {
-    // `localhost` names both families, and clients that were given an address mostly use 127.0.0.1.
-    let address = address.to_socket_addrs()?.min_by_key(|address| address.is_ipv6()).ok_or(io::ErrorKind::NotFound)?;
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    socket.set_reuse_address(true)?;
-    socket.set_nonblocking(true)?;
-    socket.bind(&address.into())?;
-    socket.listen(BACKLOG)?;
-    Ok(socket.into())
+fn describe_node(settings: &Settings, config_file: Option<PathBuf>, listeners: &[Listener]) -> Result<Node> {
+    let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_else(|_| "localhost".into());
+    let name = settings.node_name.as_deref().unwrap_or("leveret");
+    let memory_bytes = settings.memory_total.or_else(|| memory::total_bytes("/".as_ref())).unwrap_or(0);
+    let gauge = |limit, least: u64| {
+        let bytes = match limit {
+            Limit::Bytes(bytes) => bytes,
+            Limit::Share(share) => (memory_bytes as f64 * share) as u64,
+        };
+        Gauge { limit_bytes: bytes.max(least).into(), ..Gauge::default() }
+    };
+    // The process would be killed before it reached a higher limit.
+    let memory_limit = match settings.memory_limit {
+        Limit::Bytes(bytes) if (1..bytes).contains(&memory_bytes) => Limit::Share(1.0),
+        limit => limit,
+    };
+    if let Limit::Bytes(1..room::RESERVE_BYTES) = settings.disk_limit {
+        tracing::warn!("disk_free_limit is raised to the {} MiB that the store needs", room::RESERVE_BYTES >> 20);
+    }
+    Ok(Node {
+        name: if name.contains('@') { name.into() } else { format!("{name}@{}", host.trim()) },
+        started: Instant::now(),
+        data_dir: path::absolute(&settings.data_dir)?,
+        config_file: config_file.map(path::absolute).transpose()?,
+        listeners: listeners.iter().map(Listener::describe).collect(),
+        free_disk: gauge(settings.disk_limit, room::RESERVE_BYTES),
+        memory: gauge(memory_limit, 0),
+        sync_latency: Default::default(),
+    })
 }
 
-/// Serves HTTP and waits for signals. The handlers are in place when this returns.
-fn start_side_thread(http: TcpListener, engine: EngineHandle, node: Node) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let context = runtime.enter();
-    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signals, engine) = (signal(kind)?, engine.clone());
-        runtime.spawn(async move {
-            signals.recv().await;
-            engine.send(Event::Stop);
-        });
-    }
-    let name_peer = async |ConnectInfo(peer): ConnectInfo<SocketAddr>, mut request: Request| {
-        request.extensions_mut().insert(Peer(peer));
-        request
+fn build_engine(settings: &Settings, node: &Node, store: &Store, clock: &Clock) -> Result<Engine> {
+    let config = Config {
+        cluster_name: settings.cluster_name.as_ref().unwrap_or(&node.name).clone(),
+        creates_defaults: settings.definitions.is_none(),
+        anonymous_login: settings.anonymous_user.clone().map(|user| (user, settings.anonymous_password.clone())),
+        ..settings.engine.clone()
     };
-    let router = crate::http::router(engine, node.into())?.layer(axum::middleware::map_request(name_peer));
-    let service = router.into_make_service_with_connect_info::<SocketAddr>();
-    let server = axum::serve(tokio::net::TcpListener::from_std(http)?, service);
-    drop(context);
-    thread::Builder::new().name("http".into()).spawn(move || runtime.block_on(server.into_future()))?;
-    Ok(())
+    let mut seed = [0; 32];
+    getrandom::fill(&mut seed)?;
+    let engine = Engine::new(config, store, clock.now(), seed);
+    let mut engine = engine.with_context(|| settings.data_dir.display().to_string())?;
+    if let Some(path) = &settings.definitions {
+        anyhow::bail!("cannot load {}: importing definitions is not supported", path.display());
+    }
+    if let Some(name) = settings.cluster_name.as_deref().filter(|&name| name != engine.cluster_name()) {
+        engine.put_global_parameter("cluster_name", name.into()).map_err(|refusal| anyhow!(refusal.reason))?;
+    }
+    Ok(engine)
+}
+
+fn greet(settings: &Settings, node: &Node, engine: &Engine) {
+    tracing::info!("Leveret {} keeps its data in {}", env!("CARGO_PKG_VERSION"), node.data_dir.display());
+    // The only password that is ever printed is the one that everybody knows.
+    let admits_guest = |is_loopback| engine.authenticate("guest", b"guest", is_loopback).is_ok();
+    let (login, caveat) = match (admits_guest(true), admits_guest(false)) {
+        (false, _) => ("", ""),
+        (true, false) => ("guest:guest@", " (guest may log in from this machine only)"),
+        (true, true) => ("guest:guest@", " (guest may log in from anywhere)"),
+    };
+    for crate::node::Listener { protocol, address } in &node.listeners {
+        match protocol.split_once('/').unwrap_or((protocol, "")) {
+            ("amqp", "") => tracing::info!("connect to amqp://{login}{address}/{caveat}"),
+            ("amqp", _) => tracing::info!("connect to amqps://{login}{address}/{caveat}"),
+            (scheme, "") => tracing::info!("health check at {scheme}://{address}{}/health", settings.site.path_prefix),
+            (scheme, _) => tracing::info!("metrics at {scheme}://{address}{}", settings.metrics.path),
+        }
+    }
+    logging::flush();
 }

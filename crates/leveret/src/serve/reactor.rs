@@ -27,11 +27,11 @@ impl Reactor {
         engine: Engine,
         clock: Clock,
         poll: Poll,
-        listener: TcpListener,
+        listeners: Vec<TcpListener>,
         inbox: Receiver<Event>,
         storage: Storage,
     ) -> io::Result<Self> {
-        let sockets = Sockets::new(poll.registry(), listener)?;
+        let sockets = Sockets::new(poll.registry(), listeners)?;
         Ok(Self { engine, clock, poll, sockets, inbox, errands: Vec::new(), storage })
     }
 
@@ -78,6 +78,7 @@ impl Reactor {
             }
             Event::Call(job) => job(&mut self.engine),
             Event::Errand(errand) => self.errands.push(errand),
+            Event::Secured(client) => self.sockets.adopt_secured(*client, &mut self.engine, self.poll.registry()),
             Event::Stop => {
                 tracing::info!("stopping: closing every connection");
                 self.sockets.stop_listening();

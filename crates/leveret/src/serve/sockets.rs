@@ -1,6 +1,8 @@
 //! The AMQP sockets. Readiness is edge-triggered, so each remembers whether it may have more to give or take.
 
 use super::clock::Clock;
+use super::listeners::{canonical, pause_after};
+use super::session::{Secured, Session};
 use leveret_engine::{ConnectionKey, Endpoints, Engine};
 use mio::net::{TcpListener, TcpStream};
 use mio::{Interest, Registry, Token};
@@ -8,31 +10,37 @@ use slotmap::{Key, KeyData, SecondaryMap};
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::SocketAddr;
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 /// A connection's token is its key, whose upper half is never zero.
-const LISTENER: Token = Token(1);
+const FIRST_LISTENER: usize = 1;
 /// One read of this much is a connection's share of a turn.
 const READ_BYTES: usize = 256 << 10;
 /// A turn reads from no further connection once it has read this much.
 const TURN_BYTES: usize = 1 << 20;
 const ACCEPTS_MAX: usize = 64;
-/// How long to wait after `accept` fails, as when the process has no file descriptor left.
-const ACCEPT_RETRY: Duration = Duration::from_millis(500);
 const SLICES_MAX: usize = 32;
 
 pub struct Sockets {
-    listener: Option<TcpListener>,
-    /// When to accept, if a client may be waiting.
-    accept_at: Option<Instant>,
+    listeners: Vec<Listener>,
+    is_stopping: bool,
     open: SecondaryMap<ConnectionKey, Socket>,
     to_read: VecDeque<ConnectionKey>,
     to_write: Vec<ConnectionKey>,
     buffer: Box<[u8]>,
+    decrypted: Vec<u8>,
+}
+
+struct Listener {
+    socket: TcpListener,
+    /// When to accept, if a client may be waiting.
+    accept_at: Option<Instant>,
 }
 
 struct Socket {
     stream: TcpStream,
+    session: Option<Box<Session>>,
     is_readable: bool,
     is_writable: bool,
     is_in_line: bool,
@@ -41,36 +49,41 @@ struct Socket {
 }
 
 impl Sockets {
-    pub fn new(registry: &Registry, listener: std::net::TcpListener) -> io::Result<Self> {
-        let mut listener = TcpListener::from_std(listener);
-        registry.register(&mut listener, LISTENER, Interest::READABLE)?;
+    pub fn new(registry: &Registry, sockets: Vec<std::net::TcpListener>) -> io::Result<Self> {
+        let mut listeners = Vec::new();
+        for mut socket in sockets.into_iter().map(TcpListener::from_std) {
+            registry.register(&mut socket, Token(FIRST_LISTENER + listeners.len()), Interest::READABLE)?;
+            listeners.push(Listener { socket, accept_at: None });
+        }
         Ok(Self {
-            listener: Some(listener),
-            accept_at: None,
+            listeners,
+            is_stopping: false,
             open: SecondaryMap::new(),
             to_read: VecDeque::new(),
             to_write: Vec::new(),
             buffer: vec![0; READ_BYTES].into(),
+            decrypted: Vec::new(),
         })
     }
 
     pub fn stop_listening(&mut self) {
-        (self.listener, self.accept_at) = (None, None);
+        (self.listeners, self.is_stopping) = (Vec::new(), true);
     }
 
     pub fn is_done(&self) -> bool {
-        self.listener.is_none() && self.open.is_empty()
+        self.is_stopping && self.open.is_empty()
     }
 
     /// How long there is nothing to do without a further event.
     pub fn timeout(&self) -> Option<Duration> {
-        let until_accept = || self.accept_at.map(|at| at.saturating_duration_since(Instant::now()));
+        let accept_at = || self.listeners.iter().filter_map(|listener| listener.accept_at).min();
+        let until_accept = || accept_at().map(|at| at.saturating_duration_since(Instant::now()));
         if self.to_read.is_empty() { until_accept() } else { Some(Duration::ZERO) }
     }
 
     pub fn note(&mut self, event: &mio::event::Event) {
-        if event.token() == LISTENER {
-            self.accept_at.get_or_insert_with(Instant::now);
+        if let Some(listener) = self.listeners.get_mut(event.token().0 - FIRST_LISTENER) {
+            listener.accept_at.get_or_insert_with(Instant::now);
             return;
         }
         let key = KeyData::from_ffi(event.token().0 as u64).into();
@@ -84,21 +97,38 @@ impl Sockets {
     }
 
     pub fn accept(&mut self, engine: &mut Engine, registry: &Registry) {
-        for _ in 0..ACCEPTS_MAX {
-            let Some(listener) =
-                self.listener.as_ref().filter(|_| self.accept_at.is_some_and(|at| at <= Instant::now()))
-            else {
-                return;
-            };
-            match listener.accept().and_then(|(stream, peer)| self.adopt(stream, peer, engine, registry)) {
-                Ok(()) => {}
-                Err(error) if error.kind() == ErrorKind::WouldBlock => self.accept_at = None,
-                Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::Interrupted) => {}
-                Err(error) => {
-                    tracing::error!("cannot accept a connection: {error}");
-                    self.accept_at = Some(Instant::now() + ACCEPT_RETRY);
+        for index in 0..self.listeners.len() {
+            for _ in 0..ACCEPTS_MAX {
+                let Listener { socket, accept_at } = &self.listeners[index];
+                if accept_at.is_none_or(|at| at > Instant::now()) {
+                    break;
+                }
+                match socket.accept().and_then(|(stream, peer)| self.adopt(stream, peer, engine, registry)) {
+                    Ok(_) => {}
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => self.listeners[index].accept_at = None,
+                    Err(error) => {
+                        if let Some(pause) = pause_after(&error) {
+                            self.listeners[index].accept_at = Some(Instant::now() + pause);
+                        }
+                    }
                 }
             }
+        }
+    }
+
+    pub fn adopt_secured(&mut self, client: Secured, engine: &mut Engine, registry: &Registry) {
+        if self.is_stopping {
+            return;
+        }
+        let Secured { stream, peer, session, description } = client;
+        match self.adopt(TcpStream::from_std(stream), peer, engine, registry) {
+            Ok(key) => {
+                engine.handle_tls(key, description);
+                self.open[key].session = Some(session.into());
+                // The greeting may have come with the end of the handshake.
+                self.decrypt(key, 0, engine);
+            }
+            Err(error) => tracing::warn!("cannot take the TLS connection from {peer}: {error}"),
         }
     }
 
@@ -108,15 +138,22 @@ impl Sockets {
         peer: SocketAddr,
         engine: &mut Engine,
         registry: &Registry,
-    ) -> io::Result<()> {
+    ) -> io::Result<ConnectionKey> {
         stream.set_nodelay(true)?;
-        let key = engine.handle_connect(Endpoints { peer, local: stream.local_addr()? });
+        let key = engine.handle_connect(Endpoints { peer: canonical(peer), local: canonical(stream.local_addr()?) });
         let token = Token(key.data().as_ffi() as usize);
         let registered = registry.register(&mut stream, token, Interest::READABLE | Interest::WRITABLE);
         registered.inspect_err(|_| engine.handle_disconnect(key))?;
-        self.open
-            .insert(key, Socket { stream, is_readable: false, is_writable: true, is_in_line: false, has_ended: false });
-        Ok(())
+        let socket = Socket {
+            stream,
+            session: None,
+            is_readable: false,
+            is_writable: true,
+            is_in_line: false,
+            has_ended: false,
+        };
+        self.open.insert(key, socket);
+        Ok(key)
     }
 
     /// Reads once from each socket in line, as far as the turn allows.
@@ -134,7 +171,10 @@ impl Sockets {
                     // A short read has emptied the socket, which saves the call that would say so.
                     socket.is_readable = length == READ_BYTES || socket.has_ended;
                     engine.set_time(clock.now());
-                    engine.handle_input(key, &self.buffer[..length]);
+                    match socket.session {
+                        None => engine.handle_input(key, &self.buffer[..length]),
+                        Some(_) => self.decrypt(key, length, engine),
+                    }
                     total += length;
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => socket.is_readable = false,
@@ -144,6 +184,22 @@ impl Sockets {
             self.line_up(key);
             if total >= TURN_BYTES {
                 return;
+            }
+        }
+    }
+
+    /// Hands the engine all that the start of the buffer decrypts to, so that no input hides in a session.
+    fn decrypt(&mut self, key: ConnectionKey, length: usize, engine: &mut Engine) {
+        let session = self.open[key].session.as_mut().expect("only a TLS socket is decrypted");
+        self.decrypted.clear();
+        let outcome = session.decrypt(&self.buffer[..length], &mut self.decrypted);
+        engine.handle_input(key, &self.decrypted);
+        match outcome {
+            Ok(ControlFlow::Continue(())) => self.to_write.push(key),
+            Ok(ControlFlow::Break(())) => self.close(key, engine),
+            Err(error) => {
+                engine.handle_broken(key, &format!("TLS failed: {error}"));
+                self.close(key, engine);
             }
         }
     }
@@ -168,7 +224,9 @@ impl Sockets {
     }
 
     fn close(&mut self, key: ConnectionKey, engine: &mut Engine) {
-        self.open.remove(key);
+        if let Some(Socket { mut stream, session: Some(session), .. }) = self.open.remove(key) {
+            session.close(&mut stream);
+        }
         engine.handle_disconnect(key);
     }
 }
@@ -179,10 +237,13 @@ impl Socket {
             let mut slices = [IoSlice::new(&[]); SLICES_MAX];
             let count =
                 slices.iter_mut().zip(engine.output(key)).map(|(slot, piece)| *slot = IoSlice::new(piece)).count();
-            let written = match &slices[..count] {
-                [] => break,
-                [only] => self.stream.write(only),
-                several => self.stream.write_vectored(several),
+            let written = match (&slices[..count], &mut self.session) {
+                (pieces, Some(session)) if !pieces.is_empty() || session.has_output() => {
+                    session.send(pieces, &mut self.stream)
+                }
+                ([], _) => break,
+                ([only], _) => self.stream.write(only),
+                (several, _) => self.stream.write_vectored(several),
             };
             match written {
                 Ok(bytes) => engine.handle_written(key, bytes),

@@ -1,7 +1,10 @@
 //! The journal's thread and the store's. A batch passes through both, in order.
 
 use super::inbox::{EngineHandle, Event};
+use super::room::Room;
+use crate::node::Node;
 use leveret_store::{Batch, Journal, Pace, Position, Release, Result, Store};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -15,11 +18,6 @@ const WAKE_BYTES: u64 = 256 << 10;
 /// After this long with no batch, the store tidies up.
 const IDLE_AFTER: Duration = Duration::from_secs(1);
 const DISK_FULL_RETRY: Duration = Duration::from_millis(200);
-/// Publishers are blocked below this much free space. It is room for acknowledgements, for what is already in the
-/// pipeline, and for the checkpoint that frees the journal.
-const RESERVE_BYTES: u64 = 64 << 20;
-/// They go on once there is this much more, so that the alarm does not flap.
-const RESERVE_MARGIN_BYTES: u64 = 4 << 20;
 /// Free space is measured after this much has been written, or this long has passed.
 const MEASURE_BYTES: u64 = 2 << 20;
 const MEASURE_INTERVAL: Duration = Duration::from_millis(250);
@@ -41,11 +39,13 @@ pub struct Storage {
 }
 
 impl Storage {
-    pub fn start(journal: Journal, store: Store, engine: EngineHandle) -> io::Result<Self> {
+    pub fn start(journal: Journal, store: Store, engine: EngineHandle, node: Arc<Node>) -> anyhow::Result<Self> {
+        let mut room = Room::new(node.clone(), engine.clone());
+        room.note(store.free_bytes()?);
         let ((to_journal, journal_inbox), (to_store, store_inbox)) = (mpsc::channel(), mpsc::channel());
-        let keeper = Keeper { store, engine: engine.clone(), journal: to_journal.clone(), is_short_of_room: false };
+        let keeper = Keeper { store, engine: engine.clone(), journal: to_journal.clone(), room };
         let threads = [
-            spawn("journal", move || run_journal(journal, &journal_inbox, &to_store, &engine))?,
+            spawn("journal", move || run_journal(journal, &journal_inbox, &to_store, &engine, &node))?,
             spawn("store", move || keeper.run(&store_inbox))?,
         ];
         Ok(Self { journal: to_journal, threads })
@@ -67,6 +67,7 @@ fn spawn(name: &str, work: impl FnOnce() -> Result<()> + Send + 'static) -> io::
     thread::Builder::new().name(name.into()).spawn(|| {
         if let Err(error) = work() {
             tracing::error!("{error}; stopping, so that nothing is confirmed that may not be safe");
+            crate::logging::flush();
             process::exit(1);
         }
     })
@@ -78,6 +79,7 @@ fn run_journal(
     inbox: &Receiver<ToJournal>,
     store: &Sender<ToStore>,
     engine: &EngineHandle,
+    node: &Node,
 ) -> Result<()> {
     let (mut group, mut is_stopping, mut is_full) = (Vec::new(), false, false);
     while !is_stopping {
@@ -97,10 +99,15 @@ fn run_journal(
             }
         }
         let Some(ticket) = group.last().map(|batch| batch.ticket) else { continue };
+        let began = Instant::now();
         match journal.commit(&group) {
             Ok(position) => {
                 is_full = false;
+                let took = began.elapsed();
                 engine.send(Event::Committed(ticket));
+                if group.iter().any(|batch| !batch.records.is_empty()) {
+                    node.sync_latency.record(took, began - node.started);
+                }
                 store.send(ToStore::Apply(mem::take(&mut group), position)).expect("the store outlives the journal");
             }
             Err(error) if error.is_disk_full() && !is_stopping => {
@@ -127,13 +134,12 @@ struct Keeper {
     store: Store,
     engine: EngineHandle,
     journal: Sender<ToJournal>,
-    is_short_of_room: bool,
+    room: Room,
 }
 
 impl Keeper {
     fn run(mut self, inbox: &Receiver<ToStore>) -> Result<()> {
         let (mut unannounced_bytes, mut unmeasured_bytes, mut measured_at) = (0, 0, Instant::now());
-        self.measure_room()?;
         loop {
             let pace = match inbox.recv_timeout(IDLE_AFTER) {
                 Ok(ToStore::Apply(batches, position)) => {
@@ -154,29 +160,17 @@ impl Keeper {
                     return tolerate_full_disk(self.store.checkpoint(Pace::Idle)).map(drop);
                 }
             };
-            let pace = if self.is_short_of_room { Pace::Idle } else { pace };
-            if let Some(release) = tolerate_full_disk(self.store.maintain(pace))?.flatten() {
+            if let Some(release) = self.room.maintain(&mut self.store, pace)? {
                 // The journal has gone if the broker is stopping, and the next start releases these files instead.
                 let _ = self.journal.send(ToJournal::Release(release));
                 unmeasured_bytes = MEASURE_BYTES;
             }
             if unmeasured_bytes >= MEASURE_BYTES || measured_at.elapsed() >= MEASURE_INTERVAL {
                 (unmeasured_bytes, measured_at) = (0, Instant::now());
-                self.measure_room()?;
+                let free_bytes = self.store.free_bytes()?;
+                self.room.note(free_bytes);
+                self.room.tend_ballast(free_bytes);
             }
         }
-    }
-
-    fn measure_room(&mut self) -> Result<()> {
-        let free = self.store.free_bytes()?;
-        let is_short = free < RESERVE_BYTES + if self.is_short_of_room { RESERVE_MARGIN_BYTES } else { 0 };
-        if mem::replace(&mut self.is_short_of_room, is_short) != is_short {
-            match is_short {
-                true => tracing::warn!("only {} MiB of disk space is free: publishers are blocked", free >> 20),
-                false => tracing::info!("{} MiB of disk space is free: publishers go on", free >> 20),
-            }
-            self.engine.send(Event::Call(Box::new(move |engine| engine.set_alarm(is_short.then_some("low on disk")))));
-        }
-        Ok(())
     }
 }

@@ -1,0 +1,137 @@
+//! The settings of `leveret serve`. Flags beat the environment, which beats the file.
+
+mod ignored;
+mod keys;
+mod pattern;
+mod settings;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod value;
+
+pub use settings::*;
+
+use anyhow::{Result, bail};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use syntax::{Entry, Reader};
+use value::{Objection, Value};
+
+/// Variables that stand for keys.
+const VARIABLES: [(&str, &str); 5] = [
+    ("RABBITMQ_DEFAULT_USER", "default_user"),
+    ("RABBITMQ_DEFAULT_PASS", "default_pass"),
+    ("RABBITMQ_DEFAULT_VHOST", "default_vhost"),
+    ("RABBITMQ_NODENAME", "node_name"),
+    ("LEVERET_DATA_DIR", "data_dir"),
+];
+/// A file that is no configuration at all has a mistake on every line.
+const MISTAKES_SHOWN_MAX: usize = 20;
+
+#[derive(clap::Args, Default)]
+pub struct Options {
+    /// A file in rabbitmq.conf syntax, or a folder of them [env: RABBITMQ_CONFIG_FILE]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where messages and topology are kept; created if missing [default: leveret-data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Where AMQP 0-9-1 clients connect [default: 127.0.0.1:5672]
+    #[arg(long, value_name = "HOST:PORT")]
+    amqp_listen: Option<String>,
+    /// Where HTTP is served [default: 127.0.0.1:15672]
+    #[arg(long, value_name = "HOST:PORT")]
+    http_listen: Option<String>,
+    /// Check the configuration and its certificates, print the keys that take effect, and exit
+    #[arg(long)]
+    pub check: bool,
+}
+
+pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+pub struct Loaded {
+    pub settings: Settings,
+    pub file: Option<PathBuf>,
+    pub warnings: Vec<String>,
+    /// `key = value` for each key that took effect, with secrets left out.
+    pub summary: Vec<String>,
+}
+
+pub fn load(options: &Options, environment: Environment) -> Result<Loaded> {
+    let variable = |name: &str| environment(name).filter(|value| !value.is_empty());
+    let files: Vec<PathBuf> = match &options.config {
+        Some(path) => vec![path.clone()],
+        None => {
+            let main = variable("RABBITMQ_CONFIG_FILE").map(|path| with_extension(path.into()));
+            main.into_iter().chain(variable("RABBITMQ_CONFIG_FILES").map(PathBuf::from)).collect()
+        }
+    };
+    let mut reader = Reader::new(environment);
+    files.iter().try_for_each(|path| reader.read(path))?;
+    let Reader { mut entries, mut remarks, .. } = reader;
+    for (name, key) in VARIABLES {
+        entries.extend(variable(name).map(|text| (vec![key.into()], Entry::from_variable(name, text))));
+    }
+
+    let mut settings = Settings::default();
+    let mut summary = apply(&entries, &mut settings, &mut remarks);
+    remarks.sort_by_key(|remark| remark.order);
+    let (mistakes, warnings): (Vec<_>, Vec<_>) = remarks.into_iter().partition(|remark| remark.is_mistake);
+    if !mistakes.is_empty() {
+        let shown: Vec<_> = mistakes.into_iter().take(MISTAKES_SHOWN_MAX).map(|remark| remark.text).collect();
+        bail!("{}", shown.join("\n"));
+    }
+    let mut overrule = |prefixes: &[&str]| summary.retain(|line| !prefixes.iter().any(|it| line.starts_with(it)));
+    if let Some(folder) = &options.data_dir {
+        overrule(&["data_dir"]);
+        settings.data_dir = folder.clone();
+    }
+    if let Some(address) = &options.amqp_listen {
+        overrule(&["listeners.tcp"]);
+        settings.amqp = vec![Address::Named(address.clone())];
+    }
+    if let Some(address) = &options.http_listen {
+        overrule(&["management.tcp.ip", "management.tcp.port"]);
+        settings.http_flag = Some(address.clone());
+    }
+    let warnings = warnings.into_iter().map(|remark| remark.text).collect();
+    Ok(Loaded { settings, file: files.into_iter().next(), warnings, summary })
+}
+
+/// RabbitMQ's variable may leave the extension out.
+fn with_extension(path: PathBuf) -> PathBuf {
+    if path.extension().is_none() && !Path::is_file(&path) { path.with_extension("conf") } else { path }
+}
+
+/// Goes by the order of the table of keys, so that the order of a file's lines never matters.
+fn apply(
+    entries: &BTreeMap<Vec<String>, Entry>,
+    settings: &mut Settings,
+    remarks: &mut Vec<syntax::Remark>,
+) -> Vec<String> {
+    let (rows, mut summary) = (keys::rows(), Vec::new());
+    let mut left: Vec<_> = entries.iter().collect();
+    for row in &rows {
+        for (index, (key, entry)) in left.extract_if(.., |(key, _)| pattern::matches(&row.pattern, key)).enumerate() {
+            let name = pattern::wildcard(&row.pattern, key).unwrap_or_default();
+            let shown = key.join(".");
+            match (row.set)(settings, &Value { text: &entry.text, name, is_first: index == 0 }) {
+                Ok(()) => summary.push(format!("{shown} = {}", if entry.is_secret { "(hidden)" } else { &entry.text })),
+                Err(Objection::Refused(why)) => remarks.push(entry.mistake(format_args!("{shown}: {why}"))),
+                Err(Objection::Ignored(why)) => remarks.push(entry.warning(format_args!("{shown} is ignored: {why}"))),
+            }
+        }
+    }
+    for (key, entry) in left {
+        let shown = key.join(".");
+        let known = rows.iter().map(|row| row.pattern.as_str()).chain(ignored::patterns());
+        remarks.push(match ignored::reason(key) {
+            Some(why) => entry.warning(format_args!("{shown} is ignored: {why}")),
+            None => match pattern::likely_spelling(known, key) {
+                Some(likely) => entry.mistake(format_args!("unknown key {shown}; did you mean {likely}?")),
+                None => entry.mistake(format_args!("unknown key {shown}")),
+            },
+        });
+    }
+    summary
+}

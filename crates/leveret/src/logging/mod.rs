@@ -1,0 +1,126 @@
+//! The log. Whoever logs only leaves a line in a queue, so a slow terminal or a full disk holds up no client.
+
+mod file;
+mod format;
+
+use crate::config::{self, Output};
+use anyhow::{Context as _, Result};
+use file::LogFile;
+use format::Line;
+use std::io::{self, Write};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::time::{Duration, Instant};
+use std::{panic, thread};
+use tracing::level_filters::LevelFilter;
+use tracing::{Event, Level, Metadata, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+/// With this many lines waiting, further ones are dropped and counted.
+const WAITING_MAX: usize = 8192;
+const LINES_PER_WRITE_MAX: usize = 256;
+/// A log that takes nothing must not keep the process from starting or ending.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+
+static QUEUE: OnceLock<SyncSender<Request>> = OnceLock::new();
+static DROPPED: AtomicU64 = AtomicU64::new(0);
+
+enum Request {
+    Write(Line),
+    /// Dropped once all before it is written.
+    Flush(mpsc::Sender<()>),
+}
+
+struct Sink {
+    filter: Targets,
+    is_json: bool,
+    writer: Box<dyn Write + Send>,
+}
+
+pub fn start(settings: &config::Log) -> Result<()> {
+    let sink = |output: Output, writer| {
+        let level = output.level.or(settings.default_level).unwrap_or(LevelFilter::INFO);
+        let filter = Targets::new().with_default(level).with_targets(settings.module_levels.iter().copied());
+        Sink { filter, is_json: output.is_json, writer }
+    };
+    let mut sinks = Vec::new();
+    if let Some(name) = &settings.file_name {
+        let path = settings.folder.clone().unwrap_or_default().join(name);
+        let file = LogFile::open(&path, settings.rotation_bytes, settings.rotation_count);
+        sinks.push(sink(settings.file, Box::new(file.with_context(|| format!("cannot log to {}", path.display()))?)));
+    }
+    if settings.has_console.unwrap_or(sinks.is_empty()) {
+        let stream: Box<dyn Write + Send> =
+            if settings.uses_stdout { Box::new(io::stdout()) } else { Box::new(io::stderr()) };
+        sinks.push(sink(settings.console, stream));
+    }
+    let (queue, requests) = mpsc::sync_channel(WAITING_MAX);
+    let filters = sinks.iter().map(|sink| sink.filter.clone()).collect();
+    let forwarder = Forwarder { filters, queue: QUEUE.get_or_init(|| queue) };
+    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(forwarder))?;
+    thread::Builder::new().name("log".into()).spawn(move || write_all(&requests, sinks))?;
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        flush();
+        report(panic);
+    }));
+    Ok(())
+}
+
+/// Waits until all that was logged is written. Call it before the process ends.
+pub fn flush() {
+    let (Some(queue), (done, wait)) = (QUEUE.get(), mpsc::channel()) else { return };
+    let deadline = Instant::now() + FLUSH_TIMEOUT;
+    while queue.try_send(Request::Flush(done.clone())).is_err() && Instant::now() < deadline {
+        thread::sleep(Duration::from_millis(1));
+    }
+    drop(done);
+    let _ = wait.recv_timeout(deadline.saturating_duration_since(Instant::now()));
+}
+
+pub fn dropped_lines() -> u64 {
+    DROPPED.load(Relaxed)
+}
+
+struct Forwarder {
+    filters: Vec<Targets>,
+    queue: &'static SyncSender<Request>,
+}
+
+impl<S: Subscriber> Layer<S> for Forwarder {
+    fn enabled(&self, metadata: &Metadata, _: Context<S>) -> bool {
+        self.filters.iter().any(|filter| filter.would_enable(metadata.target(), metadata.level()))
+    }
+
+    fn on_event(&self, event: &Event, _: Context<S>) {
+        if self.queue.try_send(Request::Write(Line::of(event))).is_err() {
+            DROPPED.fetch_add(1, Relaxed);
+        }
+    }
+}
+
+fn write_all(requests: &Receiver<Request>, mut sinks: Vec<Sink>) {
+    let mut reported = 0;
+    for first in requests {
+        let (mut lines, mut waiters) = (Vec::new(), Vec::new());
+        for request in [first].into_iter().chain(requests.try_iter().take(LINES_PER_WRITE_MAX)) {
+            match request {
+                Request::Write(line) => lines.push(line),
+                Request::Flush(waiter) => waiters.push(waiter),
+            }
+        }
+        if let dropped @ 1.. = dropped_lines() - reported {
+            reported += dropped;
+            let message = format!("{dropped} lines were dropped, because the log was not taking them");
+            lines.push(Line::new(Level::WARN, module_path!(), message));
+        }
+        for Sink { filter, is_json, writer } in &mut sinks {
+            let wanted = lines.iter().filter(|line| filter.would_enable(line.module, &line.level));
+            let text: String = wanted.map(|line| if *is_json { line.json() } else { line.text() }).collect();
+            // A log that cannot be written, as on a full disk, is no reason to stop.
+            let _ = writer.write_all(text.as_bytes());
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! The metrics that each queue, exchange, channel and connection has.
+
+use super::text::labels;
+use leveret_engine::admin::{Depth, Octets, Totals, Traffic};
+use leveret_engine::{ChannelKey, ConnectionKey, Endpoints, Engine, ExchangeKey, QueueKey};
+use leveret_store::DropReason;
+
+/// One object's figures, or the sums of many. Each kind fills in what it has.
+#[derive(Default)]
+pub struct Row {
+    pub labels: String,
+    /// Further labels, for an `_info` metric.
+    pub details: String,
+    pub dropped: Vec<(DropReason, u64)>,
+    pub traffic: Traffic,
+    depth: Depth,
+    octets: Octets,
+    consumers: u64,
+    channels: u64,
+    capacity: u64,
+    memory_bytes: u64,
+    unconfirmed: u64,
+    uncommitted_publishes: u64,
+    uncommitted_acks: u64,
+    prefetch: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Queue,
+    Exchange,
+    Channel,
+    Connection,
+}
+
+/// A name without its prefix, a description, and where the value is.
+pub type Metric = (&'static str, &'static str, fn(&Row) -> u64);
+
+/// What `/metrics/detailed?family=NAME` asks for.
+pub struct Family {
+    pub name: &'static str,
+    pub kind: Kind,
+    /// Whether `/metrics` has it, summed over all objects.
+    pub is_summed: bool,
+    pub metrics: &'static [Metric],
+}
+
+const fn family(name: &'static str, kind: Kind, is_summed: bool, metrics: &'static [Metric]) -> Family {
+    Family { name, kind, is_summed, metrics }
+}
+
+const CONSUMERS: Metric = ("queue_consumers", "Consumers of a queue", |it| it.consumers);
+
+#[rustfmt::skip]
+pub const FAMILIES: &[Family] = &[
+    family("queue_coarse_metrics", Kind::Queue, true, &[
+        ("queue_messages_ready", "Messages that wait for a consumer", |it| it.depth.ready),
+        ("queue_messages_unacked", "Messages that wait for an ack", |it| it.depth.unacknowledged),
+        ("queue_messages", "Ready and unacknowledged messages", |it| it.depth.ready + it.depth.unacknowledged),
+    ]),
+    family("queue_consumer_count", Kind::Queue, true, &[CONSUMERS]),
+    family("queue_metrics", Kind::Queue, true, &[
+        CONSUMERS,
+        ("queue_messages_bytes", "Bodies of all messages", |it| it.depth.ready_bytes + it.depth.unacknowledged_bytes),
+        ("queue_messages_ready_bytes", "Bodies of ready messages", |it| it.depth.ready_bytes),
+        ("queue_messages_unacked_bytes", "Bodies of unacknowledged messages", |it| it.depth.unacknowledged_bytes),
+    ]),
+    family("queue_metrics", Kind::Queue, false, &[
+        ("queue_consumer_capacity", "1 if a new message would go straight to a consumer", |it| it.capacity),
+        ("queue_consumer_utilisation", "The same as the capacity", |it| it.capacity),
+        ("queue_process_memory_bytes", "Memory of a queue and its cached messages", |it| it.memory_bytes),
+    ]),
+    family("channel_queue_exchange_metrics", Kind::Queue, true, &[
+        ("queue_messages_published_total", "Messages routed to a queue", |it| it.traffic.publish),
+    ]),
+    family("queue_exchange_metrics", Kind::Queue, true, &[
+        ("queue_exchange_messages_published_total", "Messages routed to a queue", |it| it.traffic.publish),
+    ]),
+    family("queue_delivery_metrics", Kind::Queue, true, &[
+        ("queue_get_ack_total", "Gets that need an ack", |it| it.traffic.get),
+        ("queue_get_total", "Gets that need no ack", |it| it.traffic.get_no_ack),
+        ("queue_get_empty_total", "Gets that found nothing", |it| it.traffic.get_empty),
+        ("queue_messages_delivered_ack_total", "Deliveries that need an ack", |it| it.traffic.deliver),
+        ("queue_messages_delivered_total", "Deliveries that need no ack", |it| it.traffic.deliver_no_ack),
+        ("queue_messages_redelivered_total", "Redeliveries", |it| it.traffic.redeliver),
+        ("queue_messages_acked_total", "Acknowledgements", |it| it.traffic.ack),
+    ]),
+    family("exchange_metrics", Kind::Exchange, true, &[
+        ("exchange_messages_published_total", "Messages published to an exchange", |it| it.traffic.publish),
+    ]),
+    family("channel_metrics", Kind::Channel, true, &[
+        ("channel_consumers", "Consumers on a channel", |it| it.consumers),
+        ("channel_messages_unacked", "Deliveries that wait for an ack", |it| it.depth.unacknowledged),
+        ("channel_messages_unconfirmed", "Publishes that wait for a confirm", |it| it.unconfirmed),
+        ("channel_messages_uncommitted", "Publishes in an open transaction", |it| it.uncommitted_publishes),
+        ("channel_acks_uncommitted", "Acks in an open transaction", |it| it.uncommitted_acks),
+        ("consumer_prefetch", "The prefetch of a channel's new consumers", |it| it.prefetch),
+    ]),
+    family("channel_exchange_metrics", Kind::Channel, true, &[
+        ("channel_messages_published_total", "Messages published", |it| it.traffic.publish),
+        ("channel_messages_confirmed_total", "Messages confirmed", |it| it.traffic.confirm),
+        ("channel_messages_unroutable_returned_total", "Unroutable and returned", |it| it.traffic.return_unroutable),
+        ("channel_messages_unroutable_dropped_total", "Unroutable and dropped", |it| it.traffic.drop_unroutable),
+    ]),
+    family("channel_queue_metrics", Kind::Channel, true, &[
+        ("channel_get_ack_total", "Gets that need an ack", |it| it.traffic.get),
+        ("channel_get_total", "Gets that need no ack", |it| it.traffic.get_no_ack),
+        ("channel_get_empty_total", "Gets that found nothing", |it| it.traffic.get_empty),
+        ("channel_messages_delivered_ack_total", "Deliveries that need an ack", |it| it.traffic.deliver),
+        ("channel_messages_delivered_total", "Deliveries that need no ack", |it| it.traffic.deliver_no_ack),
+        ("channel_messages_redelivered_total", "Redeliveries", |it| it.traffic.redeliver),
+        ("channel_messages_acked_total", "Acknowledgements", |it| it.traffic.ack),
+    ]),
+    family("connection_coarse_metrics", Kind::Connection, true, &[
+        ("connection_incoming_bytes_total", "Bytes received", |it| it.octets.recv_oct),
+        ("connection_outgoing_bytes_total", "Bytes sent", |it| it.octets.send_oct),
+    ]),
+    family("connection_metrics", Kind::Connection, true, &[
+        ("connection_channels", "Channels on a connection", |it| it.channels),
+    ]),
+];
+
+impl Row {
+    /// The counters include what has closed or been deleted, so they never fall.
+    pub fn sum(kind: Kind, totals: &Totals, routed: u64, channels: &[Row]) -> Self {
+        let &Totals { depth, mut traffic, octets, consumers, .. } = totals;
+        let mut sum = Self { depth, octets, consumers, channels: totals.channels, ..Self::default() };
+        match kind {
+            Kind::Queue => traffic.publish = routed,
+            Kind::Channel => sum.depth.unacknowledged = channels.iter().map(|it| it.depth.unacknowledged).sum(),
+            Kind::Exchange | Kind::Connection => {}
+        }
+        for channel in channels {
+            sum.unconfirmed += channel.unconfirmed;
+            sum.uncommitted_publishes += channel.uncommitted_publishes;
+            sum.uncommitted_acks += channel.uncommitted_acks;
+            sum.prefetch += channel.prefetch;
+        }
+        Self { traffic, ..sum }
+    }
+
+    pub fn queue(engine: &Engine, key: QueueKey) -> Option<Self> {
+        let queue = engine.queue_info(key)?;
+        Some(Self {
+            labels: labels(&[("vhost", &queue.vhost), ("queue", &queue.definition.name)]),
+            details: format!("queue_type=\"rabbit_{}_queue\",membership=\"leader\"", queue.definition.kind.name()),
+            dropped: queue.books.dropped.into_iter().collect(),
+            depth: queue.depth,
+            traffic: queue.traffic,
+            consumers: queue.consumers as u64,
+            capacity: queue.has_capacity.into(),
+            memory_bytes: queue.memory_bytes,
+            ..Self::default()
+        })
+    }
+
+    pub fn exchange(engine: &Engine, key: ExchangeKey) -> Option<Self> {
+        let exchange = engine.exchange_info(key)?;
+        Some(Self {
+            labels: labels(&[("vhost", &exchange.vhost), ("exchange", &exchange.definition.name)]),
+            details: labels(&[("type", &exchange.definition.kind)]),
+            traffic: Traffic { publish: exchange.traffic.publish_in, ..Traffic::default() },
+            ..Self::default()
+        })
+    }
+
+    pub fn channel(engine: &Engine, key: ChannelKey) -> Option<Self> {
+        let channel = engine.channel_info(key)?;
+        let name = format!("{} ({})", name(channel.endpoints), channel.number);
+        Some(Self {
+            labels: labels(&[("channel", &name), ("vhost", &channel.vhost)]),
+            depth: Depth { unacknowledged: channel.unacknowledged, ..Depth::default() },
+            traffic: channel.traffic,
+            consumers: channel.consumers as u64,
+            unconfirmed: channel.unconfirmed,
+            uncommitted_publishes: channel.uncommitted_publishes,
+            uncommitted_acks: channel.uncommitted_acks,
+            prefetch: channel.prefetch.into(),
+            ..Self::default()
+        })
+    }
+
+    /// RabbitMQ's plugin calls this label `channel` too.
+    pub fn connection(engine: &Engine, key: ConnectionKey) -> Option<Self> {
+        let connection = engine.connection_info(key)?;
+        Some(Self {
+            labels: labels(&[("channel", &name(connection.endpoints))]),
+            octets: connection.octets,
+            channels: connection.channels.len() as u64,
+            ..Self::default()
+        })
+    }
+}
+
+fn name(Endpoints { peer, local }: Endpoints) -> String {
+    format!("{peer} -> {local}")
+}

@@ -1,0 +1,125 @@
+//! Opening every port that the settings name.
+
+use crate::config::{self, Address, Settings, Tcp};
+use crate::node;
+use crate::tls::Identity;
+use anyhow::{Context, Result};
+use socket2::{Domain, Socket, Type};
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// After a restart every client reconnects at once. The kernel may cap this.
+const BACKLOG: i32 = 4096;
+const ACCEPT_RETRY: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Service {
+    Amqp,
+    Management,
+    Metrics,
+}
+
+/// A listener that is not yet open.
+pub struct Plan {
+    pub service: Service,
+    address: Address,
+    pub identity: Option<Arc<Identity>>,
+    pub header_timeout: Option<Duration>,
+}
+
+pub struct Listener {
+    pub plan: Plan,
+    pub socket: TcpListener,
+    pub address: SocketAddr,
+}
+
+/// Loads the certificates too.
+pub fn plan(settings: &Settings) -> Result<Vec<Plan>> {
+    let Settings { management, prometheus, .. } = settings;
+    let mut plans = Vec::new();
+    let mut add = |service, addresses: &[Address], tls: Option<(_, &config::Tls)>, header_timeout| -> Result<()> {
+        let identity =
+            tls.filter(|_| !addresses.is_empty()).map(|(name, tls)| Identity::load(name, tls)).transpose()?;
+        let plan = |address| Plan { service, address, identity: identity.clone(), header_timeout };
+        plans.extend(addresses.iter().cloned().map(plan));
+        Ok(())
+    };
+    add(Service::Amqp, &settings.amqp, None, None)?;
+    add(Service::Amqp, &settings.amqp_tls, Some(("ssl_options", &settings.tls)), None)?;
+    for (service, name, web, plain, secure_port) in [
+        (Service::Management, "management.ssl", management, settings.http_address(), 15671),
+        (Service::Metrics, "prometheus.ssl", prometheus, prometheus.plain.address(15692), 15691),
+    ] {
+        add(service, plain.as_slice(), None, web.plain.header_timeout)?;
+        add(service, web.secure.address(secure_port).as_slice(), Some((name, &web.tls)), web.secure.header_timeout)?;
+    }
+    Ok(plans)
+}
+
+impl Plan {
+    pub fn open(self, tcp: &Tcp) -> Result<Listener> {
+        let (name, tcp) = if self.service == Service::Amqp { ("AMQP", tcp) } else { ("HTTP", &Tcp::default()) };
+        let socket =
+            listen(&self.address, tcp).with_context(|| format!("cannot listen for {name} on {}", self.address))?;
+        Ok(Listener { address: socket.local_addr()?, socket, plan: self })
+    }
+}
+
+impl Listener {
+    pub fn describe(&self) -> node::Listener {
+        let protocol = match (self.plan.service, self.plan.identity.is_some()) {
+            (Service::Amqp, false) => "amqp",
+            (Service::Amqp, true) => "amqp/ssl",
+            (Service::Management, false) => "http",
+            (Service::Management, true) => "https",
+            (Service::Metrics, false) => "http/prometheus",
+            (Service::Metrics, true) => "https/prometheus",
+        };
+        node::Listener { protocol, address: self.address }
+    }
+}
+
+fn listen(address: &Address, tcp: &Tcp) -> io::Result<TcpListener> {
+    match address {
+        // A machine may have no IPv6.
+        Address::Everywhere(port) => bind((Ipv6Addr::UNSPECIFIED, *port).into(), tcp)
+            .or_else(|_| bind((Ipv4Addr::UNSPECIFIED, *port).into(), tcp)),
+        // `localhost` names both families, and clients that were given an address mostly use 127.0.0.1.
+        Address::Named(name) => {
+            bind(name.to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6).ok_or(ErrorKind::NotFound)?, tcp)
+        }
+    }
+}
+
+/// Accepted sockets inherit the options.
+fn bind(address: SocketAddr, tcp: &Tcp) -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    socket.set_reuse_address(true)?;
+    socket.set_nonblocking(true)?;
+    socket.set_tcp_nodelay(true)?;
+    socket.set_keepalive(tcp.keepalive)?;
+    tcp.send_buffer_bytes.map_or(Ok(()), |bytes| socket.set_send_buffer_size(bytes))?;
+    tcp.receive_buffer_bytes.map_or(Ok(()), |bytes| socket.set_recv_buffer_size(bytes))?;
+    socket.bind(&address.into())?;
+    socket.listen(tcp.backlog.unwrap_or(BACKLOG))?;
+    Ok(socket.into())
+}
+
+/// A listener for both families sees an IPv4 client as `::ffff:…`.
+pub fn canonical(address: SocketAddr) -> SocketAddr {
+    SocketAddr::new(address.ip().to_canonical(), address.port())
+}
+
+/// How long to wait after `accept` failed, as it does when the process has no file descriptor left.
+pub fn pause_after(error: &io::Error) -> Option<Duration> {
+    if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::Interrupted) {
+        return None;
+    }
+    tracing::error!("cannot accept a connection: {error}");
+    Some(ACCEPT_RETRY)
+}

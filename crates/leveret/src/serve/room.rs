@@ -1,0 +1,102 @@
+//! The disk alarm, and the room that lets consumers go on when something else fills the disk.
+
+use super::inbox::EngineHandle;
+use crate::node::Node;
+use leveret_store::{Pace, Release, Result, Store};
+use std::fs::{self, OpenOptions};
+use std::os::unix::fs::OpenOptionsExt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+/// The limit on free space is never below this. It is room for acknowledgements, for what is already in the pipeline,
+/// and for the checkpoint that frees the journal.
+pub const RESERVE_BYTES: u64 = 64 << 20;
+/// Publishers go on once there is this much more than the limit, so that the alarm does not flap.
+const MARGIN_BYTES: u64 = 4 << 20;
+/// The size of a file that only holds space, and is deleted when less than that is free.
+const BALLAST_BYTES: u64 = 32 << 20;
+const BALLAST: &str = "ballast";
+/// A checkpoint that does not fit takes all the free space before it fails, so it is not tried with every batch.
+const CHECKPOINT_RETRY: Duration = Duration::from_secs(1);
+
+const _: () = assert!(2 * BALLAST_BYTES < RESERVE_BYTES + MARGIN_BYTES, "dropping the ballast must not end the alarm");
+
+pub struct Room {
+    node: Arc<Node>,
+    engine: EngineHandle,
+    /// `None` until it was first laid or dropped.
+    has_ballast: Option<bool>,
+    /// When the store last found no room, unless it has found some since.
+    failed_at: Option<Instant>,
+}
+
+impl Room {
+    pub fn new(node: Arc<Node>, engine: EngineHandle) -> Self {
+        Self { node, engine, has_ballast: None, failed_at: None }
+    }
+
+    /// A fan-out is journaled once but stored for each queue, so a checkpoint can need more than the limit leaves.
+    /// That raises the alarm too.
+    pub fn maintain(&mut self, store: &mut Store, pace: Pace) -> Result<Option<Release>> {
+        if self.failed_at.is_some_and(|at| at.elapsed() < CHECKPOINT_RETRY) {
+            return Ok(None);
+        }
+        let is_short = self.node.free_disk.is_alarmed.load(Relaxed);
+        match store.maintain(if is_short { Pace::Idle } else { pace }) {
+            Err(error) if error.is_disk_full() => {
+                if self.failed_at.replace(Instant::now()).is_none() {
+                    tracing::warn!("{error}; the checkpoint waits until consumers or an operator make room");
+                }
+                self.note(store.free_bytes()?);
+                Ok(None)
+            }
+            outcome => {
+                self.failed_at = None;
+                outcome
+            }
+        }
+    }
+
+    pub fn note(&mut self, free_bytes: u64) {
+        let gauge = &self.node.free_disk;
+        gauge.bytes.store(free_bytes, Relaxed);
+        let (limit, was_short) = (gauge.limit_bytes.load(Relaxed), gauge.is_alarmed.load(Relaxed));
+        let enough = limit.saturating_add(if was_short { MARGIN_BYTES } else { 0 });
+        let is_short = free_bytes < enough || self.failed_at.is_some();
+        if is_short != was_short {
+            let verdict = if is_short { "set: publishers are blocked" } else { "cleared" };
+            let (free, limit) = (free_bytes >> 20, limit >> 20);
+            tracing::warn!("disk alarm {verdict}; {free} MiB is free, and the limit is {limit} MiB");
+            gauge.is_alarmed.store(is_short, Relaxed);
+            self.engine.announce_alarm(&self.node);
+        }
+    }
+
+    /// Not part of a start, since some file systems take milliseconds to set the space aside.
+    pub fn tend_ballast(&mut self, free_bytes: u64) {
+        let gauge = &self.node.free_disk;
+        let (limit, is_short) = (gauge.limit_bytes.load(Relaxed), gauge.is_alarmed.load(Relaxed));
+        if free_bytes < BALLAST_BYTES {
+            self.set_ballast(false);
+        } else if !is_short && free_bytes - BALLAST_BYTES >= limit.saturating_add(MARGIN_BYTES) {
+            self.set_ballast(true);
+        }
+    }
+
+    /// The broker works without ballast, so a failure is only logged.
+    fn set_ballast(&mut self, is_wanted: bool) {
+        if self.has_ballast.replace(is_wanted) == Some(is_wanted) {
+            return;
+        }
+        let path = self.node.data_dir.join(BALLAST);
+        if is_wanted {
+            let file = OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(&path);
+            if let Err(error) = file.and_then(|file| fs4::FileExt::allocate(&file, BALLAST_BYTES)) {
+                tracing::warn!("cannot set disk space aside in {}: {error}", path.display());
+            }
+        } else if fs::remove_file(&path).is_ok() {
+            tracing::warn!("the disk is nearly full: deleted {}, so that consumers can go on", path.display());
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! AMQP over TLS. A handshake costs milliseconds, and runs on a thread of its own. Records cost little, and are
+//! sealed on the engine's thread, which thus knows when a delivery has really reached the socket.
+
+use leveret_engine::Tls;
+use rustls::ServerConnection;
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
+use std::mem;
+use std::net::{SocketAddr, TcpStream};
+use std::ops::ControlFlow;
+
+/// At most this much is sealed ahead of the socket.
+const SEALED_BYTES_MAX: usize = 64 << 10;
+
+/// A client whose handshake is over.
+pub struct Secured {
+    pub stream: TcpStream,
+    pub peer: SocketAddr,
+    pub session: Session,
+    pub description: Tls,
+}
+
+pub struct Session {
+    connection: ServerConnection,
+    /// How much of the engine's output is in records that the socket has yet to take.
+    sealed_bytes: usize,
+}
+
+impl Session {
+    pub fn new(mut connection: ServerConnection) -> Self {
+        connection.set_buffer_limit(Some(SEALED_BYTES_MAX));
+        Self { connection, sealed_bytes: 0 }
+    }
+
+    /// Takes all of `records`, and breaks if the client has said that they are its last.
+    pub fn decrypt(&mut self, mut records: &[u8], plain: &mut Vec<u8>) -> io::Result<ControlFlow<()>> {
+        loop {
+            self.connection.process_new_packets().map_err(io::Error::other)?;
+            match self.connection.reader().read_to_end(plain) {
+                Ok(_) => return Ok(ControlFlow::Break(())),
+                Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
+                Err(_) if records.is_empty() => return Ok(ControlFlow::Continue(())),
+                Err(_) => self.connection.read_tls(&mut records)?,
+            };
+        }
+    }
+
+    pub fn has_output(&self) -> bool {
+        self.connection.wants_write()
+    }
+
+    /// Returns how much of `pieces` the socket has taken. After an error, offer the same bytes again.
+    pub fn send(&mut self, pieces: &[IoSlice], socket: &mut impl Write) -> io::Result<usize> {
+        if self.sealed_bytes == 0 {
+            self.sealed_bytes = self.connection.writer().write_vectored(pieces)?;
+        }
+        while self.connection.wants_write() {
+            self.connection.write_tls(socket)?;
+        }
+        Ok(mem::take(&mut self.sealed_bytes))
+    }
+
+    /// Says goodbye, or why the session failed, if the socket takes that at once.
+    pub fn close(mut self, socket: &mut impl Write) {
+        // Sealed deliveries are about to be requeued, so they had better not arrive as well.
+        if self.sealed_bytes == 0 {
+            self.connection.send_close_notify();
+            let _ = self.connection.write_tls(socket);
+        }
+    }
+}
