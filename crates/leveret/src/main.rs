@@ -1,15 +1,21 @@
 //! The `leveret` command.
 
 mod config;
+mod ctl;
+mod definitions;
 mod http;
 mod json;
 mod logging;
 mod metrics;
 mod node;
+mod remote;
 mod serve;
 mod tls;
+mod text;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
 /// Messages are made on one thread and freed on another, which the system allocator is slow at.
@@ -28,11 +34,28 @@ struct Cli {
 enum Command {
     /// Run the broker until SIGTERM or Ctrl-C
     Serve(config::Options),
+    /// Manage a running broker, with rabbitmqctl's commands
+    Ctl(ctl::Options),
+    /// Print a script that completes commands in a shell
+    Completions {
+        shell: clap_complete::Shell,
+        /// For a link named rabbitmqctl
+        #[arg(long)]
+        rabbitmqctl: bool,
+    },
 }
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
-        Command::Serve(options) => serve::run(&options),
+    let program = std::env::args_os().next().unwrap_or_default();
+    let command = match Path::new(&program).ends_with(ctl::LINK_NAME) {
+        true => ctl::Options::try_parse().map(Command::Ctl),
+        false => Cli::try_parse().map(|cli| cli.command),
+    };
+    let outcome = match command {
+        Ok(Command::Ctl(options)) => return ctl::run(options),
+        Ok(Command::Serve(options)) => serve::run(&options),
+        Ok(Command::Completions { shell, rabbitmqctl }) => print_completions(shell, rabbitmqctl),
+        Err(error) => return misused(&error),
     };
     logging::flush();
     match outcome {
@@ -42,4 +65,18 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// Ends after showing help, or with the status that `rabbitmqctl` has for a mistake on the command line.
+fn misused(error: &clap::Error) -> ExitCode {
+    let _ = error.print();
+    if error.use_stderr() { ExitCode::from(remote::Exit::Usage as u8) } else { ExitCode::SUCCESS }
+}
+
+fn print_completions(shell: clap_complete::Shell, is_for_link: bool) -> anyhow::Result<()> {
+    let mut command = if is_for_link { ctl::Options::command() } else { Cli::command() };
+    // The generator panics if it cannot write.
+    let (name, mut script) = (command.get_name().to_owned(), Vec::new());
+    clap_complete::generate(shell, &mut command, name, &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
 }

@@ -7,7 +7,7 @@ use crate::error::{Refusal, Result, refusal};
 use crate::log::Log;
 use crate::{Config, Engine, queue::Queue};
 use leveret_store::{DefinitionId, QueueSummary};
-use leveret_wire::TableBuf;
+use leveret_wire::{ReplyCode, TableBuf};
 use serde_json::Value as Json;
 use std::collections::BTreeMap;
 
@@ -28,6 +28,8 @@ pub struct Definitions {
     pub exchanges: Vec<(String, ExchangeDefinition)>,
     pub queues: Vec<(String, QueueImport)>,
     pub bindings: Vec<(String, BindingDefinition)>,
+    /// Whether a binding with a missing end is named and left out, in place of being refused.
+    pub skips_loose_bindings: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -129,9 +131,13 @@ impl Engine {
             };
             keep_if(exists, self.put_queue(&Caller::Owner, vhost, request)).map_err(within("queue", name))?;
         }
-        for (vhost, binding) in &definitions.bindings {
-            self.put_binding(&Caller::Owner, vhost, binding.clone())
-                .map_err(within("binding to", &binding.destination))?;
+        for (vhost, binding @ BindingDefinition { source, destination, .. }) in &definitions.bindings {
+            match self.put_binding(&Caller::Owner, vhost, binding.clone()) {
+                Err(Refusal { code: ReplyCode::NotFound, reason }) if definitions.skips_loose_bindings => {
+                    kept.push(format!("left out: the binding from '{source}' to '{destination}': {reason}"));
+                }
+                outcome => outcome.map(drop).map_err(within("binding to", destination))?,
+            }
         }
         Ok(kept)
     }

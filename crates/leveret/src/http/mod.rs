@@ -6,6 +6,7 @@
 mod bindings;
 mod channels;
 mod connections;
+mod definitions;
 mod error;
 mod exchanges;
 mod extract;
@@ -84,6 +85,7 @@ pub fn router(engine: EngineHandle, node: Arc<Node>) -> anyhow::Result<Router> {
         .merge(bindings::routes())
         .merge(channels::routes())
         .merge(connections::routes())
+        .merge(definitions::routes())
         .merge(exchanges::routes())
         .merge(health::routes())
         .merge(limits::routes())

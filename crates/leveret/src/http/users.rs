@@ -1,23 +1,18 @@
 //! Users.
 
 use super::extract::{self, JsonBody, Path};
-use super::limits::{self, Limits};
+use super::limits;
 use super::listing::{ListQuery, Listing};
 use super::view::View;
 use super::{Admin, Error, Reply, Result, Routes, Session, document, done, stored};
+use crate::definitions::{ALGORITHMS, user_entry};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use leveret_engine::Engine;
-use leveret_engine::admin::{HashAlgorithm, PasswordHash, UserDefinition};
+use leveret_engine::admin::{PasswordHash, UserDefinition};
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
-
-const ALGORITHMS: [(HashAlgorithm, &str); 3] = [
-    (HashAlgorithm::Sha256, "rabbit_password_hashing_sha256"),
-    (HashAlgorithm::Sha512, "rabbit_password_hashing_sha512"),
-    (HashAlgorithm::Md5, "rabbit_password_hashing_md5"),
-];
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -27,17 +22,6 @@ pub fn routes() -> Routes {
         .routes(routes!(show, put, delete))
         .routes(routes!(delete_many))
         .routes(routes!(hash_password))
-}
-
-fn render(user: &UserDefinition) -> Json {
-    let algorithm = ALGORITHMS.iter().find(|(algorithm, _)| *algorithm == user.password.algorithm);
-    json!({
-        "name": user.name,
-        "password_hash": BASE64_STANDARD.encode(&user.password.salted),
-        "hashing_algorithm": algorithm.map(|(_, name)| name),
-        "tags": user.tags,
-        "limits": user.limits.render(),
-    })
 }
 
 /// Changes a user who exists.
@@ -57,20 +41,21 @@ async fn whoami(session: Session) -> Reply {
 /// List users
 #[utoipa::path(get, path = "/api/users", params(ListQuery))]
 async fn list(admin: Admin, listing: Listing) -> Reply {
-    listing.of(admin.app.ask(|engine| engine.users().map(render).collect()).await?).await
+    listing.of(admin.app.ask(|engine| engine.users().map(user_entry).collect()).await?).await
 }
 
 /// List the users who have no permissions in any virtual host
 #[utoipa::path(get, path = "/api/users/without-permissions", params(ListQuery))]
 async fn list_without_permissions(admin: Admin, listing: Listing) -> Reply {
-    let users = admin.app.ask(|engine| engine.users().filter(|user| user.permissions.is_empty()).map(render).collect());
+    let users =
+        admin.app.ask(|engine| engine.users().filter(|user| user.permissions.is_empty()).map(user_entry).collect());
     listing.of(users.await?).await
 }
 
 /// Show a user
 #[utoipa::path(get, path = "/api/users/{user}")]
 async fn show(admin: Admin, Path(name): Path<String>, view: View) -> Reply {
-    Ok(view.show(admin.find(move |engine| engine.user(&name).map(render)).await?))
+    Ok(view.show(admin.find(move |engine| engine.user(&name).map(user_entry)).await?))
 }
 
 /// With neither `password` nor `password_hash`, the user cannot log in by password
@@ -93,7 +78,7 @@ impl NewUser {
         let algorithm = match &self.hashing_algorithm {
             None => engine.config().password_hashing,
             Some(given) => {
-                let known = ALGORITHMS.iter().find(|(_, name)| name == given);
+                let known = ALGORITHMS.iter().find(|(_, name, _)| name == given);
                 known.ok_or_else(|| Error::bad_request(format!("hashing_algorithm: '{given}' is unknown")))?.0
             }
         };

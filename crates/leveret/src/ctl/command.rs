@@ -1,0 +1,265 @@
+//! `rabbitmqctl`'s commands and their arguments.
+
+use std::path::PathBuf;
+
+#[derive(clap::Subcommand)]
+#[command(rename_all = "snake_case")]
+pub enum Command {
+    /// Show the broker's version, memory, disk, alarms, totals and listeners
+    Status,
+    /// Check that the broker answers
+    Ping,
+    /// Wait until the broker answers
+    AwaitStartup,
+    /// Show the version of RabbitMQ that this tool is compatible with
+    Version,
+    /// Name the broker, as clients and the console see it
+    SetClusterName { name: String },
+    /// Write users, virtual hosts, policies and topology to a JSON file, or to `-`
+    ExportDefinitions {
+        file: PathBuf,
+        #[arg(long, hide = true, value_parser = ["json"])]
+        format: Option<String>,
+    },
+    /// Add all that a definitions file, or standard input, holds; or nothing if a part is invalid
+    ImportDefinitions {
+        file: Option<PathBuf>,
+        #[arg(long, hide = true, value_parser = ["json"])]
+        format: Option<String>,
+    },
+    #[command(flatten)]
+    List(List),
+    #[command(flatten)]
+    Traffic(Traffic),
+    #[command(flatten)]
+    Users(Users),
+    #[command(flatten)]
+    Vhosts(Vhosts),
+    #[command(flatten)]
+    Settings(Settings),
+}
+
+#[derive(clap::Args)]
+pub struct Columns {
+    /// What to show, with spaces or commas between; an unknown name lists them all
+    #[arg(value_name = "COLUMN", value_delimiter = ',')]
+    pub columns: Vec<String>,
+}
+
+#[derive(clap::Subcommand)]
+#[command(rename_all = "snake_case")]
+pub enum List {
+    /// List the queues of a virtual host
+    #[command(name = "list_queues")]
+    Queues {
+        #[command(flatten)]
+        columns: Columns,
+        #[arg(long, hide = true, alias = "local")]
+        online: bool,
+    },
+    /// List the exchanges of a virtual host
+    #[command(name = "list_exchanges")]
+    Exchanges(Columns),
+    /// List the bindings of a virtual host
+    #[command(name = "list_bindings")]
+    Bindings(Columns),
+    /// List the consumers of a virtual host
+    #[command(name = "list_consumers")]
+    Consumers(Columns),
+    /// List every connection
+    #[command(name = "list_connections")]
+    Connections(Columns),
+    /// List every channel
+    #[command(name = "list_channels")]
+    Channels(Columns),
+    /// List the virtual hosts
+    #[command(name = "list_vhosts")]
+    Vhosts(Columns),
+}
+
+#[derive(clap::Subcommand)]
+#[command(rename_all = "snake_case")]
+pub enum Traffic {
+    /// Remove a queue's ready messages
+    PurgeQueue { queue: String },
+    /// Delete a queue and its messages
+    DeleteQueue {
+        queue: String,
+        /// Only if it has no messages
+        #[arg(short = 'e', long = "if-empty")]
+        if_empty: bool,
+        /// Only if it has no consumers
+        #[arg(short = 'u', long = "if-unused")]
+        if_unused: bool,
+    },
+    /// Close a connection, given by its pid or name in list_connections
+    CloseConnection { connection: String, explanation: String },
+    /// Close the connections to a virtual host
+    CloseAllConnections {
+        explanation: String,
+        /// Those to every virtual host
+        #[arg(long)]
+        global: bool,
+        /// Close no more than this many
+        #[arg(long, default_value_t = 0, hide_default_value = true)]
+        limit: usize,
+        /// Wait this long after each
+        #[arg(long = "per-connection-delay", value_name = "MILLISECONDS", default_value_t = 0)]
+        delay_ms: u64,
+    },
+    /// Close a user's connections
+    CloseAllUserConnections { user: String, explanation: String },
+}
+
+#[derive(clap::Subcommand)]
+#[command(rename_all = "snake_case")]
+pub enum Users {
+    /// List the users and their tags
+    #[command(name = "list_users")]
+    List,
+    /// Add a user; with no password, read one from standard input
+    AddUser {
+        user: String,
+        password: Option<String>,
+        /// The password is a result of hash_password
+        #[arg(long = "pre-hashed-password")]
+        is_hashed: bool,
+    },
+    /// Delete a user, and close its connections
+    DeleteUser { user: String },
+    /// Change a user's password; with none, read one from standard input
+    ChangePassword { user: String, password: Option<String> },
+    /// Leave a user with no password to log in with
+    ClearPassword { user: String },
+    /// Check a user's password; with none, read one from standard input
+    AuthenticateUser { user: String, password: Option<String> },
+    /// Hash a password for a definitions file; with none, read one from standard input
+    HashPassword { password: Option<String> },
+    /// Replace a user's tags
+    SetUserTags { user: String, tags: Vec<String> },
+    /// List who may do what in a virtual host
+    ListPermissions,
+    /// List what a user may do in each virtual host
+    ListUserPermissions { user: String },
+    /// Give a user patterns for the names that it may configure, write to and read from
+    SetPermissions { user: String, configure: String, write: String, read: String },
+    /// As set_permissions, in every virtual host
+    SetPermissionsGlobally { user: String, configure: String, write: String, read: String },
+    /// Deny a user a virtual host
+    ClearPermissions { user: String },
+    /// List the topic permissions in a virtual host
+    ListTopicPermissions,
+    /// List a user's topic permissions
+    ListUserTopicPermissions { user: String },
+    /// Give a user patterns for the routing keys of a topic exchange
+    SetTopicPermissions { user: String, exchange: String, write: String, read: String },
+    /// Remove a user's topic permissions for one exchange, or for all
+    ClearTopicPermissions { user: String, exchange: Option<String> },
+}
+
+#[derive(Default, clap::Args)]
+pub struct Metadata {
+    #[arg(long)]
+    pub description: Option<String>,
+    /// With commas between
+    #[arg(long)]
+    pub tags: Option<String>,
+    /// classic or quorum
+    #[arg(long, value_name = "TYPE")]
+    pub default_queue_type: Option<String>,
+}
+
+#[derive(clap::Subcommand)]
+#[command(rename_all = "snake_case")]
+pub enum Vhosts {
+    /// Add a virtual host
+    AddVhost {
+        name: String,
+        #[command(flatten)]
+        metadata: Metadata,
+    },
+    /// Change a virtual host's description, tags or default queue type
+    UpdateVhostMetadata {
+        name: String,
+        #[command(flatten)]
+        metadata: Metadata,
+    },
+    /// Replace a virtual host's tags
+    SetVhostTags { name: String, tags: Vec<String> },
+    /// Delete a virtual host and all that is in it
+    DeleteVhost { name: String },
+    /// Make delete_vhost refuse a virtual host
+    EnableVhostDeletionProtection { name: String },
+    /// Let a protected virtual host be deleted again
+    DisableVhostDeletionProtection { name: String },
+}
+
+#[derive(clap::Args)]
+pub struct Policy {
+    pub name: String,
+    /// A regular expression for the names of queues and exchanges
+    pub pattern: String,
+    /// A JSON object
+    pub definition: String,
+    /// Of the policies that match, only the highest applies
+    #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
+    pub priority: i64,
+    /// all, exchanges, queues, classic_queues or quorum_queues
+    #[arg(long, value_name = "KIND", default_value = "all")]
+    pub apply_to: String,
+}
+
+#[derive(clap::Subcommand)]
+#[command(rename_all = "snake_case")]
+pub enum Settings {
+    /// List the policies of a virtual host
+    ListPolicies,
+    /// Add or replace a policy
+    SetPolicy(Policy),
+    /// Delete a policy
+    ClearPolicy { name: String },
+    /// List the operator policies of a virtual host
+    ListOperatorPolicies,
+    /// Add or replace an operator policy
+    SetOperatorPolicy(Policy),
+    /// Delete an operator policy
+    ClearOperatorPolicy { name: String },
+    /// List the parameters of a virtual host
+    ListParameters,
+    /// Set a parameter to a JSON value
+    SetParameter { component: String, name: String, value: String },
+    /// Delete a parameter
+    ClearParameter { component: String, name: String },
+    /// List the global parameters
+    ListGlobalParameters,
+    /// Set a global parameter to a JSON value
+    SetGlobalParameter { name: String, value: String },
+    /// Delete a global parameter
+    ClearGlobalParameter { name: String },
+    /// List the limits of a virtual host
+    ListVhostLimits {
+        /// Those of every virtual host
+        #[arg(long)]
+        global: bool,
+    },
+    /// Replace a virtual host's limits with a JSON object of max-connections and max-queues
+    SetVhostLimits { definition: String },
+    /// Remove a virtual host's limits
+    ClearVhostLimits,
+    /// List the limits of a user
+    ListUserLimits {
+        #[arg(long, default_value = "guest")]
+        user: String,
+        /// Those of every user
+        #[arg(long)]
+        global: bool,
+    },
+    /// Set a user's limits from a JSON object of max-connections and max-channels
+    SetUserLimits { user: String, definition: String },
+    /// Remove one of a user's limits
+    ClearUserLimits {
+        user: String,
+        #[arg(value_parser = ["max-connections", "max-channels", "all"])]
+        limit: String,
+    },
+}

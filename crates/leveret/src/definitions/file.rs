@@ -1,0 +1,189 @@
+//! The shapes that RabbitMQ 3 and 4 export, over HTTP and with `rabbitmqctl`, and that people write by hand.
+
+use leveret_engine::admin::{ApplyTo, DestinationKind};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value as Json};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct File {
+    pub rabbitmq_version: Option<String>,
+    pub product_name: Option<String>,
+    /// These two are in the export of one virtual host.
+    pub original_vhost_name: Option<String>,
+    pub metadata: Metadata,
+    pub users: Vec<User>,
+    pub vhosts: Vec<Vhost>,
+    pub permissions: Vec<Permission>,
+    pub topic_permissions: Vec<TopicPermission>,
+    pub global_parameters: Vec<GlobalParameter>,
+    pub parameters: Vec<Parameter>,
+    pub policies: Vec<Policy>,
+    pub exchanges: Vec<Exchange>,
+    pub queues: Vec<Queue>,
+    pub bindings: Vec<Binding>,
+}
+
+#[derive(Deserialize)]
+pub struct User {
+    pub name: String,
+    pub password: Option<Secret>,
+    pub password_hash: Option<Secret>,
+    pub hashing_algorithm: Option<String>,
+    pub tags: Option<Tags>,
+    #[serde(default)]
+    pub limits: Object,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Vhost {
+    pub name: String,
+    pub description: Option<String>,
+    pub tags: Option<Tags>,
+    pub default_queue_type: Option<String>,
+    pub tracing: Option<bool>,
+    #[serde(default)]
+    pub metadata: Metadata,
+    #[serde(default)]
+    pub limits: Object,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Metadata {
+    pub description: Option<String>,
+    pub tags: Option<Tags>,
+    pub default_queue_type: Option<String>,
+    pub protected_from_deletion: Option<bool>,
+}
+
+#[derive(Deserialize)]
+pub struct Permission {
+    pub user: String,
+    pub vhost: String,
+    pub configure: String,
+    pub write: String,
+    pub read: String,
+}
+
+#[derive(Deserialize)]
+pub struct TopicPermission {
+    pub user: String,
+    pub vhost: String,
+    pub exchange: String,
+    pub write: String,
+    pub read: String,
+}
+
+#[derive(Deserialize)]
+pub struct GlobalParameter {
+    pub name: String,
+    pub value: Json,
+}
+
+#[derive(Deserialize)]
+pub struct Parameter {
+    pub vhost: Option<String>,
+    pub component: String,
+    pub name: String,
+    pub value: Json,
+}
+
+#[derive(Deserialize)]
+pub struct Policy {
+    pub vhost: Option<String>,
+    /// An operator policy has its name outside.
+    #[serde(default)]
+    pub name: String,
+    pub pattern: String,
+    #[serde(rename = "apply-to")]
+    pub apply_to: Option<ApplyTo>,
+    pub priority: Option<i64>,
+    pub definition: Object,
+}
+
+#[derive(Deserialize)]
+pub struct Exchange {
+    pub vhost: Option<String>,
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub durable: Option<bool>,
+    pub auto_delete: Option<bool>,
+    pub internal: Option<bool>,
+    #[serde(default)]
+    pub arguments: Object,
+}
+
+#[derive(Deserialize)]
+pub struct Queue {
+    pub vhost: Option<String>,
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    pub durable: Option<bool>,
+    pub auto_delete: Option<bool>,
+    #[serde(default)]
+    pub arguments: Object,
+}
+
+#[derive(Deserialize)]
+pub struct Binding {
+    pub vhost: Option<String>,
+    pub source: String,
+    pub destination: String,
+    pub destination_type: DestinationKind,
+    pub routing_key: Option<String>,
+    #[serde(default)]
+    pub arguments: Object,
+}
+
+/// Erlang keeps a table as a list of pairs, and RabbitMQ writes some that way: an empty one is `[]`.
+#[derive(Default, Deserialize)]
+#[serde(try_from = "Json")]
+pub struct Object(pub Map<String, Json>);
+
+impl TryFrom<Json> for Object {
+    type Error = &'static str;
+
+    fn try_from(json: Json) -> Result<Self, Self::Error> {
+        match json {
+            Json::Object(object) => Ok(Self(object)),
+            Json::Null => Ok(Self::default()),
+            pairs => match serde_json::from_value::<Vec<(String, Json)>>(pairs) {
+                Ok(pairs) => Ok(Self(pairs.into_iter().collect())),
+                Err(_) => Err("expected an object"),
+            },
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a list of strings, or one string with commas")]
+pub enum Tags {
+    List(Vec<String>),
+    Joined(String),
+}
+
+impl From<Tags> for Vec<String> {
+    fn from(tags: Tags) -> Self {
+        match tags {
+            Tags::List(tags) => tags.into_iter().filter(|tag| !tag.is_empty()).collect(),
+            Tags::Joined(tags) => {
+                tags.split(',').map(str::trim).filter(|tag| !tag.is_empty()).map(Into::into).collect()
+            }
+        }
+    }
+}
+
+/// A string that an error never quotes.
+pub struct Secret(pub String);
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Json::deserialize(deserializer)? {
+            Json::String(secret) => Ok(Self(secret)),
+            _ => Err(D::Error::custom("expected a string")),
+        }
+    }
+}
