@@ -10,8 +10,8 @@ mod metrics;
 mod node;
 mod remote;
 mod serve;
-mod tls;
 mod text;
+mod tls;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use std::io::Write;
