@@ -141,7 +141,15 @@ impl Store {
         Ok(self.release(pace))
     }
 
-    fn spill_scratch(&mut self, pace: Pace) -> Result<()> {
+    /// About how much more a checkpoint would write than it frees. A fan-out is journaled once, but spilled for each
+    /// of its queues.
+    pub fn checkpoint_growth_bytes(&self) -> u64 {
+        let journal_bytes = self.state.position.written_bytes - self.checkpointed.written_bytes;
+        self.state.shelf.tail_bytes.saturating_sub(journal_bytes + self.state.shelf.dead_bytes)
+    }
+
+    /// The part of [`Self::maintain`] that needs no checkpoint.
+    pub fn spill_scratch(&mut self, pace: Pace) -> Result<()> {
         if self.is_due(&self.scratch, 0, pace) {
             self.scratch.spill(&self.folder, self.tuning)?;
         }

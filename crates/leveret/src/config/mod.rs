@@ -12,7 +12,7 @@ mod value;
 pub use settings::*;
 
 use anyhow::{Result, bail};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use syntax::{Entry, Reader};
 use value::{Objection, Value};
@@ -76,7 +76,9 @@ pub fn load(options: &Options, environment: Environment) -> Result<Loaded> {
     let mut settings = Settings::default();
     let mut summary = apply(&entries, &mut settings, &mut remarks);
     remarks.sort_by_key(|remark| remark.order);
-    let (mistakes, warnings): (Vec<_>, Vec<_>) = remarks.into_iter().partition(|remark| remark.is_mistake);
+    let faulty: BTreeSet<_> = remarks.iter().filter(|remark| remark.is_mistake).map(|remark| remark.order).collect();
+    // A warning about a faulty line may be the explanation.
+    let (mistakes, warnings): (Vec<_>, Vec<_>) = remarks.into_iter().partition(|remark| faulty.contains(&remark.order));
     if !mistakes.is_empty() {
         let shown: Vec<_> = mistakes.into_iter().take(MISTAKES_SHOWN_MAX).map(|remark| remark.text).collect();
         bail!("{}", shown.join("\n"));

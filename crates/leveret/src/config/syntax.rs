@@ -132,6 +132,10 @@ impl<'a> Reader<'a> {
                 None => rest,
             },
         };
+        if rest.starts_with('"') && text.ends_with('"') {
+            self.remarks
+                .push(entry.warning(format_args!("{name}: double quotes are part of a value; use single ones")));
+        }
         entry.text = self.interpolate(text, &mut entry.is_secret).map_err(|cause| format!("{name}: {cause}"))?;
         Ok(key)
     }

@@ -135,6 +135,14 @@ fn a_hash_in_a_password_needs_quotes_and_is_pointed_out() {
 }
 
 #[test]
+fn double_quotes_stay_in_a_value_and_are_pointed_out() {
+    let loaded = read("default_pass = \"a\"");
+    assert_eq!(loaded.settings.engine.default_password, "\"a\"");
+    assert_eq!(loaded.warnings, ["a.conf, line 1: default_pass: double quotes are part of a value; use single ones"]);
+    assert!(refusal("heartbeat = \"5\"").starts_with("a.conf, line 1: heartbeat: double quotes are part of a value"));
+}
+
+#[test]
 fn no_report_shows_a_secret() {
     let loaded = read("default_pass = hunter2\ncluster_name = x$(default_pass)\nauth_ldap.password = hunter2");
     assert_eq!(loaded.settings.cluster_name.unwrap(), "xhunter2");

@@ -1,6 +1,6 @@
 //! The memory alarm. The figures come from Linux's `/proc`; without it there is no alarm.
 
-use super::inbox::EngineHandle;
+use super::inbox::{EngineHandle, Event};
 use crate::node::Node;
 use std::path::Path;
 use std::sync::Arc;
@@ -65,7 +65,19 @@ fn measure(node: &Arc<Node>, engine: &EngineHandle) -> Option<()> {
         gauge.is_alarmed.store(is_high, Relaxed);
         engine.announce_alarm(node);
     }
+    if is_high {
+        let node = node.clone();
+        engine.send(Event::Call(Box::new(move |_| give_back_if_high(&node))));
+    }
     Some(())
+}
+
+/// The allocator returns a thread's freed memory only in the course of later work, which the alarm has stopped. So
+/// each thread that allocates messages calls this from time to time.
+pub fn give_back_if_high(node: &Node) {
+    if node.memory.is_alarmed.load(Relaxed) {
+        mimalloc::collect(true);
+    }
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use super::inbox::EngineHandle;
 use crate::node::Node;
 use leveret_store::{Pace, Release, Result, Store};
 use std::fs::{self, OpenOptions};
+use std::mem;
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,12 +15,15 @@ use std::time::{Duration, Instant};
 pub const RESERVE_BYTES: u64 = 64 << 20;
 /// Publishers go on once there is this much more than the limit, so that the alarm does not flap.
 const MARGIN_BYTES: u64 = 4 << 20;
+/// What a checkpoint leaves free, if it takes more than it gives back.
+const ACKS_BYTES: u64 = 48 << 20;
 /// The size of a file that only holds space, and is deleted when less than that is free.
 const BALLAST_BYTES: u64 = 32 << 20;
 const BALLAST: &str = "ballast";
 /// A checkpoint that does not fit takes all the free space before it fails, so it is not tried with every batch.
 const CHECKPOINT_RETRY: Duration = Duration::from_secs(1);
 
+const _: () = assert!(ACKS_BYTES < RESERVE_BYTES, "an ordinary checkpoint must not wait before the alarm is set");
 const _: () = assert!(2 * BALLAST_BYTES < RESERVE_BYTES + MARGIN_BYTES, "dropping the ballast must not end the alarm");
 
 pub struct Room {
@@ -27,35 +31,43 @@ pub struct Room {
     engine: EngineHandle,
     /// `None` until it was first laid or dropped.
     has_ballast: Option<bool>,
+    last_free_bytes: u64,
     /// When the store last found no room, unless it has found some since.
     failed_at: Option<Instant>,
 }
 
 impl Room {
     pub fn new(node: Arc<Node>, engine: EngineHandle) -> Self {
-        Self { node, engine, has_ballast: None, failed_at: None }
+        Self { node, engine, has_ballast: None, last_free_bytes: 0, failed_at: None }
     }
 
-    /// A fan-out is journaled once but stored for each queue, so a checkpoint can need more than the limit leaves.
-    /// That raises the alarm too.
+    /// A checkpoint that has to wait for room raises the alarm too.
     pub fn maintain(&mut self, store: &mut Store, pace: Pace) -> Result<Option<Release>> {
         if self.failed_at.is_some_and(|at| at.elapsed() < CHECKPOINT_RETRY) {
             return Ok(None);
         }
-        let is_short = self.node.free_disk.is_alarmed.load(Relaxed);
-        match store.maintain(if is_short { Pace::Idle } else { pace }) {
-            Err(error) if error.is_disk_full() => {
-                if self.failed_at.replace(Instant::now()).is_none() {
-                    tracing::warn!("{error}; the checkpoint waits until consumers or an operator make room");
-                }
-                self.note(store.free_bytes()?);
-                Ok(None)
-            }
+        let pace = if self.node.free_disk.is_alarmed.load(Relaxed) { Pace::Idle } else { pace };
+        let may_checkpoint = self.may_checkpoint(store);
+        let outcome = if may_checkpoint { store.maintain(pace) } else { store.spill_scratch(pace).map(|()| None) };
+        let cause = match outcome {
+            Err(error) if error.is_disk_full() => error.to_string(),
+            Ok(_) if !may_checkpoint => "the disk is too full for a copy of each message for each queue".into(),
             outcome => {
                 self.failed_at = None;
-                outcome
+                return outcome;
             }
+        };
+        if self.failed_at.replace(Instant::now()).is_none() {
+            tracing::warn!("{cause}; the checkpoint waits until consumers or an operator make room");
         }
+        self.note(store.free_bytes()?);
+        Ok(None)
+    }
+
+    /// One that grows the folder must not take the room for acknowledgements, or nothing could ever shrink it again.
+    pub fn may_checkpoint(&self, store: &Store) -> bool {
+        let growth = store.checkpoint_growth_bytes();
+        growth == 0 || growth + ACKS_BYTES <= self.node.free_disk.bytes.load(Relaxed)
     }
 
     pub fn note(&mut self, free_bytes: u64) {
@@ -77,8 +89,12 @@ impl Room {
     pub fn tend_ballast(&mut self, free_bytes: u64) {
         let gauge = &self.node.free_disk;
         let (limit, is_short) = (gauge.limit_bytes.load(Relaxed), gauge.is_alarmed.load(Relaxed));
+        // Whatever is still filling the disk would take this room too.
+        let is_falling = free_bytes < mem::replace(&mut self.last_free_bytes, free_bytes);
         if free_bytes < BALLAST_BYTES {
-            self.set_ballast(false);
+            if !is_falling {
+                self.set_ballast(false);
+            }
         } else if !is_short && free_bytes - BALLAST_BYTES >= limit.saturating_add(MARGIN_BYTES) {
             self.set_ballast(true);
         }

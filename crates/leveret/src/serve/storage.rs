@@ -1,6 +1,7 @@
 //! The journal's thread and the store's. A batch passes through both, in order.
 
 use super::inbox::{EngineHandle, Event};
+use super::memory;
 use super::room::Room;
 use crate::node::Node;
 use leveret_store::{Batch, Journal, Pace, Position, Release, Result, Store};
@@ -43,7 +44,7 @@ impl Storage {
         let mut room = Room::new(node.clone(), engine.clone());
         room.note(store.free_bytes()?);
         let ((to_journal, journal_inbox), (to_store, store_inbox)) = (mpsc::channel(), mpsc::channel());
-        let keeper = Keeper { store, engine: engine.clone(), journal: to_journal.clone(), room };
+        let keeper = Keeper { store, engine: engine.clone(), journal: to_journal.clone(), room, node: node.clone() };
         let threads = [
             spawn("journal", move || run_journal(journal, &journal_inbox, &to_store, &engine, &node))?,
             spawn("store", move || keeper.run(&store_inbox))?,
@@ -135,6 +136,7 @@ struct Keeper {
     engine: EngineHandle,
     journal: Sender<ToJournal>,
     room: Room,
+    node: Arc<Node>,
 }
 
 impl Keeper {
@@ -156,6 +158,8 @@ impl Keeper {
                     Pace::Busy
                 }
                 Err(RecvTimeoutError::Timeout) => Pace::Idle,
+                // The journal has everything, and the next start replays it.
+                Ok(ToStore::Stop) if !self.room.may_checkpoint(&self.store) => return Ok(()),
                 Ok(ToStore::Stop) | Err(RecvTimeoutError::Disconnected) => {
                     return tolerate_full_disk(self.store.checkpoint(Pace::Idle)).map(drop);
                 }
@@ -170,6 +174,7 @@ impl Keeper {
                 let free_bytes = self.store.free_bytes()?;
                 self.room.note(free_bytes);
                 self.room.tend_ballast(free_bytes);
+                memory::give_back_if_high(&self.node);
             }
         }
     }

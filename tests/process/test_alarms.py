@@ -1,0 +1,192 @@
+"""Low disk and high memory block publishers, and consumers go on. The disk is a tmpfs that really fills."""
+
+import contextlib
+import errno
+import shutil
+import struct
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+
+from harness import TIMEOUT, Basic, Connection, Tx, eventually
+
+MIB = 1 << 20
+BODY_BYTES = 64 << 10
+HEARS_ALARMS = {"connection.blocked": True}
+
+
+@pytest.fixture
+def disk(broker, configure):
+    """Moves the broker to a 192 MiB file system, mounted in a namespace that ends with the test."""
+    if not shutil.which("unshare"):
+        pytest.skip("a small file system needs Linux's unshare")
+    folder = broker.log.with_name("disk")
+    folder.mkdir()
+    script = 'mount -t tmpfs -o size=192m tmpfs "$0" && echo mounted && exec cat'
+    command = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", script, folder]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        if not holder.stdout.readline():
+            pytest.skip("this machine does not let a user mount a tmpfs")
+        disk = Path(f"/proc/{holder.pid}/root{folder}")
+        broker.data = disk / "data"
+        configure("")
+        yield disk
+        broker.kill()
+
+
+def body(number):
+    return struct.pack(">I", number) * (BODY_BYTES // 4)
+
+
+def notice(client):
+    """The next connection.blocked or unblocked."""
+    while not client.inboxes[0]:
+        assert client.pump()
+    return client.inboxes[0].pop(0)
+
+
+def is_blocked(client):
+    """Reads what comes next. A block counts only if it lasts, since a checkpoint may still free the journal's space."""
+    notices = client.inboxes[0]
+    while True:
+        is_told = bool(notices) and isinstance(notices[-1], Connection.Blocked)
+        if not client.pump(2 if is_told else TIMEOUT):
+            assert is_told
+            del notices[:-1]
+            return True
+        if not is_told:
+            return False
+
+
+def publish_until_blocked(ch, queue):
+    """Returns how many were confirmed. One more was sent, and waits."""
+    for number in range(10_000):
+        ch.send_message("", queue, body(number), delivery_mode=2)
+        while not ch.inbox:
+            if is_blocked(ch.client):
+                return number
+        assert isinstance(ch.next(), Basic.Ack)
+    raise AssertionError("the publisher was never blocked")
+
+
+def consume(ch, queue, count):
+    ch.qos(50)
+    tag = ch.consume(queue)
+    for number in range(count):
+        message = ch.delivery()
+        assert message.body == body(number)
+        ch.ack(message)
+    ch.cancel(tag)
+    ch.close()  # which waits until the acks are safe
+
+
+def fill_up(disk):
+    with pytest.raises(OSError) as caught, (disk / "other").open("ab", buffering=0) as file:
+        while True:
+            file.write(bytes(MIB))
+    assert caught.value.errno == errno.ENOSPC
+
+
+def test_a_full_disk_blocks_publishers_until_consumers_drain_the_queue(broker, disk, connect, api):
+    publisher = connect(capabilities=HEARS_ALARMS).channel()
+    queue = publisher.queue()
+    count = publish_until_blocked(publisher, queue)
+    assert count * BODY_BYTES > 32 * MIB
+    assert notice(publisher.client).reason == "low on disk"
+    assert api.get("health", "checks", "alarms").status_code == 503
+    assert api.read("nodes")[0]["disk_free_alarm"]
+
+    consume(connect().channel(), queue, count)
+    assert isinstance(notice(publisher.client), Connection.Unblocked)
+    assert publisher.next(Basic.Ack).delivery_tag == count + 1
+    assert publisher.take(queue).body == body(count)
+    assert api.get("health", "checks", "alarms").status_code == 200
+    eventually(lambda: "disk alarm cleared" in broker.log.read_text())
+
+
+@pytest.mark.parametrize("queues", [1, 12], ids=["one queue", "a fan-out that outgrows the disk"])
+def test_nothing_confirmed_is_lost_when_a_flood_fills_the_disk_and_the_broker_is_killed(broker, disk, connect, queues):
+    publisher = connect(capabilities=HEARS_ALARMS).channel()
+    exchange = publisher.exchange("fanout")
+    names = [publisher.bound_queue(exchange) for _ in range(queues)]
+
+    def flood():
+        with contextlib.suppress(OSError):
+            for number in range(400 * MIB // BODY_BYTES):
+                publisher.send_message(exchange, "", body(number), delivery_mode=2)
+
+    thread = threading.Thread(target=flood)
+    thread.start()
+    while not is_blocked(publisher.client):
+        pass
+    broker.kill()
+    thread.join(TIMEOUT)
+    confirmed = max(event.delivery_tag for event in publisher.inbox if isinstance(event, Basic.Ack))
+
+    broker.start()
+    if queues > 1:
+        eventually(lambda: "the checkpoint waits" in broker.log.read_text())
+    assert shutil.disk_usage(disk).free > 32 * MIB  # room for the acknowledgements
+    client = connect()
+    for name in names:
+        ch = client.channel()
+        held = ch.depth(name)
+        assert held >= confirmed
+        consume(ch, name, held)
+    client.channel().put(names[0], "again")
+
+
+@pytest.mark.parametrize("restart", [False, True], ids=["running", "across kill -9"])
+def test_consumers_make_room_when_another_program_takes_the_last_byte(broker, disk, connect, restart):
+    ch = connect().channel()
+    ballast = broker.data / "ballast"
+    eventually(lambda: ballast.exists() and ballast.stat().st_size, 32 * MIB)
+    queue, count = ch.queue(), 48 * MIB // BODY_BYTES
+    for number in range(count):
+        ch.put(queue, body(number))
+    fill_up(disk)
+    if restart:
+        broker.kill()
+        broker.start()
+    eventually(lambda: "disk alarm set" in broker.log.read_text())
+    publisher = connect(capabilities=HEARS_ALARMS).channel()
+    publisher.send_message("", queue, "later")
+    assert notice(publisher.client).reason == "low on disk"
+
+    consume(connect().channel(), queue, count)
+    assert isinstance(notice(publisher.client), Connection.Unblocked)
+    assert publisher.drain(queue, at_least=1) == ["later"]
+
+
+def test_high_memory_blocks_publishers_until_it_is_given_back(broker, configure, connect, api):
+    configure("vm_memory_high_watermark.absolute = 128MiB")
+    ch = connect().channel()
+    queue = ch.queue()
+    ch.put(queue, "before")
+    # An open transaction is held in memory.
+    hoarder = connect(capabilities=HEARS_ALARMS).channel(confirm=False)
+    hoarder.call(Tx.Select())
+    while not hoarder.client.pump(0.02):
+        hoarder.send_message("", queue, bytes(MIB))
+    assert notice(hoarder.client).reason == "low on memory"
+
+    publisher = connect(capabilities=HEARS_ALARMS).channel()
+    publisher.send_message("", queue, "during")
+    assert notice(publisher.client).reason == "low on memory"
+    assert api.read("nodes")[0]["mem_alarm"]
+    ch.consume(queue, no_ack=True)
+    assert ch.delivery().text == "before"
+
+    name = f"127.0.0.1:{hoarder.client.socket.getsockname()[1]} -> 127.0.0.1:{broker.amqp_port}"
+    assert api.delete("connections", name).status_code == 204
+    assert isinstance(notice(publisher.client), Connection.Unblocked)
+    assert ch.delivery().text == "during"
+
+
+def test_a_broker_that_starts_under_both_alarms_says_so(configure, connect):
+    configure("vm_memory_high_watermark.relative = 0\ndisk_free_limit.absolute = 1000PiB")
+    ch = connect(capabilities=HEARS_ALARMS).channel()
+    ch.send_message("", ch.queue())
+    assert notice(ch.client).reason == "low on disk & memory"
