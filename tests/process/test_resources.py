@@ -56,7 +56,7 @@ def test_clients_that_stall_in_the_handshake_are_dropped_after_10_seconds(broker
     for wire in wires:
         wire.read_until_closed()
         wire.drop()
-    assert broker.log.read_text().count("the handshake was not finished in time") == len(wires)
+    eventually(lambda: broker.log.read_text().count("the handshake was not finished in time"), len(wires))
     ch.sync()  # an open connection may be idle for as long as it likes
 
 

@@ -4,6 +4,7 @@ mod clock;
 mod inbox;
 mod listeners;
 mod memory;
+mod preload;
 mod reactor;
 mod room;
 mod session;
@@ -104,7 +105,7 @@ fn build_engine(settings: &Settings, node: &Node, store: &Store, clock: &Clock) 
     let engine = Engine::new(config, store, clock.now(), seed);
     let mut engine = engine.with_context(|| settings.data_dir.display().to_string())?;
     if let Some(path) = &settings.definitions {
-        anyhow::bail!("cannot load {}: importing definitions is not supported", path.display());
+        preload::import(&mut engine, path, settings.skips_unchanged_definitions)?;
     }
     if let Some(name) = settings.cluster_name.as_deref().filter(|&name| name != engine.cluster_name()) {
         engine.put_global_parameter("cluster_name", name.into()).map_err(|refusal| anyhow!(refusal.reason))?;

@@ -1,0 +1,57 @@
+//! Importing definitions at start.
+
+use crate::{definitions, logging};
+use anyhow::{Context, Result, anyhow};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use leveret_engine::Engine;
+use sha2::{Digest, Sha256};
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+/// The global parameter that remembers what was imported, as in RabbitMQ.
+const IMPORTED_HASH: &str = "imported_definition_hash_value";
+const NOTES_PER_FLUSH: usize = 1000;
+
+/// After an error the engine must be dropped with nothing committed, so that a folder too imports whole or not at all.
+pub fn import(engine: &mut Engine, path: &Path, skips_unchanged: bool) -> Result<()> {
+    let unreadable = |path: &Path| format!("cannot read definitions from {}", path.display());
+    let (mut files, mut hasher) = (Vec::new(), Sha256::new());
+    for file in list(path).with_context(|| unreadable(path))? {
+        let (mut bytes, limit) = (Vec::new(), definitions::BYTES_MAX as u64 + 1);
+        File::open(&file).and_then(|it| it.take(limit).read_to_end(&mut bytes)).with_context(|| unreadable(&file))?;
+        hasher.update(&bytes);
+        files.push((file, bytes));
+    }
+    let hash = serde_json::Value::from(BASE64_STANDARD.encode(hasher.finalize()));
+    if skips_unchanged && engine.global_parameters().any(|parameter| parameter == (IMPORTED_HASH, &hash)) {
+        tracing::info!("the definitions in {} are unchanged, and are not imported again", path.display());
+        return Ok(());
+    }
+    for (file, bytes) in files {
+        let file = file.display();
+        let refused = |cause: String| anyhow!("cannot import the definitions in {file}: {cause}");
+        let parsed = definitions::parse(&bytes, None).map_err(refused)?;
+        let kept = engine.import(&parsed.definitions).map_err(|refusal| refused(refusal.reason))?;
+        for notes in [parsed.unsupported, kept].concat().chunks(NOTES_PER_FLUSH) {
+            notes.iter().for_each(|note| tracing::warn!("{file}: {note}"));
+            logging::flush();
+        }
+        tracing::info!("imported the definitions in {file}");
+    }
+    if skips_unchanged {
+        engine.put_global_parameter(IMPORTED_HASH, hash).map_err(|refusal| anyhow!(refusal.reason))?;
+    }
+    Ok(())
+}
+
+/// The file, or a folder's files in order of name. Editors and Kubernetes leave hidden ones.
+fn list(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut files = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    files.retain(|file| file.is_file() && file.file_name().is_some_and(|name| name.as_encoded_bytes()[0] != b'.'));
+    files.sort();
+    Ok(files)
+}
