@@ -1,5 +1,6 @@
 """Each test here has a broker of its own, which it may kill, restart or damage."""
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import TIMEOUT, Client
-from harness.broker import Broker
+from harness.broker import BINARY, Broker
 from harness.management import Api
 from harness.target import OWN_PORTS, free_ports
 
@@ -82,3 +83,34 @@ def refusal(broker):
         return run.stderr
 
     return refusal
+
+
+@pytest.fixture
+def run_ctl(broker, tmp_path):
+    """Runs `rabbitmqctl`, a link to Leveret, in `tmp_path` and with no password."""
+    link = tmp_path / "rabbitmqctl"
+    link.symlink_to(Path(BINARY).resolve())
+    environment = os.environ | {"LEVERET_URL": f"http://127.0.0.1:{broker.http_port}"}
+
+    def run_ctl(arguments, stdin=""):
+        options = {"capture_output": True, "text": True, "timeout": TIMEOUT, "cwd": tmp_path, "env": environment}
+        return subprocess.run([link, *arguments], input=stdin, **options)
+
+    return run_ctl
+
+
+@pytest.fixture
+def ctl(run_ctl):
+    """Checks a command's exit status. Returns its output, or what it said of its failure."""
+
+    def ctl(*arguments, status=0, stdin=""):
+        result = run_ctl(arguments, stdin)
+        assert result.returncode == status, result.stderr
+        return result.stderr if status else result.stdout
+
+    return ctl
+
+
+@pytest.fixture
+def crash_and_restart(broker):
+    return lambda: (broker.kill(), broker.start())

@@ -238,3 +238,11 @@ def test_clients_that_speak_no_tls_are_dropped_and_hold_up_nobody(broker, tls):
         with contextlib.closing(wire.socket):
             wire.read_until_closed()
             logged(broker, f"127.0.0.1:{wire.socket.getsockname()[1]}: the TLS {cause}")
+
+
+def test_ctl_trusts_only_the_authority_that_it_is_given(tls, pki, ctl):
+    tls.start()
+    command = ["-s", "list_vhosts", "--url", f"https://127.0.0.1:{tls.http_port}"]
+    assert ctl(*command, "--cacert", pki / "root.pem") == "/\n"
+    for trust in ([], ["--cacert", pki / "foreign.pem"]):
+        assert "certificate" in ctl(*command, *trust, status=69)

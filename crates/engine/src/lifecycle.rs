@@ -77,7 +77,8 @@ impl Engine {
     }
 
     fn define_defaults(&mut self, store: &Store) {
-        let vhost = VhostDefinition { name: self.config.default_vhost.clone(), ..Default::default() };
+        let description = "Default virtual host".into();
+        let vhost = VhostDefinition { name: self.config.default_vhost.clone(), description, ..Default::default() };
         let user = UserDefinition {
             name: self.config.default_user.clone(),
             password: self.hash_password(&self.config.default_password.clone()),

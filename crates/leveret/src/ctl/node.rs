@@ -18,7 +18,7 @@ impl Ctl {
         self.out.banner(format!("Will ping {}. This only checks that it answers.", self.api()?.base()))?;
         // Logging in takes a turn of the engine.
         self.api()?.get(&["whoami"])?;
-        self.out.without_quiet().banner("Ping succeeded")
+        self.out.text("Ping succeeded")
     }
 
     pub(super) fn await_startup(&self) -> Result {

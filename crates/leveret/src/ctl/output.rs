@@ -106,10 +106,6 @@ impl Output {
         Self { no_table_headers: true, ..self }
     }
 
-    pub fn without_quiet(self) -> Self {
-        Self { quiet: false, ..self }
-    }
-
     pub fn banner(&self, line: impl AsRef<str>) -> Result {
         let is_for_programs = matches!(self.formatter, Formatter::Json | Formatter::Csv);
         if self.quiet || self.silent || is_for_programs { Ok(()) } else { self.text(line) }

@@ -78,7 +78,8 @@ impl Ctl {
             }
             Settings::ListVhostLimits { global: false } => {
                 out.banner(format!("Listing limits for vhost \"{vhost}\" ..."))?;
-                self.print_limits(&self.list_in_vhost(&["vhost-limits", vhost])?)
+                self.vhost_named(vhost, Exit::Data)?;
+                self.print_limits(&self.api()?.list(&["vhost-limits", vhost], &[])?)
             }
             Settings::SetVhostLimits { definition } => {
                 out.banner(format!("Setting vhost limits to \"{definition}\" for vhost \"{vhost}\" ..."))?;

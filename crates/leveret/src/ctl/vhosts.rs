@@ -2,7 +2,7 @@
 
 use super::command::{Metadata, Vhosts};
 use super::{Ctl, vhost_title};
-use crate::remote::{Exit, Method, Refused, Result};
+use crate::remote::{Exit, Failure, Method, Refused, Result};
 use serde_json::json;
 
 impl Ctl {
@@ -25,14 +25,19 @@ impl Ctl {
             }
             Vhosts::DeleteVhost { name } => {
                 out.banner(format!("Deleting vhost \"{name}\" ..."))?;
-                self.api()?.delete(&["vhosts", &name]).or_missing(Exit::Data, vhost_title(&name))
+                match self.api()?.delete(&["vhosts", &name]) {
+                    Err(protected @ Failure { status: Some(412), .. }) => Err(Exit::Data.because(protected.message)),
+                    deleted => deleted.or_missing(Exit::Data, vhost_title(&name)),
+                }
             }
             Vhosts::EnableVhostDeletionProtection { name } => {
-                out.banner(format!("Protecting virtual host \"{name}\" from removal..."))?;
+                out.banner(format!("Protecting virtual host \"{name}\" from removal by updating its metadata..."))?;
                 self.protect(&name, Method::POST)
             }
             Vhosts::DisableVhostDeletionProtection { name } => {
-                out.banner(format!("Removing deletion protection from virtual host \"{name}\"..."))?;
+                out.banner(format!(
+                    "Removing deletion protection from virtual host \"{name}\" by updating its metadata..."
+                ))?;
                 self.protect(&name, Method::DELETE)
             }
         }

@@ -19,6 +19,8 @@ use ureq::http::{Request, Uri};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+/// Routes of the API that stand where a name could. With a letter escaped, such a name is not taken for the route.
+const ROUTE_WORDS: [&str; 3] = ["detailed", "without-permissions", "bulk-delete"];
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub const TIMEOUT_SECONDS_DEFAULT: u32 = 60;
 
@@ -134,7 +136,10 @@ impl Client {
         }
         let escape = |text| utf8_percent_encode(text, ESCAPED);
         let mut url = format!("{}/api", self.base);
-        url.extend(path.iter().map(|segment| format!("/{}", escape(segment))));
+        url.extend(path.iter().map(|segment| match ROUTE_WORDS.contains(segment) {
+            true => format!("/%{:02X}{}", segment.as_bytes()[0], &segment[1..]),
+            false => format!("/{}", escape(segment)),
+        }));
         for (index, (name, value)) in query.iter().enumerate() {
             url += &format!("{}{name}={}", if index == 0 { '?' } else { '&' }, escape(value));
         }
