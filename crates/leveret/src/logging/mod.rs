@@ -28,7 +28,8 @@ static QUEUE: OnceLock<SyncSender<Request>> = OnceLock::new();
 static DROPPED: AtomicU64 = AtomicU64::new(0);
 
 enum Request {
-    Write(Line),
+    /// Boxed, since the queue takes the memory for all its places at the start.
+    Write(Box<Line>),
     /// Dropped once all before it is written.
     Flush(mpsc::Sender<()>),
 }
@@ -95,7 +96,7 @@ impl<S: Subscriber> Layer<S> for Forwarder {
     }
 
     fn on_event(&self, event: &Event, _: Context<S>) {
-        if self.queue.try_send(Request::Write(Line::of(event))).is_err() {
+        if self.queue.try_send(Request::Write(Line::of(event).into())).is_err() {
             DROPPED.fetch_add(1, Relaxed);
         }
     }
@@ -107,7 +108,7 @@ fn write_all(requests: &Receiver<Request>, mut sinks: Vec<Sink>) {
         let (mut lines, mut waiters) = (Vec::new(), Vec::new());
         for request in [first].into_iter().chain(requests.try_iter().take(LINES_PER_WRITE_MAX)) {
             match request {
-                Request::Write(line) => lines.push(line),
+                Request::Write(line) => lines.push(*line),
                 Request::Flush(waiter) => waiters.push(waiter),
             }
         }

@@ -2,11 +2,11 @@
 
 use super::inbox::{EngineHandle, Event};
 use crate::node::Node;
+use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-use std::{fs, io, thread};
 
 const MEASURE_INTERVAL: Duration = Duration::from_millis(250);
 /// Publishers go on once use is under the limit by one part in this many, so that the alarm does not flap.
@@ -35,19 +35,17 @@ fn read_field(path: &Path, name: &str) -> Option<u64> {
     kibibytes.parse::<u64>().ok().map(|number| number << 10)
 }
 
-/// The first measurement is made before this returns.
-pub fn watch(node: Arc<Node>, engine: EngineHandle) -> io::Result<()> {
+/// Measures once now, and then on the current runtime.
+pub fn watch(node: Arc<Node>, engine: EngineHandle) {
     if measure(&node, &engine).is_none() {
-        tracing::warn!("memory cannot be measured on this system, so there is no memory alarm");
-        return Ok(());
+        return tracing::warn!("memory cannot be measured on this system, so there is no memory alarm");
     }
-    let keep_measuring = move || {
+    tokio::spawn(async move {
         loop {
-            thread::sleep(MEASURE_INTERVAL);
+            tokio::time::sleep(MEASURE_INTERVAL).await;
             measure(&node, &engine);
         }
-    };
-    thread::Builder::new().name("memory".into()).spawn(keep_measuring).map(drop)
+    });
 }
 
 fn measure(node: &Arc<Node>, engine: &EngineHandle) -> Option<()> {
@@ -66,6 +64,7 @@ fn measure(node: &Arc<Node>, engine: &EngineHandle) -> Option<()> {
         engine.announce_alarm(node);
     }
     if is_high {
+        give_back_if_high(node);
         let node = node.clone();
         engine.send(Event::Call(Box::new(move |_| give_back_if_high(&node))));
     }

@@ -51,7 +51,6 @@ pub fn run(options: &Options) -> Result<()> {
     let poll = mio::Poll::new()?;
     let (handle, inbox) = inbox::channel(poll.registry())?;
     let storage = storage::Storage::start(journal, store, handle.clone(), node.clone())?;
-    memory::watch(node.clone(), handle.clone())?;
     let (plain, others): (Vec<_>, _) =
         listeners.into_iter().partition(|it| it.plan.service == Service::Amqp && it.plan.identity.is_none());
     side::start(&settings, others, &handle, &node)?;

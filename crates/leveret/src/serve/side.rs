@@ -1,4 +1,4 @@
-//! Two threads beside the engine's: one for HTTP and signals, and one for TLS handshakes and certificates.
+//! Two threads beside the engine's: one for HTTP, signals and the memory alarm, and one for TLS handshakes and certificates.
 
 use super::inbox::{EngineHandle, Event};
 use super::listeners::{Listener, Service, canonical, pause_after};
@@ -41,6 +41,7 @@ pub fn start(settings: &Settings, listeners: Vec<Listener>, engine: &EngineHandl
             engine.send(Event::Stop);
         });
     }
+    super::memory::watch(node.clone(), engine.clone());
     let mut identities: Vec<_> = listeners.iter().filter_map(|listener| listener.plan.identity.clone()).collect();
     identities.dedup_by(|a, b| Arc::ptr_eq(a, b));
     let handshakes = if identities.is_empty() { http.clone() } else { start_thread("tls")? };
