@@ -16,6 +16,7 @@ pub(crate) enum Definition {
     Binding { vhost: String, binding: BindingDefinition },
     Policy { vhost: String, policy: PolicyDefinition },
     Parameter { name: String, value: serde_json::Value },
+    Annex { vhost: String, annex: AnnexDefinition },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -162,6 +163,21 @@ pub struct BindingDefinition {
 pub enum DestinationKind {
     Queue,
     Exchange,
+}
+
+/// A hidden queue that keeps something for a queue or an exchange.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct AnnexDefinition {
+    pub owner: String,
+    pub owner_kind: DestinationKind,
+    pub contents: Contents,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Contents {
+    Delayed,
+    DeduplicationKeys,
 }
 
 /// The data folder holds a definition that this version cannot put into effect.

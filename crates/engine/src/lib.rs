@@ -9,7 +9,9 @@ pub mod admin;
 mod channel;
 mod config;
 mod connection;
+mod deduplication;
 mod definition;
+mod delay;
 mod error;
 mod lifecycle;
 mod log;
@@ -17,7 +19,10 @@ mod memory;
 mod names;
 mod policy;
 mod queue;
+mod reads;
+mod recent;
 mod routing;
+mod screening;
 mod topology;
 mod traffic;
 mod turn;
@@ -49,7 +54,11 @@ type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 pub struct Engine {
     config: Config,
     now: Now,
+    /// The least by which the wall clock has been ahead of the monotonic one since the timers were set.
+    clock_offset_us: i128,
     log: log::Log,
+    reads: reads::Reads,
+    screening: screening::Screening,
     meter: memory::Meter,
     tokens: names::Tokens,
 
@@ -59,6 +68,8 @@ pub struct Engine {
     vhosts: SlotMap<VhostKey, topology::Vhost>,
     exchanges: SlotMap<ExchangeKey, topology::Exchange>,
     queues: SlotMap<QueueKey, queue::Queue>,
+    /// How many of the queues are hidden.
+    annex_count: usize,
     connections: SlotMap<ConnectionKey, connection::Connection>,
     channels: SlotMap<ChannelKey, channel::Channel>,
     consumers: SlotMap<ConsumerKey, queue::Consumer>,
@@ -84,6 +95,9 @@ pub struct Engine {
     stale_vhosts: BTreeSet<VhostKey>,
     unmatched: Vec<routing::Destination>,
     fetches: SlotMap<admin::FetchKey, admin::Fetch>,
+    visits: SlotMap<admin::VisitKey, admin::Visiting>,
+    /// Publishes from outside any channel, each with its outcome once that is known.
+    publications: SlotMap<admin::PublicationKey, Option<queue::Outcome>>,
     /// Connections that the driver should look at.
     noticed: VecDeque<ConnectionKey>,
     /// Connections with output that waits for a commit.

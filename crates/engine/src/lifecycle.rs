@@ -34,7 +34,10 @@ impl Engine {
             config,
             now,
             topology_ticket: log.durable_ticket(),
+            clock_offset_us: now.offset_us(),
             log,
+            reads: Default::default(),
+            screening: Default::default(),
             meter: Default::default(),
             tokens: Tokens::new(seed),
             users: Default::default(),
@@ -43,6 +46,7 @@ impl Engine {
             vhosts: Default::default(),
             exchanges: Default::default(),
             queues: Default::default(),
+            annex_count: 0,
             connections: Default::default(),
             channels: Default::default(),
             consumers: Default::default(),
@@ -60,6 +64,8 @@ impl Engine {
             stale_vhosts: Default::default(),
             unmatched: Vec::new(),
             fetches: Default::default(),
+            visits: Default::default(),
+            publications: Default::default(),
             noticed: Default::default(),
             holding: Vec::new(),
             paused: Vec::new(),
@@ -111,6 +117,10 @@ impl Engine {
             }
             Definition::Policy { vhost, policy } => {
                 self.install_policy(find_vhost(&vhost)?, Policy::new(id, policy).map_err(|refusal| refusal.reason)?);
+            }
+            Definition::Annex { vhost, annex } => {
+                let id = QueueId::new(id, true);
+                self.install_annex(find_vhost(&vhost)?, id, annex, store.queue(id))?;
             }
             Definition::Parameter { name, value } => drop(self.parameters.insert(name, (id, value))),
         }

@@ -1,7 +1,7 @@
 //! The batch that is being filled, and how far earlier ones have come.
 
 use crate::definition::Definition;
-use leveret_store::{Batch, BatchId, DefinitionId, Exit, Message, QueueId, Read, Record, Seq, Ticket};
+use leveret_store::{Batch, BatchId, DefinitionId, DropReason, Exit, Message, QueueId, Read, Record, Seq, Ticket};
 use std::collections::VecDeque;
 
 const RECORD_FOOTPRINT: u64 = size_of::<Record>() as u64;
@@ -18,9 +18,6 @@ pub(crate) struct Log {
     unapplied_bytes: u64,
     /// Something waits for the open batch, so it is sealed even if it stays empty.
     is_awaited: bool,
-    /// The store answers reads in order, so these also number them.
-    pub reads_asked: u64,
-    pub reads_answered: u64,
 }
 
 impl Log {
@@ -35,8 +32,6 @@ impl Log {
             unapplied: VecDeque::new(),
             unapplied_bytes: 0,
             is_awaited: false,
-            reads_asked: 0,
-            reads_answered: 0,
         }
     }
 
@@ -88,12 +83,12 @@ impl Log {
 
     /// `is_copy` promises that the last record for queues as durable as this one enqueued the same message.
     #[inline]
-    pub fn enqueue(&mut self, queue: QueueId, seq: Seq, expires_at: u64, message: &Message, is_copy: bool) {
+    pub fn enqueue(&mut self, queue: QueueId, seq: Seq, due_at: u64, message: &Message, is_copy: bool) {
         if is_copy {
-            return self.push(queue, Record::EnqueueCopy { queue, seq, expires_at });
+            return self.push(queue, Record::EnqueueCopy { queue, seq, due_at });
         }
         self.open.footprint += message.footprint();
-        self.push(queue, Record::Enqueue { queue, seq, expires_at, message: message.clone() });
+        self.push(queue, Record::Enqueue { queue, seq, due_at, message: message.clone() });
     }
 
     /// A removal that continues the one before it joins that record.
@@ -111,8 +106,25 @@ impl Log {
         }
     }
 
+    /// Counts a message that was dropped without being held.
+    pub fn tally(&mut self, queue: QueueId, reason: DropReason, count: u64, at: u64) {
+        match self.records(queue).last_mut() {
+            Some(Record::Tally { queue: same_queue, reason: same_reason, count: sum, at: latest })
+                if (*same_queue, *same_reason) == (queue, reason) =>
+            {
+                (*sum, *latest) = (*sum + count, at);
+            }
+            _ => self.push(queue, Record::Tally { queue, reason, count, at }),
+        }
+    }
+
+    /// Counts memory that is held until the store has applied the open batch.
+    pub fn charge(&mut self, bytes: u64) {
+        self.open.footprint += bytes;
+        self.is_awaited = true;
+    }
+
     pub fn read(&mut self, read: Read) {
-        self.reads_asked += 1;
         self.open.reads.push(read);
     }
 

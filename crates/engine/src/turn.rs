@@ -9,6 +9,8 @@ use std::time::Duration;
 const SWEEP_INTERVAL_US: u64 = 250_000;
 /// How many queues with a timer or unfinished work one turn visits.
 const VISITS_MAX: usize = 16;
+/// The two clocks are not read at one instant, so a change of less than this is not taken for a jump.
+const JUMP_US_MIN: i128 = 100_000;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Now {
@@ -16,6 +18,12 @@ pub struct Now {
     pub wall_us: u64,
     /// Since any fixed moment. It never goes back.
     pub monotonic_us: u64,
+}
+
+impl Now {
+    pub(crate) fn offset_us(self) -> i128 {
+        i128::from(self.wall_us) - i128::from(self.monotonic_us)
+    }
 }
 
 pub(crate) fn micros(duration: Duration) -> u64 {
@@ -37,6 +45,7 @@ impl Engine {
             self.sweep_connections();
             self.evict_idle_queues();
         }
+        self.follow_wall_clock();
         for _ in 0..VISITS_MAX {
             let Some(&timer) = self.queue_timers.first().filter(|(at, _)| *at <= self.now.monotonic_us) else { break };
             self.queue_timers.remove(&timer);
@@ -44,6 +53,16 @@ impl Engine {
         }
         self.match_policies();
         self.serve_deferred_queues(VISITS_MAX);
+    }
+
+    /// Timers are monotonic. After a jump back they fire early and are set again, but a jump ahead must be noticed.
+    fn follow_wall_clock(&mut self) {
+        let offset_us = self.now.offset_us();
+        if offset_us - self.clock_offset_us >= JUMP_US_MIN {
+            self.queue_timers.iter().for_each(|&(_, key)| self.agenda.defer(key, &mut self.queues[key]));
+            self.clock_offset_us = offset_us;
+        }
+        self.clock_offset_us = self.clock_offset_us.min(offset_us);
     }
 
     /// How long the driver may sleep if nothing happens, or `None` for as long as it likes.

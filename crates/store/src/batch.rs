@@ -1,6 +1,6 @@
-//! What the engine hands to the journal and the store, and what it gets back.
+//! What the engine hands to the journal and the store.
 
-use crate::{Message, QueueId, Record, Result, Seq};
+use crate::{Read, Record};
 use serde::{Deserialize, Serialize};
 
 /// Counts one engine's batches, durable or not. They are committed and applied in this order.
@@ -33,34 +33,4 @@ pub struct Batch {
     pub reads: Vec<Read>,
     /// About how much memory the records hold.
     pub footprint: u64,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Read {
-    pub queue: QueueId,
-    pub selection: Selection,
-    /// The asker's own note, handed back with the page.
-    pub token: u64,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Selection {
-    /// Messages of one lane in order, until their footprint reaches `bytes`.
-    From { first: Seq, bytes: u64 },
-    /// Those of these messages that are still held.
-    Each(Vec<Seq>),
-}
-
-#[derive(Debug)]
-pub struct Page {
-    pub read: Read,
-    pub messages: Result<Vec<Stored>>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Stored {
-    pub seq: Seq,
-    pub expires_at: u64,
-    pub requeues: u32,
-    pub message: Message,
 }

@@ -8,6 +8,8 @@ pub enum Exit {
     /// It entered another queue in the same batch.
     Moved,
     Dropped(DropReason),
+    /// It entered another lane of the same queue in the same batch, which does not count as entering again.
+    ChangedLane,
 }
 
 /// Stored by position, so a new reason goes at the end.
@@ -22,10 +24,12 @@ pub enum DropReason {
     Purged,
     Deleted,
     Undelivered,
+    Cancelled,
+    Duplicate,
 }
 
 impl DropReason {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::Unroutable,
         Self::Rejected,
         Self::Expired,
@@ -35,6 +39,8 @@ impl DropReason {
         Self::Purged,
         Self::Deleted,
         Self::Undelivered,
+        Self::Cancelled,
+        Self::Duplicate,
     ];
 
     /// The name that `x-death` and people know it by.
@@ -49,6 +55,8 @@ impl DropReason {
             Self::Purged => "purged",
             Self::Deleted => "deleted",
             Self::Undelivered => "undelivered",
+            Self::Cancelled => "cancelled",
+            Self::Duplicate => "duplicate",
         }
     }
 }
@@ -70,7 +78,18 @@ impl Books {
             Exit::Moved => self.moved += count,
             Exit::Dropped(reason) if count > 0 => *self.dropped.entry(reason).or_default() += count,
             Exit::Dropped(_) => {}
+            Exit::ChangedLane => self.entered -= count,
         }
+    }
+
+    /// For messages that were dropped without being held.
+    pub fn tally(&mut self, reason: DropReason, count: u64) {
+        self.entered += count;
+        self.record_exit(Exit::Dropped(reason), count);
+    }
+
+    pub fn dropped_for(&self, reason: DropReason) -> u64 {
+        self.dropped.get(&reason).copied().unwrap_or(0)
     }
 
     /// How many messages must still be held for the books to balance.

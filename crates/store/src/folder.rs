@@ -25,6 +25,10 @@ pub(crate) enum Name {
 }
 
 impl Name {
+    pub fn segment(number: u64, is_scratch: bool) -> Self {
+        if is_scratch { Self::Scratch(number) } else { Self::Segment(number) }
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let number = text.rsplit('-').next().and_then(|digits| digits.parse().ok());
         let numbered = number.into_iter().flat_map(|n| [Self::Journal(n), Self::Segment(n), Self::Scratch(n)]);

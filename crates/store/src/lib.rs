@@ -9,22 +9,26 @@ mod checkpoint;
 pub mod disk;
 mod error;
 mod folder;
+mod index;
 mod journal;
 mod lane;
 mod message;
+mod read;
 mod record;
 mod recovery;
 mod segment;
 mod shelf;
 mod store;
 
-pub use batch::{Batch, BatchId, Page, Read, Selection, Stored, Ticket};
+pub use batch::{Batch, BatchId, Ticket};
 pub use books::{Books, DropReason, Exit};
 pub use error::{Error, Result};
 pub use folder::FORMAT_VERSION;
+pub use index::{Key, KeyKind, SPRING_CORRELATION_HEADER};
 pub use journal::{Journal, Position};
 pub use lane::LaneSummary;
 pub use message::{Message, MessageParts};
+pub use read::{Mark, Page, Read, Selection, Stored};
 pub use record::{DefinitionId, QueueId, Record, Seq};
 pub use recovery::open;
 pub use store::{Pace, QueueSummary, Release, Store};
@@ -42,6 +46,8 @@ pub struct Tuning {
     pub own_file_bytes: u64,
     /// The unit in which segments are read and checksummed.
     pub block_bytes: usize,
+    /// How much memory the filters of keys may take, for durable and for other queues. Past it, look-ups read more.
+    pub filter_bytes: u64,
 }
 
 impl Default for Tuning {
@@ -51,7 +57,8 @@ impl Default for Tuning {
             checkpoint_bytes: 128 << 20,
             tail_bytes: 16 << 20,
             own_file_bytes: 1 << 20,
-            block_bytes: 64 << 10,
+            block_bytes: 16 << 10,
+            filter_bytes: 64 << 20,
         }
     }
 }

@@ -72,6 +72,11 @@ impl Message {
         MessageParts::parse(&self.0).expect("checked when it was made")
     }
 
+    pub(crate) fn without_body(&self) -> Self {
+        let head = &self.0[..self.0.len() - self.parts().body.len()];
+        Self(head.into())
+    }
+
     /// The memory that holding this message takes.
     #[inline]
     pub fn footprint(&self) -> u64 {

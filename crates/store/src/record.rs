@@ -26,22 +26,24 @@ impl QueueId {
     }
 }
 
-/// A message's place in its queue: a lane (one for each priority), then a number that rises across all lanes.
+/// A message's place in its queue: a lane (below 1,024), then a number that rises across all lanes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Seq(u64);
 
 impl Seq {
-    const NUMBER_BITS: u32 = 56;
+    pub const MIN: Self = Self(0);
+    pub const MAX: Self = Self(u64::MAX);
+    const NUMBER_BITS: u32 = 54;
 
     #[inline]
-    pub fn new(lane: u8, number: u64) -> Self {
-        debug_assert!(number >> Self::NUMBER_BITS == 0);
+    pub fn new(lane: u16, number: u64) -> Self {
+        debug_assert!(number >> Self::NUMBER_BITS == 0 && lane >> (u64::BITS - Self::NUMBER_BITS) == 0);
         Self(u64::from(lane) << Self::NUMBER_BITS | number)
     }
 
     #[inline]
-    pub fn lane(self) -> u8 {
-        (self.0 >> Self::NUMBER_BITS) as u8
+    pub fn lane(self) -> u16 {
+        (self.0 >> Self::NUMBER_BITS) as u16
     }
 
     #[inline]
@@ -50,7 +52,7 @@ impl Seq {
     }
 }
 
-// Stored with the lane in the low byte, which keeps the varint short.
+// Stored with the lane in the low bits, which keeps the varint short.
 impl Serialize for Seq {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.0.rotate_right(Self::NUMBER_BITS).serialize(serializer)
@@ -79,23 +81,23 @@ pub enum Record {
     Undefine {
         id: DefinitionId,
     },
-    /// Removes a queue's definition, and drops all that it holds.
+    /// Removes a queue's definition, and drops all that it holds. With no reason, its books are not kept either.
     DeleteQueue {
         queue: QueueId,
-        reason: DropReason,
+        reason: Option<DropReason>,
     },
-    /// `expires_at` is in microseconds since the Unix epoch, or 0 for never.
+    /// `due_at` places the message in the index of what falls due. 0 leaves it out.
     Enqueue {
         queue: QueueId,
         seq: Seq,
-        expires_at: u64,
+        due_at: u64,
         message: Message,
     },
     /// Follows an `Enqueue` or another copy, and enqueues the same message. A fan-out thus journals its body once.
     EnqueueCopy {
         queue: QueueId,
         seq: Seq,
-        expires_at: u64,
+        due_at: u64,
     },
     /// Removes whatever the lane of `first` holds among the next `span` numbers. Their bodies add up to `body_bytes`.
     Remove {
@@ -115,5 +117,12 @@ pub enum Record {
     Seen {
         queue: QueueId,
         below: Seq,
+    },
+    /// This many messages came at time `at`, and were dropped without being held.
+    Tally {
+        queue: QueueId,
+        reason: DropReason,
+        count: u64,
+        at: u64,
     },
 }

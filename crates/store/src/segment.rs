@@ -1,6 +1,7 @@
 //! Segment files: immutable runs of messages, each run from one lane.
 
 use crate::folder::{self, File, Folder, Name};
+use crate::index::{Index, Run, RunEntry, Search};
 use crate::{Message, Result};
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
@@ -12,17 +13,19 @@ const WRITE_BUFFER_BYTES: usize = 256 << 10;
 #[derive(Debug, Clone)]
 pub(crate) struct Item {
     pub number: u64,
-    pub expires_at: u64,
+    pub due_at: u64,
     pub message: Message,
 }
 
-/// A run of one lane's messages in a segment file: checksummed blocks, then an index of the blocks.
+/// A run of one lane's messages in a segment file: checksummed blocks, a directory of them, and its indexes.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Extent {
     pub file: u64,
     offset: u64,
-    index_offset: u64,
+    directory_offset: u64,
+    runs_offset: u64,
     end_offset: u64,
+    runs: [Option<Run>; Index::ALL.len()],
     /// The number of the first message written.
     pub base: u64,
     written: u64,
@@ -34,7 +37,7 @@ pub(crate) struct Extent {
 }
 
 /// For each block, the number of its first message and its length.
-type Index = Vec<(u64, u64)>;
+type Directory = Vec<(u64, u64)>;
 
 impl Extent {
     pub fn count(&self) -> u64 {
@@ -44,6 +47,11 @@ impl Extent {
     /// An estimate, which takes all its messages to be the same size.
     pub fn live_bytes(&self) -> u64 {
         (self.end_offset - self.offset) * self.count() / self.written
+    }
+
+    /// The same for the messages alone. The indexes of a small extent can outweigh them.
+    pub fn live_block_bytes(&self) -> u64 {
+        (self.directory_offset - self.offset) * self.count() / self.written
     }
 
     /// Returns how many were still there.
@@ -65,31 +73,42 @@ impl Extent {
     /// Shows `visit` the first live message from `from` on. It answers with the number to go on from, if any, and
     /// its last answer is returned. Blocks that hold nothing wanted are not read.
     pub fn scan(&self, file: &File, mut from: u64, visit: &mut impl FnMut(Item) -> Option<u64>) -> Result<Option<u64>> {
-        let index = file.read_sealed(self.index_offset, self.end_offset - self.index_offset)?;
-        let index: Index = postcard::from_bytes(&index).map_err(|cause| file.damaged(self.index_offset, cause))?;
-        let mut next_offset = self.offset;
-        for (position, &(_, length)) in index.iter().enumerate() {
+        let directory = file.read_sealed(self.directory_offset, self.runs_offset - self.directory_offset)?;
+        let directory: Directory =
+            postcard::from_bytes(&directory).map_err(|cause| file.damaged(self.directory_offset, cause))?;
+        let (mut next_offset, mut wanted) = (self.offset, self.next_live(from));
+        for (position, &(_, length)) in directory.iter().enumerate() {
             let offset = next_offset;
             next_offset += length;
-            let Some(wanted) = self.next_live(from) else { break };
-            if index.get(position + 1).is_some_and(|&(next_first, _)| next_first <= wanted) {
+            let Some(number) = wanted else { break };
+            if directory.get(position + 1).is_some_and(|&(next_first, _)| next_first <= number) {
                 continue;
             }
             let block = file.read_sealed(offset, length)?;
             let mut rest = block.as_slice();
             while !rest.is_empty() {
-                let (number, expires_at, bytes): (u64, u64, &[u8]);
-                ((number, expires_at, bytes), rest) =
+                let (number, due_at, bytes): (u64, u64, &[u8]);
+                ((number, due_at, bytes), rest) =
                     postcard::take_from_bytes(rest).map_err(|cause| file.damaged(offset, cause))?;
                 if number < from || !self.distance(number).is_some_and(|distance| self.live.contains(distance)) {
                     continue;
                 }
                 let message = Message::from_bytes(bytes).ok_or_else(|| file.damaged(offset, "malformed message"))?;
-                let Some(next) = visit(Item { number, expires_at, message }) else { return Ok(None) };
+                let Some(next) = visit(Item { number, due_at, message }) else { return Ok(None) };
                 from = next;
             }
+            wanted = self.next_live(from);
         }
         Ok(Some(from))
+    }
+
+    pub fn search(&mut self, search: &mut Search, lane: u16, open: impl Fn(u64) -> Result<File>) -> Result<()> {
+        let Some(run) = &mut self.runs[search.index as usize] else { return Ok(()) };
+        run.search(search, (lane, self.base), |distance| self.live.contains(distance), || open(self.file))
+    }
+
+    pub fn cached_bytes(&self) -> u64 {
+        self.runs.iter().flatten().map(Run::cached_bytes).sum()
     }
 }
 
@@ -112,27 +131,39 @@ impl SegmentWriter {
         let mut extents = Vec::new();
         while let Some(&(base, ..)) = items.peek() {
             let fits = |item: &(u64, u64, &Message)| item.0 - base <= u32::MAX.into();
-            let (offset, mut index, mut live) = (self.offset(), Index::new(), RoaringBitmap::new());
+            let (offset, mut directory, mut live) = (self.offset(), Directory::new(), RoaringBitmap::new());
+            let mut entries = Index::ALL.map(|_| Vec::new());
             while let Some(&(first, ..)) = items.peek().filter(|item| fits(item)) {
                 let start = self.buffer.len();
                 while self.buffer.len() - start < self.block_bytes
                     && let Some(item) = items.next_if(fits)
                 {
                     folder::encode(&item, &mut self.buffer);
-                    live.try_push((item.0 - base) as u32).expect("a lane is in order");
+                    let (distance, footprint) = ((item.0 - base) as u32, item.2.footprint() as u32);
+                    live.try_push(distance).expect("a lane is in order");
+                    for (index, entries) in Index::ALL.into_iter().zip(&mut entries) {
+                        index.for_each_value(item.1, item.2, |value| {
+                            entries.push(RunEntry { value, distance, footprint })
+                        });
+                    }
                 }
-                index.push((first, self.seal(start)?));
+                directory.push((first, self.seal(start)?));
             }
-            let (index_offset, start) = (self.offset(), self.buffer.len());
-            folder::encode(&index, &mut self.buffer);
-            let end_offset = index_offset + self.seal(start)?;
+            let (directory_offset, start) = (self.offset(), self.buffer.len());
+            folder::encode(&directory, &mut self.buffer);
+            let runs_offset = directory_offset + self.seal(start)?;
+            let runs = Index::ALL.map(|index| {
+                Run::write(index, std::mem::take(&mut entries[index as usize]), self.offset(), &mut self.buffer)
+            });
             live.optimize();
             let written = live.len();
             extents.push(Extent {
                 file: self.number,
                 offset,
-                index_offset,
-                end_offset,
+                directory_offset,
+                runs_offset,
+                end_offset: self.offset(),
+                runs,
                 base,
                 written,
                 live,

@@ -40,6 +40,8 @@ pub struct Release {
 pub struct QueueSummary {
     pub books: Books,
     pub next_number: u64,
+    /// When the latest message came.
+    pub last_at: u64,
     pub lanes: Vec<LaneSummary>,
 }
 
@@ -78,7 +80,7 @@ impl Store {
         let seen_below = if self.state.stopped { 0 } else { queue.next_number };
         let lanes = queue.lanes.iter().map(|lane| lane.summary);
         let lanes = lanes.map(|lane| LaneSummary { seen_below: lane.seen_below.max(seen_below), ..lane }).collect();
-        QueueSummary { books: queue.books.clone(), next_number: queue.next_number, lanes }
+        QueueSummary { books: queue.books.clone(), next_number: queue.next_number, last_at: queue.last_at, lanes }
     }
 
     /// The sum of the books of every durable queue that was deleted.
@@ -102,8 +104,8 @@ impl Store {
             }
             self.apply_records(batch.scratch);
             for read in batch.reads {
-                let shelf = if read.queue.is_durable() { &self.state.shelf } else { &self.scratch };
-                pages.push(Page { messages: shelf.read(&self.folder, read.queue, &read.selection), read });
+                let shelf = if read.queue.is_durable() { &mut self.state.shelf } else { &mut self.scratch };
+                pages.push(shelf.read(&self.folder, self.tuning, read));
             }
         }
         self.state.position = position;
@@ -190,11 +192,11 @@ impl Store {
                     self.state.definitions.remove(&queue.definition());
                     self.shelf(queue).delete(queue, reason);
                 }
-                Record::Enqueue { queue, seq, expires_at, message } => {
-                    let mut place = (queue, seq, expires_at);
-                    while let Some(&Record::EnqueueCopy { queue, seq, expires_at }) = records.as_slice().first() {
+                Record::Enqueue { queue, seq, due_at, message } => {
+                    let mut place = (queue, seq, due_at);
+                    while let Some(&Record::EnqueueCopy { queue, seq, due_at }) = records.as_slice().first() {
                         self.shelf(place.0).enqueue(place.0, place.1, place.2, message.clone());
-                        place = (queue, seq, expires_at);
+                        place = (queue, seq, due_at);
                         records.next();
                     }
                     self.shelf(place.0).enqueue(place.0, place.1, place.2, message);
@@ -213,6 +215,11 @@ impl Store {
                         // What an earlier engine's consumers saw stays seen.
                         lane.summary.seen_below = lane.summary.seen_below.max(below.number());
                     }
+                }
+                Record::Tally { queue, reason, count, at } => {
+                    let queue = self.shelf(queue).queue_mut(queue);
+                    queue.books.tally(reason, count);
+                    queue.last_at = queue.last_at.max(at);
                 }
             }
         }

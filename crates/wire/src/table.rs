@@ -53,6 +53,17 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// The value of a finite number of any type.
+    pub fn as_number(self) -> Option<f64> {
+        let number = match self {
+            Self::F32(n) => n.into(),
+            Self::F64(n) => n,
+            Self::Decimal { scale, digits } => f64::from(digits.cast_signed()) / 10f64.powi(scale.into()),
+            _ => self.as_integer()? as f64,
+        };
+        number.is_finite().then_some(number)
+    }
+
     pub fn as_string(self) -> Option<&'a [u8]> {
         if let Self::String(bytes) = self { Some(bytes) } else { None }
     }

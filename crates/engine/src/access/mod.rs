@@ -119,7 +119,7 @@ impl Actor {
     /// Publishing to a topic exchange writes its routing key, and binding from one reads it.
     #[inline]
     pub fn authorize_topic(&self, permission: Permission, exchange: &ExchangeDefinition, key: &[u8]) -> Result<()> {
-        let Some(grant) = self.grant.topics.get(&exchange.name).filter(|_| exchange.kind == "topic") else {
+        let Some(grant) = self.grant.topics.get(&exchange.name).filter(|_| exchange.matching_kind() == "topic") else {
             return Ok(());
         };
         let (verb, pattern) = match permission {

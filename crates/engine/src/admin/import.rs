@@ -85,7 +85,7 @@ impl Engine {
         // What was left out still counts toward the limits.
         copy.config = self.config.clone();
         let Limits { queues, exchanges, .. } = &mut copy.config.limits;
-        *queues = queues.map(|max| max.saturating_sub((self.queues.len() - copy.queues.len()) as u64));
+        *queues = queues.map(|max| max.saturating_sub((self.queue_count() - copy.queues.len()) as u64));
         *exchanges = exchanges.map(|max| max.saturating_sub((self.exchanges.len() - copy.exchanges.len()) as u64));
         copy
     }

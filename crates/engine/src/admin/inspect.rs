@@ -2,11 +2,13 @@
 //! details a few hundred in each turn after it. A key whose owner has gone meanwhile yields `None`.
 
 use super::*;
+use crate::definition::Contents;
 use crate::policy::Applied;
 use crate::queue::{Queue, Wait};
 use crate::routing::Destination;
 use crate::topology::{Binding, Vhost};
 use crate::{ChannelKey, ConnectionKey, ConsumerKey, Endpoints, ExchangeKey, QueueKey};
+use leveret_store::DropReason;
 use slotmap::SecondaryMap;
 use std::ops::Bound;
 
@@ -98,12 +100,15 @@ impl Engine {
     pub fn exchange_info(&self, key: ExchangeKey) -> Option<ExchangeInfo> {
         let exchange = self.exchanges.get(key)?;
         let (vhost, definition) = (self.vhosts[exchange.vhost].definition.name.clone(), exchange.definition.clone());
+        let annex = |key: Option<QueueKey>| key.map(|key| &self.queues[key]);
         Some(ExchangeInfo {
             key,
             vhost,
             definition,
             policies: policy_info(&exchange.policies),
             traffic: exchange.traffic,
+            delayed: exchange.is_delayed.then(|| annex(exchange.annexes.delayed).map_or(0, |it| it.waiting.count)),
+            deduplicated: exchange.deduplication.map(|_| annex(exchange.annexes.keys).map_or(0, duplicates)),
         })
     }
 
@@ -195,8 +200,16 @@ impl Engine {
         }
         let mut books = self.closed_books.clone();
         for queue in self.queues.values() {
-            by_vhost[queue.vhost].depth.add(depth(queue));
-            by_vhost[queue.vhost].consumers += queue.consumers.all().len() as u64;
+            let totals = &mut by_vhost[queue.vhost];
+            match queue.contents {
+                None => totals.depth.add(depth(queue)),
+                Some(Contents::Delayed) => totals.delayed += queue.waiting.count,
+                Some(Contents::DeduplicationKeys) => {
+                    books.tally(DropReason::Duplicate, duplicates(queue));
+                    continue;
+                }
+            }
+            totals.consumers += queue.consumers.all().len() as u64;
             books.add(&queue.books);
         }
         for channel in self.channels.values() {
@@ -216,11 +229,17 @@ impl Engine {
     }
 }
 
+fn duplicates(queue: &Queue) -> u64 {
+    queue.books.dropped_for(DropReason::Duplicate)
+}
+
 fn depth(queue: &Queue) -> Depth {
     let unacknowledged = queue.unacked + queue.dying.len() as u64;
     Depth {
         ready: queue.depth(),
         unacknowledged,
+        retrying: queue.waiting.count,
+        retrying_bytes: queue.waiting.body_bytes,
         ready_bytes: queue.ready.body_bytes,
         unacknowledged_bytes: queue.unacked_bytes,
     }
@@ -233,9 +252,19 @@ fn policy_info(applied: &Applied) -> PolicyInfo {
 }
 
 impl Depth {
+    pub fn messages(self) -> u64 {
+        self.ready + self.unacknowledged + self.retrying
+    }
+
+    pub fn bytes(self) -> u64 {
+        self.ready_bytes + self.unacknowledged_bytes + self.retrying_bytes
+    }
+
     pub fn add(&mut self, other: Self) {
         self.ready += other.ready;
         self.unacknowledged += other.unacknowledged;
+        self.retrying += other.retrying;
+        self.retrying_bytes += other.retrying_bytes;
         self.ready_bytes += other.ready_bytes;
         self.unacknowledged_bytes += other.unacknowledged_bytes;
     }
@@ -249,6 +278,7 @@ impl Totals {
         self.exchanges += other.exchanges;
         self.queues += other.queues;
         self.depth.add(other.depth);
+        self.delayed += other.delayed;
         self.traffic += other.traffic;
         self.octets += other.octets;
     }

@@ -2,10 +2,11 @@
 
 use super::Caller;
 use crate::access::Permission;
-use crate::error::{Result, refuse};
-use crate::queue::{Cause, Entry, Verdict};
+use crate::error::{Result, refusal, refuse};
+use crate::queue::{Entry, Verdict};
+use crate::screening::Origin;
 use crate::{Engine, QueueKey, names};
-use leveret_store::{DropReason, Message};
+use leveret_store::Message;
 use leveret_wire::method::BasicPublish;
 use std::task::Poll;
 
@@ -14,7 +15,7 @@ const FETCH_COUNT_MAX: usize = 50_000;
 const FETCH_BYTES_MAX: u64 = 32 << 20;
 const FETCH_STEPS_MAX: usize = 512;
 
-slotmap::new_key_type! { pub struct FetchKey; }
+slotmap::new_key_type! { pub struct FetchKey; pub struct PublicationKey; }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum AckMode {
@@ -42,15 +43,15 @@ pub(crate) struct Fetch {
 }
 
 impl Engine {
-    /// Returns whether the message reached a queue. `properties` are as in a content header.
-    pub fn publish_as(
+    /// `properties` are as in a content header. Call [`Engine::poll_publication`] after each turn until it is ready.
+    pub fn begin_publication(
         &mut self,
         caller: &Caller,
         vhost: &str,
         (exchange, routing_key): (&str, &str),
         properties: &[u8],
         body: &[u8],
-    ) -> Result<bool> {
+    ) -> Result<PublicationKey> {
         let actor = self.acting(caller, vhost)?;
         self.find_exchange(&actor, exchange)?;
         names::check_length("routing key", routing_key)?;
@@ -60,22 +61,26 @@ impl Engine {
         if properties.len() > self.config.frame_max as usize {
             refuse!(PreconditionFailed, "the properties are larger than frame_max, {} bytes", self.config.frame_max);
         }
-        let publish =
-            BasicPublish { exchange: exchange.as_bytes(), routing_key: routing_key.as_bytes(), ..Default::default() };
+        let (exchange, routing_key) = (exchange.as_bytes(), routing_key.as_bytes());
+        let publish = BasicPublish { exchange, routing_key, mandatory: true, ..Default::default() };
         let routed = self.route_publish(&actor, None, publish, properties, body)?;
         let traffic = &mut self.vhosts[actor.vhost].past_traffic;
         traffic.publish += 1;
-        if routed.targets.is_empty() {
-            traffic.return_unroutable += 1;
-            self.drop_unqueued(DropReason::Unroutable);
-            return Ok(false);
-        }
-        let is_refused = self.distribute(routed, Cause::Publish).refused;
+        traffic.return_unroutable += u64::from(routed.targets.is_empty() && !routed.needs_screening());
+        let key = self.publications.insert(None);
+        self.screen(Origin::Admin(key), vec![routed]);
         self.serve_urgent_queues();
-        if is_refused {
-            refuse!(PreconditionFailed, "Unable to publish message. Check queue limits.");
-        }
-        Ok(true)
+        Ok(key)
+    }
+
+    /// Whether the message was routed. If not, the caller has been told, as by a return.
+    pub fn poll_publication(&mut self, key: PublicationKey) -> Poll<Result<bool>> {
+        let Some(outcome) = self.publications[key] else { return Poll::Pending };
+        self.publications.remove(key);
+        Poll::Ready(match outcome.refused {
+            true => Err(refusal!(PreconditionFailed, "Unable to publish message. Check queue limits.")),
+            false => Ok(!outcome.is_unroutable && !outcome.is_idle_cancel),
+        })
     }
 
     /// Starts to take up to `count` messages. Call [`Engine::poll_fetch`] after each turn until it is ready.

@@ -12,6 +12,7 @@ mod resources;
 mod seeds;
 mod users;
 mod vhosts;
+mod visit;
 
 pub use crate::access::{HashAlgorithm, PasswordHash};
 pub use crate::definition::{
@@ -23,11 +24,13 @@ pub use crate::topology::{DeleteConditions, QueueRequest};
 pub use crate::traffic::{Churn, ExchangeTraffic, Intake, Octets, Traffic};
 pub use import::{Definitions, QueueImport};
 pub use inspect::BindingCursor;
-pub use messages::{AckMode, FetchKey, Fetched};
+pub use messages::{AckMode, FetchKey, Fetched, PublicationKey};
 pub use reports::*;
 pub use seeds::Seeds;
+pub use visit::{Action, Held, State, Visit, VisitKey, Visited};
 
 pub(crate) use messages::Fetch;
+pub(crate) use visit::Visiting;
 
 use crate::access::Actor;
 use crate::error::{Result, refusal};

@@ -10,8 +10,10 @@ pub struct Depth {
     pub ready: u64,
     /// With consumers, or waiting to be dead-lettered.
     pub unacknowledged: u64,
+    pub retrying: u64,
     pub ready_bytes: u64,
     pub unacknowledged_bytes: u64,
+    pub retrying_bytes: u64,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -51,6 +53,9 @@ pub struct ExchangeInfo {
     pub definition: ExchangeDefinition,
     pub policies: PolicyInfo,
     pub traffic: ExchangeTraffic,
+    /// These two are `None` for an exchange that does no such thing.
+    pub delayed: Option<u64>,
+    pub deduplicated: Option<u64>,
 }
 
 #[derive(Debug, Clone)]
@@ -121,6 +126,7 @@ pub struct Totals {
     pub exchanges: u64,
     pub queues: u64,
     pub depth: Depth,
+    pub delayed: u64,
     /// These two include channels and connections that have closed.
     pub traffic: Traffic,
     pub octets: Octets,

@@ -5,7 +5,7 @@ use super::unacked::Delivery;
 use super::{Channel, Mode};
 use crate::connection::Unsent;
 use crate::error::{Result, refusal};
-use crate::queue::{Head, Verdict, Wait};
+use crate::queue::{Head, Requeue, Verdict, Wait};
 use crate::{ChannelKey, ConsumerKey, Engine, QueueKey};
 use leveret_wire::method::{Arguments, BasicDeliver, BasicGetOk};
 use leveret_wire::{MethodId, Properties, Value};
@@ -73,8 +73,9 @@ impl Engine {
             connection.unsent.push_back(Unsent { end: connection.output.end(), queue: queue_key, entry });
         } else {
             channel.consumer_unacked += u32::from(consumer.is_some());
-            let (delivered_at, tag) = (self.now.monotonic_us, delivery_tag);
-            channel.unacked.push(Delivery { tag, queue: queue_key, consumer, delivered_at, timeout_us, entry });
+            let (deadline, tag) = (self.now.monotonic_us.saturating_add(timeout_us), delivery_tag);
+            channel.first_deadline = channel.first_deadline.min(deadline);
+            channel.unacked.push(Delivery { tag, queue: queue_key, consumer, deadline, timeout_us, entry });
         }
     }
 
@@ -133,19 +134,25 @@ impl Engine {
         }
     }
 
-    /// Closes the channel if its oldest delivery has gone unanswered for too long.
+    /// Closes the channel if a delivery has gone unanswered for too long.
     pub(crate) fn check_consumer_timeout(&mut self, key: ChannelKey) {
-        let Channel { unacked, mode, number, .. } = &mut self.channels[key];
+        let Channel { unacked, mode, number, first_deadline, .. } = &mut self.channels[key];
         unacked.shrink();
-        let in_transaction = if let Mode::Transaction(transaction) = mode { transaction.oldest() } else { None };
-        let is_late = |delivery: &&Delivery| self.now.monotonic_us - delivery.delivered_at >= delivery.timeout_us;
-        if let Some(late) = unacked.oldest().into_iter().chain(in_transaction).find(is_late) {
+        if *first_deadline > self.now.monotonic_us {
+            return;
+        }
+        let transaction = if let Mode::Transaction(transaction) = mode { Some(transaction) } else { None };
+        let open = unacked.iter().chain(transaction.into_iter().flat_map(|transaction| transaction.deliveries()));
+        let first = open.min_by_key(|delivery| delivery.deadline);
+        *first_deadline = first.map_or(u64::MAX, |delivery| delivery.deadline);
+        if let Some(late) = first.filter(|delivery| delivery.deadline <= self.now.monotonic_us) {
             let refusal = refusal!(
                 PreconditionFailed,
                 "delivery acknowledgement on channel {number} timed out. Timeout value used: {} ms. This timeout \
                  value can be configured, see consumers doc guide to learn more",
                 late.timeout_us / 1000
             );
+            self.vacate_channels(&[key], Requeue::Returned);
             self.fail_channel(key, &refusal, MethodId::default());
         }
     }

@@ -2,7 +2,7 @@
 
 use super::Progress;
 use crate::error::{Result, refuse};
-use crate::queue::{Verdict, Wait};
+use crate::queue::{Requeue, Verdict, Wait};
 use crate::{ChannelKey, Engine};
 use leveret_wire::Method;
 use leveret_wire::method::{
@@ -12,14 +12,14 @@ use leveret_wire::method::{
 impl Engine {
     #[inline]
     pub(crate) fn handle_method(&mut self, key: ChannelKey, method: Method) -> Result<Progress> {
-        let negative = |requeue| if requeue { Verdict::Requeue } else { Verdict::Reject };
+        let negative = |requeue, how| if requeue { Verdict::Requeue(how) } else { Verdict::Reject };
         match method {
             Method::BasicAck(ack) => self.acknowledge(key, ack.delivery_tag, ack.multiple, Verdict::Acknowledge)?,
             Method::BasicNack(nack) => {
-                self.acknowledge(key, nack.delivery_tag, nack.multiple, negative(nack.requeue))?
+                self.acknowledge(key, nack.delivery_tag, nack.multiple, negative(nack.requeue, Requeue::Returned))?
             }
             Method::BasicReject(reject) => {
-                self.acknowledge(key, reject.delivery_tag, false, negative(reject.requeue))?
+                self.acknowledge(key, reject.delivery_tag, false, negative(reject.requeue, Requeue::Failed))?
             }
             Method::BasicRecover(BasicRecover { requeue }) => {
                 self.recover(key, requeue)?;
@@ -60,7 +60,7 @@ impl Engine {
         if !requeue {
             refuse!(NotImplemented, "requeue=false");
         }
-        self.requeue_unacked(key);
+        self.requeue_unacked(key, Requeue::Returned);
         Ok(())
     }
 

@@ -12,16 +12,17 @@ mod transaction;
 mod unacked;
 
 pub(crate) use deliver::Recipient;
+pub(crate) use publish::{Routed, parse_expiration};
 pub(crate) use reply_to::REPLY_ADDRESS_PREFIX;
 
 use crate::access::Actor;
 use crate::error::Refusal;
-use crate::queue::Verdict;
+use crate::queue::{Requeue, Verdict};
 use crate::traffic::Traffic;
 use crate::{ChannelKey, ConnectionKey, ConsumerKey, Engine, Map};
 use leveret_store::Ticket;
-use leveret_wire::MethodId;
 use leveret_wire::method::{Arguments, ChannelClose};
+use leveret_wire::{Method, MethodId};
 use std::rc::Rc;
 
 /// Each unacknowledged message costs memory, even without its body. Past this many, deliveries wait as at a prefetch.
@@ -35,6 +36,8 @@ pub(crate) struct Channel {
     pub is_closing: bool,
     /// A publish whose content is still arriving.
     pub incoming: Option<Box<publish::Incoming>>,
+    /// How many of its publishes and commits wait for a look-up.
+    pub screened: u32,
     mode: Mode,
 
     consumers: Map<Box<str>, ConsumerKey>,
@@ -44,6 +47,8 @@ pub(crate) struct Channel {
 
     last_delivery_tag: u64,
     unacked: unacked::Unacked,
+    /// No open delivery times out before this.
+    first_deadline: u64,
     /// The prefetch of consumers started from now on, and the one that all share. 0 means no limit.
     consumer_prefetch: u16,
     shared_prefetch: u16,
@@ -75,18 +80,30 @@ impl Channel {
             actor,
             is_closing: false,
             incoming: None,
+            screened: 0,
             mode: Mode::Plain,
             consumers: Map::default(),
             reply_consumer: None,
             last_declared_queue: None,
             last_delivery_tag: 0,
             unacked: Default::default(),
+            first_deadline: u64::MAX,
             consumer_prefetch: 0,
             shared_prefetch: 0,
             consumer_unacked: 0,
             waiting: Vec::new(),
             traffic: Traffic::default(),
         }
+    }
+
+    /// Whether a method must wait for the publishes that are being screened. Later publishes line up behind those,
+    /// and answers to deliveries do not depend on them, unless a transaction holds both.
+    #[inline]
+    pub fn must_wait(&self, method: &Method) -> bool {
+        use Method::{BasicAck, BasicNack, BasicPublish, BasicReject};
+        self.screened > 0
+            && (matches!(self.mode, Mode::Transaction(_))
+                || !matches!(method, BasicPublish(_) | BasicAck(_) | BasicNack(_) | BasicReject(_)))
     }
 
     #[inline]
@@ -117,14 +134,14 @@ impl Engine {
             return self.fail_connection(connection, refusal, cause);
         }
         tracing::warn!("closing channel {number} of {}: {:?}", self.connections[connection], refusal.to_string());
-        self.vacate_channels(&[key]);
+        self.vacate_channels(&[key], Requeue::Failed);
         self.channels[key].is_closing = true;
         let (text, MethodId { class, method }) = (refusal.reply_text(), cause);
         self.reply(key, &ChannelClose { code: refusal.code as u16, text: text.as_bytes(), class, method });
     }
 
     /// Sends the confirms that these channels are owed, cancels their consumers and requeues what they hold.
-    pub(crate) fn vacate_channels(&mut self, keys: &[ChannelKey]) {
+    pub(crate) fn vacate_channels(&mut self, keys: &[ChannelKey], how: Requeue) {
         for &key in keys {
             self.flush_confirms(key);
             self.roll_back(key);
@@ -134,12 +151,12 @@ impl Engine {
                 self.remove_consumer(consumer);
             }
         }
-        keys.iter().for_each(|&key| self.requeue_unacked(key));
+        keys.iter().for_each(|&key| self.requeue_unacked(key, how));
     }
 
-    fn requeue_unacked(&mut self, key: ChannelKey) {
+    fn requeue_unacked(&mut self, key: ChannelKey, how: Requeue) {
         while let Some(delivery) = self.channels[key].unacked.take_oldest(u64::MAX) {
-            self.finish_delivery(key, delivery, Verdict::Requeue);
+            self.finish_delivery(key, delivery, Verdict::Requeue(how));
         }
     }
 }

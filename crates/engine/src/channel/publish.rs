@@ -5,9 +5,10 @@ use super::reply_to::REPLY_QUEUE;
 use crate::access::{Actor, Permission};
 use crate::error::{Result, refusal, refuse};
 use crate::queue::{Annotations, Cause, Offer, Outcome};
-use crate::routing::{Envelope, Targets};
+use crate::routing::{Envelope, Passage, Targets};
+use crate::screening::Origin;
 use crate::topology::TTL_MS_MAX;
-use crate::{ChannelKey, Engine};
+use crate::{ChannelKey, Engine, ExchangeKey};
 use leveret_store::{DropReason, Message, MessageParts, Ticket};
 use leveret_wire::frame::{BASIC_CLASS, ContentHeader, Frame, Kind};
 use leveret_wire::method::{Arguments, BasicPublish, BasicReturn};
@@ -27,6 +28,7 @@ pub(crate) struct Incoming {
 
 /// A publish that has been checked and routed.
 pub(crate) struct Routed {
+    pub exchange: ExchangeKey,
     pub offer: Offer,
     pub targets: Targets,
     pub mandatory: bool,
@@ -102,7 +104,14 @@ impl Engine {
         if let Mode::Transaction(transaction) = &mut self.channels[key].mode {
             return transaction.add_publish(routed, &self.config);
         }
-        self.carry_out(key, routed, Cause::Publish);
+        // A publish never overtakes an earlier one of its channel.
+        if routed.needs_screening() || self.channels[key].screened > 0 {
+            self.screen(Origin::Channel(key), vec![routed]);
+        } else {
+            let outcome = self.distribute(&routed.offer, &routed.targets, Cause::Publish);
+            self.answer_publish(Some(key), &routed, outcome);
+            self.router.recycle(routed.targets);
+        }
         self.connections[self.channels[key].connection].throttle.charge(self.log.pipeline_bytes() - before);
         Ok(())
     }
@@ -157,43 +166,83 @@ impl Engine {
             Message::new(parts)
         };
         let (cc, bcc) = (cc.unwrap_or_default(), bcc.unwrap_or_default());
-        let targets = self.route(exchange_key, &Envelope { routing_key, cc, bcc, properties: &parsed });
+        let envelope = Envelope { routing_key, cc, bcc, properties: &parsed };
+        let mut targets = self.route(exchange_key, &envelope, Passage::Publish);
+        if targets.detours.is_some() {
+            self.check_detours(exchange_key, &envelope, &mut targets, publish.mandatory)?;
+        }
         let traffic = &mut self.exchanges[exchange_key].traffic;
         traffic.publish_in += 1;
         traffic.publish_out += targets.queues.len() as u64;
         let (body_bytes, priority) = (body.len() as u32, parsed.priority.unwrap_or(0));
         let offer = Offer { message: self.meter.admit(message), body_bytes, priority, ttl_us };
-        Ok(Routed { offer, targets, mandatory: publish.mandatory })
+        Ok(Routed { exchange: exchange_key, offer, targets, mandatory: publish.mandatory })
     }
 
-    /// Enqueues or returns a message, and arranges its confirm.
+    fn check_detours(
+        &mut self,
+        first: ExchangeKey,
+        envelope: &Envelope,
+        targets: &mut Targets,
+        mandatory: bool,
+    ) -> Result<()> {
+        let detours = targets.detours.as_mut().expect("the caller looked");
+        detours.fault.take().map_or(Ok(()), Err)?;
+        if mandatory && targets.queues.is_empty() && !detours.schedules.is_empty() {
+            let later = self.route(first, envelope, Passage::Probe);
+            if later.is_empty() {
+                detours.schedules.clear();
+            }
+            self.router.recycle(later);
+        }
+        Ok(())
+    }
+
+    /// Returns the message if need be, and arranges its confirm. `channel` is `None` if it has closed meanwhile.
     #[inline]
-    pub(super) fn carry_out(&mut self, key: ChannelKey, routed: Routed, cause: Cause) {
+    pub(crate) fn answer_publish(&mut self, channel: Option<ChannelKey>, routed: &Routed, outcome: Outcome) {
+        if outcome.is_unroutable && !(routed.mandatory && channel.is_some()) {
+            self.drop_unqueued(DropReason::Unroutable);
+        }
+        let Some(key) = channel else { return };
         let is_to_confirm = matches!(self.channels[key].mode, Mode::Confirm(_));
         self.intake.count(routed.offer.body_bytes.into(), routed.targets.queues.len(), is_to_confirm);
         let traffic = &mut self.channels[key].traffic;
         traffic.publish += 1;
-        if routed.targets.is_empty() && routed.mandatory {
+        if routed.mandatory && (outcome.is_unroutable || outcome.is_idle_cancel) {
             traffic.return_unroutable += 1;
             self.send_back(key, &routed.offer.message);
-        } else if routed.targets.is_empty() {
+        } else if outcome.is_unroutable {
             traffic.drop_unroutable += 1;
-            self.drop_unqueued(DropReason::Unroutable);
         }
-        let outcome = self.distribute(routed, cause);
         if outcome.refused {
             self.nack(key);
         } else {
-            self.confirm_after(key, if outcome.taken_durably { self.log.durable_ticket() } else { Ticket::default() });
+            self.confirm_after(key, if outcome.is_recorded { self.log.durable_ticket() } else { Ticket::default() });
         }
     }
 
+    /// The queues and schedules among `targets` must exist.
     #[inline]
-    pub(crate) fn distribute(&mut self, Routed { offer, targets, .. }: Routed, cause: Cause) -> Outcome {
-        let outcome = self.enqueue(&targets.queues, &offer, cause);
+    pub(crate) fn distribute(&mut self, offer: &Offer, targets: &Targets, cause: Cause) -> Outcome {
+        let mut outcome = self.enqueue(&targets.queues, offer, cause);
         targets.repliers.iter().for_each(|&channel| self.deliver_reply(channel, &offer.message, cause));
-        self.router.recycle(targets);
+        if let Some(detours) = &targets.detours {
+            for &exchange in &detours.schedules {
+                outcome.is_recorded |= self.schedule(exchange, &offer.message, detours.delay_us);
+                outcome.taken = true;
+            }
+        }
+        outcome.is_unroutable = targets.is_empty();
         outcome
+    }
+
+    /// For a publish that was routed some time ago.
+    pub(crate) fn forget_deleted_targets(&self, targets: &mut Targets) {
+        targets.queues.retain(|&queue| self.queues.contains_key(queue));
+        if let Some(detours) = &mut targets.detours {
+            detours.schedules.retain(|&exchange| self.exchanges.contains_key(exchange));
+        }
     }
 
     /// Some clients pair a return with the next confirm, so the confirms of earlier publishes go first.
@@ -227,7 +276,7 @@ fn check_user_id(actor: &Actor, user_id: Option<&[u8]>) -> Result<()> {
 }
 
 /// Milliseconds as text, to microseconds.
-fn parse_expiration(expiration: &[u8]) -> Result<u64> {
+pub(crate) fn parse_expiration(expiration: &[u8]) -> Result<u64> {
     let text = String::from_utf8_lossy(expiration);
     let cause = match text.parse::<i64>() {
         Ok(ms @ 0..=TTL_MS_MAX) => return Ok(ms as u64 * 1000),

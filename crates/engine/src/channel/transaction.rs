@@ -3,12 +3,14 @@
 use super::publish::Routed;
 use super::unacked::Delivery;
 use super::{Mode, Progress};
-use crate::error::{Result, refuse};
+use crate::error::{Result, refusal, refuse};
 use crate::memory::Resident;
-use crate::queue::{Cause, Verdict};
+use crate::queue::{Cause, Outcome, Verdict};
+use crate::reads::Purpose;
+use crate::screening::Origin;
 use crate::{ChannelKey, Config, Engine, Map, QueueKey};
 use leveret_store::{Selection, Seq, Ticket};
-use leveret_wire::method::{TxCommitOk, TxRollbackOk, TxSelectOk};
+use leveret_wire::method::{Arguments, TxCommit, TxCommitOk, TxRollbackOk, TxSelectOk};
 use std::mem;
 
 #[derive(Default)]
@@ -39,8 +41,8 @@ impl Transaction {
         (self.publishes.len() as u64, self.settlements.len() as u64)
     }
 
-    pub fn oldest(&self) -> Option<&Delivery> {
-        self.settlements.first().map(|(delivery, _)| delivery)
+    pub fn deliveries(&self) -> impl Iterator<Item = &Delivery> {
+        self.settlements.iter().map(|(delivery, _)| delivery)
     }
 
     fn grow(&mut self, bytes: u64, config: &Config) -> Result<()> {
@@ -75,17 +77,53 @@ impl Engine {
             return Ok(Progress::Wait);
         }
         let mut publishes = mem::take(&mut self.transaction(key)?.publishes);
-        publishes.iter_mut().for_each(|routed| routed.targets.queues.retain(|&queue| self.queues.contains_key(queue)));
-        self.check_room(&publishes)?;
-        let Transaction { settlements, bytes, .. } = mem::take(self.transaction(key)?);
+        let bytes = self.transaction(key)?.bytes;
+        self.connections[connection].throttle.charge(bytes);
+        if publishes.iter().any(Routed::needs_screening) {
+            self.screen(Origin::Commit(key), publishes);
+        } else {
+            publishes.iter_mut().for_each(|routed| self.forget_deleted_targets(&mut routed.targets));
+            self.finish_commit(key, publishes, |engine, _, it| {
+                engine.distribute(&it.offer, &it.targets, Cause::Atomic)
+            })?;
+        }
+        Ok(Progress::Done)
+    }
 
+    pub(crate) fn finish_screened_commit(
+        &mut self,
+        key: ChannelKey,
+        publishes: Vec<Routed>,
+        has_failed: bool,
+        pass: impl FnMut(&mut Self, usize, &mut Routed) -> Outcome,
+    ) {
+        let outcome = match has_failed {
+            true => Err(refusal!(InternalError, "a key cannot be looked up, because the data folder is damaged")),
+            false => self.finish_commit(key, publishes, pass),
+        };
+        if let Err(refusal) = outcome {
+            self.fail_channel(key, &refusal, TxCommit::ID);
+        }
+    }
+
+    /// `pass` sends on each publish, given its place in the transaction.
+    fn finish_commit(
+        &mut self,
+        key: ChannelKey,
+        publishes: Vec<Routed>,
+        mut pass: impl FnMut(&mut Self, usize, &mut Routed) -> Outcome,
+    ) -> Result<()> {
+        self.check_room(&publishes)?;
+        let settlements = mem::take(self.transaction(key)?).settlements;
         self.agenda.in_transaction = true;
-        publishes.into_iter().for_each(|routed| self.carry_out(key, routed, Cause::Atomic));
+        for (index, mut routed) in publishes.into_iter().enumerate() {
+            let outcome = pass(self, index, &mut routed);
+            self.answer_publish(Some(key), &routed, outcome);
+        }
         settlements.into_iter().for_each(|(delivery, verdict)| self.finish_delivery(key, delivery, verdict));
         self.agenda.in_transaction = false;
-        self.connections[connection].throttle.charge(bytes);
         self.reply_after(key, self.log.durable_ticket(), false, &TxCommitOk {});
-        Ok(Progress::Done)
+        Ok(())
     }
 
     pub(super) fn rollback(&mut self, key: ChannelKey) -> Result<()> {
@@ -126,13 +164,16 @@ impl Engine {
         Ok(())
     }
 
-    /// A dead letter belongs in the transaction's batch, so the commit waits for its body. Returns whether it must.
+    /// A dead letter or a retry belongs in the transaction's batch, so the commit waits for its body. Returns whether it must.
     fn fetch_transaction_bodies(&mut self, key: ChannelKey) -> Result<bool> {
         let Mode::Transaction(transaction) = &mut self.channels[key].mode else { return Ok(false) };
         let mut missing: Map<QueueKey, Vec<Seq>> = Map::default();
         for (Delivery { queue, entry, .. }, verdict) in &transaction.settlements {
-            let has_route = self.queues.get(*queue).is_some_and(|queue| queue.settings.dead_letter.is_some());
-            if *verdict != Verdict::Acknowledge && entry.message.is_none() && has_route {
+            let needs_body = self
+                .queues
+                .get(*queue)
+                .is_some_and(|queue| queue.settings.keeps_dead_letters() || queue.settings.retry.is_some());
+            if *verdict != Verdict::Acknowledge && entry.message.is_none() && needs_body {
                 missing.entry(*queue).or_default().push(entry.seq);
             }
         }
@@ -145,7 +186,7 @@ impl Engine {
                 refuse!(InternalError, "a rejected message cannot be read: {damage}");
             }
             if !is_fetching {
-                self.read(queue, Selection::Each(seqs));
+                self.read(queue, Purpose::Bodies, Selection::Each(seqs), true);
             }
         }
         Ok(must_wait)

@@ -9,7 +9,8 @@ pub(super) struct Delivery {
     pub queue: QueueKey,
     /// `None` for `basic.get`.
     pub consumer: Option<ConsumerKey>,
-    pub delivered_at: u64,
+    /// On the monotonic clock.
+    pub deadline: u64,
     pub timeout_us: u64,
     pub entry: Entry,
 }
@@ -31,8 +32,8 @@ impl Unacked {
         self.slots.push_back((delivery.tag, Some(delivery)));
     }
 
-    pub fn oldest(&self) -> Option<&Delivery> {
-        self.slots.front()?.1.as_ref()
+    pub fn iter(&self) -> impl Iterator<Item = &Delivery> {
+        self.slots.iter().filter_map(|(_, delivery)| delivery.as_ref())
     }
 
     pub fn contains(&self, tag: u64) -> bool {

@@ -2,7 +2,7 @@
 
 use super::{Phase, Unsent};
 use crate::error::Refusal;
-use crate::queue::Verdict;
+use crate::queue::{Requeue, Verdict};
 use crate::{ConnectionKey, Engine};
 use leveret_store::DropReason;
 use leveret_wire::method::{ConnectionClose, ConnectionCloseOk};
@@ -23,7 +23,7 @@ impl Engine {
         self.vacate(key);
         let connection = self.connections.remove(key).expect("the driver disconnects once");
         for Unsent { queue, entry, .. } in connection.unsent {
-            self.settle(queue, entry, Verdict::Requeue);
+            self.settle(queue, entry, Verdict::Requeue(Requeue::Failed));
         }
         self.serve_urgent_queues();
     }
@@ -92,7 +92,7 @@ impl Engine {
     /// Closes the channels, and deletes the exclusive queues. The connection is open no more after this.
     fn vacate(&mut self, key: ConnectionKey) {
         let channels: Vec<_> = mem::take(&mut self.connections[key].channels).into_values().collect();
-        self.vacate_channels(&channels);
+        self.vacate_channels(&channels, Requeue::Failed);
         for channel in channels {
             self.remove_channel(channel);
         }

@@ -3,6 +3,7 @@
 use super::Phase;
 use crate::channel::{Channel, Progress};
 use crate::error::{Refusal, refusal};
+use crate::queue::Requeue;
 use crate::{ChannelKey, ConnectionKey, Engine};
 use leveret_wire::frame::{self, BASIC_CLASS, ContentHeader, Frame, Kind, PROTOCOL_HEADER, Split};
 use leveret_wire::method::{Arguments, BasicPublish, ChannelCloseOk, ChannelOpenOk};
@@ -88,6 +89,8 @@ impl Engine {
             let progress = match connection.phase {
                 Phase::Open(_) if connection.output.is_overflowing() => Ok(Progress::Wait),
                 Phase::Open(_) if frame.channel != 0 => self.handle_channel_frame(key, frame, &mut after),
+                // Whoever closes in good order is owed the outcome of every publish.
+                Phase::Open(_) if frame.kind == Kind::Method && self.is_screening(key) => Ok(Progress::Wait),
                 _ => self.handle_control_frame(key, frame).map(|()| Progress::Done),
             };
             if let Err((refusal, cause)) = &progress {
@@ -131,6 +134,7 @@ impl Engine {
             return in_publish(self.continue_publish(channel_key, incoming, frame));
         }
         match expect_method(frame)? {
+            method if channel.must_wait(&method) => Ok(Progress::Wait),
             Method::BasicPublish(_) if !self.may_publish(key) => Ok(Progress::Wait),
             Method::BasicPublish(publish) => {
                 match split_content(after, frame.channel, self.connections[key].payload_max) {
@@ -142,7 +146,7 @@ impl Engine {
                 }
             }
             Method::ChannelClose(_) => {
-                self.vacate_channels(&[channel_key]);
+                self.vacate_channels(&[channel_key], Requeue::Failed);
                 self.forget_channel(key, channel_key);
                 // Whoever closes in good order can count on its acknowledgements being safe.
                 self.hold_output(key, self.log.durable_ticket());
@@ -164,6 +168,10 @@ impl Engine {
             }
             method => self.handle_method(channel_key, method).map_err(|refusal| (refusal, method.id())),
         }
+    }
+
+    fn is_screening(&self, key: ConnectionKey) -> bool {
+        self.connections[key].channels.values().any(|&channel| self.channels[channel].screened > 0)
     }
 
     fn open_channel(&mut self, key: ConnectionKey, frame: Frame) -> Result<(), Fault> {

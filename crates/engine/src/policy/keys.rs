@@ -1,9 +1,11 @@
 //! What a policy may set, and who wins when a queue's own argument sets the same.
 
-use crate::definition::{PolicyDefinition, PolicyKind, QueueDefinition, QueueKind};
+use crate::definition::{PolicyDefinition, PolicyKind, QueueKind};
 use crate::error::{Result, refuse};
+use crate::queue::RETRY_TYPES;
+use crate::routing::Matcher;
 use crate::topology::TTL_MS_MAX;
-use leveret_wire::{TableBuf, Value};
+use leveret_wire::{Table, TableBuf, Value};
 use serde_json::Value as Json;
 
 pub(crate) type Settings = serde_json::Map<String, Json>;
@@ -12,6 +14,9 @@ pub(crate) type Settings = serde_json::Map<String, Json>;
 enum Rule {
     Range(i64, i64),
     Name,
+    Flag,
+    /// A number of at least 1.
+    Factor,
     OneOf(&'static [&'static str]),
 }
 
@@ -31,6 +36,14 @@ const KEYS: &[(&str, Rule, bool)] = &[
     ("overflow", Rule::OneOf(&["drop-head", "reject-publish", "reject-publish-dlx"]), true),
     ("delivery-limit", Rule::Range(i64::MIN, i64::MAX), true),
     ("consumer-timeout", COUNT, false),
+    ("delayed-type", Rule::OneOf(Matcher::KINDS.split_at(Matcher::KINDS.len() - 1).0), false),
+    ("delayed-retry-type", Rule::OneOf(RETRY_TYPES), false),
+    ("delayed-retry-min", Rule::Range(1, TTL_MS_MAX), false),
+    ("delayed-retry-max", Rule::Range(1, TTL_MS_MAX), false),
+    ("delayed-retry-multiplier", Rule::Factor, false),
+    ("message-deduplication", Rule::Flag, false),
+    ("cache-size", POSITIVE, false),
+    ("cache-ttl", Rule::Range(1, TTL_MS_MAX), false),
     // These tune RabbitMQ's storage and placement, and change nothing that a client of Leveret can see.
     ("queue-mode", Rule::OneOf(&["default", "lazy"]), false),
     ("queue-version", Rule::Range(1, 2), true),
@@ -69,6 +82,10 @@ pub(super) fn check(policy: &PolicyDefinition) -> Result<()> {
             Some(Rule::Range(min, max)) if value.as_i64().is_some_and(|n| (min..=max).contains(&n)) => continue,
             Some(Rule::Name) if value.as_str().is_some_and(|name| name.len() <= 255) => continue,
             Some(Rule::OneOf(choices)) if value.as_str().is_some_and(|text| choices.contains(&text)) => continue,
+            Some(Rule::Flag) if value.is_boolean() => continue,
+            Some(Rule::Factor) if value.as_f64().is_some_and(|factor| factor >= 1.0) => continue,
+            Some(Rule::Flag) => "true or false".into(),
+            Some(Rule::Factor) => "a number of at least 1".into(),
             Some(Rule::Range(i64::MIN, _)) => "an integer".into(),
             Some(Rule::Range(min, i64::MAX)) => format!("an integer of at least {min}"),
             Some(Rule::Range(min, max)) => format!("an integer from {min} to {max}"),
@@ -76,6 +93,10 @@ pub(super) fn check(policy: &PolicyDefinition) -> Result<()> {
             Some(Rule::OneOf(choices)) => format!("one of {}", choices.join(", ")),
         };
         refuse!(PreconditionFailed, "Validation failed\n\n{value} is not a valid {key}: expected {expected}\n");
+    }
+    let wait_ms = |key| policy.settings.get(key).and_then(Json::as_i64);
+    if wait_ms("delayed-retry-min").zip(wait_ms("delayed-retry-max")).is_some_and(|(min, max)| max < min) {
+        refuse!(PreconditionFailed, "Validation failed\n\ndelayed-retry-max is less than delayed-retry-min\n");
     }
     Ok(())
 }
@@ -85,18 +106,24 @@ pub(super) fn stricter(a: i64, b: i64) -> i64 {
     if a < 0 || b < 0 { a.max(b) } else { a.min(b) }
 }
 
-/// The arguments that a queue acts on. Of two numbers the stricter wins; of two other values the queue's own, except
-/// for a quorum queue's overflow. Those are RabbitMQ's rules.
-pub(super) fn with_policies(queue: &QueueDefinition, settings: &Settings) -> TableBuf {
-    let (own, mut merged) = (queue.arguments.view(), TableBuf::default());
+/// The arguments that a queue (of this `kind`) or an exchange acts on. Of two limits the stricter wins; of two other
+/// values its own, except for a quorum queue's overflow. Those are RabbitMQ's rules.
+pub(super) fn with_policies(own: Table, kind: Option<QueueKind>, settings: &Settings) -> TableBuf {
+    let mut merged = TableBuf::default();
     for (key, setting) in settings {
         let name = format!("x-{key}");
-        let value = match (own.get(&name), setting.as_i64(), setting.as_str()) {
-            (own, Some(number), _) => {
-                Value::I64(own.and_then(Value::as_integer).map_or(number, |own| stricter(own, number)))
+        let is_limit = key == "consumer-timeout" || is_policy_key(PolicyKind::Operator, key);
+        let value = match (own.get(&name), setting) {
+            (Some(own), Json::Number(_)) if is_limit => match own.as_integer().zip(setting.as_i64()) {
+                Some((own, set)) => Value::I64(stricter(own, set)),
+                None => continue,
+            },
+            (Some(_), Json::String(text)) if key == "overflow" && kind == Some(QueueKind::Quorum) => Value::text(text),
+            (None, Json::String(text)) => Value::text(text),
+            (None, &Json::Bool(flag)) => Value::Bool(flag),
+            (None, Json::Number(n)) => {
+                n.as_i64().map_or_else(|| Value::F64(n.as_f64().unwrap_or_default()), Value::I64)
             }
-            (None, _, Some(text)) => Value::text(text),
-            (Some(_), _, Some(text)) if key == "overflow" && queue.kind == QueueKind::Quorum => Value::text(text),
             _ => continue,
         };
         merged.push(name, value);

@@ -5,6 +5,7 @@ mod keys;
 pub use keys::is_policy_key;
 
 use crate::access::Pattern;
+use crate::deduplication::Deduplication;
 use crate::definition::{ApplyTo, Definition, PolicyDefinition, PolicyKind, QueueKind};
 use crate::error::{Result, refusal, refuse};
 use crate::routing::Destination;
@@ -125,7 +126,11 @@ impl Engine {
         let queue = &self.queues[key];
         let applied = self.applied(queue.vhost, &queue.definition.name, Some(queue.definition.kind));
         if !applied.is_same(&queue.policies) {
-            let arguments = keys::with_policies(&queue.definition, &applied.effective());
+            let arguments = keys::with_policies(
+                queue.definition.arguments.view(),
+                Some(queue.definition.kind),
+                &applied.effective(),
+            );
             self.queues[key].policies = applied;
             self.reconfigure_queue(key, arguments.view());
         }
@@ -141,7 +146,11 @@ impl Engine {
         let applied = self.applied(exchange.vhost, &exchange.definition.name, None);
         let by_policy = applied.user.as_ref().and_then(|policy| policy.definition.settings.get(ALTERNATE)?.as_str());
         let alternate = exchange.definition.arguments.view().get(ALTERNATE).and_then(Value::as_str).or(by_policy);
-        (self.exchanges[key].alternate, self.exchanges[key].policies) = (alternate.map(Into::into), applied);
+        let arguments = keys::with_policies(exchange.definition.arguments.view(), None, &applied.effective());
+        let deduplication = Deduplication::of_exchange(exchange.definition.matching_kind(), arguments.view());
+        let (alternate, exchange) = (alternate.map(Into::into), &mut self.exchanges[key]);
+        (exchange.alternate, exchange.deduplication, exchange.policies) = (alternate, deduplication, applied);
+        self.reconfigure_keys(Destination::Exchange(key));
     }
 }
 

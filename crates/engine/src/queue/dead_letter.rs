@@ -1,16 +1,11 @@
 //! Dead-lettering: leaving one queue and entering others in the same batch.
 
-use super::Entry;
-use super::deaths::{Annotations, DeadLetter, Death};
-use super::enqueue::{Cause, Offer};
-use super::settings::Overflow;
-use crate::routing::Envelope;
+use super::deaths::{DeadLetter, Death};
+use super::{Cause, Entry, Fate, Offer, RETRY_INTERVAL_US};
+use crate::routing::Passage;
 use crate::{Engine, QueueKey};
 use leveret_store::{DropReason, Exit, Message};
-use leveret_wire::{Properties, Value};
 
-/// How long an at-least-once dead letter that no queue took waits for its next try.
-const RETRY_INTERVAL_US: u64 = 1_000_000;
 /// Expiry and trimming stay this few messages ahead of the dead letters that wait for the disk.
 const DYING_MAX: usize = 1024;
 /// One dead letter may wait for a route, or for an alarm to end, for each this many bytes of the cache.
@@ -31,18 +26,29 @@ impl Engine {
     }
 
     /// Sends a message that the queue gives up on to its dead-letter exchange, or else drops it.
-    pub(super) fn discard(&mut self, key: QueueKey, mut entry: Entry, reason: DropReason) {
-        let queue = &self.queues[key];
-        if queue.settings.dead_letter.is_none() {
-            return self.leave(key, (&entry).into(), Exit::Dropped(reason));
+    pub(super) fn discard(&mut self, key: QueueKey, entry: Entry, reason: DropReason) {
+        if self.queues[key].settings.keeps_dead_letters() {
+            self.send_off(key, entry, Fate::Discard(reason));
+        } else {
+            self.leave(key, (&entry).into(), Exit::Dropped(reason));
         }
-        let may_go = (queue.dying.is_empty() && self.alarm.is_none()) || self.agenda.in_transaction;
-        if may_go && entry.message.is_some() && self.move_dead_letter(key, &entry, reason) {
+    }
+
+    pub(super) fn send_off(&mut self, key: QueueKey, mut entry: Entry, fate: Fate) {
+        // Dead letters keep their order. A retry has a time of its own, and need not wait for their route.
+        let is_retry = matches!(fate, Fate::Wait { .. });
+        let is_next = is_retry || self.queues[key].dying.is_empty();
+        let may_go = (is_next && self.alarm.is_none()) || self.agenda.in_transaction;
+        if may_go && entry.message.is_some() && self.meet_fate(key, &entry, fate) {
             return;
         }
         entry.message = None;
         let queue = &mut self.queues[key];
-        queue.dying.push_back((entry, reason));
+        if is_retry && queue.retry_at > self.now.monotonic_us && self.alarm.is_none() {
+            queue.dying.push_front((entry, fate));
+        } else {
+            queue.dying.push_back((entry, fate));
+        }
         self.agenda.add(key, queue);
     }
 
@@ -57,24 +63,26 @@ impl Engine {
                 self.fetch_bodies(key);
                 return false;
             }
-            let (entry, reason) = queue.dying.pop_front().expect("one is waiting");
-            if self.move_dead_letter(key, &entry, reason) {
+            let (entry, fate) = queue.dying.pop_front().expect("one is waiting");
+            if self.meet_fate(key, &entry, fate) {
                 return true;
             }
-            self.queues[key].dying.push_front((entry, reason));
+            self.queues[key].dying.push_front((entry, fate));
         }
         self.set_queue_timer(key, self.queues[key].retry_at);
         false
     }
 
-    /// Returns false if the message must stay, because its queue promises at-least-once and no route took it.
-    fn move_dead_letter(&mut self, key: QueueKey, entry: &Entry, reason: DropReason) -> bool {
-        let message = entry.message.as_ref().expect("the caller has the body");
-        let Some(exit) = self.forward(key, message, reason) else {
-            self.queues[key].retry_at = self.now.monotonic_us + RETRY_INTERVAL_US;
-            return false;
-        };
-        self.leave(key, entry.into(), exit);
+    /// Returns false if the message must stay.
+    fn meet_fate(&mut self, key: QueueKey, entry: &Entry, fate: Fate) -> bool {
+        match fate {
+            Fate::Wait { until } => self.begin_wait(key, entry, until),
+            Fate::Discard(reason) => {
+                let message = entry.message.as_ref().expect("the caller has the body");
+                let Some(exit) = self.forward(key, message, reason) else { return false };
+                self.leave(key, entry.into(), exit);
+            }
+        }
         true
     }
 
@@ -85,7 +93,17 @@ impl Engine {
         }
     }
 
-    fn forward(&mut self, key: QueueKey, message: &Message, reason: DropReason) -> Option<Exit> {
+    /// Offers a message to the dead-letter exchange, and returns how it then leaves its queue. `None` if it must stay
+    /// for now, because the queue promises at-least-once and no route took it.
+    pub(super) fn forward(&mut self, key: QueueKey, message: &Message, reason: DropReason) -> Option<Exit> {
+        let exit = self.try_forward(key, message, reason);
+        if exit.is_none() {
+            self.queues[key].retry_at = self.now.monotonic_us + RETRY_INTERVAL_US;
+        }
+        exit
+    }
+
+    fn try_forward(&mut self, key: QueueKey, message: &Message, reason: DropReason) -> Option<Exit> {
         let queue = &self.queues[key];
         let Some(route) = &queue.settings.dead_letter else { return Some(Exit::Dropped(reason)) };
         let (at_least_once, nowhere) = (route.at_least_once, (!route.at_least_once).then_some(Exit::Dropped(reason)));
@@ -93,28 +111,17 @@ impl Engine {
 
         let death = Death { queue: &queue.definition.name, reason, at_us: self.now.wall_us };
         let letter = DeadLetter::new(message, death, route);
-        let parts = letter.message.parts();
-        let properties = Properties::parse(parts.properties).expect("just encoded");
-        let annotations = Annotations::parse(parts.annotations);
-        let cc = properties.headers.and_then(|headers| headers.get("CC")).and_then(Value::as_array);
-        let cc = cc.filter(|_| !annotations.rerouted).unwrap_or_default();
-        let envelope = Envelope { routing_key: parts.routing_key, cc, bcc: annotations.bcc, properties: &properties };
-
-        let mut targets = self.route(exchange, &envelope);
-        let was_routed = !targets.queues.is_empty();
+        let mut targets = self.route_message(exchange, &letter.message, Passage::Move);
+        targets.repliers.clear();
+        let was_routed = !targets.is_empty();
         targets.queues.retain(|&target| !letter.would_loop(&self.queues[target].definition.name));
-        let body_bytes = parts.body.len() as u32;
-        let is_full = |&target: &QueueKey| self.queues[target].refuses(0, 0, body_bytes);
+        let offer = Offer::of(self.meter.admit(letter.message));
+        let is_full = |&target: &QueueKey| self.queues[target].refuses(0, 0, offer.body_bytes);
         if at_least_once && (!was_routed || targets.queues.iter().any(is_full)) {
             return None;
         }
-        let passes_it_on =
-            |target: &QueueKey| self.queues[*target].settings.overflow == Overflow::RejectPublishAndDeadLetter;
-        let is_passed_on = targets.queues.iter().any(passes_it_on);
-        let priority = properties.priority.unwrap_or(0);
-        let offer = Offer { message: self.meter.admit(letter.message.clone()), body_bytes, priority, ttl_us: None };
-        let is_taken = self.enqueue(&targets.queues, &offer, Cause::Atomic).taken;
+        let outcome = self.distribute(&offer, &targets, Cause::Atomic);
         self.router.recycle(targets);
-        Some(if is_taken || is_passed_on { Exit::Moved } else { Exit::Dropped(reason) })
+        Some(outcome.exit(reason))
     }
 }

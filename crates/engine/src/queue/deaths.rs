@@ -1,36 +1,12 @@
 //! The history that a dead letter carries in `x-death`.
 
+use super::Annotations;
 use super::settings::DeadLetterRoute;
 use leveret_store::{DropReason, Message, MessageParts};
-use leveret_wire::{Array, ArrayBuf, Properties, Table, TableBuf, Value};
+use leveret_wire::{ArrayBuf, Properties, Table, TableBuf, Value};
 
 const FIRST: [&str; 3] = ["x-first-death-exchange", "x-first-death-queue", "x-first-death-reason"];
 const LAST: [&str; 3] = ["x-last-death-exchange", "x-last-death-queue", "x-last-death-reason"];
-
-/// What the broker knows about a message and consumers do not see. It is stored as a field table.
-#[derive(Default, Clone, Copy)]
-pub(crate) struct Annotations<'a> {
-    /// The routing keys from the `BCC` header, which is never delivered.
-    pub bcc: Array<'a>,
-    /// Its `x-death` header is the broker's own. One that a publisher sent is not continued.
-    pub died: bool,
-    /// A dead-letter routing key replaced its keys, so the `CC` header no longer routes it.
-    pub rerouted: bool,
-}
-
-impl<'a> Annotations<'a> {
-    pub fn parse(bytes: &'a [u8]) -> Self {
-        let table = Table::parse(bytes).expect("the broker wrote them");
-        let bcc = table.get("bcc").and_then(Value::as_array).unwrap_or_default();
-        Self { bcc, died: table.get("died").is_some(), rerouted: table.get("rerouted").is_some() }
-    }
-
-    pub fn encode(self) -> TableBuf {
-        let bcc = (self.bcc != Array::default()).then_some(("bcc", Value::Array(self.bcc)));
-        let flags = [("died", self.died), ("rerouted", self.rerouted)].into_iter().filter(|(_, is_set)| *is_set);
-        bcc.into_iter().chain(flags.map(|(name, _)| (name, Value::Void))).collect()
-    }
-}
 
 pub(super) struct Death<'a> {
     pub queue: &'a str,
@@ -85,8 +61,8 @@ impl DeadLetter {
         LAST.iter().zip(summary).for_each(|(key, value)| headers.push(key, value));
 
         let annotations = match route.routing_key {
-            Some(_) => Annotations { bcc: Array::default(), died: true, rerouted: true },
-            None => Annotations { died: true, ..annotations },
+            Some(_) => Annotations { died: true, rerouted: true, ..Annotations::default() },
+            None => Annotations { died: true, requeues: 0, expires_at: 0, ..annotations },
         };
         let message = Message::new(MessageParts {
             received_at: death.at_us,

@@ -1,9 +1,12 @@
 //! How a message enters queues.
 
-use super::Entry;
 use super::settings::Overflow;
+use super::{Entry, Queue};
+use crate::channel::parse_expiration;
 use crate::memory::Resident;
 use crate::{Engine, QueueKey};
+use leveret_store::{DropReason, Exit};
+use leveret_wire::Properties;
 
 /// Of the cache, one part in this many is the most that a queue with no consumer keeps.
 const UNCONSUMED_SHARE: u64 = 128;
@@ -17,6 +20,16 @@ pub(crate) struct Offer {
     pub ttl_us: Option<u64>,
 }
 
+impl Offer {
+    /// For a message that the broker has checked before.
+    pub fn of(message: Resident) -> Self {
+        let parts = message.parts();
+        let properties = Properties::parse(parts.properties).expect("checked when it was published");
+        let ttl_us = properties.expiration.and_then(|expiration| parse_expiration(expiration).ok());
+        Self { body_bytes: parts.body.len() as u32, priority: properties.priority.unwrap_or(0), ttl_us, message }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Cause {
     /// It may be delivered before it is safe.
@@ -25,11 +38,39 @@ pub(crate) enum Cause {
     Atomic,
 }
 
-#[derive(Default)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Outcome {
+    /// By at least one queue or schedule.
     pub taken: bool,
-    pub taken_durably: bool,
+    /// Its confirm must wait for the journal.
+    pub is_recorded: bool,
+    /// By at least one queue, and whether one of those dead-letters it.
     pub refused: bool,
+    pub passed_on: bool,
+    pub is_duplicate: bool,
+    /// It had nowhere to go.
+    pub is_unroutable: bool,
+    /// It was a cancel, and found nothing to cancel.
+    pub is_idle_cancel: bool,
+}
+
+impl Outcome {
+    /// How a message that was offered on leaves the place where it was, if `reason` is why nobody had it.
+    pub fn exit(self, reason: DropReason) -> Exit {
+        if self.taken || self.passed_on || self.is_duplicate { Exit::Moved } else { Exit::Dropped(reason) }
+    }
+}
+
+impl Queue {
+    /// Makes a message ready. It stays in memory if there is room.
+    #[inline]
+    pub(super) fn admit(&mut self, entry: Entry, cache_bytes: u64, cache_has_room: bool) {
+        self.books.entered += 1;
+        self.expiry.add(entry.expires_at, entry.seq);
+        let goes_straight_out = self.ready.count == 0 && self.consumers.any_available();
+        let share = cache_bytes / if self.consumers.is_empty() { UNCONSUMED_SHARE } else { 2 };
+        self.ready.push(entry, |lane| goes_straight_out || (cache_has_room && lane.resident_bytes < share));
+    }
 }
 
 impl Engine {
@@ -45,6 +86,7 @@ impl Engine {
             if queue.refuses(0, 0, offer.body_bytes) {
                 outcome.refused = true;
                 if queue.settings.overflow == Overflow::RejectPublishAndDeadLetter {
+                    outcome.passed_on = true;
                     self.agenda.overflowed.push_back((key, offer.message.clone()));
                 }
                 continue;
@@ -54,20 +96,16 @@ impl Engine {
             let seq = queue.ready.next_seq(queue.settings.lane_for(offer.priority));
             let is_copy = std::mem::replace(&mut recorded[usize::from(queue.id.is_durable())], true);
             self.log.enqueue(queue.id, seq, expires_at, &offer.message, is_copy);
-            queue.books.entered += 1;
             queue.traffic.publish += 1;
             if cause == Cause::Atomic {
                 queue.hold_until = self.log.latest_ticket();
             }
-
-            let goes_straight_out = queue.ready.count == 0 && queue.consumers.any_available();
-            let share = cache_bytes / if queue.consumers.is_empty() { UNCONSUMED_SHARE } else { 2 };
             let message = Some(offer.message.clone());
             let entry = Entry { seq, expires_at, body_bytes: offer.body_bytes, requeues: 0, message };
-            queue.ready.push(entry, |lane| goes_straight_out || (cache_has_room && lane.resident_bytes < share));
+            queue.admit(entry, cache_bytes, cache_has_room);
             self.agenda.add(key, queue);
         }
-        outcome.taken_durably = recorded[1];
+        outcome.is_recorded = recorded[1];
         outcome.taken = recorded.contains(&true);
         outcome
     }

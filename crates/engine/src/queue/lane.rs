@@ -20,19 +20,28 @@ pub(crate) struct Run {
     pub body_bytes: u64,
 }
 
+impl Run {
+    #[inline]
+    pub fn one(seq: Seq, body_bytes: u32) -> Self {
+        Self { first: seq, span: 1, count: 1, body_bytes: body_bytes.into() }
+    }
+}
+
 impl From<&Entry> for Run {
     #[inline]
     fn from(entry: &Entry) -> Self {
-        Self { first: entry.seq, span: 1, count: 1, body_bytes: entry.body_bytes.into() }
+        Self::one(entry.seq, entry.body_bytes)
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Lane {
-    pub priority: u8,
+    pub priority: u16,
     /// A consumer may have seen any message with a lower number.
     pub seen_below: u64,
+    /// One that was taken from the middle leaves a hole, an entry with no message, though never at the front.
     window: VecDeque<Entry>,
+    holes: usize,
     gap: Gap,
     behind: VecDeque<Entry>,
     /// The footprint of the window and of what is behind the gap.
@@ -46,19 +55,15 @@ struct Gap {
     from: u64,
     count: u64,
     body_bytes: u64,
-    may_expire: bool,
-    /// The `expires_at` of its first message, if that is known.
-    first_expires_at: Option<u64>,
 }
 
 impl Gap {
     fn add(&mut self, entry: &Entry) {
         if self.count == 0 {
-            *self = Self { from: entry.seq.number(), first_expires_at: Some(entry.expires_at), ..Self::default() };
+            self.from = entry.seq.number();
         }
         self.count += 1;
         self.body_bytes += u64::from(entry.body_bytes);
-        self.may_expire |= entry.expires_at != 0;
     }
 }
 
@@ -69,8 +74,8 @@ fn footprint(entry: &Entry) -> u64 {
 
 impl Lane {
     pub fn new(stored: LaneSummary) -> Self {
-        let LaneSummary { lane, count, body_bytes, seen_below, may_expire } = stored;
-        let gap = Gap { from: 0, count, body_bytes, may_expire, first_expires_at: None };
+        let LaneSummary { lane, count, body_bytes, seen_below, .. } = stored;
+        let gap = Gap { from: 0, count, body_bytes };
         Self { priority: lane, seen_below, gap, ..Self::default() }
     }
 
@@ -91,15 +96,6 @@ impl Lane {
         (self.gap.count > 0).then(|| Seq::new(self.priority, self.gap.from))
     }
 
-    /// When to read the gap just to see whether its first message has expired, on the wall clock.
-    pub fn gap_deadline(&self) -> Option<u64> {
-        match self.gap.first_expires_at {
-            _ if !self.gap.may_expire => None,
-            None => Some(0),
-            Some(expires_at) => (expires_at != 0).then_some(expires_at),
-        }
-    }
-
     #[inline]
     pub fn push(&mut self, entry: Entry, has_room: bool) {
         if has_room && (self.gap.count == 0 || self.is_reading) {
@@ -115,31 +111,74 @@ impl Lane {
     pub fn pop(&mut self) -> Entry {
         let entry = self.window.pop_front().expect("the front is in memory");
         self.resident_bytes -= footprint(&entry);
-        if self.window.is_empty() && self.window.capacity() > WINDOW_SLOTS_KEPT {
-            self.window = VecDeque::new();
-        }
+        self.tidy_front();
         entry
     }
 
+    /// Whether a message that the store had, and that has not been taken from the middle since, is in this lane.
+    pub fn holds(&self, number: u64) -> bool {
+        self.is_past_window(number) || self.position(number).is_some()
+    }
+
+    /// Takes a message that the lane holds from wherever it stands.
+    pub fn take(&mut self, number: u64, body_bytes: u32) {
+        if self.is_past_window(number) {
+            self.widen_gap();
+            self.gap.count -= 1;
+            self.gap.body_bytes -= u64::from(body_bytes);
+            return;
+        }
+        let position = self.position(number).expect("the lane holds it");
+        self.resident_bytes -= footprint(&self.window[position]);
+        self.window[position].message = None;
+        self.holes += 1;
+        if self.holes > self.window.len() / 2 {
+            self.drop_holes();
+        }
+        self.tidy_front();
+    }
+
+    fn is_past_window(&self, number: u64) -> bool {
+        self.gap.count > 0 && number >= self.gap.from
+    }
+
+    fn position(&self, number: u64) -> Option<usize> {
+        let position = self.window.binary_search_by_key(&number, |entry| entry.seq.number()).ok();
+        position.filter(|&position| self.window[position].message.is_some())
+    }
+
+    #[inline]
+    fn tidy_front(&mut self) {
+        while self.holes > 0 && self.window[0].message.is_none() {
+            self.window.pop_front();
+            self.holes -= 1;
+        }
+        if self.window.is_empty() && self.window.capacity() > WINDOW_SLOTS_KEPT {
+            self.window = VecDeque::new();
+        }
+    }
+
+    fn drop_holes(&mut self) {
+        self.window.retain(|entry| entry.message.is_some());
+        self.holes = 0;
+    }
+
     /// Takes a page that was read from `first`. One that a purge or an eviction has overtaken is ignored.
-    pub fn fill(&mut self, first: Seq, page: Vec<Stored>, meter: &Meter) {
+    pub fn fill(&mut self, first: Seq, page: Vec<Stored>, was_taken: impl Fn(Seq) -> bool, meter: &Meter) {
         if self.gap_start() == Some(first) {
             assert!(!page.is_empty(), "the store holds every message that the engine counts");
-            for Stored { seq, expires_at, requeues, message } in page.into_iter().take(self.gap.count as usize) {
-                let body_bytes = message.parts().body.len() as u32;
-                self.gap.from = seq.number() + 1;
-                self.gap.count -= 1;
-                self.gap.body_bytes -= u64::from(body_bytes);
-                self.resident_bytes += message.footprint();
-                self.window.push_back(Entry {
-                    seq,
-                    expires_at,
-                    body_bytes,
-                    requeues,
-                    message: Some(meter.admit(message)),
-                });
+            for stored in page {
+                if self.gap.count == 0 {
+                    break;
+                }
+                self.gap.from = stored.seq.number() + 1;
+                if !was_taken(stored.seq) {
+                    self.gap.count -= 1;
+                    self.gap.body_bytes -= u64::from(stored.body_bytes);
+                    self.resident_bytes += stored.message.footprint();
+                    self.window.push_back(Entry::from_store(stored, meter));
+                }
             }
-            self.gap.first_expires_at = None;
         }
         if self.gap.count == 0 {
             self.window.extend(std::mem::take(&mut self.behind));
@@ -155,6 +194,7 @@ impl Lane {
     /// Leaves every message to the store.
     pub fn evict(&mut self) {
         self.widen_gap();
+        self.drop_holes();
         let old = std::mem::take(&mut self.gap);
         std::mem::take(&mut self.window).iter().for_each(|entry| self.gap.add(entry));
         self.resident_bytes = 0;
@@ -163,7 +203,6 @@ impl Lane {
         } else if old.count > 0 {
             self.gap.count += old.count;
             self.gap.body_bytes += old.body_bytes;
-            self.gap.may_expire |= old.may_expire;
         }
     }
 
@@ -171,7 +210,7 @@ impl Lane {
     pub fn take_all(&mut self, end: u64) -> Option<Run> {
         self.evict();
         let first = self.gap_start()?;
-        let Gap { from, count, body_bytes, .. } = std::mem::take(&mut self.gap);
+        let Gap { from, count, body_bytes } = std::mem::take(&mut self.gap);
         Some(Run { first, span: end - from, count, body_bytes })
     }
 

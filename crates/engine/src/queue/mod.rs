@@ -1,32 +1,47 @@
 //! Queues: what they hold, and how messages come, wait and go.
 
+mod annex;
+mod annotations;
 mod consumers;
 mod dead_letter;
 mod deaths;
+mod due;
 mod enqueue;
 mod lane;
 mod paging;
 mod ready;
+mod retry;
 mod serve;
 mod settings;
 mod settle;
+mod waiting;
 
+pub(crate) use annex::Annexes;
+pub(crate) use annotations::Annotations;
 pub(crate) use consumers::{Consumer, Wait};
-pub(crate) use deaths::Annotations;
 pub(crate) use enqueue::{Cause, Offer, Outcome};
 pub(crate) use ready::Head;
+pub(crate) use retry::{RETRY_TYPES, Requeue};
 pub(crate) use serve::Agenda;
 pub(crate) use settle::Verdict;
 
-use crate::definition::QueueDefinition;
+use crate::definition::{Contents, QueueDefinition};
 use crate::memory::Resident;
 use crate::policy::Applied;
+use crate::routing::Destination;
 use crate::traffic::Traffic;
 use crate::{ConnectionKey, Engine, ExchangeKey, QueueKey, VhostKey};
 use leveret_store::{Books, DropReason, Exit, QueueId, QueueSummary, Seq, Ticket};
 use leveret_wire::Table;
 use settings::{Overflow, Settings};
 use std::collections::{BTreeSet, VecDeque};
+use std::fmt;
+
+/// Lanes 0 to 255 are the priorities. This one has the messages whose wait for a retry is over.
+const RETRIED_LANE: u16 = 256;
+pub(crate) const WAITING_LANE: u16 = 257;
+/// How long a move that could not be made waits for its next try.
+const RETRY_INTERVAL_US: u64 = 1_000_000;
 
 /// A message as one queue holds it.
 pub(crate) struct Entry {
@@ -40,6 +55,13 @@ pub(crate) struct Entry {
     pub message: Option<Resident>,
 }
 
+/// Where a message is going that is neither ready nor with a consumer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Discard(DropReason),
+    Wait { until: u64 },
+}
+
 pub(crate) struct Queue {
     pub id: QueueId,
     pub vhost: VhostKey,
@@ -51,14 +73,20 @@ pub(crate) struct Queue {
     /// The exchanges with a binding that ends here.
     pub sources: BTreeSet<ExchangeKey>,
     pub consumers: consumers::Consumers,
+    pub annexes: Annexes,
+    /// What it keeps, if it is itself an annex, and the exchange that its messages leave through when they are due.
+    pub contents: Option<Contents>,
+    pub scheduler: Option<ExchangeKey>,
 
     pub books: Books,
     pub ready: ready::Ready,
     /// How many messages are with consumers.
     pub unacked: u64,
     pub unacked_bytes: u64,
-    /// Dead letters that wait for their bodies, or for a route that takes them.
-    pub dying: VecDeque<(Entry, DropReason)>,
+    pub waiting: waiting::Waiting,
+    expiry: due::Watch,
+    /// Messages on their way out or aside that wait for their bodies, for room, or for a route that takes them.
+    pub dying: VecDeque<(Entry, Fate)>,
     /// Deliveries wait for this, so that nobody sees the result of a move or a transaction that is not yet safe.
     pub hold_until: Ticket,
 
@@ -86,7 +114,7 @@ struct Flags {
     reads_before_purge: u64,
 }
 
-/// A queue's books beside what it really holds. `books.held()` always equals the sum of the three counts.
+/// A queue's books beside what it really holds. `books.held()` always equals the sum of the four counts.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct QueueReport {
     pub id: QueueId,
@@ -94,6 +122,7 @@ pub struct QueueReport {
     pub ready: u64,
     pub unacknowledged: u64,
     pub dead_lettering: u64,
+    pub retrying: u64,
 }
 
 impl Queue {
@@ -114,6 +143,11 @@ impl Queue {
             owner,
             sources: BTreeSet::new(),
             consumers: Default::default(),
+            annexes: Annexes::default(),
+            contents: None,
+            scheduler: None,
+            waiting: waiting::Waiting::new(&stored),
+            expiry: due::Watch::new(stored.lanes.iter().any(|lane| lane.may_fall_due && lane.lane != WAITING_LANE)),
             books: stored.books,
             unacked: 0,
             unacked_bytes: 0,
@@ -157,6 +191,17 @@ impl Queue {
     }
 }
 
+impl fmt::Display for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let what = match self.contents {
+            None => "queue",
+            Some(Contents::Delayed) => "the schedule of exchange",
+            Some(Contents::DeduplicationKeys) => "the deduplication cache of",
+        };
+        write!(f, "{what} {:?}", self.definition.name)
+    }
+}
+
 impl Engine {
     /// The one way out of a queue that stays, for `count` messages among the `span` numbers from `first`.
     #[inline]
@@ -175,14 +220,30 @@ impl Engine {
             self.agenda.defer(key, queue);
         }
         self.touch_queue(key);
+        self.reconfigure_keys(Destination::Queue(key));
     }
 
-    /// Drops every ready message, and returns how many there were.
+    /// Limits a queue that has no arguments, such as an annex.
+    pub(crate) fn bound_queue(&mut self, key: QueueKey, max_length: u64, ttl_us: Option<u64>) {
+        let queue = &mut self.queues[key];
+        (queue.settings.max_length, queue.settings.message_ttl_us) = (max_length, ttl_us);
+        self.agenda.defer(key, queue);
+    }
+
+    /// Counts messages that the queue dropped without holding them.
+    pub(crate) fn tally(&mut self, key: QueueKey, reason: DropReason, count: u64) {
+        let queue = &mut self.queues[key];
+        queue.books.tally(reason, count);
+        self.log.tally(queue.id, reason, count, self.now.wall_us);
+    }
+
+    /// Drops every message that is ready or waits for a retry, and returns how many there were.
     pub(crate) fn purge(&mut self, key: QueueKey) -> u64 {
         let queue = &mut self.queues[key];
-        let depth = queue.depth();
-        (queue.flags.trimming, queue.flags.reads_before_purge) = (false, self.log.reads_asked);
+        let depth = queue.depth() + queue.waiting.count;
+        (queue.flags.trimming, queue.flags.reads_before_purge) = (false, self.reads.asked);
         let mut runs = queue.ready.take_all();
+        runs.extend(queue.waiting.take_all(queue.ready.next_number));
         if queue.flags.damage.take().is_some() {
             // A dead letter that cannot be read would stop the queue again.
             runs.extend(queue.dying.drain(..).map(|(entry, _)| lane::Run::from(&entry)));
@@ -201,6 +262,7 @@ impl Engine {
             ready: queue.ready.count,
             unacknowledged: queue.unacked,
             dead_lettering: queue.dying.len() as u64,
+            retrying: queue.waiting.count,
         })
     }
 
@@ -215,7 +277,6 @@ impl Engine {
     }
 
     pub(crate) fn drop_unqueued(&mut self, reason: DropReason) {
-        self.closed_books.entered += 1;
-        self.closed_books.record_exit(Exit::Dropped(reason), 1);
+        self.closed_books.tally(reason, 1);
     }
 }

@@ -1,15 +1,11 @@
 //! Reading messages back from the store, and leaving to it those that nobody is asking for.
 
-use super::{Entry, Head};
-use crate::memory::Resident;
+use super::{Annotations, Entry, Head, RETRIED_LANE};
+use crate::memory::{Meter, Resident};
+use crate::reads::Purpose;
 use crate::{Engine, Map, QueueKey};
-use leveret_store::{Page, Read, Selection, Seq};
-use slotmap::{Key, KeyData};
+use leveret_store::{Page, Selection, Seq, Stored};
 
-/// Of the cache, one part in this many makes a page: large enough to hide the wait for the next.
-const PAGE_SHARE: u64 = 32;
-/// With the cache full, pages shrink by this much again, so that many queues can all make progress.
-const CROWDED_PAGE_DIVISOR: u64 = 64;
 /// How many scattered messages one read asks for.
 const FETCH_COUNT_MAX: usize = 256;
 
@@ -35,7 +31,7 @@ impl Engine {
         let bytes = self.page_bytes();
         if lane.resident_bytes < 2 * bytes {
             self.queues[key].ready.lane_mut(first.lane()).is_reading = true;
-            self.read(key, Selection::From { first, bytes });
+            self.read(key, Purpose::Window, Selection::From { first, bytes }, true);
         }
     }
 
@@ -63,49 +59,45 @@ impl Engine {
         }
         drop(requeued);
         queue.flags.fetching_bodies = true;
-        self.read(key, Selection::Each(seqs));
+        self.read(key, Purpose::Bodies, Selection::Each(seqs), true);
     }
 
-    pub(crate) fn read(&mut self, key: QueueKey, selection: Selection) {
-        self.log.read(Read { queue: self.queues[key].id, selection, token: key.data().as_ffi() });
-    }
-
-    fn page_bytes(&self) -> u64 {
-        let full_page = self.config.cache_bytes / PAGE_SHARE;
-        // Pages on their way count, or every queue that starts in the same turn would get a full one.
-        let expected = (self.log.reads_asked - self.log.reads_answered) * full_page;
-        let is_crowded = self.meter.bytes() + expected >= self.config.cache_bytes;
-        (full_page / if is_crowded { CROWDED_PAGE_DIVISOR } else { 1 }).max(1)
-    }
-
-    pub fn handle_page(&mut self, Page { read, messages }: Page) {
-        self.may_resume |= !self.paused.is_empty();
-        self.log.reads_answered += 1;
-        let key = QueueKey::from(KeyData::from_ffi(read.token));
-        let Some(queue) = self.queues.get_mut(key) else { return };
+    /// Puts the queue on the agenda, and returns the messages of a page unless it could not be read.
+    pub(super) fn unpack(
+        &mut self,
+        key: QueueKey,
+        messages: leveret_store::Result<Vec<Stored>>,
+    ) -> Option<Vec<Stored>> {
+        let queue = &mut self.queues[key];
         self.agenda.add(key, queue);
         if let Err(error) = &messages
-            && self.log.reads_answered > queue.flags.reads_before_purge
+            && self.reads.answered() > queue.flags.reads_before_purge
         {
-            let name = &queue.definition.name;
-            tracing::error!("{error}; queue {name:?} delivers nothing past this point until it is purged or repaired");
+            tracing::error!("{error}; {queue} delivers nothing past this point until it is purged or repaired");
             queue.flags.damage = Some(error.to_string().into());
         }
-        match (read.selection, messages) {
-            (Selection::From { first, .. }, Ok(page)) => {
-                queue.ready.lane_mut(first.lane()).fill(first, page, &self.meter)
-            }
-            (Selection::From { first, .. }, Err(_)) => queue.ready.lane_mut(first.lane()).end_read(),
-            (Selection::Each(_), page) => {
-                queue.flags.fetching_bodies = false;
-                let page = page.into_iter().flatten();
-                let bodies: Map<Seq, Resident> =
-                    page.map(|stored| (stored.seq, self.meter.admit(stored.message))).collect();
-                let dying = queue.dying.iter_mut().map(|(entry, _)| entry).take(FETCH_COUNT_MAX);
-                dying.chain(queue.ready.requeued_mut().take(FETCH_COUNT_MAX)).for_each(|entry| entry.restore(&bodies));
-                self.restore_transaction_bodies(key, &bodies);
-            }
+        messages.ok()
+    }
+
+    pub(crate) fn handle_window_page(&mut self, key: QueueKey, page: Page) {
+        let Selection::From { first, .. } = page.read.selection else { unreachable!("a window is read in order") };
+        let messages = self.unpack(key, page.messages);
+        let lane = self.queues[key].ready.lane_mut(first.lane());
+        match messages {
+            Some(messages) => lane.fill(first, messages, |seq| self.reads.was_taken(key, seq), &self.meter),
+            None => lane.end_read(),
         }
+    }
+
+    pub(crate) fn handle_bodies_page(&mut self, key: QueueKey, page: Page) {
+        let messages = self.unpack(key, page.messages).into_iter().flatten();
+        let bodies: Map<Seq, Resident> =
+            messages.map(|stored| (stored.seq, self.meter.admit(stored.message))).collect();
+        let queue = &mut self.queues[key];
+        queue.flags.fetching_bodies = false;
+        let dying = queue.dying.iter_mut().map(|(entry, _)| entry).take(FETCH_COUNT_MAX);
+        dying.chain(queue.ready.requeued_mut().take(FETCH_COUNT_MAX)).for_each(|entry| entry.restore(&bodies));
+        self.restore_transaction_bodies(key, &bodies);
     }
 
     /// When the cache is getting full, empties the windows of the queues from which nothing has left lately.
@@ -126,6 +118,13 @@ impl Engine {
 }
 
 impl Entry {
+    pub(super) fn from_store(Stored { seq, due_at, mut requeues, body_bytes, message }: Stored, meter: &Meter) -> Self {
+        if seq.lane() == RETRIED_LANE {
+            requeues = requeues.max(Annotations::parse(message.parts().annotations).requeues);
+        }
+        Self { seq, expires_at: due_at, body_bytes, requeues, message: Some(meter.admit(message)) }
+    }
+
     pub(crate) fn restore(&mut self, bodies: &Map<Seq, Resident>) {
         if self.message.is_none() {
             self.message = bodies.get(&self.seq).cloned();

@@ -1,7 +1,7 @@
 //! The messages that wait for a consumer, and which of them is next.
 
-use super::Entry;
 use super::lane::{Lane, Run};
+use super::{Entry, RETRIED_LANE, WAITING_LANE};
 use crate::definition::QueueKind;
 use leveret_store::{LaneSummary, QueueSummary, Seq};
 use std::collections::BTreeMap;
@@ -22,26 +22,29 @@ pub(crate) struct Ready {
     lanes: Vec<Lane>,
     /// Messages that consumers gave back, under the rank that they go before, and then the order of their return.
     requeued: BTreeMap<(u64, u64), Entry>,
+    places: BTreeMap<Seq, (u64, u64)>,
     returns: u64,
     high_streak: u8,
-    next_number: u64,
+    pub next_number: u64,
     pub count: u64,
     pub body_bytes: u64,
 }
 
 impl Ready {
     pub fn new(kind: QueueKind, stored: &QueueSummary) -> Self {
-        let mut lanes: Vec<_> = stored.lanes.iter().copied().map(Lane::new).collect();
+        let summaries = || stored.lanes.iter().copied().filter(|lane| lane.lane != WAITING_LANE);
+        let mut lanes: Vec<_> = summaries().map(Lane::new).collect();
         lanes.sort_by_key(|lane| !lane.priority);
         Self {
             kind,
             lanes,
             requeued: BTreeMap::new(),
+            places: BTreeMap::new(),
             returns: 0,
             high_streak: 0,
             next_number: stored.next_number,
-            count: stored.lanes.iter().map(|lane| lane.count).sum(),
-            body_bytes: stored.lanes.iter().map(|lane| lane.body_bytes).sum(),
+            count: summaries().map(|lane| lane.count).sum(),
+            body_bytes: summaries().map(|lane| lane.body_bytes).sum(),
         }
     }
 
@@ -50,7 +53,7 @@ impl Ready {
     }
 
     #[inline]
-    pub fn lane_mut(&mut self, priority: u8) -> &mut Lane {
+    pub fn lane_mut(&mut self, priority: u16) -> &mut Lane {
         let index = self.lanes.partition_point(|lane| lane.priority > priority);
         if self.lanes.get(index).is_none_or(|lane| lane.priority != priority) {
             self.lanes.reserve_exact(1);
@@ -60,7 +63,7 @@ impl Ready {
     }
 
     #[inline]
-    pub fn next_seq(&mut self, lane: u8) -> Seq {
+    pub fn next_seq(&mut self, lane: u16) -> Seq {
         self.next_number += 1;
         Seq::new(lane, self.next_number - 1)
     }
@@ -85,6 +88,7 @@ impl Ready {
         self.count += 1;
         self.body_bytes += u64::from(entry.body_bytes);
         self.returns += 1;
+        self.places.insert(entry.seq, (rank, self.returns));
         self.requeued.insert((rank, self.returns), entry);
     }
 
@@ -95,6 +99,9 @@ impl Ready {
         }
         let mut waiting = self.lanes.iter().enumerate().filter_map(|(index, lane)| Some((index, lane.first_number()?)));
         let Some(mut next) = waiting.next() else { return Some(Head::Requeued) };
+        if self.lanes[next.0].priority == RETRIED_LANE {
+            return Some(Head::Lane(next.0));
+        }
         if self.kind == QueueKind::Quorum && self.high_streak == HIGH_STREAK_MAX {
             next = waiting.next().filter(|normal| normal.1 < next.1).unwrap_or(next);
         }
@@ -116,7 +123,11 @@ impl Ready {
     #[inline]
     pub fn pop(&mut self, head: Head) -> Entry {
         let entry = match head {
-            Head::Requeued => self.requeued.pop_first().expect("it is the head").1,
+            Head::Requeued => {
+                let (_, entry) = self.requeued.pop_first().expect("it is the head");
+                self.places.remove(&entry.seq);
+                entry
+            }
             Head::Lane(index) => {
                 let lane = &mut self.lanes[index];
                 self.high_streak = if lane.priority > 0 { HIGH_STREAK_MAX.min(self.high_streak + 1) } else { 0 };
@@ -128,11 +139,27 @@ impl Ready {
         entry
     }
 
+    /// Whether a message that the store had, and that has not been taken from the middle since, is ready.
+    pub fn holds(&self, seq: Seq) -> bool {
+        let is_in = |lane: &Lane| lane.priority == seq.lane() && lane.holds(seq.number());
+        self.places.contains_key(&seq) || self.lanes.iter().any(is_in)
+    }
+
+    /// Takes a ready message from wherever it stands.
+    pub fn take(&mut self, seq: Seq, body_bytes: u32) {
+        match self.places.remove(&seq) {
+            Some(place) => drop(self.requeued.remove(&place)),
+            None => self.lane_mut(seq.lane()).take(seq.number(), body_bytes),
+        }
+        self.count -= 1;
+        self.body_bytes -= u64::from(body_bytes);
+    }
+
     /// Notes that a consumer is about to see this message, and returns whether one may have before.
     #[inline]
     pub fn mark_seen(&mut self, seq: Seq) -> bool {
         let lane = self.lane_mut(seq.lane());
-        let was_seen = seq.number() < lane.seen_below;
+        let was_seen = seq.number() < lane.seen_below || seq.lane() == RETRIED_LANE;
         lane.seen_below = lane.seen_below.max(seq.number() + 1);
         was_seen
     }
@@ -148,6 +175,7 @@ impl Ready {
 
     pub fn take_all(&mut self) -> Vec<Run> {
         (self.count, self.body_bytes) = (0, 0);
+        self.places.clear();
         let requeued = std::mem::take(&mut self.requeued);
         let lanes = self.lanes.iter_mut().filter_map(|lane| lane.take_all(self.next_number));
         requeued.values().map(Run::from).chain(lanes).collect()
@@ -155,9 +183,9 @@ impl Ready {
 
     /// Lower leaves sooner.
     #[inline]
-    fn rank(&self, priority: u8, number: u64) -> u64 {
+    fn rank(&self, priority: u16, number: u64) -> u64 {
         match self.kind {
-            QueueKind::Classic => u64::from(!priority) << 56 | number,
+            QueueKind::Classic => u64::from(RETRIED_LANE - priority) << 54 | number,
             QueueKind::Quorum => number,
         }
     }

@@ -1,6 +1,6 @@
 //! Moving a queue along: expiring, delivering and trimming its head, a bounded amount at a time.
 
-use super::{Head, Queue};
+use super::{Head, Queue, RETRIED_LANE};
 use crate::channel::Recipient;
 use crate::error::{Result, refuse};
 use crate::memory::Resident;
@@ -76,27 +76,37 @@ impl Engine {
         }
         for _ in 0..STEPS_MAX {
             if !self.step(key) {
+                let queue = &self.queues[key];
+                if queue.expiry.is_set() || queue.waiting.count > 0 {
+                    self.watch(key);
+                }
                 return;
             }
         }
         self.agenda.defer(key, &mut self.queues[key]);
     }
 
-    /// Lets one message go, if one can. Otherwise arranges to be called again when that may have changed.
+    /// Lets one message go, if one can.
     #[inline]
     fn step(&mut self, key: QueueKey) -> bool {
-        if !self.queues[key].dying.is_empty() && self.step_dying(key) {
-            return true;
+        if !self.queues[key].dying.is_empty() {
+            if self.step_dying(key) {
+                return true;
+            }
+            // Each further delivery could add another.
+            if self.is_stalled(key) {
+                return false;
+            }
         }
         let queue = &mut self.queues[key];
         queue.flags.trimming &= queue.must_drop_head();
         let Some(head) = queue.ready.head() else { return false };
-        let expires_at = queue.ready.peek(head).map(|entry| entry.expires_at);
+        let expires_at = queue.ready.peek(head).map_or(0, |entry| entry.expires_at);
         // A message with a TTL of zero has this one instant in which a waiting consumer may take it.
-        let grace = u64::from(head != Head::Requeued);
-        let is_past = |at: u64| expires_at != Some(0) && expires_at.is_some_and(|expires_at| expires_at <= at);
+        let grace = u64::from(matches!(head, Head::Lane(index) if queue.ready.lanes()[index].priority != RETRIED_LANE));
+        let is_past = |at: u64| expires_at != 0 && expires_at <= at;
 
-        if is_past(self.now.wall_us - grace) {
+        if expires_at != 0 && is_past(self.now.wall_us - grace) {
             return self.drop_head(key, head, DropReason::Expired);
         }
         if !queue.flags.trimming
@@ -114,19 +124,7 @@ impl Engine {
         }
         let queue = &mut self.queues[key];
         queue.flags.trimming = queue.must_drop_head();
-        if queue.flags.trimming {
-            return self.drop_head(key, head, DropReason::MaxLength);
-        }
-        let deadline = match (expires_at, head) {
-            (None, Head::Lane(index)) => queue.ready.lanes()[index].gap_deadline(),
-            _ => expires_at.filter(|&at| at != 0),
-        };
-        match deadline {
-            Some(at) if at <= self.now.wall_us => self.read_ahead(key, head),
-            Some(at) => self.set_queue_timer(key, self.now.monotonic_us + (at - self.now.wall_us)),
-            None => {}
-        }
-        false
+        queue.flags.trimming && self.drop_head(key, head, DropReason::MaxLength)
     }
 
     /// Returns false if the head must first be read.
@@ -147,9 +145,8 @@ impl Engine {
         self.serve(key);
         let queue = &self.queues[key];
         let Some(head) = queue.ready.head() else { return Ok(Some(None)) };
-        let is_expired = |at: u64| at != 0 && at <= self.now.wall_us;
         let is_settled =
-            !queue.flags.trimming && !queue.ready.peek(head).is_some_and(|entry| is_expired(entry.expires_at));
+            !queue.flags.trimming && !queue.ready.peek(head).is_some_and(|entry| entry.has_expired(self.now.wall_us));
         if is_settled && self.ensure_head_resident(key, head) {
             return Ok(Some(Some(head)));
         }

@@ -1,5 +1,7 @@
 //! A queue's arguments, in the form in which the engine acts on them.
 
+use super::retry::Retry;
+use crate::deduplication::Deduplication;
 use crate::definition::QueueKind;
 use leveret_wire::{Table, Value};
 
@@ -36,6 +38,8 @@ pub(crate) struct Settings {
     pub consumer_timeout_us: Option<u64>,
     pub delivery_limit: Option<u32>,
     pub dead_letter: Option<Box<DeadLetterRoute>>,
+    pub retry: Option<Box<Retry>>,
+    pub deduplication: Option<Box<Deduplication>>,
 }
 
 impl Settings {
@@ -71,19 +75,26 @@ impl Settings {
             consumer_timeout_us: micros("x-consumer-timeout"),
             delivery_limit: delivery_limit.and_then(|limit| u32::try_from(limit).ok()),
             dead_letter: dead_letter.map(Box::new),
+            retry: Retry::new(arguments).map(Box::new),
+            deduplication: Deduplication::of_queue(arguments).map(Box::new),
         }
     }
 
     #[inline]
-    pub fn lane_for(&self, priority: u8) -> u8 {
+    pub fn lane_for(&self, priority: u8) -> u16 {
         match self.kind {
-            QueueKind::Classic => priority.min(self.max_priority),
-            QueueKind::Quorum => u8::from(priority > QUORUM_NORMAL_PRIORITY_MAX),
+            QueueKind::Classic => priority.min(self.max_priority).into(),
+            QueueKind::Quorum => u16::from(priority > QUORUM_NORMAL_PRIORITY_MAX),
         }
     }
 
     pub fn counts_requeues(&self) -> bool {
-        self.kind == QueueKind::Quorum || self.delivery_limit.is_some()
+        self.kind == QueueKind::Quorum || self.delivery_limit.is_some() || self.retry.is_some()
+    }
+
+    /// Whether a message that the queue gives up on goes somewhere, so that its body is needed.
+    pub fn keeps_dead_letters(&self) -> bool {
+        self.dead_letter.is_some()
     }
 
     /// Whether a queue that holds this much turns away one more body. A quorum queue only does once it is over.

@@ -4,9 +4,9 @@ use super::hash::HashRing;
 use super::headers::HeaderBindings;
 use super::topic::Trie;
 use super::{Destination, Destinations, Envelope};
-use crate::Map;
 use crate::error::{Result, refuse};
 use crate::topology::Binding;
+use crate::{Map, deduplication, delay};
 use leveret_wire::Table;
 
 pub(crate) enum Matcher {
@@ -18,7 +18,16 @@ pub(crate) enum Matcher {
 }
 
 impl Matcher {
-    pub const KINDS: [&str; 5] = ["direct", "fanout", "topic", "headers", "x-consistent-hash"];
+    /// The last takes its way of matching from one of the others.
+    pub const KINDS: [&str; 7] = [
+        "direct",
+        "fanout",
+        "topic",
+        "headers",
+        "x-consistent-hash",
+        deduplication::EXCHANGE_KIND,
+        delay::EXCHANGE_KIND,
+    ];
 
     pub fn check_kind(kind: &str) -> Result<()> {
         if !Self::KINDS.contains(&kind) {
@@ -31,10 +40,11 @@ impl Matcher {
         Self::check_kind(kind)?;
         Ok(match kind {
             "direct" => Self::Direct(Map::default()),
-            "fanout" => Self::Fanout(Destinations::default()),
+            "fanout" | deduplication::EXCHANGE_KIND => Self::Fanout(Destinations::default()),
             "topic" => Self::Topic(Trie::default()),
             "headers" => Self::Headers(HeaderBindings::default()),
-            _ => Self::ConsistentHash(HashRing::new(arguments)?),
+            "x-consistent-hash" => Self::ConsistentHash(HashRing::new(arguments)?),
+            _ => refuse!(PreconditionFailed, "an exchange of type '{kind}' needs '{}'", delay::KIND_ARGUMENT),
         })
     }
 

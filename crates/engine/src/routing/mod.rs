@@ -1,14 +1,18 @@
 //! From an exchange and a message to the queues that get it.
 
+mod detours;
 mod hash;
 mod headers;
 mod matcher;
 mod topic;
 
+pub(crate) use detours::{Detours, Passage};
 pub(crate) use matcher::Matcher;
 
 use crate::channel::REPLY_ADDRESS_PREFIX;
+use crate::queue::Annotations;
 use crate::{ChannelKey, Engine, ExchangeKey, Map, QueueKey};
+use leveret_store::Message;
 use leveret_wire::{Array, Properties, Value};
 use std::iter;
 
@@ -67,11 +71,18 @@ pub(crate) struct Targets {
     pub queues: Vec<QueueKey>,
     /// Channels that wait for a direct reply.
     pub repliers: Vec<ChannelKey>,
+    /// `None` for most messages, which thus pay nothing for them.
+    pub detours: Option<Box<Detours>>,
 }
 
 impl Targets {
     pub fn is_empty(&self) -> bool {
-        self.queues.is_empty() && self.repliers.is_empty()
+        self.queues.is_empty() && self.repliers.is_empty() && self.schedules().is_empty()
+    }
+
+    #[inline]
+    pub fn schedules(&self) -> &[ExchangeKey] {
+        self.detours.as_ref().map_or(&[], |detours| &detours.schedules)
     }
 }
 
@@ -90,13 +101,24 @@ impl Router {
     pub fn recycle(&mut self, mut targets: Targets) {
         targets.queues.clear();
         targets.repliers.clear();
+        targets.detours = None;
         self.spare = targets;
     }
 }
 
 impl Engine {
+    /// Routes a message that the broker already holds.
+    pub(crate) fn route_message(&mut self, first: ExchangeKey, message: &Message, passage: Passage) -> Targets {
+        let parts = message.parts();
+        let properties = Properties::parse(parts.properties).expect("checked when it was published");
+        let Annotations { bcc, rerouted, .. } = Annotations::parse(parts.annotations);
+        let cc = properties.headers.and_then(|headers| headers.get("CC")).and_then(Value::as_array);
+        let cc = cc.filter(|_| !rerouted).unwrap_or_default();
+        self.route(first, &Envelope { routing_key: parts.routing_key, cc, bcc, properties: &properties }, passage)
+    }
+
     /// Visits each exchange once, so loops of bindings or alternates end.
-    pub(crate) fn route(&mut self, first: ExchangeKey, envelope: &Envelope) -> Targets {
+    pub(crate) fn route(&mut self, first: ExchangeKey, envelope: &Envelope, passage: Passage) -> Targets {
         let Router { stamp, pending, matched, spare } = &mut self.router;
         let mut targets = std::mem::take(spare);
         *stamp += 1;
@@ -104,6 +126,11 @@ impl Engine {
         while let Some(key) = pending.pop() {
             let exchange = &mut self.exchanges[key];
             if std::mem::replace(&mut exchange.route_stamp, *stamp) == *stamp {
+                continue;
+            }
+            if (exchange.is_delayed || exchange.deduplication.is_some())
+                && !passage.passes(key, exchange, envelope, &mut targets.detours)
+            {
                 continue;
             }
             let vhost = &self.vhosts[exchange.vhost];
@@ -128,9 +155,13 @@ impl Engine {
             for destination in matched.drain(..) {
                 match destination {
                     Destination::Exchange(next) => pending.push(next),
-                    Destination::Queue(queue) => {
-                        if std::mem::replace(&mut self.queues[queue].route_stamp, *stamp) != *stamp {
-                            targets.queues.push(queue);
+                    Destination::Queue(key) => {
+                        let queue = &mut self.queues[key];
+                        if std::mem::replace(&mut queue.route_stamp, *stamp) != *stamp {
+                            targets.queues.push(key);
+                            if queue.settings.deduplication.is_some() {
+                                passage.note_filter(destination, &mut targets.detours);
+                            }
                         }
                     }
                 }

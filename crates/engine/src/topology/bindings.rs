@@ -117,11 +117,7 @@ impl Engine {
         let vhost = &self.vhosts[vhost];
         let source = Resource { kind: "exchange", name: &binding.source, vhost: &vhost.definition.name };
         let source = vhost.exchanges.get(source.name).copied().ok_or_else(|| source.not_found())?;
-        let name = binding.destination.as_str();
-        let destination = match binding.destination_kind {
-            DestinationKind::Queue => vhost.queues.get(name).copied().map(Destination::Queue),
-            DestinationKind::Exchange => vhost.exchanges.get(name).copied().map(Destination::Exchange),
-        };
+        let destination = vhost.find(binding.destination_kind, &binding.destination);
         let destination =
             destination.ok_or_else(|| destination_resource(&vhost.definition.name, binding).not_found())?;
         let (routing_key, arguments) = (binding.routing_key.clone(), binding.arguments.view().sorted());

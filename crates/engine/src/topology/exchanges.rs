@@ -1,12 +1,14 @@
-use super::{Binding, RESERVED_PREFIX, equivalence};
+use super::{Binding, RESERVED_PREFIX, arguments, equivalence};
 use crate::access::{Actor, Permission};
 use crate::config::reached;
+use crate::deduplication::Deduplication;
 use crate::definition::{Definition, ExchangeDefinition};
 use crate::error::{Resource, Result, refuse};
 use crate::policy::Applied;
+use crate::queue::Annexes;
 use crate::routing::{Destination, Matcher};
 use crate::traffic::ExchangeTraffic;
-use crate::{Engine, ExchangeKey, VhostKey};
+use crate::{Engine, ExchangeKey, VhostKey, delay};
 use leveret_store::DefinitionId;
 use leveret_wire::{Table, Value};
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +22,9 @@ pub(crate) struct Exchange {
     pub definition: ExchangeDefinition,
     pub policies: Applied,
     pub alternate: Option<String>,
+    pub is_delayed: bool,
+    pub deduplication: Option<Deduplication>,
+    pub annexes: Annexes,
     /// Those that start here, each with its id if it is stored.
     pub bindings: BTreeMap<Binding, Option<DefinitionId>>,
     pub matcher: Matcher,
@@ -27,6 +32,14 @@ pub(crate) struct Exchange {
     pub sources: BTreeSet<ExchangeKey>,
     pub route_stamp: u64,
     pub traffic: ExchangeTraffic,
+}
+
+impl ExchangeDefinition {
+    /// The type that says how its bindings match.
+    pub fn matching_kind(&self) -> &str {
+        let delayed_kind = self.arguments.view().get(delay::KIND_ARGUMENT).and_then(Value::as_str);
+        delayed_kind.filter(|_| self.kind == delay::EXCHANGE_KIND).unwrap_or(&self.kind)
+    }
 }
 
 pub(super) fn check_not_default(name: &str) -> Result<()> {
@@ -75,6 +88,7 @@ impl Engine {
             equivalence::check_field(resource, "auto_delete", wanted.auto_delete, current.auto_delete)?;
             equivalence::check_field(resource, "internal", wanted.internal, current.internal)?;
             equivalence::check_argument(resource, ALTERNATE, wanted.arguments.view(), current.arguments.view())?;
+            arguments::check_exchange_equivalence(resource, wanted.arguments.view(), current)?;
             return Ok(false);
         }
         if wanted.name.starts_with(RESERVED_PREFIX) {
@@ -84,6 +98,7 @@ impl Engine {
         if let Some(max) = reached(self.config.limits.exchanges, self.exchanges.len()) {
             refuse!(PreconditionFailed, "cannot declare {resource}: exchange limit of {max} is reached");
         }
+        arguments::check_exchange_arguments(resource, &wanted)?;
         let id = wanted.durable.then(|| self.log.allocate_id());
         self.install_exchange(actor.vhost, id, wanted.clone())?;
         if let Some(id) = id {
@@ -102,9 +117,12 @@ impl Engine {
         let key = self.exchanges.insert(Exchange {
             id,
             vhost,
-            matcher: Matcher::new(&definition.kind, arguments)?,
+            matcher: Matcher::new(definition.matching_kind(), arguments)?,
             policies: Applied::default(),
             alternate: None,
+            is_delayed: definition.kind == delay::EXCHANGE_KIND,
+            deduplication: None,
+            annexes: Annexes::default(),
             definition,
             bindings: BTreeMap::new(),
             sources: BTreeSet::new(),
@@ -141,6 +159,7 @@ impl Engine {
             doomed.extend(self.remove_bindings_to(Destination::Exchange(key)));
             let exchange = self.exchanges.remove(key).expect("found above");
             self.vhosts[exchange.vhost].exchanges.swap_remove(exchange.definition.name.as_str());
+            self.remove_annexes(exchange.annexes);
             self.undefine(exchange.id);
         }
     }

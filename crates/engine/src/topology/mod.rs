@@ -1,18 +1,19 @@
 //! Virtual hosts, and declaring, binding and deleting what is in them.
 
+mod arguments;
 mod bindings;
 mod equivalence;
 mod exchanges;
-mod queue_arguments;
 mod queues;
 
+pub(crate) use arguments::{TTL_MS_MAX, check_consumer_arguments};
 pub(crate) use bindings::Binding;
 pub(crate) use exchanges::Exchange;
-pub(crate) use queue_arguments::{TTL_MS_MAX, check_consumer_arguments};
 pub use queues::{DeleteConditions, QueueRequest};
 
-use crate::definition::{Definition, ExchangeDefinition, VhostDefinition};
+use crate::definition::{Definition, DestinationKind, ExchangeDefinition, VhostDefinition};
 use crate::policy::Policy;
+use crate::routing::Destination;
 use crate::traffic::{Octets, Traffic};
 use crate::{Engine, ExchangeKey, Map, QueueKey};
 use leveret_store::{DefinitionId, Record};
@@ -41,6 +42,15 @@ pub(crate) struct Vhost {
     /// Of channels and connections that have closed, and of publishes from outside any.
     pub past_traffic: Traffic,
     pub past_octets: Octets,
+}
+
+impl Vhost {
+    pub fn find(&self, kind: DestinationKind, name: &str) -> Option<Destination> {
+        match kind {
+            DestinationKind::Queue => self.queues.get(name).copied().map(Destination::Queue),
+            DestinationKind::Exchange => self.exchanges.get(name).copied().map(Destination::Exchange),
+        }
+    }
 }
 
 impl Engine {

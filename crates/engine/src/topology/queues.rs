@@ -1,5 +1,5 @@
 use super::exchanges::check_exchange_argument;
-use super::{RESERVED_PREFIX, equivalence, queue_arguments};
+use super::{RESERVED_PREFIX, arguments, equivalence};
 use crate::access::{Actor, Permission};
 use crate::config::reached;
 use crate::definition::{Definition, QueueDefinition, QueueKind};
@@ -41,6 +41,11 @@ impl Engine {
         self.check_owner(actor, key).map(|()| key)
     }
 
+    /// Annexes do not count.
+    pub(crate) fn queue_count(&self) -> usize {
+        self.queues.len() - self.annex_count
+    }
+
     pub(super) fn check_owner(&self, actor: &Actor, key: QueueKey) -> Result<()> {
         let queue = &self.queues[key];
         if queue.owner.is_some() && queue.owner != actor.connection {
@@ -62,7 +67,7 @@ impl Engine {
             _ if !durable || request.auto_delete || request.name.is_empty() => QueueKind::Classic,
             own => own.unwrap_or(self.config.default_queue_kind),
         };
-        let kind = queue_arguments::requested_kind(resource, request.arguments)?.unwrap_or(default_kind);
+        let kind = arguments::requested_kind(resource, request.arguments)?.unwrap_or(default_kind);
         self.churn.queue_declared += 1;
 
         if let Some(&key) = self.vhosts[actor.vhost].queues.get(name.as_str()) {
@@ -73,12 +78,12 @@ impl Engine {
             equivalence::check_field(resource, "durable", durable, current.durable)?;
             equivalence::check_field(resource, "auto_delete", request.auto_delete, current.auto_delete)?;
             equivalence::check_field(resource, "x-queue-type", kind.name(), current.kind.name())?;
-            queue_arguments::check_equivalence(resource, kind, request.arguments, current.arguments.view())?;
+            arguments::check_equivalence(resource, kind, request.arguments, current.arguments.view())?;
             return Ok(key);
         }
 
         check_exchange_argument(actor, resource, request.arguments, "x-dead-letter-exchange")?;
-        queue_arguments::check_queue_arguments(resource, kind, request.arguments)?;
+        arguments::check_queue_arguments(resource, kind, request.arguments)?;
         if kind == QueueKind::Quorum {
             check_quorum_properties(resource, request)?;
         }
@@ -90,7 +95,7 @@ impl Engine {
                 "cannot declare queue '{name}': queue limit in vhost '{vhost}' ({max}) is reached"
             );
         }
-        if let Some(max) = reached(self.config.limits.queues, self.queues.len()) {
+        if let Some(max) = reached(self.config.limits.queues, self.queue_count()) {
             refuse!(PreconditionFailed, "cannot declare queue '{name}': queue limit in cluster ({max}) is reached");
         }
         self.churn.queue_created += 1;
@@ -128,7 +133,7 @@ impl Engine {
         key
     }
 
-    /// Returns how many messages were ready. Deleting a queue that does not exist succeeds.
+    /// Returns how many messages were ready or retrying. Deleting a queue that does not exist succeeds.
     pub(crate) fn delete_queue(&mut self, actor: &Actor, name: &str, conditions: DeleteConditions) -> Result<u64> {
         let resource = actor.queue(name);
         actor.authorize(Permission::Configure, resource)?;
@@ -143,13 +148,13 @@ impl Engine {
                 "cannot delete {resource}. queue.delete operations with {flag} flag set are not supported by quorum queues"
             );
         }
-        if conditions.if_empty && queue.depth() > 0 {
+        if conditions.if_empty && queue.depth() + queue.waiting.count > 0 {
             refuse!(PreconditionFailed, "{resource} not empty");
         }
         if conditions.if_unused && !queue.consumers.is_empty() {
             refuse!(PreconditionFailed, "{resource} in use");
         }
-        let depth = queue.depth();
+        let depth = queue.depth() + queue.waiting.count;
         self.remove_queue(key, DropReason::Deleted);
         Ok(depth)
     }
@@ -160,18 +165,28 @@ impl Engine {
         let spent = self.remove_bindings_to(Destination::Queue(key));
         self.remove_exchanges(spent);
 
-        let queue = self.queues.remove(key).expect("only a live queue is removed");
+        let queue = self.close_queue(key, Some(reason));
+        self.remove_annexes(queue.annexes);
         self.vhosts[queue.vhost].queues.swap_remove(queue.definition.name.as_str());
-        self.queue_timers.remove(&(queue.timer_at, key));
         if let Some(owner) = queue.owner.and_then(|owner| self.connections.get_mut(owner)) {
             owner.exclusive_queues.remove(&key);
         }
-        self.log.push(queue.id, Record::DeleteQueue { queue: queue.id, reason });
         if queue.id.is_durable() {
             self.topology_ticket = self.log.durable_ticket();
         }
         self.churn.queue_deleted += 1;
-        self.closed_books.absorb(queue.books, reason);
+    }
+
+    /// Deletes a queue or an annex from the store. With no `reason`, its books are not kept either.
+    pub(crate) fn close_queue(&mut self, key: QueueKey, reason: Option<DropReason>) -> Queue {
+        let queue = self.queues.remove(key).expect("only a live queue is removed");
+        self.annex_count -= usize::from(queue.contents.is_some());
+        self.queue_timers.remove(&(queue.timer_at, key));
+        self.log.push(queue.id, Record::DeleteQueue { queue: queue.id, reason });
+        if let Some(reason) = reason {
+            self.closed_books.absorb(queue.books.clone(), reason);
+        }
+        queue
     }
 }
 

@@ -83,7 +83,9 @@ fn crowd_of_publishers_cannot_outgrow_the_pipeline() {
         (0..10).for_each(|id| sim.publish(client, to("", "orders"), id, BODY_BYTES));
     }
     sim.settle();
-    assert!(sim.uncommitted_bytes() < 4 * PIPELINE_BYTES + 2 * BODY_BYTES as u64, "{}", sim.uncommitted_bytes());
+    // A publish that had begun when the ceiling was reached is finished: its bytes are in memory either way.
+    let begun_bytes = (clients.len() * BODY_BYTES) as u64;
+    assert!(sim.uncommitted_bytes() < 4 * PIPELINE_BYTES + begun_bytes, "{}", sim.uncommitted_bytes());
     sim.is_disk_stalled = false;
     clients.into_iter().for_each(|client| assert_eq!(sim.events(client).last(), Some(&Ack(10))));
 }
@@ -140,7 +142,9 @@ fn stuck_queues_give_up_the_cache() {
         sim.hold(queue, 1);
         sim.fill(queue, 0..100, BODY_BYTES);
     }
-    assert!((cache_bytes / 4 * 3..cache_bytes + 2 * BODY_BYTES as u64).contains(&sim.engine.cached_bytes()));
+    let cached = sim.engine.cached_bytes();
+    // However full the cache, a queue with a consumer may have one message in it.
+    assert!((cache_bytes / 4 * 3..cache_bytes + (queues.len() * BODY_BYTES) as u64).contains(&cached), "{cached}");
     sim.advance(SECOND);
     assert!(sim.engine.cached_bytes() < cache_bytes / 4 * 3);
     queues.iter().for_each(|queue| assert_eq!(ids(&sim.drain(queue)), Vec::from_iter(1..100)));

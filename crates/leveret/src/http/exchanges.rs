@@ -40,6 +40,9 @@ impl Item for ExchangeInfo {
             "internal": internal,
             "arguments": json::from_table(arguments.view()),
         });
+        for (name, count) in [("messages_delayed", self.delayed), ("messages_deduplicated", self.deduplicated)] {
+            count.inspect(|&count| exchange[name] = count.into());
+        }
         policies::add_names(&mut exchange, &self.policies);
         view.add_message_stats(&mut exchange, Subject::Exchange(self.key), &self.traffic);
         exchange

@@ -148,16 +148,21 @@ fn protocol_name(alias: &str) -> &str {
 async fn aliveness(session: Session, Path(vhost): Path<String>) -> Reply {
     session.enter(&vhost).await?;
     let (caller, place) = (session.caller.clone(), vhost.clone());
-    let published = session.app.ask(move |engine| {
+    let declared = session.app.ask(move |engine| {
         if engine.queue_key(&place, ALIVENESS_QUEUE).is_none() {
             let (name, arguments) = (ALIVENESS_QUEUE, Table::default());
             // Durable, since the virtual host's default type may be quorum.
             let queue = QueueRequest { name, durable: true, exclusive: false, auto_delete: false, arguments };
             engine.put_queue(&caller, &place, queue)?;
         }
-        engine.publish_as(&caller, &place, ("", ALIVENESS_QUEUE), &Properties::default().encode(), b"test_message")
+        Ok(())
     });
-    match published.await?.map_err(Error::from) {
+    let (route, properties) = ((String::new(), ALIVENESS_QUEUE.into()), Properties::default().encode());
+    let published = match declared.await? {
+        Ok(()) => messages::send(&session, vhost.clone(), route, properties, b"test_message".into()).await?,
+        Err(refusal) => Err(refusal),
+    };
+    match published.map_err(Error::from) {
         Err(error) if error.status == StatusCode::UNAUTHORIZED => Err(error),
         Err(error) => Ok(verdict(Some(error.cause()), json!({}))),
         Ok(_) => {

@@ -65,15 +65,28 @@ async fn publish(
                 .map_err(|error| Error::bad_request(format!("payload: not base64: {error}")))?
         }
     };
-    let routed = session.change(move |engine, caller| {
-        let published = engine.publish_as(caller, &vhost, (&real_name(name), &routing_key), &properties, &body);
-        published.map_err(|refusal| match refusal.code {
-            ReplyCode::NotFound => Error::missing("exchange_not_found"),
-            ReplyCode::ResourceError => refusal.into(),
-            code => Error::bad_request(format!("{} {refusal}", code as u16)),
-        })
-    });
-    Ok(document(json!({"routed": routed.await?})))
+    let published = send(&session, vhost, (real_name(name), routing_key), properties, body).await?;
+    let routed = published.map_err(|refusal| match refusal.code {
+        ReplyCode::NotFound => Error::missing("exchange_not_found"),
+        ReplyCode::ResourceError => refusal.into(),
+        code => Error::bad_request(format!("{} {refusal}", code as u16)),
+    })?;
+    Ok(document(json!({"routed": routed})))
+}
+
+/// Returns whether the message was routed, once it would survive a power cut.
+pub async fn send(
+    session: &Session,
+    vhost: String,
+    (exchange, routing_key): (String, String),
+    properties: Vec<u8>,
+    body: Vec<u8>,
+) -> Result<std::result::Result<bool, Refusal>> {
+    let caller = session.caller.clone();
+    let begin = move |engine: &mut Engine| {
+        engine.begin_publication(&caller, &vhost, (&exchange, &routing_key), &properties, &body)
+    };
+    session.app.see_through(begin, Engine::poll_publication).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -139,22 +152,14 @@ pub async fn fetch(
     count: usize,
     mode: AckMode,
 ) -> Result<Vec<Fetched>> {
-    let (caller, mut begun) = (session.caller.clone(), None);
-    // One errand begins and ends the fetch, so a client that goes away cannot leave messages checked out.
-    let errand = move |engine: &mut Engine| {
-        let key = match begun {
-            Some(key) => key,
-            None => *begun.insert(engine.begin_fetch(&caller, &vhost, &queue, count, mode)?),
-        };
-        engine.poll_fetch(key)
-    };
-    let outcome = session.app.engine.poll(errand).await.ok_or_else(Error::stopping)?;
-    let fetched = outcome.map_err(|refusal: Refusal| match refusal.code {
+    let caller = session.caller.clone();
+    let begin = move |engine: &mut Engine| engine.begin_fetch(&caller, &vhost, &queue, count, mode);
+    let outcome = session.app.see_through(begin, Engine::poll_fetch).await?;
+    outcome.map_err(|refusal| match refusal.code {
         ReplyCode::NotFound => Error::missing("queue_not_found"),
         ReplyCode::AccessRefused => Error::not_authorised(refusal.to_string()),
         _ => refusal.into(),
-    })?;
-    session.app.engine.change(|_| fetched).await.ok_or_else(Error::stopping)
+    })
 }
 
 pub fn render(message: &Message, encoding: Encoding, truncate: Option<usize>) -> Json {

@@ -7,10 +7,12 @@ mod bindings;
 mod channels;
 mod connections;
 mod definitions;
+mod delayed;
 mod error;
 mod exchanges;
 mod extract;
 mod health;
+mod held;
 mod history;
 mod limits;
 mod listing;
@@ -36,13 +38,15 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Router, middleware};
 use error::{Error, Result};
-use leveret_engine::Engine;
+use leveret_engine::{Engine, Refusal};
 use session::{Admin, Session, Tag};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::Poll;
 use utoipa_axum::router::OpenApiRouter;
 
 type Routes = OpenApiRouter<App>;
 type Reply = Result<Response>;
+type Refusable<T> = std::result::Result<T, Refusal>;
 
 /// How many things one turn of the engine describes.
 const DETAILS_PER_TURN: usize = 256;
@@ -66,6 +70,25 @@ impl App {
         self.engine.call(job).await.ok_or_else(Error::stopping)
     }
 
+    /// Begins some work and polls it to its end, and returns once its effects would survive a power cut. One errand
+    /// does both, so a client that goes away cannot leave the work half done.
+    async fn see_through<K: Copy + Send + 'static, T: Send + 'static>(
+        &self,
+        begin: impl Fn(&mut Engine) -> Refusable<K> + Send + 'static,
+        poll: fn(&mut Engine, K) -> Poll<Refusable<T>>,
+    ) -> Result<Refusable<T>> {
+        let mut begun = None;
+        let errand = move |engine: &mut Engine| {
+            let key = match begun {
+                Some(key) => key,
+                None => *begun.insert(begin(engine)?),
+            };
+            poll(engine, key)
+        };
+        let outcome = self.engine.poll(errand).await.ok_or_else(Error::stopping)?;
+        self.engine.change(|_| outcome).await.ok_or_else(Error::stopping)
+    }
+
     /// The details of those of `keys` that still exist, in one turn.
     async fn load<K: Copy + Send + 'static, T: Send + 'static>(
         &self,
@@ -86,6 +109,7 @@ pub fn router(engine: EngineHandle, node: Arc<Node>) -> anyhow::Result<Router> {
         .merge(channels::routes())
         .merge(connections::routes())
         .merge(definitions::routes())
+        .merge(delayed::routes())
         .merge(exchanges::routes())
         .merge(health::routes())
         .merge(limits::routes())

@@ -10,7 +10,7 @@ use super::{Reply, Routes, Session, channels, connections, done, policies, store
 use crate::json;
 use leveret_engine::Engine;
 use leveret_engine::admin::{DeleteConditions, QueueInfo, QueueKind, QueueRequest};
-use leveret_store::Books;
+use leveret_store::{Books, DropReason};
 use leveret_wire::TableBuf;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -71,8 +71,9 @@ impl Item for QueueInfo {
                 "consumer_utilisation": capacity,
                 "exclusive_consumer_tag": self.exclusive_consumer_tag,
                 "single_active_consumer_tag": self.single_active_consumer_tag,
+                "messages_deduplicated": self.books.dropped_for(DropReason::Duplicate),
                 "memory": self.memory_bytes,
-                "message_bytes": depth.ready_bytes + depth.unacknowledged_bytes,
+                "message_bytes": depth.bytes(),
                 "message_bytes_ready": depth.ready_bytes,
                 "message_bytes_unacknowledged": depth.unacknowledged_bytes,
             });

@@ -33,9 +33,10 @@ macro_rules! counts {
 
 counts! {
     Depth: Lengths, |it| [
-        ("messages", it.ready + it.unacknowledged),
+        ("messages", it.messages()),
         ("messages_ready", it.ready),
         ("messages_unacknowledged", it.unacknowledged),
+        ("messages_retrying", it.retrying),
     ];
     Traffic: Messages, |it| it.named().chain([("deliver_get", it.deliver_get())]);
     ExchangeTraffic: Messages, |it| it.named();

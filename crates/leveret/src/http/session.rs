@@ -124,6 +124,10 @@ impl Session {
         self.read(|engine| job(engine).ok_or_else(Error::not_found)).await
     }
 
+    pub fn log_change(&self) {
+        tracing::info!(user = ?self.name(), "{} {}", self.method, self.uri.path());
+    }
+
     /// Runs a job that changes something, and returns once the change would survive a power cut.
     pub async fn change<T: Send + 'static>(
         &self,
@@ -131,10 +135,8 @@ impl Session {
     ) -> Result<T> {
         let caller = self.caller.clone();
         let outcome = self.app.engine.change(move |engine| job(engine, &caller)).await.ok_or_else(Error::stopping)?;
-        // Publishing and getting are traffic, which would flood the log.
-        let path = self.uri.path();
-        if outcome.is_ok() && !(self.method == Method::POST && (path.ends_with("/publish") || path.ends_with("/get"))) {
-            tracing::info!(user = ?self.name(), "{} {path}", self.method);
+        if outcome.is_ok() {
+            self.log_change();
         }
         outcome.map_err(|error| self.word(error))
     }

@@ -1,10 +1,11 @@
 //! A set of queues and the segment files that hold their messages. Durable queues are on one shelf, others on another.
 
+mod read;
 mod spill;
 
 use crate::folder::{Folder, Name};
 use crate::lane::Lane;
-use crate::{Books, DropReason, Exit, Message, QueueId, Result, Selection, Seq, Stored};
+use crate::{Books, DropReason, Exit, Message, QueueId, Result, Seq};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -27,6 +28,9 @@ pub(crate) struct Shelf {
     /// About how much rewriting would free in the mostly dead files that the last spill left.
     #[serde(skip)]
     pub sparse_bytes: u64,
+    /// The memory that the filters of its extents take.
+    #[serde(skip)]
+    filter_bytes: u64,
     /// Files that no extent is in, but that the checkpoint on disk may still name.
     #[serde(skip)]
     garbage: Vec<u64>,
@@ -36,15 +40,17 @@ pub(crate) struct Shelf {
 pub(crate) struct Queue {
     pub books: Books,
     pub next_number: u64,
+    /// When the latest message came.
+    pub last_at: u64,
     pub lanes: Vec<Lane>,
 }
 
 impl Queue {
-    fn lane(&self, lane: u8) -> Option<&Lane> {
+    fn lane(&self, lane: u16) -> Option<&Lane> {
         self.lanes.iter().find(|candidate| candidate.summary.lane == lane)
     }
 
-    pub fn lane_mut(&mut self, lane: u8) -> &mut Lane {
+    pub fn lane_mut(&mut self, lane: u16) -> &mut Lane {
         let position = self.lanes.iter().position(|candidate| candidate.summary.lane == lane).unwrap_or_else(|| {
             self.lanes.reserve_exact(1);
             self.lanes.push(Lane::new(lane));
@@ -64,17 +70,19 @@ impl Shelf {
     }
 
     /// A late record about a deleted queue must not bring it back.
-    pub fn existing_lane(&mut self, queue: QueueId, lane: u8) -> Option<&mut Lane> {
+    pub fn existing_lane(&mut self, queue: QueueId, lane: u16) -> Option<&mut Lane> {
         self.queues.get_mut(&queue)?.lanes.iter_mut().find(|candidate| candidate.summary.lane == lane)
     }
 
-    pub fn enqueue(&mut self, queue: QueueId, seq: Seq, expires_at: u64, message: Message) {
+    pub fn enqueue(&mut self, queue: QueueId, seq: Seq, due_at: u64, message: Message) {
         self.tail_bytes += message.footprint();
         let queue = self.queue_mut(queue);
         assert!(seq.number() >= queue.next_number, "a queue's numbers only rise");
         queue.next_number = seq.number() + 1;
         queue.books.entered += 1;
-        queue.lane_mut(seq.lane()).push(seq.number(), expires_at, message);
+        // A message that changes lanes keeps its time, which may be long past.
+        queue.last_at = queue.last_at.max(message.parts().received_at);
+        queue.lane_mut(seq.lane()).push(seq.number(), due_at, message);
     }
 
     pub fn remove(&mut self, queue: QueueId, first: Seq, span: u64, body_bytes: u64, exit: Exit) {
@@ -86,47 +94,15 @@ impl Shelf {
         self.dead_bytes += removed.extent_bytes;
     }
 
-    pub fn delete(&mut self, queue: QueueId, reason: DropReason) {
+    pub fn delete(&mut self, queue: QueueId, reason: Option<DropReason>) {
         let Some(queue) = self.queues.remove(&queue) else { return };
         for lane in &queue.lanes {
             self.tail_bytes -= lane.tail.bytes;
             self.dead_bytes += lane.extents.iter().map(|extent| extent.live_bytes()).sum::<u64>();
         }
-        self.closed_books.absorb(queue.books, reason);
-    }
-
-    pub fn read(&self, folder: &Folder, queue: QueueId, selection: &Selection) -> Result<Vec<Stored>> {
-        let mut found = Vec::new();
-        let lane_of = |seq: Seq| self.queues.get(&queue)?.lane(seq.lane());
-        let open = |file| folder.open(self.name(file));
-        match selection {
-            &Selection::From { first, mut bytes } => {
-                let Some(lane) = lane_of(first) else { return Ok(found) };
-                let outcome = lane.scan(first.number(), open, |stored| {
-                    bytes = bytes.saturating_sub(stored.message.footprint());
-                    let next = stored.seq.number() + 1;
-                    found.push(stored);
-                    (bytes > 0).then_some(next)
-                });
-                // The sound messages before a damaged block are delivered; the next read reports it.
-                if found.is_empty() {
-                    outcome?;
-                }
-            }
-            Selection::Each(seqs) => {
-                // One scan for each rising run, so that a block is read once however many are wanted from it.
-                for run in seqs.chunk_by(|left, right| left.lane() == right.lane() && left < right) {
-                    let Some(lane) = lane_of(run[0]) else { continue };
-                    let mut wanted = run.iter().map(|seq| seq.number()).filter(|&number| lane.holds(number));
-                    let Some(first) = wanted.next() else { continue };
-                    lane.scan(first, open, |stored| {
-                        found.push(stored);
-                        wanted.next()
-                    })?;
-                }
-            }
+        if let Some(reason) = reason {
+            self.closed_books.absorb(queue.books, reason);
         }
-        Ok(found)
     }
 
     /// On the durable shelf, only call this once a checkpoint that no longer names the files is safe.
@@ -139,6 +115,6 @@ impl Shelf {
     }
 
     fn name(&self, file: u64) -> Name {
-        if self.scratch { Name::Scratch(file) } else { Name::Segment(file) }
+        Name::segment(file, self.scratch)
     }
 }

@@ -18,7 +18,7 @@ const REWRITE_TAILS_MAX: u64 = 4;
 /// Some neighbouring extents of a lane, and perhaps its tail, to be written as one extent.
 struct Job {
     queue: QueueId,
-    lane: u8,
+    lane: u16,
     extents: Range<usize>,
     with_tail: bool,
 }
@@ -74,6 +74,7 @@ impl Shelf {
         (self.tail_bytes, self.dead_bytes) = (0, 0);
         self.next_file += output.files.len() as u64;
         self.files.append(&mut output.files);
+        self.filter_bytes = self.extents().map(Extent::cached_bytes).sum();
 
         let live = self.live_bytes_by_file();
         self.garbage.extend(self.files.keys().filter(|file| !live.contains_key(file)));
@@ -144,7 +145,7 @@ impl Shelf {
             });
             let tail = job.with_tail.then(|| &self.lane_of(&job).tail);
             let bytes = old.iter().map(|item| item.message.footprint()).chain(tail.map(|tail| tail.bytes)).sum::<u64>();
-            let old = old.iter().map(|item| (item.number, item.expires_at, &item.message));
+            let old = old.iter().map(|item| (item.number, item.due_at, &item.message));
             let items = old.chain(tail.into_iter().flat_map(|tail| tail.items_from(0)));
 
             let extents = if bytes >= output.tuning.own_file_bytes {
@@ -199,10 +200,11 @@ fn mergeable(lane: &Lane, tuning: Tuning) -> Option<(usize, u64)> {
     let (mut taken, mut bytes, mut best) = (0, 0, None);
     let mut tier_bytes = lane.tail.bytes;
     for (position, extent) in lane.extents.iter().enumerate().rev() {
-        if extent.damaged || extent.live_bytes() > 2 * tier_bytes || extent.live_bytes() >= tuning.own_file_bytes / 2 {
+        let live_bytes = extent.live_block_bytes();
+        if extent.damaged || live_bytes > 2 * tier_bytes || live_bytes >= tuning.own_file_bytes / 2 {
             break;
         }
-        (taken, bytes) = (taken + 1, bytes + extent.live_bytes());
+        (taken, bytes) = (taken + 1, bytes + live_bytes);
         // As in adding one to a number: a full tier carries into the next.
         if taken % (MERGE_WIDTH - 1) == 0 {
             (best, tier_bytes) = (Some((position, bytes)), lane.tail.bytes + bytes);

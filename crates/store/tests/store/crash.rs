@@ -1,6 +1,6 @@
 //! A mixed workload against a model, with the power cut or a call failing at every step.
 
-use crate::support::{Rig, model::Model, workload::next_batch};
+use crate::support::{Rig, answer::Answer, model::Model, workload::next_batch};
 use leveret_store::disk::{Fault, MemoryDisk};
 use leveret_store::{Pace, Record, Result};
 use std::io::ErrorKind;
@@ -35,7 +35,7 @@ impl Simulation {
         let position = loop {
             for _ in 0..self.random.usize(1..3) {
                 let batch = next_batch(&mut self.rig, &mut self.model, &mut self.random);
-                expected.extend(batch.reads.iter().map(|read| (read.clone(), self.model.read(read))));
+                expected.extend(batch.reads.iter().map(|read| Answer::of(&self.model, read)));
                 self.allowed.push(self.model.durable());
                 batches.push(batch);
             }
@@ -48,7 +48,8 @@ impl Simulation {
         self.allowed = vec![self.model.durable()];
         self.check(&self.rig.disk.after_power_cut());
         let pages = self.rig.store.apply(batches, position);
-        assert_eq!(pages.into_iter().map(|page| (page.read, page.messages.unwrap())).collect::<Vec<_>>(), expected);
+        assert_eq!(pages.len(), expected.len());
+        expected.iter().zip(pages).for_each(|(answer, page)| _ = answer.check(page));
         Ok(())
     }
 

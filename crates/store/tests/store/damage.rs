@@ -134,6 +134,53 @@ fn no_flipped_byte_in_a_segment_is_ever_returned() {
 }
 
 #[test]
+fn flipped_byte_in_an_index_is_reported_with_the_offset_of_its_part() {
+    const COUNT: u64 = 300;
+    let mut rig = Rig::new();
+    rig.commit(enqueue_indexed(0..COUNT));
+    rig.checkpoint(Pace::Idle).unwrap();
+    let (disk, sound) = (rig.disk.clone(), rig.read(ORDERS, from(0)).unwrap());
+
+    let (blocks, fences, filter) = ([256 * 16 + 4, 44 * 16 + 4], 2 * 16 + 4, 19 * 32 + 4);
+    let parts = [blocks[0], blocks[1], fences, blocks[0], blocks[1], fences, filter];
+    let mut start = rig.bytes_in(SEGMENT) - parts.iter().sum::<u64>();
+    for (part, length) in parts.into_iter().enumerate() {
+        for flipped in [start, start + length / 2, start + length - 1] {
+            flip(&disk, SEGMENT, flipped);
+            for is_routine in [false, true] {
+                let mut rig = Rig::open(&disk).unwrap();
+                assert_eq!(rig.read(ORDERS, from(0)).unwrap(), sound, "a read in order needs no index");
+                let mut errors = Vec::new();
+                for (n, stored) in (0..).zip(&sound) {
+                    let by_key = keyed(ids::key(KeyKind::MessageId, n), is_routine);
+                    match rig.read(ORDERS, if part < 3 { due(n + 1, n + 1) } else { by_key }) {
+                        Ok(found) => assert_eq!(found, std::slice::from_ref(stored)),
+                        Err(error) => errors.push(error),
+                    }
+                }
+                assert_eq!(errors.is_empty(), length == filter && !is_routine, "the flip at {flipped}");
+                errors.into_iter().for_each(|error| assert_damaged(error, SEGMENT, start));
+            }
+            flip(&disk, SEGMENT, flipped);
+        }
+        start += length;
+    }
+}
+
+#[test]
+fn compaction_rebuilds_a_damaged_index() {
+    let mut rig = Rig::new();
+    rig.commit(enqueue_indexed(0..100));
+    rig.checkpoint(Pace::Idle).unwrap();
+    flip(&rig.disk, SEGMENT, rig.bytes_in(SEGMENT) - 1);
+    let last = keyed(ids::key(KeyKind::MessageId, 99), true);
+    assert!(matches!(rig.read(ORDERS, last.clone()), Err(Error::Damaged { .. })));
+    rig.commit([ack(ORDERS, 0..90)]);
+    rig.maintain(Pace::Idle).unwrap();
+    assert_eq!(rig.read(ORDERS, last).unwrap().len(), 1);
+}
+
+#[test]
 fn asking_for_a_message_that_left_reads_no_block() {
     let mut rig = Rig::open(&checkpointed()).unwrap();
     rig.commit([ack(ORDERS, 0..1)]);

@@ -10,15 +10,18 @@ const SEGMENT: &str = "segment-000000000000";
 const JOURNAL_HEADER_HEX: &str = "
     4c4556455245544a010000000040000000000000b1bed1b6cdbd33a8fd765a0d";
 const FRAME_HEX: &str = "
-    4e000000000000000000000000000000010000000000000001000000000000003439a46aea3d0a590001000c00020101
-    7103ac020503820e0917050000000000000001010100000001000000656b6170620605820e0004050707030203000007
-    0302030001070302030002020803820e040903820e01";
+    600000000000000000000000000000000100000000000000010000000000000069c5d9ca594067300001000f00020101
+    7103ac0205038238091a050000000000000001010100000004000000656b610080017062060582380004050107040500
+    070302030000070302030001070302030002020703020300030a030a020608038238040903823801";
 const SEGMENT_HEX: &str = "
-    4c4556455245545301000000070917050000000000000001010100000001000000656b617062526289bd01071e8118cd
-    4b";
+    4c455645524554530100000007091a050000000000000001010100000004000000656b61008001706287badf0e010721
+    bc35abfd0900000000000000000000005a0000004daa70950900000000000000000000005a0000004daa7095879b441d
+    19e520be000000005a0000000106089e879b441d19e520be000000005a0000000106089e200000000000000200080000
+    0001000000000001002000000800000000100000cb834cf0";
 const CHECKPOINT_HEX: &str = "
-    4c455645524554430100000001804001802001000102010101710103010000000801020101070101000c2a310701123a
-    300000010000000000000010000000000001070401000001070101003101656cb3f5";
+    4c455645524554430100000001804001802001000102010101710103030000010a02080601020101070101000c2d34a8
+    010134010900015c0187b792ea91a3b990be01240701123a300000010000000000000010000000000001070401000001
+    07010100a80101da5081db";
 
 fn unhex(hex: &str) -> Vec<u8> {
     let digits: Vec<u8> = hex.chars().filter_map(|digit| digit.to_digit(16)).map(|digit| digit as u8).collect();
@@ -26,7 +29,8 @@ fn unhex(hex: &str) -> Vec<u8> {
 }
 
 fn sample() -> Message {
-    let (exchange, routing_key, annotations, properties, body) = (b"e", b"k", b"a", b"p", b"b");
+    // The only property is a message id of "p".
+    let (exchange, routing_key, annotations, properties, body) = (b"e", b"k", b"a", b"\x00\x80\x01p", b"b");
     Message::new(MessageParts { received_at: 5, exchange, routing_key, annotations, properties, body })
 }
 
@@ -38,16 +42,19 @@ fn every_kind() -> Vec<(Record, &'static str)> {
         (Record::Define { id: DefinitionId(1), body: b"q".to_vec() }, "02 01 0171"),
         (Record::Undefine { id: DefinitionId(300) }, "03 ac02"),
         (
-            Record::Enqueue { queue, seq, expires_at: 9, message: sample() },
-            "05 03 820e 09 17 0500000000000000 01 01 01000000 01000000 65 6b 61 70 62",
+            Record::Enqueue { queue, seq, due_at: 9, message: sample() },
+            "05 03 8238 09 1a 0500000000000000 01 01 01000000 04000000 65 6b 61 00800170 62",
         ),
-        (Record::EnqueueCopy { queue: AUDIT, seq, expires_at: 0 }, "06 05 820e 00"),
-        (Record::DeleteQueue { queue: AUDIT, reason: DropReason::Deleted }, "04 05 07"),
+        (Record::EnqueueCopy { queue: AUDIT, seq, due_at: 0 }, "06 05 8238 00"),
+        (Record::DeleteQueue { queue: AUDIT, reason: Some(DropReason::Deleted) }, "04 05 0107"),
+        (Record::DeleteQueue { queue: AUDIT, reason: None }, "04 05 00"),
         (remove(Exit::Acknowledged), "07 03 02 03 00 00"),
         (remove(Exit::Moved), "07 03 02 03 00 01"),
         (remove(Exit::Dropped(DropReason::Expired)), "07 03 02 03 00 0202"),
-        (Record::Requeued { queue, seq, count: 4 }, "08 03 820e 04"),
-        (Record::Seen { queue, below: seq }, "09 03 820e"),
+        (remove(Exit::ChangedLane), "07 03 02 03 00 03"),
+        (Record::Tally { queue, reason: DropReason::Duplicate, count: 2, at: 6 }, "0a 03 0a 02 06"),
+        (Record::Requeued { queue, seq, count: 4 }, "08 03 8238 04"),
+        (Record::Seen { queue, below: seq }, "09 03 8238"),
         (Record::Stopped, "01"),
     ]
 }
@@ -67,8 +74,9 @@ fn every_record_keeps_its_bytes() {
 
 #[test]
 fn every_drop_reason_keeps_its_number() {
-    let names = (0..9).map(|number| postcard::from_bytes::<DropReason>(&[number]).unwrap().name());
-    let expected = "unroutable rejected expired maxlen delivery_limit queue_expired purged deleted undelivered";
+    let names = (0..11).map(|number| postcard::from_bytes::<DropReason>(&[number]).unwrap().name());
+    let expected = "unroutable rejected expired maxlen delivery_limit queue_expired purged deleted undelivered \
+                    cancelled duplicate";
     assert!(names.eq(expected.split(' ')));
 }
 
@@ -91,6 +99,9 @@ fn version_1_folder_opens() {
         disk.create(name).unwrap().write_at(&bytes, 0).unwrap();
     }
     let seq = Seq::new(2, 7);
-    let found = Rig::open(&disk).unwrap().read(ORDERS, Selection::Each(vec![seq])).unwrap();
-    assert_eq!(found, [Stored { seq, expires_at: 9, requeues: 4, message: sample() }]);
+    let mut rig = Rig::open(&disk).unwrap();
+    for selection in [Selection::Each(vec![seq]), due(0, 9), keyed(ids::key(KeyKind::MessageId, "p"), true)] {
+        let found = rig.read(ORDERS, selection).unwrap();
+        assert_eq!(found, [Stored { seq, due_at: 9, requeues: 4, body_bytes: 1, message: sample() }]);
+    }
 }

@@ -4,6 +4,7 @@ mod crash;
 mod damage;
 mod format;
 mod full_disk;
+mod indexes;
 mod real_folder;
 mod records;
 mod space;

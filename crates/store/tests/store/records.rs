@@ -64,7 +64,7 @@ fn batch_that_is_not_its_epochs_next_is_ignored() {
 #[test]
 fn late_records_do_not_bring_a_deleted_queue_back() {
     let mut rig = started_with_ten();
-    rig.commit([Record::DeleteQueue { queue: ORDERS, reason: DropReason::Deleted }]);
+    rig.commit([Record::DeleteQueue { queue: ORDERS, reason: Some(DropReason::Deleted) }]);
     rig.commit([ack(ORDERS, 0..1), Record::Requeued { queue: ORDERS, seq: Seq::new(0, 1), count: 1 }, seen(2)]);
     let store = rig.after_power_cut().store;
     assert_eq!(store.queue(ORDERS), QueueSummary::default());
@@ -89,4 +89,17 @@ fn widest_removal_takes_the_rest_of_the_lane() {
     let (first, body_bytes) = (Seq::new(0, 2), 8 * BODY_BYTES as u64);
     rig.commit([Record::Remove { queue: ORDERS, first, span: u64::MAX, body_bytes, exit: Exit::Moved }]);
     assert_eq!(rig.numbers(ORDERS), [0, 1]);
+}
+
+#[test]
+fn change_of_lane_is_no_new_arrival() {
+    let mut rig = started_with_ten();
+    let before = rig.store.queue(ORDERS);
+    let (first, body_bytes) = (Seq::new(0, 2), BODY_BYTES as u64);
+    rig.commit([
+        Record::Remove { queue: ORDERS, first, span: 1, body_bytes, exit: Exit::ChangedLane },
+        Record::Enqueue { queue: ORDERS, seq: Seq::new(256, 10), due_at: 1, message: message(2, BODY_BYTES) },
+    ]);
+    let after = rig.after_power_cut().store.queue(ORDERS);
+    assert_eq!((after.books, after.last_at), (before.books, 9));
 }

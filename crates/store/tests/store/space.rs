@@ -2,6 +2,7 @@
 
 use crate::support::*;
 use leveret_store::*;
+use leveret_wire::Properties;
 
 fn fill(rig: &mut Rig, queue: QueueId, count: u64) {
     for first in (0..count).step_by(50) {
@@ -104,4 +105,18 @@ fn slow_steady_queue_keeps_few_extents_and_files() {
     assert!(rig.bytes_in("checkpoint") < 800 / 4 * 30, "{}", rig.bytes_in("checkpoint"));
     assert!(rig.files("segment").len() < 800 / 4, "{}", rig.files("segment").len());
     assert_eq!(rig.numbers(ORDERS), Vec::from_iter(0..800));
+}
+
+#[test]
+fn indexes_do_not_keep_the_extents_of_a_slow_queue_from_merging() {
+    const NOW: u64 = 1 << 51;
+    let properties = Properties { message_id: Some(b"m"), correlation_id: Some(b"c"), ..Properties::default() };
+    let mut rig = Rig::tuned(&disk::MemoryDisk::with_seed(1), Tuning { own_file_bytes: 1 << 20, ..TINY }).unwrap();
+    for n in 0..200 {
+        let message = ids::with_properties(&message(n, 0), properties);
+        rig.commit([Record::Enqueue { queue: ORDERS, seq: Seq::new(0, NOW + n), due_at: NOW + n, message }]);
+        rig.checkpoint(Pace::Idle).unwrap();
+    }
+    // An extent with both indexes takes about 70 bytes of the checkpoint.
+    assert!(rig.bytes_in("checkpoint") < 200 / 8 * 70, "{}", rig.bytes_in("checkpoint"));
 }

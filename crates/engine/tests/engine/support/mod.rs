@@ -26,6 +26,7 @@ const TINY: Tuning = Tuning {
     tail_bytes: 8 << 10,
     own_file_bytes: 4 << 10,
     block_bytes: 512,
+    filter_bytes: 1 << 10,
 };
 
 pub fn config() -> Config {
@@ -123,7 +124,8 @@ impl Sim {
             socket.expect("the connection is open").attend(&mut self.engine);
         }
         for (name, report) in self.reports() {
-            assert_eq!(report.books.held(), report.ready + report.unacknowledged + report.dead_lettering, "{name}");
+            let QueueReport { books, ready, unacknowledged, dead_lettering, retrying, .. } = report;
+            assert_eq!(books.held(), ready + unacknowledged + dead_lettering + retrying, "{name}");
         }
     }
 

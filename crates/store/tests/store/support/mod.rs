@@ -1,5 +1,7 @@
 //! A journal and a store on one disk, and short ways to write records.
 
+pub mod answer;
+pub mod ids;
 pub mod model;
 pub mod workload;
 
@@ -16,6 +18,7 @@ pub const TINY: Tuning = Tuning {
     tail_bytes: 8 << 10,
     own_file_bytes: 4 << 10,
     block_bytes: 512,
+    filter_bytes: 1 << 10,
 };
 pub const ORDERS: QueueId = QueueId::new(DefinitionId(1), true);
 pub const AUDIT: QueueId = QueueId::new(DefinitionId(2), true);
@@ -34,7 +37,11 @@ impl Rig {
     }
 
     pub fn open(disk: &MemoryDisk) -> Result<Self> {
-        let (journal, store) = open(Arc::new(disk.clone()), TINY, 1)?;
+        Self::tuned(disk, TINY)
+    }
+
+    pub fn tuned(disk: &MemoryDisk, tuning: Tuning) -> Result<Self> {
+        let (journal, store) = open(Arc::new(disk.clone()), tuning, 1)?;
         Ok(Self { disk: disk.clone(), journal, next_id: BatchId { epoch: store.next_epoch(), sequence: 0 }, store })
     }
 
@@ -76,8 +83,11 @@ impl Rig {
     }
 
     pub fn read(&mut self, queue: QueueId, selection: Selection) -> Result<Vec<Stored>> {
-        let reads = vec![Read { queue, selection, token: 0 }];
-        self.submit(Batch { reads, ..Batch::default() }).remove(0).messages
+        self.page(Read { queue, selection, with_bodies: true }).messages
+    }
+
+    pub fn page(&mut self, read: Read) -> Page {
+        self.submit(Batch { reads: vec![read], ..Batch::default() }).remove(0)
     }
 
     /// The numbers in lane 0, having checked that each message is the one that [`enqueue`] made.
@@ -104,7 +114,15 @@ pub fn message(number: u64, body_bytes: usize) -> Message {
 }
 
 pub fn enqueue(queue: QueueId, numbers: Range<u64>) -> impl Iterator<Item = Record> {
-    numbers.map(move |n| Record::Enqueue { queue, seq: Seq::new(0, n), expires_at: 0, message: message(n, BODY_BYTES) })
+    numbers.map(move |n| Record::Enqueue { queue, seq: Seq::new(0, n), due_at: 0, message: message(n, BODY_BYTES) })
+}
+
+/// Each message has its number for an id, and is due at its number plus one.
+pub fn enqueue_indexed(numbers: Range<u64>) -> impl Iterator<Item = Record> {
+    numbers.map(|n| {
+        let message = ids::with_message_id(&message(n, BODY_BYTES), n);
+        Record::Enqueue { queue: ORDERS, seq: Seq::new(0, n), due_at: n + 1, message }
+    })
 }
 
 /// All of `numbers` must still be held.
@@ -115,6 +133,14 @@ pub fn ack(queue: QueueId, numbers: Range<u64>) -> Record {
 
 pub fn from(number: u64) -> Selection {
     Selection::From { first: Seq::new(0, number), bytes: u64::MAX }
+}
+
+pub fn due(from: u64, until: u64) -> Selection {
+    Selection::Due { lanes: 0..=u16::MAX, from: Mark { value: from, number: 0 }, until, bytes: u64::MAX }
+}
+
+pub fn keyed(key: Key, is_routine: bool) -> Selection {
+    Selection::Keyed { key, from: 0, bytes: u64::MAX, is_routine }
 }
 
 pub fn contents(disk: &MemoryDisk, name: &str) -> Vec<u8> {

@@ -1,10 +1,11 @@
 //! What records mean, in the plainest terms.
 
-use super::Rig;
+use super::ids::{key, kinds_of};
+use super::{Rig, due, keyed};
 use leveret_store::*;
 use std::collections::BTreeMap;
 
-pub const LANES: u8 = 3;
+pub const LANES: [u16; 3] = [0, 1, 1023];
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Model {
@@ -18,6 +19,7 @@ pub struct Model {
 pub struct Queue {
     pub books: Books,
     pub next_number: u64,
+    pub last_at: u64,
     pub messages: BTreeMap<Seq, Stored>,
 }
 
@@ -31,19 +33,20 @@ impl Model {
             closed_books: rig.store.closed_books().clone(),
         };
         for id in (0..model.next_definition).map(|id| QueueId::new(DefinitionId(id), true)) {
-            let QueueSummary { books, next_number, lanes } = rig.store.queue(id);
+            let QueueSummary { books, next_number, last_at, lanes } = rig.store.queue(id);
             let mut messages = BTreeMap::new();
             for lane in lanes {
                 let found = rig.read(id, Selection::From { first: Seq::new(lane.lane, 0), bytes: u64::MAX }).unwrap();
                 assert!(found.is_sorted_by(|left, right| left.seq < right.seq));
                 assert_eq!(lane.count, found.len() as u64);
                 assert_eq!(lane.body_bytes, found.iter().map(body_bytes).sum());
-                assert!(lane.may_expire || found.iter().all(|stored| stored.expires_at == 0));
+                assert!(lane.may_fall_due || found.iter().all(|stored| stored.due_at == 0));
                 messages.extend(found.into_iter().map(|stored| (stored.seq, stored)));
             }
             assert_eq!(books.held(), messages.len() as u64);
+            check_indexes(rig, id, &messages);
             if books.entered > 0 {
-                model.queues.insert(id, Queue { books, next_number, messages });
+                model.queues.insert(id, Queue { books, next_number, last_at, messages });
             }
         }
         model
@@ -68,52 +71,70 @@ impl Model {
                 Record::Undefine { id } => drop(self.definitions.remove(&id)),
                 Record::DeleteQueue { queue, reason } => {
                     self.definitions.remove(&queue.definition());
-                    if let Some(closed) = self.queues.remove(&queue).filter(|_| queue.is_durable()) {
+                    if let Some(closed) = self.queues.remove(&queue).filter(|_| queue.is_durable())
+                        && let Some(reason) = reason
+                    {
                         self.closed_books.absorb(closed.books, reason);
                     }
                 }
-                Record::Enqueue { queue, seq, expires_at, ref message } => {
-                    self.enqueue(queue, seq, expires_at, original.insert(message));
+                Record::Enqueue { queue, seq, due_at, ref message } => {
+                    self.enqueue(queue, seq, due_at, original.insert(message));
                 }
-                Record::EnqueueCopy { queue, seq, expires_at } => {
-                    self.enqueue(queue, seq, expires_at, original.unwrap())
-                }
+                Record::EnqueueCopy { queue, seq, due_at } => self.enqueue(queue, seq, due_at, original.unwrap()),
                 Record::Remove { queue, first, span, exit, .. } => {
                     let Queue { books, messages, .. } = self.queues.get_mut(&queue).unwrap();
-                    let (before, removed) = (messages.len(), first..Seq::new(first.lane(), first.number() + span));
-                    messages.retain(|seq, _| !removed.contains(seq));
-                    books.record_exit(exit, (before - messages.len()) as u64);
+                    let removed = first..Seq::new(first.lane(), first.number() + span);
+                    let removed: Vec<Seq> = messages.range(removed).map(|(&seq, _)| seq).collect();
+                    let count = removed.iter().filter_map(|seq| messages.remove(seq)).count() as u64;
+                    match exit {
+                        Exit::Acknowledged => books.acknowledged += count,
+                        Exit::Moved => books.moved += count,
+                        Exit::Dropped(reason) => *books.dropped.entry(reason).or_default() += count,
+                        Exit::ChangedLane => books.entered -= count,
+                    }
                 }
                 Record::Requeued { queue, seq, count } => {
                     self.queues.get_mut(&queue).unwrap().messages.get_mut(&seq).unwrap().requeues = count;
                 }
+                Record::Tally { queue, reason, count, at } => {
+                    let Queue { books, last_at, .. } = self.queues.entry(queue).or_default();
+                    books.entered += count;
+                    *books.dropped.entry(reason).or_default() += count;
+                    *last_at = at.max(*last_at);
+                }
             }
         }
     }
 
-    pub fn read(&self, read: &Read) -> Vec<Stored> {
-        let Some(Queue { messages, .. }) = self.queues.get(&read.queue) else { return Vec::new() };
-        match read.selection {
-            Selection::From { first, bytes } => {
-                let mut taken = 0;
-                let lane = messages.range(first..Seq::new(first.lane() + 1, 0)).map(|(_, stored)| stored.clone());
-                lane.take_while(|stored| {
-                    let had_room = taken < bytes;
-                    taken += stored.message.footprint();
-                    had_room
-                })
-                .collect()
-            }
-            Selection::Each(ref seqs) => seqs.iter().filter_map(|seq| messages.get(seq).cloned()).collect(),
-        }
-    }
-
-    fn enqueue(&mut self, queue: QueueId, seq: Seq, expires_at: u64, message: &Message) {
+    fn enqueue(&mut self, queue: QueueId, seq: Seq, due_at: u64, message: &Message) {
         let queue = self.queues.entry(queue).or_default();
         queue.books.entered += 1;
         queue.next_number = seq.number() + 1;
-        queue.messages.insert(seq, Stored { seq, expires_at, requeues: 0, message: message.clone() });
+        queue.last_at = queue.last_at.max(message.parts().received_at);
+        queue.messages.insert(
+            seq,
+            Stored {
+                seq,
+                due_at,
+                requeues: 0,
+                body_bytes: message.parts().body.len() as u32,
+                message: message.clone(),
+            },
+        );
     }
+}
+
+/// The indexes must list the very messages that the lanes hold.
+fn check_indexes(rig: &mut Rig, queue: QueueId, messages: &BTreeMap<Seq, Stored>) {
+    let mut expected: Vec<_> = messages.values().filter(|stored| stored.due_at != 0).collect();
+    expected.sort_by_key(|stored| (stored.due_at, stored.seq.number()));
+    assert!(rig.read(queue, due(0, u64::MAX)).unwrap().iter().eq(expected));
+
+    let key = key(KeyKind::CorrelationId, 0);
+    let mut expected: Vec<_> = messages.values().collect();
+    expected.retain(|stored| kinds_of(&key.bytes, &stored.message).contains(&key.kind));
+    expected.sort_by_key(|stored| stored.seq.number());
+    assert!(rig.read(queue, keyed(key, true)).unwrap().iter().eq(expected));
 }
 
 pub fn body_bytes(stored: &Stored) -> u64 {

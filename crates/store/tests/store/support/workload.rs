@@ -1,5 +1,6 @@
 //! Seeded batches that use every kind of record.
 
+use super::ids::{KINDS, key, with_random_ids};
 use super::model::{LANES, Model, body_bytes};
 use super::{Rig, message};
 use fastrand::Rng;
@@ -7,6 +8,8 @@ use leveret_store::*;
 
 const QUEUE: &[u8] = b"queue";
 const QUEUES_MAX: usize = 4;
+/// Due times and ids are below this, so that many are equal.
+const VALUES: u32 = 8;
 /// Scratch queues have no stored definition, so their ids stay clear of those that do.
 const SCRATCH_IDS: std::ops::Range<u64> = 1000..1002;
 
@@ -26,7 +29,8 @@ pub fn next_batch(rig: &mut Rig, model: &mut Model, random: &mut Rng) -> Batch {
         model.apply(&new);
         list.extend(new);
     }
-    let reads = model.queues.iter().map(|(&queue, held)| read(queue, held.next_number, random)).collect();
+    let twice = model.queues.iter().chain(&model.queues);
+    let reads = twice.map(|(&queue, held)| read(queue, held.next_number, random)).collect();
     Batch { scratch, reads, ..rig.batch(records) }
 }
 
@@ -48,6 +52,10 @@ fn other_definition(model: &Model, random: &mut Rng) -> Record {
 
 fn queue_records(queues: &[QueueId], model: &Model, random: &mut Rng) -> Vec<Record> {
     let queue = queues[random.usize(..queues.len())];
+    if random.u8(..30) == 0 {
+        let (count, at) = (random.u64(1..4), random.u64(..1 << 32));
+        return vec![Record::Tally { queue, reason: DropReason::Duplicate, count, at }];
+    }
     let held = model.queues.get(&queue).map(|queue| &queue.messages);
     let target = held.and_then(|held| if random.bool() { held.keys().next() } else { random.choice(held.keys()) });
     let (Some(held), Some(&seq), action @ 60..) = (held, target, random.u8(..100)) else {
@@ -63,42 +71,69 @@ fn queue_records(queues: &[QueueId], model: &Model, random: &mut Rng) -> Vec<Rec
             exit,
         }
     };
+    if action < 65 {
+        let to = Seq::new(random.choice(LANES).unwrap(), model.queues[&queue].next_number);
+        let enqueue = Record::Enqueue { queue, seq: to, due_at: due_at(random), message: held[&seq].message.clone() };
+        let mut records = vec![remove(1, Exit::ChangedLane), enqueue];
+        random.shuffle(&mut records);
+        return records;
+    }
     vec![match action {
         ..75 => remove(1, Exit::Acknowledged),
         75..88 => remove(random.u64(2..12), Exit::Moved),
         88..91 => remove(1 << 40, Exit::Dropped(DropReason::Purged)),
         91..99 => Record::Requeued { queue, seq, count: held[&seq].requeues + 1 },
-        _ => Record::DeleteQueue { queue, reason: DropReason::Deleted },
+        _ => Record::DeleteQueue { queue, reason: random.bool().then_some(DropReason::Deleted) },
     }]
 }
 
 fn publish(queue: QueueId, queues: &[QueueId], model: &Model, random: &mut Rng) -> Vec<Record> {
     let size = if random.u8(..25) == 0 { random.usize(..9000) } else { random.usize(..400) };
-    let (message, expires_at) = (message(random.u64(..1 << 32), size), random.u64(..3));
+    let plain = message(random.u64(..1 << 32), size);
+    let message = if random.u8(..4) == 0 { plain } else { with_random_ids(&plain, VALUES, random) };
     let place = |queue, random: &mut Rng| {
         // Now and then a gap too wide for one extent's bitmap.
         let gap = if random.u8(..50) == 0 { 1 << 33 } else { 0 };
-        let lane = if random.bool() { 0 } else { random.u8(..LANES) };
+        let lane = if random.bool() { 0 } else { random.choice(LANES).unwrap() };
         Seq::new(lane, model.queues.get(&queue).map_or(0, |queue| queue.next_number) + gap)
     };
-    let mut records = vec![Record::Enqueue { queue, seq: place(queue, random), expires_at, message }];
+    let mut records = vec![Record::Enqueue { queue, seq: place(queue, random), due_at: due_at(random), message }];
     for &queue in queues.iter().filter(|&&other| other != queue) {
         if random.u8(..3) == 0 {
-            records.push(Record::EnqueueCopy { queue, seq: place(queue, random), expires_at: random.u64(..3) });
+            records.push(Record::EnqueueCopy { queue, seq: place(queue, random), due_at: due_at(random) });
         }
     }
     records
 }
 
 fn read(queue: QueueId, next_number: u64, random: &mut Rng) -> Read {
-    let lane = random.u8(..LANES);
+    let lane = random.choice(LANES).unwrap();
     let recent = |random: &mut Rng| Seq::new(lane, next_number.saturating_sub(random.u64(..60)));
-    let selection = if random.bool() {
-        Selection::From { first: recent(random), bytes: random.u64(1..3000) }
-    } else {
-        let mut seqs: Vec<Seq> = (0..20).map(|_| recent(random)).collect();
-        seqs[..15].sort();
-        Selection::Each(seqs)
+    let selection = match random.u8(..6) {
+        0 => Selection::From { first: recent(random), bytes: random.u64(1..3000) },
+        1 => {
+            let mut seqs: Vec<Seq> = (0..20).map(|_| recent(random)).collect();
+            seqs[..15].sort();
+            Selection::Each(seqs)
+        }
+        _ => search(VALUES, next_number, random),
     };
-    Read { queue, selection, token: random.u64(..) }
+    Read { queue, selection, with_bodies: random.u8(..4) > 0 }
+}
+
+/// A `Due` or a `Keyed`, for due times and ids below `values`.
+pub fn search(values: u32, next_number: u64, random: &mut Rng) -> Selection {
+    let bytes = random.choice([0, 300, 3000, 60_000, u64::MAX]).unwrap();
+    let number = if random.bool() { 0 } else { random.u64(..=next_number) };
+    let (value, until) = (random.u32(..=values).into(), random.u32(..=values).into());
+    if random.bool() {
+        let key = key(random.choice(KINDS).unwrap(), value);
+        return Selection::Keyed { key, from: number, bytes, is_routine: random.bool() };
+    }
+    let lanes = random.choice([0..=u16::MAX, 0..=0, 0..=1, 1..=1023]).unwrap();
+    Selection::Due { lanes, from: if random.bool() { Mark::default() } else { Mark { value, number } }, until, bytes }
+}
+
+fn due_at(random: &mut Rng) -> u64 {
+    if random.u8(..40) == 0 { u64::MAX } else { random.u32(..VALUES).into() }
 }

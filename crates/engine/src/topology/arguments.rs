@@ -1,8 +1,12 @@
-//! The `x-` arguments of queues and consumers: which type of queue takes each, and which values.
+//! The `x-` arguments of queues, consumers and exchanges: which type of queue takes each, and which values.
 
 use super::equivalence;
+use crate::definition::ExchangeDefinition;
 use crate::definition::QueueKind::{self, Classic, Quorum};
+use crate::delay;
 use crate::error::{Resource, Result, refuse};
+use crate::queue::RETRY_TYPES;
+use crate::routing::Matcher;
 use leveret_wire::{Table, Value};
 
 /// Ten years, as in RabbitMQ.
@@ -22,6 +26,8 @@ enum Rule {
         max: i64,
         too_large: &'static str,
     },
+    /// A number of any type that is at least 1.
+    Factor,
     /// A string that fits where a name goes on the wire.
     Name,
     OneOf(&'static [&'static str], &'static str),
@@ -37,6 +43,13 @@ const fn ttl_from(min: i64) -> Rule {
 
 const LOCATORS: &[&str] = &["balanced", "client-local", "random", "least-leaders"];
 
+/// Exchanges take these too.
+const DEDUPLICATION: &[(&str, &[QueueKind], Rule)] = &[
+    ("x-message-deduplication", BOTH, Rule::Flag),
+    ("x-cache-size", BOTH, at_least(1)),
+    ("x-cache-ttl", BOTH, ttl_from(1)),
+];
+
 /// A declaration must agree with an existing queue on each of these. Any other argument is kept and ignored.
 const ARGUMENTS: &[(&str, &[QueueKind], Rule)] = &[
     ("x-expires", BOTH, ttl_from(1)),
@@ -49,6 +62,13 @@ const ARGUMENTS: &[(&str, &[QueueKind], Rule)] = &[
     ("x-overflow", BOTH, Rule::OneOf(&["drop-head", "reject-publish", "reject-publish-dlx"], "invalid_overflow")),
     ("x-max-priority", &[Classic], Rule::Integer { min: 0, max: 255, too_large: "max_value_exceeded" }),
     ("x-delivery-limit", BOTH, at_least(i64::MIN)),
+    ("x-delayed-retry-type", BOTH, Rule::OneOf(RETRY_TYPES, "unsupported retry type")),
+    ("x-delayed-retry-min", BOTH, ttl_from(1)),
+    ("x-delayed-retry-max", BOTH, ttl_from(1)),
+    ("x-delayed-retry-multiplier", BOTH, Rule::Factor),
+    DEDUPLICATION[0],
+    DEDUPLICATION[1],
+    DEDUPLICATION[2],
     ("x-single-active-consumer", BOTH, Rule::Flag),
     ("x-queue-mode", &[Classic], Rule::OneOf(&["default", "lazy"], "unsupported queue mode")),
     ("x-queue-version", &[Classic], Rule::Integer { min: 1, max: 2, too_large: "unsupported queue version" }),
@@ -76,6 +96,10 @@ impl Rule {
                 Some(n) if n > max && too_large.contains(' ') => Some(format!("\"{too_large} '{n}'\"")),
                 Some(n) => (n > max).then(|| format!("{{{too_large},{n}}}")),
             },
+            (Self::Factor, _) if value.as_number().is_some_and(|factor| factor >= 1.0) => None,
+            (Self::Factor, _) => {
+                Some(format!("\"expected a number of at least 1, got {} '{value}'\"", value.type_name()))
+            }
             (Self::Name, Value::String(name)) => (name.len() > 255).then(|| "longer than 255 bytes".into()),
             (Self::OneOf(choices, _), Value::String(text)) if choices.iter().any(|c| c.as_bytes() == text) => None,
             (Self::OneOf(_, cause), Value::String(_)) if cause.contains(' ') => Some(format!("\"{cause} '{value}'\"")),
@@ -117,7 +141,29 @@ pub(super) fn check_queue_arguments(queue: Resource, kind: QueueKind, arguments:
     if arguments.get("x-dead-letter-routing-key").is_some() && arguments.get("x-dead-letter-exchange").is_none() {
         return invalid(queue, "x-dead-letter-routing-key", "routing_key_but_no_dlx_defined");
     }
+    let wait_ms = |name| arguments.get(name).and_then(Value::as_integer);
+    if wait_ms("x-delayed-retry-min").zip(wait_ms("x-delayed-retry-max")).is_some_and(|(min, max)| max < min) {
+        return invalid(queue, "x-delayed-retry-max", "less than x-delayed-retry-min");
+    }
     Ok(())
+}
+
+pub(super) fn check_exchange_arguments(exchange: Resource, definition: &ExchangeDefinition) -> Result<()> {
+    let others = &Matcher::KINDS[..Matcher::KINDS.len() - 1];
+    if !others.contains(&definition.matching_kind()) {
+        return invalid(exchange, delay::KIND_ARGUMENT, &format!("it must be one of {}", others.join(", ")));
+    }
+    check(DEDUPLICATION, exchange, Classic, definition.arguments.view())
+}
+
+pub(super) fn check_exchange_equivalence(
+    exchange: Resource,
+    received: Table,
+    current: &ExchangeDefinition,
+) -> Result<()> {
+    let delayed_kind = (current.kind == delay::EXCHANGE_KIND).then_some(delay::KIND_ARGUMENT);
+    let mut names = DEDUPLICATION.iter().map(|&(name, ..)| name).chain(delayed_kind);
+    names.try_for_each(|name| equivalence::check_argument(exchange, name, received, current.arguments.view()))
 }
 
 pub(crate) fn check_consumer_arguments(queue: Resource, kind: QueueKind, arguments: Table) -> Result<()> {

@@ -1,25 +1,27 @@
 //! The messages of one priority in one queue: older ones in extents on disk, newer ones in a tail in memory.
 
+mod tail;
+
+pub(crate) use tail::Tail;
+
 use crate::folder::File;
+use crate::index::Search;
 use crate::segment::{Extent, Item};
 use crate::{Message, Result, Seq, Stored};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-/// A tail with room for no more messages than this is not worth shrinking.
-const TAIL_SLOTS_KEPT: usize = 64;
-
 /// What an engine needs to know of a lane in order to serve it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LaneSummary {
-    pub lane: u8,
+    pub lane: u16,
     pub count: u64,
     pub body_bytes: u64,
     /// A consumer may have seen any message with a lower number.
     pub seen_below: u64,
     /// False if none of its messages has a deadline.
-    pub may_expire: bool,
+    pub may_fall_due: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -41,16 +43,15 @@ pub(crate) struct Removed {
 }
 
 impl Lane {
-    pub fn new(lane: u8) -> Self {
+    pub fn new(lane: u16) -> Self {
         Self { summary: LaneSummary { lane, ..LaneSummary::default() }, ..Self::default() }
     }
 
-    pub fn push(&mut self, number: u64, expires_at: u64, message: Message) {
+    pub fn push(&mut self, number: u64, due_at: u64, message: Message) {
         self.summary.count += 1;
         self.summary.body_bytes += message.parts().body.len() as u64;
-        self.summary.may_expire |= expires_at != 0;
-        self.tail.bytes += message.footprint();
-        self.tail.slots.push_back(Slot { number, expires_at, message: Some(message) });
+        self.summary.may_fall_due |= due_at != 0;
+        self.tail.push(number, due_at, message);
     }
 
     pub fn set_requeues(&mut self, number: u64, count: u32) {
@@ -78,15 +79,13 @@ impl Lane {
         }
         self.summary.count -= removed.count;
         self.summary.body_bytes = self.summary.body_bytes.checked_sub(body_bytes).expect("counted when enqueued");
-        self.summary.may_expire &= self.summary.count > 0;
+        self.summary.may_fall_due &= self.summary.count > 0;
         removed
     }
 
     pub fn holds(&self, number: u64) -> bool {
-        let slot = self.tail.slots.get(self.tail.position(number));
         let extent = self.extents.get(self.extent_at(number));
-        slot.is_some_and(|slot| slot.number == number && slot.message.is_some())
-            || extent.is_some_and(|extent| extent.next_live(number) == Some(number))
+        self.tail.get(number).is_some() || extent.is_some_and(|extent| extent.next_live(number) == Some(number))
     }
 
     /// Shows `visit` the first message from number `from` on. It answers with the number to go on from, if any.
@@ -96,9 +95,10 @@ impl Lane {
         open: impl Fn(u64) -> Result<File>,
         mut visit: impl FnMut(Stored) -> Option<u64>,
     ) -> Result<()> {
-        let mut visit = |Item { number, expires_at, message }| {
+        let mut visit = |Item { number, due_at, message }| {
             let requeues = self.requeues.get(&number).copied().unwrap_or(0);
-            visit(Stored { seq: Seq::new(self.summary.lane, number), expires_at, requeues, message })
+            let body_bytes = Message::parts(&message).body.len() as u32;
+            visit(Stored { seq: Seq::new(self.summary.lane, number), due_at, requeues, body_bytes, message })
         };
         for extent in self.extents.range(self.extent_at(from)..) {
             if extent.next_live(from).is_some() {
@@ -106,84 +106,23 @@ impl Lane {
                 from = next;
             }
         }
-        while let Some((number, expires_at, message)) = self.tail.items_from(from).next()
-            && let Some(next) = visit(Item { number, expires_at, message: message.clone() })
+        while let Some((number, due_at, message)) = self.tail.items_from(from).next()
+            && let Some(next) = visit(Item { number, due_at, message: message.clone() })
         {
             from = next;
         }
         Ok(())
     }
 
+    pub fn search(&mut self, search: &mut Search, open: impl Fn(u64) -> Result<File>) -> Result<()> {
+        let lane = self.summary.lane;
+        self.extents.iter_mut().try_for_each(|extent| extent.search(search, lane, &open))?;
+        self.tail.search(search, lane);
+        Ok(())
+    }
+
     /// The first extent that could hold `number` or anything after it.
     fn extent_at(&self, number: u64) -> usize {
         self.extents.partition_point(|extent| extent.base <= number).saturating_sub(1)
-    }
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Tail {
-    slots: VecDeque<Slot>,
-    /// Slots whose message was removed from the middle.
-    holes: usize,
-    pub bytes: u64,
-}
-
-#[derive(Debug)]
-struct Slot {
-    number: u64,
-    expires_at: u64,
-    message: Option<Message>,
-}
-
-impl Tail {
-    pub fn items_from(&self, number: u64) -> impl Iterator<Item = (u64, u64, &Message)> {
-        let slots = self.slots.range(self.position(number)..);
-        slots.filter_map(|slot| Some((slot.number, slot.expires_at, slot.message.as_ref()?)))
-    }
-
-    fn position(&self, number: u64) -> usize {
-        match self.slots.front() {
-            Some(front) if front.number >= number => 0,
-            _ => self.slots.partition_point(|slot| slot.number < number),
-        }
-    }
-
-    fn remove(&mut self, numbers: &Range<u64>) -> Removed {
-        let mut removed = Removed::default();
-        let slots = self.slots.range_mut(self.position(numbers.start)..).take_while(|slot| slot.number < numbers.end);
-        for message in slots.filter_map(|slot| slot.message.take()) {
-            removed.count += 1;
-            removed.tail_bytes += message.footprint();
-        }
-        self.bytes -= removed.tail_bytes;
-        self.holes += removed.count as usize;
-        while self.slots.front().is_some_and(|slot| slot.message.is_none()) {
-            self.slots.pop_front();
-            self.holes -= 1;
-        }
-        // One message that stays at the front must not keep a slot for every message that passed it.
-        if self.holes > self.slots.len() / 2 {
-            self.slots.retain(|slot| slot.message.is_some());
-            self.holes = 0;
-        }
-        // Empty slots count against no limit, so a burst that has passed must give them back.
-        if self.slots.capacity() > TAIL_SLOTS_KEPT.max(4 * self.slots.len()) {
-            self.slots.shrink_to(TAIL_SLOTS_KEPT.max(2 * self.slots.len()));
-        }
-        removed
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::MessageParts;
-
-    #[test]
-    fn burst_that_has_passed_leaves_no_memory_behind() {
-        let mut lane = Lane::new(0);
-        (0..10_000).for_each(|number| lane.push(number, 0, Message::new(MessageParts::default())));
-        assert_eq!(lane.remove(1..10_000, 0).count, 9_999);
-        assert!(lane.tail.slots.capacity() <= TAIL_SLOTS_KEPT);
     }
 }

@@ -1,0 +1,161 @@
+//! What becomes of a publish once its look-ups are answered.
+
+use super::{Case, Check, Found, Origin};
+use crate::channel::Routed;
+use crate::deduplication::{Digest, digest};
+use crate::queue::{Cause, Outcome, WAITING_LANE};
+use crate::routing::{Destination, Passage};
+use crate::{Engine, QueueKey};
+use leveret_store::{DropReason, Exit, Seq};
+use leveret_wire::Properties;
+
+const LOWEST: Found = Found { seq: Seq::MIN, due_at: 0, body_bytes: 0 };
+const HIGHEST: Found = Found { seq: Seq::MAX, due_at: u64::MAX, body_bytes: u32::MAX };
+
+impl Engine {
+    pub(super) fn decide(&mut self, Case { origin, mut publishes, mut checks, .. }: Case) {
+        self.may_resume |= !self.paused.is_empty();
+        publishes.iter_mut().for_each(|routed| self.forget_deleted_targets(&mut routed.targets));
+        let channel = match origin {
+            Origin::Channel(key) | Origin::Commit(key) => self.channels.get_mut(key).and_then(|channel| {
+                channel.screened -= 1;
+                (!channel.is_closing).then_some(key)
+            }),
+            _ => None,
+        };
+        let has_failed = checks.iter().any(|check| check.has_failed);
+        if let Origin::Commit(_) = origin {
+            // A channel that has closed meanwhile has rolled back.
+            let Some(channel) = channel else { return };
+            return self.finish_screened_commit(channel, publishes, has_failed, |engine, index, routed| {
+                let own =
+                    checks.partition_point(|it| it.publish < index)..checks.partition_point(|it| it.publish <= index);
+                engine.pass(routed, &mut checks[own], Cause::Atomic)
+            });
+        }
+
+        let mut routed = publishes.pop().expect("only a transaction has several");
+        match origin {
+            Origin::Due { annex, seq } if self.still_holds(annex, seq) => {
+                // It has been confirmed, so if it cannot be told from a duplicate, it goes on.
+                let outcome = self.pass(&mut routed, &mut checks, Cause::Atomic);
+                let reason = if outcome.refused { DropReason::MaxLength } else { DropReason::Unroutable };
+                self.take(annex, seq, routed.offer.body_bytes, outcome.exit(reason));
+            }
+            Origin::Due { .. } => {}
+            _ => {
+                let refusal = Outcome { refused: true, ..Outcome::default() };
+                let outcome = if has_failed { refusal } else { self.pass(&mut routed, &mut checks, Cause::Publish) };
+                match origin {
+                    Origin::Admin(key) => self.publications[key] = Some(outcome),
+                    _ => self.answer_publish(channel, &routed, outcome),
+                }
+            }
+        }
+        self.router.recycle(routed.targets);
+        // The next case must find the queues as a publish of its own would.
+        if channel.is_some() {
+            self.serve_urgent_queues();
+        }
+    }
+
+    /// Sends a publish wherever it is not a duplicate, and records its key there.
+    fn pass(&mut self, routed: &mut Routed, checks: &mut [Check], cause: Cause) -> Outcome {
+        let (mut is_cancel, mut has_cancelled) = (false, false);
+        for check in checks.iter_mut().filter(|check| check.filter.is_none()) {
+            check.found.extend(self.added(check));
+            self.cancel_found(check);
+            (is_cancel, has_cancelled) = (true, has_cancelled || check.has_cancelled);
+        }
+        let (seen, mut unseen): (Vec<_>, Vec<_>) =
+            checks.iter().filter(|check| check.filter.is_some()).partition(|check| self.is_duplicate(check));
+        let mut seen_by: Vec<_> = seen.iter().filter_map(|check| check.filter).collect();
+        if seen_by.iter().any(|filter| matches!(filter, Destination::Exchange(_))) {
+            // What lies only behind those exchanges is not reached after all.
+            self.reroute(routed, &seen_by);
+            let reached = routed.targets.detours.as_ref().map_or(&[][..], |detours| &detours.filters);
+            seen_by.retain(|filter| reached.contains(filter));
+            unseen.retain(|check| check.filter.is_some_and(|filter| reached.contains(&filter)));
+        }
+        routed.targets.queues.retain(|&queue| !seen_by.contains(&Destination::Queue(queue)));
+        for check in seen {
+            if let (Some(filter), Some(memory)) = (check.filter.filter(|it| seen_by.contains(it)), check.memory) {
+                self.count_duplicate(filter, memory);
+            }
+        }
+
+        let memories = unseen.iter().filter_map(|check| Some((check.memory?, check.digest)));
+        let memories: Vec<_> =
+            memories.filter_map(|(key, digest)| Some((key, digest, self.queues.get(key)?.books.entered))).collect();
+        let cause = if memories.is_empty() { cause } else { Cause::Atomic };
+        let mut outcome = self.distribute(&routed.offer, &routed.targets, cause);
+        for (memory, digest, entered) in memories {
+            if self.queues[memory].contents.is_none() {
+                if self.queues[memory].books.entered > entered {
+                    self.note_added(memory, digest, 0, 0, 0);
+                }
+            } else if outcome.taken && !outcome.refused {
+                let due_at = self.remember(memory, digest);
+                self.note_added(memory, digest, 0, due_at, 0);
+            }
+        }
+        self.note_scheduled(routed);
+
+        outcome.is_duplicate = !seen_by.is_empty();
+        outcome.is_idle_cancel = outcome.is_unroutable && is_cancel && !has_cancelled;
+        outcome.is_unroutable &= !is_cancel && !outcome.is_duplicate;
+        // For a duplicate, this waits until the original is safe.
+        outcome.is_recorded |= !checks.is_empty();
+        outcome
+    }
+
+    fn reroute(&mut self, routed: &mut Routed, seen_by: &[Destination]) {
+        let asked = routed.targets.detours.take().map(|detours| detours.filters).unwrap_or_default();
+        routed.targets = Default::default();
+        if self.exchanges.contains_key(routed.exchange) {
+            // An exchange that a delayed message is leaving was not asked, and is not among `seen_by`.
+            routed.targets = self.route_message(routed.exchange, &routed.offer.message, Passage::Screened { seen_by });
+        } else {
+            routed.targets.detours.get_or_insert_default().filters = asked;
+        }
+    }
+
+    pub(super) fn is_duplicate(&self, check: &Check) -> bool {
+        let Some(memory) = check.memory.filter(|&memory| self.queues.contains_key(memory)) else { return false };
+        let mut candidates = check.found.iter().copied().chain(self.added(check));
+        candidates.any(|found| self.is_remembered(memory, found.seq, found.due_at))
+    }
+
+    pub(super) fn cancel_found(&mut self, check: &mut Check) {
+        let Some(annex) = check.memory else { return };
+        for Found { seq, body_bytes, .. } in check.found.drain(..) {
+            if self.still_holds(annex, seq) {
+                self.take(annex, seq, body_bytes, Exit::Dropped(DropReason::Cancelled));
+                check.has_cancelled = true;
+            }
+        }
+    }
+
+    fn added(&self, &Check { memory, digest, .. }: &Check) -> impl Iterator<Item = Found> + use<'_> {
+        let under = move |memory| self.screening.added.range((memory, digest, LOWEST)..=(memory, digest, HIGHEST));
+        memory.into_iter().flat_map(under).map(|&(_, _, found)| found)
+    }
+
+    /// For the message that has just entered `memory`.
+    fn note_added(&mut self, memory: QueueKey, digest: Digest, lane: u16, due_at: u64, body_bytes: u32) {
+        let found = Found { seq: Seq::new(lane, self.queues[memory].ready.next_number - 1), due_at, body_bytes };
+        self.screening.added.insert(self.reads.asked, (memory, digest, found));
+    }
+
+    /// So that a cancel behind it in the line finds it.
+    fn note_scheduled(&mut self, routed: &Routed) {
+        for &exchange in routed.targets.schedules() {
+            let properties =
+                Properties::parse(routed.offer.message.parts().properties).expect("checked when published");
+            if let Some(id) = properties.message_id {
+                let annex = self.delayed_annex(exchange);
+                self.note_added(annex, digest(id), WAITING_LANE, 0, routed.offer.body_bytes);
+            }
+        }
+    }
+}

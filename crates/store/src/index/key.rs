@@ -1,0 +1,82 @@
+//! The ids by which a message can be looked up.
+
+use crate::Message;
+use leveret_wire::{Properties, TableBuf, Value};
+use std::borrow::Cow;
+use twox_hash::XxHash3_64;
+
+/// Spring AMQP puts the id of its `CorrelationData` here.
+pub const SPRING_CORRELATION_HEADER: &str = "spring_returned_message_correlation";
+const DEDUPLICATION_HEADER: &str = "x-deduplication-header";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum KeyKind {
+    MessageId,
+    /// The property, or Spring's header.
+    CorrelationId,
+    /// The deduplication header, or else the message id.
+    Deduplication,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub kind: KeyKind,
+    pub bytes: Box<[u8]>,
+}
+
+/// A message's ids. An empty one counts as absent.
+struct Ids<'a> {
+    message: Option<&'a [u8]>,
+    correlation: [Option<&'a [u8]>; 2],
+    deduplication: Option<Cow<'a, [u8]>>,
+}
+
+impl<'a> Ids<'a> {
+    fn of(properties: &Properties<'a>) -> Self {
+        let header = |name| properties.headers?.get(name);
+        let filled = |id: Option<&'a [u8]>| id.filter(|id| !id.is_empty());
+        let spring = header(SPRING_CORRELATION_HEADER).and_then(Value::as_string);
+        Self {
+            message: filled(properties.message_id),
+            correlation: [properties.correlation_id, spring].map(filled),
+            deduplication: match header(DEDUPLICATION_HEADER) {
+                None | Some(Value::Void) => None,
+                Some(Value::String(bytes) | Value::Bytes(bytes)) => filled(Some(bytes)).map(Cow::Borrowed),
+                // The text of these is a debugging aid: it may change, and two values can share one.
+                Some(nested @ (Value::Array(_) | Value::Table(_))) => {
+                    Some(TableBuf::from_iter([("", nested)]).view().as_bytes().to_vec().into())
+                }
+                Some(other) => Some(other.to_string().into_bytes().into()),
+            },
+        }
+    }
+}
+
+impl Key {
+    pub fn for_deduplication(properties: &Properties) -> Option<Self> {
+        let Ids { message, deduplication, .. } = Ids::of(properties);
+        Some(Self { kind: KeyKind::Deduplication, bytes: deduplication.as_deref().or(message)?.into() })
+    }
+
+    pub fn is_carried_by(&self, message: &Message) -> bool {
+        let Ok(properties) = Properties::parse(message.parts().properties) else { return false };
+        let (ids, wanted) = (Ids::of(&properties), Some(&*self.bytes));
+        match self.kind {
+            KeyKind::MessageId => ids.message == wanted,
+            KeyKind::CorrelationId => ids.correlation.contains(&wanted),
+            KeyKind::Deduplication => ids.deduplication.as_deref().or(ids.message) == wanted,
+        }
+    }
+
+    pub(crate) fn hash(&self) -> u64 {
+        XxHash3_64::oneshot(&self.bytes)
+    }
+}
+
+/// Visits the hash of each of the message's ids, once.
+pub(super) fn for_each_hash(message: &Message, visit: impl FnMut(u64)) {
+    let Ok(properties) = Properties::parse(message.parts().properties) else { return };
+    let Ids { message, correlation: [property, spring], deduplication } = Ids::of(&properties);
+    let hashes = [message, property, spring, deduplication.as_deref()].map(|id| id.map(XxHash3_64::oneshot));
+    (0..hashes.len()).filter_map(|at| hashes[at].filter(|_| !hashes[..at].contains(&hashes[at]))).for_each(visit);
+}

@@ -1,0 +1,166 @@
+//! One index of one extent: sorted entries in checksummed blocks, the first entry of each block, and for keys a filter.
+
+use super::{Index, Search};
+use crate::folder::{self, CHECKSUM_BYTES, File};
+use crate::{Mark, Result};
+use sbbf_rs_safe::Filter;
+use serde::{Deserialize, Serialize};
+
+const ENTRY_BYTES: usize = 16;
+const BLOCK_ENTRIES: usize = 256;
+const BLOCK_BYTES: u64 = (BLOCK_ENTRIES * ENTRY_BYTES + CHECKSUM_BYTES) as u64;
+/// About one look-up in 750 then reads a block for nothing.
+const FILTER_BITS_PER_ENTRY: usize = 16;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct RunEntry {
+    pub value: u64,
+    /// From the extent's first number.
+    pub distance: u32,
+    pub footprint: u32,
+}
+
+impl RunEntry {
+    fn encode(self) -> [u8; ENTRY_BYTES] {
+        (u128::from(self.value) | u128::from(self.distance) << 64 | u128::from(self.footprint) << 96).to_le_bytes()
+    }
+
+    fn decode(bytes: &[u8; ENTRY_BYTES]) -> Self {
+        let bits = u128::from_le_bytes(*bytes);
+        Self { value: bits as u64, distance: (bits >> 64) as u32, footprint: (bits >> 96) as u32 }
+    }
+
+    fn mark(self, base: u64) -> Mark {
+        Mark { value: self.value, number: base + u64::from(self.distance) }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Run {
+    offset: u64,
+    entries: u64,
+    lowest: u64,
+    filter_bytes: u64,
+    /// The last search found no live entry from the first of these marks up to the second.
+    #[serde(skip)]
+    vacant: Option<(Mark, Mark)>,
+    #[serde(skip)]
+    guide: Option<Box<Guide>>,
+}
+
+/// What is kept in memory of a run that is searched by key all the time.
+#[derive(Debug)]
+struct Guide {
+    fences: Vec<u8>,
+    filter: Filter,
+}
+
+impl Run {
+    /// Appends the run to `buffer`, whose end will lie at `offset` in the file. `None` if there are no entries.
+    pub fn write(index: Index, mut entries: Vec<RunEntry>, offset: u64, buffer: &mut Vec<u8>) -> Option<Self> {
+        entries.sort_unstable();
+        let lowest = entries.first()?.value;
+        let mut append = |bytes: &mut dyn Iterator<Item = &RunEntry>| {
+            let start = buffer.len();
+            bytes.for_each(|entry| buffer.extend_from_slice(&entry.encode()));
+            folder::seal(buffer, start);
+        };
+        entries.chunks(BLOCK_ENTRIES).for_each(|block| append(&mut block.iter()));
+        append(&mut entries.iter().step_by(BLOCK_ENTRIES));
+
+        let start = buffer.len();
+        if index == Index::Key {
+            let mut filter = Filter::new(FILTER_BITS_PER_ENTRY, entries.len());
+            entries.iter().for_each(|entry| _ = filter.insert_hash(entry.value));
+            buffer.extend_from_slice(filter.as_bytes());
+            folder::seal(buffer, start);
+        }
+        let (entries, filter_bytes) = (entries.len() as u64, (buffer.len() - start) as u64);
+        Some(Self { offset, entries, lowest, filter_bytes, vacant: None, guide: None })
+    }
+
+    pub fn cached_bytes(&self) -> u64 {
+        self.guide.as_ref().map_or(0, |_| self.guide_bytes())
+    }
+
+    /// Offers the live entries of the extent that starts at number `base`. The file is opened only if it is needed.
+    pub fn search(
+        &mut self,
+        search: &mut Search,
+        (lane, base): (u16, u64),
+        is_live: impl Fn(u32) -> bool,
+        open: impl Fn() -> Result<File>,
+    ) -> Result<()> {
+        let from = search.from;
+        if self.guide.is_none()
+            && let Some(budget) = search.filter_budget.as_deref_mut().filter(|budget| **budget >= self.guide_bytes())
+        {
+            self.guide = Some(self.load_guide(&open()?)?.into());
+            *budget -= self.guide_bytes();
+        }
+        if self.guide.as_ref().is_some_and(|guide| !guide.filter.contains_hash(from.value)) {
+            return Ok(());
+        }
+        let resume = match self.vacant {
+            Some((start, end)) if start <= from => end,
+            _ => Mark { value: self.lowest, number: 0 },
+        };
+        if !search.reaches(resume.max(from)) {
+            return Ok(());
+        }
+
+        let (file, first) = (open()?, resume.max(from));
+        let read_fences = self.guide.is_none().then(|| self.read_fences(&file)).transpose()?;
+        let fences = self.guide.as_ref().map_or(read_fences.as_deref().unwrap_or_default(), |guide| &guide.fences);
+        let is_before = |bytes: &[u8; ENTRY_BYTES]| RunEntry::decode(bytes).mark(base) < first;
+        let mut vacant = (from, Mark::END);
+        'blocks: for block in fences.as_chunks().0.partition_point(is_before).saturating_sub(1) as u64..self.blocks() {
+            let offset = self.offset + block * BLOCK_BYTES;
+            let bytes = file.read_sealed(offset, BLOCK_BYTES.min(self.fences_offset() - offset))?;
+            let entries = bytes.as_chunks().0;
+            for entry in entries[entries.partition_point(is_before)..].iter().map(RunEntry::decode) {
+                let mark = entry.mark(base);
+                // A dead entry is no reason to wake anybody, but among keys it shows where the matches end.
+                if !is_live(entry.distance) && (search.index == Index::Due || entry.value == from.value) {
+                    continue;
+                }
+                if !search.offer(mark, lane, entry.footprint) {
+                    vacant.1 = mark;
+                    break 'blocks;
+                }
+                vacant.0 = mark.successor();
+            }
+        }
+        self.vacant = Some(vacant);
+        Ok(())
+    }
+
+    fn blocks(&self) -> u64 {
+        self.entries.div_ceil(BLOCK_ENTRIES as u64)
+    }
+
+    fn fences_offset(&self) -> u64 {
+        self.offset + self.entries * ENTRY_BYTES as u64 + self.blocks() * CHECKSUM_BYTES as u64
+    }
+
+    fn fences_bytes(&self) -> u64 {
+        self.blocks() * ENTRY_BYTES as u64 + CHECKSUM_BYTES as u64
+    }
+
+    fn guide_bytes(&self) -> u64 {
+        size_of::<Guide>() as u64 + self.fences_bytes() + self.filter_bytes
+    }
+
+    fn read_fences(&self, file: &File) -> Result<Vec<u8>> {
+        file.read_sealed(self.fences_offset(), self.fences_bytes())
+    }
+
+    fn load_guide(&self, file: &File) -> Result<Guide> {
+        let offset = self.fences_offset() + self.fences_bytes();
+        let filter = Filter::from_bytes(&file.read_sealed(offset, self.filter_bytes)?);
+        Ok(Guide {
+            fences: self.read_fences(file)?,
+            filter: filter.ok_or_else(|| file.damaged(offset, "malformed filter"))?,
+        })
+    }
+}

@@ -1,0 +1,86 @@
+//! What the engine asks the store, and what it gets back.
+
+use crate::{Key, Message, QueueId, Result, Seq};
+use std::ops::RangeInclusive;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Read {
+    pub queue: QueueId,
+    pub selection: Selection,
+    /// Without this, each message comes back with its body cut off.
+    pub with_bodies: bool,
+}
+
+/// A selection with `bytes` ends with the message that brings the page's footprint to that much.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Selection {
+    /// Messages of one lane in order.
+    From { first: Seq, bytes: u64 },
+    /// Those of these messages that are still held.
+    Each(Vec<Seq>),
+    /// Messages of these lanes that are due by `until`, soonest first.
+    Due { lanes: RangeInclusive<u16>, from: Mark, until: u64, bytes: u64 },
+    /// Messages that carry `key`, in order of number. `is_routine` says that the index is worth keeping in memory.
+    ///
+    /// Those with the same id under another kind of key count toward `bytes`, so even an empty page may have a `next`.
+    Keyed { key: Key, from: u64, bytes: u64, is_routine: bool },
+}
+
+/// A place in the order of an index: by due time or by the hash of a key, and then by number.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mark {
+    pub value: u64,
+    pub number: u64,
+}
+
+impl Mark {
+    pub const END: Self = Self { value: u64::MAX, number: u64::MAX };
+
+    pub fn successor(self) -> Self {
+        Self { number: self.number + 1, ..self }
+    }
+}
+
+#[derive(Debug)]
+pub struct Page {
+    pub read: Read,
+    pub messages: Result<Vec<Stored>>,
+    /// Where to go on from, if `Due` or `Keyed` left something out. It may lie before the next message, never past it.
+    pub next: Option<Mark>,
+}
+
+impl Page {
+    /// What to ask for next, if the selection may have more.
+    pub fn rest(&self) -> Option<Selection> {
+        let mut rest = self.read.selection.clone();
+        match &mut rest {
+            Selection::From { first, .. } => {
+                *first = Seq::new(first.lane(), self.messages.as_ref().ok()?.last()?.seq.number() + 1);
+            }
+            Selection::Each(_) => return None,
+            Selection::Due { from, until, .. } => *from = self.next.filter(|next| next.value <= *until)?,
+            Selection::Keyed { from, .. } => *from = self.next?.number,
+        }
+        Some(rest)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stored {
+    pub seq: Seq,
+    pub due_at: u64,
+    pub requeues: u32,
+    /// Also when the body was cut off.
+    pub body_bytes: u32,
+    pub message: Message,
+}
+
+impl Stored {
+    pub(crate) fn with_body_if(self, is_wanted: bool) -> Self {
+        if is_wanted || self.body_bytes == 0 { self } else { Self { message: self.message.without_body(), ..self } }
+    }
+
+    pub fn due_mark(&self) -> Mark {
+        Mark { value: self.due_at, number: self.seq.number() }
+    }
+}
