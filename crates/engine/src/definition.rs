@@ -1,7 +1,7 @@
 //! Durable topology and users as they are stored: CBOR with named fields, so that a field can be added later.
 
 use crate::access::PasswordHash;
-use leveret_store::DefinitionId;
+use leveret_store::{DefinitionId, DropReason};
 use leveret_wire::TableBuf;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -158,11 +158,20 @@ pub struct BindingDefinition {
     pub arguments: TableBuf,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DestinationKind {
     Queue,
     Exchange,
+}
+
+impl DestinationKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queue => "queue",
+            Self::Exchange => "exchange",
+        }
+    }
 }
 
 /// A hidden queue that keeps something for a queue or an exchange.
@@ -178,6 +187,10 @@ pub(crate) struct AnnexDefinition {
 pub(crate) enum Contents {
     Delayed,
     DeduplicationKeys,
+    /// These two outlive their owner.
+    Lost(DropReason),
+    /// It is the queue itself, on its way to lost and found after `x-expires` ran out.
+    Expired,
 }
 
 /// The data folder holds a definition that this version cannot put into effect.

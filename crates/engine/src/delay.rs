@@ -88,7 +88,13 @@ impl Engine {
             // This exchange looked for a duplicate when the message came.
             detours.filters.retain(|&filter| filter != Destination::Exchange(exchange));
         }
-        let routed = Routed { exchange, offer: Offer::of(self.meter.admit(message)), targets, mandatory: false };
+        let routed = Routed {
+            vhost: self.exchanges[exchange].vhost,
+            exchange,
+            offer: Offer::of(self.meter.admit(message)),
+            targets,
+            mandatory: false,
+        };
         self.screen(Origin::Due { annex, seq: stored.seq }, vec![routed]);
     }
 }

@@ -15,12 +15,14 @@ mod delay;
 mod error;
 mod lifecycle;
 mod log;
+mod lost;
 mod memory;
 mod names;
 mod policy;
 mod queue;
 mod reads;
 mod recent;
+mod resend;
 mod routing;
 mod screening;
 mod topology;
@@ -59,6 +61,7 @@ pub struct Engine {
     log: log::Log,
     reads: reads::Reads,
     screening: screening::Screening,
+    lost: lost::LostAndFound,
     meter: memory::Meter,
     tokens: names::Tokens,
 

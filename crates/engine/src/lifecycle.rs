@@ -7,7 +7,7 @@ use crate::log::Log;
 use crate::names::Tokens;
 use crate::policy::Policy;
 use crate::{Config, Engine, Now};
-use leveret_store::{DefinitionId, QueueId, Record, Seq, Store};
+use leveret_store::{DefinitionId, DropReason, QueueId, Record, Seq, Store};
 use leveret_wire::MethodId;
 
 impl Engine {
@@ -38,6 +38,7 @@ impl Engine {
             log,
             reads: Default::default(),
             screening: Default::default(),
+            lost: Default::default(),
             meter: Default::default(),
             tokens: Tokens::new(seed),
             users: Default::default(),
@@ -139,6 +140,10 @@ impl Engine {
     /// Records which messages no consumer has seen. Commit one more [`Engine::poll_batch`], and use the engine no more.
     pub fn finish_stop(&mut self) {
         assert!(self.stopping && self.connections.is_empty(), "a consumer could still see a message");
+        let transient = self.queues.iter().filter(|(_, queue)| !queue.id.is_durable()).map(|(key, _)| key);
+        for key in transient.collect::<Vec<_>>() {
+            self.count_remains(key, DropReason::Deleted);
+        }
         for queue in self.queues.values().filter(|queue| queue.id.is_durable()) {
             for lane in queue.ready.lanes() {
                 self.log

@@ -24,6 +24,7 @@ pub(crate) enum Purpose {
     Waiting,
     Screening { case: u64, check: usize },
     Visit(VisitKey),
+    Trim { budget: u64 },
 }
 
 impl Purpose {
@@ -83,6 +84,7 @@ impl Engine {
         match purpose {
             Purpose::Screening { case, check } => self.handle_screening_page(case, check, page),
             Purpose::Visit(visit) => self.handle_visit_page(visit, key, page),
+            Purpose::Trim { budget } => self.handle_trim_page(key, budget, page),
             _ if !self.queues.contains_key(key) => {}
             Purpose::Window => self.handle_window_page(key, page),
             Purpose::Bodies => self.handle_bodies_page(key, page),

@@ -53,6 +53,7 @@ impl Engine {
         }
         self.match_policies();
         self.serve_deferred_queues(VISITS_MAX);
+        self.trim_lost();
     }
 
     /// Timers are monotonic. After a jump back they fire early and are set again, but a jump ahead must be noticed.
@@ -72,7 +73,8 @@ impl Engine {
             return Some(Duration::ZERO);
         }
         let sweep = (!self.connections.is_empty()).then_some(self.next_sweep_at);
-        let deadline = self.queue_timers.first().map(|&(at, _)| at).into_iter().chain(sweep).min()?;
+        let deadline =
+            self.queue_timers.first().map(|&(at, _)| at).into_iter().chain(sweep).chain(self.trim_deadline()).min()?;
         Some(Duration::from_micros(deadline.saturating_sub(self.now.monotonic_us)))
     }
 

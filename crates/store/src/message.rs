@@ -63,7 +63,7 @@ impl Message {
     }
 
     /// Copies, so that one small message never pins the large buffer that it was read into.
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         MessageParts::parse(bytes).map(|_| Self(bytes.into()))
     }
 

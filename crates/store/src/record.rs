@@ -41,6 +41,16 @@ impl Seq {
         Self(u64::from(lane) << Self::NUMBER_BITS | number)
     }
 
+    /// A number with the same order.
+    #[inline]
+    pub fn to_bits(self) -> u64 {
+        self.0
+    }
+
+    pub fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+
     #[inline]
     pub fn lane(self) -> u16 {
         (self.0 >> Self::NUMBER_BITS) as u16

@@ -88,6 +88,11 @@ impl Store {
         &self.state.shelf.closed_books
     }
 
+    /// About how much of the segment files the next checkpoint will give back.
+    pub fn dead_bytes(&self) -> u64 {
+        self.state.shelf.dead_bytes
+    }
+
     pub fn free_bytes(&self) -> Result<u64> {
         let disk = &self.folder.0;
         disk.free_bytes().map_err(|cause| Error::Io { path: disk.root().into(), action: "measure free space", cause })

@@ -96,6 +96,10 @@ impl Actor {
         Resource { kind: "queue", name, vhost: &self.vhost_name }
     }
 
+    pub fn resource<'a>(&'a self, source: &'a crate::lost::Source) -> Resource<'a> {
+        Resource { kind: source.kind.name(), name: &source.name, vhost: &self.vhost_name }
+    }
+
     pub fn exchange<'a>(&'a self, name: &'a str) -> Resource<'a> {
         Resource { kind: "exchange", name, vhost: &self.vhost_name }
     }

@@ -74,7 +74,7 @@ impl Engine {
     }
 
     pub fn queue_info(&self, key: QueueKey) -> Option<QueueInfo> {
-        let queue = self.queues.get(key)?;
+        let queue = self.queues.get(key).filter(|queue| queue.contents.is_none())?;
         let tag = |key: ConsumerKey| self.consumers[key].tag.to_string();
         let exclusive = queue.consumers.all().first().copied().filter(|&first| self.consumers[first].exclusive);
         Some(QueueInfo {
@@ -204,6 +204,11 @@ impl Engine {
             match queue.contents {
                 None => totals.depth.add(depth(queue)),
                 Some(Contents::Delayed) => totals.delayed += queue.waiting.count,
+                Some(Contents::Expired) => {}
+                Some(Contents::Lost(_)) => {
+                    totals.lost += queue.waiting.count;
+                    continue;
+                }
                 Some(Contents::DeduplicationKeys) => {
                     books.tally(DropReason::Duplicate, duplicates(queue));
                     continue;
@@ -225,7 +230,7 @@ impl Engine {
         let mut totals = Totals { traffic: self.past_traffic, ..Totals::default() };
         by_vhost.values().for_each(|part| totals.add(part));
         let vhosts = self.vhost_names.iter().map(|(name, &key)| (name.clone(), by_vhost[key].clone())).collect();
-        Overview { totals, vhosts, churn: self.churn, intake: self.intake, books }
+        Overview { totals, vhosts, churn: self.churn, intake: self.intake, books, lost_bytes: self.lost.bytes }
     }
 }
 
@@ -279,6 +284,7 @@ impl Totals {
         self.queues += other.queues;
         self.depth.add(other.depth);
         self.delayed += other.delayed;
+        self.lost += other.lost;
         self.traffic += other.traffic;
         self.octets += other.octets;
     }

@@ -62,7 +62,7 @@ impl Engine {
             refuse!(PreconditionFailed, "the properties are larger than frame_max, {} bytes", self.config.frame_max);
         }
         let (exchange, routing_key) = (exchange.as_bytes(), routing_key.as_bytes());
-        let publish = BasicPublish { exchange, routing_key, mandatory: true, ..Default::default() };
+        let publish = BasicPublish { exchange, routing_key, ..Default::default() };
         let routed = self.route_publish(&actor, None, publish, properties, body)?;
         let traffic = &mut self.vhosts[actor.vhost].past_traffic;
         traffic.publish += 1;
@@ -73,7 +73,7 @@ impl Engine {
         Ok(key)
     }
 
-    /// Whether the message was routed. If not, the caller has been told, as by a return.
+    /// Whether the message was routed. If not, it is in lost and found.
     pub fn poll_publication(&mut self, key: PublicationKey) -> Poll<Result<bool>> {
         let Some(outcome) = self.publications[key] else { return Poll::Pending };
         self.publications.remove(key);

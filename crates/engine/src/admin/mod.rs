@@ -4,6 +4,7 @@
 //! [`Engine::safe_point`] taken after it. A [`Refusal`](crate::Refusal) leaves everything as it was.
 //! Tags are for the caller to check; permissions within a virtual host are checked here, as over AMQP.
 
+mod holders;
 mod import;
 mod inspect;
 mod messages;
@@ -19,15 +20,17 @@ pub use crate::definition::{
     ApplyTo, BindingDefinition, DestinationKind, ExchangeDefinition, Permissions, PolicyDefinition, PolicyKind,
     QueueDefinition, QueueKind, TopicPermissions, UserDefinition, UserLimits, VhostDefinition, VhostLimits,
 };
+pub use crate::lost::Source;
 pub use crate::policy::is_policy_key;
 pub use crate::topology::{DeleteConditions, QueueRequest};
 pub use crate::traffic::{Churn, ExchangeTraffic, Intake, Octets, Traffic};
+pub use holders::{BinInfo, Place};
 pub use import::{Definitions, QueueImport};
 pub use inspect::BindingCursor;
 pub use messages::{AckMode, FetchKey, Fetched, PublicationKey};
 pub use reports::*;
 pub use seeds::Seeds;
-pub use visit::{Action, Held, State, Visit, VisitKey, Visited};
+pub use visit::{Action, Held, Sending, State, Visit, VisitKey, Visited};
 
 pub(crate) use messages::Fetch;
 pub(crate) use visit::Visiting;

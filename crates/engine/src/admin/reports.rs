@@ -127,6 +127,8 @@ pub struct Totals {
     pub queues: u64,
     pub depth: Depth,
     pub delayed: u64,
+    /// Kept in lost and found.
+    pub lost: u64,
     /// These two include channels and connections that have closed.
     pub traffic: Traffic,
     pub octets: Octets,
@@ -139,6 +141,8 @@ pub struct Overview {
     pub vhosts: Vec<(String, Totals)>,
     pub churn: Churn,
     pub intake: Intake,
+    /// The size of lost and found.
+    pub lost_bytes: u64,
     /// Of every queue, deleted ones included, and of messages that were dropped before they reached any.
     pub books: Books,
 }

@@ -55,6 +55,13 @@ impl Engine {
             self.remove_queue(queue, DropReason::Deleted);
         }
         self.remove_exchanges(self.vhosts[key].exchanges.values().copied().collect());
+        let expired = self.queues.iter().filter(|(_, queue)| queue.vhost == key && queue.is_live()).map(|(key, _)| key);
+        for queue in expired.collect::<Vec<_>>() {
+            self.close_queue(queue, Some(DropReason::Deleted));
+        }
+        for bin in self.vhosts[key].bins.values().flatten().copied().collect::<Vec<_>>() {
+            self.close_bin(bin);
+        }
 
         let vhost = self.vhosts.remove(key).expect("found above");
         self.vhost_names.remove(name);

@@ -3,20 +3,21 @@
 //! A visit is one read and what follows from it, in one turn. Whoever works through millions of messages makes a visit
 //! for each page, so the engine keeps no state between them and no other client waits.
 
-use super::Caller;
-use crate::access::Permission;
+use super::{Caller, DestinationKind, Place, Source};
+use crate::access::{Actor, Permission};
 use crate::error::{Result, refusal, refuse};
-use crate::queue::WAITING_LANE;
+use crate::queue::{Annotations, WAITING_LANE};
 use crate::reads::Purpose;
-use crate::{Engine, QueueKey};
-use leveret_store::{DropReason, Exit, Page, QueueId, Selection, Stored};
+use crate::resend::Way;
+use crate::{Engine, QueueKey, lost};
+use leveret_store::{DropReason, Exit, Mark, Page, QueueId, Selection, Stored};
 use std::task::Poll;
 
 slotmap::new_key_type! { pub struct VisitKey; }
 
 #[derive(Debug, Clone)]
 pub struct Visit {
-    /// A queue, or an annex such as [`Engine::schedule_of`] gives.
+    /// A queue or an annex.
     pub holder: QueueKey,
     pub selection: Selection,
     pub action: Action,
@@ -30,6 +31,21 @@ pub enum Action {
     /// These two are for delayed messages.
     Cancel,
     Release,
+    /// For lost ones.
+    Discard,
+    /// Replays lost messages, or moves ready ones.
+    Send(Sending),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Sending {
+    pub to_queue: Option<String>,
+    /// Only counts what would go.
+    pub is_rehearsal: bool,
+    /// Messages from this number on came after the work began, perhaps through it, and are left alone.
+    pub below: u64,
+    /// How many messages to try.
+    pub limit: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,67 +54,87 @@ pub enum State {
     Unacked,
     Retrying,
     Delayed,
+    Lost(DropReason),
 }
 
 #[derive(Debug, Clone)]
 pub struct Held {
     pub holder: QueueKey,
     pub queue: QueueId,
+    pub source: Source,
     pub state: State,
     pub stored: Stored,
+    /// When it came to this holder, in microseconds since the Unix epoch.
+    pub since: u64,
+    /// In its queue's order of delivery.
+    pub turn: Place,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct Visited {
     /// What a look saw.
     pub held: Vec<Held>,
-    /// How many messages another action took.
+    /// How many messages another action took, and how many it tried and had to leave.
     pub done: u64,
+    pub left: u64,
     /// Where the selection goes on, if the page did not reach its end.
     pub rest: Option<Selection>,
 }
 
 pub(crate) enum Visiting {
-    Reading(Action),
+    Reading(Actor, Action),
     /// It is over once this many cases have been screened, since those include the messages that it released.
     Ending(Result<Visited>, u64),
 }
 
 impl Visit {
-    /// The lanes of an exchange's schedule, for [`Selection::Due`].
-    pub const DELAYED_LANES: std::ops::RangeInclusive<u16> = WAITING_LANE..=WAITING_LANE;
+    /// All that a schedule holds, soonest first, or that a bin holds, newest first.
+    pub fn by_time(bytes: u64) -> Selection {
+        Selection::Due { lanes: WAITING_LANE..=WAITING_LANE, from: Mark::default(), until: u64::MAX, bytes }
+    }
+}
+
+impl Held {
+    /// Why it was lost. Empty unless it was, and was read with its body.
+    pub fn detail(&self) -> &str {
+        Annotations::parse(self.stored.message.parts().annotations).loss
+    }
 }
 
 impl Engine {
-    /// What holds an exchange's delayed messages. `None` if it has never had one.
-    pub fn schedule_of(&self, caller: &Caller, vhost: &str, name: &str) -> Result<Option<QueueKey>> {
-        let actor = self.acting(caller, vhost)?;
-        actor.authorize(Permission::Read, actor.exchange(name))?;
-        let exchange = &self.exchanges[self.find_exchange(&actor, name)?];
-        if !exchange.is_delayed {
-            refuse!(PreconditionFailed, "{} is not of type {}", actor.exchange(name), crate::delay::EXCHANGE_KIND);
-        }
-        Ok(exchange.annexes.delayed)
+    fn source_of(&self, holder: QueueKey) -> Source {
+        self.lost.bins.get(&holder).map_or_else(|| self.queues[holder].source(), |bin| bin.source.clone())
+    }
+
+    /// The caller, if it may read what `holder` has.
+    pub(super) fn visitor(&self, caller: &Caller, holder: QueueKey) -> Result<Actor> {
+        let actor = self.acting(caller, &self.vhosts[self.queues[holder].vhost].definition.name)?;
+        actor.authorize(Permission::Read, actor.resource(&self.source_of(holder))).map(|()| actor)
     }
 
     /// Call [`Engine::poll_visit`] after each turn until it is ready.
     pub fn begin_visit(&mut self, caller: &Caller, Visit { holder, selection, action }: Visit) -> Result<VisitKey> {
-        let Some(queue) = self.queues.get(holder) else {
+        if !self.queues.contains_key(holder) {
             return Ok(self.visits.insert(Visiting::Ending(Ok(Visited::default()), 0)));
-        };
-        let actor = self.acting(caller, &self.vhosts[queue.vhost].definition.name)?;
-        let name = &queue.definition.name;
-        let resource = if queue.scheduler.is_some() { actor.exchange(name) } else { actor.queue(name) };
-        actor.authorize(Permission::Read, resource)?;
-        if matches!(action, Action::Cancel | Action::Release) {
-            assert!(queue.scheduler.is_some(), "only delayed messages are cancelled or released");
-            actor.authorize(Permission::Write, resource)?;
         }
-        if let (Action::Release, Some(reason)) = (&action, &self.alarm) {
+        let actor = self.visitor(caller, holder)?;
+        match &action {
+            Action::Cancel | Action::Release => {
+                actor.authorize(Permission::Write, actor.resource(&self.source_of(holder)))?
+            }
+            Action::Send(Sending { to_queue: Some(name), .. }) => {
+                actor.authorize(Permission::Write, actor.queue(name))?;
+                self.queue_key(&actor.vhost_name, name).ok_or_else(|| actor.queue(name).not_found())?;
+            }
+            _ => {}
+        }
+        if let (Action::Release | Action::Send(Sending { is_rehearsal: false, .. }), Some(reason)) =
+            (&action, &self.alarm)
+        {
             refuse!(ResourceError, "messages cannot be moved: {reason}");
         }
-        let with_bodies = !matches!(action, Action::Look { with_bodies: false } | Action::Cancel);
-        let key = self.visits.insert(Visiting::Reading(action));
+        let with_bodies = matches!(action, Action::Look { with_bodies: true } | Action::Release | Action::Send(_));
+        let key = self.visits.insert(Visiting::Reading(actor, action));
         self.read(holder, Purpose::Visit(key), selection, with_bodies);
         Ok(key)
     }
@@ -113,31 +149,92 @@ impl Engine {
     }
 
     pub(crate) fn handle_visit_page(&mut self, key: VisitKey, holder: QueueKey, page: Page) {
-        let Visiting::Reading(action) = &self.visits[key] else { unreachable!("a visit has one page") };
-        let (action, opened, rest) = (action.clone(), self.screening.opened(), page.rest());
+        let placeholder = Visiting::Ending(Ok(Visited::default()), 0);
+        let Visiting::Reading(actor, action) = std::mem::replace(&mut self.visits[key], placeholder) else {
+            unreachable!("a visit has one page")
+        };
+        let (opened, mut visited) = (self.screening.opened(), Visited { rest: page.rest(), ..Visited::default() });
         let outcome = page.messages.map_err(|error| refusal!(InternalError, "{error}")).map(|messages| {
-            let mut visited = Visited { rest, ..Visited::default() };
-            messages.into_iter().for_each(|stored| self.visit(holder, stored, &action, &mut visited));
+            for stored in messages {
+                if let Action::Send(Sending { below, limit, .. }) = action
+                    && (stored.seq.number() >= below || visited.done + visited.left >= limit)
+                {
+                    visited.rest = None;
+                } else if let Some(state) = self.state_of(holder, &stored) {
+                    self.visit(&actor, holder, state, stored, &action, &mut visited);
+                }
+            }
             visited
         });
         let cases = if self.screening.opened() > opened { self.screening.opened() } else { 0 };
         self.visits[key] = Visiting::Ending(outcome, cases);
     }
 
-    fn visit(&mut self, holder: QueueKey, stored: Stored, action: &Action, visited: &mut Visited) {
-        let Some(queue) = self.queues.get(holder).filter(|_| !self.reads.was_taken(holder, stored.seq)) else { return };
-        let state = match (self.still_holds(holder, stored.seq), stored.seq.lane()) {
-            (false, WAITING_LANE) => return,
+    /// `None` if it has gone since its page was read.
+    fn state_of(&self, holder: QueueKey, stored: &Stored) -> Option<State> {
+        let queue = self.queues.get(holder).filter(|_| !self.reads.was_taken(holder, stored.seq))?;
+        Some(match (self.still_holds(holder, stored.seq), stored.seq.lane()) {
+            (false, WAITING_LANE) => return None,
             (false, _) => State::Unacked,
             (true, WAITING_LANE) if queue.scheduler.is_some() => State::Delayed,
-            (true, WAITING_LANE) => State::Retrying,
+            (true, WAITING_LANE) => self.lost.bins.get(&holder).map_or(State::Retrying, |bin| State::Lost(bin.reason)),
             (true, _) => State::Ready,
-        };
-        match (action, queue.scheduler) {
-            (Action::Look { .. }, _) => return visited.held.push(Held { holder, queue: queue.id, state, stored }),
-            (Action::Release, Some(exchange)) => self.release(exchange, holder, stored),
-            _ => self.take(holder, stored.seq, stored.body_bytes, Exit::Dropped(DropReason::Cancelled)),
+        })
+    }
+
+    fn visit(
+        &mut self,
+        actor: &Actor,
+        holder: QueueKey,
+        state: State,
+        stored: Stored,
+        action: &Action,
+        visited: &mut Visited,
+    ) {
+        let Stored { seq, body_bytes, .. } = stored;
+        match (action, state) {
+            (&Action::Look { with_bodies }, _) => {
+                return visited.held.push(self.describe_held(holder, state, stored, with_bodies));
+            }
+            (Action::Cancel, State::Delayed) => {
+                self.take(holder, seq, body_bytes, Exit::Dropped(DropReason::Cancelled))
+            }
+            (Action::Release, State::Delayed) => {
+                self.release(self.queues[holder].scheduler.expect("it is delayed"), holder, stored);
+            }
+            (Action::Discard, State::Lost(_)) => self.take_lost(holder, seq, body_bytes, Exit::Acknowledged),
+            (Action::Send(sending), State::Ready | State::Lost(_)) => {
+                if !self.send_on(actor, holder, state, stored, sending) {
+                    return visited.left += 1;
+                }
+            }
+            _ => return,
         }
         visited.done += 1;
+    }
+
+    fn describe_held(&self, holder: QueueKey, state: State, mut stored: Stored, has_body: bool) -> Held {
+        let (queue, since) = (&self.queues[holder], stored.message.parts().received_at);
+        if has_body && matches!(state, State::Lost(_)) {
+            stored.message = lost::unwrap(&stored.message);
+        }
+        let turn = queue.delivery_place(stored.seq, stored.due_at, state == State::Unacked);
+        Held { holder, queue: queue.id, source: self.source_of(holder), state, stored, since, turn }
+    }
+
+    fn send_on(&mut self, actor: &Actor, holder: QueueKey, state: State, stored: Stored, sending: &Sending) -> bool {
+        let is_lost = state != State::Ready;
+        let message = if is_lost { lost::unwrap(&stored.message) } else { stored.message };
+        let way = match &sending.to_queue {
+            Some(name) => Some(Way { to: Source { kind: DestinationKind::Queue, name: name.clone() }, address: None }),
+            None if is_lost => Some(Way { to: self.source_of(holder), address: None }),
+            None => Way::back(&message),
+        };
+        let goes = way.is_some_and(|way| self.resend(actor, &message, way, sending.is_rehearsal));
+        if goes && !sending.is_rehearsal {
+            let take = if is_lost { Self::take_lost } else { Self::take };
+            take(self, holder, stored.seq, stored.body_bytes, Exit::Moved);
+        }
+        goes
     }
 }

@@ -107,6 +107,11 @@ impl Channel {
     }
 
     #[inline]
+    pub fn is_confirming(&self) -> bool {
+        matches!(self.mode, Mode::Confirm(_))
+    }
+
+    #[inline]
     pub fn is_full(&self) -> bool {
         self.consumer_unacked >= if self.shared_prefetch == 0 { UNACKED_MAX } else { self.shared_prefetch.into() }
     }

@@ -8,7 +8,7 @@ use crate::queue::{Annotations, Cause, Offer, Outcome};
 use crate::routing::{Envelope, Passage, Targets};
 use crate::screening::Origin;
 use crate::topology::TTL_MS_MAX;
-use crate::{ChannelKey, Engine, ExchangeKey};
+use crate::{ChannelKey, Engine, ExchangeKey, VhostKey};
 use leveret_store::{DropReason, Message, MessageParts, Ticket};
 use leveret_wire::frame::{BASIC_CLASS, ContentHeader, Frame, Kind};
 use leveret_wire::method::{Arguments, BasicPublish, BasicReturn};
@@ -28,6 +28,7 @@ pub(crate) struct Incoming {
 
 /// A publish that has been checked and routed.
 pub(crate) struct Routed {
+    pub vhost: VhostKey,
     pub exchange: ExchangeKey,
     pub offer: Offer,
     pub targets: Targets,
@@ -176,7 +177,7 @@ impl Engine {
         traffic.publish_out += targets.queues.len() as u64;
         let (body_bytes, priority) = (body.len() as u32, parsed.priority.unwrap_or(0));
         let offer = Offer { message: self.meter.admit(message), body_bytes, priority, ttl_us };
-        Ok(Routed { exchange: exchange_key, offer, targets, mandatory: publish.mandatory })
+        Ok(Routed { vhost: actor.vhost, exchange: exchange_key, offer, targets, mandatory: publish.mandatory })
     }
 
     fn check_detours(
@@ -200,12 +201,17 @@ impl Engine {
 
     /// Returns the message if need be, and arranges its confirm. `channel` is `None` if it has closed meanwhile.
     #[inline]
-    pub(crate) fn answer_publish(&mut self, channel: Option<ChannelKey>, routed: &Routed, outcome: Outcome) {
+    pub(crate) fn answer_publish(&mut self, channel: Option<ChannelKey>, routed: &Routed, mut outcome: Outcome) {
         if outcome.is_unroutable && !(routed.mandatory && channel.is_some()) {
             self.drop_unqueued(DropReason::Unroutable);
+            self.lose_unroutable(routed);
+            outcome.is_recorded = true;
+        }
+        if outcome.refused && !channel.is_some_and(|key| self.channels[key].is_confirming()) {
+            self.lose_refused(&routed.offer.message);
         }
         let Some(key) = channel else { return };
-        let is_to_confirm = matches!(self.channels[key].mode, Mode::Confirm(_));
+        let is_to_confirm = self.channels[key].is_confirming();
         self.intake.count(routed.offer.body_bytes.into(), routed.targets.queues.len(), is_to_confirm);
         let traffic = &mut self.channels[key].traffic;
         traffic.publish += 1;
@@ -222,7 +228,7 @@ impl Engine {
         }
     }
 
-    /// The queues and schedules among `targets` must exist.
+    /// `targets` must exist.
     #[inline]
     pub(crate) fn distribute(&mut self, offer: &Offer, targets: &Targets, cause: Cause) -> Outcome {
         let mut outcome = self.enqueue(&targets.queues, offer, cause);
@@ -240,6 +246,7 @@ impl Engine {
     /// For a publish that was routed some time ago.
     pub(crate) fn forget_deleted_targets(&self, targets: &mut Targets) {
         targets.queues.retain(|&queue| self.queues.contains_key(queue));
+        targets.repliers.retain(|&channel| self.channels.contains_key(channel));
         if let Some(detours) = &mut targets.detours {
             detours.schedules.retain(|&exchange| self.exchanges.contains_key(exchange));
         }

@@ -2,7 +2,9 @@
 
 use super::Channel;
 use crate::access::Actor;
+use crate::definition::DestinationKind;
 use crate::error::{Result, refuse};
+use crate::lost::{Explanation, Loss, Source};
 use crate::queue::Cause;
 use crate::{ChannelKey, Engine};
 use leveret_store::{DropReason, Message, MessageParts};
@@ -57,9 +59,12 @@ impl Engine {
 
     /// With no queue to wait in, a reply to a requester that has gone or has stopped reading is dropped.
     pub(super) fn deliver_reply(&mut self, key: ChannelKey, message: &Message, cause: Cause) {
+        let vhost = self.channels[key].actor.vhost;
         let channel = self.channels.get_mut(key);
         let channel = channel.filter(|channel| !self.connections[channel.connection].output.is_overflowing());
         let Some(Channel { reply_consumer: Some(consumer), last_delivery_tag, connection, .. }) = channel else {
+            let source = Source { kind: DestinationKind::Exchange, name: String::new() };
+            self.count_losses(Loss { vhost, source, reason: DropReason::Undelivered }, 1, &Explanation::UNDELIVERED);
             return self.drop_unqueued(DropReason::Undelivered);
         };
         *last_delivery_tag += 1;

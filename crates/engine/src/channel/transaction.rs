@@ -166,20 +166,20 @@ impl Engine {
 
     /// A dead letter or a retry belongs in the transaction's batch, so the commit waits for its body. Returns whether it must.
     fn fetch_transaction_bodies(&mut self, key: ChannelKey) -> Result<bool> {
-        let Mode::Transaction(transaction) = &mut self.channels[key].mode else { return Ok(false) };
+        let Mode::Transaction(transaction) = &self.channels[key].mode else { return Ok(false) };
         let mut missing: Map<QueueKey, Vec<Seq>> = Map::default();
-        for (Delivery { queue, entry, .. }, verdict) in &transaction.settlements {
+        for (Delivery { queue: key, entry, .. }, verdict) in &transaction.settlements {
             let needs_body = self
                 .queues
-                .get(*queue)
-                .is_some_and(|queue| queue.settings.keeps_dead_letters() || queue.settings.retry.is_some());
+                .get(*key)
+                .is_some_and(|queue| self.needs_dead_bodies(*key) || queue.settings.retry.is_some());
             if *verdict != Verdict::Acknowledge && entry.message.is_none() && needs_body {
-                missing.entry(*queue).or_default().push(entry.seq);
+                missing.entry(*key).or_default().push(entry.seq);
             }
         }
         let (must_wait, is_fetching) = (!missing.is_empty(), self.log.applied < transaction.fetch_ticket);
         if must_wait && !is_fetching {
-            transaction.fetch_ticket = self.log.await_open_batch();
+            self.transaction(key)?.fetch_ticket = self.log.await_open_batch();
         }
         for (queue, seqs) in missing {
             if let Some(damage) = self.damage_of(queue) {

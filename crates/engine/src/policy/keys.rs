@@ -42,6 +42,7 @@ const KEYS: &[(&str, Rule, bool)] = &[
     ("delayed-retry-max", Rule::Range(1, TTL_MS_MAX), false),
     ("delayed-retry-multiplier", Rule::Factor, false),
     ("message-deduplication", Rule::Flag, false),
+    ("lost-and-found", Rule::Flag, false),
     ("cache-size", POSITIVE, false),
     ("cache-ttl", Rule::Range(1, TTL_MS_MAX), false),
     // These tune RabbitMQ's storage and placement, and change nothing that a client of Leveret can see.

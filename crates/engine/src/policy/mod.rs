@@ -8,6 +8,7 @@ use crate::access::Pattern;
 use crate::deduplication::Deduplication;
 use crate::definition::{ApplyTo, Definition, PolicyDefinition, PolicyKind, QueueKind};
 use crate::error::{Result, refusal, refuse};
+use crate::queue::keeps_lost;
 use crate::routing::Destination;
 use crate::{Engine, ExchangeKey, QueueKey, VhostKey};
 use leveret_store::DefinitionId;
@@ -106,7 +107,9 @@ impl Engine {
         }
         for _ in 0..MATCHES_MAX {
             match self.unmatched.pop() {
-                Some(Destination::Queue(key)) if self.queues.contains_key(key) => self.match_queue(key),
+                Some(Destination::Queue(key)) if self.queues.get(key).is_some_and(|it| it.contents.is_none()) => {
+                    self.match_queue(key)
+                }
                 Some(Destination::Exchange(key)) if self.exchanges.contains_key(key) => self.match_exchange(key),
                 Some(_) => {}
                 None => return,
@@ -150,6 +153,7 @@ impl Engine {
         let deduplication = Deduplication::of_exchange(exchange.definition.matching_kind(), arguments.view());
         let (alternate, exchange) = (alternate.map(Into::into), &mut self.exchanges[key]);
         (exchange.alternate, exchange.deduplication, exchange.policies) = (alternate, deduplication, applied);
+        exchange.keeps_lost = keeps_lost(arguments.view());
         self.reconfigure_keys(Destination::Exchange(key));
     }
 }

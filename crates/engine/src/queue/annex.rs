@@ -1,8 +1,9 @@
-//! Annexes: hidden queues that keep an exchange's delayed messages, or the keys that deduplication remembers.
+//! Annexes: hidden queues that keep delayed messages, the keys that deduplication remembers, or what was lost.
 //!
 //! Being queues, they get the journal, the segments, the indexes and the books with no code of their own.
 
-use super::Queue;
+use super::settings::Settings;
+use super::{Queue, RETRY_INTERVAL_US};
 use crate::definition::{AnnexDefinition, Contents, Definition, DestinationKind, QueueDefinition, QueueKind};
 use crate::routing::Destination;
 use crate::{Engine, QueueKey, VhostKey};
@@ -30,7 +31,10 @@ impl Engine {
                 (exchange.vhost, DestinationKind::Exchange, &exchange.definition.name, exchange.definition.durable)
             }
         };
-        let annex = AnnexDefinition { owner: name.clone(), owner_kind, contents };
+        self.create_annex(vhost, AnnexDefinition { owner: name.clone(), owner_kind, contents }, durable)
+    }
+
+    pub(crate) fn create_annex(&mut self, vhost: VhostKey, annex: AnnexDefinition, durable: bool) -> QueueKey {
         let id = QueueId::new(self.log.allocate_id(), durable);
         if durable {
             let vhost = self.vhosts[vhost].definition.name.clone();
@@ -46,20 +50,56 @@ impl Engine {
         AnnexDefinition { owner: name, owner_kind, contents }: AnnexDefinition,
         stored: QueueSummary,
     ) -> Result<QueueKey, String> {
-        let owner = self.vhosts[vhost].find(owner_kind, &name).ok_or_else(|| format!("no {owner_kind:?} {name:?}"))?;
-        let (durable, arguments) = (id.is_durable(), Default::default());
+        let owner =
+            self.vhosts[vhost].find(owner_kind, &name).ok_or_else(|| format!("no {} {name:?}", owner_kind.name()));
+        let (durable, arguments, last_at) = (id.is_durable(), Default::default(), stored.last_at);
         let definition = QueueDefinition { name, kind: QueueKind::Classic, durable, auto_delete: false, arguments };
-        let mut annex = Queue::new(id, vhost, definition, None, stored);
-        annex.contents = Some(contents);
-        if let (Contents::Delayed, Destination::Exchange(exchange)) = (contents, owner) {
-            annex.scheduler = Some(exchange);
-        }
-        let key = self.queues.insert(annex);
+        let key = self.queues.insert(Queue::new(id, vhost, definition, None, stored));
         self.annex_count += 1;
-        *self.annex_slot(owner, contents) = Some(key);
-        self.agenda.defer(key, &mut self.queues[key]);
-        self.bound_keys(owner);
+        let annex = &mut self.queues[key];
+        annex.contents = Some(contents);
+        self.agenda.defer(key, annex);
+        match contents {
+            Contents::Lost(reason) => self.install_bin(key, owner_kind, reason, last_at),
+            Contents::Expired => self.drain_expired(key),
+            Contents::Delayed | Contents::DeduplicationKeys => {
+                let owner = owner?;
+                if let (Contents::Delayed, Destination::Exchange(exchange)) = (contents, owner) {
+                    annex.scheduler = Some(exchange);
+                }
+                annex.settings.keeps_lost = false;
+                *self.annex_slot(owner, contents) = Some(key);
+                self.bound_keys(owner);
+            }
+        }
         Ok(key)
+    }
+
+    /// Removes a queue whose lease has run out. A durable one stays out of sight until lost and found has its messages.
+    pub(super) fn expire_queue(&mut self, key: QueueKey) {
+        let queue = &self.queues[key];
+        if !queue.id.is_durable() || queue.books.held() == 0 || !self.keeps_lost(queue.settings.keeps_lost) {
+            return self.remove_queue(key, DropReason::QueueExpired);
+        }
+        let (id, vhost) = (queue.id.definition(), self.vhosts[queue.vhost].definition.name.clone());
+        let (owner, contents) = (queue.definition.name.clone(), Contents::Expired);
+        self.detach_queue(key);
+        let annex = AnnexDefinition { owner, owner_kind: DestinationKind::Queue, contents };
+        self.define(id, &Definition::Annex { vhost, annex });
+        self.annex_count += 1;
+        self.queues[key].contents = Some(contents);
+        self.drain_expired(key);
+    }
+
+    /// With room for nothing, it drops all that it has. Its timer deletes it once that is done.
+    pub(super) fn drain_expired(&mut self, key: QueueKey) {
+        let queue = &mut self.queues[key];
+        if queue.books.held() == 0 {
+            return drop(self.close_queue(key, Some(DropReason::QueueExpired)));
+        }
+        queue.settings = Settings::new(QueueKind::Classic, Default::default());
+        self.bound_queue(key, 0, None);
+        self.set_queue_timer(key, self.now.monotonic_us + RETRY_INTERVAL_US);
     }
 
     /// For an owner that is going.
@@ -82,6 +122,7 @@ impl Engine {
         match contents {
             Contents::Delayed => &mut annexes.delayed,
             Contents::DeduplicationKeys => &mut annexes.keys,
+            Contents::Lost(_) | Contents::Expired => unreachable!("these have no owner"),
         }
     }
 }

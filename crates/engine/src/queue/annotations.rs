@@ -13,6 +13,10 @@ pub(crate) struct Annotations<'a> {
     /// These two are kept here while it waits for a retry, so that a waiting message costs no memory.
     pub requeues: u32,
     pub expires_at: u64,
+    /// A replay or a move sent it on its present way.
+    pub resent: bool,
+    /// Why it is in lost and found.
+    pub loss: &'a str,
 }
 
 impl<'a> Annotations<'a> {
@@ -23,6 +27,8 @@ impl<'a> Annotations<'a> {
             bcc: table.get("bcc").and_then(Value::as_array).unwrap_or_default(),
             died: table.get("died").is_some(),
             rerouted: table.get("rerouted").is_some(),
+            resent: table.get("resent").is_some(),
+            loss: table.get("loss").and_then(Value::as_str).unwrap_or_default(),
             requeues: number("requeues") as u32,
             expires_at: number("expires_at") as u64,
         }
@@ -30,7 +36,7 @@ impl<'a> Annotations<'a> {
 
     /// Whether the broker, not a publisher, sent it on its present way.
     pub fn was_moved(self) -> bool {
-        self.died
+        self.died || self.resent
     }
 
     pub fn encode(self) -> TableBuf {
@@ -40,6 +46,8 @@ impl<'a> Annotations<'a> {
             self.rerouted.then_some(("rerouted", Value::Void)),
             (self.requeues != 0).then_some(("requeues", Value::U32(self.requeues))),
             (self.expires_at != 0).then_some(("expires_at", Value::I64(self.expires_at as i64))),
+            self.resent.then_some(("resent", Value::Void)),
+            (!self.loss.is_empty()).then_some(("loss", Value::text(self.loss))),
         ];
         fields.into_iter().flatten().collect()
     }

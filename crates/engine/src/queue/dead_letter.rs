@@ -2,6 +2,8 @@
 
 use super::deaths::{DeadLetter, Death};
 use super::{Cause, Entry, Fate, Offer, RETRY_INTERVAL_US};
+use crate::definition::Contents;
+use crate::lost::Explanation;
 use crate::routing::Passage;
 use crate::{Engine, QueueKey};
 use leveret_store::{DropReason, Exit, Message};
@@ -25,20 +27,31 @@ impl Engine {
         queue.dying.len() >= stalled_max && queue.retry_at > self.now.monotonic_us
     }
 
-    /// Sends a message that the queue gives up on to its dead-letter exchange, or else drops it.
+    /// Whether a message that the queue gives up on goes somewhere, so that its body is needed.
+    pub(crate) fn needs_dead_bodies(&self, key: QueueKey) -> bool {
+        let settings = &self.queues[key].settings;
+        settings.dead_letter.is_some() || self.keeps_lost(settings.keeps_lost)
+    }
+
+    /// A move needs room for a second copy, so it waits with the publishers. Lost and found makes its own room.
+    fn is_held_by_alarm(&self, key: QueueKey, fate: Fate) -> bool {
+        self.alarm.is_some() && (matches!(fate, Fate::Wait { .. }) || self.queues[key].settings.dead_letter.is_some())
+    }
+
+    /// Sends a message that the queue gives up on to its dead-letter exchange, or else to lost and found.
     pub(super) fn discard(&mut self, key: QueueKey, entry: Entry, reason: DropReason) {
-        if self.queues[key].settings.keeps_dead_letters() {
-            self.send_off(key, entry, Fate::Discard(reason));
-        } else {
-            self.leave(key, (&entry).into(), Exit::Dropped(reason));
+        if self.needs_dead_bodies(key) {
+            return self.send_off(key, entry, Fate::Discard(reason));
         }
+        let exit = self.drop_dead(key, None, reason, Explanation::NO_DEAD_LETTER_EXCHANGE);
+        self.leave(key, (&entry).into(), exit);
     }
 
     pub(super) fn send_off(&mut self, key: QueueKey, mut entry: Entry, fate: Fate) {
         // Dead letters keep their order. A retry has a time of its own, and need not wait for their route.
         let is_retry = matches!(fate, Fate::Wait { .. });
         let is_next = is_retry || self.queues[key].dying.is_empty();
-        let may_go = (is_next && self.alarm.is_none()) || self.agenda.in_transaction;
+        let may_go = (is_next && !self.is_held_by_alarm(key, fate)) || self.agenda.in_transaction;
         if may_go && entry.message.is_some() && self.meet_fate(key, &entry, fate) {
             return;
         }
@@ -54,9 +67,9 @@ impl Engine {
 
     /// Tries the oldest waiting dead letter, and returns whether it went.
     pub(super) fn step_dying(&mut self, key: QueueKey) -> bool {
+        let is_held = self.is_held_by_alarm(key, self.queues[key].dying[0].1);
         let queue = &mut self.queues[key];
-        if self.alarm.is_some() {
-            // A move needs room for a second copy, so it waits with the publishers.
+        if is_held {
             queue.retry_at = self.now.monotonic_us + RETRY_INTERVAL_US;
         } else if queue.retry_at <= self.now.monotonic_us {
             if queue.dying[0].0.message.is_none() {
@@ -96,32 +109,59 @@ impl Engine {
     /// Offers a message to the dead-letter exchange, and returns how it then leaves its queue. `None` if it must stay
     /// for now, because the queue promises at-least-once and no route took it.
     pub(super) fn forward(&mut self, key: QueueKey, message: &Message, reason: DropReason) -> Option<Exit> {
-        let exit = self.try_forward(key, message, reason);
-        if exit.is_none() {
-            self.queues[key].retry_at = self.now.monotonic_us + RETRY_INTERVAL_US;
+        match self.try_forward(key, message, reason) {
+            Ok(()) => Some(Exit::Moved),
+            Err(Some(explanation)) => Some(self.drop_dead(key, Some(message), reason, explanation)),
+            Err(None) => {
+                self.queues[key].retry_at = self.now.monotonic_us + RETRY_INTERVAL_US;
+                None
+            }
         }
-        exit
     }
 
-    fn try_forward(&mut self, key: QueueKey, message: &Message, reason: DropReason) -> Option<Exit> {
+    /// The error says why the message is lost, or is `None` if it must stay.
+    fn try_forward(&mut self, key: QueueKey, message: &Message, reason: DropReason) -> Result<(), Option<Explanation>> {
         let queue = &self.queues[key];
-        let Some(route) = &queue.settings.dead_letter else { return Some(Exit::Dropped(reason)) };
-        let (at_least_once, nowhere) = (route.at_least_once, (!route.at_least_once).then_some(Exit::Dropped(reason)));
-        let Some(&exchange) = self.vhosts[queue.vhost].exchanges.get(&route.exchange) else { return nowhere };
-
+        let route = queue.settings.dead_letter.as_ref().ok_or(Some(Explanation::NO_DEAD_LETTER_EXCHANGE))?;
+        let at_least_once = route.at_least_once;
+        let Some(&exchange) = self.vhosts[queue.vhost].exchanges.get(&route.exchange) else {
+            return Err((!at_least_once).then(|| Explanation::missing_dead_letter_exchange(&route.exchange)));
+        };
         let death = Death { queue: &queue.definition.name, reason, at_us: self.now.wall_us };
         let letter = DeadLetter::new(message, death, route);
         let mut targets = self.route_message(exchange, &letter.message, Passage::Move);
         targets.repliers.clear();
-        let was_routed = !targets.is_empty();
+        let Some(first) = targets.queues.first().copied().or((!targets.is_empty()).then_some(key)) else {
+            let explain = || self.explain_dead_end("the dead-letter exchange", exchange, &targets, &letter.message);
+            return Err((!at_least_once).then(explain));
+        };
         targets.queues.retain(|&target| !letter.would_loop(&self.queues[target].definition.name));
         let offer = Offer::of(self.meter.admit(letter.message));
-        let is_full = |&target: &QueueKey| self.queues[target].refuses(0, 0, offer.body_bytes);
-        if at_least_once && (!was_routed || targets.queues.iter().any(is_full)) {
-            return None;
+        let full = targets.queues.iter().copied().find(|&target| self.queues[target].refuses(0, 0, offer.body_bytes));
+        if at_least_once && full.is_some() {
+            return Err(None);
         }
         let outcome = self.distribute(&offer, &targets, Cause::Atomic);
         self.router.recycle(targets);
-        Some(outcome.exit(reason))
+        let name = |queue: QueueKey| &self.queues[queue].definition.name;
+        match full {
+            _ if outcome.taken || outcome.passed_on => Ok(()),
+            Some(full) => Err(Some(Explanation::full_dead_letter_queue(name(full)))),
+            None => Err(Some(Explanation::dead_letter_loop(name(first)))),
+        }
+    }
+
+    /// Tells lost and found of a message that no dead-letter route took.
+    fn drop_dead(&mut self, key: QueueKey, message: Option<&Message>, reason: DropReason, why: Explanation) -> Exit {
+        let queue = &self.queues[key];
+        let has_expired = queue.contents == Some(Contents::Expired);
+        let (reason, why) =
+            if has_expired { (DropReason::QueueExpired, Explanation::QUEUE_EXPIRED) } else { (reason, why) };
+        match message {
+            _ if !queue.is_live() => {}
+            Some(message) => self.lose(self.loss_in(key, reason), queue.settings.keeps_lost, message, &why),
+            None => self.count_losses(self.loss_in(key, reason), 1, &why),
+        }
+        Exit::Dropped(reason)
     }
 }

@@ -5,6 +5,7 @@
 
 use super::lane::Run;
 use super::{Entry, RETRIED_LANE, RETRY_INTERVAL_US, WAITING_LANE};
+use crate::definition::Contents;
 use crate::reads::Purpose;
 use crate::{Engine, QueueKey};
 use leveret_store::{DropReason, Exit, Mark, Page, Selection, Seq, Stored};
@@ -45,7 +46,8 @@ impl Engine {
         if queue.waiting.count == 0 {
             queue.waiting.watch.from = Mark::END;
         }
-        if queue.flags.damage.is_some() {
+        // A bin borrows the index for its own order.
+        if queue.flags.damage.is_some() || matches!(queue.contents, Some(Contents::Lost(_))) {
             return;
         }
         // Dead letters go in order, so these wait their turn.
@@ -56,8 +58,9 @@ impl Engine {
     }
 
     fn pursue(&mut self, key: QueueKey, purpose: Purpose) {
+        let needs_bodies = purpose == Purpose::Waiting || self.needs_dead_bodies(key);
+        let until = self.horizon(key, purpose == Purpose::Waiting);
         let (now, bytes, queue) = (self.now, self.work_page_bytes(), &mut self.queues[key]);
-        let needs_bodies = purpose == Purpose::Waiting || queue.settings.keeps_dead_letters();
         let is_move = purpose == Purpose::Waiting || queue.settings.dead_letter.is_some();
         let (watch, lanes, not_before) = match purpose {
             Purpose::Waiting => (&mut queue.waiting.watch, WAITING_LANE..=WAITING_LANE, 0),
@@ -66,7 +69,7 @@ impl Engine {
         if watch.is_reading || !watch.is_set() {
             return;
         }
-        let due_at = now.monotonic_us + watch.from.value.saturating_sub(now.wall_us);
+        let due_at = now.monotonic_us + watch.from.value.saturating_sub(until);
         // A move needs room for a second copy, so it waits with the publishers.
         let pause_us = if is_move && self.alarm.is_some() { RETRY_INTERVAL_US } else { 0 };
         let at = due_at.max(not_before).max(now.monotonic_us + pause_us);
@@ -75,7 +78,12 @@ impl Engine {
         }
         let from = mem::replace(&mut watch.from, Mark::END);
         watch.is_reading = true;
-        self.read(key, purpose, Selection::Due { lanes, from, until: now.wall_us, bytes }, needs_bodies);
+        self.read(key, purpose, Selection::Due { lanes, from, until, bytes }, needs_bodies);
+    }
+
+    /// What is due by this time is due now. In a queue that has expired, no retry waits any longer.
+    fn horizon(&self, key: QueueKey, is_waiting: bool) -> u64 {
+        if is_waiting && self.queues[key].contents == Some(Contents::Expired) { u64::MAX } else { self.now.wall_us }
     }
 
     pub(crate) fn handle_expiry_page(&mut self, key: QueueKey, page: Page) {
@@ -88,8 +96,7 @@ impl Engine {
                 let queue = &engine.queues[key];
                 let is_move = queue.settings.dead_letter.is_some();
                 // The second part is for a policy that came while the page was on its way.
-                let must_wait =
-                    (is_move && engine.alarm.is_some()) || (queue.settings.keeps_dead_letters() && !has_bodies);
+                let must_wait = (is_move && engine.alarm.is_some()) || (engine.needs_dead_bodies(key) && !has_bodies);
                 if must_wait || !queue.dying.is_empty() {
                     return false;
                 }
@@ -129,7 +136,7 @@ impl Engine {
         for stored in messages.into_iter().flatten() {
             let mark = stored.due_mark();
             // The wall clock may have gone back since the page was asked for.
-            let is_early = stored.due_at > self.now.wall_us || self.stopping;
+            let is_early = stored.due_at > self.horizon(key, stored.seq.lane() == WAITING_LANE) || self.stopping;
             if self.still_holds(key, stored.seq) && (is_early || !act(self, stored)) {
                 next = mark;
                 break;

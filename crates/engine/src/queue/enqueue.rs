@@ -5,7 +5,6 @@ use super::{Entry, Queue};
 use crate::channel::parse_expiration;
 use crate::memory::Resident;
 use crate::{Engine, QueueKey};
-use leveret_store::{DropReason, Exit};
 use leveret_wire::Properties;
 
 /// Of the cache, one part in this many is the most that a queue with no consumer keeps.
@@ -54,13 +53,6 @@ pub(crate) struct Outcome {
     pub is_idle_cancel: bool,
 }
 
-impl Outcome {
-    /// How a message that was offered on leaves the place where it was, if `reason` is why nobody had it.
-    pub fn exit(self, reason: DropReason) -> Exit {
-        if self.taken || self.passed_on || self.is_duplicate { Exit::Moved } else { Exit::Dropped(reason) }
-    }
-}
-
 impl Queue {
     /// Makes a message ready. It stays in memory if there is room.
     #[inline]
@@ -84,10 +76,14 @@ impl Engine {
         for &key in queues {
             let queue = &mut self.queues[key];
             if queue.refuses(0, 0, offer.body_bytes) {
-                outcome.refused = true;
+                if !std::mem::replace(&mut outcome.refused, true) {
+                    self.agenda.refusers.clear();
+                }
                 if queue.settings.overflow == Overflow::RejectPublishAndDeadLetter {
                     outcome.passed_on = true;
                     self.agenda.overflowed.push_back((key, offer.message.clone()));
+                } else {
+                    self.agenda.refusers.push(key);
                 }
                 continue;
             }

@@ -20,12 +20,14 @@ pub(crate) use annex::Annexes;
 pub(crate) use annotations::Annotations;
 pub(crate) use consumers::{Consumer, Wait};
 pub(crate) use enqueue::{Cause, Offer, Outcome};
-pub(crate) use ready::Head;
+pub(crate) use ready::{Head, Turn, lane_rank};
 pub(crate) use retry::{RETRY_TYPES, Requeue};
 pub(crate) use serve::Agenda;
+pub(crate) use settings::keeps_lost;
 pub(crate) use settle::Verdict;
 
-use crate::definition::{Contents, QueueDefinition};
+use crate::definition::{Contents, DestinationKind, QueueDefinition};
+use crate::lost::{Explanation, Source};
 use crate::memory::Resident;
 use crate::policy::Applied;
 use crate::routing::Destination;
@@ -38,7 +40,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
 
 /// Lanes 0 to 255 are the priorities. This one has the messages whose wait for a retry is over.
-const RETRIED_LANE: u16 = 256;
+pub(crate) const RETRIED_LANE: u16 = 256;
 pub(crate) const WAITING_LANE: u16 = 257;
 /// How long a move that could not be made waits for its next try.
 const RETRY_INTERVAL_US: u64 = 1_000_000;
@@ -162,6 +164,17 @@ impl Queue {
         }
     }
 
+    /// The queue or the exchange under whose name it holds messages. A bin knows its own.
+    pub fn source(&self) -> Source {
+        let kind = if self.scheduler.is_some() { DestinationKind::Exchange } else { DestinationKind::Queue };
+        Source { kind, name: self.definition.name.clone() }
+    }
+
+    /// Whether what it holds are clients' messages on their way, so that dropping one is a loss.
+    pub fn is_live(&self) -> bool {
+        !matches!(self.contents, Some(Contents::DeduplicationKeys | Contents::Lost(_)))
+    }
+
     /// The ready messages, less any that only wait for the disk in order to be dropped.
     pub fn depth(&self) -> u64 {
         if self.flags.trimming { self.ready.count.min(self.settings.max_length) } else { self.ready.count }
@@ -197,6 +210,8 @@ impl fmt::Display for Queue {
             None => "queue",
             Some(Contents::Delayed) => "the schedule of exchange",
             Some(Contents::DeduplicationKeys) => "the deduplication cache of",
+            Some(Contents::Lost(_)) => "lost and found for",
+            Some(Contents::Expired) => "expired queue",
         };
         write!(f, "{what} {:?}", self.definition.name)
     }
@@ -248,10 +263,22 @@ impl Engine {
             // A dead letter that cannot be read would stop the queue again.
             runs.extend(queue.dying.drain(..).map(|(entry, _)| lane::Run::from(&entry)));
         }
+        if queue.is_live() {
+            let count = runs.iter().map(|run| run.count).sum();
+            self.count_losses(self.loss_in(key, DropReason::Purged), count, &Explanation::PURGED);
+        }
         for run in runs {
             self.leave(key, run, Exit::Dropped(DropReason::Purged));
         }
         depth
+    }
+
+    /// For a queue that is going, with all that it holds.
+    pub(crate) fn count_remains(&mut self, key: QueueKey, reason: DropReason) {
+        let explanation = if reason == DropReason::Deleted { Explanation::DELETED } else { Explanation::QUEUE_EXPIRED };
+        if self.queues[key].is_live() {
+            self.count_losses(self.loss_in(key, reason), self.queues[key].books.held(), &explanation);
+        }
     }
 
     pub fn queue_report(&self, vhost: &str, name: &str) -> Option<QueueReport> {

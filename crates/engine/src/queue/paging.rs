@@ -63,7 +63,7 @@ impl Engine {
     }
 
     /// Puts the queue on the agenda, and returns the messages of a page unless it could not be read.
-    pub(super) fn unpack(
+    pub(crate) fn unpack(
         &mut self,
         key: QueueKey,
         messages: leveret_store::Result<Vec<Stored>>,

@@ -16,6 +16,19 @@ pub(crate) enum Head {
     Lane(usize),
 }
 
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Turn {
+    Retried(u64),
+    /// The second number is the order of return, or the highest for a message that is still in its lane.
+    Later(u64, u64),
+}
+
+/// Higher lanes come first.
+#[inline]
+pub(crate) fn lane_rank(lane: u16, number: u64) -> u64 {
+    Seq::new(RETRIED_LANE - lane, number).to_bits()
+}
+
 pub(crate) struct Ready {
     kind: QueueKind,
     /// Highest priority first.
@@ -169,6 +182,24 @@ impl Ready {
         self.requeued.values_mut()
     }
 
+    /// Where a ready message stands: lower leaves sooner. That a quorum queue lets every third normal message pass
+    /// its high ones is left out.
+    pub fn turn(&self, seq: Seq) -> Turn {
+        match self.places.get(&seq) {
+            Some(&(rank, returns)) if self.kind == QueueKind::Quorum && rank > 0 => {
+                Turn::Later(lane_rank(0, rank), returns)
+            }
+            Some(&(rank, returns)) => Turn::Later(rank, returns),
+            None if seq.lane() == RETRIED_LANE => Turn::Retried(seq.number()),
+            None => Turn::Later(lane_rank(seq.lane(), seq.number()), u64::MAX),
+        }
+    }
+
+    /// In the order in which they will leave.
+    pub fn requeued(&self) -> impl Iterator<Item = Seq> {
+        self.requeued.values().map(|entry| entry.seq)
+    }
+
     pub fn evict(&mut self) {
         self.lanes.iter_mut().for_each(Lane::evict);
     }
@@ -185,7 +216,7 @@ impl Ready {
     #[inline]
     fn rank(&self, priority: u16, number: u64) -> u64 {
         match self.kind {
-            QueueKind::Classic => u64::from(RETRIED_LANE - priority) << 54 | number,
+            QueueKind::Classic => lane_rank(priority, number),
             QueueKind::Quorum => number,
         }
     }

@@ -2,6 +2,7 @@
 
 use super::{Head, Queue, RETRIED_LANE};
 use crate::channel::Recipient;
+use crate::definition::Contents;
 use crate::error::{Result, refuse};
 use crate::memory::Resident;
 use crate::{Engine, QueueKey};
@@ -20,6 +21,8 @@ pub(crate) struct Agenda {
     deferred: VecDeque<QueueKey>,
     /// Messages that a full queue turned away, and is to dead-letter.
     pub(super) overflowed: VecDeque<(QueueKey, Resident)>,
+    /// The queues that turned away the latest message that any did, and do not dead-letter it.
+    pub refusers: Vec<QueueKey>,
     /// While a transaction commits, its dead letters go into its batch, even ahead of others that wait.
     pub in_transaction: bool,
 }
@@ -185,8 +188,11 @@ impl Engine {
         let queue = &mut self.queues[key];
         queue.timer_at = u64::MAX;
         self.agenda.add(key, queue);
+        if queue.contents == Some(Contents::Expired) {
+            return self.drain_expired(key);
+        }
         match queue.settings.expires_us.filter(|_| queue.consumers.is_empty()).map(|lease| queue.used_at + lease) {
-            Some(at) if at <= self.now.monotonic_us => self.remove_queue(key, DropReason::QueueExpired),
+            Some(at) if at <= self.now.monotonic_us => self.expire_queue(key),
             Some(at) => self.set_queue_timer(key, at),
             None => {}
         }

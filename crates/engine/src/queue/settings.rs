@@ -30,6 +30,7 @@ pub(crate) struct Settings {
     max_priority: u8,
     pub overflow: Overflow,
     pub single_active_consumer: bool,
+    pub keeps_lost: bool,
     /// `u64::MAX` where there is no limit.
     pub max_length: u64,
     pub max_bytes: u64,
@@ -40,6 +41,11 @@ pub(crate) struct Settings {
     pub dead_letter: Option<Box<DeadLetterRoute>>,
     pub retry: Option<Box<Retry>>,
     pub deduplication: Option<Box<Deduplication>>,
+}
+
+/// Whether a queue or an exchange wants what it drops kept.
+pub(crate) fn keeps_lost(arguments: Table) -> bool {
+    arguments.get("x-lost-and-found") != Some(Value::Bool(false))
 }
 
 impl Settings {
@@ -68,6 +74,7 @@ impl Settings {
             max_priority: size("x-max-priority").unwrap_or(0) as u8,
             overflow,
             single_active_consumer: arguments.get("x-single-active-consumer") == Some(Value::Bool(true)),
+            keeps_lost: keeps_lost(arguments),
             max_length: size("x-max-length").unwrap_or(u64::MAX),
             max_bytes: size("x-max-length-bytes").unwrap_or(u64::MAX),
             message_ttl_us: micros("x-message-ttl"),
@@ -90,11 +97,6 @@ impl Settings {
 
     pub fn counts_requeues(&self) -> bool {
         self.kind == QueueKind::Quorum || self.delivery_limit.is_some() || self.retry.is_some()
-    }
-
-    /// Whether a message that the queue gives up on goes somewhere, so that its body is needed.
-    pub fn keeps_dead_letters(&self) -> bool {
-        self.dead_letter.is_some()
     }
 
     /// Whether a queue that holds this much turns away one more body. A quorum queue only does once it is over.

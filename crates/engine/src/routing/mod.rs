@@ -59,10 +59,20 @@ pub(crate) struct Envelope<'a> {
 
 impl<'a> Envelope<'a> {
     #[inline]
-    fn for_each_key(&self, visit: impl FnMut(&'a [u8])) {
+    pub fn for_each_key(&self, visit: impl FnMut(&'a [u8])) {
         let copies = self.cc.iter().chain(self.bcc.iter()).filter_map(Value::as_string);
         iter::once(self.routing_key).chain(copies).for_each(visit);
     }
+}
+
+/// For a message that the broker already holds.
+pub(crate) fn with_envelope<T>(message: &Message, look: impl FnOnce(&Envelope) -> T) -> T {
+    let parts = message.parts();
+    let properties = Properties::parse(parts.properties).expect("checked when it was published");
+    let Annotations { bcc, rerouted, .. } = Annotations::parse(parts.annotations);
+    let cc = properties.headers.and_then(|headers| headers.get("CC")).and_then(Value::as_array);
+    let cc = cc.filter(|_| !rerouted).unwrap_or_default();
+    look(&Envelope { routing_key: parts.routing_key, cc, bcc, properties: &properties })
 }
 
 /// Where a message goes. Each place appears once.
@@ -73,6 +83,8 @@ pub(crate) struct Targets {
     pub repliers: Vec<ChannelKey>,
     /// `None` for most messages, which thus pay nothing for them.
     pub detours: Option<Box<Detours>>,
+    /// An exchange in which nothing matched, and that had no alternate to try.
+    pub dead_end: Option<ExchangeKey>,
 }
 
 impl Targets {
@@ -101,7 +113,7 @@ impl Router {
     pub fn recycle(&mut self, mut targets: Targets) {
         targets.queues.clear();
         targets.repliers.clear();
-        targets.detours = None;
+        (targets.detours, targets.dead_end) = (None, None);
         self.spare = targets;
     }
 }
@@ -109,12 +121,7 @@ impl Router {
 impl Engine {
     /// Routes a message that the broker already holds.
     pub(crate) fn route_message(&mut self, first: ExchangeKey, message: &Message, passage: Passage) -> Targets {
-        let parts = message.parts();
-        let properties = Properties::parse(parts.properties).expect("checked when it was published");
-        let Annotations { bcc, rerouted, .. } = Annotations::parse(parts.annotations);
-        let cc = properties.headers.and_then(|headers| headers.get("CC")).and_then(Value::as_array);
-        let cc = cc.filter(|_| !rerouted).unwrap_or_default();
-        self.route(first, &Envelope { routing_key: parts.routing_key, cc, bcc, properties: &properties }, passage)
+        with_envelope(message, |envelope| self.route(first, envelope, passage))
     }
 
     /// Visits each exchange once, so loops of bindings or alternates end.
@@ -150,7 +157,10 @@ impl Engine {
                 exchange.matcher.find(envelope, matched);
             }
             if matched.is_empty() {
-                pending.extend(exchange.alternate.as_deref().and_then(|name| vhost.exchanges.get(name)));
+                match exchange.alternate.as_deref().and_then(|name| vhost.exchanges.get(name)) {
+                    Some(&alternate) => pending.push(alternate),
+                    None => targets.dead_end = Some(key),
+                }
             }
             for destination in matched.drain(..) {
                 match destination {

@@ -39,16 +39,28 @@ impl Engine {
             Origin::Due { annex, seq } if self.still_holds(annex, seq) => {
                 // It has been confirmed, so if it cannot be told from a duplicate, it goes on.
                 let outcome = self.pass(&mut routed, &mut checks, Cause::Atomic);
-                let reason = if outcome.refused { DropReason::MaxLength } else { DropReason::Unroutable };
-                self.take(annex, seq, routed.offer.body_bytes, outcome.exit(reason));
+                if outcome.is_unroutable {
+                    self.lose_unroutable(&routed);
+                } else if outcome.refused {
+                    self.lose_refused(&routed.offer.message);
+                }
+                let exit = if outcome.is_unroutable { Exit::Dropped(DropReason::Unroutable) } else { Exit::Moved };
+                self.take(annex, seq, routed.offer.body_bytes, exit);
             }
             Origin::Due { .. } => {}
             _ => {
-                let refusal = Outcome { refused: true, ..Outcome::default() };
-                let outcome = if has_failed { refusal } else { self.pass(&mut routed, &mut checks, Cause::Publish) };
-                match origin {
-                    Origin::Admin(key) => self.publications[key] = Some(outcome),
-                    _ => self.answer_publish(channel, &routed, outcome),
+                // Only a publisher that hears of it can be turned away for a look-up that failed.
+                let is_heard =
+                    matches!(origin, Origin::Admin(_)) || channel.is_some_and(|key| self.channels[key].is_confirming());
+                let outcome = match has_failed && is_heard {
+                    true => Outcome { refused: true, ..Outcome::default() },
+                    false => self.pass(&mut routed, &mut checks, Cause::Publish),
+                };
+                if let Origin::Admin(key) = origin {
+                    self.publications[key] = Some(outcome);
+                    self.answer_publish(None, &routed, Outcome { refused: false, ..outcome });
+                } else {
+                    self.answer_publish(channel, &routed, outcome);
                 }
             }
         }

@@ -43,11 +43,12 @@ const fn ttl_from(min: i64) -> Rule {
 
 const LOCATORS: &[&str] = &["balanced", "client-local", "random", "least-leaders"];
 
-/// Exchanges take these too.
-const DEDUPLICATION: &[(&str, &[QueueKind], Rule)] = &[
+/// Queues take these too.
+const EXCHANGE_ARGUMENTS: &[(&str, &[QueueKind], Rule)] = &[
     ("x-message-deduplication", BOTH, Rule::Flag),
     ("x-cache-size", BOTH, at_least(1)),
     ("x-cache-ttl", BOTH, ttl_from(1)),
+    ("x-lost-and-found", BOTH, Rule::Flag),
 ];
 
 /// A declaration must agree with an existing queue on each of these. Any other argument is kept and ignored.
@@ -66,9 +67,10 @@ const ARGUMENTS: &[(&str, &[QueueKind], Rule)] = &[
     ("x-delayed-retry-min", BOTH, ttl_from(1)),
     ("x-delayed-retry-max", BOTH, ttl_from(1)),
     ("x-delayed-retry-multiplier", BOTH, Rule::Factor),
-    DEDUPLICATION[0],
-    DEDUPLICATION[1],
-    DEDUPLICATION[2],
+    EXCHANGE_ARGUMENTS[0],
+    EXCHANGE_ARGUMENTS[1],
+    EXCHANGE_ARGUMENTS[2],
+    EXCHANGE_ARGUMENTS[3],
     ("x-single-active-consumer", BOTH, Rule::Flag),
     ("x-queue-mode", &[Classic], Rule::OneOf(&["default", "lazy"], "unsupported queue mode")),
     ("x-queue-version", &[Classic], Rule::Integer { min: 1, max: 2, too_large: "unsupported queue version" }),
@@ -153,7 +155,7 @@ pub(super) fn check_exchange_arguments(exchange: Resource, definition: &Exchange
     if !others.contains(&definition.matching_kind()) {
         return invalid(exchange, delay::KIND_ARGUMENT, &format!("it must be one of {}", others.join(", ")));
     }
-    check(DEDUPLICATION, exchange, Classic, definition.arguments.view())
+    check(EXCHANGE_ARGUMENTS, exchange, Classic, definition.arguments.view())
 }
 
 pub(super) fn check_exchange_equivalence(
@@ -162,7 +164,7 @@ pub(super) fn check_exchange_equivalence(
     current: &ExchangeDefinition,
 ) -> Result<()> {
     let delayed_kind = (current.kind == delay::EXCHANGE_KIND).then_some(delay::KIND_ARGUMENT);
-    let mut names = DEDUPLICATION.iter().map(|&(name, ..)| name).chain(delayed_kind);
+    let mut names = EXCHANGE_ARGUMENTS.iter().map(|&(name, ..)| name).chain(delayed_kind);
     names.try_for_each(|name| equivalence::check_argument(exchange, name, received, current.arguments.view()))
 }
 

@@ -25,8 +25,7 @@ impl Binding {
 }
 
 fn destination_resource<'a>(vhost: &'a str, binding: &'a BindingDefinition) -> Resource<'a> {
-    let kind = if binding.destination_kind == DestinationKind::Queue { "queue" } else { "exchange" };
-    Resource { kind, name: &binding.destination, vhost }
+    Resource { kind: binding.destination_kind.name(), name: &binding.destination, vhost }
 }
 
 impl Engine {

@@ -23,6 +23,7 @@ pub(crate) struct Exchange {
     pub policies: Applied,
     pub alternate: Option<String>,
     pub is_delayed: bool,
+    pub keeps_lost: bool,
     pub deduplication: Option<Deduplication>,
     pub annexes: Annexes,
     /// Those that start here, each with its id if it is stored.
@@ -121,6 +122,7 @@ impl Engine {
             policies: Applied::default(),
             alternate: None,
             is_delayed: definition.kind == delay::EXCHANGE_KIND,
+            keeps_lost: true,
             deduplication: None,
             annexes: Annexes::default(),
             definition,

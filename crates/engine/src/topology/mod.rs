@@ -37,6 +37,8 @@ pub(crate) struct Vhost {
     pub definition: VhostDefinition,
     pub exchanges: Map<Box<str>, ExchangeKey>,
     pub queues: Map<Box<str>, QueueKey>,
+    /// Those of lost and found, by the name of their source.
+    pub bins: Map<Box<str>, Vec<QueueKey>>,
     /// Highest priority first.
     pub policies: Vec<Rc<Policy>>,
     /// Of channels and connections that have closed, and of publishes from outside any.
@@ -56,9 +58,9 @@ impl Vhost {
 impl Engine {
     pub(crate) fn install_vhost(&mut self, id: DefinitionId, definition: VhostDefinition) {
         let name = definition.name.clone();
-        let (exchanges, queues, policies, past_traffic, past_octets) = Default::default();
+        let (exchanges, queues, bins, policies, past_traffic, past_octets) = Default::default();
         let vhost =
-            self.vhosts.insert(Vhost { id, definition, exchanges, queues, policies, past_traffic, past_octets });
+            self.vhosts.insert(Vhost { id, definition, exchanges, queues, bins, policies, past_traffic, past_octets });
         self.vhost_names.insert(name, vhost);
         for (name, kind, internal) in STANDARD_EXCHANGES {
             let (name, kind, arguments) = (name.into(), kind.into(), Default::default());

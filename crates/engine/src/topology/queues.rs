@@ -161,24 +161,33 @@ impl Engine {
 
     /// Drops all that the queue holds, unacknowledged messages included, for `reason`.
     pub(crate) fn remove_queue(&mut self, key: QueueKey, reason: DropReason) {
+        self.detach_queue(key);
+        if self.close_queue(key, Some(reason)).id.is_durable() {
+            self.topology_ticket = self.log.durable_ticket();
+        }
+    }
+
+    /// Takes away its name, its consumers, its bindings and its annexes.
+    pub(crate) fn detach_queue(&mut self, key: QueueKey) {
         self.cancel_consumers_of(key);
         let spent = self.remove_bindings_to(Destination::Queue(key));
         self.remove_exchanges(spent);
+        let annexes = std::mem::take(&mut self.queues[key].annexes);
+        self.remove_annexes(annexes);
 
-        let queue = self.close_queue(key, Some(reason));
-        self.remove_annexes(queue.annexes);
+        let queue = &self.queues[key];
         self.vhosts[queue.vhost].queues.swap_remove(queue.definition.name.as_str());
         if let Some(owner) = queue.owner.and_then(|owner| self.connections.get_mut(owner)) {
             owner.exclusive_queues.remove(&key);
-        }
-        if queue.id.is_durable() {
-            self.topology_ticket = self.log.durable_ticket();
         }
         self.churn.queue_deleted += 1;
     }
 
     /// Deletes a queue or an annex from the store. With no `reason`, its books are not kept either.
     pub(crate) fn close_queue(&mut self, key: QueueKey, reason: Option<DropReason>) -> Queue {
+        if let Some(reason) = reason {
+            self.count_remains(key, reason);
+        }
         let queue = self.queues.remove(key).expect("only a live queue is removed");
         self.annex_count -= usize::from(queue.contents.is_some());
         self.queue_timers.remove(&(queue.timer_at, key));

@@ -75,7 +75,7 @@ fn expiry_stops_at_the_damage_without_spinning() {
     spoil(&mut sim);
     sim.advance(60 * SECOND);
     assert_eq!(sim.report("orders").ready, 60 - BAD);
-    assert_eq!(sim.engine.poll_timeout(), None);
+    assert!(sim.engine.poll_timeout() > Some(3600 * SECOND), "only lost and found has anything to wait for");
 }
 
 #[test]

@@ -53,6 +53,8 @@ const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "handshake_timeout" => s.engine.handshake_timeout = v.milliseconds()?,
     "ssl_handshake_timeout" => s.tls_handshake_timeout = v.milliseconds()?,
     "consumer_timeout" => s.engine.consumer_timeout = v.milliseconds()?,
+    "lost_and_found.max_size" => s.engine.lost_bytes_max = v.bytes(0..=u64::MAX)?,
+    "lost_and_found.max_age" => s.engine.lost_age_max = std::time::Duration::from_millis(v.span_ms()?),
     "connection_max" => s.engine.limits.connections = v.count()?,
     "channel_max_per_node" => s.engine.limits.channels = v.count()?,
     "consumer_max_per_channel" => s.engine.limits.consumers_per_channel = v.count()?,

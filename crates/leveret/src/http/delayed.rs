@@ -1,11 +1,11 @@
 //! An exchange's delayed messages.
 
 use super::extract::{Path, Query};
-use super::held::{self, ListQuery, Order, Scan};
+use super::held::{self, ListQuery, Order, Progress, Scan};
 use super::{Error, Reply, Result, Routes, Session, document};
 use leveret_engine::QueueKey;
 use leveret_engine::admin::{Action, Visit};
-use leveret_store::{KeyKind, Mark, Selection};
+use leveret_store::KeyKind;
 use serde::Deserialize;
 use serde_json::json;
 use utoipa::IntoParams;
@@ -35,11 +35,10 @@ async fn list(
     Query(filter): Query<Filter>,
     Query(query): Query<ListQuery>,
 ) -> Reply {
-    let all =
-        Selection::Due { lanes: Visit::DELAYED_LANES, from: Mark::default(), until: u64::MAX, bytes: held::PAGE_BYTES };
-    let selection = filter.message_id.map_or(all, |id| held::by_key(KeyKind::MessageId, id));
+    let selection =
+        filter.message_id.map_or(Visit::by_time(held::PAGE_BYTES), |id| held::by_key(KeyKind::MessageId, id));
     let scans = schedule(&session, place).await?.map(|holder| Scan { holder, selection }).into_iter().collect();
-    held::list(&session, query, Order::Due, scans, |held| json!({"due_at": held::time(held.stored.due_at)})).await
+    held::list(&session, query, Order::Time, scans).await
 }
 
 /// Cancel the delayed messages that have this `message_id`
@@ -58,5 +57,8 @@ async fn act(session: &Session, place: (String, String), filter: Filter, action:
     let id =
         filter.message_id.filter(|id| !id.is_empty()).ok_or_else(|| Error::bad_request("message_id is required"))?;
     let Some(holder) = schedule(session, place).await? else { return Ok(0) };
-    held::act(session, holder, held::by_key(KeyKind::MessageId, id), action).await
+    let mut progress = Progress::default();
+    progress.act(session, Scan { holder, selection: held::by_key(KeyKind::MessageId, id) }, &action).await?;
+    session.log_change();
+    Ok(progress.done)
 }

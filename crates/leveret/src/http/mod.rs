@@ -4,6 +4,7 @@
 //! `#[utoipa::path]`, and list it in its file's `routes()`. That serves it and puts it in `/api/openapi.json`.
 
 mod bindings;
+mod browse;
 mod channels;
 mod connections;
 mod definitions;
@@ -16,6 +17,7 @@ mod held;
 mod history;
 mod limits;
 mod listing;
+mod lost;
 mod messages;
 mod openapi;
 mod overview;
@@ -106,6 +108,7 @@ pub fn router(engine: EngineHandle, node: Arc<Node>) -> anyhow::Result<Router> {
     tokio::spawn(sampler::run(app.clone()));
     let routes = Routes::new()
         .merge(bindings::routes())
+        .merge(browse::routes())
         .merge(channels::routes())
         .merge(connections::routes())
         .merge(definitions::routes())
@@ -113,6 +116,7 @@ pub fn router(engine: EngineHandle, node: Arc<Node>) -> anyhow::Result<Router> {
         .merge(exchanges::routes())
         .merge(health::routes())
         .merge(limits::routes())
+        .merge(lost::routes())
         .merge(messages::routes())
         .merge(overview::routes())
         .merge(parameters::routes())

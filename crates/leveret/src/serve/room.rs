@@ -1,6 +1,6 @@
 //! The disk alarm, and the room that lets consumers go on when something else fills the disk.
 
-use super::inbox::EngineHandle;
+use super::inbox::{EngineHandle, Event};
 use crate::node::Node;
 use leveret_store::{Pace, Release, Result, Store};
 use std::fs::{self, OpenOptions};
@@ -19,6 +19,8 @@ const MARGIN_BYTES: u64 = 4 << 20;
 const ACKS_BYTES: u64 = 48 << 20;
 /// The size of a file that only holds space, and is deleted when less than that is free.
 const BALLAST_BYTES: u64 = 32 << 20;
+/// Lost and found gives up its space this far above the limit, since its files go only with the next checkpoint.
+const LOST_MARGIN_BYTES: u64 = 48 << 20;
 const BALLAST: &str = "ballast";
 /// A checkpoint that does not fit takes all the free space before it fails, so it is not tried with every batch.
 const CHECKPOINT_RETRY: Duration = Duration::from_secs(1);
@@ -34,11 +36,13 @@ pub struct Room {
     last_free_bytes: u64,
     /// When the store last found no room, unless it has found some since.
     failed_at: Option<Instant>,
+    /// What the engine was last told that lost and found may add, in MiB.
+    spare_mib: i64,
 }
 
 impl Room {
     pub fn new(node: Arc<Node>, engine: EngineHandle) -> Self {
-        Self { node, engine, has_ballast: None, last_free_bytes: 0, failed_at: None }
+        Self { node, engine, has_ballast: None, last_free_bytes: 0, failed_at: None, spare_mib: i64::MAX }
     }
 
     /// A checkpoint that has to wait for room raises the alarm too.
@@ -46,7 +50,9 @@ impl Room {
         if self.failed_at.is_some_and(|at| at.elapsed() < CHECKPOINT_RETRY) {
             return Ok(None);
         }
-        let pace = if self.node.free_disk.is_alarmed.load(Relaxed) { Pace::Idle } else { pace };
+        let gauge = &self.node.free_disk;
+        let is_tight = self.spare_bytes(gauge.bytes.load(Relaxed)) < 0 && store.dead_bytes() > 0;
+        let pace = if is_tight || gauge.is_alarmed.load(Relaxed) { Pace::Idle } else { pace };
         let may_checkpoint = self.may_checkpoint(store);
         let outcome = if may_checkpoint { store.maintain(pace) } else { store.spill_scratch(pace).map(|()| None) };
         let cause = match outcome {
@@ -83,6 +89,19 @@ impl Room {
             gauge.is_alarmed.store(is_short, Relaxed);
             self.engine.announce_alarm(&self.node);
         }
+    }
+
+    /// Tells lost and found how much room it has. What it has already given up counts as free.
+    pub fn share(&mut self, free_bytes: u64, store: &Store) {
+        let spare = self.spare_bytes(free_bytes + store.dead_bytes());
+        if mem::replace(&mut self.spare_mib, spare >> 20) != spare >> 20 {
+            self.engine.send(Event::Call(Box::new(move |engine| engine.set_spare_disk(spare))));
+        }
+    }
+
+    fn spare_bytes(&self, free_bytes: u64) -> i64 {
+        let needed = self.node.free_disk.limit_bytes.load(Relaxed).saturating_add(LOST_MARGIN_BYTES);
+        free_bytes.cast_signed().saturating_sub_unsigned(needed)
     }
 
     /// Not part of a start, since some file systems take milliseconds to set the space aside.

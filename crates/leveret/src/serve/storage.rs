@@ -172,6 +172,7 @@ impl Keeper {
             if unmeasured_bytes >= MEASURE_BYTES || measured_at.elapsed() >= MEASURE_INTERVAL {
                 (unmeasured_bytes, measured_at) = (0, Instant::now());
                 let free_bytes = self.store.free_bytes()?;
+                self.room.share(free_bytes, &self.store);
                 self.room.note(free_bytes);
                 self.room.tend_ballast(free_bytes);
                 memory::give_back_if_high(&self.node);

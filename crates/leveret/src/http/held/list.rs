@@ -1,12 +1,13 @@
 //! One page of a list: first the places of the foremost messages in every holder, and then only their bodies.
 
 use super::super::messages::{self, Encoding};
+use super::super::view::extend;
 use super::super::{Error, Reply, Result, Session, document};
-use super::visit;
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
-use leveret_engine::QueueKey;
-use leveret_engine::admin::{Action, Held, Visit};
+use super::{Scan, ids, just, source, time, visit};
+use futures_util::future::try_join_all;
+use leveret_engine::admin::{Action, Held, Place, State};
 use leveret_store::{Mark, Selection};
+use leveret_wire::ReplyCode;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use std::collections::BTreeMap;
@@ -16,9 +17,8 @@ const LIMIT: usize = 100;
 const LIMIT_MAX: usize = 10_000;
 /// A list ends early, with a cursor, once its messages are this large.
 const LIST_BYTES_MAX: u64 = 32 << 20;
-
-/// Where a message stands in a list. A cursor is the place of the last one shown.
-type Place = [u64; 3];
+/// How many holders are searched at a time.
+const SCANS_MAX: usize = 64;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -31,93 +31,132 @@ pub struct ListQuery {
     truncate: Option<usize>,
 }
 
-#[derive(Clone, Copy)]
-pub enum Order {
-    Due,
+impl ListQuery {
+    pub fn limit(&self) -> Result<usize> {
+        let limit = Some(self.limit.unwrap_or(LIMIT)).filter(|limit| (1..=LIMIT_MAX).contains(limit));
+        limit.ok_or_else(|| Error::bad_request(format!("limit: must be from 1 to {LIMIT_MAX}")))
+    }
+
+    /// The place of the last item shown.
+    pub fn after(&self) -> Result<Option<Place>> {
+        let not_a_cursor = || Error::bad_request("after: not a cursor that a list gave");
+        self.after.as_deref().map(|text| ids::decode(text).ok_or_else(not_a_cursor)).transpose()
+    }
+
+    /// One page of a list that is whole at hand, in order of place.
+    pub fn page_of(&self, items: BTreeMap<Place, Json>) -> Reply {
+        let after = self.after()?;
+        let mut rest = items.into_iter().filter(|&(place, _)| Some(place) > after);
+        let (places, items): (Vec<_>, Vec<_>) = rest.by_ref().take(self.limit()?).unzip();
+        let next = rest.next().and(places.last().copied()).map(ids::encode);
+        Ok(document(json!({"items": items, "next": next})))
+    }
 }
 
-pub struct Scan {
-    pub holder: QueueKey,
-    pub selection: Selection,
+#[derive(Clone, Copy)]
+pub enum Order {
+    /// Delayed messages soonest first, and lost ones newest first.
+    Time,
+    Delivery,
+    /// Holder by holder, as they came.
+    Arrival,
 }
 
 impl Order {
     fn place(self, held: &Held) -> Place {
-        [held.stored.due_at, held.queue.definition().0, held.stored.seq.number()]
-    }
-}
-
-fn encode(numbers: Place) -> String {
-    BASE64_URL_SAFE_NO_PAD.encode(numbers.map(u64::to_be_bytes).as_flattened())
-}
-
-fn decode(text: &str) -> Option<Place> {
-    let bytes: [u8; 24] = BASE64_URL_SAFE_NO_PAD.decode(text).ok()?.try_into().ok()?;
-    Some(std::array::from_fn(|index| u64::from_be_bytes(bytes.as_chunks().0[index])))
-}
-
-/// `describe` gives the fields that this kind of list adds to a message.
-pub async fn list(
-    session: &Session,
-    query: ListQuery,
-    order: Order,
-    scans: Vec<Scan>,
-    describe: impl Fn(&Held) -> Json,
-) -> Reply {
-    let limit = query.limit.unwrap_or(LIMIT);
-    if !(1..=LIMIT_MAX).contains(&limit) {
-        return Err(Error::bad_request(format!("limit: must be from 1 to {LIMIT_MAX}")));
-    }
-    let not_a_cursor = || Error::bad_request("after: not a cursor that this list gave");
-    let after = query.after.map(|text| decode(&text).ok_or_else(not_a_cursor)).transpose()?;
-    let foremost = foremost(session, order, scans, after, limit + 1).await?;
-
-    let (mut items, mut bytes, mut last) = (Vec::new(), 0, None);
-    for (place, held) in foremost {
-        if items.len() == limit || bytes >= LIST_BYTES_MAX {
-            return Ok(document(json!({"items": items, "next": last.map(encode)})));
+        let (holder, number) = (held.queue.definition().0, held.stored.seq.number());
+        match self {
+            Self::Time => [held.stored.due_at, holder, number],
+            Self::Delivery => held.turn,
+            Self::Arrival => [holder, number, 0],
         }
-        let (selection, action) = (Selection::Each(vec![held.stored.seq]), Action::Look { with_bodies: true });
-        for held in visit(session, Visit { holder: held.holder, selection, action }).await?.held {
-            let message = &held.stored.message;
-            let mut item = messages::render(message, Encoding::Auto, query.truncate);
-            item["id"] =
-                encode([held.queue.definition().0, held.stored.seq.number(), message.parts().received_at]).into();
-            super::super::view::extend(&mut item, describe(&held));
-            bytes += message.footprint();
-            items.push(item);
-        }
-        last = Some(place);
     }
-    Ok(document(json!({"items": items, "next": null})))
+
+    /// A place that all the rest of a selection comes after, if the messages of one page show any.
+    fn reached(self, selection: &Selection, page: &[Held]) -> Option<Place> {
+        let last = match (self, selection) {
+            (Self::Time | Self::Delivery, Selection::Due { .. }) | (Self::Arrival, _) => page.last(),
+            // A requeued message may have gone to the back.
+            (Self::Delivery, _) => page.iter().rfind(|held| held.turn[2] == u64::MAX),
+            (Self::Time, _) => None,
+        };
+        last.map(|held| self.place(held))
+    }
 }
 
+pub async fn list(session: &Session, query: ListQuery, order: Order, scans: Vec<Scan>) -> Reply {
+    let limit = query.limit()?;
+    let mut foremost = foremost(session, order, scans, query.after()?, limit + 1).await?;
+    let mut bytes = 0;
+    let is_shown = |(index, held): &(usize, &Held)| {
+        let has_room = *index < limit && bytes < LIST_BYTES_MAX;
+        bytes += held.stored.message.footprint() + u64::from(held.stored.body_bytes);
+        has_room
+    };
+    let shown = foremost.values().enumerate().take_while(is_shown).count();
+    let has_more = shown < foremost.len();
+    while foremost.len() > shown {
+        foremost.pop_last();
+    }
+
+    let mut items = Vec::new();
+    for scan in just(foremost.values()) {
+        let held = visit(session, scan, Action::Look { with_bodies: true }).await??.held;
+        items.extend(held.iter().map(|held| render(held, query.truncate)));
+    }
+    let next = foremost.into_keys().next_back().filter(|_| has_more).map(ids::encode);
+    Ok(document(json!({"items": items, "next": next})))
+}
+
+/// A holder that the user may not read is passed over.
 async fn foremost(
     session: &Session,
     order: Order,
-    scans: Vec<Scan>,
+    mut scans: Vec<Scan>,
     after: Option<Place>,
     count: usize,
 ) -> Result<BTreeMap<Place, Held>> {
-    let mut found = BTreeMap::new();
-    for Scan { holder, mut selection } in scans {
-        if let (Selection::Due { from, .. }, Some([value, ..])) = (&mut selection, after) {
+    for scan in &mut scans {
+        if let (Order::Time, Selection::Due { from, .. }, Some([value, ..])) = (order, &mut scan.selection, after) {
             *from = Mark { value, number: 0 };
         }
-        let mut rest = Some(selection);
-        while let Some(selection) = rest {
-            let is_in_order = matches!(selection, Selection::Due { .. });
-            let visited =
-                visit(session, Visit { holder, selection, action: Action::Look { with_bodies: false } }).await?;
-            let reached = visited.held.last().map(|held| order.place(held)).filter(|_| is_in_order);
+    }
+    let mut found = BTreeMap::new();
+    while !scans.is_empty() {
+        let round = scans.split_off(scans.len().saturating_sub(SCANS_MAX));
+        let looks = round.iter().map(|scan| visit(session, scan.clone(), Action::Look { with_bodies: false }));
+        for (Scan { holder, selection }, visited) in round.iter().zip(try_join_all(looks).await?) {
+            let visited = match visited {
+                Err(refusal) if refusal.code == ReplyCode::AccessRefused => continue,
+                visited => visited?,
+            };
+            let reached = order.reached(selection, &visited.held);
             let placed = visited.held.into_iter().map(|held| (order.place(&held), held));
             found.extend(placed.filter(|&(place, _)| Some(place) > after));
             while found.len() > count {
                 found.pop_last();
             }
             let is_past_the_end = found.len() == count && reached.as_ref() >= found.keys().next_back();
-            rest = visited.rest.filter(|_| !is_past_the_end);
+            scans
+                .extend(visited.rest.filter(|_| !is_past_the_end).map(|selection| Scan { holder: *holder, selection }));
         }
     }
     Ok(found)
+}
+
+fn render(held: &Held, truncate: Option<usize>) -> Json {
+    let mut item = messages::render(&held.stored.message, Encoding::Auto, truncate);
+    let due_at = || time(held.stored.due_at);
+    let by_state = match held.state {
+        State::Ready => json!({"state": "ready"}),
+        State::Unacked => json!({"state": "unacked"}),
+        State::Retrying => json!({"state": "retrying", "due_at": due_at()}),
+        State::Delayed => json!({"state": "delayed", "due_at": due_at()}),
+        State::Lost(reason) => {
+            json!({"state": "lost", "reason": reason.name(), "lost_at": time(held.since), "detail": held.detail()})
+        }
+    };
+    extend(&mut item, json!({"id": ids::encode(ids::id_of(held)), "source": source(&held.source)}));
+    extend(&mut item, by_state);
+    item
 }

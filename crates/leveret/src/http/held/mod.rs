@@ -1,20 +1,54 @@
 //! Lists of the messages that the broker holds, and work on many of them. The engine does one page at a time, and
 //! the loops are here.
 
+mod ids;
 mod list;
 
-pub use list::{ListQuery, Order, Scan, list};
+pub use ids::resolve;
+pub use list::{ListQuery, Order, list};
 
-use super::{Error, Result, Session};
-use leveret_engine::admin::{Action, Visit, Visited};
+use super::{Error, Refusable, Result, Session};
+use leveret_engine::admin::{Action, Held, Source, Visit, Visited};
 use leveret_engine::{Engine, QueueKey};
 use leveret_store::{Key, KeyKind, Selection};
+use serde_json::{Value as Json, json};
 
 /// The messages of one page are dealt with in one turn of the engine.
 pub const PAGE_BYTES: u64 = 128 << 10;
 
+#[derive(Clone)]
+pub struct Scan {
+    pub holder: QueueKey,
+    pub selection: Selection,
+}
+
+/// How many messages were taken, and how many were tried and had to stay.
+#[derive(Default)]
+pub struct Progress {
+    pub done: u64,
+    pub left: u64,
+}
+
 pub fn by_key(kind: KeyKind, id: String) -> Selection {
     Selection::Keyed { key: Key { kind, bytes: id.into_bytes().into() }, from: 0, bytes: PAGE_BYTES, is_routine: false }
+}
+
+/// Scans for just these messages, in this order, each of about a page.
+pub fn just<'a>(messages: impl IntoIterator<Item = &'a Held>) -> Vec<Scan> {
+    let (mut scans, mut bytes) = (Vec::<Scan>::new(), 0);
+    for Held { holder, stored, .. } in messages {
+        match scans.last_mut() {
+            Some(Scan { holder: same, selection: Selection::Each(seqs) }) if same == holder && bytes < PAGE_BYTES => {
+                seqs.push(stored.seq);
+            }
+            _ => {
+                scans.push(Scan { holder: *holder, selection: Selection::Each(vec![stored.seq]) });
+                bytes = 0;
+            }
+        }
+        bytes += stored.message.footprint() + u64::from(stored.body_bytes);
+    }
+    scans
 }
 
 /// In RFC 3339.
@@ -22,19 +56,35 @@ pub fn time(wall_us: u64) -> String {
     jiff::Timestamp::from_microsecond(wall_us.cast_signed()).unwrap_or(jiff::Timestamp::MAX).to_string()
 }
 
-async fn visit(session: &Session, visit: Visit) -> Result<Visited> {
-    let caller = session.caller.clone();
-    let begin = move |engine: &mut Engine| engine.begin_visit(&caller, visit.clone());
-    session.app.see_through(begin, Engine::poll_visit).await?.map_err(Error::from)
+pub fn source(source: &Source) -> Json {
+    json!({"kind": source.kind.name(), "name": source.name})
 }
 
-/// Returns how many messages it took.
-pub async fn act(session: &Session, holder: QueueKey, selection: Selection, action: Action) -> Result<u64> {
-    let (mut done, mut rest) = (0, Some(selection));
-    while let Some(selection) = rest {
-        let visited = visit(session, Visit { holder, selection, action: action.clone() }).await?;
-        (done, rest) = (done + visited.done, visited.rest);
+async fn visit(session: &Session, Scan { holder, selection }: Scan, action: Action) -> Result<Refusable<Visited>> {
+    let (caller, visit) = (session.caller.clone(), Visit { holder, selection, action });
+    let begin = move |engine: &mut Engine| engine.begin_visit(&caller, visit.clone());
+    session.app.see_through(begin, Engine::poll_visit).await
+}
+
+impl Progress {
+    /// Works through a scan. The limit of a sending covers what this progress has tried before too.
+    pub async fn act(&mut self, session: &Session, Scan { holder, selection }: Scan, action: &Action) -> Result<()> {
+        let mut rest = Some(selection);
+        while let Some(selection) = rest {
+            let mut action = action.clone();
+            if let Action::Send(sending) = &mut action {
+                sending.limit -= self.done + self.left;
+            }
+            let visited =
+                visit(session, Scan { holder, selection }, action).await?.map_err(|refusal| match self.done {
+                    0 => refusal.into(),
+                    done => {
+                        Error::unavailable(format!("{}; {done} messages were dealt with before that", refusal.reason))
+                    }
+                })?;
+            self.done += visited.done + visited.held.len() as u64;
+            (self.left, rest) = (self.left + visited.left, visited.rest);
+        }
+        Ok(())
     }
-    session.log_change();
-    Ok(done)
 }

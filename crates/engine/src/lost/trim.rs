@@ -1,0 +1,100 @@
+//! Keeping lost and found within its size and its age.
+
+use super::item;
+use crate::queue::WAITING_LANE;
+use crate::reads::Purpose;
+use crate::turn::micros;
+use crate::{Engine, QueueKey};
+use leveret_store::{Exit, Page, Selection, Seq};
+
+/// These pages come without bodies. They are large enough to keep up with a flood.
+const PAGE_BYTES_MIN: u64 = 64 << 10;
+const PAGE_BYTES_MAX: u64 = 4 << 20;
+const TRIMS_MAX: usize = 16;
+/// Among bins of about one size, each gives up one part in this many before the largest is looked for again.
+const TURN_SHARE: u64 = 8;
+
+impl Engine {
+    /// Says how much more of the disk lost and found may take. If that is negative, it gives up as much.
+    pub fn set_spare_disk(&mut self, bytes: i64) {
+        self.lost.disk_bytes_max = self.lost.bytes.saturating_add_signed(bytes);
+    }
+
+    pub(super) fn lost_bytes_max(&self) -> u64 {
+        self.config.lost_bytes_max.min(self.lost.disk_bytes_max)
+    }
+
+    pub(super) fn aged_at(&self, lost_at: u64) -> u64 {
+        lost_at.saturating_add(micros(self.config.lost_age_max))
+    }
+
+    /// When an item may next be too old, on the monotonic clock.
+    pub(crate) fn trim_deadline(&self) -> Option<u64> {
+        let is_set = self.lost.aging_at != u64::MAX && self.lost.trims == 0 && !self.stopping;
+        is_set.then(|| self.now.monotonic_us.saturating_add(self.lost.aging_at.saturating_sub(self.now.wall_us)))
+    }
+
+    /// Asks for the oldest items of the largest bin if the whole is too large, and of bins that may have too old ones.
+    pub(crate) fn trim_lost(&mut self) {
+        let excess = self.lost.bytes.saturating_sub(self.lost_bytes_max());
+        if (excess == 0 && self.now.wall_us < self.lost.aging_at) || self.lost.trims > 0 || self.stopping {
+            return;
+        }
+        let (mut largest, mut second_bytes, mut trims) = (None::<(u64, QueueKey)>, 0, Vec::new());
+        let mut aging_at = u64::MAX;
+        for (&key, bin) in &self.lost.bins {
+            let (bytes, aged_at) = (self.bin_bytes(key), self.aged_at(bin.oldest_at));
+            if bytes == 0 || self.damage_of(key).is_some() {
+                continue;
+            }
+            if aged_at <= self.now.wall_us && trims.len() < TRIMS_MAX {
+                trims.push((key, 0));
+            } else {
+                aging_at = aging_at.min(aged_at);
+            }
+            second_bytes = second_bytes.max(largest.map_or(0, |(most, _)| most.min(bytes)));
+            largest = largest.max(Some((bytes, key)));
+        }
+        self.lost.aging_at = aging_at;
+        if let Some((bytes, key)) = largest.filter(|_| excess > 0) {
+            trims.push((key, excess.min((bytes - second_bytes).max(bytes.div_ceil(TURN_SHARE)))));
+        }
+        for (key, budget) in trims {
+            let (first, bytes) = (Seq::new(WAITING_LANE, 0), budget.clamp(PAGE_BYTES_MIN, PAGE_BYTES_MAX));
+            self.lost.trims += 1;
+            self.read(key, Purpose::Trim { budget }, Selection::From { first, bytes }, false);
+        }
+    }
+
+    /// Takes what is too old, and up to `budget` bytes more.
+    pub(crate) fn handle_trim_page(&mut self, key: QueueKey, mut budget: u64, page: Page) {
+        self.lost.trims -= 1;
+        if !self.queues.contains_key(key) {
+            return;
+        }
+        for stored in self.unpack(key, page.messages).into_iter().flatten() {
+            if !self.still_holds(key, stored.seq) {
+                continue;
+            }
+            let lost_at = stored.message.parts().received_at;
+            self.lost.bins[&key].oldest_at = lost_at;
+            if self.aged_at(lost_at) > self.now.wall_us && (budget == 0 || self.lost.bytes <= self.lost_bytes_max()) {
+                break;
+            }
+            budget = budget.saturating_sub(item::cost(1, stored.body_bytes.into()));
+            self.take_lost(key, stored.seq, stored.body_bytes, Exit::Acknowledged);
+        }
+        self.lost.aging_at = self.lost.aging_at.min(self.aged_at(self.lost.bins[&key].oldest_at));
+    }
+
+    pub(crate) fn take_lost(&mut self, key: QueueKey, seq: Seq, body_bytes: u32, exit: Exit) {
+        self.lost.bytes -= item::cost(1, body_bytes.into());
+        self.take(key, seq, body_bytes, exit);
+    }
+
+    /// Returns how many items the bin had.
+    pub(crate) fn empty_bin(&mut self, key: QueueKey) -> u64 {
+        self.lost.bytes -= self.bin_bytes(key);
+        self.purge(key)
+    }
+}

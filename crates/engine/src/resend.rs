@@ -1,0 +1,108 @@
+//! Replay and move: sending a held message on afresh.
+
+use crate::Engine;
+use crate::access::{Actor, Permission};
+use crate::definition::DestinationKind;
+use crate::lost::Source;
+use crate::queue::{Annotations, Cause, Offer};
+use crate::routing::{Destination, Passage, Targets};
+use leveret_store::{Message, MessageParts};
+use leveret_wire::{Properties, Table, TableBuf, Value};
+
+const REPLAY_COUNT: &str = "x-replay-count";
+/// Spring discards a message that fails fatally while it has `x-death`.
+const SHED: [&str; 3] = ["x-death", "x-delivery-count", REPLAY_COUNT];
+const SHED_PREFIXES: [&str; 2] = ["x-first-death-", "x-last-death-"];
+
+pub(crate) struct Way<'a> {
+    /// A queue takes it directly, and an exchange routes it.
+    pub to: Source,
+    /// The exchange and the routing key that it is to carry, if not those that it has.
+    pub address: Option<(&'a [u8], &'a [u8])>,
+}
+
+impl<'a> Way<'a> {
+    /// Back to where it failed, if its headers say where that was.
+    pub fn back(message: &'a Message) -> Option<Self> {
+        let headers = Properties::parse(message.parts().properties).ok()?.headers?;
+        let short = |value: Option<Value<'a>>| value?.as_string().filter(|text| text.len() <= 255);
+        let first = |value: Option<Value<'a>>| value?.as_array()?.iter().next();
+        let death = first(headers.get("x-death")).and_then(Value::as_table).unwrap_or_default();
+        let (kind, name, address) = match death.get("queue").and_then(Value::as_str) {
+            Some(queue) => {
+                let address = short(death.get("exchange")).zip(short(first(death.get("routing-keys"))));
+                (DestinationKind::Queue, queue, address)
+            }
+            None => {
+                let address =
+                    (short(headers.get("x-original-exchange"))?, short(headers.get("x-original-routingKey"))?);
+                (DestinationKind::Exchange, str::from_utf8(address.0).ok()?, Some(address))
+            }
+        };
+        Some(Self { to: Source { kind, name: name.into() }, address })
+    }
+}
+
+fn afresh(message: &Message, address: Option<(&[u8], &[u8])>, now_us: u64) -> Message {
+    let parts = message.parts();
+    let properties = Properties::parse(parts.properties).expect("checked when it was published");
+    let old: Table = properties.headers.unwrap_or_default();
+    let is_shed = |name: &[u8]| {
+        SHED.iter().any(|shed| name == shed.as_bytes())
+            || SHED_PREFIXES.iter().any(|it| name.starts_with(it.as_bytes()))
+    };
+    let mut headers: TableBuf = old.iter().filter(|(name, _)| !is_shed(name)).collect();
+    let replays = old.get(REPLAY_COUNT).and_then(Value::as_integer).unwrap_or(0);
+    headers.push(REPLAY_COUNT, Value::I64(replays.max(0).saturating_add(1)));
+
+    let Annotations { bcc, rerouted, .. } = Annotations::parse(parts.annotations);
+    let annotations = Annotations { bcc, rerouted, resent: true, ..Annotations::default() }.encode();
+    let (exchange, routing_key) = address.unwrap_or((parts.exchange, parts.routing_key));
+    Message::new(MessageParts {
+        received_at: now_us,
+        exchange,
+        routing_key,
+        annotations: annotations.view().as_bytes(),
+        properties: &Properties { headers: Some(headers.view()), expiration: None, ..properties }.encode(),
+        body: parts.body,
+    })
+}
+
+impl Engine {
+    /// Returns whether it went, or in a rehearsal would go. It goes to all of its queues or to none.
+    pub(crate) fn resend(&mut self, actor: &Actor, message: &Message, way: Way, is_rehearsal: bool) -> bool {
+        let Some(to) = self.vhosts.get(actor.vhost).and_then(|vhost| vhost.find(way.to.kind, &way.to.name)) else {
+            return false;
+        };
+        let message = afresh(message, way.address, self.now.wall_us);
+        if actor.authorize(Permission::Write, actor.resource(&way.to)).is_err() {
+            return false;
+        }
+        let targets = match to {
+            Destination::Queue(queue) => Targets { queues: vec![queue], ..Targets::default() },
+            Destination::Exchange(key) => {
+                // A header is a publisher's word, and opens no way that a publisher does not have.
+                let is_closed = way.address.is_some() && self.exchanges[key].definition.internal;
+                let mut may_write = true;
+                crate::routing::with_envelope(&message, |envelope| {
+                    envelope.for_each_key(|topic| {
+                        may_write &=
+                            actor.authorize_topic(Permission::Write, &self.exchanges[key].definition, topic).is_ok();
+                    })
+                });
+                if is_closed || !may_write {
+                    return false;
+                }
+                self.route_message(key, &message, Passage::Move)
+            }
+        };
+        let offer = Offer::of(self.meter.admit(message));
+        let is_full = |&queue| self.queues[queue].refuses(0, 0, offer.body_bytes);
+        let goes = !targets.is_empty() && !targets.queues.iter().any(is_full);
+        if goes && !is_rehearsal {
+            self.distribute(&offer, &targets, Cause::Atomic);
+        }
+        self.router.recycle(targets);
+        goes
+    }
+}

@@ -1,0 +1,110 @@
+//! Finding messages, looking into a queue, and moving what is in it.
+
+use super::extract::{JsonBody, Path, Query};
+use super::held::{self, ListQuery, Order, Progress, Scan};
+use super::{Error, Reply, Routes, Session, document};
+use leveret_engine::admin::{Action, Sending, State};
+use leveret_store::KeyKind;
+use serde::Deserialize;
+use serde_json::json;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(find)).routes(routes!(peek)).routes(routes!(move_messages))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Wanted {
+    message_id: Option<String>,
+    /// The property, or Spring's `spring_returned_message_correlation` header
+    correlation_id: Option<String>,
+}
+
+/// List every copy of a message that is held: ready, unacknowledged, retrying, delayed or lost
+#[utoipa::path(get, path = "/api/messages/{vhost}", params(Wanted, ListQuery))]
+async fn find(
+    session: Session,
+    Path(vhost): Path<String>,
+    Query(wanted): Query<Wanted>,
+    Query(query): Query<ListQuery>,
+) -> Reply {
+    let selection = match (wanted.message_id, wanted.correlation_id) {
+        (Some(id), None) if !id.is_empty() => held::by_key(KeyKind::MessageId, id),
+        (None, Some(id)) if !id.is_empty() => held::by_key(KeyKind::CorrelationId, id),
+        _ => return Err(Error::bad_request("give either message_id or correlation_id")),
+    };
+    session.enter(&vhost).await?;
+    let caller = session.caller.clone();
+    let holders = session.read(move |engine| Ok(engine.holders(&caller, &vhost)?)).await?;
+    let scans = holders.into_iter().map(|holder| Scan { holder, selection: selection.clone() }).collect();
+    held::list(&session, query, Order::Arrival, scans).await
+}
+
+/// List a queue's messages in the order of delivery. It changes no order, flag or count
+#[utoipa::path(get, path = "/api/queues/{vhost}/{name}/messages", params(ListQuery))]
+async fn peek(session: Session, Path((vhost, name)): Path<(String, String)>, Query(query): Query<ListQuery>) -> Reply {
+    session.enter(&vhost).await?;
+    let (caller, after, count) = (session.caller.clone(), query.after()?.unwrap_or_default(), query.limit()? + 1);
+    let scans = session.read(move |engine| {
+        let (holder, _) = engine.holder_named(&caller, &vhost, &name)?;
+        let selections = engine.delivery_order(holder, after, count, held::PAGE_BYTES);
+        Ok(selections.into_iter().map(|selection| Scan { holder, selection }).collect())
+    });
+    held::list(&session, query, Order::Delivery, scans.await?).await
+}
+
+/// Selects ready messages by `ids`, `message_id` or `all`
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Move {
+    ids: Option<Vec<String>>,
+    message_id: Option<String>,
+    all: bool,
+    /// Selects no more than this many
+    limit: Option<u64>,
+    /// Without it, each goes back to where it failed
+    to_queue: Option<String>,
+    /// Counts what would happen, and changes nothing
+    dry_run: bool,
+}
+
+/// Move messages to another queue, or back to where they failed. Those that cannot go stay, as `remaining`
+#[utoipa::path(post, path = "/api/queues/{vhost}/{name}/move", request_body = Move)]
+async fn move_messages(
+    session: Session,
+    Path((vhost, name)): Path<(String, String)>,
+    JsonBody(request): JsonBody<Move>,
+) -> Reply {
+    session.enter(&vhost).await?;
+    let caller = session.caller.clone();
+    let (holder, id, (below, everything)) = session
+        .read(move |engine| {
+            let (holder, id) = engine.holder_named(&caller, &vhost, &name)?;
+            Ok((holder, id, engine.contents_of(holder, held::PAGE_BYTES)))
+        })
+        .await?;
+    let mut not_ready = 0;
+    let scans = match (request.ids, request.message_id, request.all) {
+        (Some(ids), None, false) if !ids.is_empty() => {
+            let held = held::resolve(&session, &ids, &[(id.definition().0, holder)].into()).await?;
+            not_ready = held.iter().filter(|held| held.state != State::Ready).count() as u64;
+            held::just(&held)
+        }
+        (None, Some(id), false) => vec![Scan { holder, selection: held::by_key(KeyKind::MessageId, id) }],
+        (None, None, true) => everything.into_iter().map(|selection| Scan { holder, selection }).collect(),
+        _ => return Err(Error::bad_request("select by ids, by message_id, or by \"all\": true")),
+    };
+
+    let limit = request.limit.unwrap_or(u64::MAX);
+    let action = Action::Send(Sending { to_queue: request.to_queue, is_rehearsal: request.dry_run, below, limit });
+    let mut progress = Progress::default();
+    for scan in scans {
+        progress.act(&session, scan, &action).await?;
+    }
+    if !request.dry_run {
+        session.log_change();
+    }
+    Ok(document(json!({"moved": progress.done, "remaining": progress.left + not_ready})))
+}
