@@ -11,7 +11,9 @@ import socket
 import subprocess
 import tempfile
 import time
+import urllib.request
 from pathlib import Path
+from typing import Any
 
 HERE = Path(__file__).resolve().parent
 AMQP_PORT, HTTP_PORT = 5790, 15790
@@ -72,6 +74,10 @@ class Broker:
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
+    def disk_mb(self) -> float:
+        usage = subprocess.run(["du", "-sk", self.data], capture_output=True, text=True, check=False)
+        return int(usage.stdout.split()[0]) / 1024
+
     def begin_load(self, words: str) -> subprocess.Popen[str]:
         target = f"port={AMQP_PORT} pid={self.process.pid} type={self.queue_type}"
         command = [str(load_generator()), *words.split(), *target.split()]
@@ -79,6 +85,21 @@ class Broker:
 
     def load(self, words: str) -> dict[str, float]:
         return result_of(self.begin_load(words))
+
+
+def api(path: str) -> Any:
+    request = urllib.request.Request(f"http://127.0.0.1:{HTTP_PORT}/api/{path}")
+    request.add_header("Authorization", f"Basic {GUEST}")
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=900) as reply:
+            return json.load(reply)
+    except OSError as error:
+        raise RuntimeError(f"{path}: {error}") from None
+
+
+def message_id(sequence: int) -> str:
+    """The id that the load generator gives to a message."""
+    return f"{sequence * 0x9E37_79B9_7F4A_7C15 % 2**64:016x}"
 
 
 def list_queues() -> float:

@@ -3,83 +3,16 @@
 //! `load VERB key=value...`; every option and its default is in `Options::parse`.
 //! Each body starts with its sequence number and the time it was sent or is due.
 
+mod options;
 mod wire;
 
-use std::collections::{HashMap, VecDeque};
+use options::Options;
+use std::collections::VecDeque;
 use std::io::{Error, ErrorKind, Result};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
-use wire::{BODY, Connection, Fields, HEADER, METHOD, Template, be64, scramble};
-
-struct Options {
-    port: u16,
-    /// The broker's process, for its CPU time.
-    pid: u64,
-    /// The prefix of every queue and exchange name.
-    name: String,
-    queue_type: String,
-    /// `default`, `fanout`, `topic` or `delayed`.
-    exchange: String,
-    queues: u64,
-    producers: u64,
-    size: usize,
-    persistent: bool,
-    /// Unconfirmed publishes allowed per producer; 0 turns confirms off.
-    window: usize,
-    /// Unacknowledged deliveries allowed per consumer, each acked singly; 0 means auto-ack.
-    prefetch: u16,
-    /// Publishes a second per producer; 0 means as fast as possible.
-    rate: u64,
-    /// Delays are spread evenly from `delay` to twice that, in milliseconds.
-    delay: u64,
-    seconds: u64,
-    count: u64,
-}
-
-impl Options {
-    fn parse(words: impl Iterator<Item = String>) -> Self {
-        let pair = |word: String| word.split_once('=').map(|(k, v)| (k.to_owned(), v.to_owned()));
-        let mut given: HashMap<_, _> = words.map(|word| pair(word).expect("key=value")).collect();
-        let mut text = |key: &str, default: &str| given.remove(key).unwrap_or(default.into());
-        let (name, queue_type) = (text("name", "load"), text("type", "classic"));
-        let exchange = text("exchange", "default");
-        let mut number = |key: &str, default: u64| text(key, &default.to_string()).parse::<u64>().expect(key);
-        let options = Self {
-            port: number("port", 5672) as u16,
-            pid: number("pid", 0),
-            queues: number("queues", 1),
-            producers: number("producers", 1),
-            size: number("size", 16).max(16) as usize,
-            persistent: number("persistent", 1) == 1,
-            window: number("window", 1000) as usize,
-            prefetch: number("prefetch", 1000) as u16,
-            rate: number("rate", 0),
-            delay: number("delay", 0),
-            seconds: number("seconds", 5).min(600),
-            count: number("count", 1_000_000),
-            name,
-            queue_type,
-            exchange,
-        };
-        assert!(given.is_empty(), "unknown options: {given:?}");
-        options
-    }
-
-    fn queue(&self, index: u64) -> String {
-        format!("{}.{}", self.name, index % self.queues)
-    }
-
-    fn copies(&self) -> u64 {
-        if self.exchange == "fanout" { self.queues } else { 1 }
-    }
-
-    fn broker_cpu_us(&self) -> f64 {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pid)).unwrap_or_default();
-        let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
-        fields.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap() * 10_000.0).sum()
-    }
-}
+use wire::{BODY, Connection, Fields, HEADER, ID_BYTES, METHOD, Template, be64, message_id, scramble};
 
 #[derive(Default)]
 struct Progress {
@@ -107,6 +40,8 @@ fn declare(options: &Options) -> Result<()> {
         "delayed" => {
             link.call(exchange("x-delayed-message").table(&none.clone().text_entry("x-delayed-type", "direct")))?
         }
+        "deduplicating" => link.call(exchange("x-message-deduplication").table(&none))?,
+        "unbound" => link.call(exchange("direct").table(&none))?,
         kind => link.call(exchange(kind).table(&none))?,
     };
     let arguments = match options.queue_type.as_str() {
@@ -117,7 +52,7 @@ fn declare(options: &Options) -> Result<()> {
         let queue = options.queue(index);
         link.call(Fields::method(50, 10).u16(0).short(&queue).u8(2).table(&arguments))?;
         let keys = match options.exchange.as_str() {
-            "default" => vec![],
+            "default" | "unbound" => vec![],
             "topic" => (0..250).map(|region| format!("{queue}.region{region}.*.#")).collect(),
             _ => vec![queue.clone()],
         };
@@ -131,7 +66,7 @@ fn declare(options: &Options) -> Result<()> {
 fn templates(options: &Options, producer: u64) -> Vec<Template> {
     let queue = options.queue(producer);
     let make = |exchange: &str, key: &str| {
-        Template::new(exchange, key, options.size, options.persistent, options.exchange == "delayed")
+        Template::new(exchange, key, options.size, options.persistent, options.exchange == "delayed", options.ids)
     };
     match options.exchange.as_str() {
         "default" => vec![make("", &queue)],
@@ -169,9 +104,15 @@ fn produce(options: &Options, progress: &Progress, producer: u64, count: u64, le
             link.output.extend_from_slice(&template.bytes);
             let mut due = now;
             if let Some(delay_at) = template.delay_at {
-                let delay = options.delay + scramble(sequence) % options.delay.max(1);
+                let delay = match options.together {
+                    true => options.delay.saturating_sub(started.elapsed().as_millis() as u64),
+                    false => options.delay + scramble(sequence) % options.delay.max(1),
+                };
                 link.output[at + delay_at..][..4].copy_from_slice(&(delay as u32).to_be_bytes());
                 due += delay * 1000;
+            }
+            if let Some(id_at) = template.id_at {
+                link.output[at + id_at..][..ID_BYTES].copy_from_slice(&message_id(options.first_id + sequence));
             }
             link.output[at + template.body_at..][..8].copy_from_slice(&sequence.to_be_bytes());
             link.output[at + template.body_at + 8..][..8].copy_from_slice(&due.to_be_bytes());
@@ -287,13 +228,17 @@ fn flow(options: &Options) -> Result<String> {
         };
         let consumers: Vec<_> = (0..options.queues).map(consumer).collect();
         thread::sleep(Duration::from_millis(300));
-        let producer = |index| scope.spawn(move || produce(options, progress, index, u64::MAX, lead));
+        let count = if options.total > 0 { options.total } else { u64::MAX };
+        let producer = |index| scope.spawn(move || produce(options, progress, index, count, lead));
         let producers: Vec<_> = (0..options.producers).map(producer).collect();
         thread::sleep(Duration::from_secs(1));
 
         progress.measuring.store(true, Relaxed);
         let (before, cpu, started) = (progress.consumed.load(Relaxed), options.broker_cpu_us(), Instant::now());
-        thread::sleep(Duration::from_secs(options.seconds));
+        thread::sleep(Duration::from_secs(if options.total > 0 { 0 } else { options.seconds }));
+        while options.total > 0 && !producers.iter().all(|producer| producer.is_finished()) {
+            thread::sleep(Duration::from_millis(10));
+        }
         let moved = (progress.consumed.load(Relaxed) - before) as f64;
         let (rate, cpu) = (moved / started.elapsed().as_secs_f64(), (options.broker_cpu_us() - cpu) / moved.max(1.0));
 
@@ -310,7 +255,10 @@ fn flow(options: &Options) -> Result<String> {
         ages.sort_unstable();
         let percentile = |p: usize| ages.get(ages.len() * p / 100).copied().unwrap_or(0);
         let (p50, p99, early) = (percentile(50), percentile(99), progress.early.load(Relaxed));
-        Ok(format!(r#""rate":{rate:.0},"cpu_us":{cpu:.3},"p50_us":{p50},"p99_us":{p99},"early":{early}"#))
+        let max = ages.last().unwrap_or(&0);
+        Ok(format!(
+            r#""rate":{rate:.0},"cpu_us":{cpu:.3},"p50_us":{p50},"p99_us":{p99},"max_us":{max},"early":{early}"#
+        ))
     })
 }
 
@@ -338,6 +286,23 @@ fn drain(options: &Options) -> Result<String> {
     let lost = arrived.iter().filter(|arrived| !**arrived).count();
     let rate = progress.consumed.load(Relaxed) as f64 / (ended - started).as_secs_f64();
     Ok(format!(r#""lost":{lost},"rate":{rate:.0}"#))
+}
+
+/// Cancels 2,000 of the `count` messages that `fill` delayed, awaiting each confirm. Fails if one was not pending.
+fn cancel(options: &Options) -> Result<String> {
+    const CANCELS: u64 = 2000;
+    let mut link = Connection::open(options.port)?;
+    link.call(Fields::method(85, 10).u8(0))?;
+    let started = Instant::now();
+    for index in 0..CANCELS {
+        // A stride with no factor in common with their number visits them all, far apart.
+        let id = message_id(index * 1237 % CANCELS * (options.count / CANCELS));
+        let headers = Fields::default().short("x-delay-cancel").u8(b'S').long(&id);
+        if be64(&link.publish_headers(&options.name, &headers)?) != index + 1 {
+            return Err(Error::other("a cancel found nothing"));
+        }
+    }
+    Ok(format!(r#""mean_us":{:.0}"#, started.elapsed().as_micros() as f64 / CANCELS as f64))
 }
 
 fn resident_kb(pid: u64) -> Result<u64> {
@@ -369,9 +334,10 @@ fn main() {
         "flow" => flow(&options),
         "fill" => fill(&options),
         "drain" => drain(&options),
+        "cancel" => cancel(&options),
         "idle" => idle(&options),
         "topology" => topology(&options),
-        _ => Err(Error::other("usage: load flow|fill|drain|idle|topology key=value...")),
+        _ => Err(Error::other("usage: load flow|fill|drain|cancel|idle|topology key=value...")),
     };
     match outcome {
         Ok(fields) => println!("{{{fields}}}"),
