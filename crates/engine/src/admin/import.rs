@@ -5,11 +5,11 @@ use super::{QueueRequest, TopicPermissions, UserDefinition, VhostDefinition, Vho
 use crate::config::Limits;
 use crate::error::{Refusal, Result, refusal};
 use crate::log::Log;
-use crate::{Config, Engine, queue::Queue};
+use crate::{Config, Engine, Now, queue::Queue};
 use leveret_store::{DefinitionId, QueueSummary};
 use leveret_wire::{ReplyCode, TableBuf};
 use serde_json::Value as Json;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What to add or replace. Where there is a pair, it starts with the name of a virtual host.
 #[derive(Debug, Clone, Default)]
@@ -46,6 +46,32 @@ impl Engine {
     pub fn import(&mut self, definitions: &Definitions) -> Result<Vec<String>> {
         self.understudy(definitions).apply(definitions)?;
         Ok(self.apply(definitions).expect("it was rehearsed"))
+    }
+
+    /// An engine with no store that has the topology and the policies of `definitions`, to be examined and never run.
+    /// The sentences name what was left out.
+    pub fn model_of(definitions: Definitions) -> Result<(Self, Vec<String>)> {
+        let mut model = Self::blank(Config::default(), Log::new(0, DefinitionId(0)), Now::default(), [0; 32]);
+        let Definitions { vhosts, policies, exchanges, queues, bindings, .. } = definitions;
+        let named = (policies.iter().map(|it| &it.0).chain(exchanges.iter().map(|it| &it.0)))
+            .chain(queues.iter().map(|it| &it.0).chain(bindings.iter().map(|it| &it.0)));
+        for name in named.collect::<BTreeSet<_>>() {
+            model.put_vhost(VhostDefinition { name: name.clone(), ..Default::default() })?;
+        }
+        let topology = Definitions {
+            vhosts,
+            policies,
+            exchanges,
+            queues,
+            bindings,
+            skips_loose_bindings: true,
+            ..Default::default()
+        };
+        let notes = model.apply(&topology)?;
+        while model.has_policy_work() {
+            model.match_policies();
+        }
+        Ok((model, notes))
     }
 
     /// An engine with no store that has as much of this one's topology as `definitions` touch, to rehearse them on.

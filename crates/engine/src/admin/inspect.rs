@@ -172,7 +172,7 @@ impl Engine {
         sources.iter().flat_map(from).collect()
     }
 
-    fn describe_binding(&self, source: ExchangeKey, binding: &Binding) -> BindingDefinition {
+    pub(crate) fn describe_binding(&self, source: ExchangeKey, binding: &Binding) -> BindingDefinition {
         let (destination_kind, destination) = match binding.destination {
             Destination::Queue(key) => (DestinationKind::Queue, self.queues[key].definition.name.clone()),
             Destination::Exchange(key) => (DestinationKind::Exchange, self.exchanges[key].definition.name.clone()),

@@ -20,6 +20,8 @@ pub use crate::definition::{
     ApplyTo, BindingDefinition, DestinationKind, ExchangeDefinition, Permissions, PolicyDefinition, PolicyKind,
     QueueDefinition, QueueKind, TopicPermissions, UserDefinition, UserLimits, VhostDefinition, VhostLimits,
 };
+pub use crate::doctor::{Check, Examination, Finding, Severity};
+pub use crate::explain::{Miss, Step, Suggestion, Trace};
 pub use crate::lost::Source;
 pub use crate::policy::is_policy_key;
 pub use crate::topology::{DeleteConditions, QueueRequest};
@@ -70,7 +72,7 @@ impl Engine {
         self.vhost_names.get(name).copied().ok_or_else(|| refusal!(NotFound, "vhost '{name}' not found"))
     }
 
-    fn acting(&self, caller: &Caller, vhost: &str) -> Result<Actor> {
+    pub(crate) fn acting(&self, caller: &Caller, vhost: &str) -> Result<Actor> {
         let key = self.find_vhost(vhost)?;
         match caller {
             Caller::User(user) => self.actor(user, vhost, None),

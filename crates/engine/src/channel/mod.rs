@@ -12,7 +12,7 @@ mod transaction;
 mod unacked;
 
 pub(crate) use deliver::Recipient;
-pub(crate) use publish::{Routed, parse_expiration};
+pub(crate) use publish::{Routed, copy_keys, parse_expiration};
 pub(crate) use reply_to::REPLY_ADDRESS_PREFIX;
 
 use crate::access::Actor;
@@ -109,6 +109,12 @@ impl Channel {
     #[inline]
     pub fn is_confirming(&self) -> bool {
         matches!(self.mode, Mode::Confirm(_))
+    }
+
+    /// Whether its publisher can learn that a message is safe.
+    #[inline]
+    pub fn gives_receipts(&self) -> bool {
+        !matches!(self.mode, Mode::Plain)
     }
 
     #[inline]

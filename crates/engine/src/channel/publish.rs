@@ -105,6 +105,9 @@ impl Engine {
         if let Mode::Transaction(transaction) = &mut self.channels[key].mode {
             return transaction.add_publish(routed, &self.config);
         }
+        if !self.channels[key].gives_receipts() {
+            self.note_unconfirmed(key, &routed);
+        }
         // A publish never overtakes an earlier one of its channel.
         if routed.needs_screening() || self.channels[key].screened > 0 {
             self.screen(Origin::Channel(key), vec![routed]);
@@ -296,7 +299,7 @@ pub(crate) fn parse_expiration(expiration: &[u8]) -> Result<u64> {
 
 /// The further routing keys in the `CC` or the `BCC` header.
 #[inline]
-fn copy_keys<'a>(properties: &Properties<'a>, header: &str) -> Result<Option<Array<'a>>> {
+pub(crate) fn copy_keys<'a>(properties: &Properties<'a>, header: &str) -> Result<Option<Array<'a>>> {
     let as_array = |value: Value<'a>| {
         let kind = value.type_name();
         let wrong =

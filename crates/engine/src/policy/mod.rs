@@ -38,7 +38,7 @@ impl Policy {
     }
 
     /// `queue` is `None` for an exchange.
-    fn covers(&self, name: &str, queue: Option<QueueKind>) -> bool {
+    pub fn covers(&self, name: &str, queue: Option<QueueKind>) -> bool {
         let is_for_it = match self.definition.apply_to {
             ApplyTo::All => true,
             ApplyTo::Exchanges => queue.is_none(),

@@ -23,10 +23,11 @@ pub(crate) use enqueue::{Cause, Offer, Outcome};
 pub(crate) use ready::{Head, Turn, lane_rank};
 pub(crate) use retry::{RETRY_TYPES, Requeue};
 pub(crate) use serve::Agenda;
-pub(crate) use settings::keeps_lost;
+pub(crate) use settings::{Overflow, keeps_lost};
 pub(crate) use settle::Verdict;
 
 use crate::definition::{Contents, DestinationKind, QueueDefinition};
+use crate::doctor::LoopWatch;
 use crate::lost::{Explanation, Source};
 use crate::memory::Resident;
 use crate::policy::Applied;
@@ -35,7 +36,7 @@ use crate::traffic::Traffic;
 use crate::{ConnectionKey, Engine, ExchangeKey, QueueKey, VhostKey};
 use leveret_store::{Books, DropReason, Exit, QueueId, QueueSummary, Seq, Ticket};
 use leveret_wire::Table;
-use settings::{Overflow, Settings};
+use settings::Settings;
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
 
@@ -98,6 +99,7 @@ pub(crate) struct Queue {
     retry_at: u64,
     pub route_stamp: u64,
     pub traffic: Traffic,
+    pub loop_watch: LoopWatch,
     flags: Flags,
 }
 
@@ -160,6 +162,7 @@ impl Queue {
             retry_at: 0,
             route_stamp: 0,
             traffic: Traffic::default(),
+            loop_watch: LoopWatch::default(),
             flags: Flags::default(),
         }
     }

@@ -43,6 +43,7 @@ impl Engine {
                 return self.send_off(key, entry, Fate::Wait { until: self.now.wall_us + wait_us });
             }
         }
+        queue.loop_watch.note_requeue(entry.seq, self.now.monotonic_us);
         let has_delivery_limit = queue.settings.delivery_limit.is_some();
         self.make_ready_again(key, entry, has_delivery_limit);
     }

@@ -8,6 +8,7 @@ mod topic;
 
 pub(crate) use detours::{Detours, Passage};
 pub(crate) use matcher::Matcher;
+pub(crate) use topic::words;
 
 use crate::channel::REPLY_ADDRESS_PREFIX;
 use crate::queue::Annotations;
@@ -124,8 +125,19 @@ impl Engine {
         with_envelope(message, |envelope| self.route(first, envelope, passage))
     }
 
-    /// Visits each exchange once, so loops of bindings or alternates end.
+    #[inline]
     pub(crate) fn route(&mut self, first: ExchangeKey, envelope: &Envelope, passage: Passage) -> Targets {
+        self.route_observed(first, envelope, passage, |_, _| {})
+    }
+
+    /// Visits each exchange once, so loops of bindings or alternates end. `observe` is told what matched in each.
+    pub(crate) fn route_observed(
+        &mut self,
+        first: ExchangeKey,
+        envelope: &Envelope,
+        passage: Passage,
+        mut observe: impl FnMut(ExchangeKey, &[Destination]),
+    ) -> Targets {
         let Router { stamp, pending, matched, spare } = &mut self.router;
         let mut targets = std::mem::take(spare);
         *stamp += 1;
@@ -156,6 +168,7 @@ impl Engine {
             } else {
                 exchange.matcher.find(envelope, matched);
             }
+            observe(key, matched);
             if matched.is_empty() {
                 match exchange.alternate.as_deref().and_then(|name| vhost.exchanges.get(name)) {
                     Some(&alternate) => pending.push(alternate),

@@ -54,7 +54,7 @@ impl Node {
 }
 
 /// The empty key has no words, whereas `.` has two empty ones.
-fn words(key: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn words(key: &[u8]) -> impl Iterator<Item = &[u8]> {
     key.split(|&byte| byte == b'.').skip(usize::from(key.is_empty()))
 }
 

@@ -1,8 +1,8 @@
 //! The `x-` arguments of queues, consumers and exchanges: which type of queue takes each, and which values.
 
 use super::equivalence;
-use crate::definition::ExchangeDefinition;
 use crate::definition::QueueKind::{self, Classic, Quorum};
+use crate::definition::{DestinationKind, ExchangeDefinition};
 use crate::delay;
 use crate::error::{Resource, Result, refuse};
 use crate::queue::RETRY_TYPES;
@@ -86,6 +86,18 @@ const ARGUMENTS: &[(&str, &[QueueKind], Rule)] = &[
 
 const CONSUMER_ARGUMENTS: &[(&str, &[QueueKind], Rule)] =
     &[("x-priority", BOTH, at_least(i64::MIN)), ("x-stream-offset", NEITHER, Rule::Anything)];
+
+/// Every argument that has a meaning, here or on RabbitMQ.
+pub(crate) fn known_arguments(kind: DestinationKind) -> impl Iterator<Item = &'static str> + Clone {
+    let (checked, others): (_, &[_]) = match kind {
+        DestinationKind::Queue => (ARGUMENTS, &["x-queue-type", "x-consumer-timeout", "x-quorum-target-group-size"]),
+        DestinationKind::Exchange => (
+            EXCHANGE_ARGUMENTS,
+            &["alternate-exchange", delay::KIND_ARGUMENT, "hash-header", "hash-property", "x-cache-persistence"],
+        ),
+    };
+    checked.iter().map(|&(name, ..)| name).chain(others.iter().copied())
+}
 
 impl Rule {
     fn fault(self, value: Value) -> Option<String> {

@@ -8,7 +8,7 @@ use crate::policy::Applied;
 use crate::queue::Annexes;
 use crate::routing::{Destination, Matcher};
 use crate::traffic::ExchangeTraffic;
-use crate::{Engine, ExchangeKey, VhostKey, delay};
+use crate::{ChannelKey, Engine, ExchangeKey, VhostKey, delay};
 use leveret_store::DefinitionId;
 use leveret_wire::{Table, Value};
 use std::collections::{BTreeMap, BTreeSet};
@@ -33,6 +33,8 @@ pub(crate) struct Exchange {
     pub sources: BTreeSet<ExchangeKey>,
     pub route_stamp: u64,
     pub traffic: ExchangeTraffic,
+    /// The last channel that published here with neither confirms nor a transaction. It may have closed.
+    pub unconfirmed_publisher: Option<ChannelKey>,
 }
 
 impl ExchangeDefinition {
@@ -130,6 +132,7 @@ impl Engine {
             sources: BTreeSet::new(),
             route_stamp: 0,
             traffic: ExchangeTraffic::default(),
+            unconfirmed_publisher: None,
         });
         self.vhosts[vhost].exchanges.insert(name, key);
         self.match_exchange(key);

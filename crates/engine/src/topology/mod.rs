@@ -6,7 +6,7 @@ mod equivalence;
 mod exchanges;
 mod queues;
 
-pub(crate) use arguments::{TTL_MS_MAX, check_consumer_arguments};
+pub(crate) use arguments::{TTL_MS_MAX, check_consumer_arguments, known_arguments};
 pub(crate) use bindings::Binding;
 pub(crate) use exchanges::Exchange;
 pub use queues::{DeleteConditions, QueueRequest};
@@ -19,7 +19,7 @@ use crate::{Engine, ExchangeKey, Map, QueueKey};
 use leveret_store::{DefinitionId, Record};
 use std::rc::Rc;
 
-const RESERVED_PREFIX: &str = "amq.";
+pub(crate) const RESERVED_PREFIX: &str = "amq.";
 
 /// Every virtual host has these, so they are never stored: name, type, and whether it is internal.
 const STANDARD_EXCHANGES: [(&str, &str, bool); 7] = [

@@ -3,6 +3,7 @@ mod bad_input;
 mod commits;
 mod damage;
 mod dead_letters;
+mod diagnosis;
 mod order;
 mod power_cut;
 mod restarts;

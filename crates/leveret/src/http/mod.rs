@@ -9,6 +9,7 @@ mod channels;
 mod connections;
 mod definitions;
 mod delayed;
+mod diagnosis;
 mod error;
 mod exchanges;
 mod extract;
@@ -113,6 +114,7 @@ pub fn router(engine: EngineHandle, node: Arc<Node>) -> anyhow::Result<Router> {
         .merge(connections::routes())
         .merge(definitions::routes())
         .merge(delayed::routes())
+        .merge(diagnosis::routes())
         .merge(exchanges::routes())
         .merge(health::routes())
         .merge(limits::routes())

@@ -1,0 +1,99 @@
+//! The routing keys that a queue's dead letters will carry.
+
+use crate::routing::{Destination, Matcher, words};
+use crate::topology::{Binding, Exchange};
+use crate::{Engine, QueueKey};
+use std::collections::BTreeSet;
+
+/// How many of a queue's bindings are looked at.
+const BINDINGS_MAX: usize = 256;
+/// Stands in for a wildcard. No binding spells it, since those are UTF-8.
+const ANY_WORD: &[u8] = b"\xff";
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Keys {
+    Exactly(Vec<u8>),
+    /// Any that fit a topic pattern.
+    Like(Vec<u8>),
+}
+
+fn is_wildcard(word: &[u8]) -> bool {
+    word == b"*" || word == b"#"
+}
+
+fn has_wildcard(key: &str) -> bool {
+    words(key.as_bytes()).any(is_wildcard)
+}
+
+/// Whether some key fits both topic patterns.
+fn overlap(left: &[u8], right: &[u8]) -> bool {
+    let (left, right) = (Vec::from_iter(words(left)), Vec::from_iter(words(right)));
+    // Each pair of places that the two can reach by reading the same words.
+    let mut reached = vec![vec![false; right.len() + 2]; left.len() + 2];
+    reached[0][0] = true;
+    for (l, r) in (0..=left.len()).flat_map(|l| (0..=right.len()).map(move |r| (l, r))) {
+        match (left.get(l).copied(), right.get(r).copied()) {
+            _ if !reached[l][r] => {}
+            (Some(b"#"), _) | (_, Some(b"#")) => (reached[l + 1][r], reached[l][r + 1]) = (true, true),
+            (Some(a), Some(b)) => reached[l + 1][r + 1] |= a == b || a == b"*" || b == b"*",
+            _ => {}
+        }
+    }
+    reached[left.len()][right.len()]
+}
+
+impl Keys {
+    /// One of them, for the router to try.
+    pub fn sample(&self) -> Vec<u8> {
+        match self {
+            Self::Exactly(key) => key.clone(),
+            Self::Like(pattern) => {
+                Vec::from_iter(words(pattern).map(|word| if is_wildcard(word) { ANY_WORD } else { word })).join(&b'.')
+            }
+        }
+    }
+
+    /// Whether an exchange that had no match for the sample may have one for a real message. In doubt, it may.
+    pub fn may_match(&self, exchange: &Exchange, work: &mut usize) -> bool {
+        let mut bound = exchange.bindings.keys().map(|binding| &binding.routing_key).inspect(|_| *work += 1);
+        match (self, &exchange.matcher) {
+            (_, Matcher::Headers(_)) => exchange.is_bound(),
+            (Self::Exactly(_), _) => false,
+            _ if exchange.definition.name.is_empty() || exchange.bindings.len() > BINDINGS_MAX => true,
+            (Self::Like(pattern), Matcher::Topic(_)) => bound.any(|key| overlap(pattern, key.as_bytes())),
+            (Self::Like(pattern), _) => bound.any(|key| !has_wildcard(key) && overlap(pattern, key.as_bytes())),
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Exactly(key) => format!("the key '{}'", String::from_utf8_lossy(key)),
+            Self::Like(pattern) if pattern == b"#" => "the keys that they were published with".into(),
+            Self::Like(pattern) => format!("keys like '{}'", String::from_utf8_lossy(pattern)),
+        }
+    }
+}
+
+impl Engine {
+    /// Unless the queue sets one, a dead letter keeps the key that brought it there.
+    pub(super) fn dead_letter_keys(&self, key: QueueKey) -> BTreeSet<Keys> {
+        let (queue, destination) = (&self.queues[key], Destination::Queue(key));
+        if let Some(key) = queue.settings.dead_letter.as_ref().and_then(|route| route.routing_key.as_deref()) {
+            return [Keys::Exactly(key.into())].into();
+        }
+        if queue.sources.is_empty() {
+            return [Keys::Exactly(queue.definition.name.clone().into())].into();
+        }
+        let keys = queue.sources.iter().map(|&source| &self.exchanges[source]).flat_map(|source| {
+            let bindings = source.bindings.range(Binding::first_to(destination)..).map(|(binding, _)| binding);
+            bindings.take_while(move |it| it.destination == destination).map(|Binding { routing_key: key, .. }| {
+                match source.matcher {
+                    Matcher::Topic(_) if has_wildcard(key) => Keys::Like(key.clone().into()),
+                    Matcher::Topic(_) | Matcher::Direct(_) => Keys::Exactly(key.clone().into()),
+                    _ => Keys::Like(b"#".into()),
+                }
+            })
+        });
+        keys.take(BINDINGS_MAX).collect()
+    }
+}

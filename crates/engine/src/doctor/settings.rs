@@ -1,0 +1,99 @@
+//! Settings that were written down and have no effect: mistyped arguments, and policies that another one hides.
+
+use super::{Chart, Check};
+use crate::definition::{DestinationKind, PolicyKind, QueueKind};
+use crate::policy::Applied;
+use crate::queue::Queue;
+use crate::topology::{Exchange, known_arguments};
+use crate::{Engine, VhostKey};
+use leveret_wire::Table;
+
+/// Of one queue or exchange.
+const UNKNOWN_ARGUMENTS_MAX: usize = 16;
+/// Comparing a name with every known one, in units of work.
+const SPELLING_WORK: usize = 32;
+
+fn likely_spelling(kind: DestinationKind, name: &str) -> Option<&'static str> {
+    let name = name.trim().to_lowercase().replace('_', "-");
+    let stem = name.trim_start_matches("x-");
+    let distance = |known: &str| {
+        let known = known.trim_start_matches("x-");
+        // As in `x-ttl`.
+        let is_ending = known.strip_suffix(stem).is_some_and(|start| start.ends_with('-')) && stem != name;
+        strsim::osa_distance(stem, known).min(if is_ending { 2 } else { usize::MAX })
+    };
+    let scored = known_arguments(kind).map(|known| (distance(known), known));
+    scored.filter(|&(distance, _)| distance <= 2).min_by_key(|&(distance, _)| distance).map(|(_, known)| known)
+}
+
+impl Chart {
+    pub(super) fn check_arguments(&mut self, kind: DestinationKind, arguments: Table) {
+        let is_known = |kind, name: &str| known_arguments(kind).any(|known| known == name);
+        let names = arguments.iter().map(|(name, _)| String::from_utf8_lossy(name));
+        for name in names.filter(|name| !is_known(kind, name)).take(UNKNOWN_ARGUMENTS_MAX) {
+            self.work += SPELLING_WORK;
+            let fix = match likely_spelling(kind, &name) {
+                Some(known) => format!("spell it '{known}'"),
+                None if is_known(DestinationKind::Queue, &name) => "set it on a queue".into(),
+                None if is_known(DestinationKind::Exchange, &name) => "set it on an exchange".into(),
+                None if name.starts_with("x-") => "remove it, or check its name".into(),
+                // The application's own note.
+                None => continue,
+            };
+            self.note(Check::UnknownArgument, format!("the argument '{name}' is unknown here, and has no effect"), fix);
+        }
+    }
+}
+
+impl Applied {
+    pub(super) fn sets(&self, key: &str) -> bool {
+        self.user.iter().chain(&self.operator).any(|policy| policy.definition.settings.contains_key(key))
+    }
+}
+
+impl Engine {
+    pub(super) fn check_queue_policies(&self, queue: &Queue, chart: &mut Chart) {
+        let (name, kind) = (&queue.definition.name, queue.definition.kind);
+        let is_missed = |key: &str| {
+            let matters = match key {
+                "dead-letter-exchange" | "delivery-limit" | "delayed-retry-type" | "message-deduplication" => true,
+                "dead-letter-strategy" => kind == QueueKind::Quorum,
+                "overflow" => queue.has_length_limit(),
+                _ => false,
+            };
+            matters && !queue.sets(key)
+        };
+        self.check_policies((queue.vhost, name, Some(kind)), &queue.policies, is_missed, chart);
+    }
+
+    pub(super) fn check_exchange_policies(&self, exchange: &Exchange, chart: &mut Chart) {
+        let is_missed = |key: &str| match key {
+            "alternate-exchange" => exchange.alternate.is_none(),
+            "message-deduplication" => exchange.deduplication.is_none() && !exchange.policies.sets(key),
+            _ => false,
+        };
+        self.check_policies((exchange.vhost, &exchange.definition.name, None), &exchange.policies, is_missed, chart);
+    }
+
+    /// `is_missed` tells the keys that would protect messages here, and that nothing in effect sets.
+    fn check_policies(
+        &self,
+        (vhost, name, kind): (VhostKey, &str, Option<QueueKind>),
+        applied: &Applied,
+        is_missed: impl Fn(&str) -> bool,
+        chart: &mut Chart,
+    ) {
+        let Some(winner) = applied.user.as_ref().map(|policy| &policy.definition.name) else { return };
+        for policy in self.vhosts[vhost].policies.iter().filter(|policy| policy.definition.kind == PolicyKind::User) {
+            chart.work += 1;
+            let keys: Vec<_> =
+                policy.definition.settings.keys().map(String::as_str).filter(|it| is_missed(it)).collect();
+            if !keys.is_empty() && policy.covers(name, kind) {
+                let (hidden, keys) = (&policy.definition.name, keys.join(" and "));
+                let problem =
+                    format!("only one policy applies, and '{winner}' outranks '{hidden}', which would set {keys}");
+                return chart.note(Check::PolicyShadowed, problem, format!("add {keys} to policy '{winner}'"));
+            }
+        }
+    }
+}
