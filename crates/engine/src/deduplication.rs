@@ -80,8 +80,21 @@ impl Engine {
 
     /// Whether a key that was found in `memory` still counts.
     pub(crate) fn is_remembered(&self, memory: QueueKey, seq: Seq, due_at: u64) -> bool {
-        let has_expired = due_at != 0 && due_at <= self.now.wall_us && seq.lane() != WAITING_LANE;
-        !has_expired && seq.number() >= self.oldest_remembered(memory)
+        let has_expired = due_at != 0 && due_at <= self.now.wall_us;
+        match self.queues[memory].contents {
+            Some(_) => !has_expired && seq.number() >= self.oldest_remembered(memory),
+            // Its due time is the end of its wait, after which the queue holds it in another lane.
+            None if seq.lane() == WAITING_LANE => true,
+            // One that is with a consumer does not expire.
+            None => !(self.reads.was_taken(memory, seq) || (has_expired && self.still_holds(memory, seq))),
+        }
+    }
+
+    /// A queue has given up on a message, which a look-up on its way may still find.
+    pub(crate) fn forget_key_of(&mut self, key: QueueKey, seq: Seq) {
+        if !self.screening.is_idle() && self.deduplication(Destination::Queue(key)) == Some(Deduplication::WhileHeld) {
+            self.reads.note_taken(key, seq);
+        }
     }
 
     /// Returns when the key will be forgotten, or 0.

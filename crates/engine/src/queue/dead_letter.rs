@@ -44,6 +44,7 @@ impl Engine {
             return self.send_off(key, entry, Fate::Discard(reason));
         }
         let exit = self.drop_dead(key, None, reason, Explanation::NO_DEAD_LETTER_EXCHANGE);
+        self.forget_key_of(key, entry.seq);
         self.leave(key, (&entry).into(), exit);
     }
 
@@ -93,6 +94,7 @@ impl Engine {
             Fate::Discard(reason) => {
                 let message = entry.message.as_ref().expect("the caller has the body");
                 let Some(exit) = self.forward(key, message, reason) else { return false };
+                self.forget_key_of(key, entry.seq);
                 self.leave(key, entry.into(), exit);
             }
         }

@@ -83,6 +83,10 @@ impl Screening {
         self.decided + self.cases.len() as u64
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.cases.is_empty()
+    }
+
     pub fn oldest_read(&self) -> Option<u64> {
         self.cases.front().map(|case| case.asked_at)
     }
@@ -106,7 +110,7 @@ impl Engine {
             self.channels[channel].screened += 1;
         }
         let unanswered = checks.iter().filter(|check| check.memory.is_some()).count();
-        if unanswered > 0 || !self.screening.cases.is_empty() {
+        if unanswered > 0 || !self.screening.is_idle() {
             let held = publishes.iter().map(|routed| routed.offer.message.footprint() + size_of::<Routed>() as u64);
             self.log.charge(held.sum::<u64>() + (size_of::<Case>() + checks.len() * size_of::<Check>()) as u64);
         }
@@ -188,6 +192,9 @@ impl Engine {
             }
             self.screening.decided += 1;
             self.decide(case);
+        }
+        if self.screening.is_idle() {
+            self.screening.added.forget_before(u64::MAX);
         }
     }
 

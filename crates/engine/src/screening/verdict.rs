@@ -3,6 +3,7 @@
 use super::{Case, Check, Found, Origin};
 use crate::channel::Routed;
 use crate::deduplication::{Digest, digest};
+use crate::definition::Contents;
 use crate::queue::{Cause, Outcome, WAITING_LANE};
 use crate::routing::{Destination, Passage};
 use crate::{Engine, QueueKey};
@@ -82,9 +83,13 @@ impl Engine {
         let (seen, mut unseen): (Vec<_>, Vec<_>) =
             checks.iter().filter(|check| check.filter.is_some()).partition(|check| self.is_duplicate(check));
         let mut seen_by: Vec<_> = seen.iter().filter_map(|check| check.filter).collect();
+        // With its first exchange gone, the way cannot be traced again, and a duplicate is better than a loss.
+        let can_reroute = self.exchanges.contains_key(routed.exchange);
+        seen_by.retain(|filter| can_reroute || matches!(filter, Destination::Queue(_)));
         if seen_by.iter().any(|filter| matches!(filter, Destination::Exchange(_))) {
             // What lies only behind those exchanges is not reached after all.
-            self.reroute(routed, &seen_by);
+            let passage = Passage::Screened { seen_by: &seen_by };
+            routed.targets = self.route_message(routed.exchange, &routed.offer.message, passage);
             let reached = routed.targets.detours.as_ref().map_or(&[][..], |detours| &detours.filters);
             seen_by.retain(|filter| reached.contains(filter));
             unseen.retain(|check| check.filter.is_some_and(|filter| reached.contains(&filter)));
@@ -102,9 +107,10 @@ impl Engine {
         let cause = if memories.is_empty() { cause } else { Cause::Atomic };
         let mut outcome = self.distribute(&routed.offer, &routed.targets, cause);
         for (memory, digest, entered) in memories {
-            if self.queues[memory].contents.is_none() {
-                if self.queues[memory].books.entered > entered {
-                    self.note_added(memory, digest, 0, 0, 0);
+            let queue = &self.queues[memory];
+            if queue.contents != Some(Contents::DeduplicationKeys) {
+                if queue.books.entered > entered {
+                    self.note_added(memory, digest, queue.settings.lane_for(routed.offer.priority), 0, 0);
                 }
             } else if outcome.taken && !outcome.refused {
                 let due_at = self.remember(memory, digest);
@@ -119,17 +125,6 @@ impl Engine {
         // For a duplicate, this waits until the original is safe.
         outcome.is_recorded |= !checks.is_empty();
         outcome
-    }
-
-    fn reroute(&mut self, routed: &mut Routed, seen_by: &[Destination]) {
-        let asked = routed.targets.detours.take().map(|detours| detours.filters).unwrap_or_default();
-        routed.targets = Default::default();
-        if self.exchanges.contains_key(routed.exchange) {
-            // An exchange that a delayed message is leaving was not asked, and is not among `seen_by`.
-            routed.targets = self.route_message(routed.exchange, &routed.offer.message, Passage::Screened { seen_by });
-        } else {
-            routed.targets.detours.get_or_insert_default().filters = asked;
-        }
     }
 
     pub(super) fn is_duplicate(&self, check: &Check) -> bool {

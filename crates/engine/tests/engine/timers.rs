@@ -3,13 +3,8 @@
 use crate::support::Event::{Ack, ChannelClosed, Other};
 use crate::support::*;
 use leveret_store::DropReason;
-use leveret_wire::Value;
 use leveret_wire::frame::HEARTBEAT;
 use leveret_wire::method::*;
-
-fn ms(name: &str, value: i64) -> Argument<'_> {
-    (name, Value::I64(value))
-}
 
 #[test]
 fn handshake_that_stalls_anywhere_is_dropped_after_ten_seconds() {
@@ -86,7 +81,7 @@ fn unanswered_delivery_closes_its_channel_and_is_requeued() {
 #[test]
 fn short_consumer_timeout_is_not_hidden_behind_a_longer_one() {
     for is_in_transaction in [false, true] {
-        let mut sim = Sim::new().with_queue("patient", &[]).with_queue("hasty", &[ms("x-consumer-timeout", 5000)]);
+        let mut sim = Sim::new().with_queue("patient", &[]).with_queue("hasty", &[integer("x-consumer-timeout", 5000)]);
         let client = if is_in_transaction { sim.connect_transactional() } else { sim.connect() };
         for queue in ["patient", "hasty"] {
             sim.fill(queue, 0..1, 8);
@@ -104,7 +99,7 @@ fn short_consumer_timeout_is_not_hidden_behind_a_longer_one() {
 
 #[test]
 fn messages_on_disk_expire_on_time_with_nobody_connected() {
-    let mut sim = Sim::new().with_queue("offers", &[ms("x-message-ttl", 10_000)]);
+    let mut sim = Sim::new().with_queue("offers", &[integer("x-message-ttl", 10_000)]);
     sim.fill("offers", 0..700, 100);
     sim.advance(5 * SECOND);
     sim.fill("offers", 700..1000, 100);
@@ -120,7 +115,7 @@ fn messages_on_disk_expire_on_time_with_nobody_connected() {
 
 #[test]
 fn ttl_runs_on_while_the_broker_is_down() {
-    let mut sim = Sim::new().with_queue("offers", &[ms("x-message-ttl", 10_000)]);
+    let mut sim = Sim::new().with_queue("offers", &[integer("x-message-ttl", 10_000)]);
     sim.fill("offers", 0..100, 100);
     sim.advance(5 * SECOND);
     sim.fill("offers", 100..200, 100);
@@ -136,7 +131,7 @@ fn ttl_runs_on_while_the_broker_is_down() {
 
 #[test]
 fn message_that_expires_with_a_consumer_goes_when_it_is_requeued() {
-    let mut sim = Sim::new().with_queue("offers", &[ms("x-message-ttl", 1000)]);
+    let mut sim = Sim::new().with_queue("offers", &[integer("x-message-ttl", 1000)]);
     sim.fill("offers", 0..50, 1000);
     let (client, _) = sim.hold("offers", 0);
     sim.advance(2 * SECOND);
@@ -148,7 +143,7 @@ fn message_that_expires_with_a_consumer_goes_when_it_is_requeued() {
 
 #[test]
 fn queue_expires_once_it_has_gone_unused_for_its_whole_lease() {
-    let mut sim = Sim::new().with_queue("session", &[ms("x-expires", 10_000)]);
+    let mut sim = Sim::new().with_queue("session", &[integer("x-expires", 10_000)]);
     let (consumer, _) = sim.hold("session", 0);
     sim.advance(60 * SECOND);
     sim.disconnect(consumer);
@@ -170,7 +165,7 @@ fn queue_expires_once_it_has_gone_unused_for_its_whole_lease() {
 
 #[test]
 fn lease_starts_again_at_a_restart() {
-    let sim = Sim::new().with_queue("session", &[ms("x-expires", 10_000)]);
+    let sim = Sim::new().with_queue("session", &[integer("x-expires", 10_000)]);
     let mut sim = sim.successor(sim.disk.after_power_cut(), 3600 * SECOND);
     sim.advance(10 * SECOND - MILLISECOND);
     assert!(sim.has_queue("session"));

@@ -1,9 +1,11 @@
 //! A whole broker in memory, on a virtual clock. It acts only on what the engine announces, as the real driver does,
 //! so a lost wake-up shows.
 
+mod letters;
 mod requests;
 mod socket;
 
+pub use letters::*;
 pub use requests::*;
 pub use socket::{Delivery, Event};
 
@@ -171,6 +173,12 @@ impl Sim {
     pub fn tick(&mut self, duration: Duration) {
         self.now.wall_us += duration.as_micros() as u64;
         self.now.monotonic_us += duration.as_micros() as u64;
+        self.engine.set_time(self.now);
+    }
+
+    /// Sets the wall clock ahead, or back, as an operator or NTP might.
+    pub fn jump(&mut self, seconds: i64) {
+        self.now.wall_us = self.now.wall_us.checked_add_signed(seconds * 1_000_000).unwrap();
         self.engine.set_time(self.now);
     }
 

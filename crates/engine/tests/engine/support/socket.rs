@@ -37,6 +37,7 @@ pub struct Delivery {
     pub queue: String,
     pub redelivered: bool,
     pub delivery_count: Option<i64>,
+    pub delay: Option<i64>,
 }
 
 pub(super) struct Socket {
@@ -127,6 +128,7 @@ impl Socket {
                 let headers = Properties::parse(header.properties).unwrap().headers.unwrap_or_default();
                 if let Some(delivery) = delivery {
                     delivery.delivery_count = headers.get("x-delivery-count").and_then(|count| count.as_integer());
+                    delivery.delay = headers.get("x-delay").and_then(|delay| delay.as_integer());
                 }
                 *size = header.body_bytes as usize;
             }
