@@ -153,3 +153,30 @@ def test_metrics_can_have_a_port_a_path_and_a_login(configure, api, fetch, scrap
     assert [fetch("/m", port, auth=auth).status_code for auth in [None, ("guest", "x"), ("app", "p")]] == [401] * 3
     assert scrape("/m", port, auth=("guest", "guest"))("rabbitmq_queues") == 0
     assert fetch("/api/overview", port, auth=("guest", "guest")).status_code == 404
+
+
+def test_delayed_retrying_and_deduplicated_messages_are_counted(ch, scrape):
+    once = {"x-message-deduplication": True}
+    exchange = ch.exchange("x-delayed-message", once | {"x-delayed-type": "direct"})
+    queue = ch.queue(once | {"x-delayed-retry-type": "all", "x-delayed-retry-min": 3_600_000})
+    for key in "abaaa":
+        ch.publish(exchange, "", message_id=key, headers={"x-delay": 3_600_000})
+    ch.put(queue, "job", "job", message_id="a")
+    ch.reject_next(queue, requeue=True)
+    ch.sync()
+    sums = {
+        "leveret_messages_delayed": 2,
+        "leveret_messages_retrying": 1,
+        "leveret_messages_deduplicated_total": 4,
+        "leveret_messages_entered_total": 7,
+        "rabbitmq_queue_messages": 1,
+        "rabbitmq_queue_messages_ready": 0,
+        "rabbitmq_queue_messages_bytes": 3,
+    }
+    total = scrape()
+    assert {name: total(name) for name in sums} == sums
+    total = scrape("/metrics/per-object")
+    assert total("leveret_exchange_messages_delayed", exchange=exchange) == 2
+    assert total("leveret_exchange_messages_deduplicated_total", exchange=exchange) == 3
+    for name in ["leveret_queue_messages_retrying", "leveret_queue_messages_deduplicated_total"]:
+        assert total(name, queue=queue) == total("rabbitmq_queue_messages", queue=queue) == 1

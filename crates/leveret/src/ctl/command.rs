@@ -32,6 +32,8 @@ pub enum Command {
     #[command(flatten)]
     Traffic(Traffic),
     #[command(flatten)]
+    Delayed(Delayed),
+    #[command(flatten)]
     Users(Users),
     #[command(flatten)]
     Vhosts(Vhosts),
@@ -80,7 +82,7 @@ pub enum List {
 #[derive(clap::Subcommand)]
 #[command(rename_all = "snake_case")]
 pub enum Traffic {
-    /// Remove a queue's ready messages
+    /// Remove a queue's ready and retrying messages
     PurgeQueue { queue: String },
     /// Delete a queue and its messages
     DeleteQueue {
@@ -109,6 +111,29 @@ pub enum Traffic {
     },
     /// Close a user's connections
     CloseAllUserConnections { user: String, explanation: String },
+}
+
+#[derive(clap::Subcommand)]
+pub enum Delayed {
+    /// List the messages that an exchange is delaying, soonest first
+    #[command(name = "list_delayed")]
+    List {
+        exchange: String,
+        #[command(flatten)]
+        columns: Columns,
+        /// Only those with this id
+        #[arg(long, value_name = "ID")]
+        message_id: Option<String>,
+        /// List no more than this many
+        #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..))]
+        limit: u32,
+    },
+    /// Remove an exchange's delayed messages that have this id
+    #[command(name = "cancel_delayed")]
+    Cancel { exchange: String, message_id: String },
+    /// Route an exchange's delayed messages that have this id now
+    #[command(name = "release_delayed")]
+    Release { exchange: String, message_id: String },
 }
 
 #[derive(clap::Subcommand)]

@@ -8,7 +8,7 @@ use crate::remote::{Exit, Refused, Result, TIMEOUT_SECONDS_DEFAULT};
 use serde_json::{Value as Json, json};
 
 /// Columns that the API has under the same names; then those that it has not; then the default choice.
-struct Table(&'static str, &'static [Column], &'static str);
+pub(super) struct Table(pub &'static str, pub &'static [Column], pub &'static str);
 
 const ARGUMENTS: Column = Column::new("arguments").styled(FieldTable);
 
@@ -17,7 +17,7 @@ const QUEUES: Table = Table(
      single_active_consumer_tag messages messages_ready messages_unacknowledged messages_ram messages_ready_ram \
      messages_unacknowledged_ram messages_persistent message_bytes message_bytes_ready message_bytes_unacknowledged \
      message_bytes_ram message_bytes_persistent head_message_timestamp consumers consumer_utilisation \
-     consumer_capacity memory state type leader members online",
+     consumer_capacity memory state type leader members online messages_retrying messages_deduplicated",
     &[
         ARGUMENTS,
         Column::new("effective_policy_definition").styled(Settings),
@@ -26,7 +26,11 @@ const QUEUES: Table = Table(
     ],
     "name messages",
 );
-const EXCHANGES: Table = Table("name type durable auto_delete internal policy", &[ARGUMENTS], "name type");
+const EXCHANGES: Table = Table(
+    "name type durable auto_delete internal policy messages_delayed messages_deduplicated",
+    &[ARGUMENTS],
+    "name type",
+);
 const BINDINGS: Table = Table(
     "routing_key",
     &[
@@ -77,7 +81,7 @@ pub fn pid(name: &Json) -> Json {
 }
 
 impl Table {
-    fn choose(&self, Columns { columns }: &Columns) -> Result<Vec<Column>> {
+    pub fn choose(&self, Columns { columns }: &Columns) -> Result<Vec<Column>> {
         let Self(plain, others, default) = *self;
         let all: Vec<_> = plain.split(' ').map(Column::new).chain(others.iter().copied()).collect();
         let asked: Vec<_> = columns.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect();

@@ -4,6 +4,7 @@
 //! `rabbitmqctl` in `tests/process/recorded`.
 
 mod command;
+mod delayed;
 mod erlang;
 mod lists;
 mod node;
@@ -60,6 +61,7 @@ pub fn run(options: Options) -> ExitCode {
         Command::ImportDefinitions { file, .. } => ctl.import_definitions(file.as_deref()),
         Command::List(command) => ctl.list(command),
         Command::Traffic(command) => ctl.traffic(command),
+        Command::Delayed(command) => ctl.delayed(command),
         Command::Users(command) => ctl.users(command),
         Command::Vhosts(command) => ctl.vhosts(command),
         Command::Settings(command) => ctl.settings(command),

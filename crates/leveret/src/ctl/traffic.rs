@@ -57,7 +57,7 @@ impl Ctl {
         let queue = api.get(&path).found()?.ok_or_else(missing)?;
         let query = [("if-empty", &*if_empty.to_string()), ("if-unused", &*if_unused.to_string())];
         api.call(Method::DELETE, &path, &query, None).found()?.ok_or_else(missing)?;
-        let ready = queue["messages_ready"].as_u64().unwrap_or(0);
+        let ready: u64 = ["messages_ready", "messages_retrying"].iter().filter_map(|&it| queue[it].as_u64()).sum();
         self.out.text(format!("Queue was successfully deleted with {ready} ready messages"))
     }
 

@@ -169,7 +169,7 @@ async fn delete(
     session.change(move |engine, caller| Ok(engine.drop_queue(caller, &vhost, &name, conditions)?)).await.map(removed)
 }
 
-/// Drop a queue's ready messages
+/// Drop a queue's ready and retrying messages
 #[utoipa::path(delete, path = "/api/queues/{vhost}/{name}/contents")]
 async fn purge(session: Session, Path((vhost, name)): Path<(String, String)>) -> Reply {
     session.enter(&vhost).await?;

@@ -14,6 +14,8 @@ pub struct Row {
     pub dropped: Vec<(DropReason, u64)>,
     pub traffic: Traffic,
     depth: Depth,
+    delayed: u64,
+    deduplicated: u64,
     octets: Octets,
     consumers: u64,
     channels: u64,
@@ -56,12 +58,12 @@ pub const FAMILIES: &[Family] = &[
     family("queue_coarse_metrics", Kind::Queue, true, &[
         ("queue_messages_ready", "Messages that wait for a consumer", |it| it.depth.ready),
         ("queue_messages_unacked", "Messages that wait for an ack", |it| it.depth.unacknowledged),
-        ("queue_messages", "Ready and unacknowledged messages", |it| it.depth.ready + it.depth.unacknowledged),
+        ("queue_messages", "Ready, unacknowledged and retrying messages", |it| it.depth.messages()),
     ]),
     family("queue_consumer_count", Kind::Queue, true, &[CONSUMERS]),
     family("queue_metrics", Kind::Queue, true, &[
         CONSUMERS,
-        ("queue_messages_bytes", "Bodies of all messages", |it| it.depth.ready_bytes + it.depth.unacknowledged_bytes),
+        ("queue_messages_bytes", "Bodies of all messages", |it| it.depth.bytes()),
         ("queue_messages_ready_bytes", "Bodies of ready messages", |it| it.depth.ready_bytes),
         ("queue_messages_unacked_bytes", "Bodies of unacknowledged messages", |it| it.depth.unacknowledged_bytes),
     ]),
@@ -120,6 +122,21 @@ pub const FAMILIES: &[Family] = &[
     ]),
 ];
 
+/// What RabbitMQ has no name for, under its whole name. `broker::own` has the sums.
+#[rustfmt::skip]
+pub const OWN_FAMILIES: &[Family] = &[
+    family("queue_coarse_metrics", Kind::Queue, false, &[
+        ("leveret_queue_messages_retrying", "Messages that wait for a retry", |it| it.depth.retrying),
+    ]),
+    family("queue_metrics", Kind::Queue, false, &[
+        ("leveret_queue_messages_deduplicated_total", "Duplicates that a queue held back", |it| it.deduplicated),
+    ]),
+    family("exchange_metrics", Kind::Exchange, false, &[
+        ("leveret_exchange_messages_delayed", "Messages that wait for their due time", |it| it.delayed),
+        ("leveret_exchange_messages_deduplicated_total", "Duplicates that an exchange held back", |it| it.deduplicated),
+    ]),
+];
+
 impl Row {
     /// The counters include what has closed or been deleted, so they never fall.
     pub fn sum(kind: Kind, totals: &Totals, routed: u64, channels: &[Row]) -> Self {
@@ -144,6 +161,7 @@ impl Row {
         Some(Self {
             labels: labels(&[("vhost", &queue.vhost), ("queue", &queue.definition.name)]),
             details: format!("queue_type=\"rabbit_{}_queue\",membership=\"leader\"", queue.definition.kind.name()),
+            deduplicated: queue.books.dropped_for(DropReason::Duplicate),
             dropped: queue.books.dropped.into_iter().collect(),
             depth: queue.depth,
             traffic: queue.traffic,
@@ -160,6 +178,8 @@ impl Row {
             labels: labels(&[("vhost", &exchange.vhost), ("exchange", &exchange.definition.name)]),
             details: labels(&[("type", &exchange.definition.kind)]),
             traffic: Traffic { publish: exchange.traffic.publish_in, ..Traffic::default() },
+            delayed: exchange.delayed.unwrap_or(0),
+            deduplicated: exchange.deduplicated.unwrap_or(0),
             ..Self::default()
         })
     }

@@ -1,6 +1,6 @@
 //! One scrape: figures leave the engine a few hundred objects in a turn, and text goes to the client in pieces.
 
-use super::objects::{FAMILIES, Family, Kind, Row};
+use super::objects::{FAMILIES, Family, Kind, OWN_FAMILIES, Row};
 use super::text::{Text, labels};
 use super::{Scope, Source, broker};
 use leveret_engine::Engine;
@@ -67,14 +67,15 @@ impl Scrape {
     async fn write_kind(&mut self, kind: Kind, overview: &Overview, channels: &[Row]) -> Option<()> {
         let (prefix, is_summed) = (self.scope.prefix(), matches!(self.scope, Scope::Aggregated));
         let is_wanted = |it: &&Family| it.kind == kind && self.scope.wants(it.name) && (it.is_summed || !is_summed);
-        let families: Vec<_> = FAMILIES.iter().filter(is_wanted).collect();
+        let own = OWN_FAMILIES.iter().filter(is_wanted).map(|family| ("", family));
+        let families: Vec<_> = FAMILIES.iter().filter(is_wanted).map(|family| (prefix, family)).chain(own).collect();
         let names_exchanges = kind == Kind::Exchange && self.scope.asks_for("exchange_names");
         let rows = match is_summed {
             true => vec![Row::sum(kind, &overview.totals, overview.intake.routed, channels)],
             false if families.is_empty() && !names_exchanges => return Some(()),
             false => self.rows(kind, overview).await?,
         };
-        for family in families {
+        for (prefix, family) in families {
             for &(name, help, value) in family.metrics {
                 if self.written.insert(name) {
                     let sample = |text: &mut Text, name: &str, row: &Row| text.sample(name, &row.labels, value(row));
