@@ -1,6 +1,5 @@
 """Delayed messages."""
 
-import json
 import time
 from datetime import datetime
 
@@ -178,25 +177,6 @@ def test_a_mass_of_due_messages_all_arrive_in_order(connect, ch):
     eventually(lambda: ch.depth("orders"), 5000)
     ch.consume("orders", no_ack=True)
     assert bodies(ch.deliveries(5000)) == [str(number) for number in range(5000)]
-
-
-def test_ctl_lists_cancels_and_releases(connect, ch, ctl, run_ctl):
-    burst = connect().channel()
-    for number in range(1100):
-        burst.send_message("later", "", "body", message_id=f"n {number}", headers={"x-delay": HOUR})
-    assert all(burst.confirms(1100))
-    rows = json.loads(ctl("list_delayed", "later", "--limit", "2000", "--formatter", "json"))
-    assert [(row["message_id"], row["payload_bytes"]) for row in rows] == [(f"n {n}", 4) for n in range(1100)]
-    cut = run_ctl(["list_delayed", "later", "message_id", "--limit", "1", "-s"])
-    assert (cut.stdout, "only the first 1 " in cut.stderr) == ("n 0\n", True)
-    assert ctl("list_delayed", "later", "message_id,payload", "--message-id", "n 7", "-s") == "n 7\tbody\n"
-
-    assert ctl("cancel_delayed", "later", "n 1") == "Cancelled 1 delayed messages\n"
-    assert ctl("release_delayed", "later", "n 2") == "Released 1 delayed messages\n"
-    assert ch.take("orders").properties["message_id"] == "n 2"
-    assert "later\t1098" in ctl("list_exchanges", "name", "messages_delayed").splitlines()
-    assert "Exchange 'missing'" in ctl("cancel_delayed", "missing", "a", status=65)
-    assert KIND in ctl("list_delayed", "amq.direct", status=69)
 
 
 def test_definitions_carry_delayed_and_deduplicating_exchanges(ch, api):

@@ -197,3 +197,23 @@ def test_bash_completes_a_command(options, words):
     program, script = words.split()[0], leveret("completions", "bash", *options).stdout
     typing = f"COMP_WORDS=({words}); COMP_CWORD={words.count(' ')}; _{program} {program} list_qu; echo $COMPREPLY"
     assert subprocess.run(["bash"], input=script + typing, capture_output=True, text=True).stdout == "list_queues\n"
+
+
+def test_delayed_messages_are_listed_cancelled_and_released(connect, ch, ctl, run_ctl):
+    ch.bind(ch.queue(name="orders"), ch.exchange("x-delayed-message", {"x-delayed-type": "direct"}, name="later"))
+    burst = connect().channel()
+    for number in range(1100):
+        burst.send_message("later", "", "body", message_id=f"n {number}", headers={"x-delay": 3_600_000})
+    assert all(burst.confirms(1100))
+    listed = rows(ctl, "list_delayed", "later", "--limit", "2000")
+    assert [(row["message_id"], row["payload_bytes"]) for row in listed] == [(f"n {n}", 4) for n in range(1100)]
+    cut = run_ctl(["list_delayed", "later", "message_id", "--limit", "1", "-s"])
+    assert (cut.stdout, "only the first 1 " in cut.stderr) == ("n 0\n", True)
+    assert ctl("list_delayed", "later", "message_id,payload", "--message-id", "n 7", "-s") == "n 7\tbody\n"
+
+    assert ctl("cancel_delayed", "later", "n 1") == "Cancelled 1 delayed messages\n"
+    assert ctl("release_delayed", "later", "n 2") == "Released 1 delayed messages\n"
+    assert ch.take("orders").properties["message_id"] == "n 2"
+    assert "later\t1098" in ctl("list_exchanges", "name", "messages_delayed").splitlines()
+    assert "Exchange 'missing'" in ctl("cancel_delayed", "missing", "a", status=65)
+    assert "x-delayed-message" in ctl("list_delayed", "amq.direct", status=69)
