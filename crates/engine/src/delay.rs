@@ -4,10 +4,10 @@ use crate::channel::Routed;
 use crate::definition::Contents;
 use crate::error::{Result, refuse};
 use crate::queue::{Annotations, Offer};
-use crate::routing::{Destination, Passage};
+use crate::routing::{Destination, Detours, Passage, Targets};
 use crate::screening::Origin;
 use crate::{Engine, ExchangeKey, QueueKey};
-use leveret_store::{Message, MessageParts, Stored};
+use leveret_store::{DropReason, Message, MessageParts, Stored};
 use leveret_wire::{Properties, Table, TableBuf, Value};
 
 pub(crate) const EXCHANGE_KIND: &str = "x-delayed-message";
@@ -70,6 +70,17 @@ impl Engine {
         let annex = self.delayed_annex(exchange);
         self.put_waiting(annex, self.now.wall_us.saturating_add(delay_us).min(DUE_AT_MAX), message);
         self.queues[annex].id.is_durable()
+    }
+
+    /// For a dead letter or a replay that went on elsewhere. It has no publisher to hear what is wrong with its header.
+    pub(crate) fn lose_stopped_copies(&mut self, offer: &Offer, Detours { fault, stopped_in, .. }: &Detours) {
+        for &exchange in stopped_in {
+            let Some(vhost) = self.exchanges.get(exchange).map(|exchange| exchange.vhost) else { continue };
+            let detours = Some(Box::new(Detours { fault: fault.clone(), ..Detours::default() }));
+            let targets = Targets { detours, ..Targets::default() };
+            self.drop_unqueued(DropReason::Unroutable);
+            self.lose_unroutable(&Routed { vhost, exchange, offer: offer.clone(), targets, mandatory: false });
+        }
     }
 
     /// Sends a message that `annex` still holds on through the exchange's bindings.

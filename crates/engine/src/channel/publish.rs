@@ -241,6 +241,9 @@ impl Engine {
                 outcome.is_recorded |= self.schedule(exchange, &offer.message, detours.delay_us);
                 outcome.taken = true;
             }
+            if outcome.taken {
+                self.lose_stopped_copies(offer, detours);
+            }
         }
         outcome.is_unroutable = targets.is_empty();
         outcome

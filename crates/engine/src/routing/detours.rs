@@ -15,8 +15,9 @@ pub(crate) struct Detours {
     pub cancels: Vec<ExchangeKey>,
     /// The exchanges and queues that must first be asked whether they have seen it.
     pub filters: Vec<Destination>,
-    /// It reached a delayed exchange with a header that makes no sense, and went no further there.
+    /// It has a header that makes no sense, and so went no further in these delayed exchanges.
     pub fault: Option<Refusal>,
+    pub stopped_in: Vec<ExchangeKey>,
 }
 
 /// Why a message is being routed.
@@ -45,7 +46,9 @@ impl Passage<'_> {
     ) -> bool {
         let headers = envelope.properties.headers.filter(|_| exchange.is_delayed && !matches!(self, Self::Probe));
         let mut refuse = |fault| {
-            detours.get_or_insert_default().fault = Some(fault);
+            let detours = detours.get_or_insert_default();
+            detours.fault = Some(fault);
+            detours.stopped_in.push(key);
             false
         };
         let delay_us = match headers.map(delay::request).transpose() {

@@ -181,6 +181,19 @@ fn dead_letters_and_messages_from_other_exchanges_are_delayed_too() {
 }
 
 #[test]
+fn dead_letter_with_a_senseless_delay_goes_to_lost_and_found_even_if_another_queue_takes_it() {
+    let mut sim = shop().with_queue("audit", &[]);
+    sim.declare("work", true, &[("x-dead-letter-exchange", Value::text("amq.fanout")), integer("x-message-ttl", 0)]);
+    sim.link("amq.fanout", "later");
+    for lost in [1, 2] {
+        sim.put("work", [letter(lost).header("x-delay", Value::text("soon"))]);
+        assert_eq!((sim.engine.overview().totals.lost, pending(&sim)), (lost, 0));
+        sim.bind("audit", "amq.fanout", "");
+    }
+    assert_eq!(sim.drain_ids("audit"), [2]);
+}
+
+#[test]
 fn priority_and_ttl_apply_from_when_it_enters_the_queue() {
     let mut sim = shop_with(config(), &[integer("x-max-priority", 5)]);
     let letters = [letter(0), letter(1).expiring(500), letter(2).priority(5), letter(3).expiring(501)];
