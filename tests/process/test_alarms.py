@@ -190,3 +190,22 @@ def test_a_broker_that_starts_under_both_alarms_says_so(configure, connect):
     ch = connect(capabilities=HEARS_ALARMS).channel()
     ch.send_message("", ch.queue())
     assert notice(ch.client).reason == "low on disk & memory"
+
+
+def test_lost_and_found_gives_up_its_space_before_the_disk_alarm(broker, disk, connect, held):
+    def kept():
+        return held.summary()["amq.direct", "unroutable"][0]
+
+    ch = connect().channel()
+    ch.publish("amq.topic", "stray", "rare")
+    for number in range(200 * MIB // BODY_BYTES):
+        ch.publish("amq.direct", "stray", body(number))
+    eventually(lambda: shutil.disk_usage(disk).free > 96 * MIB)
+    assert kept() * BODY_BYTES > 4 * MIB
+    assert held.summary()["amq.topic", "unroutable"] == (1, 1)
+
+    queue = ch.queue()
+    for number in range(48 * MIB // BODY_BYTES):
+        ch.put(queue, body(number))
+    eventually(kept, 0)
+    assert "disk alarm" not in broker.log.read_text()

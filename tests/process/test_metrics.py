@@ -180,3 +180,12 @@ def test_delayed_retrying_and_deduplicated_messages_are_counted(ch, scrape):
     assert total("leveret_exchange_messages_deduplicated_total", exchange=exchange) == 3
     for name in ["leveret_queue_messages_retrying", "leveret_queue_messages_deduplicated_total"]:
         assert total(name, queue=queue) == total("rabbitmq_queue_messages", queue=queue) == 1
+
+
+def test_lost_and_found_shows_what_it_keeps(ch, held, scrape):
+    for _ in range(3):
+        ch.publish("amq.direct", "stray", bytes(10_000))
+    assert scrape()("leveret_lost_and_found_messages") == 3
+    assert 30_000 < scrape()("leveret_lost_and_found_bytes") < 33_000
+    held.discard(all=True)
+    assert scrape()("leveret_lost_and_found_messages") == scrape()("leveret_lost_and_found_bytes") == 0

@@ -1,18 +1,23 @@
 //! Replay and move: sending a held message on afresh.
 
-use crate::Engine;
 use crate::access::{Actor, Permission};
 use crate::definition::DestinationKind;
 use crate::lost::Source;
 use crate::queue::{Annotations, Cause, Offer};
 use crate::routing::{Destination, Passage, Targets};
+use crate::{Engine, QueueKey};
 use leveret_store::{Message, MessageParts};
 use leveret_wire::{Properties, Table, TableBuf, Value};
+use std::collections::BTreeMap;
 
 const REPLAY_COUNT: &str = "x-replay-count";
 /// Spring discards a message that fails fatally while it has `x-death`.
 const SHED: [&str; 3] = ["x-death", "x-delivery-count", REPLAY_COUNT];
 const SHED_PREFIXES: [&str; 2] = ["x-first-death-", "x-last-death-"];
+
+/// How many messages and bytes a dry run would have put in each queue so far, so that it sees a queue fill up.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Rehearsal(BTreeMap<QueueKey, (u64, u64)>);
 
 pub(crate) struct Way<'a> {
     /// A queue takes it directly, and an exchange routes it.
@@ -70,7 +75,13 @@ fn afresh(message: &Message, address: Option<(&[u8], &[u8])>, now_us: u64) -> Me
 
 impl Engine {
     /// Returns whether it went, or in a rehearsal would go. It goes to all of its queues or to none.
-    pub(crate) fn resend(&mut self, actor: &Actor, message: &Message, way: Way, is_rehearsal: bool) -> bool {
+    pub(crate) fn resend(
+        &mut self,
+        actor: &Actor,
+        message: &Message,
+        way: Way,
+        rehearsal: Option<&mut Rehearsal>,
+    ) -> bool {
         let Some(to) = self.vhosts.get(actor.vhost).and_then(|vhost| vhost.find(way.to.kind, &way.to.name)) else {
             return false;
         };
@@ -97,10 +108,22 @@ impl Engine {
             }
         };
         let offer = Offer::of(self.meter.admit(message));
-        let is_full = |&queue| self.queues[queue].refuses(0, 0, offer.body_bytes);
+        let is_full = |queue| {
+            let (count, bytes) = rehearsal.as_ref().and_then(|added| added.0.get(queue)).copied().unwrap_or_default();
+            self.queues[*queue].refuses(count, bytes, offer.body_bytes)
+        };
         let goes = !targets.is_empty() && !targets.queues.iter().any(is_full);
-        if goes && !is_rehearsal {
-            self.distribute(&offer, &targets, Cause::Atomic);
+        match rehearsal {
+            _ if !goes => {}
+            Some(Rehearsal(added)) => {
+                for &queue in &targets.queues {
+                    let (count, bytes) = added.entry(queue).or_default();
+                    (*count, *bytes) = (*count + 1, *bytes + u64::from(offer.body_bytes));
+                }
+            }
+            None => {
+                self.distribute(&offer, &targets, Cause::Atomic);
+            }
         }
         self.router.recycle(targets);
         goes

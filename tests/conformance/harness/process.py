@@ -10,6 +10,7 @@ import pytest
 
 from .broker import BINARY, Broker
 from .client import Client
+from .held import Held
 from .management import Api
 from .target import OWN_PORTS, TIMEOUT, free_ports
 
@@ -68,6 +69,11 @@ def api(broker):
     api = Api(f"http://127.0.0.1:{broker.http_port}/api/")
     yield api
     api.http.close()
+
+
+@pytest.fixture
+def held(api):
+    return Held(api)
 
 
 @pytest.fixture

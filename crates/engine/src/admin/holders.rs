@@ -16,6 +16,8 @@ const UNACKED: u64 = 0;
 const RETRIED: u64 = 1;
 const READY: u64 = 2;
 const RETRYING: u64 = 3;
+/// Bounds a page of scattered messages, whose headers may be large.
+const EACH_COUNT_MAX: usize = 16;
 
 /// What one source has lost for one reason.
 #[derive(Debug, Clone)]
@@ -117,22 +119,19 @@ impl Engine {
         let [group, value, number] = after;
         let from = if group == RETRYING { Mark { value, number } } else { Mark::default() };
         let requeued = queue.ready.requeued().skip_while(|&seq| queue.ready_place(seq) <= after).take(count);
-        let mut selections = vec![
-            Selection::Due { lanes: WAITING_LANE..=WAITING_LANE, from, until: u64::MAX, bytes },
-            Selection::Each(requeued.collect()),
-        ];
+        let mut selections = vec![Selection::Due { lanes: WAITING_LANE..=WAITING_LANE, from, until: u64::MAX, bytes }];
+        selections.extend(Vec::from_iter(requeued).chunks(EACH_COUNT_MAX).map(|seqs| Selection::Each(seqs.into())));
+        let has_unacked = queue.unacked > 0 || !queue.dying.is_empty();
         for lane in queue.ready.lanes() {
-            let (own_group, lowest) = match lane.priority {
-                RETRIED_LANE => (RETRIED, 0),
-                priority => (READY, lane_rank(priority, 0)),
+            // Where the lane's part of a group goes on, unless the list is past it.
+            let resume = |own_group| {
+                let rank = if group == own_group { value.saturating_sub(lane_rank(lane.priority, 0)) } else { 0 };
+                (group <= own_group && Seq::from_bits(rank).lane() == 0).then_some(rank)
             };
-            let passed = Seq::from_bits(if group == own_group { value.saturating_sub(lowest) } else { 0 });
-            let first = match lane.first_number() {
-                _ if group == UNACKED => 0,
-                Some(first) if group <= own_group && passed.lane() == 0 => first.max(passed.number()),
-                _ => continue,
-            };
-            selections.push(Selection::From { first: Seq::new(lane.priority, first), bytes });
+            let passed = resume(if lane.priority == RETRIED_LANE { RETRIED } else { READY });
+            let ready = lane.first_number().zip(passed).map(|(first, passed)| first.max(passed));
+            let first = resume(UNACKED).filter(|_| has_unacked).into_iter().chain(ready).min();
+            selections.extend(first.map(|first| Selection::From { first: Seq::new(lane.priority, first), bytes }));
         }
         selections
     }

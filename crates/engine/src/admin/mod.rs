@@ -24,6 +24,7 @@ pub use crate::doctor::{Check, Examination, Finding, Severity};
 pub use crate::explain::{Miss, Step, Suggestion, Trace};
 pub use crate::lost::Source;
 pub use crate::policy::is_policy_key;
+pub use crate::resend::Rehearsal;
 pub use crate::topology::{DeleteConditions, QueueRequest};
 pub use crate::traffic::{Churn, ExchangeTraffic, Intake, Octets, Traffic};
 pub use holders::{BinInfo, Place};

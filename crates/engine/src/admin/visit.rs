@@ -8,7 +8,7 @@ use crate::access::{Actor, Permission};
 use crate::error::{Result, refusal, refuse};
 use crate::queue::{Annotations, WAITING_LANE};
 use crate::reads::Purpose;
-use crate::resend::Way;
+use crate::resend::{Rehearsal, Way};
 use crate::{Engine, QueueKey, lost};
 use leveret_store::{DropReason, Exit, Mark, Page, QueueId, Selection, Stored};
 use std::task::Poll;
@@ -40,8 +40,8 @@ pub enum Action {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Sending {
     pub to_queue: Option<String>,
-    /// Only counts what would go.
-    pub is_rehearsal: bool,
+    /// With this, it only counts what would go.
+    pub rehearsal: Option<Rehearsal>,
     /// Messages from this number on came after the work began, perhaps through it, and are left alone.
     pub below: u64,
     /// How many messages to try.
@@ -79,6 +79,8 @@ pub struct Visited {
     pub left: u64,
     /// Where the selection goes on, if the page did not reach its end.
     pub rest: Option<Selection>,
+    /// For the next visit of a dry run.
+    pub rehearsal: Option<Rehearsal>,
 }
 
 pub(crate) enum Visiting {
@@ -112,6 +114,13 @@ impl Engine {
         actor.authorize(Permission::Read, actor.resource(&self.source_of(holder))).map(|()| actor)
     }
 
+    /// Whether the caller may send messages to this queue, and it exists.
+    pub fn check_destination(&self, caller: &Caller, vhost: &str, name: &str) -> Result<()> {
+        let actor = self.acting(caller, vhost)?;
+        actor.authorize(Permission::Write, actor.queue(name))?;
+        self.queue_key(vhost, name).map(drop).ok_or_else(|| actor.queue(name).not_found())
+    }
+
     /// Call [`Engine::poll_visit`] after each turn until it is ready.
     pub fn begin_visit(&mut self, caller: &Caller, Visit { holder, selection, action }: Visit) -> Result<VisitKey> {
         if !self.queues.contains_key(holder) {
@@ -123,13 +132,11 @@ impl Engine {
                 actor.authorize(Permission::Write, actor.resource(&self.source_of(holder)))?
             }
             Action::Send(Sending { to_queue: Some(name), .. }) => {
-                actor.authorize(Permission::Write, actor.queue(name))?;
-                self.queue_key(&actor.vhost_name, name).ok_or_else(|| actor.queue(name).not_found())?;
+                self.check_destination(caller, &actor.vhost_name, name)?
             }
             _ => {}
         }
-        if let (Action::Release | Action::Send(Sending { is_rehearsal: false, .. }), Some(reason)) =
-            (&action, &self.alarm)
+        if let (Action::Release | Action::Send(Sending { rehearsal: None, .. }), Some(reason)) = (&action, &self.alarm)
         {
             refuse!(ResourceError, "messages cannot be moved: {reason}");
         }
@@ -154,6 +161,9 @@ impl Engine {
             unreachable!("a visit has one page")
         };
         let (opened, mut visited) = (self.screening.opened(), Visited { rest: page.rest(), ..Visited::default() });
+        if let Action::Send(sending) = &action {
+            visited.rehearsal = sending.rehearsal.clone();
+        }
         let outcome = page.messages.map_err(|error| refusal!(InternalError, "{error}")).map(|messages| {
             for stored in messages {
                 if let Action::Send(Sending { below, limit, .. }) = action
@@ -204,7 +214,7 @@ impl Engine {
             }
             (Action::Discard, State::Lost(_)) => self.take_lost(holder, seq, body_bytes, Exit::Acknowledged),
             (Action::Send(sending), State::Ready | State::Lost(_)) => {
-                if !self.send_on(actor, holder, state, stored, sending) {
+                if !self.send_on(actor, holder, state, stored, sending.to_queue.as_ref(), visited.rehearsal.as_mut()) {
                     return visited.left += 1;
                 }
             }
@@ -222,16 +232,24 @@ impl Engine {
         Held { holder, queue: queue.id, source: self.source_of(holder), state, stored, since, turn }
     }
 
-    fn send_on(&mut self, actor: &Actor, holder: QueueKey, state: State, stored: Stored, sending: &Sending) -> bool {
-        let is_lost = state != State::Ready;
+    fn send_on(
+        &mut self,
+        actor: &Actor,
+        holder: QueueKey,
+        state: State,
+        stored: Stored,
+        to_queue: Option<&String>,
+        rehearsal: Option<&mut Rehearsal>,
+    ) -> bool {
+        let (is_lost, is_real) = (state != State::Ready, rehearsal.is_none());
         let message = if is_lost { lost::unwrap(&stored.message) } else { stored.message };
-        let way = match &sending.to_queue {
+        let way = match to_queue {
             Some(name) => Some(Way { to: Source { kind: DestinationKind::Queue, name: name.clone() }, address: None }),
             None if is_lost => Some(Way { to: self.source_of(holder), address: None }),
             None => Way::back(&message),
         };
-        let goes = way.is_some_and(|way| self.resend(actor, &message, way, sending.is_rehearsal));
-        if goes && !sending.is_rehearsal {
+        let goes = way.is_some_and(|way| self.resend(actor, &message, way, rehearsal));
+        if goes && is_real {
             let take = if is_lost { Self::take_lost } else { Self::take };
             take(self, holder, stored.seq, stored.body_bytes, Exit::Moved);
         }

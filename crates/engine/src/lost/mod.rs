@@ -77,7 +77,8 @@ impl Engine {
     /// Keeps a message that is being dropped, or only counts it unless `is_wanted`.
     pub(crate) fn lose(&mut self, loss: Loss, is_wanted: bool, message: &Message, explanation: &Explanation) {
         let Some(key) = self.bin(loss) else { return };
-        let is_kept = self.keeps_lost(is_wanted);
+        // A damaged bin cannot be trimmed, so it must not grow.
+        let is_kept = self.keeps_lost(is_wanted) && self.damage_of(key).is_none();
         self.mention(key, 1, explanation, is_kept);
         if !is_kept {
             return self.tally_loss(key, 1);

@@ -36,7 +36,7 @@ impl Engine {
 
     /// Asks for the oldest items of the largest bin if the whole is too large, and of bins that may have too old ones.
     pub(crate) fn trim_lost(&mut self) {
-        let excess = self.lost.bytes.saturating_sub(self.lost_bytes_max());
+        let mut excess = self.lost.bytes.saturating_sub(self.lost_bytes_max());
         if (excess == 0 && self.now.wall_us < self.lost.aging_at) || self.lost.trims > 0 || self.stopping {
             return;
         }
@@ -45,6 +45,8 @@ impl Engine {
         for (&key, bin) in &self.lost.bins {
             let (bytes, aged_at) = (self.bin_bytes(key), self.aged_at(bin.oldest_at));
             if bytes == 0 || self.damage_of(key).is_some() {
+                // No other source pays for what cannot be trimmed.
+                excess = excess.saturating_sub(bytes);
                 continue;
             }
             if aged_at <= self.now.wall_us && trims.len() < TRIMS_MAX {

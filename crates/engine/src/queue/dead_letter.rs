@@ -103,8 +103,10 @@ impl Engine {
 
     /// For a message that `reject-publish-dlx` turned away, so that it never entered the queue.
     pub(super) fn dead_letter_overflow(&mut self, key: QueueKey, message: &Message) {
-        if !self.queues.contains_key(key) || self.forward(key, message, DropReason::MaxLength) != Some(Exit::Moved) {
+        if !self.queues.contains_key(key) {
             self.drop_unqueued(DropReason::MaxLength);
+        } else if self.forward(key, message, DropReason::MaxLength) != Some(Exit::Moved) {
+            self.tally(key, DropReason::MaxLength, 1);
         }
     }
 

@@ -9,7 +9,7 @@ const BODY_BYTES: usize = 600;
 const BAD: u64 = 30;
 
 /// Flips a bit in the body of message [`BAD`], in the segment that holds it.
-fn spoil(sim: &mut Sim) {
+pub fn spoil(sim: &mut Sim) {
     sim.checkpoint();
     let (body, mut spoiled) = (body(BAD, BODY_BYTES), 0);
     for name in sim.disk.list().unwrap().iter().filter(|name| name.starts_with("segment-")) {

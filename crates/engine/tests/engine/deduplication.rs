@@ -294,7 +294,7 @@ fn dead_letters_pass_even_after_a_delay_and_so_do_moves() {
 
         let holder = sim.engine.queue_key("/", "parked").unwrap();
         let (below, mut selections) = sim.engine.contents_of(holder, 1 << 20);
-        let action = Action::Send(Sending { to_queue: Some("payments".into()), is_rehearsal: false, below, limit: 9 });
+        let action = Action::Send(Sending { to_queue: Some("payments".into()), rehearsal: None, below, limit: 9 });
         sim.engine.begin_visit(&Caller::Owner, Visit { holder, selection: selections.remove(0), action }).unwrap();
         assert_eq!(sim.drain_ids("payments"), [0, 1, 2, 3]);
     }

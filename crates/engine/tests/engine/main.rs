@@ -7,6 +7,7 @@ mod deduplication;
 mod delays;
 mod diagnosis;
 mod expiry;
+mod lost;
 mod order;
 mod power_cut;
 mod restarts;

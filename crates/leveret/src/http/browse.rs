@@ -3,7 +3,7 @@
 use super::extract::{JsonBody, Path, Query};
 use super::held::{self, ListQuery, Order, Progress, Scan};
 use super::{Error, Reply, Routes, Session, document};
-use leveret_engine::admin::{Action, Sending, State};
+use leveret_engine::admin::{Action, Rehearsal, Sending};
 use leveret_store::KeyKind;
 use serde::Deserialize;
 use serde_json::json;
@@ -46,7 +46,8 @@ async fn find(
 #[utoipa::path(get, path = "/api/queues/{vhost}/{name}/messages", params(ListQuery))]
 async fn peek(session: Session, Path((vhost, name)): Path<(String, String)>, Query(query): Query<ListQuery>) -> Reply {
     session.enter(&vhost).await?;
-    let (caller, after, count) = (session.caller.clone(), query.after()?.unwrap_or_default(), query.limit()? + 1);
+    let (caller, after, count) =
+        (session.caller.clone(), query.after(Some(Order::Delivery))?.unwrap_or_default(), query.limit()? + 1);
     let scans = session.read(move |engine| {
         let (holder, _) = engine.holder_named(&caller, &vhost, &name)?;
         let selections = engine.delivery_order(holder, after, count, held::PAGE_BYTES);
@@ -78,6 +79,7 @@ async fn move_messages(
     JsonBody(request): JsonBody<Move>,
 ) -> Reply {
     session.enter(&vhost).await?;
+    held::check_destination(&session, &vhost, request.to_queue.as_ref()).await?;
     let caller = session.caller.clone();
     let (holder, id, (below, everything)) = session
         .read(move |engine| {
@@ -85,20 +87,22 @@ async fn move_messages(
             Ok((holder, id, engine.contents_of(holder, held::PAGE_BYTES)))
         })
         .await?;
-    let mut not_ready = 0;
+    let (limit, mut named) = (request.limit.unwrap_or(u64::MAX), None);
     let scans = match (request.ids, request.message_id, request.all) {
         (Some(ids), None, false) if !ids.is_empty() => {
-            let held = held::resolve(&session, &ids, &[(id.definition().0, holder)].into()).await?;
-            not_ready = held.iter().filter(|held| held.state != State::Ready).count() as u64;
-            held::just(&held)
+            let spots = held::resolve(&session, &ids, &[(id.definition().0, holder)].into()).await?;
+            named = Some(limit.min(spots.len() as u64));
+            held::just(&spots)
         }
-        (None, Some(id), false) => vec![Scan { holder, selection: held::by_key(KeyKind::MessageId, id) }],
+        (None, Some(id), false) if !id.is_empty() => {
+            vec![Scan { holder, selection: held::by_key(KeyKind::MessageId, id) }]
+        }
         (None, None, true) => everything.into_iter().map(|selection| Scan { holder, selection }).collect(),
         _ => return Err(Error::bad_request("select by ids, by message_id, or by \"all\": true")),
     };
 
-    let limit = request.limit.unwrap_or(u64::MAX);
-    let action = Action::Send(Sending { to_queue: request.to_queue, is_rehearsal: request.dry_run, below, limit });
+    let rehearsal = request.dry_run.then(Rehearsal::default);
+    let action = Action::Send(Sending { to_queue: request.to_queue, rehearsal, below, limit });
     let mut progress = Progress::default();
     for scan in scans {
         progress.act(&session, scan, &action).await?;
@@ -106,5 +110,7 @@ async fn move_messages(
     if !request.dry_run {
         session.log_change();
     }
-    Ok(document(json!({"moved": progress.done, "remaining": progress.left + not_ready})))
+    // A message that was named by its id counts as selected even if it is not ready.
+    let remaining = named.map_or(progress.left, |named| named - progress.done);
+    Ok(document(json!({"moved": progress.done, "remaining": remaining})))
 }

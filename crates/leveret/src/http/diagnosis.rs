@@ -89,7 +89,7 @@ fn render_suggestion(Suggestion { binding, miss }: &Suggestion) -> Json {
 #[utoipa::path(get, path = "/api/doctor/{vhost}", params(ListQuery))]
 async fn doctor(session: Session, Path(vhost): Path<String>, Query(query): Query<ListQuery>) -> Reply {
     session.enter(&vhost).await?;
-    let (app, caller, after, limit) = (&session.app, session.caller.clone(), query.after()?, query.limit()?);
+    let (app, caller, after, limit) = (&session.app, session.caller.clone(), query.after(None)?, query.limit()?);
     let mut examination = app.ask(move |engine| engine.begin_examination(&caller, &vhost)).await??;
     let mut foremost = BTreeMap::new();
     while !examination.is_over() {

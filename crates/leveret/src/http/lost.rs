@@ -4,7 +4,7 @@ use super::extract::{JsonBody, Path, Query};
 use super::held::{self, ListQuery, Order, Progress, Scan};
 use super::{Error, Reply, Result, Routes, Session, document, exchanges};
 use leveret_engine::QueueKey;
-use leveret_engine::admin::{Action, BinInfo, DestinationKind, Sending, Visit};
+use leveret_engine::admin::{Action, BinInfo, DestinationKind, Rehearsal, Sending, Visit};
 use leveret_store::{DropReason, KeyKind};
 use serde::Deserialize;
 use serde_json::json;
@@ -46,6 +46,9 @@ async fn bins(session: &Session, vhost: String, filter: &Filter) -> Result<Vec<B
     if filter.reason.as_deref().is_some_and(|reason| !reasons.contains(&reason)) {
         return Err(Error::bad_request(format!("reason: must be one of {}", reasons.join(", "))));
     }
+    if filter.message_id.as_ref().is_some_and(String::is_empty) {
+        return Err(Error::bad_request("message_id: must not be empty"));
+    }
     session.enter(&vhost).await?;
     let caller = session.caller.clone();
     let mut bins = session.read(move |engine| Ok(engine.bins(&caller, &vhost)?)).await?;
@@ -74,14 +77,17 @@ async fn list(
     held::list(&session, query, Order::Time, bins.iter().filter(|bin| bin.kept > 0).map(scan).collect()).await
 }
 
-/// Count the losses by source and reason, newest source first
-#[utoipa::path(get, path = "/api/lost/{vhost}/summary", params(ListQuery))]
+/// Count the losses by source and reason. The pair whose first loss came last is first
+#[utoipa::path(get, path = "/api/lost/{vhost}/summary", params(Filter, ListQuery))]
 async fn summary(
     session: Session,
     Path(vhost): Path<String>,
     Query(filter): Query<Filter>,
     Query(query): Query<ListQuery>,
 ) -> Reply {
+    if filter.message_id.is_some() {
+        return Err(Error::bad_request("message_id: the summary can be filtered only by reason and source"));
+    }
     let describe = |BinInfo { id, source, reason, kept, total, last_at, .. }| {
         let (source, reason, last_at) = (held::source(&source), reason.name(), held::time(last_at));
         (
@@ -105,8 +111,12 @@ async fn select(session: &Session, vhost: String, chosen: &Chosen) -> Result<Sel
             "select by ids, or by any of reason, source and message_id, or by \"all\": true",
         ));
     }
-    let mut bins =
-        bins(session, vhost, &Filter { reason: reason.clone(), source: source.clone(), message_id: None }).await?;
+    let mut bins = bins(
+        session,
+        vhost,
+        &Filter { reason: reason.clone(), source: source.clone(), message_id: message_id.clone() },
+    )
+    .await?;
     bins.retain(|bin| bin.kept > 0);
     Ok(match (ids, message_id) {
         (Some(ids), _) => {
@@ -125,7 +135,9 @@ async fn select(session: &Session, vhost: String, chosen: &Chosen) -> Result<Sel
 /// Send lost messages on again. Those that still cannot be delivered stay, as `remaining`
 #[utoipa::path(post, path = "/api/lost/{vhost}/replay", request_body = Chosen)]
 async fn replay(session: Session, Path(vhost): Path<String>, JsonBody(chosen): JsonBody<Chosen>) -> Reply {
-    let (holders, scans): (Vec<QueueKey>, _) = match select(&session, vhost, &chosen).await? {
+    let selected = select(&session, vhost.clone(), &chosen).await?;
+    held::check_destination(&session, &vhost, chosen.to_queue.as_ref()).await?;
+    let (holders, scans): (Vec<QueueKey>, _) = match selected {
         Selected::Bins(bins) => (bins.iter().map(|bin| bin.holder).collect(), None),
         Selected::Scans(scans) => (scans.iter().map(|scan| scan.holder).collect(), Some(scans)),
     };
@@ -142,7 +154,7 @@ async fn replay(session: Session, Path(vhost): Path<String>, JsonBody(chosen): J
     let mut progress = Progress::default();
     for scan in scans {
         let (to_queue, below) = (chosen.to_queue.clone(), contents[&scan.holder].0);
-        let sending = Sending { to_queue, is_rehearsal: chosen.dry_run, below, limit: u64::MAX };
+        let sending = Sending { to_queue, rehearsal: chosen.dry_run.then(Rehearsal::default), below, limit: u64::MAX };
         progress.act(&session, scan, &Action::Send(sending)).await?;
     }
     if !chosen.dry_run {

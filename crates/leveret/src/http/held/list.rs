@@ -3,13 +3,15 @@
 use super::super::messages::{self, Encoding};
 use super::super::view::extend;
 use super::super::{Error, Reply, Result, Session, document};
-use super::{Scan, ids, just, source, time, visit};
+use super::ids::{self, Kind};
+use super::{Scan, Spot, just, source, time, visit};
 use futures_util::future::try_join_all;
 use leveret_engine::admin::{Action, Held, Place, State};
 use leveret_store::{Mark, Selection};
 use leveret_wire::ReplyCode;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use utoipa::IntoParams;
 
@@ -38,17 +40,17 @@ impl ListQuery {
     }
 
     /// The place of the last item shown.
-    pub fn after(&self) -> Result<Option<Place>> {
-        let not_a_cursor = || Error::bad_request("after: not a cursor that a list gave");
-        self.after.as_deref().map(|text| ids::decode(text).ok_or_else(not_a_cursor)).transpose()
+    pub fn after(&self, order: Option<Order>) -> Result<Option<Place>> {
+        let not_a_cursor = || Error::bad_request("after: not a cursor that this list gave");
+        self.after.as_deref().map(|text| ids::decode(Kind::Cursor(order), text).ok_or_else(not_a_cursor)).transpose()
     }
 
     /// One page of a list that is whole at hand, in order of place.
     pub fn page_of(&self, items: BTreeMap<Place, Json>) -> Reply {
-        let after = self.after()?;
+        let after = self.after(None)?;
         let mut rest = items.into_iter().filter(|&(place, _)| Some(place) > after);
         let (places, items): (Vec<_>, Vec<_>) = rest.by_ref().take(self.limit()?).unzip();
-        let next = rest.next().and(places.last().copied()).map(ids::encode);
+        let next = rest.next().and(places.last()).map(|&place| ids::encode(Kind::Cursor(None), place));
         Ok(document(json!({"items": items, "next": next})))
     }
 }
@@ -82,15 +84,29 @@ impl Order {
         };
         last.map(|held| self.place(held))
     }
+
+    /// The rest of a selection that has `reached` a place, less what earlier pages of the list have shown.
+    fn skip(self, mut rest: Selection, reached: Option<Place>, after: Option<Place>) -> Option<Selection> {
+        if let (Self::Arrival, Selection::Keyed { from, .. }, Some([holder, ..]), Some([last_holder, number, _])) =
+            (self, &mut rest, reached, after)
+        {
+            match holder.cmp(&last_holder) {
+                Ordering::Less => return None,
+                Ordering::Equal => *from = number.max(*from),
+                Ordering::Greater => {}
+            }
+        }
+        Some(rest)
+    }
 }
 
 pub async fn list(session: &Session, query: ListQuery, order: Order, scans: Vec<Scan>) -> Reply {
     let limit = query.limit()?;
-    let mut foremost = foremost(session, order, scans, query.after()?, limit + 1).await?;
+    let mut foremost = foremost(session, order, scans, query.after(Some(order))?, limit + 1).await?;
     let mut bytes = 0;
-    let is_shown = |(index, held): &(usize, &Held)| {
+    let is_shown = |(index, spot): &(usize, &Spot)| {
         let has_room = *index < limit && bytes < LIST_BYTES_MAX;
-        bytes += held.stored.message.footprint() + u64::from(held.stored.body_bytes);
+        bytes += spot.bytes;
         has_room
     };
     let shown = foremost.values().enumerate().take_while(is_shown).count();
@@ -104,7 +120,11 @@ pub async fn list(session: &Session, query: ListQuery, order: Order, scans: Vec<
         let held = visit(session, scan, Action::Look { with_bodies: true }).await??.held;
         items.extend(held.iter().map(|held| render(held, query.truncate)));
     }
-    let next = foremost.into_keys().next_back().filter(|_| has_more).map(ids::encode);
+    let next = foremost
+        .into_keys()
+        .next_back()
+        .filter(|_| has_more)
+        .map(|place| ids::encode(Kind::Cursor(Some(order)), place));
     Ok(document(json!({"items": items, "next": next})))
 }
 
@@ -115,7 +135,7 @@ async fn foremost(
     mut scans: Vec<Scan>,
     after: Option<Place>,
     count: usize,
-) -> Result<BTreeMap<Place, Held>> {
+) -> Result<BTreeMap<Place, Spot>> {
     for scan in &mut scans {
         if let (Order::Time, Selection::Due { from, .. }, Some([value, ..])) = (order, &mut scan.selection, after) {
             *from = Mark { value, number: 0 };
@@ -131,14 +151,14 @@ async fn foremost(
                 visited => visited?,
             };
             let reached = order.reached(selection, &visited.held);
-            let placed = visited.held.into_iter().map(|held| (order.place(&held), held));
+            let placed = visited.held.iter().map(|held| (order.place(held), Spot::of(held)));
             found.extend(placed.filter(|&(place, _)| Some(place) > after));
             while found.len() > count {
                 found.pop_last();
             }
             let is_past_the_end = found.len() == count && reached.as_ref() >= found.keys().next_back();
-            scans
-                .extend(visited.rest.filter(|_| !is_past_the_end).map(|selection| Scan { holder: *holder, selection }));
+            let rest = visited.rest.filter(|_| !is_past_the_end).and_then(|rest| order.skip(rest, reached, after));
+            scans.extend(rest.map(|selection| Scan { holder: *holder, selection }));
         }
     }
     Ok(found)
@@ -156,7 +176,7 @@ fn render(held: &Held, truncate: Option<usize>) -> Json {
             json!({"state": "lost", "reason": reason.name(), "lost_at": time(held.since), "detail": held.detail()})
         }
     };
-    extend(&mut item, json!({"id": ids::encode(ids::id_of(held)), "source": source(&held.source)}));
+    extend(&mut item, json!({"id": ids::encode(Kind::Id, ids::id_of(held)), "source": source(&held.source)}));
     extend(&mut item, by_state);
     item
 }

@@ -8,9 +8,9 @@ pub use ids::resolve;
 pub use list::{ListQuery, Order, list};
 
 use super::{Error, Refusable, Result, Session};
-use leveret_engine::admin::{Action, Held, Source, Visit, Visited};
+use leveret_engine::admin::{Action, Held, Rehearsal, Source, Visit, Visited};
 use leveret_engine::{Engine, QueueKey};
-use leveret_store::{Key, KeyKind, Selection};
+use leveret_store::{Key, KeyKind, Selection, Seq};
 use serde_json::{Value as Json, json};
 
 /// The messages of one page are dealt with in one turn of the engine.
@@ -22,11 +22,34 @@ pub struct Scan {
     pub selection: Selection,
 }
 
+/// Where a message is, and its size. Thousands are kept at a time, and its headers alone may have 100 kB.
+#[derive(Clone, Copy)]
+pub struct Spot {
+    holder: QueueKey,
+    seq: Seq,
+    bytes: u64,
+}
+
+impl Spot {
+    /// For one that was read without its body.
+    fn of(Held { holder, stored, .. }: &Held) -> Self {
+        Self { holder: *holder, seq: stored.seq, bytes: stored.message.footprint() + u64::from(stored.body_bytes) }
+    }
+}
+
 /// How many messages were taken, and how many were tried and had to stay.
 #[derive(Default)]
 pub struct Progress {
     pub done: u64,
     pub left: u64,
+    rehearsal: Rehearsal,
+}
+
+/// Checked before any work, since with nothing selected no visit would.
+pub async fn check_destination(session: &Session, vhost: &str, to_queue: Option<&String>) -> Result<()> {
+    let Some(name) = to_queue.cloned() else { return Ok(()) };
+    let (caller, vhost) = (session.caller.clone(), vhost.to_owned());
+    session.read(move |engine| Ok(engine.check_destination(&caller, &vhost, &name)?)).await
 }
 
 pub fn by_key(kind: KeyKind, id: String) -> Selection {
@@ -34,19 +57,19 @@ pub fn by_key(kind: KeyKind, id: String) -> Selection {
 }
 
 /// Scans for just these messages, in this order, each of about a page.
-pub fn just<'a>(messages: impl IntoIterator<Item = &'a Held>) -> Vec<Scan> {
+pub fn just<'a>(messages: impl IntoIterator<Item = &'a Spot>) -> Vec<Scan> {
     let (mut scans, mut bytes) = (Vec::<Scan>::new(), 0);
-    for Held { holder, stored, .. } in messages {
+    for Spot { holder, seq, bytes: own_bytes } in messages {
         match scans.last_mut() {
             Some(Scan { holder: same, selection: Selection::Each(seqs) }) if same == holder && bytes < PAGE_BYTES => {
-                seqs.push(stored.seq);
+                seqs.push(*seq);
             }
             _ => {
-                scans.push(Scan { holder: *holder, selection: Selection::Each(vec![stored.seq]) });
+                scans.push(Scan { holder: *holder, selection: Selection::Each(vec![*seq]) });
                 bytes = 0;
             }
         }
-        bytes += stored.message.footprint() + u64::from(stored.body_bytes);
+        bytes += own_bytes;
     }
     scans
 }
@@ -74,6 +97,9 @@ impl Progress {
             let mut action = action.clone();
             if let Action::Send(sending) = &mut action {
                 sending.limit -= self.done + self.left;
+                if let Some(rehearsal) = &mut sending.rehearsal {
+                    *rehearsal = std::mem::take(&mut self.rehearsal);
+                }
             }
             let visited =
                 visit(session, Scan { holder, selection }, action).await?.map_err(|refusal| match self.done {
@@ -84,6 +110,7 @@ impl Progress {
                 })?;
             self.done += visited.done + visited.held.len() as u64;
             (self.left, rest) = (self.left + visited.left, visited.rest);
+            self.rehearsal = visited.rehearsal.unwrap_or_default();
         }
         Ok(())
     }
