@@ -47,8 +47,8 @@ fn loss_commits_in_the_batch_of_its_drop() {
     let causes: [(&[Argument], Cause, DropReason); 4] = [
         (&[], |sim| reject_all(sim, "orders"), DropReason::Rejected),
         (&dead_letters_to("nowhere"), |sim| reject_all(sim, "orders"), DropReason::Rejected),
-        (&[number("x-message-ttl", 1000)], |sim| sim.advance(2 * SECOND), DropReason::Expired),
-        (&[QUORUM, number("x-delivery-limit", 0)], give_back, DropReason::DeliveryLimit),
+        (&[integer("x-message-ttl", 1000)], |sim| sim.advance(2 * SECOND), DropReason::Expired),
+        (&[QUORUM, integer("x-delivery-limit", 0)], give_back, DropReason::DeliveryLimit),
     ];
     for (arguments, cause, reason) in causes {
         let mut sim = Sim::new().with_queue("orders", arguments);
@@ -67,7 +67,7 @@ fn loss_commits_in_the_batch_of_its_drop() {
 
 #[test]
 fn message_pushed_out_by_a_publish_is_never_in_neither_place() {
-    let mut sim = Sim::new().with_queue("orders", &[number("x-max-length", COUNT as i64)]);
+    let mut sim = Sim::new().with_queue("orders", &[integer("x-max-length", COUNT as i64)]);
     sim.fill("orders", 0..COUNT, BYTES);
     for mut survivor in survivors_of(&mut sim, |sim| sim.fill("orders", COUNT..2 * COUNT, BYTES)) {
         let entered = survivor.report("orders").books.entered;
@@ -153,7 +153,7 @@ fn move_within_one_queue_ends() {
 fn what_a_full_queue_turns_away_and_loses_is_in_its_own_books() {
     for overflow in ["reject-publish", "reject-publish-dlx"] {
         let mut sim =
-            Sim::new().with_queue("orders", &[number("x-max-length", 1), ("x-overflow", Value::text(overflow))]);
+            Sim::new().with_queue("orders", &[integer("x-max-length", 1), ("x-overflow", Value::text(overflow))]);
         let client = sim.connect();
         (0..3).for_each(|id| sim.publish(client, to("", "orders"), id, BYTES));
         sim.settle();

@@ -63,7 +63,7 @@ fn damaged_bin_stops_growing_and_pushes_out_no_other_until_it_is_discarded() {
 
 #[test]
 fn size_of_zero_keeps_counts_only() {
-    let mut sim = of_size(0).with_queue("orders", &[]).with_queue("leased", &[number("x-expires", 1000)]);
+    let mut sim = of_size(0).with_queue("orders", &[]).with_queue("leased", &[integer("x-expires", 1000)]);
     misroute(&mut sim, "amq.direct", 0..3, 500);
     sim.fill("orders", 0..40, 500);
     sim.fill("leased", 0..5, 500);
@@ -116,7 +116,7 @@ fn each_message_goes_seven_days_after_its_loss() {
 fn what_grew_too_old_during_a_stop_goes_at_the_start() {
     let mut sim = Sim::new();
     for queue in (0..40).map(|number| format!("queue {number}")) {
-        sim.declare(&queue, true, &[number("x-max-length", 0)]);
+        sim.declare(&queue, true, &[integer("x-max-length", 0)]);
         sim.fill(&queue, 0..2, 8);
     }
     assert_eq!(all_ids(&mut sim).len(), 80);

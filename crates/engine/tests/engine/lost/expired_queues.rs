@@ -3,9 +3,9 @@
 use super::*;
 use leveret_wire::method::BasicGet;
 
-const LEASE: Argument = number("x-expires", 5000);
+const LEASE: Argument = integer("x-expires", 5000);
 const RETRIES: [Argument; 2] =
-    [("x-delayed-retry-type", Value::String(b"all")), number("x-delayed-retry-min", 600_000)];
+    [("x-delayed-retry-type", Value::String(b"all")), integer("x-delayed-retry-min", 600_000)];
 const COUNT: u64 = 30;
 
 /// Message 0 waits for a retry, and the client holds 1, 2 and 3 under the tags 2, 3 and 4.

@@ -105,7 +105,3 @@ fn survivors_of(sim: &mut Sim, work: impl FnOnce(&mut Sim)) -> Vec<Sim> {
 fn assert_some_were_halfway(progress: &[u64], count: u64) {
     assert!(progress.iter().any(|done| (1..count).contains(done)), "{progress:?}");
 }
-
-const fn number(name: &str, value: i64) -> Argument<'_> {
-    (name, Value::I64(value))
-}

@@ -6,7 +6,7 @@ use leveret_wire::Properties;
 use leveret_wire::method::BasicGet;
 use std::collections::{BTreeMap, BTreeSet};
 
-const LEASE: Argument = number("x-expires", 400);
+const LEASE: Argument = integer("x-expires", 400);
 const CONSUMED: [&str; 7] = ["plain", "ttl", "capped", "quorum", "retry", "routed", "dead"];
 
 struct Run {
@@ -25,15 +25,15 @@ struct Run {
 
 impl Run {
     fn new(seed: u64) -> Self {
-        let retries = [("x-delayed-retry-type", Value::text("all")), number("x-delayed-retry-min", 200)];
+        let retries = [("x-delayed-retry-type", Value::text("all")), integer("x-delayed-retry-min", 200)];
         let mut sim = Sim::with(config(), seed)
-            .with_queue("plain", &[number("x-max-priority", 2)])
-            .with_queue("ttl", &[number("x-message-ttl", 300)])
-            .with_queue("capped", &[number("x-max-length", 4)])
-            .with_queue("quorum", &[QUORUM, number("x-delivery-limit", 0)])
-            .with_queue("retry", &[&retries[..], &[number("x-delivery-limit", 1)]].concat())
-            .with_queue("routed", &[&dead_letters_to("dead")[..], &[number("x-message-ttl", 900)]].concat())
-            .with_queue("dead", &[number("x-max-length", 3), ("x-overflow", Value::text("reject-publish"))]);
+            .with_queue("plain", &[integer("x-max-priority", 2)])
+            .with_queue("ttl", &[integer("x-message-ttl", 300)])
+            .with_queue("capped", &[integer("x-max-length", 4)])
+            .with_queue("quorum", &[QUORUM, integer("x-delivery-limit", 0)])
+            .with_queue("retry", &[&retries[..], &[integer("x-delivery-limit", 1)]].concat())
+            .with_queue("routed", &[&dead_letters_to("dead")[..], &[integer("x-message-ttl", 900)]].concat())
+            .with_queue("dead", &[integer("x-max-length", 3), ("x-overflow", Value::text("reject-publish"))]);
         let (publisher, worker) = (sim.connect_confirming(), sim.connect());
         let (confirmed, unsettled, acknowledged) = Default::default();
         let random = fastrand::Rng::with_seed(seed);

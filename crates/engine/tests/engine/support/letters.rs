@@ -8,7 +8,7 @@ use leveret_wire::{Properties, TableBuf, Value};
 
 pub const DEDUPLICATING: Argument = ("x-message-deduplication", Value::Bool(true));
 
-pub fn integer(name: &str, value: i64) -> Argument<'_> {
+pub const fn integer(name: &str, value: i64) -> Argument<'_> {
     (name, Value::I64(value))
 }
 
