@@ -34,8 +34,8 @@ counters! {
 }
 
 counters! {
-    /// Of an exchange: messages published to it, and the copies of those that were routed to queues.
-    ExchangeTraffic { publish_in, publish_out }
+    /// Of an exchange: messages published to it, their copies that were routed to queues, and those that had no route.
+    ExchangeTraffic { publish_in, publish_out, unroutable }
 }
 
 counters! {

@@ -7,6 +7,7 @@
 mod holders;
 mod import;
 mod inspect;
+mod map;
 mod messages;
 mod reports;
 mod resources;
@@ -30,9 +31,11 @@ pub use crate::traffic::{Churn, ExchangeTraffic, Intake, Octets, Traffic};
 pub use holders::{BinInfo, Place};
 pub use import::{Definitions, QueueImport};
 pub use inspect::BindingCursor;
+pub use map::{MapNode, Route, RouteKind, RoutingMap};
 pub use messages::{AckMode, FetchKey, Fetched, PublicationKey};
 pub use reports::*;
 pub use seeds::Seeds;
+pub use users::Identity;
 pub use visit::{Action, Held, Sending, State, Visit, VisitKey, Visited};
 
 pub(crate) use messages::Fetch;

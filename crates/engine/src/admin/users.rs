@@ -5,6 +5,15 @@ use crate::access::{Pattern, User};
 use crate::definition::Definition;
 use crate::error::{Result, refusal, refuse};
 use crate::{Engine, names};
+use leveret_store::DefinitionId;
+
+/// A user as they were at a login. It matches nobody once they are deleted or their password is set.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Identity {
+    pub name: String,
+    pub id: DefinitionId,
+    pub password: PasswordHash,
+}
 
 impl Engine {
     /// In order of name.
@@ -14,6 +23,17 @@ impl Engine {
 
     pub fn user(&self, name: &str) -> Option<&UserDefinition> {
         self.users.get(name).map(|user| &user.definition)
+    }
+
+    pub fn identity(&self, name: &str) -> Option<Identity> {
+        let User { id, definition, .. } = self.users.get(name)?;
+        Some(Identity { name: name.into(), id: *id, password: definition.password.clone() })
+    }
+
+    /// The user, if an earlier login still lets them in.
+    pub fn readmit(&self, identity: &Identity, is_loopback: bool) -> Option<&UserDefinition> {
+        self.admit(&identity.name, is_loopback).ok()?;
+        self.user(&identity.name).filter(|user| self.identity(&user.name).as_ref() == Some(identity))
     }
 
     pub fn hash_password(&mut self, password: &str) -> PasswordHash {

@@ -205,6 +205,11 @@ impl Engine {
     /// Returns the message if need be, and arranges its confirm. `channel` is `None` if it has closed meanwhile.
     #[inline]
     pub(crate) fn answer_publish(&mut self, channel: Option<ChannelKey>, routed: &Routed, mut outcome: Outcome) {
+        if outcome.is_unroutable
+            && let Some(exchange) = self.exchanges.get_mut(routed.exchange)
+        {
+            exchange.traffic.unroutable += 1;
+        }
         if outcome.is_unroutable && !(routed.mandatory && channel.is_some()) {
             self.drop_unqueued(DropReason::Unroutable);
             self.lose_unroutable(routed);

@@ -66,7 +66,7 @@ const IGNORED: &[(&str, &str)] = &[
          default_policies.operator.*.max_in_memory_bytes|max_in_memory_length|classic_queues.**
          management|prometheus.tcp|ssl.compress|idle_timeout|inactivity_timeout|shutdown_timeout|max_keepalive
          management|prometheus.ssl.backlog management.listener.server.* management.http.max_body_size
-         management.login_session_timeout|require_auth_for_api_reference",
+         management.require_auth_for_api_reference",
     ),
 ];
 

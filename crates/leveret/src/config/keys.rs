@@ -121,6 +121,7 @@ const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "management.ssl.port" => s.management.secure.port = Some(v.port()?),
     "management.ssl.request_timeout" => s.management.secure.header_timeout = Some(v.milliseconds()?),
     "management.path_prefix" => s.site.path_prefix = v.url_path()?,
+    "management.login_session_timeout" => s.site.login_lifetime = Some(std::time::Duration::from_secs(60) * v.number(1..=u32::MAX)?),
     "management.cors.allow_origins.*" => s.site.cors_origins.push(v.parse("an origin, or *")?),
     "management.cors.allow_origins" => s.site.cors_origins = v.none()?,
     "management.cors.max_age" => s.site.cors_max_age_seconds = Some(v.number(0..=u32::MAX)?),

@@ -191,6 +191,7 @@ pub struct Site {
     pub cors_origins: Vec<HeaderValue>,
     pub cors_max_age_seconds: Option<u32>,
     pub locks_operator_policies: bool,
+    pub login_lifetime: Option<Duration>,
 }
 
 #[derive(Clone)]

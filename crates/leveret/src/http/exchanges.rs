@@ -43,6 +43,9 @@ impl Item for ExchangeInfo {
         for (name, count) in [("messages_delayed", self.delayed), ("messages_deduplicated", self.deduplicated)] {
             count.inspect(|&count| exchange[name] = count.into());
         }
+        if !self.policies.effective.is_empty() {
+            exchange["effective_policy_definition"] = self.policies.effective.clone().into();
+        }
         policies::add_names(&mut exchange, &self.policies);
         view.add_message_stats(&mut exchange, Subject::Exchange(self.key), &self.traffic);
         exchange

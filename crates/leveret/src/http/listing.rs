@@ -55,6 +55,11 @@ pub trait Item: Send + 'static {
     fn number(&self, _field: &str) -> Option<u64> {
         None
     }
+
+    /// Enough of what `render` gives to hold a field.
+    fn render_for(&self, _field: &str, view: &View) -> Json {
+        self.render(view)
+    }
 }
 
 impl Item for Json {
@@ -167,7 +172,7 @@ impl Listing {
         if let Some(number) = item.number(field) {
             return Rank::Number(number as f64);
         }
-        match field.split('.').fold(&item.render(view), |json, key| &json[key]) {
+        match field.split('.').fold(&item.render_for(field, view), |json, key| &json[key]) {
             Json::Null => Rank::Absent,
             Json::String(text) => Rank::Text(text.as_str().into()),
             other => other.as_f64().map_or_else(|| Rank::Text(other.to_string().into()), Rank::Number),

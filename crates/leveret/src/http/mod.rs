@@ -7,6 +7,7 @@ mod bindings;
 mod browse;
 mod channels;
 mod connections;
+mod console;
 mod definitions;
 mod delayed;
 mod diagnosis;
@@ -18,6 +19,7 @@ mod held;
 mod history;
 mod limits;
 mod listing;
+mod login;
 mod lost;
 mod messages;
 mod openapi;
@@ -30,6 +32,7 @@ mod queues;
 mod sampler;
 mod session;
 mod token;
+mod topology;
 mod users;
 mod vhosts;
 mod view;
@@ -45,6 +48,7 @@ use leveret_engine::{Engine, Refusal};
 use session::{Admin, Session, Tag};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
+use std::time::Duration;
 use utoipa_axum::router::OpenApiRouter;
 
 type Routes = OpenApiRouter<App>;
@@ -60,12 +64,17 @@ struct App {
     engine: EngineHandle,
     node: Arc<Node>,
     history: Arc<Mutex<history::History>>,
+    logins: Arc<Mutex<login::Logins>>,
     token: Arc<token::Token>,
 }
 
 impl App {
     fn history(&self) -> MutexGuard<'_, history::History> {
         self.history.lock().expect("a panic ends the process")
+    }
+
+    fn logins(&self) -> MutexGuard<'_, login::Logins> {
+        self.logins.lock().expect("a panic ends the process")
     }
 
     /// Runs `job` on the engine's thread, where every client waits for it: copy what is needed, and render it here.
@@ -104,8 +113,9 @@ impl App {
 }
 
 /// Also writes the token for `leveret ctl`, and starts sampling rates on the current runtime.
-pub fn router(engine: EngineHandle, node: Arc<Node>) -> anyhow::Result<Router> {
-    let app = App { engine, token: token::Token::issue(&node)?.into(), node, history: Arc::default() };
+pub fn router(engine: EngineHandle, node: Arc<Node>, login_lifetime: Option<Duration>) -> anyhow::Result<Router> {
+    let logins = Arc::new(Mutex::new(login::Logins::new(login_lifetime)));
+    let app = App { engine, token: token::Token::issue(&node)?.into(), node, history: Arc::default(), logins };
     tokio::spawn(sampler::run(app.clone()));
     let routes = Routes::new()
         .merge(bindings::routes())
@@ -118,6 +128,7 @@ pub fn router(engine: EngineHandle, node: Arc<Node>) -> anyhow::Result<Router> {
         .merge(exchanges::routes())
         .merge(health::routes())
         .merge(limits::routes())
+        .merge(login::routes())
         .merge(lost::routes())
         .merge(messages::routes())
         .merge(overview::routes())
@@ -126,9 +137,11 @@ pub fn router(engine: EngineHandle, node: Arc<Node>) -> anyhow::Result<Router> {
         .merge(policies::routes())
         .merge(queues::routes())
         .merge(token::routes())
+        .merge(topology::routes())
         .merge(users::routes())
         .merge(vhosts::routes());
-    let api = openapi::with_document(routes).fallback(async || Error::not_found()).with_state(app);
+    let api =
+        openapi::with_document(routes).merge(console::router()).fallback(async || Error::not_found()).with_state(app);
     // A layer runs after routing, so one that changes the path needs a router of its own around the real one.
     let outer = Router::new().fallback_service(api);
     Ok(outer.layer(middleware::map_request(trim_trailing_slash)).layer(middleware::map_response(forbid_guessing)))

@@ -91,6 +91,7 @@ async fn overview(session: Session, view: View) -> Reply {
     });
     if view.has_stats {
         overview["queue_totals"] = view.stats(&subjects, &totals.depth);
+        extend(&mut overview, json!({"messages_delayed": totals.delayed, "messages_lost": totals.lost}));
         overview["message_stats"] = view.stats(&subjects, &totals.traffic);
         overview["churn_rates"] = view.stats(&[Subject::Broker], &all.churn);
     }

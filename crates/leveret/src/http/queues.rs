@@ -34,6 +34,16 @@ impl Item for QueueInfo {
         numbers.find_map(|(name, count)| (name == field).then_some(count))
     }
 
+    fn render_for(&self, field: &str, view: &View) -> Json {
+        let mut part = json!({});
+        match field.split('.').next() {
+            Some("type") => part["type"] = self.definition.kind.name().into(),
+            Some("message_stats") => view.add_message_stats(&mut part, Subject::Queue(self.key), &self.traffic),
+            _ => return self.render(view),
+        }
+        part
+    }
+
     fn render(&self, view: &View) -> Json {
         let Self { definition, depth, .. } = self;
         let mut queue = json!({

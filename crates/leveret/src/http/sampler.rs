@@ -45,6 +45,9 @@ counts! {
     Node: Resources, |it| [
         ("mem_used", it.memory.bytes.load(Relaxed)),
         ("disk_free", it.free_disk.bytes.load(Relaxed)),
+        ("journal_syncs", it.sync_latency.histogram().counts.iter().sum()),
+        ("journal_sync_time_us", it.sync_latency.histogram().total.as_micros() as u64),
+        ("journal_sync_slowest_us", it.sync_latency.recent(it.started.elapsed()).slowest.as_micros() as u64),
     ];
 }
 

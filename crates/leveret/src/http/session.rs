@@ -1,6 +1,6 @@
 //! Who is asking, and what their tags and virtual hosts let them see.
 
-use super::{App, Error, Result};
+use super::{App, Error, Result, login};
 use crate::node::Peer;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
@@ -8,7 +8,7 @@ use axum::http::{Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use leveret_engine::Engine;
-use leveret_engine::admin::Caller;
+use leveret_engine::admin::{Caller, Identity};
 use std::collections::BTreeSet;
 use std::ops::Deref;
 
@@ -29,6 +29,8 @@ pub struct Session {
     pub app: App,
     pub caller: Caller,
     pub tags: Vec<String>,
+    /// Who it is, if this request itself had their password.
+    pub by_password: Option<Identity>,
     method: Method,
     uri: Uri,
 }
@@ -150,24 +152,40 @@ impl Session {
     async fn log_in(parts: &Parts, app: &App, scheme: &str, credentials: &str) -> Result<Self> {
         let refused = || Error::new(StatusCode::UNAUTHORIZED, "not_authorized", "Not_Authorized");
         let (peer, is_loopback) = (peer(parts), is_loopback(parts));
-        let (caller, tags) = if scheme.eq_ignore_ascii_case("basic") {
+        let (caller, tags, by_password) = if scheme.eq_ignore_ascii_case("basic") {
             let (name, password) = name_and_password(credentials).ok_or_else(refused)?;
             let user = name.clone();
-            let tags = app.ask(move |engine| {
+            let known = app.ask(move |engine| {
                 engine.authenticate(&user, &password, is_loopback)?;
-                Ok(engine.user(&user).expect("it has just logged in").tags.clone())
+                Ok((engine.user(&user).expect("it has just logged in").tags.clone(), engine.identity(&user)))
             });
-            let tags = tags.await?.map_err(|cause: &str| {
+            let (tags, identity) = known.await?.map_err(|cause: &str| {
                 tracing::warn!(user = ?name, %peer, "HTTP login refused: {cause}");
                 refused()
             })?;
-            (Caller::User(name), tags)
+            (Caller::User(name), tags, identity)
         } else if scheme.eq_ignore_ascii_case("bearer") && is_loopback && app.token.accepts(credentials) {
-            (Caller::Owner, vec!["administrator".into()])
+            (Caller::Owner, vec!["administrator".into()], None)
         } else {
             return Err(refused());
         };
-        let session = Self { app: app.clone(), caller, tags, method: parts.method.clone(), uri: parts.uri.clone() };
+        Self::new(parts, app, caller, tags).map(|session| Self { by_password, ..session })
+    }
+
+    async fn resume(parts: &Parts, app: &App) -> Result<Self> {
+        let ended = || Error::new(StatusCode::UNAUTHORIZED, "no_session", "Login required");
+        let (identity, is_loopback) = (app.logins().identify(&parts.headers).ok_or_else(ended)?, is_loopback(parts));
+        let user = app.ask(move |engine| Some((engine.readmit(&identity, is_loopback)?.tags.clone(), identity.name)));
+        let session = user.await?.and_then(|(tags, name)| Self::new(parts, app, Caller::User(name), tags).ok());
+        session.ok_or_else(|| {
+            app.logins().end(&parts.headers);
+            ended()
+        })
+    }
+
+    fn new(parts: &Parts, app: &App, caller: Caller, tags: Vec<String>) -> Result<Self> {
+        let (method, uri) = (parts.method.clone(), parts.uri.clone());
+        let session = Self { app: app.clone(), caller, tags, by_password: None, method, uri };
         session.require(Tag::Management).map(|()| session)
     }
 }
@@ -210,6 +228,12 @@ impl FromRequestParts<App> for Session {
             return Err(Error::new(StatusCode::FORBIDDEN, "forbidden", reason).into_response());
         }
         let authorization = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        // A browser may add a password that it remembers from another visit, and that would defeat logging out.
+        let is_login = parts.method == Method::POST && parts.uri.path() == "/api/session";
+        let requester = parts.headers.get(login::SCRIPT_HEADER);
+        if requester.is_some_and(|it| authorization.is_none() || (it == login::CONSOLE && !is_login)) {
+            return Self::resume(parts, app).await.map_err(Error::into_response);
+        }
         let Some((scheme, credentials)) = authorization.and_then(|value| value.split_once(' ')) else {
             let challenge = [(header::WWW_AUTHENTICATE, r#"Basic realm="Leveret Management", charset="UTF-8""#)];
             return Err((challenge, Error::not_authorised("Login required")).into_response());

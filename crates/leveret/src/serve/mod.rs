@@ -125,7 +125,10 @@ fn greet(settings: &Settings, node: &Node, engine: &Engine) {
         match protocol.split_once('/').unwrap_or((protocol, "")) {
             ("amqp", "") => tracing::info!("connect to amqp://{login}{address}/{caveat}"),
             ("amqp", _) => tracing::info!("connect to amqps://{login}{address}/{caveat}"),
-            (scheme, "") => tracing::info!("health check at {scheme}://{address}{}/health", settings.site.path_prefix),
+            (scheme, "") => {
+                let site = format!("{scheme}://{address}{}", settings.site.path_prefix);
+                tracing::info!("console at {site}/, health check at {site}/health");
+            }
             (scheme, _) => tracing::info!("metrics at {scheme}://{address}{}", settings.metrics.path),
         }
     }

@@ -48,7 +48,8 @@ pub fn start(settings: &Settings, listeners: Vec<Listener>, engine: &EngineHandl
     handshakes.spawn(watch(identities, signal(SignalKind::hangup())?));
 
     let metrics = crate::metrics::router(engine.clone(), node.clone(), &settings.metrics);
-    let management = super::site::router(crate::http::router(engine.clone(), node.clone())?, &metrics, &settings.site);
+    let api = crate::http::router(engine.clone(), node.clone(), settings.site.login_lifetime)?;
+    let management = super::site::router(api, &metrics, &settings.site);
     for Listener { plan, socket, .. } in listeners {
         let securer = plan.identity.map(|identity| Securer { identity, patience: settings.tls_handshake_timeout });
         if let (Service::Amqp, Some(securer)) = (plan.service, securer.clone()) {

@@ -4,7 +4,7 @@ use crate::config::Site;
 use axum::extract::{Request, State};
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::{self, Next};
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Json, Router};
 use std::sync::Arc;
 
@@ -15,8 +15,19 @@ pub fn router(api: Router, metrics: &Router, site: &Site) -> Router {
     let api = api.layer(middleware::from_fn_with_state(Arc::new(site.clone()), surround));
     match site.path_prefix.as_str() {
         "" => metrics.clone().fallback_service(api),
-        prefix => metrics.clone().fallback_service(Router::new().nest_service(prefix, api)),
+        prefix => {
+            let closing = middleware::from_fn_with_state(Arc::from(prefix), close_with_slash);
+            metrics.clone().fallback_service(Router::new().nest_service(prefix, api).layer(closing))
+        }
     }
+}
+
+/// The console's addresses are relative, so its own must be that of a folder.
+async fn close_with_slash(State(prefix): State<Arc<str>>, request: Request, next: Next) -> Response {
+    if request.uri().path() == &*prefix {
+        return Redirect::temporary(&format!("{prefix}/")).into_response();
+    }
+    next.run(request).await
 }
 
 async fn surround(State(site): State<Arc<Site>>, mut request: Request, next: Next) -> Response {

@@ -41,6 +41,12 @@ pub fn id_of(held: &Held) -> [u64; 3] {
     [held.queue.definition().0, held.stored.seq.to_bits(), held.since]
 }
 
+/// Where the message with this id is, which must be one of `holder`'s.
+pub async fn resolve_in(session: &Session, id: String, holder: QueueKey) -> Result<Vec<Spot>> {
+    let holders = decode(Kind::Id, &id).map(|[claimed, ..]| (claimed, holder)).into_iter().collect();
+    resolve(session, &[id], &holders).await
+}
+
 /// Where the messages with these ids are, in the order of their holders. `holders` has those that may be meant, by
 /// their definitions' ids. One id that is stale fails the whole.
 pub async fn resolve(session: &Session, ids: &[String], holders: &BTreeMap<u64, QueueKey>) -> Result<Vec<Spot>> {

@@ -4,7 +4,7 @@
 mod ids;
 mod list;
 
-pub use ids::resolve;
+pub use ids::{resolve, resolve_in};
 pub use list::{ListQuery, Order, list};
 
 use super::{Error, Refusable, Result, Session};

@@ -1,0 +1,135 @@
+// The sentences that the broker writes, in Simplified Chinese. `{}` is any text, and `$1` the first such. The first
+// that fits is taken.
+
+const causes = {
+  "there is no dead-letter exchange": "队列没有配置死信交换机",
+  "the queue went unused for longer than its x-expires": "队列闲置时间超过了 x-expires",
+  "the queue is full, and no publisher could be told": "队列已满，且无法通知生产者",
+  "the dead-letter exchange '{}' does not exist": "死信交换机“$1”不存在",
+  "the dead-letter exchange leads to queue '{}', which is full": "死信交换机指向的队列“$1”已满",
+  "the dead-letter route is a loop: it leads back to queue '{}'": "死信路由形成了环路，又回到了队列“$1”",
+  "the route reaches no queue: it is a loop of exchanges, or its end has just been deleted":
+    "路由到达不了任何队列：交换机之间形成了环路，或终点刚被删除",
+  "the default exchange has no binding for routing key '{}': no queue has that name":
+    "默认交换机无法路由“$1”：没有这个名称的队列",
+};
+
+/** The broker joins a title, a way and an ending, and so do these. */
+const deadEnds = [
+  [", and the alternate exchange '{}' does not exist", "，且备用交换机“$n”不存在"],
+  ["", ""],
+].flatMap(([ending, chineseEnding]) =>
+  [
+    [
+      "'{}' leads to exchange '{}', which has no binding for routing key '{}'",
+      "“$1”转发到的交换机“$2”没有匹配路由键“$3”的绑定",
+    ],
+    [
+      "'{}' has no binding for routing key '{}', nor has its alternate exchange '{}'",
+      "“$1”及其备用交换机“$3”都没有匹配路由键“$2”的绑定",
+    ],
+    ["'{}' has no binding for routing key '{}'", "“$1”没有匹配路由键“$2”的绑定"],
+  ].flatMap(([way, chineseWay]) => {
+    const translation = chineseWay + chineseEnding.replace("n", String(way.split("{}").length));
+    return [
+      [`exchange ${way}${ending}`, `交换机${translation}`],
+      [`the dead-letter exchange ${way}${ending}`, `死信交换机${translation}`],
+    ];
+  }),
+);
+
+const problems = {
+  "its dead-letter exchange '{}' does not exist": "死信交换机“$1”不存在",
+  "its dead letters will carry the key '{}', which exchange '{}' routes to no queue":
+    "死信的路由键是“$1”，交换机“$2”无法将其路由到任何队列",
+  "its dead letters will carry keys like '{}', which exchange '{}' routes to no queue":
+    "死信的路由键形如“$1”，交换机“$2”无法将其路由到任何队列",
+  "its dead letters will carry the keys that they were published with, which exchange '{}' routes to no queue":
+    "死信沿用发布时的路由键，交换机“$1”无法将其路由到任何队列",
+  "its dead letters will carry the key '{}', which the default exchange routes to no queue":
+    "死信的路由键是“$1”，默认交换机无法将其路由到任何队列",
+  "its dead letters will carry {}, which the default exchange routes to no queue":
+    "死信沿用发布时的路由键，默认交换机无法将其路由到任何队列",
+  "dead letters can go round {} with no consumer rejecting them, and are dropped when they return":
+    "死信会沿 $1 循环且不经消费者拒绝，回到起点时将被丢弃",
+  "its alternate exchange '{}' does not exist": "备用交换机“$1”不存在",
+  "its alternate exchange '{}' has no binding, so what it catches is dropped":
+    "备用交换机“$1”没有任何绑定，收到的消息会被丢弃",
+  "messages are published to the exchange, but it has no binding and no alternate exchange":
+    "有消息发布到该交换机，但它既没有绑定，也没有备用交换机",
+  "the queue has no dead-letter exchange, and drops messages that pass its TTL":
+    "队列没有死信交换机，超过 TTL 的消息会被丢弃",
+  "the queue has no dead-letter exchange, and drops messages that pass its length limit":
+    "队列没有死信交换机，超出长度上限的消息会被丢弃",
+  "the queue has no dead-letter exchange, and drops messages that pass its delivery limit":
+    "队列没有死信交换机，超过投递次数上限的消息会被丢弃",
+  "the queue has no dead-letter exchange, and drops messages that pass a quorum queue's default delivery limit of {}":
+    "队列没有死信交换机，超过仲裁队列默认投递上限（$1 次）的消息会被丢弃",
+  "the queue has no dead-letter exchange, and drops messages that pass {}":
+    "队列没有死信交换机，超出任一限制的消息都会被丢弃",
+  "the queue is not durable, so a restart loses it with all its messages": "队列未持久化，重启后将连同消息一起丢失",
+  "the argument '{}' is unknown here, and has no effect": "无法识别参数“$1”，它不会生效",
+  "only one policy applies, and '{}' outranks '{}', which would set {}":
+    "只有一个策略会生效：“$1”优先于“$2”，后者设置的 $3 未生效",
+  "a client publishes here without confirms, so it cannot know which messages a failure has lost":
+    "有客户端未开启发布确认，发生故障时无法得知丢了哪些消息",
+  "consumer '{}' uses auto-ack, so what it has been sent is lost if it fails":
+    "消费者“$1”使用自动确认，一旦故障，已发给它的消息就会丢失",
+  "one message has been requeued at least {} times, with no wait and no limit":
+    "有消息已重新入队至少 $1 次，既没有间隔，也没有次数上限",
+};
+
+const fixes = {
+  "declare '{}' and bind a queue to it, or correct the name": "声明“$1”并为其绑定队列，或更正名称",
+  "set the dead-letter routing key to the name of a queue that exists": "把死信路由键设为已有队列的名称",
+  "bind a queue to '{}' for that, or set a dead-letter routing key that is bound":
+    "在“$1”上添加对应的绑定，或改用已绑定的死信路由键",
+  "send them to a queue outside the loop, or take the TTL or limit off one of these queues":
+    "把死信发往环路之外的队列，或去掉其中一个队列的 TTL 或上限",
+  "bind a queue to it, or give it an alternate exchange": "为它绑定队列，或配置备用交换机",
+  "bind a queue to '{}'": "为“$1”绑定队列",
+  "give it a dead-letter exchange, or set x-lost-and-found to false if this is meant":
+    "配置死信交换机；如果是有意丢弃，请把 x-lost-and-found 设为 false",
+  "give it a dead-letter exchange, or set its delivery limit to -1": "配置死信交换机，或把投递次数上限设为 -1",
+  "declare it as durable, or as auto-delete if it is temporary": "声明为持久化队列；如果是临时队列，请声明为自动删除",
+  "spell it '{}'": "应写作“$1”",
+  "set it on a queue": "该参数应设置在队列上",
+  "set it on an exchange": "该参数应设置在交换机上",
+  "remove it, or check its name": "删除该参数，或检查拼写",
+  "add {} to policy '{}'": "把 $1 加入策略“$2”",
+  "turn on publisher confirms, and wait for them": "开启发布确认，并等待确认结果",
+  "acknowledge each message once it has been handled": "改为处理完成后手动确认",
+  "set a delivery limit with a dead-letter exchange, and x-delayed-retry-type to wait between tries":
+    "设置投递次数上限和死信交换机，并用 x-delayed-retry-type 开启重试间隔",
+};
+
+const nearMisses = {
+  "it would match but for stray white space": "只差在多余的空白字符",
+  "it would match but for letter case": "只有大小写不同",
+  "a direct exchange takes a wildcard as plain text; only a topic exchange expands it":
+    "direct 交换机把通配符当作普通字符，只有 topic 交换机才支持通配",
+  "'*' stands for exactly one word; '#', which stands for any number, would match": "* 只匹配一个单词，改用 # 即可匹配",
+  "it would match but for the type, letter case or white space of a header": "只差在某个消息头的类型、大小写或空白字符",
+  "it would match but for a likely typo": "很可能是拼写错误",
+};
+
+const refusals = {
+  "configure access to {} '{}' in vhost '{}' refused for user '{}'": "用户“$4”在虚拟主机“$3”中没有“$2”的配置权限",
+  "write access to {} '{}' in vhost '{}' refused for user '{}'": "用户“$4”在虚拟主机“$3”中没有“$2”的写权限",
+  "read access to {} '{}' in vhost '{}' refused for user '{}'": "用户“$4”在虚拟主机“$3”中没有“$2”的读权限",
+  "access to vhost '{}' refused for user '{}'": "用户“$2”没有虚拟主机“$1”的权限",
+  "User not authorised to access virtual host": "没有该虚拟主机的权限",
+  "no queue '{}' in vhost '{}'": "虚拟主机“$2”中没有队列“$1”",
+  "no exchange '{}' in vhost '{}'": "虚拟主机“$2”中没有交换机“$1”",
+  "no message here has the id {}: it has been moved or removed": "该消息已被移走或删除",
+};
+
+/** @type {Record<string, string>} */
+export const brokerSentences = {
+  ...causes,
+  ...Object.fromEntries(deadEnds),
+  ...problems,
+  ...fixes,
+  ...nearMisses,
+  ...refusals,
+};

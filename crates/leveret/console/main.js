@@ -1,0 +1,85 @@
+// Logs in, and then shows the page that the address names.
+
+import { account, homeVhost, loadAccount } from "./core/account.js";
+import { currentAddress, href } from "./core/address.js";
+import { ApiError, broker } from "./core/api.js";
+import { h, nodes, patch } from "./core/dom.js";
+import { locale, t } from "./core/i18n.js";
+import { View, refresh } from "./core/view.js";
+import { groups, sectionNamed } from "./routes.js";
+import { toasts } from "./ui/dialog.js";
+import { logIn } from "./ui/login.js";
+import { heading } from "./ui/parts.js";
+import { applyTheme, shell } from "./ui/shell.js";
+import { empty, notFound, notice } from "./ui/states.js";
+
+const RETRY_MS = 2000;
+
+function watchBroker() {
+  const banner = h("div", { class: "away", role: "alert" });
+  const warning = t("The broker is not answering, so what you see may be out of date. Trying again…");
+  broker.addEventListener("away", () => patch(banner, notice("error", warning)));
+  broker.addEventListener("back", () => patch(banner, null));
+  document.body.append(banner, toasts);
+}
+
+async function enter() {
+  for (;;) {
+    try {
+      return await loadAccount();
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      await (error.code === "no_session" ? logIn("") : new Promise((resolve) => setTimeout(resolve, RETRY_MS)));
+    }
+  }
+}
+
+async function enterAgain() {
+  if ((await logIn(account.name)) !== account.name) return location.reload();
+  broker.addEventListener("logged-out", enterAgain, { once: true });
+  await refresh();
+}
+
+/** @type {(view: View, section: import("./routes.js").Section | undefined, rest: string[]) => Child} */
+function content(view, section, rest) {
+  const page = rest.length > (section?.vhost ? 1 : 0) ? section?.itemPage : section?.page;
+  if (!section || !page) return [heading(t("No such page")), notFound()];
+  if (section.isAllowed?.() === false) {
+    return [heading(section.title), empty(t("Your account may not see this"), t("It needs the tag administrator."))];
+  }
+  if (section.vhost === "one" && rest.length === 0) {
+    return [heading(section.title), empty(t("No virtual host"), t("Ask an administrator for permissions in one."))];
+  }
+  return page(view, ...rest);
+}
+
+/** @param {ReturnType<typeof shell>} frame */
+function show({ main, mark }) {
+  const { segments, query } = currentAddress() ?? { segments: ["?"], query: new URLSearchParams() };
+  const [section, home] = [sectionNamed(segments[0] ?? "overview"), homeVhost()];
+  if (section?.vhost === "one" && segments.length === 1 && home !== undefined) {
+    segments.push(home);
+    history.replaceState(null, "", href(segments, Object.fromEntries(query)));
+  }
+  const view = new View(segments, query);
+  for (const dialog of document.querySelectorAll("dialog:not(.login)")) dialog.remove();
+  main.replaceChildren(...nodes(content(view, section, segments.slice(1))));
+  document.title = `${main.querySelector("h1")?.textContent} · Leveret`;
+  mark(section, segments[1]);
+  view.watch(loadAccount, () => true).each(() => mark(section, segments[1]));
+}
+
+document.documentElement.lang = locale;
+applyTheme();
+watchBroker();
+await enter();
+broker.addEventListener("logged-out", enterAgain, { once: true });
+
+const frame = shell(groups);
+document.body.prepend(frame.element);
+show(frame);
+addEventListener("hashchange", () => {
+  show(frame);
+  scrollTo(0, 0);
+  frame.main.querySelector("h1")?.focus({ preventScroll: true });
+});

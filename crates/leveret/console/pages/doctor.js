@@ -1,0 +1,47 @@
+// What will lose messages, before it does.
+
+import { h } from "../core/dom.js";
+import { gather } from "../core/gather.js";
+import { sentence, t } from "../core/i18n.js";
+import { badge, heading, panel, placeLink, vhostTag } from "../ui/parts.js";
+import { empty } from "../ui/states.js";
+
+/** @typedef {{items: (Finding & {vhost: string})[], isCut: boolean}} Findings */
+
+const FINDINGS_MAX = 200;
+
+/** @type {(view: import("../core/view.js").View, vhost?: string) => Child} */
+export function doctorPage(view, vhost) {
+  const findings = view.watch(() => loadFindings(vhost, FINDINGS_MAX));
+  return [
+    heading(t("Doctor"), { lead: t("Settings and habits that will lose messages, found before they do.") }),
+    panel(findings.region((found) => findingsList(found, FINDINGS_MAX))),
+  ];
+}
+
+/** Errors first. @type {(vhost: string | undefined, limit: number) => Promise<Findings>} */
+export async function loadFindings(vhost, limit) {
+  const { items, isCut } = await gather(vhost, (name) => ["doctor", name], { limit });
+  return { items: items.toSorted((a, b) => a.severity.localeCompare(b.severity)), isCut };
+}
+
+/** @type {(findings: Findings, limit: number) => Child} */
+export function findingsList({ items, isCut }, limit) {
+  const more = (isCut || items.length > limit) && h("p", "footnote", t("There may be more. Errors are listed first."));
+  if (items.length === 0) {
+    return [empty(t("Nothing to fix"), t("No broken route or risky setting was found.")), more];
+  }
+  return [h("ul", "findings", items.slice(0, limit).map(finding)), more];
+}
+
+/** @param {Findings["items"][number]} finding */
+function finding({ vhost, severity, check, source, problem, fix }) {
+  const label = badge(severity === "error" ? t("Error") : t("Warning"), severity, check);
+  return h(
+    "li",
+    null,
+    h("div", "line", label, placeLink(vhost, source), vhostTag(vhost)),
+    h("p", null, sentence(problem)),
+    h("p", "muted", t("Fix: {advice}", { advice: sentence(fix) })),
+  );
+}

@@ -1,0 +1,144 @@
+// The broker at a glance.
+
+import { has } from "../core/account.js";
+import { href } from "../core/address.js";
+import { ApiError, get } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { bytes, count, duration, milliseconds } from "../core/format.js";
+import { t } from "../core/i18n.js";
+import { growth } from "../core/stats.js";
+import { COUNT, DEPTH, RATE, TRAFFIC, chart, levelPlot, rangeSelect, ratePlot, sampling } from "../ui/chart.js";
+import { card, columns, facts, figures, heading, link } from "../ui/parts.js";
+import { notice } from "../ui/states.js";
+import { findingsList, loadFindings } from "./doctor.js";
+import { lossesTable, loadLosses } from "./lost.js";
+
+/** @typedef {import("../core/view.js").View} View */
+
+const FINDINGS_SHOWN = 3;
+const LOSSES_SHOWN = 5;
+
+/** @param {View} view */
+export function overviewPage(view) {
+  /** @type {import("../core/view.js").Watch<Overview>} */
+  const overview = view.watch(() => get(["overview"], sampling(view)));
+  /** @type {import("../core/view.js").Watch<BrokerNode[]> | false} */
+  const nodes = has("monitoring") && view.watch(() => get(["nodes"], sampling(view)));
+  const findings = view.watch(() => loadFindings(undefined, FINDINGS_SHOWN));
+  const losses = view.watch(() => loadLosses(undefined));
+  const node = nodes && nodes.region(([node]) => nodeFacts(node));
+  const totals = overview.region(totalsOf);
+  /** @type {import("../ui/chart.js").Series[]} */
+  const traffic = [...TRAFFIC, ["drop_unroutable", t("Unroutable"), "red"]];
+
+  return [
+    heading(t("Overview"), { actions: rangeSelect(view) }),
+    view.watch(loadAlarm).region((alarm) => alarm),
+    totals,
+    columns(
+      card(
+        t("Message rates"),
+        chart(view, overview, (it) => ratePlot(it.message_stats, traffic), RATE),
+      ),
+      card(
+        t("Queued messages"),
+        chart(view, overview, (it) => levelPlot(it.queue_totals, DEPTH), COUNT),
+      ),
+    ),
+    columns(
+      card(
+        t("What the doctor found"),
+        findings.region((found) => findingsList(found, FINDINGS_SHOWN)),
+        link(t("See all"), href(["doctor"])),
+      ),
+      card(
+        t("Lost lately"),
+        losses.region((found) => lossesTable(found.slice(0, LOSSES_SHOWN))),
+        link(t("See all"), href(["lost"])),
+      ),
+    ),
+    nodes &&
+      columns(
+        card(
+          t("Sync latency"),
+          chart(view, nodes, ([node]) => syncPlot(node), { format: milliseconds, axis: milliseconds }),
+        ),
+        card(t("Node"), [node, overview.region(brokerFacts)]),
+      ),
+  ];
+}
+
+/** Unlike the nodes, this check is open to every user. */
+async function loadAlarm() {
+  try {
+    await get(["health", "checks", "alarms"]);
+    return null;
+  } catch (error) {
+    if (!(error instanceof ApiError) || error.status !== 503) throw error;
+    const advice = t(
+      "The broker is low on memory or disk space. Consumers go on; publishers resume once there is room.",
+    );
+    return notice("error", h("strong", null, t("Alarm: publishers are blocked")), h("p", null, advice));
+  }
+}
+
+/** @param {Overview} overview */
+function totalsOf({ object_totals: objects, queue_totals: depth, messages_delayed, messages_lost }) {
+  return figures([
+    {
+      label: t("Ready"),
+      value: count(depth.messages_ready),
+      href: href(["queues"], { sort: "messages_ready", reverse: true }),
+    },
+    {
+      label: t("Unacked"),
+      value: count(depth.messages_unacknowledged),
+      href: href(["queues"], { sort: "messages_unacknowledged", reverse: true }),
+    },
+    { label: t("Delayed"), value: count(messages_delayed), href: href(["delayed"]) },
+    {
+      label: t("Lost and found"),
+      value: count(messages_lost),
+      href: href(["lost"]),
+      tone: messages_lost > 0 && "warning",
+    },
+    { label: t("Queues"), value: count(objects.queues), href: href(["queues"]) },
+    { label: t("Exchanges"), value: count(objects.exchanges), href: href(["exchanges"]) },
+    { label: t("Connections"), value: count(objects.connections), href: href(["connections"]) },
+    { label: t("Consumers"), value: count(objects.consumers), href: href(["consumers"]) },
+  ]);
+}
+
+/** @type {(node: BrokerNode) => import("../ui/chart.js").Plot} */
+function syncPlot(node) {
+  const [syncs, micros] = [growth(node, "journal_syncs"), growth(node, "journal_sync_time_us")];
+  const means = syncs.map((number, index) => (number > 0 ? micros[index] / number / 1000 : null));
+  const { sampled, lines } = levelPlot(node, [["journal_sync_slowest_us", t("Slowest in a minute"), "amber"]]);
+  const inMs = (/** @type {number | null} */ us) => (us ? us / 1000 : null);
+  const slowest = { ...lines[0], values: lines[0].values.map(inMs), now: inMs(lines[0].now) };
+  return { sampled, lines: [{ label: t("Mean"), colour: "teal", values: means, now: means.at(-1) ?? null }, slowest] };
+}
+
+/** @param {BrokerNode} node */
+function nodeFacts(node) {
+  /** @type {(value: number, limit: number, isOver: boolean) => Child} */
+  const gauge = (value, limit, isOver) => [
+    h("span", isOver ? "bad" : null, bytes(value)),
+    h("span", "muted", " · ", t("alarm at {limit}", { limit: bytes(limit) })),
+  ];
+  return facts([
+    [t("Name"), node.name],
+    [t("Uptime"), duration(node.uptime)],
+    [t("Memory"), gauge(node.mem_used, node.mem_limit, node.mem_alarm)],
+    [t("Free disk"), gauge(node.disk_free, node.disk_free_limit, node.disk_free_alarm)],
+  ]);
+}
+
+/** @param {Overview} overview */
+function brokerFacts({ product_version, listeners = [] }) {
+  const ports = listeners.map(({ protocol, port }) => `${protocol} ${port}`);
+  return facts([
+    [t("Version"), `Leveret ${product_version}`],
+    [t("Listeners"), [...new Set(ports)].join(" · ")],
+  ]);
+}

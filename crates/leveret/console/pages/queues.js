@@ -1,0 +1,68 @@
+// The list of queues, and declaring one.
+
+import { go, hrefOf } from "../core/address.js";
+import { put } from "../core/api.js";
+import { t } from "../core/i18n.js";
+import { openForm, toast } from "../ui/dialog.js";
+import { checkbox, field, input, row, select, vhostField, vhostSelect } from "../ui/fields.js";
+import { queueHelpers } from "../ui/helpers.js";
+import { badge, button, heading, link, number, panel } from "../ui/parts.js";
+import { features } from "../ui/resources.js";
+import { empty } from "../ui/states.js";
+import { tableEditor } from "../ui/table-editor.js";
+import { pagedList, rateColumn, vhostColumn } from "../ui/table.js";
+
+/** @type {(view: import("../core/view.js").View, vhost?: string) => Child} */
+export function queuesPage(view, vhost) {
+  /** @type {(title: string, sort: keyof Depth | "consumers", style?: string) => import("../ui/table.js").Column<Queue>} */
+  const counted = (title, sort, style = "number") => ({ title, sort, style, cell: (queue) => number(queue[sort]) });
+  /** @type {import("../ui/table.js").Layout<Queue>} */
+  const layout = {
+    key: (queue) => [queue.vhost, queue.name],
+    empty: () => empty(t("No queues yet"), t("Add one here, or start an application that declares its own.")),
+    columns: [
+      {
+        title: t("Name"),
+        sort: "name",
+        cell: ({ vhost, name, damage }) => [
+          link(name, hrefOf(vhost, { kind: "queue", name }), "name"),
+          damage && [" ", badge(t("Damaged"), "error")],
+        ],
+      },
+      vhostColumn(vhost),
+      { title: t("Type"), sort: "type", cell: (queue) => queue.type, style: "optional short" },
+      { title: t("Features"), cell: features, style: "optional" },
+      counted(t("Ready"), "messages_ready"),
+      counted(t("Unacked"), "messages_unacknowledged"),
+      counted(t("Total"), "messages", "number optional"),
+      counted(t("Consumers"), "consumers", "number optional"),
+      rateColumn(t("In"), "publish"),
+      rateColumn(t("Out"), "deliver_get"),
+    ],
+  };
+  return [
+    heading(t("Queues"), { actions: button(t("Add a queue"), () => addQueue(vhost), "primary") }),
+    panel(pagedList(view, { path: ["queues", vhost], ...layout })),
+  ];
+}
+
+/** @param {string | undefined} vhost */
+function addQueue(vhost) {
+  const editor = tableEditor(t("Arguments"), queueHelpers);
+  openForm({
+    title: t("Add a queue"),
+    submit: t("Add"),
+    content: [
+      field(t("Name"), input("name", { required: true })),
+      row(vhostField(vhostSelect(vhost)), field(t("Type"), select("type", [["", t("Default")], "classic", "quorum"]))),
+      row(checkbox(t("Durable"), "durable", true), checkbox(t("Auto delete"), "auto_delete")),
+      editor.node,
+    ],
+    async run({ vhost, name, type, durable, auto_delete }) {
+      const settings = { "x-queue-type": type || undefined, ...editor.read() };
+      await put(["queues", vhost, name], { durable: !!durable, auto_delete: !!auto_delete, arguments: settings });
+      toast(t("Queue “{name}” is ready.", { name }));
+      go(["queues", vhost, name]);
+    },
+  });
+}

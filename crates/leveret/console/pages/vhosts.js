@@ -1,0 +1,99 @@
+// Virtual hosts.
+
+import { go, href } from "../core/address.js";
+import { get, put, remove, unless } from "../core/api.js";
+import { count } from "../core/format.js";
+import { t } from "../core/i18n.js";
+import { InputError, confirm, openForm, toast } from "../ui/dialog.js";
+import { checkbox, field, input, row, select } from "../ui/fields.js";
+import { button, card, facts, heading, link, number, panel, trail } from "../ui/parts.js";
+import { empty } from "../ui/states.js";
+import { pagedList, rateColumn } from "../ui/table.js";
+import { yesOrNo } from "../ui/words.js";
+import { permissionCards } from "./permissions.js";
+
+/** @typedef {import("../core/view.js").View} View */
+
+/** @param {View} view */
+export function vhostsPage(view) {
+  /** @type {import("../ui/table.js").Layout<Vhost>} */
+  const layout = {
+    key: (vhost) => vhost.name,
+    empty: () => empty(t("No virtual host"), t("Add one to hold queues and exchanges.")),
+    columns: [
+      { title: t("Name"), sort: "name", cell: ({ name }) => link(name, href(["vhosts", name]), "name") },
+      { title: t("Description"), cell: (vhost) => vhost.description, style: "optional" },
+      { title: t("Messages"), sort: "messages", cell: (vhost) => number(vhost.messages), style: "number" },
+      rateColumn(t("Published"), "publish"),
+      rateColumn(t("Delivered"), "deliver_get"),
+    ],
+  };
+  return [
+    heading(t("Virtual hosts"), { actions: button(t("Add a virtual host"), () => vhostForm(), "primary") }),
+    panel(pagedList(view, { path: ["vhosts"], ...layout })),
+  ];
+}
+
+/** @type {(view: View, name: string) => Child} */
+export function vhostPage(view, name) {
+  /** @type {import("../core/view.js").Watch<Vhost>} */
+  const vhost = view.watch(() => get(["vhosts", name]));
+  const details = vhost.region((it) =>
+    card(
+      t("Details"),
+      facts([
+        [t("Description"), it.description],
+        [t("Tags"), it.tags.join(", ")],
+        [t("Default queue type"), it.default_queue_type],
+        [t("Protected from deletion"), yesOrNo(it.protected_from_deletion)],
+        [t("Messages"), link(count(it.messages), href(["queues", name]))],
+      ]),
+    ),
+  );
+  const actions = vhost.region((it) => [
+    !it.protected_from_deletion && button(t("Delete"), () => deleteVhost(name), "danger"),
+    button(t("Edit"), () => vhostForm(it)),
+  ]);
+  return [
+    heading(name, { above: trail(t("Virtual hosts"), "vhosts"), actions }),
+    details,
+    vhost.provided(permissionCards(view, { vhost: name })),
+  ];
+}
+
+/** @param {Vhost} [vhost] */
+function vhostForm(vhost) {
+  openForm({
+    title: vhost ? t("Edit “{name}”", { name: vhost.name }) : t("Add a virtual host"),
+    submit: vhost ? t("Save") : t("Add"),
+    content: [
+      !vhost && field(t("Name"), input("name", { required: true })),
+      field(t("Description"), input("description", { value: vhost?.description })),
+      row(
+        field(t("Tags"), input("tags", { value: vhost?.tags.join(", ") })),
+        field(t("Default queue type"), select("default_queue_type", ["classic", "quorum"], vhost?.default_queue_type)),
+      ),
+      checkbox(t("Protected from deletion"), "protect", vhost?.protected_from_deletion),
+    ],
+    async run({ name = vhost?.name, protect, ...body }) {
+      const namesake = !vhost && (await unless(get(["vhosts", name]), [404], null));
+      if (namesake) throw new InputError(t("“{name}” exists already.", { name: namesake.name }));
+      await put(["vhosts", name], { ...body, protected_from_deletion: !!protect });
+      toast(t("Saved."));
+      go(["vhosts", name]);
+    },
+  });
+}
+
+/** @param {string} name */
+const deleteVhost = (name) =>
+  confirm({
+    title: t("Delete this virtual host?"),
+    text: t("“{name}” goes for good, with all of its queues, messages, exchanges and policies.", { name }),
+    submit: t("Delete"),
+    async run() {
+      await remove(["vhosts", name]);
+      toast(t("“{name}” is deleted.", { name }));
+      go(["vhosts"]);
+    },
+  });

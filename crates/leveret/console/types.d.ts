@@ -1,0 +1,158 @@
+// What the console reads from the HTTP API, and the few shapes that all of its modules share.
+
+type Child = Node | string | false | null | undefined | Child[];
+type Table = Record<string, unknown>;
+type Query = Record<string, string | number | boolean | null | undefined>;
+
+type Kind = "queue" | "exchange";
+type Place = { kind: Kind; name: string };
+type Page<T> = { items: T[]; page: number; page_size: number; page_count: number; filtered_count: number };
+type Slice<T> = { items: T[]; next: string | null };
+
+type Details = { rate: number; samples?: { sample: number; timestamp: number }[] };
+/** Counts by name, each with `NAME_details` beside it. */
+type Stats = object | undefined;
+type Books = { in: number; acknowledged: number; moved: number; dropped: Record<string, number>; held: number };
+type Depth = { messages: number; messages_ready: number; messages_unacknowledged: number; messages_retrying: number };
+
+type Overview = {
+  product_version: string;
+  exchange_types: { name: string }[];
+  object_totals: Record<"connections" | "channels" | "consumers" | "exchanges" | "queues", number>;
+  queue_totals: Depth;
+  message_stats: Stats;
+  messages_delayed: number;
+  messages_lost: number;
+  listeners?: { protocol: string; ip_address: string; port: number }[];
+};
+
+type BrokerNode = {
+  name: string;
+  uptime: number;
+  mem_used: number;
+  mem_limit: number;
+  disk_free: number;
+  disk_free_limit: number;
+  mem_alarm: boolean;
+  disk_free_alarm: boolean;
+};
+
+type Resource = {
+  name: string;
+  vhost: string;
+  type: string;
+  durable: boolean;
+  auto_delete: boolean;
+  internal: boolean;
+  exclusive?: boolean;
+  arguments: Table;
+  policy?: string;
+  operator_policy?: string;
+  effective_policy_definition?: Table;
+  message_stats: Stats;
+};
+type Exchange = Resource & { messages_delayed?: number; messages_deduplicated?: number };
+type Queue = Resource &
+  Depth & { consumers: number; message_bytes: number; books: Books; damage?: string; consumer_details: Consumer[] };
+
+type Binding = {
+  vhost: string;
+  source: string;
+  destination: string;
+  destination_type: Kind;
+  routing_key: string;
+  arguments: Table;
+  properties_key: string;
+};
+
+type Connection = {
+  name: string;
+  user_provided_name?: unknown;
+  vhost: string;
+  user: string;
+  state: string;
+  channels: number;
+  ssl_protocol: string | null;
+  peer_cert_subject: string | null;
+  auth_mechanism: string;
+  timeout: number;
+  frame_max: number;
+  connected_at: number;
+  client_properties: Table;
+};
+
+type Channel = {
+  name: string;
+  vhost: string;
+  user: string;
+  state: string;
+  connection_details: { name: string };
+  confirm: boolean;
+  transactional: boolean;
+  prefetch_count: number;
+  messages_unacknowledged: number;
+  messages_unconfirmed: number;
+  message_stats: Stats;
+  consumer_details: Consumer[];
+};
+
+type Consumer = {
+  consumer_tag: string;
+  queue: { name: string; vhost: string };
+  channel_details: { name: string };
+  ack_required: boolean;
+  exclusive: boolean;
+  prefetch_count: number;
+  active: boolean;
+};
+
+type User = { name: string; tags: string[]; password_hash?: string; hashing_algorithm?: string };
+type Permission = { user: string; vhost: string; exchange?: string; configure?: string; write: string; read: string };
+type Vhost = Depth & {
+  name: string;
+  description: string;
+  tags: string[];
+  default_queue_type: string;
+  protected_from_deletion: boolean;
+  message_stats: Stats;
+};
+type Policy = { vhost: string; name: string; pattern: string; "apply-to": string; priority: number; definition: Table };
+
+type Message = {
+  id: string;
+  source: Place;
+  state: "ready" | "unacked" | "retrying" | "delayed" | "lost";
+  exchange: string;
+  routing_key: string;
+  properties: { headers?: Table; message_id?: string; content_type?: string; timestamp?: number };
+  payload: string;
+  payload_encoding: "string" | "base64";
+  payload_bytes: number;
+  due_at?: string;
+  lost_at?: string;
+  reason?: string;
+  detail?: string;
+};
+
+type Loss = { source: Place; reason: string; kept: number; total: number; last_at: string };
+type Finding = { check: string; severity: "error" | "warning"; source: Place; problem: string; fix: string };
+
+type MapNode = Place & { exists: boolean; type: string | null; messages: number | null; has_more_routes: boolean };
+type RouteKind = "binding" | "alternate" | "dead_letter";
+type Route = { kind: RouteKind; from: Place; to: Place; routing_key: string | null; arguments: Table };
+type Topology = { focus: Place | null; nodes: MapNode[]; routes: Route[] };
+
+type Hop = { exchange: string; routing_key: string; arguments: Table; destination: string; destination_type: Kind };
+type Step =
+  | ({ kind: "binding" } & Hop)
+  | { kind: "alternate"; exchange: string; destination: string; exists: boolean }
+  | { kind: "delay"; exchange: string; delay_ms: number }
+  | { kind: "deduplication"; destination: string }
+  | { kind: "exchange" | "dead_end" | "cancel" | "direct_reply"; exchange: string };
+type Suggestion = Hop & { kind: string; why: string };
+type Explanation = { routed: boolean; queues: string[]; steps: Step[]; suggestions: Suggestion[] };
+
+interface JSON {
+  rawJSON?(text: string): object;
+  parse(text: string, reviver: (key: string, value: unknown, context?: { source?: string }) => unknown): any;
+}

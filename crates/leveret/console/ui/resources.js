@@ -1,0 +1,58 @@
+// What queues and exchanges have in common.
+
+import { href } from "../core/address.js";
+import { h } from "../core/dom.js";
+import { plain } from "../core/format.js";
+import { t } from "../core/i18n.js";
+import { badge, facts, link, muted, pairs } from "./parts.js";
+import { yesOrNo } from "./words.js";
+
+const FEATURES = [
+  ["alternate-exchange", t("Alternate")],
+  ["dead-letter-exchange", t("DLX")],
+  ["message-ttl", "TTL"],
+  ["expires", t("Auto expire")],
+  ["max-length", t("Max length")],
+  ["max-length-bytes", t("Max bytes")],
+  ["max-priority", t("Priorities")],
+  ["delayed-retry-type", t("Retry")],
+  ["message-deduplication", t("Deduplication")],
+];
+
+/** What sets it apart, whether by argument or by policy. @param {Resource} resource */
+export function features(resource) {
+  const settings = { ...resource.effective_policy_definition, ...resource.arguments };
+  const chosen = FEATURES.map(([key, label]) => {
+    const value = settings[`x-${key}`] ?? settings[key];
+    return value !== undefined && value !== false && badge(label, "", `${key}: ${plain(value)}`);
+  });
+  return h(
+    "span",
+    "badges",
+    !resource.durable && badge(t("Transient"), "warning", t("It will not survive a restart.")),
+    resource.exclusive && badge(t("Exclusive")),
+    resource.auto_delete && badge(t("Auto delete")),
+    resource.internal && badge(t("Internal")),
+    chosen,
+    resource.policy && badge(resource.policy, "info", t("Policy")),
+  );
+}
+
+/** @type {(resource: Resource, ...more: [string, Child][]) => HTMLElement} */
+export function settings(resource, ...more) {
+  const policy = (/** @type {string | undefined} */ name) => name && link(name, href(["policies", resource.vhost]));
+  return facts([
+    [t("Type"), resource.type],
+    [t("Durable"), yesOrNo(resource.durable)],
+    [t("Auto delete"), yesOrNo(resource.auto_delete)],
+    ...more,
+    [t("Arguments"), pairs(resource.arguments) ?? muted(t("None"))],
+    [t("Policy"), policy(resource.policy) ?? muted(t("None"))],
+    [t("Operator policy"), policy(resource.operator_policy)],
+    [t("Policy in effect"), pairs(resource.effective_policy_definition)],
+  ]);
+}
+
+/** @type {(vhost: string, place: Place) => HTMLElement} */
+export const mapLink = (vhost, { kind, name }) =>
+  link(t("Show on the map"), href(["map", vhost], { focus: `${kind}:${name}` }), "button");
