@@ -104,11 +104,10 @@ fn run_journal(
         match journal.commit(&group) {
             Ok(position) => {
                 is_full = false;
-                let took = began.elapsed();
-                engine.send(Event::Committed(ticket));
                 if group.iter().any(|batch| !batch.records.is_empty()) {
-                    node.sync_latency.record(took, began - node.started);
+                    node.sync_latency.record(began.elapsed(), began - node.started);
                 }
+                engine.send(Event::Committed(ticket));
                 store.send(ToStore::Apply(mem::take(&mut group), position)).expect("the store outlives the journal");
             }
             Err(error) if error.is_disk_full() && !is_stopping => {
