@@ -103,6 +103,16 @@ def test_a_large_topology_is_cut_to_a_neighbourhood(api):
     assert [it["name"] for it in topology["nodes"] if it["has_more_routes"]] == ["amq.fanout"]
 
 
+def test_a_few_nodes_that_are_all_bound_to_each_other_are_cut_too(api):
+    names = [f"e{number}" for number in range(20)]
+    exchanges = [{"name": name, "type": "direct", "durable": True} for name in names]
+    ends = {"destination_type": "exchange", "routing_key": "k"}
+    bindings = [ends | {"source": source, "destination": name} for source in names for name in names]
+    assert api.post("definitions", "/", json={"exchanges": exchanges, "bindings": bindings}).ok
+    topology = api.read("topology", "/")
+    assert (topology["focus"]["name"] in names, len(topology["routes"])) == (True, 120)
+
+
 def test_an_exchange_counts_what_it_cannot_route_and_the_node_its_syncs(api, ch):
     ch.bind(ch.queue(name="q"), "amq.direct", "right")
     for key, mandatory in (("right", False), ("wrong", False), ("wrong", True)):

@@ -9,7 +9,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 /// More than this cannot be taken in at a glance.
 const NODES_MAX: usize = 80;
-/// In a neighbourhood, for each node and direction. A whole map may have [`NODES_MAX`] times as many in all.
+/// Bindings between the same two nodes share a line. A browser needs seconds to lay out many more than this.
+const LINES_MAX: usize = 120;
+const BINDINGS_MAX: usize = 2000;
+/// In a neighbourhood, for each node and direction.
 const ROUTES_EACH_MAX: usize = 24;
 
 #[derive(Debug, Default)]
@@ -71,7 +74,11 @@ impl Engine {
 
     fn fits_on_a_map(&self, vhost: &Vhost) -> bool {
         let bindings = || vhost.exchanges.values().map(|&key| self.exchanges[key].bindings.len()).sum::<usize>();
-        vhost.queues.len() + vhost.exchanges.len() <= NODES_MAX && bindings() <= NODES_MAX * ROUTES_EACH_MAX
+        let lines = || {
+            let ends = |&key: &ExchangeKey| self.exchanges[key].bindings.keys().map(move |it| (key, it.destination));
+            vhost.exchanges.values().flat_map(ends).collect::<BTreeSet<_>>().len()
+        };
+        vhost.queues.len() + vhost.exchanges.len() <= NODES_MAX && bindings() <= BINDINGS_MAX && lines() <= LINES_MAX
     }
 
     fn busiest_exchange(&self, vhost: &Vhost) -> ExchangeKey {
@@ -112,7 +119,8 @@ impl Engine {
                     Direction::Downstream => self.end_of(vhost, link),
                     Direction::Upstream => Some(link.0),
                 };
-                if count == ROUTES_EACH_MAX || next.is_some_and(|it| nodes.len() == NODES_MAX && !nodes.contains(&it)) {
+                let has_no_room = nodes.len() == NODES_MAX && next.is_some_and(|next| !nodes.contains(&next));
+                if count == ROUTES_EACH_MAX || links.len() == LINES_MAX || has_no_room {
                     cut.insert(node);
                     break;
                 }

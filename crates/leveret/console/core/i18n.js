@@ -39,7 +39,7 @@ const sentencePatterns = Object.entries(brokerSentences).map(([english, translat
  */
 export function sentence(english) {
   const known = isChinese && sentencePatterns.find(({ pattern }) => pattern.test(english));
-  return known ? english.replace(known.pattern, known.translation) : english.replace(/^[a-z](?![\w-]*[_:])/, upper);
+  return known ? english.replace(known.pattern, known.translation) : english.replace(/^[a-z](?=[a-z]* )/, upper);
 }
 
 /** @type {(letter: string) => string} */

@@ -47,14 +47,16 @@ function edgeLines({ kind, labels, isBroken }) {
   return [isBroken ? `✕ ${role}` : role, ...labels.slice(0, LABELS_MAX).map(shortened), rest || ""].filter(Boolean);
 }
 
-/** A smooth line that passes near the points. @param {Point[]} points */
-function curve([first, ...rest]) {
-  const bends = rest.slice(0, -1).map(({ x, y }, index) => {
-    const next = rest[index + 1];
-    const end = index === rest.length - 2 ? next : { x: (x + next.x) / 2, y: (y + next.y) / 2 };
-    return `Q${x} ${y} ${end.x} ${end.y}`;
-  });
-  return `M${first.x} ${first.y}${bends.join("")}`;
+/** A Catmull-Rom spline, which passes through every point and so through the label. @param {Point[]} points */
+function curve(points) {
+  const at = (/** @type {number} */ index) => points[Math.max(0, Math.min(index, points.length - 1))];
+  /** @type {(index: number, sign: number) => string} */
+  function handle(index, sign) {
+    const [before, { x, y }, after] = [at(index - 1), at(index), at(index + 1)];
+    return `${x + (sign * (after.x - before.x)) / 8} ${y + (sign * (after.y - before.y)) / 8}`;
+  }
+  const pieces = points.slice(1).map(({ x, y }, index) => `C${handle(index, 1)} ${handle(index + 1, -1)} ${x} ${y}`);
+  return `M${points[0].x} ${points[0].y}${pieces.join("")}`;
 }
 
 /** @param {Point[]} points */
@@ -64,33 +66,39 @@ function arrowHead(points) {
   return svg("path", { class: "head", d: "M0 0l-8-4v8z", transform: `translate(${x} ${y}) rotate(${degrees})` });
 }
 
-/** Nodes go by their numbers: users' names must not become the keys of the library's objects. @param {import("./graph.js").Graph} graph */
+/** All that a layout depends on. Nodes go by their numbers, so that no user's name becomes a key in the library. @param {import("./graph.js").Graph} graph */
+function measure({ nodes, edges }) {
+  const numbers = new Map(nodes.map((node, index) => [node.id, index]));
+  return {
+    nodes: nodes.map((node) => {
+      const [name, about] = nodeLines(node);
+      return { width: Math.max(widthOf(name, "600 13px"), widthOf(about, "11px"), 84) + 32, height: NODE_HEIGHT };
+    }),
+    edges: edges.map((edge) => {
+      const lines = edgeLines(edge);
+      const width = Math.max(0, ...lines.map((line) => widthOf(line, "12px"))) + 8;
+      const [from, to] = [String(numbers.get(edge.from)), String(numbers.get(edge.to))];
+      return { from, to, width, height: Math.max(1, lines.length * LINE_HEIGHT) };
+    }),
+  };
+}
+
+/** @param {ReturnType<typeof measure>} shapes */
 function arrange({ nodes, edges }) {
-  const numbers = new Map(nodes.map((node, index) => [node.id, String(index)]));
   const placed = new Graph({ multigraph: true });
   placed.setGraph({ rankdir: "LR", nodesep: 14, edgesep: 8, ranksep: 44, marginx: 20, marginy: 20 });
-  nodes.forEach((node, index) => {
-    const [name, about] = nodeLines(node);
-    const width = Math.max(widthOf(name, "600 13px"), widthOf(about, "11px"), 64) + 36;
-    placed.setNode(String(index), { width, height: NODE_HEIGHT });
-  });
-  const ends = edges.map(({ from, to }) => /** @type {const} */ ([numbers.get(from) ?? "", numbers.get(to) ?? ""]));
-  edges.forEach((edge, index) => {
-    const lines = edgeLines(edge);
-    const width = Math.max(0, ...lines.map((line) => widthOf(line, "12px"))) + 8;
-    placed.setEdge(
-      ...ends[index],
-      { width, height: Math.max(1, lines.length * LINE_HEIGHT), labelpos: "c" },
-      String(index),
-    );
-  });
+  nodes.forEach((size, index) => placed.setNode(String(index), size));
+  edges.forEach(({ from, to, ...size }, index) => placed.setEdge(from, to, { ...size, labelpos: "c" }, String(index)));
   layout(placed);
   return {
     size: placed.graph(),
     boxes: nodes.map((_, index) => placed.node(String(index))),
-    lines: ends.map((pair, index) => placed.edge(...pair, String(index))),
+    lines: edges.map(({ from, to }, index) => placed.edge(from, to, String(index))),
   };
 }
+
+/** Most refreshes and keystrokes move nothing. @type {{key: string, layout: ReturnType<typeof arrange>} | undefined} */
+let latest;
 
 /** @type {(edge: GraphEdge, place: Point & {points: Point[], width: number, height: number}) => SVGElement} */
 function drawEdge(edge, { x, y, width, height, points }) {
@@ -122,7 +130,10 @@ function drawNode(node, { x, y, width, height }, href) {
 
 /** @type {(graph: import("./graph.js").Graph, hrefOf: (node: GraphNode) => string) => HTMLElement} */
 export function drawing(graph, hrefOf) {
-  const { size, boxes, lines } = arrange(graph);
+  const shapes = measure(graph);
+  const key = JSON.stringify(shapes);
+  if (latest?.key !== key) latest = { key, layout: arrange(shapes) };
+  const { size, boxes, lines } = latest.layout;
   const room = document.querySelector(".map-card")?.clientWidth ?? size.width;
   const scale = Math.min(1, Math.max(SCALE_MIN, room / size.width));
   const picture = svg(
