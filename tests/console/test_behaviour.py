@@ -147,7 +147,7 @@ def test_the_map_lights_up_a_path_or_its_near_misses(console, ch, api):
     expect(console.main.locator(".edge.broken")).to_have_count(2)
     console.fill("Exchange", "shop", console.main)
     console.fill("Routing key", "order.paid", console.main)
-    expect(console.main.locator(".node.taken .name")).to_have_text(["orders", "shop"])
+    expect(console.main.locator(".node.taken .name")).to_have_text(["shop", "orders"])
     console.fill("Routing key", "Order.paid", console.main)
     expect(console.main.locator(".node.taken .name")).to_have_text(["shop", "shop.fallback", "unmatched"])
     expect(console.main.locator(".node.missed .name")).to_have_text(["orders"])

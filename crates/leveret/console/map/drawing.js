@@ -9,10 +9,13 @@ import { displayName } from "../ui/parts.js";
 /** @typedef {import("./graph.js").GraphNode} GraphNode */
 /** @typedef {import("./graph.js").GraphEdge} GraphEdge */
 /** @typedef {import("../vendor/dagre.js").Point} Point */
+/** @typedef {Point & {width: number, height: number}} Box */
+/** Its box is that of its label. @typedef {Box & {points: Point[]}} Line */
 
 const NODE_HEIGHT = 46;
+const ARROW_LENGTH = 8;
 const LINE_HEIGHT = 15;
-const TEXT_LENGTH_MAX = 30;
+const TEXT_LENGTH_MAX = 48;
 const LABELS_MAX = 3;
 /** A wide map shrinks to fit, but only while it can still be read. */
 const SCALE_MIN = 0.8;
@@ -28,7 +31,9 @@ function widthOf(text, font) {
 /** @param {string} text */
 function shortened(text) {
   const characters = [...text];
-  return characters.length > TEXT_LENGTH_MAX ? `${characters.slice(0, TEXT_LENGTH_MAX - 1).join("")}…` : text;
+  // Long names tend to share their start or their end.
+  const [start, end] = [characters.slice(0, TEXT_LENGTH_MAX / 2), characters.slice(1 - TEXT_LENGTH_MAX / 2)];
+  return characters.length > TEXT_LENGTH_MAX ? [...start, "…", ...end].join("") : text;
 }
 
 /** @param {GraphNode} node */
@@ -47,23 +52,50 @@ function edgeLines({ kind, labels, isBroken }) {
   return [isBroken ? `✕ ${role}` : role, ...labels.slice(0, LABELS_MAX).map(shortened), rest || ""].filter(Boolean);
 }
 
-/** A Catmull-Rom spline, which passes through every point and so through the label. @param {Point[]} points */
-function curve(points) {
-  const at = (/** @type {number} */ index) => points[Math.max(0, Math.min(index, points.length - 1))];
-  /** @type {(index: number, sign: number) => string} */
-  function handle(index, sign) {
-    const [before, { x, y }, after] = [at(index - 1), at(index), at(index + 1)];
-    return `${x + (sign * (after.x - before.x)) / 8} ${y + (sign * (after.y - before.y)) / 8}`;
+/**
+ * A line from the side of one node, level through its label, to the side of another.
+ * @type {(line: Line, from: Box, to: Box) => Point[]}
+ */
+function waypoints({ points, x, y, width }, from, to) {
+  if (from === to) {
+    const [left, right] = [from.x - from.width / 2, from.x + from.width / 2];
+    const turns = [
+      [right, from.y],
+      [right + ARROW_LENGTH, y],
+      [left - 2 * ARROW_LENGTH, y],
+      [left - ARROW_LENGTH, from.y],
+      [left, from.y],
+    ];
+    return turns.map(([x, y]) => ({ x, y }));
   }
-  const pieces = points.slice(1).map(({ x, y }, index) => `C${handle(index, 1)} ${handle(index + 1, -1)} ${x} ${y}`);
+  const half = Math.sign(to.x - from.x) / 2;
+  const label = [
+    { x: x - half * width, y },
+    { x: x + half * width, y },
+  ];
+  const between = points.slice(1, -1).flatMap((point) => (Math.abs(point.x - x) < 1 ? label : point));
+  const end = to.x - half * to.width;
+  return [
+    { x: from.x + half * from.width, y: from.y },
+    ...between,
+    { x: end - half * 2 * ARROW_LENGTH, y: to.y },
+    { x: end, y: to.y },
+  ];
+}
+
+/** Level at every point. @param {Point[]} points */
+function curve(points) {
+  const pieces = points.slice(1).map(({ x, y }, index) => {
+    const middle = (points[index].x + x) / 2;
+    return `C${middle} ${points[index].y} ${middle} ${y} ${x} ${y}`;
+  });
   return `M${points[0].x} ${points[0].y}${pieces.join("")}`;
 }
 
 /** @param {Point[]} points */
 function arrowHead(points) {
   const [before, { x, y }] = points.slice(-2);
-  const degrees = (Math.atan2(y - before.y, x - before.x) * 180) / Math.PI;
-  return svg("path", { class: "head", d: "M0 0l-8-4v8z", transform: `translate(${x} ${y}) rotate(${degrees})` });
+  return svg("path", { class: "head", d: `M${x} ${y}l${Math.sign(before.x - x) * ARROW_LENGTH} -4v8z` });
 }
 
 /** All that a layout depends on. Nodes go by their numbers, so that no user's name becomes a key in the library. @param {import("./graph.js").Graph} graph */
@@ -86,22 +118,28 @@ function measure({ nodes, edges }) {
 /** @param {ReturnType<typeof measure>} shapes */
 function arrange({ nodes, edges }) {
   const placed = new Graph({ multigraph: true });
-  placed.setGraph({ rankdir: "LR", nodesep: 14, edgesep: 8, ranksep: 44, marginx: 20, marginy: 20 });
+  // The more lines leave one node, the more room they need to fan out.
+  const fans = [...Map.groupBy(edges, (edge) => edge.from).values()].map((fan) => fan.length);
+  const ranksep = Math.min(40 + 4 * Math.max(0, ...fans), 140);
+  placed.setGraph({ rankdir: "LR", nodesep: 14, edgesep: 8, ranksep, marginx: 20, marginy: 20 });
   nodes.forEach((size, index) => placed.setNode(String(index), size));
   edges.forEach(({ from, to, ...size }, index) => placed.setEdge(from, to, { ...size, labelpos: "c" }, String(index)));
   layout(placed);
   return {
     size: placed.graph(),
     boxes: nodes.map((_, index) => placed.node(String(index))),
-    lines: edges.map(({ from, to }, index) => placed.edge(from, to, String(index))),
+    lines: edges.map(({ from, to }, index) => {
+      const label = placed.edge(from, to, String(index));
+      return { label, points: waypoints(label, placed.node(from), placed.node(to)) };
+    }),
   };
 }
 
 /** Most refreshes and keystrokes move nothing. @type {{key: string, layout: ReturnType<typeof arrange>} | undefined} */
 let latest;
 
-/** @type {(edge: GraphEdge, place: Point & {points: Point[], width: number, height: number}) => SVGElement} */
-function drawEdge(edge, { x, y, width, height, points }) {
+/** @type {(edge: GraphEdge, label: Box, points: Point[]) => SVGElement} */
+function drawEdge(edge, { x, y, width, height }, points) {
   const [lines, top] = [edgeLines(edge), y - height / 2];
   return svg(
     "g",
@@ -114,7 +152,7 @@ function drawEdge(edge, { x, y, width, height, points }) {
   );
 }
 
-/** @type {(node: GraphNode, box: Point & {width: number, height: number}, href: string | false) => SVGElement} */
+/** @type {(node: GraphNode, box: Box, href: string | false) => SVGElement} */
 function drawNode(node, { x, y, width, height }, href) {
   const [name, about] = nodeLines(node);
   const style = classes("node", node.kind, node.mark, !node.exists && "missing", node.problems.length > 0 && "faulty");
@@ -144,8 +182,19 @@ export function drawing(graph, hrefOf) {
       width: Math.floor(size.width * scale),
       height: Math.floor(size.height * scale),
     },
-    graph.edges.map((edge, index) => drawEdge(edge, lines[index])),
+    graph.edges.map((edge, index) => drawEdge(edge, lines[index].label, lines[index].points)),
     graph.nodes.map((node, index) => drawNode(node, boxes[index], node.exists && hrefOf(node))),
   );
   return h("div", { class: "map", role: "group", tabindex: 0, "aria-label": t("Routing map") }, picture);
+}
+
+/** Scrolls a map that is larger than its frame until a node is in the middle. @type {(region: Element, id: string) => void} */
+export function centre(region, id) {
+  const [frame, node] = [region.querySelector(".map"), region.querySelector(`[data-key="${CSS.escape(id)}"]`)];
+  if (!frame || !node) return;
+  const [outer, inner] = [frame.getBoundingClientRect(), node.getBoundingClientRect()];
+  frame.scrollBy(
+    inner.x - outer.x - (outer.width - inner.width) / 2,
+    inner.y - outer.y - (outer.height - inner.height) / 2,
+  );
 }

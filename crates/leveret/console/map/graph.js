@@ -84,5 +84,9 @@ export function graphOf(topology, findings, explanation) {
   }
   for (const edge of edges.values())
     edge.isBroken ||= edge.kind !== "binding" && Boolean(nodes.get(edge.from)?.problems.length);
-  return { nodes: [...nodes.values()], edges: [...edges.values()] };
+
+  // The layout cuts a retry loop open at whichever node comes first, which should be where messages enter.
+  const fans = Map.groupBy(topology.routes, (route) => route.kind === "binding" && idOf(route.from));
+  const weight = (/** @type {GraphNode} */ node) => fans.get(node.id)?.length ?? 0;
+  return { nodes: [...nodes.values()].sort((a, b) => weight(b) - weight(a)), edges: [...edges.values()] };
 }

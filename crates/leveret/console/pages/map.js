@@ -4,7 +4,7 @@ import { href, hrefOf } from "../core/address.js";
 import { get, pathName, post, unless } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { t } from "../core/i18n.js";
-import { drawing } from "../map/drawing.js";
+import { centre, drawing } from "../map/drawing.js";
 import { graphOf, idOf } from "../map/graph.js";
 import { verdict } from "../map/verdict.js";
 import { InputError } from "../ui/dialog.js";
@@ -42,6 +42,12 @@ export function mapPage(view, vhost) {
     const target = (node) =>
       map.focus && idOf(map.focus) === node.id ? hrefOf(vhost, node) : href(["map", vhost], { focus: node.id });
     return [caption(vhost, map.focus, Boolean(kind)), drawing(graph, target), legend()];
+  });
+  let centred = "";
+  topology.each(({ focus }) => {
+    const reached = known.explanation?.queues.at(0);
+    const id = reached ? idOf({ kind: "queue", name: reached }) : focus && idOf(focus);
+    if (id && id !== centred) centre(picture, (centred = id));
   });
   const outcome = trial.region(
     (result) => result && (typeof result === "string" ? notice("error", result) : verdict(vhost, result)),
