@@ -3,6 +3,7 @@
 mod config;
 mod ctl;
 mod definitions;
+mod diagnose;
 mod http;
 mod json;
 mod logging;
@@ -36,6 +37,8 @@ enum Command {
     Serve(config::Options),
     /// Manage a running broker, with rabbitmqctl's commands
     Ctl(ctl::Options),
+    #[command(flatten)]
+    Diagnose(diagnose::Command),
     /// Print a script that completes commands in a shell
     Completions {
         shell: clap_complete::Shell,
@@ -53,6 +56,7 @@ fn main() -> ExitCode {
     };
     let outcome = match command {
         Ok(Command::Ctl(options)) => return ctl::run(options),
+        Ok(Command::Diagnose(command)) => return diagnose::run(command),
         Ok(Command::Serve(options)) => serve::run(&options),
         Ok(Command::Completions { shell, rabbitmqctl }) => print_completions(shell, rabbitmqctl),
         Err(error) => return misused(&error),

@@ -2,7 +2,7 @@
 
 use super::erlang::{self, join};
 use crate::remote::{Exit, Failure, Result};
-use crate::text::{harmless, is_harmful};
+use crate::text::{harmless, harmless_json};
 use comfy_table::{ContentLineStyle, LineStyle, TableStyle};
 use serde_json::{Value as Json, json};
 use std::io::{self, BufWriter, Write};
@@ -162,13 +162,6 @@ impl Output {
         };
         ExitCode::from(failure.exit as u8)
     }
-}
-
-/// The same value, without the control characters that JSON lets through.
-fn harmless_json(value: &Json) -> String {
-    let escaped = |it: char| if is_harmful(it) { format!("\\u{:04x}", u32::from(it)) } else { it.into() };
-    let text = value.to_string();
-    if text.contains(is_harmful) { text.chars().map(escaped).collect() } else { text }
 }
 
 /// A spreadsheet would run a name such as `=A1` as a formula.

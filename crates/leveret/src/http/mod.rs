@@ -37,6 +37,8 @@ mod users;
 mod vhosts;
 mod view;
 
+pub use diagnosis::render_finding;
+
 use crate::node::Node;
 use crate::serve::EngineHandle;
 use axum::extract::Request;

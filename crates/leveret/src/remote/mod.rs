@@ -11,6 +11,7 @@ pub use ureq::http::Method;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value as Json;
+use std::env;
 use std::io::Read;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -21,6 +22,7 @@ use ureq::tls::{PemItem, RootCerts, TlsConfig};
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 /// Routes of the API that stand where a name could. With a letter escaped, such a name is not taken for the route.
 const ROUTE_WORDS: [&str; 3] = ["detailed", "without-permissions", "bulk-delete"];
+const URL_DEFAULT: &str = "http://127.0.0.1:15672";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub const TIMEOUT_SECONDS_DEFAULT: u32 = 60;
 
@@ -29,12 +31,12 @@ pub const TIMEOUT_SECONDS_DEFAULT: u32 = 60;
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
     /// The broker's HTTP API, as http[s]://[USER:PASSWORD@]HOST:PORT; on its own machine it needs no password
-    #[arg(long, global = true, env = "LEVERET_URL", hide_env_values = true, default_value = "http://127.0.0.1:15672")]
+    #[arg(long, global = true, env = "LEVERET_URL", hide_env_values = true, default_value = URL_DEFAULT)]
     url: String,
     /// Trust the certificates in this PEM file for https, in place of the public authorities
     #[arg(long, global = true, env = "LEVERET_CACERT", value_name = "FILE")]
     cacert: Option<PathBuf>,
-    /// How long to wait for each reply [default: 60, and 300 for await_startup]
+    /// How long to wait for each reply [default: 60; 300 for await_startup; a day to replay, discard or move]
     #[arg(short, long, global = true, value_name = "SECONDS")]
     pub timeout: Option<u32>,
 }
@@ -48,6 +50,19 @@ pub struct Client {
 }
 
 impl Connection {
+    /// The options with which another command in the same shell reaches the same broker. They hold no password.
+    pub fn options_to_repeat(&self) -> Vec<(&'static str, String)> {
+        let mut options = Vec::new();
+        if self.url != env::var("LEVERET_URL").as_deref().unwrap_or(URL_DEFAULT) {
+            let parts = self.url.split_once("://").zip(self.url.rsplit_once('@'));
+            let masked = parts.map(|((scheme, _), (_, address))| format!("{scheme}://USER:PASSWORD@{address}"));
+            options.push(("--url", masked.unwrap_or(self.url.clone())));
+        }
+        let cacert = self.cacert.as_ref().filter(|&path| env::var_os("LEVERET_CACERT").is_none_or(|it| it != *path));
+        options.extend(cacert.map(|path| ("--cacert", path.display().to_string())));
+        options
+    }
+
     pub fn open(&self) -> Result<Client> {
         // The URL may hold a password, so no message quotes it.
         let invalid = || Exit::Usage.because("the URL must be of the form http[s]://[USER:PASSWORD@]HOST:PORT");

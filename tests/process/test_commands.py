@@ -1,0 +1,309 @@
+"""`leveret lost`, `find`, `peek`, `move`, `explain` and `doctor`, as typed in a shell."""
+
+import contextlib
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+import time
+import unicodedata
+from pathlib import Path
+
+import pytest
+
+from harness import TIMEOUT
+from harness.broker import BINARY
+
+ESCAPES = "\x1b[2J\x07\x9b\u202e"
+USAGE, DATA, UNAVAILABLE, NO_PERMISSION = 64, 65, 69, 77
+
+
+@pytest.fixture
+def shell(broker, tmp_path):
+    """Runs a command with `leveret` on its path. Returns its output, or what it said of its failure."""
+    (tmp_path / "leveret").symlink_to(Path(BINARY).resolve())
+    variables = {"LEVERET_URL": f"http://127.0.0.1:{broker.http_port}", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+
+    def shell(*command, status=0, stdin=b""):
+        options = {"capture_output": True, "timeout": TIMEOUT, "cwd": tmp_path, "env": os.environ | variables}
+        result = subprocess.run(command, input=stdin, **options)
+        assert result.returncode == status, result.stderr
+        assert not set((result.stdout + result.stderr).decode()) & set("\x1b\x07\x9b\u202e\r")
+        return (result.stderr if status > 1 else result.stdout).decode()
+
+    return shell
+
+
+@pytest.fixture
+def leveret(shell):
+    return lambda *arguments, **options: shell("leveret", *arguments, **options)
+
+
+@pytest.fixture
+def data(leveret):
+    return lambda *arguments, **options: json.loads(leveret(*arguments, "--json", **options))
+
+
+@pytest.fixture
+def obey(shell):
+    """Runs the one command that some output suggests."""
+
+    def obey(output):
+        [command] = re.findall(r"^  (leveret .*)$", output, re.MULTILINE)
+        return shell("bash", "-c", command)
+
+    return obey
+
+
+def payloads(listing):
+    return [item["payload"] for item in listing["items"]]
+
+
+def reject(ch, queue, *bodies):
+    for body in bodies:
+        ch.put(queue, body, message_id=body)
+        ch.reject_next(queue)
+    ch.sync()
+
+
+@pytest.mark.parametrize("queue", ["orders", "订单 it's $(exit)", "-dash", "odd'\\" + ESCAPES])
+def test_find_tells_where_a_mistyped_order_went_and_prints_the_command_that_gets_it_back(ch, leveret, obey, queue):
+    ch.bind(ch.queue(name=queue), "amq.topic", "order.*")
+    ch.publish("amq.topic", "ordr.created", "two hares", message_id="4711")
+    output = leveret("find", "4711")
+    assert "exchange 'amq.topic' has no binding for routing key 'ordr.created'" in output and "two hares" in output
+    assert obey(output) == "1 message replayed.\n"
+    assert ch.drain(queue) == ["two hares"]
+    assert leveret("find", "4711").startswith("No message with this id is held.")
+
+
+def test_suggested_command_keeps_the_virtual_host_and_the_url_but_no_password(api, broker, connect, leveret, obey):
+    api.write("vhosts", "店 铺")
+    api.permit("店 铺", "guest")
+    ch = connect(vhost="店 铺").channel()
+    reject(ch, ch.queue(name="work"), "4711")
+    remote = leveret("find", "4711", "-p", "店 铺", "--url", f"http://guest:guest@127.0.0.1:{broker.http_port}")
+    assert f"--url http://USER:PASSWORD@127.0.0.1:{broker.http_port}" in remote and "guest" not in remote
+    obey(leveret("find", "4711", "-p", "店 铺"))
+    assert ch.drain("work") == ["4711"]
+
+
+@pytest.mark.parametrize("dead", ["parked", "-parked"])
+def test_find_sends_a_dead_letter_back(ch, leveret, obey, dead):
+    ch.queue({"x-dead-letter-exchange": "", "x-dead-letter-routing-key": ch.queue(name=dead)}, name="work")
+    reject(ch, "work", "4711")
+    output = leveret("find", "4711")
+    assert "queue 'work' dead-lettered it as rejected" in output
+    assert obey(output) == "1 message moved.\n"
+    assert (ch.drain("work"), ch.drain(dead)) == (["4711"], [])
+
+
+def test_find_by_correlation_id_and_of_a_delayed_message(ch, leveret, data):
+    ch.put(ch.queue(name="work"), "request", message_id="7")
+    ch.put("work", "reply", correlation_id="7")
+    ch.publish(ch.exchange("x-delayed-message", {"x-delayed-type": "direct"}, name="later"), "", "reminder",
+               correlation_id="8", headers={"x-delay": 60_000})  # fmt: skip
+    assert payloads(data("find", "7")) == ["request"]
+    assert payloads(data("find", "7", "--correlation-id")) == ["reply"]
+    assert "It waits in exchange 'later' until 20" in leveret("find", "8")
+
+
+def test_lost_lists_and_counts(ch, leveret, data):
+    assert leveret("lost", "summary") == "Nothing has been lost.\n"
+    reject(ch, ch.queue(name="work"), "a", "b")
+    ch.publish("", "nowhere", "c")
+    assert payloads(data("lost")) == ["c", "b", "a"]
+    assert payloads(data("lost", "list", "--reason", "rejected", "--message-id", "a")) == ["a"]
+    assert payloads(data("lost", "list", "--source", "amq.default")) == ["c"]
+    assert leveret("lost", "list").count("queue 'work', rejected: there is no dead-letter exchange.") == 1
+    assert re.search(r"^queue 'work' +rejected +2 +2 +20\S+:\d\dZ$", leveret("lost", "summary"), re.MULTILINE)
+
+
+def test_lost_replays_and_discards_but_not_in_a_dry_run(ch, leveret, data):
+    reject(ch, ch.queue(name="work"), "a", "b", "c")
+    ch.publish("", "nowhere", "d")
+    rehearsal = leveret("lost", "replay", "--all", "--dry-run")
+    assert rehearsal.startswith("3 messages would be replayed.\n1 message would stay: ")
+    assert leveret("lost", "discard", "--source", "work", "--dry-run") == "3 messages would be discarded.\n"
+    ids = {item["payload"]: item["id"] for item in data("lost")["items"]}
+    assert (len(ids), ch.depth("work")) == (4, 0)
+    assert data("lost", "discard", "--id", ids["a"], "--id", ids["b"]) == {"discarded": 2}
+    assert data("lost", "replay", "--all") == {"replayed": 1, "remaining": 1}
+    assert leveret("lost", "replay", "--reason", "unroutable", "--to-queue", "work") == "1 message replayed.\n"
+    assert (ch.drain("work"), data("lost")) == (["c", "d"], {"items": [], "next": None})
+    assert "moved or removed" in leveret("lost", "replay", "--id", ids["c"], status=DATA)
+
+
+def test_peek_pages_and_touches_nothing(ch, leveret, data):
+    bodies = [str(number) for number in range(120)]
+    ch.put(ch.queue(name="work"), *bodies)
+    assert payloads(data("peek", "work")) == bodies[:100]
+    assert payloads(data("peek", "work", "--all")) == bodies
+    [option] = re.findall(r"--after=\S+", leveret("peek", "work", "-n", "3"))
+    assert payloads(data("peek", "work", "-n", "2", option)) == ["3", "4"]
+    assert (ch.get("work").method.redelivered, ch.depth("work")) == (False, 119)
+
+
+def test_list_longer_than_one_page_of_the_api_is_one_document(connect, data):
+    ch = connect().channel(confirm=False)
+    ch.queue(name="work")
+    for number in range(10_010):
+        ch.send_message("", "work", str(number))
+    ch.sync()
+    assert payloads(data("peek", "work", "--limit", "10005")) == [str(number) for number in range(10_005)]
+
+
+def test_table_is_aligned_with_chinese_text_and_shortens_payloads(ch, leveret):
+    ch.put(ch.queue(name="work"), "plain", "订单已创建", "兔" * 100, b"\xff\xfe\x00")
+    rows = leveret("peek", "work").splitlines()
+    widths = {sum(1 + (unicodedata.east_asian_width(it) == "W") for it in row.rpartition("  ")[0]) for row in rows}
+    assert (len(rows), len(widths)) == (5, 1)
+    assert "兔" * 40 + "… (300 bytes)" in rows[3] and "(3 bytes, not text)" in rows[4]
+    assert "兔" * 100 in leveret("peek", "work", "--full")
+
+
+def test_terminal_escapes_are_spelled_out_everywhere(ch, leveret, data):
+    """The `shell` fixture checks that none comes through."""
+    queue = ch.queue({"x-dead-letter-exchange": ESCAPES}, name=f"q{ESCAPES}")
+    ch.bind(queue, "amq.direct", f"key{ESCAPES}")
+    reject(ch, queue, ESCAPES)
+    ch.put(queue, ESCAPES, headers={ESCAPES: ESCAPES})
+    for command in (
+        ["lost"], ["lost", "summary"], ["find", ESCAPES], ["peek", queue], ["peek", queue, "--full"],
+        ["explain", "amq.direct", f"KEY{ESCAPES}"],
+    ):  # fmt: skip
+        assert r"\u{1b}[2J" in leveret(*command)
+    assert r"\u{1b}[2J" in leveret("doctor", status=1)
+    assert r"\u{1b}[2J" in leveret("peek", ESCAPES, status=DATA)
+    assert payloads(data("peek", queue)) == [ESCAPES]
+
+
+def test_move(ch, leveret, data):
+    for body in "abcd":
+        ch.put(ch.queue(name="old"), body, message_id=body)
+    to_new = ["--to-queue", ch.queue(name="new")]
+    assert leveret("move", "old", "--all", "--dry-run", *to_new) == "4 messages would be moved.\n"
+    assert leveret("move", "old", "--all").startswith("0 messages moved.\n4 messages stayed: ")
+    assert data("move", "old", "--message-id", "d", *to_new) == {"moved": 1, "remaining": 0}
+    assert leveret("move", "old", "--all", "--limit", "2", *to_new) == "2 messages moved.\n"
+    assert (ch.drain("new"), ch.drain("old")) == (["d", "a", "b"], ["c"])
+
+
+def test_progress_shows_on_a_terminal(broker, connect):
+    ch = connect().channel(confirm=False)
+    for name in ("old", "new"):
+        ch.queue(name=name)
+    for _ in range(30_000):
+        ch.send_message("", "old")
+    ch.sync()
+    terminal, device = pty.openpty()
+    command = [BINARY, "move", "old", "--all", "--to-queue", "new", "--url", f"http://127.0.0.1:{broker.http_port}"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=device, env=os.environ | {"TERM": "xterm"}) as mover:
+        os.close(device)
+        while ch.depth("new") == 0 and mover.poll() is None:
+            pass
+        # However fast the machine, the work now takes long.
+        broker.process.send_signal(signal.SIGSTOP)
+        time.sleep(0.6)
+        broker.process.send_signal(signal.SIGCONT)
+        shown = b""
+        with contextlib.suppress(OSError):
+            while chunk := os.read(terminal, 4096):
+                shown += chunk
+        assert mover.stdout.read() == b"30000 messages moved.\n"
+    os.close(terminal)
+    assert re.search(rb"[\d,]+ of 30,000", shown)
+
+
+def test_explain(ch, leveret, data):
+    ch.bind(ch.queue(name="orders"), "amq.topic", "order.*")
+    ch.bind("orders", "amq.headers", arguments={"version": 2, "region": "eu"})
+    assert leveret("explain", "amq.topic", "order.created") == (
+        "exchange 'amq.topic' (topic) routes it\n"
+        "  the binding 'order.*' takes it to queue 'orders'\n\n"
+        "It reaches 1 queue: 'orders'.\n"
+    )
+    miss = leveret("explain", "amq.topic", "order.created.eu")
+    assert "It reaches no queue." in miss and re.search(r"'order\.\*' +queue 'orders' +'\*' stands for exactly", miss)
+    assert data("explain", "", "orders")["queues"] == ["orders"]
+    assert data("explain", "amq.headers", "-H", "version=2", "--properties", '{"headers": {"region": "eu"}}')["routed"]
+
+
+def test_doctor_fails_on_an_error_but_not_on_a_warning(ch, leveret, data):
+    assert leveret("doctor") == "0 errors, 0 warnings.\n"
+    ch.queue(name="cache", durable=False)
+    assert leveret("doctor").startswith("warning: queue 'cache' [non_durable_queue]\n")
+    ch.queue({"x-dead-letter-exchange": "dlx"})
+    assert leveret("doctor", status=1).endswith("1 error, 1 warning.\n")
+    assert [item["severity"] for item in data("doctor", status=1)["items"]] == ["error", "warning"]
+
+
+DEFINITIONS = {
+    "permissions": [{"user": "absent", "vhost": "/", "configure": "", "write": "", "read": ""}],
+    "policies": [{"vhost": "店铺", "name": "dlx", "pattern": "^订单", "definition": {"dead-letter-exchange": "死信"}}],
+    "queues": [{"vhost": "店铺", "name": "订单"}, {"vhost": "/", "name": "订单"}],
+}
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
+def test_doctor_checks_a_file_with_no_broker(broker, tmp_path, leveret, data, encoding, newline):
+    broker.kill()
+    file = tmp_path / "定义.json"
+    file.write_text(json.dumps(DEFINITIONS, indent=2, ensure_ascii=False), encoding, newline=newline)
+    assert leveret("doctor", file, status=1).startswith(
+        "error: queue '订单' in vhost '店铺' [dead_letter_exchange_missing]"
+    )
+    assert [item["vhost"] for item in data("doctor", "-", stdin=file.read_bytes(), status=1)["items"]] == ["店铺"]
+    assert leveret("doctor", file, "-p", "/") == "0 errors, 0 warnings.\n"
+    assert "cannot reach the broker" in leveret("doctor", status=UNAVAILABLE)
+
+
+@pytest.mark.parametrize("name", ["ctl", "http", "vhost"])
+def test_doctor_says_the_same_of_an_export_of_rabbitmq_as_of_a_broker_that_imported_it(api, shell, name):
+    file = Path(__file__).with_name("recorded") / f"definitions-{name}.json"
+
+    def items(*arguments):
+        listing = json.loads(shell("bash", "-c", 'leveret doctor --json "$@"; test $? -le 1', "-", *arguments))
+        return sorted((item["check"], item["source"]["name"], item["problem"]) for item in listing["items"])
+
+    offline = items(file)
+    assert api.post("definitions", *(["/"] if name == "vhost" else []), data=file.read_bytes()).ok
+    live = shell("leveret", "ctl", "-s", "list_vhosts").splitlines()
+    assert offline and offline == sorted(item for vhost in live for item in items("-p", vhost))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "not a JSON object"),
+        (b'{"queues": [', "not valid JSON"),
+        (b'{"name": "another kind of file"}', "defines no"),
+        (b'{"queues": [{"name": "q", "arguments": {"x-message-ttl": "1"}}]}', "invalid arg 'x-message-ttl'"),
+    ],
+)
+def test_doctor_names_what_is_wrong_with_a_file(leveret, content, cause):
+    assert cause in leveret("doctor", "-", stdin=content, status=DATA)
+
+
+def test_mistakes_are_named(api, broker, ch, leveret):
+    ch.put(ch.queue(name="work"), "m")
+    for arguments, status, cause in [
+        (["lost", "discard"], USAGE, "say which"),
+        (["lost", "discard", "--all", "--reason", "expired"], USAGE, "cannot be used with"),
+        (["move", "work"], USAGE, "--all"),
+        (["explain", "amq.topic", "-H", "colour"], USAGE, "NAME=VALUE"),
+        (["lost", "list", "--reason", "bored"], DATA, "must be one of"),
+        (["peek", "work", "--after", "nonsense"], DATA, "not a cursor"),
+        (["peek", "gone"], DATA, "no queue 'gone' in vhost '/'"),
+        (["move", "work", "--all", "--to-queue", "gone"], DATA, "no queue 'gone'"),
+        (["explain", "gone"], DATA, "no exchange 'gone'"),
+        (["find", "1", "-p", "gone"], DATA, "no vhost 'gone'"),
+        (["lost", "replay", "--all", "-p", "gone"], DATA, "no vhost 'gone'"),
+        (["doctor", "gone.json"], DATA, "cannot read gone.json"),
+    ]:
+        assert cause in leveret(*arguments, status=status), arguments
+    login = api.user("/", "management", read="^$")
+    url = f"http://{login['user']}:pass%20phrase@127.0.0.1:{broker.http_port}"
+    assert "read access" in json.loads(leveret("peek", "work", "--url", url, "--json", status=NO_PERMISSION))["message"]
