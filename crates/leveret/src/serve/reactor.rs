@@ -6,6 +6,7 @@ use super::sockets::Sockets;
 use super::storage::Storage;
 use leveret_engine::Engine;
 use mio::{Events, Poll};
+use std::collections::VecDeque;
 use std::io;
 use std::net::TcpListener;
 use std::sync::mpsc::Receiver;
@@ -18,6 +19,7 @@ pub struct Reactor {
     poll: Poll,
     sockets: Sockets,
     inbox: Receiver<Event>,
+    arrived: VecDeque<Event>,
     errands: Vec<Errand>,
     storage: Storage,
 }
@@ -32,7 +34,7 @@ impl Reactor {
         storage: Storage,
     ) -> io::Result<Self> {
         let sockets = Sockets::new(poll.registry(), listeners)?;
-        Ok(Self { engine, clock, poll, sockets, inbox, errands: Vec::new(), storage })
+        Ok(Self { engine, clock, poll, sockets, inbox, arrived: VecDeque::new(), errands: Vec::new(), storage })
     }
 
     /// Returns after a signal, once every connection is closed and a checkpoint is written.
@@ -56,7 +58,9 @@ impl Reactor {
         for event in events.iter().filter(|event| event.token() != WAKER) {
             self.sockets.note(event);
         }
-        while let Ok(event) = self.inbox.try_recv() {
+        // Only those that are here now. Whoever answers one call with the next could else keep the turn from ending.
+        self.arrived.extend(self.inbox.try_iter());
+        while let Some(event) = self.arrived.pop_front() {
             self.handle(event);
         }
         // Confirms go out before any reading, so that publishers can work while the engine does.
