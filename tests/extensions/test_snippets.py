@@ -10,6 +10,7 @@ from pathlib import Path
 import pika
 
 from harness import TIMEOUT, eventually
+from harness.maven import maven
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = ["expiry", "delays", "retry", "deduplication"]
@@ -20,7 +21,6 @@ import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.context.annotation.Bean;
 import org.springframework.stereotype.Component;
 """
-BUILD_TIMEOUT = 900  # the first one downloads Spring
 JVM_TIMEOUT = 120
 
 
@@ -63,8 +63,7 @@ def build_spring_application(folder):
     for code in snippets("java"):
         name = re.search(r"^class (\w+)", code, re.M)[1]
         (folder / f"src/main/java/docs/{name}.java").write_text(JAVA_PREAMBLE + code, encoding="utf-8")
-    command = ["mvn", "--batch-mode", "--quiet", f"-Dmaven.repo.local={ROOT / 'target/maven'}", "package"]
-    subprocess.run(command, cwd=folder, check=True, timeout=BUILD_TIMEOUT)
+    maven(folder, "package")
     return folder / "target/snippets.jar"
 
 

@@ -1,0 +1,4 @@
+package orders;
+
+/** The body of every message. */
+record Notice(int order) {}
