@@ -102,6 +102,11 @@ impl Extent {
         Ok(Some(from))
     }
 
+    #[inline]
+    pub fn rules_out(&self, index: Index, value: u64) -> bool {
+        self.runs[index as usize].as_ref().is_none_or(|run| run.rules_out(value))
+    }
+
     pub fn search(&mut self, search: &mut Search, lane: u16, open: impl Fn(u64) -> Result<File>) -> Result<()> {
         let Some(run) = &mut self.runs[search.index as usize] else { return Ok(()) };
         run.search(search, (lane, self.base), |distance| self.live.contains(distance), || open(self.file))
@@ -140,7 +145,7 @@ impl SegmentWriter {
                 {
                     folder::encode(&item, &mut self.buffer);
                     let (distance, footprint) = ((item.0 - base) as u32, item.2.footprint() as u32);
-                    live.try_push(distance).expect("a lane is in order");
+                    live.insert(distance);
                     for (index, entries) in Index::ALL.into_iter().zip(&mut entries) {
                         index.for_each_value(item.1, item.2, |value| {
                             entries.push(RunEntry { value, distance, footprint })

@@ -26,7 +26,7 @@ macro_rules! properties {
 
             /// Each string must fit in 255 bytes.
             pub fn encode(&self) -> Vec<u8> {
-                let mut out = Vec::new();
+                let mut out = Vec::with_capacity(64 + self.headers.map_or(0, |headers| headers.as_bytes().len()));
                 let mut writer = Writer::new(&mut out);
                 writer.write(0 $(| u16::from(self.$name.is_some()) << $bit)*);
                 $(if let Some(value) = self.$name {

@@ -4,6 +4,7 @@
 
 mod cause;
 mod item;
+mod stretches;
 mod trim;
 
 pub(crate) use cause::Explanation;
@@ -12,12 +13,15 @@ pub(crate) use item::unwrap;
 use crate::definition::{AnnexDefinition, Contents, DestinationKind};
 use crate::{Engine, Map, QueueKey, VhostKey};
 use leveret_store::{DropReason, Message};
+use stretches::Stretches;
 
 /// Past this, the bins that have been quiet longest are closed, one part in eight at a time and empty ones first.
 const BINS_MAX: usize = 20_000;
 const CLOSED_SHARE: usize = 8;
 /// The source under which the counts of closed bins live on.
 const OTHERS: &str = "*";
+/// Trimming takes about one part in this many of the size limit at a time.
+const STRETCH_SHARE: u64 = 4096;
 const WARNING_INTERVAL_US: u64 = 60_000_000;
 
 /// A queue or an exchange, which may no longer exist.
@@ -36,6 +40,7 @@ pub(crate) struct Bin {
     /// On the monotonic clock, and how many losses the log has not mentioned since.
     quiet_until: u64,
     unmentioned: u64,
+    stretches: Stretches,
 }
 
 pub(crate) struct LostAndFound {
@@ -91,9 +96,11 @@ impl Engine {
             bin.oldest_at = lost_at;
             self.lost.aging_at = self.lost.aging_at.min(self.aged_at(lost_at));
         }
-        self.lost.bytes += item::cost(1, item.parts().body.len() as u64);
+        let body_bytes = item.parts().body.len() as u64;
+        self.lost.bytes += item::cost(1, body_bytes);
         // The index of what falls due then lists the newest first.
-        self.put_waiting(key, u64::MAX - lost_at, &item);
+        let seq = self.put_waiting(key, u64::MAX - lost_at, &item);
+        self.lost.bins[&key].stretches.add(seq.number(), body_bytes, self.config.lost_bytes_max / STRETCH_SHARE);
     }
 
     /// For messages whose bodies go.
@@ -147,7 +154,10 @@ impl Engine {
         let queue = &self.queues[key];
         let source = Source { kind, name: queue.definition.name.clone() };
         self.vhosts[queue.vhost].bins.entry(source.name.as_str().into()).or_default().push(key);
-        self.lost.bins.insert(key, Bin { source, reason, last_at, oldest_at: 0, quiet_until: 0, unmentioned: 0 });
+        let stretches = Stretches::after(queue.waiting.count, queue.ready.next_number);
+        self.lost
+            .bins
+            .insert(key, Bin { source, reason, last_at, oldest_at: 0, quiet_until: 0, unmentioned: 0, stretches });
         self.lost.bytes += self.bin_bytes(key);
         self.lost.last_at = self.lost.last_at.max(last_at);
         if queue.waiting.count > 0 {

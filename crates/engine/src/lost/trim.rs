@@ -1,13 +1,14 @@
 //! Keeping lost and found within its size and its age.
 
 use super::item;
+use super::stretches::{Stretch, Stretches};
 use crate::queue::WAITING_LANE;
 use crate::reads::Purpose;
 use crate::turn::micros;
 use crate::{Engine, QueueKey};
 use leveret_store::{Exit, Page, Selection, Seq};
 
-/// These pages come without bodies. They are large enough to keep up with a flood.
+/// Items are read only to learn their age, or the sizes of those from before the start. They come without bodies.
 const PAGE_BYTES_MIN: u64 = 64 << 10;
 const PAGE_BYTES_MAX: u64 = 4 << 20;
 const TRIMS_MAX: usize = 16;
@@ -59,12 +60,27 @@ impl Engine {
         }
         self.lost.aging_at = aging_at;
         if let Some((bytes, key)) = largest.filter(|_| excess > 0) {
-            trims.push((key, excess.min((bytes - second_bytes).max(bytes.div_ceil(TURN_SHARE)))));
+            let budget = excess.min((bytes - second_bytes).max(bytes.div_ceil(TURN_SHARE)));
+            if self.lost.bins[&key].stretches.cover_all() {
+                self.drop_stretches(key, budget);
+            } else {
+                trims.push((key, budget));
+            }
         }
         for (key, budget) in trims {
             let (first, bytes) = (Seq::new(WAITING_LANE, 0), budget.clamp(PAGE_BYTES_MIN, PAGE_BYTES_MAX));
             self.lost.trims += 1;
             self.read(key, Purpose::Trim { budget }, Selection::From { first, bytes }, false);
+        }
+    }
+
+    fn drop_stretches(&mut self, key: QueueKey, mut budget: u64) {
+        while budget > 0
+            && let Some(Stretch { end, count, body_bytes }) = self.lost.bins[&key].stretches.pop_oldest()
+        {
+            let bytes = item::cost(count, body_bytes);
+            (budget, self.lost.bytes) = (budget.saturating_sub(bytes), self.lost.bytes - bytes);
+            self.take_waiting_below(key, end, count, body_bytes, Exit::Acknowledged);
         }
     }
 
@@ -91,12 +107,14 @@ impl Engine {
 
     pub(crate) fn take_lost(&mut self, key: QueueKey, seq: Seq, body_bytes: u32, exit: Exit) {
         self.lost.bytes -= item::cost(1, body_bytes.into());
+        self.lost.bins[&key].stretches.remove(seq.number(), body_bytes.into());
         self.take(key, seq, body_bytes, exit);
     }
 
     /// Returns how many items the bin had.
     pub(crate) fn empty_bin(&mut self, key: QueueKey) -> u64 {
         self.lost.bytes -= self.bin_bytes(key);
+        self.lost.bins[&key].stretches = Stretches::default();
         self.purge(key)
     }
 }

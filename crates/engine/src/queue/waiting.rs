@@ -4,7 +4,7 @@ use super::WAITING_LANE;
 use super::due::Watch;
 use super::lane::Run;
 use crate::{Engine, QueueKey};
-use leveret_store::{Message, QueueSummary, Seq};
+use leveret_store::{Exit, Message, QueueSummary, Seq};
 use std::mem;
 
 pub(crate) struct Waiting {
@@ -30,6 +30,14 @@ impl Waiting {
 }
 
 impl Engine {
+    /// Removes every waiting message with a number below `end`, of which the caller knows the sums.
+    pub(crate) fn take_waiting_below(&mut self, key: QueueKey, end: u64, count: u64, body_bytes: u64, exit: Exit) {
+        let waiting = &mut self.queues[key].waiting;
+        (waiting.count, waiting.body_bytes) = (waiting.count - count, waiting.body_bytes - body_bytes);
+        let first = mem::replace(&mut waiting.purged_below, end);
+        self.leave(key, Run { first: Seq::new(WAITING_LANE, first), span: end - first, count, body_bytes }, exit);
+    }
+
     pub(crate) fn put_waiting(&mut self, key: QueueKey, due_at: u64, message: &Message) -> Seq {
         let queue = &mut self.queues[key];
         let seq = queue.ready.next_seq(WAITING_LANE);

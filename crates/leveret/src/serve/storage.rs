@@ -4,7 +4,7 @@ use super::inbox::{EngineHandle, Event};
 use super::memory;
 use super::room::Room;
 use crate::node::Node;
-use leveret_store::{Batch, Journal, Pace, Position, Release, Result, Store};
+use leveret_store::{Batch, Journal, Pace, Position, Release, Result, Store, Ticket};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
@@ -147,7 +147,15 @@ impl Keeper {
                     let ticket = batches.last().expect("a group is never empty").ticket;
                     let bytes: u64 = batches.iter().map(|batch| batch.footprint).sum();
                     (unannounced_bytes, unmeasured_bytes) = (unannounced_bytes + bytes, unmeasured_bytes + bytes);
-                    let pages = self.store.apply(batches, position);
+                    let mut pages = Vec::new();
+                    for batch in batches {
+                        // The engine can work on one batch's pages while the store reads those of the next.
+                        if !pages.is_empty() {
+                            self.engine.send(Event::Applied(Ticket(batch.ticket.0 - 1), mem::take(&mut pages)));
+                        }
+                        // No checkpoint comes between these, so the position may be that of the whole group.
+                        pages = self.store.apply([batch], position);
+                    }
                     if pages.is_empty() && unannounced_bytes < WAKE_BYTES {
                         self.engine.leave(Event::Applied(ticket, pages));
                     } else {

@@ -83,6 +83,12 @@ impl Run {
         self.guide.as_ref().map_or(0, |_| self.guide_bytes())
     }
 
+    /// Whether a filter in memory says that no entry has this value.
+    #[inline]
+    pub fn rules_out(&self, value: u64) -> bool {
+        self.guide.as_ref().is_some_and(|guide| !guide.filter.contains_hash(value))
+    }
+
     /// Offers the live entries of the extent that starts at number `base`. The file is opened only if it is needed.
     pub fn search(
         &mut self,
@@ -98,7 +104,7 @@ impl Run {
             self.guide = Some(self.load_guide(&open()?)?.into());
             *budget -= self.guide_bytes();
         }
-        if self.guide.as_ref().is_some_and(|guide| !guide.filter.contains_hash(from.value)) {
+        if self.rules_out(from.value) {
             return Ok(());
         }
         let resume = match self.vacant {

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
 /// A sync that lengthens a file costs about twice one that overwrites, so small frames lay zeros ahead of themselves.
-const GROWTH_BYTES_MAX: u64 = 1 << 20;
+/// Every confirm and every due message waits while that is done, so it is done in small steps.
+const GROWTH_BYTES_MAX: u64 = 256 << 10;
 /// A frame buffer larger than this is not kept for the next frame.
 const BUFFER_BYTES_KEPT: usize = 8 << 20;
 

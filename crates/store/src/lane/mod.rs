@@ -116,7 +116,11 @@ impl Lane {
 
     pub fn search(&mut self, search: &mut Search, open: impl Fn(u64) -> Result<File>) -> Result<()> {
         let lane = self.summary.lane;
-        self.extents.iter_mut().try_for_each(|extent| extent.search(search, lane, &open))?;
+        let (index, value) = (search.index, search.from.value);
+        // Each filter is a miss in the processor's cache. In a loop this short, several are on their way at once.
+        for extent in self.extents.iter_mut().filter(|extent| !extent.rules_out(index, value)) {
+            extent.search(search, lane, &open)?;
+        }
         self.tail.search(search, lane);
         Ok(())
     }

@@ -56,6 +56,10 @@ impl Tail {
         }
         let mut dead = Vec::new();
         for &mark in marks.range(search.from..) {
+            // As in a run, the first mark of another key ends the search, live or not.
+            if search.index == Index::Key && !search.reaches(mark) {
+                break;
+            }
             match self.get(mark.number) {
                 None => dead.push(mark),
                 Some(message) if search.offer(mark, lane, message.footprint() as u32) => {}
@@ -74,6 +78,15 @@ impl Tail {
     fn position(&self, number: u64) -> usize {
         match self.slots.front() {
             Some(front) if front.number >= number => 0,
+            // Numbers mostly have no gaps.
+            Some(front)
+                if self
+                    .slots
+                    .get((number - front.number - 1) as usize)
+                    .is_some_and(|slot| slot.number + 1 == number) =>
+            {
+                (number - front.number) as usize
+            }
             _ => self.slots.partition_point(|slot| slot.number < number),
         }
     }
