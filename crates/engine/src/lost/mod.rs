@@ -76,7 +76,7 @@ impl Engine {
 
     /// Whether a source that wants its losses kept has them kept now.
     pub(crate) fn keeps_lost(&self, is_wanted: bool) -> bool {
-        is_wanted && self.lost_bytes_max() > 0
+        is_wanted && self.has_room_for_lost()
     }
 
     /// Keeps a message that is being dropped, or only counts it unless `is_wanted`.

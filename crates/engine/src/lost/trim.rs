@@ -14,6 +14,9 @@ const PAGE_BYTES_MAX: u64 = 4 << 20;
 const TRIMS_MAX: usize = 16;
 /// Among bins of about one size, each gives up one part in this many before the largest is looked for again.
 const TURN_SHARE: u64 = 8;
+/// Of the size limit, one part in this many is never given up for the disk. It would not help, and it holds the rare
+/// losses that a flood would otherwise push out by filling the disk.
+const SPARED_SHARE: u64 = 16_384;
 
 impl Engine {
     /// Says how much more of the disk lost and found may take. If that is negative, it gives up as much.
@@ -21,8 +24,12 @@ impl Engine {
         self.lost.disk_bytes_max = self.lost.bytes.saturating_add_signed(bytes);
     }
 
-    pub(super) fn lost_bytes_max(&self) -> u64 {
-        self.config.lost_bytes_max.min(self.lost.disk_bytes_max)
+    pub(super) fn has_room_for_lost(&self) -> bool {
+        self.config.lost_bytes_max.min(self.lost.disk_bytes_max) > 0
+    }
+
+    fn lost_bytes_max(&self) -> u64 {
+        self.lost.disk_bytes_max.clamp(self.config.lost_bytes_max / SPARED_SHARE, self.config.lost_bytes_max)
     }
 
     pub(super) fn aged_at(&self, lost_at: u64) -> u64 {
