@@ -1,0 +1,94 @@
+use super::Failure;
+use crate::Error;
+use crate::message::header;
+use lapin::BasicProperties;
+use lapin::options::{BasicNackOptions, BasicRejectOptions};
+use lapin::types::{AMQPValue, ShortString};
+use serde::de::DeserializeOwned;
+use std::sync::Arc;
+
+/// A message as a handler gets it. Clones share it.
+#[derive(Debug, Clone)]
+pub struct Delivery {
+    pub(super) inner: Arc<lapin::message::Delivery>,
+    pub(super) attempt: u32,
+    /// False if the broker expects no answer.
+    pub(super) needs_answer: bool,
+}
+
+impl Delivery {
+    /// Reads the body as JSON, whatever its content type. A body that does not fit is a fatal failure.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Failure> {
+        serde_json::from_slice(self.body()).map_err(Failure::fatal)
+    }
+
+    /// The body.
+    pub fn body(&self) -> &[u8] {
+        &self.inner.data
+    }
+
+    /// The exchange that it was published to.
+    pub fn exchange(&self) -> &str {
+        self.inner.exchange.as_str()
+    }
+
+    /// The key that it was published with.
+    pub fn routing_key(&self) -> &str {
+        self.inner.routing_key.as_str()
+    }
+
+    /// Its id, if its publisher gave it one.
+    pub fn message_id(&self) -> Option<&str> {
+        self.properties().message_id().as_ref().map(ShortString::as_str)
+    }
+
+    /// One header.
+    pub fn header(&self, name: &str) -> Option<&AMQPValue> {
+        header(self.properties(), name)
+    }
+
+    /// All its properties.
+    pub fn properties(&self) -> &BasicProperties {
+        &self.inner.properties
+    }
+
+    /// Whether a consumer may have seen it before.
+    pub fn is_redelivered(&self) -> bool {
+        self.inner.redelivered
+    }
+
+    /// Which attempt at handling it this is, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// Tells the broker that it is dealt with. Of this and the next two, only the first call has an effect.
+    pub async fn ack(&self) -> Result<(), Error> {
+        if self.needs_answer {
+            self.inner.ack(Default::default()).await?;
+        }
+        Ok(())
+    }
+
+    /// Puts it back in its queue.
+    pub async fn requeue(&self) -> Result<(), Error> {
+        if self.needs_answer {
+            self.inner.nack(BasicNackOptions { requeue: true, multiple: false }).await?;
+        }
+        Ok(())
+    }
+
+    /// Sends it to the queue's dead-letter exchange. With none, Leveret keeps it in lost and found, and RabbitMQ
+    /// discards it.
+    pub async fn reject(&self) -> Result<(), Error> {
+        if self.needs_answer {
+            self.inner.reject(BasicRejectOptions { requeue: false }).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether the handler has answered it, or its channel is gone.
+    pub(super) fn is_settled(&self) -> bool {
+        self.needs_answer && !self.inner.usable()
+    }
+}

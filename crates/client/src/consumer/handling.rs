@@ -1,0 +1,192 @@
+//! One delivery, from its first attempt to its answer.
+
+use super::{AckMode, Delivery, Failure};
+use crate::error::short;
+use crate::topology::text;
+use crate::{Backoff, Error, Message, Publisher};
+use futures_util::FutureExt;
+use lapin::BasicProperties;
+use lapin::types::AMQPValue;
+use lru::LruCache;
+use std::hash::{BuildHasher, RandomState};
+use std::num::NonZeroUsize;
+use std::panic::AssertUnwindSafe;
+use std::sync::Mutex;
+use std::time::Duration;
+use tokio::sync::watch;
+
+/// How many failing messages a stateful retry remembers. The one that failed longest ago is forgotten first.
+const REMEMBERED_MAX: NonZeroUsize = NonZeroUsize::new(65_536).unwrap();
+/// Each of the two exception headers is cut to this, so that they fit in a frame.
+const EXCEPTION_BYTES_MAX: usize = 16 << 10;
+
+/// How a passing failure is tried again.
+#[derive(Debug, Clone, Copy)]
+pub enum Retry {
+    /// Calls the handler again, keeping the delivery meanwhile.
+    Stateless(Backoff),
+    /// Waits, and then requeues the message, so that each attempt is a delivery of its own. The count is kept by
+    /// message id, or else by body; a queue's `x-delivery-count` carries it across consumers and restarts.
+    Stateful(Backoff),
+}
+
+/// What becomes of a message whose failure is fatal, or whose attempts have run out.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Recoverer {
+    /// See [`Delivery::reject`].
+    Reject,
+    /// Puts it back to start over. One that failed fatally is rejected instead, or it would come back for ever.
+    Requeue,
+    /// Publishes it with Spring's `x-exception-*` and `x-original-*` headers, and acknowledges the original once that
+    /// is confirmed. If it is not, the original is requeued.
+    Republish {
+        /// The error exchange.
+        exchange: String,
+        /// The default is `error.` and the original key.
+        routing_key: Option<String>,
+    },
+}
+
+pub(super) struct Handling<H> {
+    handler: H,
+    mode: AckMode,
+    retry: Retry,
+    recoverer: Recoverer,
+    /// For [`Recoverer::Republish`].
+    publisher: Option<Publisher>,
+    failures: Mutex<LruCache<u64, u32, RandomState>>,
+    hasher: RandomState,
+    pub is_stopping: watch::Sender<bool>,
+}
+
+impl<H: Fn(Delivery) -> F, F: Future<Output = Result<(), Failure>>> Handling<H> {
+    pub fn new(handler: H, consumer: &super::Consumer) -> Self {
+        let republishes = matches!(consumer.recoverer, Recoverer::Republish { .. });
+        Self {
+            handler,
+            mode: consumer.mode,
+            retry: consumer.retry,
+            recoverer: consumer.recoverer.clone(),
+            publisher: republishes.then(|| Publisher::builder(&consumer.broker).start()),
+            failures: LruCache::unbounded_with_hasher(RandomState::new()).into(),
+            hasher: RandomState::new(),
+            is_stopping: watch::Sender::new(false),
+        }
+    }
+
+    pub async fn handle(&self, inner: lapin::message::Delivery) {
+        let delivery = Delivery { inner: inner.into(), attempt: 1, needs_answer: self.mode != AckMode::None };
+        if let Err(error) = self.attempt(delivery).await {
+            tracing::warn!("cannot answer a delivery, so the broker will make it again: {error}");
+        }
+    }
+
+    async fn attempt(&self, mut delivery: Delivery) -> Result<(), Error> {
+        let (Retry::Stateless(backoff) | Retry::Stateful(backoff)) = self.retry;
+        let is_stateful = matches!(self.retry, Retry::Stateful(_)) && delivery.needs_answer;
+        if is_stateful && delivery.is_redelivered() {
+            delivery.attempt = self.recall_failures(&delivery).saturating_add(1);
+        }
+        loop {
+            let outcome = AssertUnwindSafe(async { (self.handler)(delivery.clone()).await }).catch_unwind().await;
+            let Err(failure) = outcome.unwrap_or_else(|panic| Err(Failure::of_panic(&*panic))) else {
+                return if self.mode == AckMode::Auto { delivery.ack().await } else { Ok(()) };
+            };
+            let id = delivery.message_id().unwrap_or_default();
+            tracing::warn!("attempt {} at message {id:?} failed: {:?}", delivery.attempt, failure.to_string());
+            if delivery.is_settled() {
+                return Ok(());
+            }
+            let Some(wait) = backoff.wait_after(delivery.attempt).filter(|_| !failure.is_fatal()) else {
+                return self.recover(&delivery, &failure, backoff.wait(delivery.attempt)).await;
+            };
+            let is_stopping = self.pause(wait).await;
+            if is_stateful {
+                self.remember_failure(&delivery);
+            }
+            if is_stateful || (is_stopping && delivery.needs_answer) {
+                return delivery.requeue().await;
+            }
+            delivery.attempt += 1;
+        }
+    }
+
+    /// Ends early if the consumer is stopping, and returns whether it is.
+    async fn pause(&self, wait: Duration) -> bool {
+        tokio::time::timeout(wait, self.is_stopping.subscribe().wait_for(|&it| it).map(drop)).await.is_ok()
+    }
+
+    fn identity(&self, delivery: &Delivery) -> u64 {
+        self.hasher.hash_one(delivery.message_id().map_or(delivery.body(), str::as_bytes))
+    }
+
+    fn recall_failures(&self, delivery: &Delivery) -> u32 {
+        let own = self.failures.lock().expect("nothing panics with it").pop(&self.identity(delivery));
+        // A message that this recoverer puts back starts over, which the broker's count would not let it.
+        let count = delivery.header("x-delivery-count").filter(|_| !matches!(self.recoverer, Recoverer::Requeue));
+        let brokers = count.and_then(AMQPValue::as_long_long_int).and_then(|count| count.try_into().ok());
+        own.max(brokers).unwrap_or(0)
+    }
+
+    fn remember_failure(&self, delivery: &Delivery) {
+        let mut failures = self.failures.lock().expect("nothing panics with it");
+        failures.put(self.identity(delivery), delivery.attempt);
+        if failures.len() > REMEMBERED_MAX.get() {
+            failures.pop_lru();
+        }
+    }
+
+    /// Whatever puts the message back first waits for `rest`, so that there is no hot loop.
+    async fn recover(&self, delivery: &Delivery, failure: &Failure, rest: Duration) -> Result<(), Error> {
+        match (&self.recoverer, &self.publisher) {
+            (Recoverer::Republish { exchange, routing_key }, Some(publisher)) => {
+                let outcome = match error_message(delivery, failure, exchange, routing_key.as_deref()) {
+                    Ok(message) => publisher.publish(message).await,
+                    Err(error) => crate::Outcome::Nacked { cause: error.to_string() },
+                };
+                if outcome.is_confirmed() {
+                    return delivery.ack().await;
+                }
+                tracing::error!("cannot republish a failed message to {exchange:?}: {outcome}");
+            }
+            (Recoverer::Requeue, _) if !failure.is_fatal() => {}
+            _ => return delivery.reject().await,
+        }
+        self.pause(rest).await;
+        delivery.requeue().await
+    }
+}
+
+fn error_message(delivery: &Delivery, failure: &Failure, exchange: &str, key: Option<&str>) -> Result<Message, Error> {
+    let cut = |text: &str, bytes: usize| text[..text.floor_char_boundary(bytes)].to_owned();
+    let key = key.map_or_else(|| cut(&format!("error.{}", delivery.routing_key()), 255), Into::into);
+    let mut message =
+        Message::new(exchange, &key, delivery.body())?.with(|fresh| lasting(delivery.properties(), fresh));
+    for (name, value) in [
+        ("x-exception-message", cut(&failure.to_string(), EXCEPTION_BYTES_MAX)),
+        ("x-exception-stacktrace", cut(&failure.trace(), EXCEPTION_BYTES_MAX)),
+        ("x-original-exchange", delivery.exchange().into()),
+        ("x-original-routingKey", delivery.routing_key().into()),
+    ] {
+        message = message.set_header(short(name)?, text(&value));
+    }
+    Ok(message)
+}
+
+/// The original's properties over `fresh`, less its expiration, its delivery mode and its publisher's user id.
+fn lasting(original: &BasicProperties, mut fresh: BasicProperties) -> BasicProperties {
+    macro_rules! copy {
+        ($($get:ident $set:ident)*) => {
+            $(if let Some(value) = original.$get() {
+                fresh = fresh.$set(Clone::clone(value));
+            })*
+        };
+    }
+    copy! {
+        content_type with_content_type  content_encoding with_content_encoding  headers with_headers
+        priority with_priority  correlation_id with_correlation_id  reply_to with_reply_to
+        message_id with_message_id  timestamp with_timestamp  kind with_type  app_id with_app_id
+    }
+    fresh
+}

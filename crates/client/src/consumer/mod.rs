@@ -1,0 +1,179 @@
+mod delivery;
+mod failure;
+mod handling;
+
+pub use delivery::Delivery;
+pub use failure::Failure;
+pub use handling::{Recoverer, Retry};
+
+use crate::broker::Link;
+use crate::error::short;
+use crate::{Backoff, Broker, Error};
+use futures_util::StreamExt;
+use handling::Handling;
+use lapin::options::BasicConsumeOptions;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+/// Who acknowledges a message. The names are Spring's.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum AckMode {
+    /// Nobody: the broker forgets a message as it sends it, and sends without limit. A crash loses messages.
+    None,
+    /// The handler, through [`Delivery::ack`]. If it fails before answering, the message is retried as in `Auto`.
+    Manual,
+    /// The consumer, when the handler has succeeded.
+    #[default]
+    Auto,
+}
+
+/// Runs a handler on each message of a queue, through any number of reconnections.
+#[derive(Clone)]
+#[must_use]
+pub struct Consumer {
+    broker: Broker,
+    queue: String,
+    mode: AckMode,
+    prefetch: u16,
+    concurrency: usize,
+    retry: Retry,
+    recoverer: Recoverer,
+    grace: Duration,
+}
+
+impl Consumer {
+    /// By default it handles one message at a time, makes three stateless attempts from a second apart, and then
+    /// rejects.
+    pub fn new(broker: &Broker, queue: impl Into<String>) -> Self {
+        Self {
+            broker: broker.clone(),
+            queue: queue.into(),
+            mode: AckMode::default(),
+            prefetch: 250,
+            concurrency: 1,
+            retry: Retry::Stateless(Backoff::new(Duration::from_secs(1))),
+            recoverer: Recoverer::Reject,
+            grace: Duration::from_secs(30),
+        }
+    }
+
+    /// The default is [`AckMode::Auto`].
+    pub fn ack_mode(self, mode: AckMode) -> Self {
+        Self { mode, ..self }
+    }
+
+    /// How many unacknowledged messages the broker may send. The default is 250.
+    pub fn prefetch(self, prefetch: u16) -> Self {
+        Self { prefetch: prefetch.max(1), ..self }
+    }
+
+    /// How many handlers may run at once, each on a task of its own. With more than one, order is lost.
+    pub fn concurrency(self, handlers: usize) -> Self {
+        Self { concurrency: handlers.max(1), ..self }
+    }
+
+    /// How a passing failure is tried again.
+    pub fn retry(self, retry: Retry) -> Self {
+        Self { retry, ..self }
+    }
+
+    /// What becomes of a message that is not tried again.
+    pub fn recoverer(self, recoverer: Recoverer) -> Self {
+        Self { recoverer, ..self }
+    }
+
+    /// How long running handlers have to finish at a shutdown. The default is 30 seconds.
+    pub fn grace(self, grace: Duration) -> Self {
+        Self { grace, ..self }
+    }
+
+    /// Consumes until `shutdown` completes, lets the running handlers finish, and leaves the rest in the queue.
+    ///
+    /// A handler's panic is a passing failure, unless the program is built to abort on one. An outage is waited out;
+    /// only a refusal, such as a wrong password or a queue that does not exist, ends it with an error.
+    pub async fn run<H, F>(self, handler: H, shutdown: impl Future<Output = ()>) -> Result<(), Error>
+    where
+        H: Fn(Delivery) -> F + Send + Sync + 'static,
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        let handling = Arc::new(Handling::new(handler, &self));
+        let (mut running, mut subscription) = (JoinSet::new(), None);
+        let consuming = async {
+            loop {
+                match self.subscribe().await {
+                    Ok(opened) => {
+                        let (_, deliveries) = subscription.insert(opened);
+                        self.dispatch(deliveries, &handling, &mut running).await;
+                    }
+                    Err(error) if error.is_refusal() => return error,
+                    Err(error) => tracing::error!("cannot consume from {:?}: {error}", self.queue),
+                }
+                // If only the consumer was cancelled, these can still acknowledge.
+                while running.join_next().await.is_some() {}
+                if let Some((link, _)) = subscription.take() {
+                    link.close().await;
+                }
+                sleep(self.broker.backoff.wait(1)).await;
+            }
+        };
+        tokio::select! {
+            error = consuming => return Err(error),
+            () = pin!(shutdown) => {}
+        }
+
+        handling.is_stopping.send_replace(true);
+        let finishing = async {
+            if let Some((link, deliveries)) = &mut subscription {
+                let _ = link.channel.basic_cancel(deliveries.tag(), Default::default()).await;
+                // The broker has forgotten these already.
+                if self.mode == AckMode::None {
+                    self.dispatch(deliveries, &handling, &mut running).await;
+                }
+            }
+            while running.join_next().await.is_some() {}
+        };
+        if timeout(self.grace, finishing).await.is_err() {
+            tracing::warn!("stopping {} handlers that did not finish in time", running.len());
+            running.shutdown().await;
+        }
+        if let Some((link, _)) = subscription {
+            link.close().await;
+        }
+        Ok(())
+    }
+
+    async fn subscribe(&self) -> Result<(Link, lapin::Consumer), Error> {
+        let link = self.broker.connect().await?;
+        link.channel.basic_qos(self.prefetch, Default::default()).await?;
+        let options = BasicConsumeOptions { no_ack: self.mode == AckMode::None, ..Default::default() };
+        let deliveries =
+            link.channel.basic_consume(short(&self.queue)?, "".into(), options, Default::default()).await?;
+        Ok((link, deliveries))
+    }
+
+    /// Returns when the channel is gone or the consumer is cancelled.
+    async fn dispatch<H, F>(
+        &self,
+        deliveries: &mut lapin::Consumer,
+        handling: &Arc<Handling<H>>,
+        running: &mut JoinSet<()>,
+    ) where
+        H: Fn(Delivery) -> F + Send + Sync + 'static,
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        loop {
+            while running.len() >= self.concurrency {
+                running.join_next().await;
+            }
+            let Some(Ok(delivery)) = deliveries.next().await else { return };
+            // One that was prefetched on a channel that has since closed is back in its queue.
+            if self.mode == AckMode::None || !delivery.poisoned() {
+                let handling = handling.clone();
+                running.spawn(async move { handling.handle(delivery).await });
+            }
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! The client against a real broker: the binary that `LEVERET` names, or else the one beside these tests.
+
+mod consumer;
+#[cfg(feature = "exactly-once")]
+mod exactly_once;
+mod publisher;
+mod support;
