@@ -61,7 +61,9 @@ def test_every_effect_happens_once_although_everything_is_killed(broker, api, da
                 parts[victim] = start(victim)
         # A copy that is still on its way could yet be applied.
         deadline = time.monotonic() + 120
-        while any(item.get("messages") or item.get("messages_delayed") for item in api.read("queues") + api.read("exchanges")):
+        while any(
+            item.get("messages") or item.get("messages_delayed") for item in api.read("queues") + api.read("exchanges")
+        ):
             assert time.monotonic() < deadline
             time.sleep(0.2)
         print(f"{kills} kills")
