@@ -49,10 +49,22 @@ fn message_larger_than_the_whole_pushes_out_no_other_source() {
 }
 
 #[test]
+fn flood_is_trimmed_without_being_read_back() {
+    let mut sim = of_size(SIZE);
+    misroute(&mut sim, "amq.direct", 0..40, 600);
+    crate::damage::spoil(&mut sim);
+    misroute(&mut sim, "amq.direct", 40..400, 600);
+    assert!(bytes(&sim) <= SIZE);
+    assert_eq!(all_ids(&mut sim).last(), Some(&399));
+}
+
+#[test]
 fn damaged_bin_stops_growing_and_pushes_out_no_other_until_it_is_discarded() {
     let mut sim = of_size(SIZE);
     misroute(&mut sim, "amq.topic", 1000..1002, 600);
     misroute(&mut sim, "amq.direct", 0..40, 600);
+    // Only items from before a start are read in order to be trimmed.
+    sim.stop_and_restart();
     crate::damage::spoil(&mut sim);
     misroute(&mut sim, "amq.direct", 40..400, 600);
     assert!((SIZE..2 * SIZE).contains(&bytes(&sim)), "{}", bytes(&sim));
