@@ -3,6 +3,7 @@ use crate::topology::text;
 use lapin::BasicProperties;
 use lapin::types::{AMQPValue, ShortString};
 use serde::Serialize;
+use std::sync::Arc;
 use std::time::Duration;
 use uuid::Uuid;
 
@@ -17,7 +18,8 @@ pub struct Message {
     pub(crate) routing_key: ShortString,
     pub(crate) is_mandatory: bool,
     pub(crate) properties: BasicProperties,
-    pub(crate) body: Vec<u8>,
+    /// Shared with the copy that is on its way.
+    pub(crate) body: Arc<Vec<u8>>,
 }
 
 /// Rounded up, so that nothing is early.
@@ -35,7 +37,7 @@ impl Message {
             routing_key: short(routing_key)?,
             is_mandatory: true,
             properties,
-            body: body.into(),
+            body: Arc::new(body.into()),
         })
     }
 

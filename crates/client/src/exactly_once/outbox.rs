@@ -142,6 +142,6 @@ fn decode((_, _, exchange, routing_key, mandatory, properties, body): Row) -> Re
         routing_key: short(&routing_key)?,
         is_mandatory: mandatory != 0,
         properties,
-        body,
+        body: body.into(),
     })
 }

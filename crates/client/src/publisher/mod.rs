@@ -50,7 +50,7 @@ pub struct Publisher {
 pub struct BufferFull(pub Box<Message>);
 
 struct Request {
-    message: Message,
+    message: Box<Message>,
     reply: oneshot::Sender<Outcome>,
     /// How often a connection has been lost with it on the way.
     losses: u32,
@@ -125,7 +125,7 @@ impl Publisher {
     fn submit(&self, message: Message, room: OwnedSemaphorePermit) -> Receipt {
         let (reply, outcome) = oneshot::channel();
         // If the task has gone, the receipt says so.
-        let _ = self.requests.send(Request { message, reply, losses: 0, _room: room });
+        let _ = self.requests.send(Request { message: message.into(), reply, losses: 0, _room: room });
         Receipt(outcome)
     }
 }

@@ -1,8 +1,8 @@
 //! Publishing on one channel, for as long as that lasts.
 //!
-//! lapin hands a return to whichever publish is confirmed next, which need not be its own. So each publish carries its
-//! number in a header, and is answered only when it and all before it are confirmed: by then its return, if it has
-//! one, has come with one of the confirms so far.
+//! lapin hands a return to whichever publish is confirmed next, which need not be its own. So a return is matched by its
+//! message id, or by a number in a header where the id is not enough. A publish is answered only when it and all before
+//! it are confirmed: by then its return, if it has one, has come with one of the confirms so far.
 
 use super::worker::Worker;
 use super::{ConfirmMode, Outcome, Request, Returned};
@@ -16,7 +16,9 @@ use lapin::message::BasicReturnMessage;
 use lapin::options::BasicPublishOptions;
 use lapin::protocol::basic::gen_properties;
 use lapin::{BasicProperties, Channel, Confirmation};
-use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, VecDeque};
+use std::hash::BuildHasher;
 use std::time::Duration;
 
 const NUMBER_HEADER: &str = "x-publish";
@@ -32,6 +34,8 @@ pub(super) struct Session<'a> {
     /// In order of number, from `first_number`.
     sent: VecDeque<Sent>,
     first_number: i64,
+    /// The numbers of those that carry none, by the hash of their id.
+    numbers: HashMap<u64, i64>,
     answers: FuturesUnordered<BoxFuture<'a, Answer>>,
     /// Why the channel is gone, once it is.
     end: Option<lapin::Error>,
@@ -41,6 +45,8 @@ struct Sent {
     request: Request,
     outcome: Option<Outcome>,
     returned: Option<(u16, String)>,
+    /// Its key in `numbers`, if it is there.
+    id_hash: Option<u64>,
 }
 
 fn header_frame_bytes(properties: &BasicProperties) -> usize {
@@ -56,6 +62,7 @@ impl<'a> Session<'a> {
             frame_max: link.connection.configuration().frame_max() as usize,
             sent: VecDeque::new(),
             first_number: 0,
+            numbers: HashMap::new(),
             answers: FuturesUnordered::new(),
             end: None,
         }
@@ -107,15 +114,24 @@ impl<'a> Session<'a> {
 
     fn send(&mut self, request: Request) {
         let (channel, number) = (self.channel, self.first_number + self.sent.len() as i64);
-        let Message { exchange, routing_key, is_mandatory, mut properties, body } = request.message.clone();
+        let Message { exchange, routing_key, is_mandatory, mut properties, body } = Message::clone(&request.message);
+        let mut id_hash = None;
         if is_mandatory && self.worker.settings.mode != ConfirmMode::None {
-            properties = with_header(properties, NUMBER_HEADER.into(), number.into());
+            match self.id_hash(&properties).map(|hash| self.numbers.entry(hash)) {
+                Some(Entry::Vacant(entry)) => id_hash = Some(*entry.insert_entry(number).key()),
+                _ => properties = with_header(properties, NUMBER_HEADER.into(), number.into()),
+            }
         }
         // lapin sends headers that are too large, and the broker closes the connection. Measuring takes time, so only a
         // message that has been through that is measured.
         if request.losses > 0 && self.frame_max > 0 && header_frame_bytes(&properties) > self.frame_max {
             let cause = format!("its headers do not fit in a frame of {} bytes", self.frame_max);
-            return self.sent.push_back(Sent { request, outcome: Some(Outcome::Nacked { cause }), returned: None });
+            return self.sent.push_back(Sent {
+                request,
+                outcome: Some(Outcome::Nacked { cause }),
+                returned: None,
+                id_hash,
+            });
         }
         let options = BasicPublishOptions { mandatory: is_mandatory, immediate: false };
         let mut publishing = Box::pin(async move {
@@ -123,11 +139,24 @@ impl<'a> Session<'a> {
             drop(body);
             (number, async { confirm?.await }.await)
         });
-        self.sent.push_back(Sent { request, outcome: None, returned: None });
+        self.sent.push_back(Sent { request, outcome: None, returned: None, id_hash });
         // The first poll queues the frames, which fixes their order.
         match (&mut publishing).now_or_never() {
             Some(answer) => self.note(answer),
             None => self.answers.push(publishing),
+        }
+    }
+
+    /// `None` for a message that has no id, or has a number, perhaps from an earlier trip.
+    fn id_hash(&self, properties: &BasicProperties) -> Option<u64> {
+        let id = properties.message_id().as_ref().filter(|_| header(properties, NUMBER_HEADER).is_none())?;
+        Some(self.numbers.hasher().hash_one(id.as_str()))
+    }
+
+    fn number_of(&self, returned: &BasicProperties) -> Option<i64> {
+        match self.id_hash(returned) {
+            Some(hash) => self.numbers.get(&hash).copied(),
+            None => header(returned, NUMBER_HEADER)?.as_long_long_int(),
         }
     }
 
@@ -155,7 +184,7 @@ impl<'a> Session<'a> {
         };
         self.sent[(number - self.first_number) as usize].outcome = Some(outcome);
         if let Some(returned) = returned
-            && let Some(number) = header(&returned.properties, NUMBER_HEADER).and_then(|it| it.as_long_long_int())
+            && let Some(number) = self.number_of(&returned.properties)
             && let Some(sent) =
                 usize::try_from(number - self.first_number).ok().and_then(|index| self.sent.get_mut(index))
         {
@@ -163,9 +192,12 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn answer(&mut self, Sent { request, outcome, returned }: Sent) {
+    fn answer(&mut self, Sent { request, outcome, returned, id_hash }: Sent) {
+        id_hash.and_then(|hash| self.numbers.remove(&hash));
         let outcome = match returned {
-            Some((code, text)) => Outcome::Returned(Returned { code, text, message: request.message.clone() }.into()),
+            Some((code, text)) => {
+                Outcome::Returned(Returned { code, text, message: Message::clone(&request.message) }.into())
+            }
             None => outcome.expect("it has been answered"),
         };
         self.worker.suspects = self.worker.suspects.saturating_sub(1);
@@ -176,7 +208,7 @@ impl<'a> Session<'a> {
         for returned in self.channel.wait_for_confirms().await.unwrap_or_default() {
             let BasicReturnMessage { delivery, reply_code: code, reply_text } = returned;
             let lapin::message::Delivery { exchange, routing_key, properties, data: body, .. } = delivery;
-            let message = Message { exchange, routing_key, is_mandatory: true, properties, body };
+            let message = Message { exchange, routing_key, is_mandatory: true, properties, body: body.into() };
             tracing::warn!("message {:?} was returned: {reply_text}", message.message_id().unwrap_or_default());
             self.worker.announce_return(&Returned { code, text: reply_text.to_string(), message });
         }

@@ -35,7 +35,9 @@ async fn every_return_goes_to_its_own_publish_even_among_equal_ids() {
     let publisher = Publisher::builder(&server.broker(orders())).start();
     let mut random = fastrand::Rng::with_seed(1);
     let keys = Vec::from_iter((0..3000).map(|_| if random.u8(..4) == 0 { "nowhere" } else { "orders" }));
-    let messages = Vec::from_iter(keys.iter().zip(0..).map(|(key, number)| to(key, number).id("same").unwrap()));
+    let messages = Vec::from_iter(
+        keys.iter().zip(0..).map(|(key, number)| to(key, number).id(&random.u16(..2000).to_string()).unwrap()),
+    );
     for (message, outcome) in messages.iter().zip(outcomes(&publisher, messages.clone()).await) {
         match outcome {
             Outcome::Returned(it) if message.routing_key() == "nowhere" => {
