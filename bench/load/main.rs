@@ -196,10 +196,10 @@ fn consume(options: &Options, progress: &Progress, queue: u64, mut seen: impl Fn
     Ok(())
 }
 
-/// Waits until `target` messages are consumed or none has come for `patience`; returns when the last one came.
-fn await_consumed(progress: &Progress, target: u64, patience: Duration) -> Instant {
+/// Waits until `is_done` holds for the number consumed, or none has come for `patience`; returns when the last one came.
+fn await_consumed(progress: &Progress, is_done: impl Fn(u64) -> bool, patience: Duration) -> Instant {
     let (mut count, mut changed) = (0, Instant::now());
-    while count < target && changed.elapsed() < patience {
+    while !is_done(count) && changed.elapsed() < patience {
         thread::sleep(Duration::from_millis(5));
         if progress.consumed.load(Relaxed) != count {
             (count, changed) = (progress.consumed.load(Relaxed), Instant::now());
@@ -245,7 +245,7 @@ fn flow(options: &Options) -> Result<String> {
         progress.stop_publishing.store(true, Relaxed);
         let produced: Result<Vec<()>> = producers.into_iter().map(|thread| thread.join().unwrap()).collect();
         let expected = progress.published.load(Relaxed) * options.copies();
-        await_consumed(progress, expected, Duration::from_millis(10_000 + 2 * options.delay));
+        await_consumed(progress, |count| count >= expected, Duration::from_millis(10_000 + 2 * options.delay));
         let ages: Result<Vec<_>> = consumers.into_iter().map(|thread| thread.join().unwrap()).collect();
         let mut ages = produced.and(ages)?.concat();
         let consumed = progress.consumed.load(Relaxed);
@@ -277,10 +277,16 @@ fn fill(options: &Options) -> Result<String> {
 fn drain(options: &Options) -> Result<String> {
     let (progress, started) = (&Progress::default(), Instant::now());
     let mut arrived = vec![false; options.count as usize];
+    // Messages that were stored but never confirmed may fall due before some that were, and must not end the wait.
+    let others = &AtomicU64::new(0);
     let ended = thread::scope(|scope| {
-        let mark = |sequence: u64, _| arrived.get_mut(sequence as usize).into_iter().for_each(|slot| *slot = true);
+        let mark = |sequence: u64, _| match arrived.get_mut(sequence as usize) {
+            Some(slot @ false) => *slot = true,
+            _ => _ = others.fetch_add(1, Relaxed),
+        };
         let consumer = scope.spawn(move || consume(options, progress, 0, mark));
-        let ended = await_consumed(progress, options.count, Duration::from_secs(options.seconds));
+        let is_done = |count| count >= options.count + others.load(Relaxed);
+        let ended = await_consumed(progress, is_done, Duration::from_secs(options.seconds));
         consumer.join().unwrap().map(|()| ended)
     })?;
     let lost = arrived.iter().filter(|arrived| !**arrived).count();
