@@ -61,6 +61,7 @@ KINDS = {
     "quorum": (QUORUM, [0]),
     "quorum with no delivery limit": ({**QUORUM, "x-delivery-limit": -1}, [0]),
     "quorum with priorities": (QUORUM, [0, 9]),
+    "quorum with priorities and no delivery limit": ({**QUORUM, "x-delivery-limit": -1}, [0, 9, 9]),
 }
 
 
@@ -104,10 +105,6 @@ def test_peek_pages_through_a_queue_in_the_order_of_delivery(broker, ch, connect
     assert {it.body for it in deliveries if it.redelivered} == {message.body for message in requeued}
     assert {it.headers.get("x-delivery-count", 0) for it in deliveries} == {0, 1}
     delivered, shown = [message.text[:3] for message in deliveries], payloads(items[9:-9])
-    if kind == "quorum with priorities":
-        # The list leaves out that every third turn goes to a message of normal priority.
-        priority = {item["payload"]: item["properties"]["priority"] for item in items}
-        delivered[22:] = sorted(delivered[22:], key=lambda payload: -priority[payload])
     assert shown == delivered
 
 

@@ -4,6 +4,7 @@
 //! [`Engine::safe_point`] taken after it. A [`Refusal`](crate::Refusal) leaves everything as it was.
 //! Tags are for the caller to check; permissions within a virtual host are checked here, as over AMQP.
 
+mod delivery_order;
 mod holders;
 mod import;
 mod inspect;
@@ -28,7 +29,8 @@ pub use crate::policy::is_policy_key;
 pub use crate::resend::Rehearsal;
 pub use crate::topology::{DeleteConditions, QueueRequest};
 pub use crate::traffic::{Churn, ExchangeTraffic, Intake, Octets, Traffic};
-pub use holders::{BinInfo, Place};
+pub use delivery_order::{Bookmark, Place};
+pub use holders::BinInfo;
 pub use import::{Definitions, QueueImport};
 pub use inspect::BindingCursor;
 pub use map::{MapNode, Route, RouteKind, RoutingMap};

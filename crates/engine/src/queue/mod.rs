@@ -20,7 +20,7 @@ pub(crate) use annex::Annexes;
 pub(crate) use annotations::Annotations;
 pub(crate) use consumers::{Consumer, Wait};
 pub(crate) use enqueue::{Cause, Offer, Outcome};
-pub(crate) use ready::{Head, Turn, lane_rank};
+pub(crate) use ready::{Head, Streak, Turn, lane_rank};
 pub(crate) use retry::{RETRY_TYPES, Requeue};
 pub(crate) use serve::Agenda;
 pub(crate) use settings::{Overflow, keeps_lost};

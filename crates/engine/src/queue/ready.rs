@@ -20,7 +20,28 @@ pub(crate) enum Head {
 pub(crate) enum Turn {
     Retried(u64),
     /// The second number is the order of return, or the highest for a message that is still in its lane.
-    Later(u64, u64),
+    Ranked(u64, u64),
+    /// In a quorum queue's lane, whose turns depend on what the other lane holds.
+    Shared,
+    /// Sent to the back of a quorum queue: the number that it goes before, and the order of return.
+    Back(u64, u64),
+}
+
+/// How many high-priority messages a quorum queue has just delivered in a row.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Streak(pub u8);
+
+impl Streak {
+    /// Given the numbers of the first message in each lane.
+    #[inline]
+    pub fn lets_normal_pass(self, high: u64, normal: u64) -> bool {
+        self.0 >= HIGH_STREAK_MAX && normal < high
+    }
+
+    #[inline]
+    pub fn after(self, is_high: bool) -> Self {
+        Self(if is_high { HIGH_STREAK_MAX.min(self.0.saturating_add(1)) } else { 0 })
+    }
 }
 
 /// Higher lanes come first.
@@ -37,7 +58,7 @@ pub(crate) struct Ready {
     requeued: BTreeMap<(u64, u64), Entry>,
     places: BTreeMap<Seq, (u64, u64)>,
     returns: u64,
-    high_streak: u8,
+    pub streak: Streak,
     pub next_number: u64,
     pub count: u64,
     pub body_bytes: u64,
@@ -54,7 +75,7 @@ impl Ready {
             requeued: BTreeMap::new(),
             places: BTreeMap::new(),
             returns: 0,
-            high_streak: 0,
+            streak: Streak::default(),
             next_number: stored.next_number,
             count: summaries().map(|lane| lane.count).sum(),
             body_bytes: summaries().map(|lane| lane.body_bytes).sum(),
@@ -115,8 +136,8 @@ impl Ready {
         if self.lanes[next.0].priority == RETRIED_LANE {
             return Some(Head::Lane(next.0));
         }
-        if self.kind == QueueKind::Quorum && self.high_streak == HIGH_STREAK_MAX {
-            next = waiting.next().filter(|normal| normal.1 < next.1).unwrap_or(next);
+        if self.kind == QueueKind::Quorum {
+            next = waiting.next().filter(|normal| self.streak.lets_normal_pass(next.1, normal.1)).unwrap_or(next);
         }
         Some(match self.requeued.first_key_value() {
             Some((&(rank, _), _)) if rank <= self.rank(self.lanes[next.0].priority, next.1) => Head::Requeued,
@@ -143,7 +164,7 @@ impl Ready {
             }
             Head::Lane(index) => {
                 let lane = &mut self.lanes[index];
-                self.high_streak = if lane.priority > 0 { HIGH_STREAK_MAX.min(self.high_streak + 1) } else { 0 };
+                self.streak = self.streak.after(lane.priority > 0);
                 lane.pop()
             }
         };
@@ -182,16 +203,15 @@ impl Ready {
         self.requeued.values_mut()
     }
 
-    /// Where a ready message stands: lower leaves sooner. That a quorum queue lets every third normal message pass
-    /// its high ones is left out.
+    /// Where a ready message stands: lower leaves sooner.
     pub fn turn(&self, seq: Seq) -> Turn {
+        let is_quorum = self.kind == QueueKind::Quorum;
         match self.places.get(&seq) {
-            Some(&(rank, returns)) if self.kind == QueueKind::Quorum && rank > 0 => {
-                Turn::Later(lane_rank(0, rank), returns)
-            }
-            Some(&(rank, returns)) => Turn::Later(rank, returns),
+            Some(&(rank, returns)) if is_quorum && rank > 0 => Turn::Back(rank, returns),
+            Some(&(rank, returns)) => Turn::Ranked(rank, returns),
             None if seq.lane() == RETRIED_LANE => Turn::Retried(seq.number()),
-            None => Turn::Later(lane_rank(seq.lane(), seq.number()), u64::MAX),
+            None if is_quorum => Turn::Shared,
+            None => Turn::Ranked(lane_rank(seq.lane(), seq.number()), u64::MAX),
         }
     }
 

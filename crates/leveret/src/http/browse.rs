@@ -46,14 +46,9 @@ async fn find(
 #[utoipa::path(get, path = "/api/queues/{vhost}/{name}/messages", params(ListQuery))]
 async fn peek(session: Session, Path((vhost, name)): Path<(String, String)>, Query(query): Query<ListQuery>) -> Reply {
     session.enter(&vhost).await?;
-    let (caller, after, count) =
-        (session.caller.clone(), query.after(Some(Order::Delivery))?.unwrap_or_default(), query.limit()? + 1);
-    let scans = session.read(move |engine| {
-        let (holder, _) = engine.holder_named(&caller, &vhost, &name)?;
-        let selections = engine.delivery_order(holder, after, count, held::PAGE_BYTES);
-        Ok(selections.into_iter().map(|selection| Scan { holder, selection }).collect())
-    });
-    held::list(&session, query, Order::Delivery, scans.await?).await
+    let caller = session.caller.clone();
+    let (holder, _) = session.read(move |engine| Ok(engine.holder_named(&caller, &vhost, &name)?)).await?;
+    held::peek(&session, query, holder).await
 }
 
 /// Selects ready messages by `ids`, `message_id` or `all`

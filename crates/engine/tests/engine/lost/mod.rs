@@ -76,7 +76,9 @@ fn inventory(sim: &mut Sim) -> Vec<(u64, Held)> {
     sim.settle();
     let mut found = Vec::new();
     for holder in sim.engine.holders(&Caller::Owner, "/").unwrap() {
-        let selections = sim.engine.delivery_order(holder, [0; 3], usize::MAX, 8 * PAGE_BYTES);
+        let rests = sim.engine.bookmark(holder).rests();
+        let selections = rests.iter().flat_map(|rest| sim.engine.strand(holder, rest, usize::MAX, 8 * PAGE_BYTES));
+        let selections = selections.collect();
         let held = visit_all(sim, holder, selections, &Action::Look { with_bodies: true }).held;
         found.extend(held.into_iter().map(|held| (id_of(held.stored.message.parts().body), held)));
     }

@@ -19,7 +19,7 @@ pub enum Kind {
 }
 
 /// A checksum makes one that is mistyped, or of another kind, an error, where it could have named something else.
-pub fn encode(kind: Kind, numbers: [u64; 3]) -> String {
+pub fn encode<const N: usize>(kind: Kind, numbers: [u64; N]) -> String {
     let salt = match kind {
         Kind::Id => 0,
         Kind::Cursor(None) => 1,
@@ -30,9 +30,9 @@ pub fn encode(kind: Kind, numbers: [u64; 3]) -> String {
     BASE64_URL_SAFE_NO_PAD.encode([&bytes[..], &checksum.to_be_bytes()[..3]].concat())
 }
 
-pub fn decode(kind: Kind, text: &str) -> Option<[u64; 3]> {
+pub fn decode<const N: usize>(kind: Kind, text: &str) -> Option<[u64; N]> {
     let bytes = BASE64_URL_SAFE_NO_PAD.decode(text).ok()?;
-    let numbers = <[_; 3]>::try_from(bytes.as_chunks().0).ok()?.map(u64::from_be_bytes);
+    let numbers = <[_; N]>::try_from(bytes.as_chunks().0).ok()?.map(u64::from_be_bytes);
     (encode(kind, numbers) == text).then_some(numbers)
 }
 
@@ -43,7 +43,7 @@ pub fn id_of(held: &Held) -> [u64; 3] {
 
 /// Where the message with this id is, which must be one of `holder`'s.
 pub async fn resolve_in(session: &Session, id: String, holder: QueueKey) -> Result<Vec<Spot>> {
-    let holders = decode(Kind::Id, &id).map(|[claimed, ..]| (claimed, holder)).into_iter().collect();
+    let holders = decode(Kind::Id, &id).map(|[claimed, _, _]| (claimed, holder)).into_iter().collect();
     resolve(session, &[id], &holders).await
 }
 

@@ -4,13 +4,15 @@ use super::super::messages::{self, Encoding};
 use super::super::view::extend;
 use super::super::{Error, Reply, Result, Session, document};
 use super::ids::{self, Kind};
-use super::{Scan, Spot, just, source, time, visit};
+use super::{PAGE_BYTES, Scan, Spot, just, source, time, visit};
 use futures_util::future::try_join_all;
-use leveret_engine::admin::{Action, Held, Place, State};
+use leveret_engine::QueueKey;
+use leveret_engine::admin::{Action, Bookmark, Held, Place, State};
 use leveret_store::{Mark, Selection};
 use leveret_wire::ReplyCode;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
+use std::array;
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use utoipa::IntoParams;
@@ -39,8 +41,8 @@ impl ListQuery {
         limit.ok_or_else(|| Error::bad_request(format!("limit: must be from 1 to {LIMIT_MAX}")))
     }
 
-    /// The place of the last item shown.
-    pub fn after(&self, order: Option<Order>) -> Result<Option<Place>> {
+    /// Where the last page ended.
+    pub fn after<const N: usize>(&self, order: Option<Order>) -> Result<Option<[u64; N]>> {
         let not_a_cursor = || Error::bad_request("after: not a cursor that this list gave");
         self.after.as_deref().map(|text| ids::decode(Kind::Cursor(order), text).ok_or_else(not_a_cursor)).transpose()
     }
@@ -101,39 +103,72 @@ impl Order {
 }
 
 pub async fn list(session: &Session, query: ListQuery, order: Order, scans: Vec<Scan>) -> Reply {
-    let limit = query.limit()?;
-    let mut foremost = foremost(session, order, scans, query.after(Some(order))?, limit + 1).await?;
-    let mut bytes = 0;
-    let is_shown = |(index, spot): &(usize, &Spot)| {
+    let found = foremost(session, order, scans, query.after(Some(order))?, [u64::MAX; 3], query.limit()? + 1).await?;
+    show(session, &query, order, found.into_iter().collect()).await
+}
+
+/// A queue's messages in the order of delivery.
+pub async fn peek(session: &Session, query: ListQuery, holder: QueueKey) -> Reply {
+    let (after, count) = (query.after(Some(Order::Delivery))?.map(unpack), query.limit()? + 1);
+    let planned = session.read(move |engine| {
+        let bookmark = after.unwrap_or_else(|| engine.bookmark(holder));
+        Ok((bookmark, bookmark.rests().map(|rest| engine.strand(holder, &rest, count, PAGE_BYTES))))
+    });
+    let (mut bookmark, selections) = planned.await?;
+    let searches = bookmark.rests().into_iter().zip(selections).map(|(rest, selections)| {
+        let scans = selections.into_iter().map(|selection| Scan { holder, selection }).collect();
+        foremost(session, Order::Delivery, scans, Some(rest.start), rest.end, count)
+    });
+    let (mut strands, mut woven) = (try_join_all(searches).await?, Vec::new());
+    while woven.len() < count
+        && let Some(strand) = bookmark.advance(array::from_fn(|strand| strands[strand].keys().next().copied()))
+    {
+        woven.extend(strands[strand].pop_first().map(|(_, spot)| (pack(bookmark), spot)));
+    }
+    show(session, &query, Order::Delivery, woven).await
+}
+
+fn pack(bookmark: Bookmark) -> [u64; 13] {
+    array::from_fn(|index| bookmark.passed.as_flattened().get(index).copied().unwrap_or(bookmark.streak.into()))
+}
+
+fn unpack([places @ .., streak]: [u64; 13]) -> Bookmark {
+    Bookmark { passed: array::from_fn(|strand| places.as_chunks().0[strand]), streak: streak as u8 }
+}
+
+/// Reads the bodies of as many as fit in a page. Each comes with the cursor that goes on after it.
+async fn show<const N: usize>(
+    session: &Session,
+    query: &ListQuery,
+    order: Order,
+    mut foremost: Vec<([u64; N], Spot)>,
+) -> Reply {
+    let (limit, mut bytes) = (query.limit()?, 0);
+    let is_shown = |(index, (_, spot)): &(usize, &(_, Spot))| {
         let has_room = *index < limit && bytes < LIST_BYTES_MAX;
         bytes += spot.bytes;
         has_room
     };
-    let shown = foremost.values().enumerate().take_while(is_shown).count();
+    let shown = foremost.iter().enumerate().take_while(is_shown).count();
     let has_more = shown < foremost.len();
-    while foremost.len() > shown {
-        foremost.pop_last();
-    }
+    foremost.truncate(shown);
 
     let mut items = Vec::new();
-    for scan in just(foremost.values()) {
+    for scan in just(foremost.iter().map(|(_, spot)| spot)) {
         let held = visit(session, scan, Action::Look { with_bodies: true }).await??.held;
         items.extend(held.iter().map(|held| render(held, query.truncate)));
     }
-    let next = foremost
-        .into_keys()
-        .next_back()
-        .filter(|_| has_more)
-        .map(|place| ids::encode(Kind::Cursor(Some(order)), place));
+    let next = foremost.pop().filter(|_| has_more).map(|(cursor, _)| ids::encode(Kind::Cursor(Some(order)), cursor));
     Ok(document(json!({"items": items, "next": next})))
 }
 
-/// A holder that the user may not read is passed over.
+/// The first `count` between two places. A holder that the user may not read is passed over.
 async fn foremost(
     session: &Session,
     order: Order,
     mut scans: Vec<Scan>,
     after: Option<Place>,
+    before: Place,
     count: usize,
 ) -> Result<BTreeMap<Place, Spot>> {
     for scan in &mut scans {
@@ -152,11 +187,12 @@ async fn foremost(
             };
             let reached = order.reached(selection, &visited.held);
             let placed = visited.held.iter().map(|held| (order.place(held), Spot::of(held)));
-            found.extend(placed.filter(|&(place, _)| Some(place) > after));
+            found.extend(placed.filter(|&(place, _)| Some(place) > after && place < before));
             while found.len() > count {
                 found.pop_last();
             }
-            let is_past_the_end = found.len() == count && reached.as_ref() >= found.keys().next_back();
+            let last = found.keys().next_back().filter(|_| found.len() == count).unwrap_or(&before);
+            let is_past_the_end = reached.as_ref() >= Some(last);
             let rest = visited.rest.filter(|_| !is_past_the_end).and_then(|rest| order.skip(rest, reached, after));
             scans.extend(rest.map(|selection| Scan { holder: *holder, selection }));
         }

@@ -5,7 +5,7 @@ mod ids;
 mod list;
 
 pub use ids::{resolve, resolve_in};
-pub use list::{ListQuery, Order, list};
+pub use list::{ListQuery, Order, list, peek};
 
 use super::{Error, Refusable, Result, Session};
 use leveret_engine::admin::{Action, Held, Rehearsal, Source, Visit, Visited};
