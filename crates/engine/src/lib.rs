@@ -32,7 +32,7 @@ mod traffic;
 mod turn;
 
 pub use config::{Config, Mechanism};
-pub use connection::{COMPATIBLE_VERSION, Certificate, Endpoints, Tls};
+pub use connection::{COMPATIBLE_VERSION, Certificate, Endpoints, Tls, forced_close};
 pub use definition::UnreadableDefinition;
 pub use error::Refusal;
 pub use queue::QueueReport;

@@ -16,7 +16,7 @@ mod tls;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 /// Messages are made on one thread and freed on another, which the system allocator is slow at.
@@ -37,6 +37,13 @@ enum Command {
     Serve(config::Options),
     /// Manage a running broker, with rabbitmqctl's commands
     Ctl(ctl::Options),
+    /// Turn a stopped cluster node's data folder into a single node's
+    ///
+    /// For when a majority is gone for good. Messages that only the lost nodes had are lost with them.
+    LeaveCluster {
+        #[arg(long, value_name = "DIR")]
+        data_dir: PathBuf,
+    },
     #[command(flatten)]
     Diagnose(diagnose::Command),
     /// Print a script that completes commands in a shell
@@ -58,6 +65,7 @@ fn main() -> ExitCode {
         Ok(Command::Ctl(options)) => return ctl::run(options),
         Ok(Command::Diagnose(command)) => return diagnose::run(command),
         Ok(Command::Serve(options)) => serve::run(&options),
+        Ok(Command::LeaveCluster { data_dir }) => serve::leave_cluster(&data_dir),
         Ok(Command::Completions { shell, rabbitmqctl }) => print_completions(shell, rabbitmqctl),
         Err(error) => return misused(&error),
     };

@@ -1,10 +1,15 @@
 //! What the process knows about itself, apart from the engine. Every thread shares one of these.
 
 use crate::metrics::SyncLatency;
+use crate::serve::EngineHandle;
+use leveret_cluster::{Cluster, NodeId};
+use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
+use tokio::sync::watch;
 
 pub struct Node {
     /// As in `leveret@host`.
@@ -18,12 +23,25 @@ pub struct Node {
     /// Publishers are blocked while more than its limit is resident.
     pub memory: Gauge,
     pub sync_latency: SyncLatency,
+    /// How many more bytes lost and found may take, or must give up.
+    pub spare_disk: AtomicI64,
+    /// The engine that takes clients. A cluster's node has one only while it leads.
+    pub engine: watch::Sender<Option<EngineHandle>>,
+    pub is_stopping: watch::Sender<bool>,
+    pub cluster: OnceLock<Cluster>,
+    /// Another member has a disk alarm. With two of them full, not even an acknowledgement could be committed.
+    pub has_full_peer: AtomicBool,
 }
 
 impl Node {
+    pub fn engine(&self) -> Option<EngineHandle> {
+        self.engine.borrow().clone()
+    }
+
     /// Why publishers must be blocked, in RabbitMQ's words.
     pub fn alarm(&self) -> Option<&'static str> {
-        match (self.free_disk.is_alarmed.load(Relaxed), self.memory.is_alarmed.load(Relaxed)) {
+        let is_short_of_disk = self.free_disk.is_alarmed.load(Relaxed) || self.has_full_peer.load(Relaxed);
+        match (is_short_of_disk, self.memory.is_alarmed.load(Relaxed)) {
             (true, true) => Some("low on disk & memory"),
             (true, false) => Some("low on disk"),
             (false, true) => Some("low on memory"),
@@ -33,7 +51,7 @@ impl Node {
 }
 
 pub struct Listener {
-    /// As RabbitMQ names it: `amqp`, `amqp/ssl`, `http`, `https` or `http/prometheus`.
+    /// As RabbitMQ names it: `amqp`, `amqp/ssl`, `http`, `https`, `http/prometheus` or `clustering`.
     pub protocol: &'static str,
     pub address: SocketAddr,
 }
@@ -48,3 +66,11 @@ pub struct Gauge {
 /// Who is at the other end of an HTTP request. Each request carries one as an extension.
 #[derive(Debug, Clone, Copy)]
 pub struct Peer(pub SocketAddr);
+
+/// The extension of an HTTP request that another node of the cluster has passed on.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Via {
+    pub node: NodeId,
+    /// The request had the token in that node's data folder.
+    pub is_owner: bool,
+}

@@ -19,6 +19,9 @@ pub(crate) struct State {
     pub next_definition: u64,
     pub definitions: BTreeMap<DefinitionId, ByteBuf>,
     pub shelf: Shelf,
+    /// In a cluster, how far its log is applied. It means nothing to the store, and follows the other fields on disk.
+    #[serde(skip)]
+    pub mark: Option<Vec<u8>>,
 }
 
 impl State {
@@ -30,20 +33,26 @@ impl State {
             next_definition: 0,
             definitions: BTreeMap::new(),
             shelf: Shelf::default(),
+            mark: None,
         }
     }
 
     pub fn read(folder: &Folder) -> Result<Self> {
         let file = folder.open(Name::Checkpoint)?;
-        let bytes = file.read_sealed(0, file.size()?)?;
-        let body = bytes.get(HEADER_BYTES..).unwrap_or_default();
-        postcard::from_bytes(body).map_err(|cause| file.damaged(HEADER_BYTES as u64, cause))
+        Self::decode(&file.read_sealed(0, file.size()?)?).map_err(|cause| file.damaged(HEADER_BYTES as u64, cause))
+    }
+
+    /// `bytes` is the file, less its checksum.
+    pub fn decode(bytes: &[u8]) -> postcard::Result<Self> {
+        let (state, mark) = postcard::take_from_bytes(bytes.get(HEADER_BYTES..).unwrap_or_default())?;
+        Ok(Self { mark: (!mark.is_empty()).then(|| mark.to_vec()), ..state })
     }
 
     pub fn write(&self, folder: &Folder) -> Result<()> {
         assert_eq!(self.shelf.tail_bytes, 0, "a checkpoint holds no message, so each must be in a segment");
-        let mut bytes = Name::Checkpoint.header();
+        let mut bytes = Name::Checkpoint.header_in(if self.mark.is_some() { 2 } else { 1 });
         folder::encode(self, &mut bytes);
+        bytes.extend(self.mark.iter().flatten());
         folder::seal(&mut bytes, 0);
         folder.publish(Name::NextCheckpoint, Name::Checkpoint, &bytes)
     }

@@ -14,6 +14,11 @@ pub enum Error {
     Sync { path: PathBuf, cause: io::Error },
     #[error("{path}: the data folder is locked by another running Leveret")]
     Locked { path: PathBuf },
+    #[error(
+        "{path}: the data folder belongs to a cluster; start with --cluster-listen and --cluster-peers, or see \
+         `leveret leave-cluster --help`"
+    )]
+    Clustered { path: PathBuf },
     #[error("{path}: damaged at offset {offset}: {cause}")]
     Damaged { path: PathBuf, offset: u64, cause: String },
     #[error("{path}: the data folder is damaged: this file is missing")]

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, io};
 
-pub const FORMAT_VERSION: u32 = 1;
+/// The highest that is read. Only a cluster's files have version 2, which keeps a Leveret without clusters off them.
+pub const FORMAT_VERSION: u32 = 2;
 /// A magic number, then the format version.
 pub(crate) const HEADER_BYTES: usize = 12;
 pub(crate) const CHECKSUM_BYTES: usize = 4;
@@ -22,6 +23,11 @@ pub(crate) enum Name {
     Segment(u64),
     /// A segment of queues that do not outlive the process.
     Scratch(u64),
+    /// Who a cluster's node is, and where its log starts.
+    Replica,
+    NextReplica,
+    /// A segment of a snapshot that is arriving.
+    Incoming(u64),
 }
 
 impl Name {
@@ -31,21 +37,26 @@ impl Name {
 
     fn parse(text: &str) -> Option<Self> {
         let number = text.rsplit('-').next().and_then(|digits| digits.parse().ok());
-        let numbered = number.into_iter().flat_map(|n| [Self::Journal(n), Self::Segment(n), Self::Scratch(n)]);
-        let mut candidates = numbered.chain([Self::Checkpoint, Self::NextCheckpoint, Self::NextJournal]);
-        candidates.find(|name| name.to_string() == text)
+        let numbered = number.map(|n| [Self::Journal(n), Self::Segment(n), Self::Scratch(n), Self::Incoming(n)]);
+        let single = [Self::Checkpoint, Self::NextCheckpoint, Self::NextJournal, Self::Replica, Self::NextReplica];
+        numbered.into_iter().flatten().chain(single).find(|name| name.to_string() == text)
     }
 
     fn magic(self) -> &'static [u8; 8] {
         match self {
             Self::Checkpoint | Self::NextCheckpoint => b"LEVERETC",
             Self::Journal(_) | Self::NextJournal => b"LEVERETJ",
-            Self::Segment(_) | Self::Scratch(_) => b"LEVERETS",
+            Self::Segment(_) | Self::Scratch(_) | Self::Incoming(_) => b"LEVERETS",
+            Self::Replica | Self::NextReplica => b"LEVERETR",
         }
     }
 
     pub fn header(self) -> Vec<u8> {
-        [self.magic().as_slice(), &FORMAT_VERSION.to_le_bytes()].concat()
+        self.header_in(1)
+    }
+
+    pub fn header_in(self, version: u32) -> Vec<u8> {
+        [self.magic().as_slice(), &version.to_le_bytes()].concat()
     }
 }
 
@@ -58,6 +69,9 @@ impl fmt::Display for Name {
             Self::NextJournal => f.write_str("journal.next"),
             Self::Segment(number) => write!(f, "segment-{number:012}"),
             Self::Scratch(number) => write!(f, "scratch-{number:012}"),
+            Self::Replica => f.write_str("replica"),
+            Self::NextReplica => f.write_str("replica.next"),
+            Self::Incoming(number) => write!(f, "incoming-{number:012}"),
         }
     }
 }
@@ -147,10 +161,14 @@ impl File {
         })
     }
 
+    pub fn read(&self, offset: u64, length: u64) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; length as usize];
+        self.read_at(&mut bytes, offset).map(|()| bytes)
+    }
+
     /// Reads what [`seal`] wrote: `length` bytes, of which the last four are a checksum that is checked and removed.
     pub fn read_sealed(&self, offset: u64, length: u64) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; length as usize];
-        self.read_at(&mut bytes, offset)?;
+        let mut bytes = self.read(offset, length)?;
         match bytes.split_last_chunk::<CHECKSUM_BYTES>() {
             Some((data, &checksum)) if crc32fast::hash(data).to_le_bytes() == checksum => bytes.truncate(data.len()),
             _ => return Err(self.damaged(offset, format_args!("the next {length} bytes fail their checksum"))),

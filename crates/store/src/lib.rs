@@ -16,6 +16,7 @@ mod message;
 mod read;
 mod record;
 mod recovery;
+mod replica;
 mod segment;
 mod shelf;
 mod store;
@@ -25,12 +26,13 @@ pub use books::{Books, DropReason, Exit};
 pub use error::{Error, Result};
 pub use folder::FORMAT_VERSION;
 pub use index::{Key, KeyKind, SPRING_CORRELATION_HEADER};
-pub use journal::{Journal, Position};
+pub use journal::{Change, Journal, Location, Position};
 pub use lane::LaneSummary;
 pub use message::{Message, MessageParts};
 pub use read::{Mark, Page, Read, Selection, Stored};
 pub use record::{DefinitionId, QueueId, Record, Seq};
-pub use recovery::open;
+pub use recovery::{open, open_replica};
+pub use replica::{Replica, Snapshot};
 pub use store::{Pace, QueueSummary, Release, Store};
 
 /// The sizes that shape the files. Tests shrink them, to reach every path with little data.

@@ -3,14 +3,33 @@
 use crate::checkpoint::State;
 use crate::disk::Disk;
 use crate::folder::{Folder, Name};
-use crate::{Error, Journal, Position, Result, Store, Tuning};
+use crate::journal::Replayed;
+use crate::{Change, Error, Journal, Location, Position, Replica, Result, Store, Tuning};
 use std::sync::Arc;
 
 /// Recovers what `disk` holds, or sets it up if it is empty. `seed` should be unpredictable: it salts checksums.
 ///
 /// Nothing is deleted unless all is sound, and nothing is written to an existing folder, so a full disk can start.
 pub fn open(disk: Arc<dyn Disk>, tuning: Tuning, seed: u64) -> Result<(Journal, Store)> {
-    let (folder, mut random) = (Folder(disk), fastrand::Rng::with_seed(seed));
+    recover(Folder(disk), tuning, seed, None)
+}
+
+/// As [`open`], for a node of a cluster. `visit` is shown its log, of which nothing is applied yet.
+pub fn open_replica(
+    disk: Arc<dyn Disk>,
+    tuning: Tuning,
+    seed: u64,
+    visit: &mut dyn FnMut(Change, Location),
+) -> Result<(Journal, Store, Replica)> {
+    let folder = Folder(disk);
+    let (journal, store) = recover(folder.clone(), tuning, seed, Some(visit))?;
+    Ok((journal, store, Replica::new(folder)))
+}
+
+type Visit<'a> = &'a mut dyn FnMut(Change, Location);
+
+fn recover(folder: Folder, tuning: Tuning, seed: u64, mut visit: Option<Visit>) -> Result<(Journal, Store)> {
+    let mut random = fastrand::Rng::with_seed(seed);
     let mut names = folder.list()?;
     if names.contains(&Name::Checkpoint) {
         // A process that crashed may have left renames that a power cut could still undo.
@@ -21,6 +40,12 @@ pub fn open(disk: Arc<dyn Disk>, tuning: Tuning, seed: u64) -> Result<(Journal, 
     }
 
     let state = State::read(&folder)?;
+    let start = match state.mark {
+        None => state.position,
+        Some(_) if visit.is_none() => return Err(Error::Clustered { path: folder.0.root().into() }),
+        // A member's checkpoint keeps the position at which it joined.
+        Some(_) => Replica::new(folder.clone()).log_start()?.later(state.position),
+    };
     for (&number, &length) in &state.shelf.files {
         let file = folder.open(Name::Segment(number))?;
         let size = file.size()?;
@@ -30,15 +55,17 @@ pub fn open(disk: Arc<dyn Disk>, tuning: Tuning, seed: u64) -> Result<(Journal, 
     }
     let is_leftover = |name: &Name| match name {
         Name::Segment(number) => !state.shelf.files.contains_key(number),
-        Name::Scratch(_) | Name::NextCheckpoint | Name::NextJournal => true,
-        Name::Checkpoint | Name::Journal(_) => false,
+        Name::Scratch(_) | Name::Incoming(_) | Name::NextCheckpoint | Name::NextJournal | Name::NextReplica => true,
+        Name::Checkpoint | Name::Journal(_) | Name::Replica => false,
     };
     let leftovers: Vec<Name> = names.iter().copied().filter(is_leftover).collect();
     let generations = names.iter().filter_map(|name| if let Name::Journal(n) = name { Some(*n) } else { None });
 
-    let start = state.position;
     let mut store = Store::new(folder.clone(), tuning, state);
-    let apply = |batch, position| drop(store.apply([batch], position));
+    let apply = |entry: Replayed| match entry {
+        Replayed::Batch(batch, position) => drop(store.apply([batch], position)),
+        Replayed::Change(change, location) => visit.iter_mut().for_each(|visit| visit(change, location)),
+    };
     let journal = Journal::replay(folder.clone(), generations.collect(), start, tuning, random, apply)?;
     leftovers.into_iter().try_for_each(|name| folder.remove(name))?;
     Ok((journal, store))

@@ -1,11 +1,11 @@
 //! The ways in which a connection ends.
 
 use super::{Phase, Unsent};
-use crate::error::Refusal;
+use crate::error::{Refusal, refusal};
 use crate::queue::{Requeue, Verdict};
 use crate::{ConnectionKey, Engine};
 use leveret_store::DropReason;
-use leveret_wire::method::{ConnectionClose, ConnectionCloseOk};
+use leveret_wire::method::{Arguments, ConnectionClose, ConnectionCloseOk};
 use leveret_wire::{MethodId, ReplyCode};
 use std::{fmt, mem};
 
@@ -13,6 +13,14 @@ use std::{fmt, mem};
 const CLOSE_TIMEOUT_US: u64 = 3_000_000;
 /// A client that has said goodbye is reading, so this only has to outlast a slow disk.
 const GOODBYE_TIMEOUT_US: u64 = 30_000_000;
+
+/// A frame that closes a connection in the way that makes clients try again.
+pub fn forced_close(reason: &str) -> Vec<u8> {
+    let (refusal, mut frame) = (refusal!(ConnectionForced, "{reason}"), Vec::new());
+    let text = refusal.reply_text();
+    ConnectionClose { code: refusal.code as u16, text: text.as_bytes(), class: 0, method: 0 }.write(0, &mut frame);
+    frame
+}
 
 impl Engine {
     /// The socket is gone, for whatever cause. `key` names nothing after this.
@@ -31,6 +39,13 @@ impl Engine {
     /// Says in the log why the driver is about to call [`Engine::handle_disconnect`].
     pub fn handle_broken(&mut self, key: ConnectionKey, cause: &str) {
         self.hang_up(key, format_args!("{cause}"));
+    }
+
+    /// For an engine that is being discarded: the `connection.close` to send in place of all that waits for a commit.
+    /// `None` if the client would not understand one now.
+    pub fn parting_words(&self, key: ConnectionKey, reason: &str) -> Option<Vec<u8>> {
+        let is_open = matches!(self.connections[key].phase, Phase::Open(_));
+        (is_open && self.output(key).next().is_none()).then(|| forced_close(reason))
     }
 
     /// Tells the client why, where RabbitMQ would, and ends the connection.

@@ -8,6 +8,7 @@ mod output;
 mod sweep;
 mod throttle;
 
+pub use close::forced_close;
 pub use handshake::COMPATIBLE_VERSION;
 
 use crate::access::Actor;
@@ -18,6 +19,7 @@ use crate::{ChannelKey, ConnectionKey, ConsumerKey, Engine, Map, Mechanism, Queu
 use leveret_store::Ticket;
 use leveret_wire::method::Arguments;
 use leveret_wire::{TableBuf, Value};
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeSet, VecDeque};
 use std::net::SocketAddr;
 use std::rc::Rc;
@@ -26,14 +28,14 @@ use std::{fmt, mem};
 /// The smallest `frame_max` that RabbitMQ agrees to, and the limit until one is agreed.
 const FRAME_MAX_MIN: u32 = 8192;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Endpoints {
     pub peer: SocketAddr,
     pub local: SocketAddr,
 }
 
 /// What a finished TLS handshake agreed on.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tls {
     pub protocol: String,
     pub cipher: String,
@@ -41,7 +43,7 @@ pub struct Tls {
 }
 
 /// A client's certificate, which has been verified.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Certificate {
     pub subject: String,
     pub issuer: String,

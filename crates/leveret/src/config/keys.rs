@@ -3,13 +3,14 @@
 //! Where two keys set the same thing, the lower one here wins.
 
 use super::value::{Objection, Outcome, Value, expected};
-use super::{AlternativeKind, Limit, LoginSource, Settings, Tls};
+use super::{AlternativeKind, Limit, LoginSource, Settings, Tls, cluster};
 use axum::http::header::{self, HeaderName};
 use leveret_engine::Mechanism;
 use leveret_engine::admin::{ApplyTo, HashAlgorithm, QueueKind};
 use rustls::crypto::ring::cipher_suite as suite;
 use rustls::{SupportedCipherSuite, version};
 use std::mem;
+use std::time::Duration;
 use tracing::level_filters::LevelFilter;
 
 type Setter<T> = fn(&mut T, &Value) -> Outcome<()>;
@@ -36,6 +37,12 @@ const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "node_name" => s.node_name = Some(v.short()?),
     "cluster_name" => s.cluster_name = Some(v.short()?),
 
+    "cluster.listen" => s.cluster.listen = Some(v.address()?),
+    "cluster.peers" => s.cluster.peers = cluster::peers(v.text).map_err(Objection::Refused)?,
+    "cluster.secret" => s.cluster.secret = cluster::secret(v.secret()?)?,
+    "cluster.election_timeout" => s.cluster.election_timeout = Duration::from_millis(v.number(100..=60_000)?),
+    "cluster.max_log_size" => s.cluster.log_bytes_max = v.bytes(0..=u64::MAX)?,
+
     "listeners.tcp.*" => v.list(&mut s.amqp).push(v.address()?),
     "listeners.tcp" => s.amqp = v.none()?,
     "listeners.ssl.*" => s.amqp_tls.push(v.address()?),
@@ -54,7 +61,7 @@ const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "ssl_handshake_timeout" => s.tls_handshake_timeout = v.milliseconds()?,
     "consumer_timeout" => s.engine.consumer_timeout = v.milliseconds()?,
     "lost_and_found.max_size" => s.engine.lost_bytes_max = v.bytes(0..=u64::MAX)?,
-    "lost_and_found.max_age" => s.engine.lost_age_max = std::time::Duration::from_millis(v.span_ms()?),
+    "lost_and_found.max_age" => s.engine.lost_age_max = Duration::from_millis(v.span_ms()?),
     "connection_max" => s.engine.limits.connections = v.count()?,
     "channel_max_per_node" => s.engine.limits.channels = v.count()?,
     "consumer_max_per_channel" => s.engine.limits.consumers_per_channel = v.count()?,
@@ -159,11 +166,12 @@ const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "log.file.rotation.count" => s.log.rotation_count = v.number(0..=10_000)?,
 };
 
-const TLS_PREFIXES: [(&str, Part<Tls>); 4] = [
+const TLS_PREFIXES: [(&str, Part<Tls>); 5] = [
     ("ssl_options", |s| &mut s.tls),
     ("management.listener.ssl_opts", |s| &mut s.management.tls),
     ("management.ssl", |s| &mut s.management.tls),
     ("prometheus.ssl", |s| &mut s.prometheus.tls),
+    ("cluster.ssl", |s| &mut s.cluster.tls),
 ];
 
 const TLS_KEYS: &[(&str, Setter<Tls>)] = keys! { |tls, v|

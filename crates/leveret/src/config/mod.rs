@@ -1,5 +1,6 @@
 //! The settings of `leveret serve`. Flags beat the environment, which beats the file.
 
+mod cluster;
 mod ignored;
 mod keys;
 mod pattern;
@@ -9,21 +10,23 @@ mod syntax;
 mod tests;
 mod value;
 
+pub use cluster::peer_address;
 pub use settings::*;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use syntax::{Entry, Reader};
 use value::{Objection, Value};
 
 /// Variables that stand for keys.
-const VARIABLES: [(&str, &str); 5] = [
+const VARIABLES: [(&str, &str); 6] = [
     ("RABBITMQ_DEFAULT_USER", "default_user"),
     ("RABBITMQ_DEFAULT_PASS", "default_pass"),
     ("RABBITMQ_DEFAULT_VHOST", "default_vhost"),
     ("RABBITMQ_NODENAME", "node_name"),
     ("LEVERET_DATA_DIR", "data_dir"),
+    ("LEVERET_CLUSTER_SECRET", "cluster.secret"),
 ];
 /// A file that is no configuration at all has a mistake on every line.
 const MISTAKES_SHOWN_MAX: usize = 20;
@@ -42,6 +45,12 @@ pub struct Options {
     /// Where HTTP is served [default: 127.0.0.1:15672]
     #[arg(long, value_name = "HOST:PORT")]
     http_listen: Option<String>,
+    /// Where the other nodes of a cluster connect [secret in env: LEVERET_CLUSTER_SECRET]
+    #[arg(long, value_name = "HOST:PORT")]
+    cluster_listen: Option<String>,
+    /// Where every node of the cluster can be reached, this one too
+    #[arg(long, value_name = "HOST:PORT,...")]
+    cluster_peers: Option<String>,
     /// Check the configuration and its certificates, print the keys that take effect, and exit
     #[arg(long)]
     pub check: bool,
@@ -70,7 +79,9 @@ pub fn load(options: &Options, environment: Environment) -> Result<Loaded> {
     files.iter().try_for_each(|path| reader.read(path))?;
     let Reader { mut entries, mut remarks, .. } = reader;
     for (name, key) in VARIABLES {
-        entries.extend(variable(name).map(|text| (vec![key.into()], Entry::from_variable(name, text))));
+        entries.extend(
+            variable(name).map(|text| (key.split('.').map(Into::into).collect(), Entry::from_variable(name, text))),
+        );
     }
 
     let mut settings = Settings::default();
@@ -96,6 +107,15 @@ pub fn load(options: &Options, environment: Environment) -> Result<Loaded> {
         overrule(&["management.tcp.ip", "management.tcp.port"]);
         settings.http_flag = Some(address.clone());
     }
+    if let Some(address) = &options.cluster_listen {
+        overrule(&["cluster.listen"]);
+        settings.cluster.listen = Some(Address::Named(address.clone()));
+    }
+    if let Some(list) = &options.cluster_peers {
+        overrule(&["cluster.peers"]);
+        settings.cluster.peers = cluster::peers(list).map_err(|cause| anyhow!("--cluster-peers: {cause}"))?;
+    }
+    cluster::check(&settings.cluster)?;
     let warnings = warnings.into_iter().map(|remark| remark.text).collect();
     Ok(Loaded { settings, file: files.into_iter().next(), warnings, summary })
 }

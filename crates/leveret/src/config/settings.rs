@@ -32,6 +32,7 @@ pub struct Settings {
     pub prometheus: Web,
     pub site: Site,
     pub metrics: Metrics,
+    pub cluster: Cluster,
 
     pub memory_limit: Limit,
     pub memory_total: Option<u64>,
@@ -61,6 +62,7 @@ impl Default for Settings {
             prometheus: Web::default(),
             site: Site::default(),
             metrics: Metrics { path: "/metrics".into(), is_per_object: false, needs_login: false },
+            cluster: Cluster::default(),
             memory_limit: Limit::Share(0.6),
             memory_total: None,
             disk_limit: Limit::Bytes(0),
@@ -105,6 +107,29 @@ impl fmt::Display for Address {
     }
 }
 
+pub struct Cluster {
+    /// `None` for a single node.
+    pub listen: Option<Address>,
+    pub peers: Vec<String>,
+    pub secret: String,
+    pub election_timeout: Duration,
+    pub log_bytes_max: u64,
+    pub tls: Tls,
+}
+
+impl Default for Cluster {
+    fn default() -> Self {
+        Self {
+            listen: None,
+            peers: Vec::new(),
+            secret: String::new(),
+            election_timeout: Duration::from_secs(1),
+            log_bytes_max: 1 << 30,
+            tls: Tls { verifies_peer: true, is_for_peers: true, ..Tls::default() },
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Limit {
     Bytes(u64),
@@ -129,6 +154,8 @@ pub struct Tls {
     pub verifies_peer: bool,
     pub allows_no_certificate: bool,
     pub prefers_own_ciphers: bool,
+    /// The same files serve for connecting to other nodes.
+    pub is_for_peers: bool,
     /// `None` for all that rustls has.
     pub versions: Option<Vec<&'static SupportedProtocolVersion>>,
     pub ciphers: Option<Vec<SupportedCipherSuite>>,

@@ -6,6 +6,7 @@
 mod bindings;
 mod browse;
 mod channels;
+mod cluster;
 mod connections;
 mod console;
 mod definitions;
@@ -38,7 +39,9 @@ mod vhosts;
 mod view;
 
 pub use diagnosis::render_finding;
+pub use token::Token;
 
+use crate::config::Site;
 use crate::node::Node;
 use crate::serve::EngineHandle;
 use axum::extract::Request;
@@ -50,7 +53,7 @@ use leveret_engine::{Engine, Refusal};
 use session::{Admin, Session, Tag};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
-use std::time::Duration;
+use tokio::runtime::Handle;
 use utoipa_axum::router::OpenApiRouter;
 
 type Routes = OpenApiRouter<App>;
@@ -67,7 +70,7 @@ struct App {
     node: Arc<Node>,
     history: Arc<Mutex<history::History>>,
     logins: Arc<Mutex<login::Logins>>,
-    token: Arc<token::Token>,
+    token: Arc<Token>,
 }
 
 impl App {
@@ -114,15 +117,16 @@ impl App {
     }
 }
 
-/// Also writes the token for `leveret ctl`, and starts sampling rates on the current runtime.
-pub fn router(engine: EngineHandle, node: Arc<Node>, login_lifetime: Option<Duration>) -> anyhow::Result<Router> {
-    let logins = Arc::new(Mutex::new(login::Logins::new(login_lifetime)));
-    let app = App { engine, token: token::Token::issue(&node)?.into(), node, history: Arc::default(), logins };
-    tokio::spawn(sampler::run(app.clone()));
+/// The API of one engine. Its rates are sampled on `runtime` for as long as it runs.
+pub fn router(engine: EngineHandle, node: &Arc<Node>, token: Arc<Token>, site: &Site, runtime: &Handle) -> Router {
+    let logins = Arc::new(Mutex::new(login::Logins::new(site.login_lifetime)));
+    let app = App { engine, token, node: node.clone(), history: Arc::default(), logins };
+    runtime.spawn(sampler::run(app.clone()));
     let routes = Routes::new()
         .merge(bindings::routes())
         .merge(browse::routes())
         .merge(channels::routes())
+        .merge(cluster::routes())
         .merge(connections::routes())
         .merge(definitions::routes())
         .merge(delayed::routes())
@@ -146,7 +150,13 @@ pub fn router(engine: EngineHandle, node: Arc<Node>, login_lifetime: Option<Dura
         openapi::with_document(routes).merge(console::router()).fallback(async || Error::not_found()).with_state(app);
     // A layer runs after routing, so one that changes the path needs a router of its own around the real one.
     let outer = Router::new().fallback_service(api);
-    Ok(outer.layer(middleware::map_request(trim_trailing_slash)).layer(middleware::map_response(forbid_guessing)))
+    outer.layer(middleware::map_request(trim_trailing_slash)).layer(middleware::map_response(forbid_guessing))
+}
+
+/// The reply when there is no engine to ask. It reads both as an error and as a health check that failed.
+pub fn unavailable(reason: String) -> Response {
+    let body = serde_json::json!({"status": "failed", "error": "service_unavailable", "reason": reason});
+    (StatusCode::SERVICE_UNAVAILABLE, [(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], axum::Json(body)).into_response()
 }
 
 async fn trim_trailing_slash(mut request: Request) -> Request {

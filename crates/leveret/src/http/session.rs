@@ -1,7 +1,7 @@
 //! Who is asking, and what their tags and virtual hosts let them see.
 
 use super::{App, Error, Result, login};
-use crate::node::Peer;
+use crate::node::{Peer, Via};
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, Uri, header};
@@ -152,24 +152,18 @@ impl Session {
     async fn log_in(parts: &Parts, app: &App, scheme: &str, credentials: &str) -> Result<Self> {
         let refused = || Error::new(StatusCode::UNAUTHORIZED, "not_authorized", "Not_Authorized");
         let (peer, is_loopback) = (peer(parts), is_loopback(parts));
-        let (caller, tags, by_password) = if scheme.eq_ignore_ascii_case("basic") {
-            let (name, password) = name_and_password(credentials).ok_or_else(refused)?;
-            let user = name.clone();
-            let known = app.ask(move |engine| {
-                engine.authenticate(&user, &password, is_loopback)?;
-                Ok((engine.user(&user).expect("it has just logged in").tags.clone(), engine.identity(&user)))
-            });
-            let (tags, identity) = known.await?.map_err(|cause: &str| {
-                tracing::warn!(user = ?name, %peer, "HTTP login refused: {cause}");
-                refused()
-            })?;
-            (Caller::User(name), tags, identity)
-        } else if scheme.eq_ignore_ascii_case("bearer") && is_loopback && app.token.accepts(credentials) {
-            (Caller::Owner, vec!["administrator".into()], None)
-        } else {
-            return Err(refused());
-        };
-        Self::new(parts, app, caller, tags).map(|session| Self { by_password, ..session })
+        let login = name_and_password(credentials).filter(|_| scheme.eq_ignore_ascii_case("basic"));
+        let (name, password) = login.ok_or_else(refused)?;
+        let user = name.clone();
+        let known = app.ask(move |engine| {
+            engine.authenticate(&user, &password, is_loopback)?;
+            Ok((engine.user(&user).expect("it has just logged in").tags.clone(), engine.identity(&user)))
+        });
+        let (tags, by_password) = known.await?.map_err(|cause: &str| {
+            tracing::warn!(user = ?name, %peer, "HTTP login refused: {cause}");
+            refused()
+        })?;
+        Self::new(parts, app, Caller::User(name), tags).map(|session| Self { by_password, ..session })
     }
 
     async fn resume(parts: &Parts, app: &App) -> Result<Self> {
@@ -226,6 +220,10 @@ impl FromRequestParts<App> for Session {
         if acts && is_from_foreign_site(parts) {
             let reason = "a page from another site may not change anything here";
             return Err(Error::new(StatusCode::FORBIDDEN, "forbidden", reason).into_response());
+        }
+        let is_vouched_for = parts.extensions.get::<Via>().is_some_and(|via| via.is_owner);
+        if is_vouched_for || app.token.is_carried_by(&parts.headers, peer(parts)) {
+            return Self::new(parts, app, Caller::Owner, vec!["administrator".into()]).map_err(Error::into_response);
         }
         let authorization = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
         // A browser may add a password that it remembers from another visit, and that would defeat logging out.

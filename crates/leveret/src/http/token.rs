@@ -4,12 +4,13 @@ use super::{App, Error, Reply, Routes, document, session};
 use crate::node::Node;
 use anyhow::Context;
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
 use serde_json::json;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
+use std::net::SocketAddr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use subtle::ConstantTimeEq;
@@ -35,8 +36,12 @@ impl Token {
         Ok(Self { secret, path })
     }
 
-    pub fn accepts(&self, offered: &str) -> bool {
-        self.secret.as_bytes().ct_eq(offered.as_bytes()).into()
+    /// It counts only from the broker's own machine.
+    pub fn is_carried_by(&self, headers: &HeaderMap, peer: SocketAddr) -> bool {
+        let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let offered = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        peer.ip().to_canonical().is_loopback()
+            && offered.is_some_and(|(_, offered)| self.secret.as_bytes().ct_eq(offered.trim().as_bytes()).into())
     }
 }
 

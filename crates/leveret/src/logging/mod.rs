@@ -43,7 +43,12 @@ struct Sink {
 pub fn start(settings: &config::Log) -> Result<()> {
     let sink = |output: Output, writer| {
         let level = output.level.or(settings.default_level).unwrap_or(LevelFilter::INFO);
-        let filter = Targets::new().with_default(level).with_targets(settings.module_levels.iter().copied());
+        // It reports every missed heartbeat as an error. The cluster logs what an operator can act on.
+        let openraft = if level >= LevelFilter::DEBUG { LevelFilter::INFO } else { LevelFilter::OFF };
+        let filter = Targets::new()
+            .with_default(level)
+            .with_target("openraft", openraft)
+            .with_targets(settings.module_levels.iter().copied());
         Sink { filter, is_json: output.is_json, writer }
     };
     let mut sinks = Vec::new();

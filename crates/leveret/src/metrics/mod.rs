@@ -31,7 +31,6 @@ const SCRAPE_TIMEOUT: Duration = Duration::from_secs(60);
 const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 struct Source {
-    engine: EngineHandle,
     node: Arc<Node>,
     needs_login: bool,
     turns: Arc<Semaphore>,
@@ -77,7 +76,7 @@ impl Scope {
     }
 }
 
-pub fn router(engine: EngineHandle, node: Arc<Node>, settings: &config::Metrics) -> Router {
+pub fn router(node: Arc<Node>, settings: &config::Metrics) -> Router {
     let &config::Metrics { ref path, is_per_object, needs_login } = settings;
     let route = |scope: fn(&str) -> Scope| {
         routing::get(move |State(source), request: Request| {
@@ -90,12 +89,12 @@ pub fn router(engine: EngineHandle, node: Arc<Node>, settings: &config::Metrics)
         .route(&format!("{path}/"), main)
         .route(&format!("{path}/per-object"), route(|_| Scope::PerObject))
         .route(&format!("{path}/detailed"), route(Scope::detailed))
-        .with_state(Arc::new(Source { engine, node, needs_login, turns: Semaphore::new(SCRAPES_MAX).into() }))
+        .with_state(Arc::new(Source { node, needs_login, turns: Semaphore::new(SCRAPES_MAX).into() }))
 }
 
 async fn respond(source: Arc<Source>, scope: Scope, request: axum::http::request::Parts) -> Response {
     let is_loopback = request.extensions.get().is_some_and(|Peer(peer)| peer.ip().is_loopback());
-    if source.needs_login && log_in(&source.engine, &request.headers, is_loopback).await.is_none() {
+    if source.needs_login && log_in(source.node.engine(), &request.headers, is_loopback).await.is_none() {
         return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Basic realm=\"metrics\"")]).into_response();
     }
     let Ok(Ok(turn)) = timeout(TURN_TIMEOUT, source.turns.clone().acquire_owned()).await else {
@@ -117,7 +116,7 @@ async fn respond(source: Arc<Source>, scope: Scope, request: axum::http::request
 }
 
 /// As with RabbitMQ, the user needs the tag `monitoring` or `administrator`.
-async fn log_in(engine: &EngineHandle, headers: &HeaderMap, is_loopback: bool) -> Option<()> {
+async fn log_in(engine: Option<EngineHandle>, headers: &HeaderMap, is_loopback: bool) -> Option<()> {
     let encoded = headers.get(header::AUTHORIZATION)?.as_bytes().strip_prefix(b"Basic ")?;
     let login = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
     let check = move |engine: &mut leveret_engine::Engine| {
@@ -126,5 +125,5 @@ async fn log_in(engine: &EngineHandle, headers: &HeaderMap, is_loopback: bool) -
         verdict.inspect_err(|cause| tracing::warn!("metrics: login refused for user {user:?}: {cause}")).ok()?;
         engine.user(user)?.tags.iter().any(|tag| tag == "monitoring" || tag == "administrator").then_some(())
     };
-    engine.call(check).await?
+    engine?.call(check).await?
 }

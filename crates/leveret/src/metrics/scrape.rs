@@ -3,6 +3,7 @@
 use super::objects::{FAMILIES, Family, Kind, OWN_FAMILIES, Row};
 use super::text::{Text, labels};
 use super::{Scope, Source, broker};
+use crate::serve::EngineHandle;
 use leveret_engine::Engine;
 use leveret_engine::admin::Overview;
 use std::collections::BTreeSet;
@@ -14,6 +15,7 @@ const OBJECTS_PER_TURN: usize = 256;
 /// Each step is `None` if the engine has stopped or the client has gone.
 pub struct Scrape {
     source: Arc<Source>,
+    engine: EngineHandle,
     scope: Scope,
     text: Text,
     pieces: Sender<String>,
@@ -24,14 +26,21 @@ pub struct Scrape {
 impl Scrape {
     /// An empty piece ends a scrape that is whole.
     pub async fn run(source: Arc<Source>, scope: Scope, pieces: Sender<String>) -> Option<()> {
-        let mut scrape = Self { source, scope, text: Text::default(), pieces, written: BTreeSet::new() };
+        let mut scrape = Self {
+            engine: source.node.engine()?,
+            source,
+            scope,
+            text: Text::default(),
+            pieces,
+            written: BTreeSet::new(),
+        };
         scrape.write().await?;
         scrape.pieces.send(scrape.text.take()).await.ok()?;
         scrape.pieces.send(String::new()).await.ok()
     }
 
     async fn write(&mut self) -> Option<()> {
-        let Source { engine, node, .. } = &*self.source.clone();
+        let (node, engine) = (&self.source.node.clone(), self.engine.clone());
         let (overview, cluster) = engine.call(|engine| (engine.overview(), engine.cluster_name().to_owned())).await?;
         let (prefix, text) = (self.scope.prefix(), &mut self.text);
         if self.scope.wants("connection_churn_metrics") {
@@ -142,7 +151,7 @@ impl Scrape {
         keys: impl FnOnce(&mut Engine) -> Vec<K> + Send + 'static,
         row: fn(&Engine, K) -> Option<Row>,
     ) -> Option<Vec<Row>> {
-        let (engine, keys) = (&self.source.engine, self.source.engine.call(keys).await?);
+        let (engine, keys) = (&self.engine, self.engine.call(keys).await?);
         let mut rows = Vec::with_capacity(keys.len());
         for slice in keys.chunks(OBJECTS_PER_TURN) {
             let slice = slice.to_vec();

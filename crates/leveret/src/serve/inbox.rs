@@ -1,11 +1,13 @@
 //! How other threads reach the engine's.
 
-use super::session::Secured;
+use super::sockets::Arrival;
 use crate::node::Node;
+use leveret_cluster::Leader;
 use leveret_engine::Engine;
 use leveret_store::{Page, Ticket};
 use mio::{Registry, Token, Waker};
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::task::Poll;
 use tokio::sync::oneshot;
@@ -20,25 +22,64 @@ pub enum Event {
     Applied(Ticket, Vec<Page>),
     Call(Box<dyn FnOnce(&mut Engine) + Send>),
     Errand(Errand),
-    Secured(Box<Secured>),
+    Arrival(Box<Arrival>),
+    End(Ending),
+}
+
+/// Why an engine stops.
+pub enum Ending {
     Stop,
+    HandOver(Leader, oneshot::Sender<Result<(), String>>),
+    /// Its node leads no more, so nothing further can be committed.
+    Deposed,
 }
 
 #[derive(Clone)]
 pub struct EngineHandle {
     events: mpsc::Sender<Event>,
-    waker: Arc<Waker>,
+    waker: Option<Arc<Waker>>,
 }
 
 pub fn channel(registry: &Registry) -> io::Result<(EngineHandle, mpsc::Receiver<Event>)> {
     let (events, inbox) = mpsc::channel();
-    Ok((EngineHandle { events, waker: Arc::new(Waker::new(registry, WAKER)?) }, inbox))
+    Ok((EngineHandle { events, waker: Some(Waker::new(registry, WAKER)?.into()) }, inbox))
+}
+
+impl Node {
+    /// Tells the engine of the alarms and of the spare disk space. The gauges are read on the engine's thread, so two
+    /// threads that announce at once cannot undo each other.
+    pub(super) fn announce(self: &Arc<Self>) {
+        let node = self.clone();
+        self.tell(Event::Call(Box::new(move |engine| node.brief(engine))));
+    }
+
+    pub(super) fn brief(&self, engine: &mut Engine) {
+        if engine.alarm() != self.alarm() {
+            engine.set_alarm(self.alarm());
+        }
+        engine.set_spare_disk(self.spare_disk.load(Relaxed));
+    }
+
+    pub(super) fn tell(&self, event: Event) {
+        if let Some(engine) = self.engine() {
+            engine.send(event);
+        }
+    }
 }
 
 impl EngineHandle {
+    /// One whose engine has stopped.
+    pub(super) fn vacant() -> Self {
+        Self { events: mpsc::channel().0, waker: None }
+    }
+
     pub(super) fn send(&self, event: Event) {
         self.leave(event);
-        self.waker.wake().expect("waking only writes to a descriptor of our own");
+        self.wake();
+    }
+
+    pub(super) fn wake(&self) {
+        self.waker.iter().for_each(|waker| waker.wake().expect("waking only writes to a descriptor of our own"));
     }
 
     /// Leaves an event for the engine's next turn, whenever that is. Once it has stopped, nobody needs to know.
@@ -46,10 +87,11 @@ impl EngineHandle {
         let _ = self.events.send(event);
     }
 
-    /// The gauges are read on the engine's thread, so two threads that announce at once cannot undo each other.
-    pub(super) fn announce_alarm(&self, node: &Arc<Node>) {
-        let node = node.clone();
-        self.send(Event::Call(Box::new(move |engine| engine.set_alarm(node.alarm()))));
+    /// Closes the clients in good order, and returns once `successor` leads. `None` if the engine has stopped.
+    pub async fn hand_over(&self, successor: Leader) -> Option<Result<(), String>> {
+        let (reply, answer) = oneshot::channel();
+        self.send(Event::End(Ending::HandOver(successor, reply)));
+        answer.await.ok()
     }
 
     /// Runs `job` on the engine's thread, between two turns. `None` if the engine has stopped.

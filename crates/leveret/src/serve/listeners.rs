@@ -19,6 +19,7 @@ pub enum Service {
     Amqp,
     Management,
     Metrics,
+    Cluster,
 }
 
 /// A listener that is not yet open.
@@ -55,12 +56,21 @@ pub fn plan(settings: &Settings) -> Result<Vec<Plan>> {
         add(service, plain.as_slice(), None, web.plain.header_timeout)?;
         add(service, web.secure.address(secure_port).as_slice(), Some((name, &web.tls)), web.secure.header_timeout)?;
     }
+    let cluster = &settings.cluster;
+    let has_tls = [&cluster.tls.certificate_file, &cluster.tls.key_file, &cluster.tls.authorities_file]
+        .iter()
+        .any(|it| it.is_some());
+    add(Service::Cluster, cluster.listen.as_slice(), has_tls.then_some(("cluster.ssl", &cluster.tls)), None)?;
     Ok(plans)
 }
 
 impl Plan {
     pub fn open(self, tcp: &Tcp) -> Result<Listener> {
-        let (name, tcp) = if self.service == Service::Amqp { ("AMQP", tcp) } else { ("HTTP", &Tcp::default()) };
+        let (name, tcp) = match self.service {
+            Service::Amqp => ("AMQP", tcp),
+            Service::Cluster => ("the cluster", &Tcp::default()),
+            Service::Management | Service::Metrics => ("HTTP", &Tcp::default()),
+        };
         let socket =
             listen(&self.address, tcp).with_context(|| format!("cannot listen for {name} on {}", self.address))?;
         Ok(Listener { address: socket.local_addr()?, socket, plan: self })
@@ -76,6 +86,8 @@ impl Listener {
             (Service::Management, true) => "https",
             (Service::Metrics, false) => "http/prometheus",
             (Service::Metrics, true) => "https/prometheus",
+            (Service::Cluster, false) => "clustering",
+            (Service::Cluster, true) => "clustering/ssl",
         };
         node::Listener { protocol, address: self.address }
     }

@@ -1,6 +1,6 @@
 //! The memory alarm. The figures come from Linux's `/proc`; without it there is no alarm.
 
-use super::inbox::{EngineHandle, Event};
+use super::inbox::Event;
 use crate::node::Node;
 use std::fs;
 use std::path::Path;
@@ -36,19 +36,19 @@ fn read_field(path: &Path, name: &str) -> Option<u64> {
 }
 
 /// Measures once now, and then on the current runtime.
-pub fn watch(node: Arc<Node>, engine: EngineHandle) {
-    if measure(&node, &engine).is_none() {
+pub fn watch(node: Arc<Node>) {
+    if measure(&node).is_none() {
         return tracing::warn!("memory cannot be measured on this system, so there is no memory alarm");
     }
     tokio::spawn(async move {
         loop {
             tokio::time::sleep(MEASURE_INTERVAL).await;
-            measure(&node, &engine);
+            measure(&node);
         }
     });
 }
 
-fn measure(node: &Arc<Node>, engine: &EngineHandle) -> Option<()> {
+fn measure(node: &Arc<Node>) -> Option<()> {
     let (gauge, resident) = (&node.memory, read_field("/proc/self/status".as_ref(), "VmRSS:")?);
     gauge.bytes.store(resident, Relaxed);
     let (limit, was_high) = (gauge.limit_bytes.load(Relaxed), gauge.is_alarmed.load(Relaxed));
@@ -61,12 +61,12 @@ fn measure(node: &Arc<Node>, engine: &EngineHandle) -> Option<()> {
             limit >> 20
         );
         gauge.is_alarmed.store(is_high, Relaxed);
-        engine.announce_alarm(node);
+        node.announce();
     }
     if is_high {
         give_back_if_high(node);
-        let node = node.clone();
-        engine.send(Event::Call(Box::new(move |_| give_back_if_high(&node))));
+        let own = node.clone();
+        node.tell(Event::Call(Box::new(move |_| give_back_if_high(&own))));
     }
     Some(())
 }

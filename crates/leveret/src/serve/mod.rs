@@ -1,6 +1,8 @@
 //! `leveret serve`: the engine and its sockets on this thread; the journal, the store and the rest on others.
 
+mod accept;
 mod clock;
+mod cluster;
 mod inbox;
 mod listeners;
 mod memory;
@@ -13,22 +15,29 @@ mod site;
 mod sockets;
 mod storage;
 
+pub use cluster::{Vitals, leave as leave_cluster};
 pub use inbox::EngineHandle;
 
 use crate::config::{self, Limit, Loaded, Options, Settings};
-use crate::logging;
 use crate::node::{Gauge, Node};
+use crate::{http, logging};
 use anyhow::{Context, Result, anyhow};
 use clock::Clock;
+use inbox::Event;
 use leveret_engine::{Config, Engine};
 use leveret_store::disk::OsDisk;
-use leveret_store::{Store, Tuning};
+use leveret_store::{Journal, Store, Tuning};
 use listeners::{Listener, Service};
+use reactor::{Inlet, Reactor};
+use side::Side;
 use std::io::{self, Write};
 use std::path::{self, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
-use std::{env, fs};
+use std::{env, fs, future};
+use storage::Storage;
+
+const CLUSTER_PORT: u16 = 25672;
 
 pub fn run(options: &Options) -> Result<()> {
     let Loaded { settings, file, warnings, summary } = config::load(options, &|name| env::var(name).ok())?;
@@ -42,28 +51,61 @@ pub fn run(options: &Options) -> Result<()> {
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!("cannot raise the limit on open files, which caps the connections: {error}");
     }
-    let disk = OsDisk::lock(&settings.data_dir)?;
-    let (journal, store) = leveret_store::open(Arc::new(disk), Tuning::default(), getrandom::u64()?)?;
-    let listeners = plans.into_iter().map(|plan| plan.open(&settings.tcp)).collect::<Result<Vec<_>>>()?;
-    let (node, clock) = (Arc::new(describe_node(&settings, file, &listeners)?), Clock::start());
-    let engine = build_engine(&settings, &node, &store, &clock)?;
-
-    let poll = mio::Poll::new()?;
-    let (handle, inbox) = inbox::channel(poll.registry())?;
-    let storage = storage::Storage::start(journal, store, handle.clone(), node.clone())?;
-    let (plain, others): (Vec<_>, _) =
-        listeners.into_iter().partition(|it| it.plan.service == Service::Amqp && it.plan.identity.is_none());
-    side::start(&settings, others, &handle, &node)?;
-    greet(&settings, &node, &engine);
-    let plain = plain.into_iter().map(|listener| listener.socket).collect();
-    reactor::Reactor::new(engine, clock, poll, plain, inbox, storage)?.run()?;
+    let disk = Arc::new(OsDisk::lock(&settings.data_dir)?);
+    let open_ports = || {
+        let listeners = plans.into_iter().map(|plan| plan.open(&settings.tcp)).collect::<Result<Vec<_>>>()?;
+        anyhow::Ok((Arc::new(describe_node(&settings, file, &listeners)?), listeners))
+    };
+    if settings.cluster.listen.is_some() {
+        let folder = cluster::open(disk)?;
+        let (node, listeners) = open_ports()?;
+        cluster::run(&settings, &node, listeners, folder)?;
+    } else {
+        let (journal, store) = leveret_store::open(disk, Tuning::default(), getrandom::u64()?)?;
+        let (node, listeners) = open_ports()?;
+        run_alone(&settings, &node, listeners, journal, store)?;
+    }
     tracing::info!("stopped");
+    Ok(())
+}
+
+fn run_alone(
+    settings: &Settings,
+    node: &Arc<Node>,
+    mut listeners: Vec<Listener>,
+    journal: Journal,
+    store: Store,
+) -> Result<()> {
+    let (clock, inlet) = (Clock::start(), Inlet::new()?);
+    let mut engine = build_engine(settings, &node.name, &store, &clock)?;
+    apply_settings(&mut engine, settings)?;
+    let storage = Storage::start(journal, store, inlet.handle.clone(), node.clone())?;
+    let side = Side::start(settings, &listeners, node)?;
+    let plain = listeners.extract_if(.., |it| it.plan.service == Service::Amqp && it.plan.identity.is_none());
+    let (plain, handle) = (plain.map(|listener| listener.socket).collect(), inlet.handle.clone());
+    let greeting = greeting(settings, node, Some(&engine));
+    let reactor = Reactor::new(engine, inlet, plain, node, &clock, &storage)?;
+    let token = Arc::new(http::Token::issue(node)?);
+    side.serve_web(&mut listeners, http::router(handle.clone(), node, token, &settings.site, &side.http))?;
+    for listener in listeners {
+        let handle = handle.clone();
+        side.serve_amqp(listener, None, move |stream, endpoints, tls| {
+            future::ready(accept::arrival(stream, endpoints, tls).map(|client| handle.send(Event::Arrival(client))))
+        })?;
+    }
+    greet(&greeting);
+    reactor.run()?;
+    storage.stop();
     Ok(())
 }
 
 fn describe_node(settings: &Settings, config_file: Option<PathBuf>, listeners: &[Listener]) -> Result<Node> {
     let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_else(|_| "localhost".into());
-    let name = settings.node_name.as_deref().unwrap_or("leveret");
+    // Several nodes on one machine differ by their ports.
+    let port = listeners.iter().find(|it| it.plan.service == Service::Cluster).map(|it| it.address.port());
+    let usual_name =
+        port.filter(|&port| port != CLUSTER_PORT).map_or("leveret".into(), |port| format!("leveret-{port}"));
+    let name = settings.node_name.as_deref().unwrap_or(&usual_name);
     let memory_bytes = settings.memory_total.or_else(|| memory::total_bytes("/".as_ref())).unwrap_or(0);
     let gauge = |limit, least: u64| {
         let bytes = match limit {
@@ -89,48 +131,62 @@ fn describe_node(settings: &Settings, config_file: Option<PathBuf>, listeners: &
         free_disk: gauge(settings.disk_limit, room::RESERVE_BYTES),
         memory: gauge(memory_limit, 0),
         sync_latency: Default::default(),
+        spare_disk: i64::MAX.into(),
+        engine: Default::default(),
+        is_stopping: Default::default(),
+        cluster: Default::default(),
+        has_full_peer: Default::default(),
     })
 }
 
-fn build_engine(settings: &Settings, node: &Node, store: &Store, clock: &Clock) -> Result<Engine> {
+fn build_engine(settings: &Settings, usual_name: &str, store: &Store, clock: &Clock) -> Result<Engine> {
     let config = Config {
-        cluster_name: settings.cluster_name.as_ref().unwrap_or(&node.name).clone(),
+        cluster_name: settings.cluster_name.as_deref().unwrap_or(usual_name).into(),
         creates_defaults: settings.definitions.is_none(),
         anonymous_login: settings.anonymous_user.clone().map(|user| (user, settings.anonymous_password.clone())),
         ..settings.engine.clone()
     };
     let mut seed = [0; 32];
     getrandom::fill(&mut seed)?;
-    let engine = Engine::new(config, store, clock.now(), seed);
-    let mut engine = engine.with_context(|| settings.data_dir.display().to_string())?;
+    Engine::new(config, store, clock.now(), seed).with_context(|| settings.data_dir.display().to_string())
+}
+
+/// Makes the changes that the configuration asks for at each start.
+fn apply_settings(engine: &mut Engine, settings: &Settings) -> Result<()> {
     if let Some(path) = &settings.definitions {
-        preload::import(&mut engine, path, settings.skips_unchanged_definitions)?;
+        preload::import(engine, path, settings.skips_unchanged_definitions)?;
     }
     if let Some(name) = settings.cluster_name.as_deref().filter(|&name| name != engine.cluster_name()) {
         engine.put_global_parameter("cluster_name", name.into()).map_err(|refusal| anyhow!(refusal.reason))?;
     }
-    Ok(engine)
+    Ok(())
 }
 
-fn greet(settings: &Settings, node: &Node, engine: &Engine) {
-    tracing::info!("Leveret {} keeps its data in {}", env!("CARGO_PKG_VERSION"), node.data_dir.display());
+fn greeting(settings: &Settings, node: &Node, engine: Option<&Engine>) -> Vec<String> {
     // The only password that is ever printed is the one that everybody knows.
-    let admits_guest = |is_loopback| engine.authenticate("guest", b"guest", is_loopback).is_ok();
+    let admits_guest = |is_loopback| engine.is_some_and(|it| it.authenticate("guest", b"guest", is_loopback).is_ok());
     let (login, caveat) = match (admits_guest(true), admits_guest(false)) {
         (false, _) => ("", ""),
         (true, false) => ("guest:guest@", " (guest may log in from this machine only)"),
         (true, true) => ("guest:guest@", " (guest may log in from anywhere)"),
     };
-    for crate::node::Listener { protocol, address } in &node.listeners {
+    let ports = node.listeners.iter().map(|crate::node::Listener { protocol, address }| {
         match protocol.split_once('/').unwrap_or((protocol, "")) {
-            ("amqp", "") => tracing::info!("connect to amqp://{login}{address}/{caveat}"),
-            ("amqp", _) => tracing::info!("connect to amqps://{login}{address}/{caveat}"),
+            ("amqp", "") => format!("connect to amqp://{login}{address}/{caveat}"),
+            ("amqp", _) => format!("connect to amqps://{login}{address}/{caveat}"),
+            ("clustering", _) => format!("listening for other nodes on {address}"),
             (scheme, "") => {
                 let site = format!("{scheme}://{address}{}", settings.site.path_prefix);
-                tracing::info!("console at {site}/, health check at {site}/health");
+                format!("console at {site}/, health check at {site}/health")
             }
-            (scheme, _) => tracing::info!("metrics at {scheme}://{address}{}", settings.metrics.path),
+            (scheme, _) => format!("metrics at {scheme}://{address}{}", settings.metrics.path),
         }
-    }
+    });
+    let folder = format!("Leveret {} keeps its data in {}", env!("CARGO_PKG_VERSION"), node.data_dir.display());
+    [folder].into_iter().chain(ports).collect()
+}
+
+fn greet(greeting: &[String]) {
+    greeting.iter().for_each(|line| tracing::info!("{line}"));
     logging::flush();
 }

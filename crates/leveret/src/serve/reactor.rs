@@ -1,10 +1,11 @@
 //! The engine's thread: wait for something to happen, tell the engine, and carry out what it decides.
 
 use super::clock::Clock;
-use super::inbox::{Errand, Event, WAKER};
+use super::inbox::{self, Ending, EngineHandle, Errand, Event, WAKER};
 use super::sockets::Sockets;
-use super::storage::Storage;
+use crate::node::Node;
 use leveret_engine::Engine;
+use leveret_store::Batch;
 use mio::{Events, Poll};
 use std::collections::VecDeque;
 use std::io;
@@ -13,44 +14,82 @@ use std::sync::mpsc::Receiver;
 
 const EVENTS_MAX: usize = 1024;
 
-pub struct Reactor {
+/// Where an engine's batches go: to the journal, or to the cluster.
+pub trait Committer {
+    fn submit(&self, batch: Batch);
+    /// Whether the engine may still speak for the broker.
+    fn is_current(&self) -> bool;
+}
+
+/// What an engine will be woken by. It exists first, so that others can be given the handle.
+pub struct Inlet {
+    pub handle: EngineHandle,
+    poll: Poll,
+    inbox: Receiver<Event>,
+}
+
+impl Inlet {
+    pub fn new() -> io::Result<Self> {
+        let poll = Poll::new()?;
+        let (handle, inbox) = inbox::channel(poll.registry())?;
+        Ok(Self { handle, poll, inbox })
+    }
+}
+
+pub struct Reactor<'a> {
     engine: Engine,
-    clock: Clock,
+    node: &'a Node,
+    clock: &'a Clock,
+    committer: &'a dyn Committer,
     poll: Poll,
     sockets: Sockets,
     inbox: Receiver<Event>,
     arrived: VecDeque<Event>,
     errands: Vec<Errand>,
-    storage: Storage,
+    ending: Option<Ending>,
 }
 
-impl Reactor {
+impl<'a> Reactor<'a> {
+    /// Makes `engine` the node's.
     pub fn new(
-        engine: Engine,
-        clock: Clock,
-        poll: Poll,
+        mut engine: Engine,
+        Inlet { handle, poll, inbox }: Inlet,
         listeners: Vec<TcpListener>,
-        inbox: Receiver<Event>,
-        storage: Storage,
+        node: &'a Node,
+        clock: &'a Clock,
+        committer: &'a dyn Committer,
     ) -> io::Result<Self> {
         let sockets = Sockets::new(poll.registry(), listeners)?;
-        Ok(Self { engine, clock, poll, sockets, inbox, arrived: VecDeque::new(), errands: Vec::new(), storage })
+        node.engine.send_replace(Some(handle.clone()));
+        // What happened before that was told to nobody.
+        node.brief(&mut engine);
+        if *node.is_stopping.borrow() {
+            handle.send(Event::End(Ending::Stop));
+        }
+        let (arrived, errands) = Default::default();
+        Ok(Self { engine, node, clock, committer, poll, sockets, inbox, arrived, errands, ending: None })
     }
 
-    /// Returns after a signal, once every connection is closed and a checkpoint is written.
-    pub fn run(mut self) -> io::Result<()> {
+    /// Returns once every connection is closed. Unless the engine was deposed, its last batch is then submitted.
+    pub fn run(mut self) -> io::Result<Ending> {
         let mut events = Events::with_capacity(EVENTS_MAX);
         while !self.sockets.is_done() {
             let timeout = self.engine.poll_timeout().into_iter().chain(self.sockets.timeout()).min();
             match self.poll.poll(&mut events, timeout) {
                 Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
-                _ => self.turn(&events),
+                _ if self.committer.is_current() => self.turn(&events),
+                _ => {
+                    self.node.engine.send_replace(None);
+                    let reason = "this node has lost the lead, or the cluster its majority; connect again";
+                    tracing::warn!("closing every connection: {reason}");
+                    self.sockets.abandon(&mut self.engine, reason);
+                    return Ok(Ending::Deposed);
+                }
             }
         }
         self.engine.finish_stop();
         self.submit();
-        self.storage.stop();
-        Ok(())
+        Ok(self.ending.expect("the sockets are done only when it is set"))
     }
 
     fn turn(&mut self, events: &Events) {
@@ -66,7 +105,7 @@ impl Reactor {
         // Confirms go out before any reading, so that publishers can work while the engine does.
         self.sockets.write(&mut self.engine);
         self.sockets.accept(&mut self.engine, self.poll.registry());
-        self.sockets.read(&mut self.engine, &self.clock);
+        self.sockets.read(&mut self.engine, self.clock);
         self.engine.run();
         self.errands.retain_mut(|errand| errand(&mut self.engine).is_pending());
         self.submit();
@@ -82,9 +121,13 @@ impl Reactor {
             }
             Event::Call(job) => job(&mut self.engine),
             Event::Errand(errand) => self.errands.push(errand),
-            Event::Secured(client) => self.sockets.adopt_secured(*client, &mut self.engine, self.poll.registry()),
-            Event::Stop => {
-                tracing::info!("stopping: closing every connection");
+            Event::Arrival(client) => self.sockets.take_over(*client, &mut self.engine, self.poll.registry()),
+            Event::End(_) if self.ending.is_some() => {}
+            Event::End(ending) => {
+                let why = if matches!(ending, Ending::Stop) { "stopping" } else { "handing over" };
+                tracing::info!("{why}: closing every connection");
+                self.ending = Some(ending);
+                self.node.engine.send_replace(None);
                 self.sockets.stop_listening();
                 self.engine.begin_stop();
             }
@@ -93,7 +136,7 @@ impl Reactor {
 
     fn submit(&mut self) {
         if let Some(batch) = self.engine.poll_batch() {
-            self.storage.submit(batch);
+            self.committer.submit(batch);
         }
     }
 }

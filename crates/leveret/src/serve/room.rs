@@ -1,6 +1,6 @@
 //! The disk alarm, and the room that lets consumers go on when something else fills the disk.
 
-use super::inbox::{EngineHandle, Event};
+use super::memory;
 use crate::node::Node;
 use leveret_store::{Pace, Release, Result, Store};
 use std::fs::{self, OpenOptions};
@@ -24,29 +24,49 @@ const LOST_MARGIN_BYTES: u64 = 48 << 20;
 const BALLAST: &str = "ballast";
 /// A checkpoint that does not fit takes all the free space before it fails, so it is not tried with every batch.
 const CHECKPOINT_RETRY: Duration = Duration::from_secs(1);
+/// Free space is measured after this much has been written, or this long has passed.
+const MEASURE_BYTES: u64 = 2 << 20;
+const MEASURE_INTERVAL: Duration = Duration::from_millis(250);
 
 const _: () = assert!(ACKS_BYTES < RESERVE_BYTES, "an ordinary checkpoint must not wait before the alarm is set");
 const _: () = assert!(2 * BALLAST_BYTES < RESERVE_BYTES + MARGIN_BYTES, "dropping the ballast must not end the alarm");
 
 pub struct Room {
     node: Arc<Node>,
-    engine: EngineHandle,
     /// `None` until it was first laid or dropped.
     has_ballast: Option<bool>,
     last_free_bytes: u64,
     /// When the store last found no room, unless it has found some since.
     failed_at: Option<Instant>,
-    /// What the engine was last told that lost and found may add, in MiB.
-    spare_mib: i64,
+    unmeasured_bytes: u64,
+    measured_at: Instant,
 }
 
 impl Room {
-    pub fn new(node: Arc<Node>, engine: EngineHandle) -> Self {
-        Self { node, engine, has_ballast: None, last_free_bytes: 0, failed_at: None, spare_mib: i64::MAX }
+    pub fn new(node: Arc<Node>, free_bytes: u64) -> Self {
+        let (has_ballast, failed_at, measured_at) = (None, None, Instant::now());
+        let mut room = Self { node, has_ballast, last_free_bytes: 0, failed_at, unmeasured_bytes: 0, measured_at };
+        room.note(free_bytes);
+        room
+    }
+
+    /// All that the store's thread does between batches. `bytes` were applied since the last call.
+    pub fn tend(&mut self, store: &mut Store, pace: Pace, bytes: u64, release: impl FnOnce(Release)) -> Result<()> {
+        self.unmeasured_bytes += bytes;
+        let has_released = self.maintain(store, pace)?.map(release).is_some();
+        if has_released || self.unmeasured_bytes >= MEASURE_BYTES || self.measured_at.elapsed() >= MEASURE_INTERVAL {
+            (self.unmeasured_bytes, self.measured_at) = (0, Instant::now());
+            let free_bytes = store.free_bytes()?;
+            self.share(free_bytes, store);
+            self.note(free_bytes);
+            self.tend_ballast(free_bytes);
+            memory::give_back_if_high(&self.node);
+        }
+        Ok(())
     }
 
     /// A checkpoint that has to wait for room raises the alarm too.
-    pub fn maintain(&mut self, store: &mut Store, pace: Pace) -> Result<Option<Release>> {
+    fn maintain(&mut self, store: &mut Store, pace: Pace) -> Result<Option<Release>> {
         if self.failed_at.is_some_and(|at| at.elapsed() < CHECKPOINT_RETRY) {
             return Ok(None);
         }
@@ -76,7 +96,7 @@ impl Room {
         growth == 0 || growth + ACKS_BYTES <= self.node.free_disk.bytes.load(Relaxed)
     }
 
-    pub fn note(&mut self, free_bytes: u64) {
+    fn note(&mut self, free_bytes: u64) {
         let gauge = &self.node.free_disk;
         gauge.bytes.store(free_bytes, Relaxed);
         let (limit, was_short) = (gauge.limit_bytes.load(Relaxed), gauge.is_alarmed.load(Relaxed));
@@ -87,15 +107,15 @@ impl Room {
             let (free, limit) = (free_bytes >> 20, limit >> 20);
             tracing::warn!("disk alarm {verdict}; {free} MiB is free, and the limit is {limit} MiB");
             gauge.is_alarmed.store(is_short, Relaxed);
-            self.engine.announce_alarm(&self.node);
+            self.node.announce();
         }
     }
 
     /// Tells lost and found how much room it has. What it has already given up counts as free.
-    pub fn share(&mut self, free_bytes: u64, store: &Store) {
+    fn share(&mut self, free_bytes: u64, store: &Store) {
         let spare = self.spare_bytes(free_bytes + store.dead_bytes());
-        if mem::replace(&mut self.spare_mib, spare >> 20) != spare >> 20 {
-            self.engine.send(Event::Call(Box::new(move |engine| engine.set_spare_disk(spare))));
+        if self.node.spare_disk.swap(spare, Relaxed) >> 20 != spare >> 20 {
+            self.node.announce();
         }
     }
 
@@ -105,7 +125,7 @@ impl Room {
     }
 
     /// Not part of a start, since some file systems take milliseconds to set the space aside.
-    pub fn tend_ballast(&mut self, free_bytes: u64) {
+    fn tend_ballast(&mut self, free_bytes: u64) {
         let gauge = &self.node.free_disk;
         let (limit, is_short) = (gauge.limit_bytes.load(Relaxed), gauge.is_alarmed.load(Relaxed));
         // Whatever is still filling the disk would take this room too.

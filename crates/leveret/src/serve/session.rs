@@ -1,23 +1,13 @@
 //! AMQP over TLS. A handshake costs milliseconds, and runs on a thread of its own. Records cost little, and are
 //! sealed on the engine's thread, which thus knows when a delivery has really reached the socket.
 
-use leveret_engine::Tls;
 use rustls::ServerConnection;
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::mem;
-use std::net::{SocketAddr, TcpStream};
 use std::ops::ControlFlow;
 
 /// At most this much is sealed ahead of the socket.
 const SEALED_BYTES_MAX: usize = 64 << 10;
-
-/// A client whose handshake is over.
-pub struct Secured {
-    pub stream: TcpStream,
-    pub peer: SocketAddr,
-    pub session: Session,
-    pub description: Tls,
-}
 
 pub struct Session {
     connection: ServerConnection,

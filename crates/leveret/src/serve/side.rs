@@ -1,10 +1,10 @@
 //! Two threads beside the engine's: one for HTTP, signals and the memory alarm, and one for TLS handshakes and certificates.
 
-use super::inbox::{EngineHandle, Event};
-use super::listeners::{Listener, Service, canonical, pause_after};
-use super::session::{Secured, Session};
+use super::accept::{self, Securer};
+use super::inbox::{Ending, Event};
+use super::listeners::{Listener, Service};
 use crate::config::Settings;
-use crate::node::{Node, Peer};
+use crate::node::{Node, Peer, Via};
 use crate::tls::{self, Identity};
 use anyhow::Result;
 use axum::Router;
@@ -12,74 +12,88 @@ use hyper::server::conn::http1;
 use hyper::service::{Service as _, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use std::io::{self, ErrorKind};
+use leveret_engine::{Endpoints, Tls};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{future, thread};
+use std::{future, io, thread};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::time::{sleep, timeout};
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::server::TlsStream;
+use tokio::time::timeout;
 
 /// For a request's head, and so for the silence between two requests.
-const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
+pub const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 const HEADER_BYTES_MAX: usize = 64 << 10;
 const CERTIFICATE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The signal handlers are in place when this returns.
-pub fn start(settings: &Settings, listeners: Vec<Listener>, engine: &EngineHandle, node: &Arc<Node>) -> Result<()> {
-    let http = start_thread("http")?;
-    let _context = http.enter();
-    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signals, engine) = (signal(kind)?, engine.clone());
-        http.spawn(async move {
-            signals.recv().await;
-            engine.send(Event::Stop);
-        });
-    }
-    super::memory::watch(node.clone(), engine.clone());
-    let mut identities: Vec<_> = listeners.iter().filter_map(|listener| listener.plan.identity.clone()).collect();
-    identities.dedup_by(|a, b| Arc::ptr_eq(a, b));
-    let handshakes = if identities.is_empty() { http.clone() } else { start_thread("tls")? };
-    handshakes.spawn(watch(identities, signal(SignalKind::hangup())?));
-
-    let metrics = crate::metrics::router(engine.clone(), node.clone(), &settings.metrics);
-    let api = crate::http::router(engine.clone(), node.clone(), settings.site.login_lifetime)?;
-    let management = super::site::router(api, &metrics, &settings.site);
-    for Listener { plan, socket, .. } in listeners {
-        let securer = plan.identity.map(|identity| Securer { identity, patience: settings.tls_handshake_timeout });
-        if let (Service::Amqp, Some(securer)) = (plan.service, securer.clone()) {
-            let (engine, login, _context) = (engine.clone(), settings.certificate_login, handshakes.enter());
-            handshakes.spawn(accept(TcpListener::from_std(socket)?, move |stream, peer| {
-                let (engine, secured) = (engine.clone(), securer.clone().secure(stream, peer));
-                async move {
-                    let (stream, connection) = secured.await?.into_inner();
-                    let (description, session) = (tls::describe(&connection, login), Session::new(connection));
-                    let client = Secured { stream: stream.into_std().ok()?, peer, session, description };
-                    engine.send(Event::Secured(client.into()));
-                    Some(())
-                }
-            }));
-            continue;
-        }
-        let router = if plan.service == Service::Metrics { metrics.clone() } else { management.clone() };
-        let (handshakes, patience) = (handshakes.clone(), plan.header_timeout.unwrap_or(HEADER_TIMEOUT));
-        http.spawn(accept(TcpListener::from_std(socket)?, move |stream, peer| {
-            let (router, securer, handshakes) = (router.clone(), securer.clone(), handshakes.clone());
-            async move {
-                let Some(securer) = securer else { return serve_http(stream, peer, router, patience).await };
-                serve_http(handshakes.spawn(securer.secure(stream, peer)).await.ok()??, peer, router, patience).await
-            }
-        }));
-    }
-    Ok(())
+pub struct Side<'a> {
+    settings: &'a Settings,
+    node: &'a Arc<Node>,
+    pub http: Handle,
+    handshakes: Handle,
 }
 
-fn start_thread(name: &str) -> io::Result<Handle> {
+impl<'a> Side<'a> {
+    /// The signal handlers are in place when this returns.
+    pub fn start(settings: &'a Settings, listeners: &[Listener], node: &'a Arc<Node>) -> Result<Self> {
+        let http = start_thread("http")?;
+        let _context = http.enter();
+        for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+            let (mut signals, node) = (signal(kind)?, node.clone());
+            http.spawn(async move {
+                signals.recv().await;
+                node.is_stopping.send_replace(true);
+                node.tell(Event::End(Ending::Stop));
+            });
+        }
+        super::memory::watch(node.clone());
+        let mut identities: Vec<_> = listeners.iter().filter_map(|listener| listener.plan.identity.clone()).collect();
+        identities.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        let handshakes = if identities.is_empty() { http.clone() } else { start_thread("tls")? };
+        handshakes.spawn(watch(identities, signal(SignalKind::hangup())?));
+        Ok(Self { settings, node, http: http.clone(), handshakes })
+    }
+
+    pub fn securer(&self, listener: &Listener) -> Option<Securer> {
+        let (patience, handshakes) = (self.settings.tls_handshake_timeout, self.handshakes.clone());
+        listener.plan.identity.clone().map(|identity| Securer { identity, patience, handshakes })
+    }
+
+    /// Serves `api` and the metrics on those of `listeners` that are for them, and leaves the others.
+    pub fn serve_web(&self, listeners: &mut Vec<Listener>, api: Router) -> io::Result<()> {
+        let metrics = crate::metrics::router(self.node.clone(), &self.settings.metrics);
+        let management = super::site::router(api, &metrics, &self.settings.site);
+        for listener in listeners.extract_if(.., |it| matches!(it.plan.service, Service::Management | Service::Metrics))
+        {
+            let router = if listener.plan.service == Service::Metrics { metrics.clone() } else { management.clone() };
+            let (securer, patience) = (self.securer(&listener), listener.plan.header_timeout.unwrap_or(HEADER_TIMEOUT));
+            accept::accept(&self.http, listener.socket, securer, move |stream, endpoints| {
+                serve_http(stream, endpoints.peer, None, router.clone(), patience)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Gives each client of `listener` to `serve`, on `runtime` or else where the handshakes run.
+    pub fn serve_amqp<F>(
+        &self,
+        listener: Listener,
+        runtime: Option<&Handle>,
+        serve: impl Fn(accept::Accepted, Endpoints, Option<Tls>) -> F + Clone + Send + 'static,
+    ) -> io::Result<()>
+    where
+        F: Future<Output = Option<()>> + Send + 'static,
+    {
+        let (securer, login) = (self.securer(&listener), self.settings.certificate_login);
+        accept::accept(runtime.unwrap_or(&self.handshakes), listener.socket, securer, move |stream, endpoints| {
+            let tls = accept::session_of(&stream).map(|session| tls::describe(session, login));
+            serve(stream, endpoints, tls)
+        })
+    }
+}
+
+pub fn start_thread(name: &str) -> io::Result<Handle> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let handle = runtime.handle().clone();
     thread::Builder::new().name(name.into()).spawn(move || runtime.block_on(future::pending::<()>()))?;
@@ -94,52 +108,21 @@ async fn watch(identities: Vec<Arc<Identity>>, mut hangups: Signal) {
     }
 }
 
-async fn accept<F>(listener: TcpListener, serve: impl Fn(TcpStream, SocketAddr) -> F)
-where
-    F: Future<Output = Option<()>> + Send + 'static,
-{
-    loop {
-        match listener.accept().await {
-            Ok((stream, peer)) => drop(tokio::spawn(serve(stream, canonical(peer)))),
-            Err(error) => sleep(pause_after(&error).unwrap_or_default()).await,
-        }
-    }
-}
-
-async fn serve_http(
+pub async fn serve_http(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     peer: SocketAddr,
+    via: Option<Via>,
     router: Router,
     header_timeout: Duration,
 ) -> Option<()> {
     let router = TowerToHyperService::new(router);
     let service = service_fn(|mut request: hyper::Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(Peer(peer));
+        via.map(|via| request.extensions_mut().insert(via));
         router.call(request)
     });
     let mut server = http1::Builder::new();
     server.timer(TokioTimer::new()).header_read_timeout(header_timeout).max_buf_size(HEADER_BYTES_MAX);
     let served = server.serve_connection(TokioIo::new(stream), service).await;
     served.inspect_err(|error| tracing::debug!("the HTTP connection from {peer} ended: {error}")).ok()
-}
-
-#[derive(Clone)]
-struct Securer {
-    identity: Arc<Identity>,
-    patience: Duration,
-}
-
-impl Securer {
-    async fn secure(self, stream: TcpStream, peer: SocketAddr) -> Option<TlsStream<TcpStream>> {
-        match timeout(self.patience, TlsAcceptor::from(self.identity.current()).accept(stream)).await {
-            Ok(Ok(stream)) => return Some(stream),
-            // Load balancers probe a port like this all day.
-            Ok(Err(error)) if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset) => {
-                tracing::debug!("{peer} left during the TLS handshake");
-            }
-            Ok(Err(error)) => tracing::warn!("closing the connection from {peer}: the TLS handshake failed: {error}"),
-            Err(_) => tracing::warn!("closing the connection from {peer}: the TLS handshake was not finished in time"),
-        }
-        None
-    }
 }

@@ -2,15 +2,16 @@
 
 use super::clock::Clock;
 use super::listeners::{canonical, pause_after};
-use super::session::{Secured, Session};
-use leveret_engine::{ConnectionKey, Endpoints, Engine};
+use super::session::Session;
+use leveret_engine::{ConnectionKey, Endpoints, Engine, Tls};
 use mio::net::{TcpListener, TcpStream};
 use mio::{Interest, Registry, Token};
 use slotmap::{Key, KeyData, SecondaryMap};
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
-use std::net::SocketAddr;
+use std::net::Shutdown;
 use std::ops::ControlFlow;
+use std::thread;
 use std::time::{Duration, Instant};
 
 /// A connection's token is its key, whose upper half is never zero.
@@ -21,6 +22,17 @@ const READ_BYTES: usize = 256 << 10;
 const TURN_BYTES: usize = 1 << 20;
 const ACCEPTS_MAX: usize = 64;
 const SLICES_MAX: usize = 32;
+const LINGER: Duration = Duration::from_millis(300);
+
+/// A client that another thread has accepted.
+pub struct Arrival {
+    pub stream: std::net::TcpStream,
+    /// If what `stream` carries is encrypted.
+    pub session: Option<Session>,
+    /// Those of the client's own connection, which may be to another node of the cluster.
+    pub endpoints: Endpoints,
+    pub tls: Option<Tls>,
+}
 
 pub struct Sockets {
     listeners: Vec<Listener>,
@@ -103,7 +115,11 @@ impl Sockets {
                 if accept_at.is_none_or(|at| at > Instant::now()) {
                     break;
                 }
-                match socket.accept().and_then(|(stream, peer)| self.adopt(stream, peer, engine, registry)) {
+                let adopted = socket.accept().and_then(|(stream, peer)| {
+                    let endpoints = Endpoints { peer: canonical(peer), local: canonical(stream.local_addr()?) };
+                    self.adopt(stream, endpoints, engine, registry)
+                });
+                match adopted {
                     Ok(_) => {}
                     Err(error) if error.kind() == ErrorKind::WouldBlock => self.listeners[index].accept_at = None,
                     Err(error) => {
@@ -116,31 +132,52 @@ impl Sockets {
         }
     }
 
-    pub fn adopt_secured(&mut self, client: Secured, engine: &mut Engine, registry: &Registry) {
+    pub fn take_over(&mut self, client: Arrival, engine: &mut Engine, registry: &Registry) {
         if self.is_stopping {
             return;
         }
-        let Secured { stream, peer, session, description } = client;
-        match self.adopt(TcpStream::from_std(stream), peer, engine, registry) {
-            Ok(key) => {
-                engine.handle_tls(key, description);
-                self.open[key].session = Some(session.into());
-                // The greeting may have come with the end of the handshake.
-                self.decrypt(key, 0, engine);
-            }
-            Err(error) => tracing::warn!("cannot take the TLS connection from {peer}: {error}"),
+        let Arrival { stream, session, endpoints, tls } = client;
+        let key = match self.adopt(TcpStream::from_std(stream), endpoints, engine, registry) {
+            Ok(key) => key,
+            Err(error) => return tracing::warn!("cannot take the connection from {}: {error}", endpoints.peer),
+        };
+        tls.into_iter().for_each(|tls| engine.handle_tls(key, tls));
+        if let Some(session) = session {
+            self.open[key].session = Some(session.into());
+            // The greeting may have come with the end of the handshake.
+            self.decrypt(key, 0, engine);
         }
+    }
+
+    /// Ends every connection of an engine that is being discarded, with the reason if the socket takes that at once.
+    pub fn abandon(mut self, engine: &mut Engine, reason: &str) {
+        for (key, socket) in &mut self.open {
+            if socket.send(key, engine).is_ok()
+                && let Some(words) = engine.parting_words(key, reason)
+            {
+                let _ = match &mut socket.session {
+                    Some(session) => session.send(&[IoSlice::new(&words)], &mut socket.stream),
+                    None => socket.stream.write(&words),
+                };
+            }
+            let _ = socket.stream.shutdown(Shutdown::Write);
+        }
+        // Closing a socket with bytes unread resets it, and the client would lose the explanation.
+        let _ = thread::Builder::new().name("linger".into()).spawn(move || {
+            thread::sleep(LINGER);
+            drop(self.open);
+        });
     }
 
     fn adopt(
         &mut self,
         mut stream: TcpStream,
-        peer: SocketAddr,
+        endpoints: Endpoints,
         engine: &mut Engine,
         registry: &Registry,
     ) -> io::Result<ConnectionKey> {
         stream.set_nodelay(true)?;
-        let key = engine.handle_connect(Endpoints { peer: canonical(peer), local: canonical(stream.local_addr()?) });
+        let key = engine.handle_connect(endpoints);
         let token = Token(key.data().as_ffi() as usize);
         let registered = registry.register(&mut stream, token, Interest::READABLE | Interest::WRITABLE);
         registered.inspect_err(|_| engine.handle_disconnect(key))?;

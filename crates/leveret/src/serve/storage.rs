@@ -1,7 +1,7 @@
 //! The journal's thread and the store's. A batch passes through both, in order.
 
 use super::inbox::{EngineHandle, Event};
-use super::memory;
+use super::reactor::Committer;
 use super::room::Room;
 use crate::node::Node;
 use leveret_store::{Batch, Journal, Pace, Position, Release, Result, Store, Ticket};
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::{io, mem, process};
+use std::{fmt, io, mem, process};
 
 /// One sync takes no further batch once it has this much.
 const GROUP_BYTES_MAX: u64 = 4 << 20;
@@ -19,9 +19,6 @@ const WAKE_BYTES: u64 = 256 << 10;
 /// After this long with no batch, the store tidies up.
 const IDLE_AFTER: Duration = Duration::from_secs(1);
 const DISK_FULL_RETRY: Duration = Duration::from_millis(200);
-/// Free space is measured after this much has been written, or this long has passed.
-const MEASURE_BYTES: u64 = 2 << 20;
-const MEASURE_INTERVAL: Duration = Duration::from_millis(250);
 
 enum ToJournal {
     Commit(Batch),
@@ -41,19 +38,14 @@ pub struct Storage {
 
 impl Storage {
     pub fn start(journal: Journal, store: Store, engine: EngineHandle, node: Arc<Node>) -> anyhow::Result<Self> {
-        let mut room = Room::new(node.clone(), engine.clone());
-        room.note(store.free_bytes()?);
+        let room = Room::new(node.clone(), store.free_bytes()?);
         let ((to_journal, journal_inbox), (to_store, store_inbox)) = (mpsc::channel(), mpsc::channel());
-        let keeper = Keeper { store, engine: engine.clone(), journal: to_journal.clone(), room, node: node.clone() };
+        let keeper = Keeper { store, engine: engine.clone(), journal: to_journal.clone(), room };
         let threads = [
             spawn("journal", move || run_journal(journal, &journal_inbox, &to_store, &engine, &node))?,
             spawn("store", move || keeper.run(&store_inbox))?,
         ];
         Ok(Self { journal: to_journal, threads })
-    }
-
-    pub fn submit(&self, batch: Batch) {
-        self.journal.send(ToJournal::Commit(batch)).expect("the journal runs until it is stopped");
     }
 
     /// Commits what was submitted, and writes a checkpoint.
@@ -63,15 +55,25 @@ impl Storage {
     }
 }
 
+impl Committer for Storage {
+    fn submit(&self, batch: Batch) {
+        self.journal.send(ToJournal::Commit(batch)).expect("the journal runs until it is stopped");
+    }
+
+    fn is_current(&self) -> bool {
+        true
+    }
+}
+
 /// A storage error ends the process. Nothing unsafe has been confirmed, and a restart recovers from the disk itself.
+pub fn fail(cause: &dyn fmt::Display) -> ! {
+    tracing::error!("{cause}; stopping, so that nothing is confirmed that may not be safe");
+    crate::logging::flush();
+    process::exit(1);
+}
+
 fn spawn(name: &str, work: impl FnOnce() -> Result<()> + Send + 'static) -> io::Result<JoinHandle<()>> {
-    thread::Builder::new().name(name.into()).spawn(|| {
-        if let Err(error) = work() {
-            tracing::error!("{error}; stopping, so that nothing is confirmed that may not be safe");
-            crate::logging::flush();
-            process::exit(1);
-        }
-    })
+    thread::Builder::new().name(name.into()).spawn(|| work().unwrap_or_else(|error| fail(&error)))
 }
 
 /// One sync is in flight, and whatever arrives meanwhile makes the next.
@@ -135,18 +137,17 @@ struct Keeper {
     engine: EngineHandle,
     journal: Sender<ToJournal>,
     room: Room,
-    node: Arc<Node>,
 }
 
 impl Keeper {
     fn run(mut self, inbox: &Receiver<ToStore>) -> Result<()> {
-        let (mut unannounced_bytes, mut unmeasured_bytes, mut measured_at) = (0, 0, Instant::now());
+        let mut unannounced_bytes = 0;
         loop {
-            let pace = match inbox.recv_timeout(IDLE_AFTER) {
+            let (pace, bytes) = match inbox.recv_timeout(IDLE_AFTER) {
                 Ok(ToStore::Apply(batches, position)) => {
                     let ticket = batches.last().expect("a group is never empty").ticket;
                     let bytes: u64 = batches.iter().map(|batch| batch.footprint).sum();
-                    (unannounced_bytes, unmeasured_bytes) = (unannounced_bytes + bytes, unmeasured_bytes + bytes);
+                    unannounced_bytes += bytes;
                     let mut pages = Vec::new();
                     for batch in batches {
                         // The engine can work on one batch's pages while the store reads those of the next.
@@ -162,28 +163,18 @@ impl Keeper {
                         unannounced_bytes = 0;
                         self.engine.send(Event::Applied(ticket, pages));
                     }
-                    Pace::Busy
+                    (Pace::Busy, bytes)
                 }
-                Err(RecvTimeoutError::Timeout) => Pace::Idle,
+                Err(RecvTimeoutError::Timeout) => (Pace::Idle, 0),
                 // The journal has everything, and the next start replays it.
                 Ok(ToStore::Stop) if !self.room.may_checkpoint(&self.store) => return Ok(()),
                 Ok(ToStore::Stop) | Err(RecvTimeoutError::Disconnected) => {
                     return tolerate_full_disk(self.store.checkpoint(Pace::Idle)).map(drop);
                 }
             };
-            if let Some(release) = self.room.maintain(&mut self.store, pace)? {
-                // The journal has gone if the broker is stopping, and the next start releases these files instead.
-                let _ = self.journal.send(ToJournal::Release(release));
-                unmeasured_bytes = MEASURE_BYTES;
-            }
-            if unmeasured_bytes >= MEASURE_BYTES || measured_at.elapsed() >= MEASURE_INTERVAL {
-                (unmeasured_bytes, measured_at) = (0, Instant::now());
-                let free_bytes = self.store.free_bytes()?;
-                self.room.share(free_bytes, &self.store);
-                self.room.note(free_bytes);
-                self.room.tend_ballast(free_bytes);
-                memory::give_back_if_high(&self.node);
-            }
+            // The journal has gone if the broker is stopping, and the next start releases these files instead.
+            let release = |release| drop(self.journal.send(ToJournal::Release(release)));
+            self.room.tend(&mut self.store, pace, bytes, release)?;
         }
     }
 }

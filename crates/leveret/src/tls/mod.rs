@@ -11,7 +11,7 @@ use rustls::crypto::ring;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 use rustls::server::WebPkiClientVerifier;
-use rustls::{RootCertStore, ServerConfig};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -27,10 +27,17 @@ pub struct Identity {
     /// The prefix of its keys in the configuration.
     name: &'static str,
     settings: config::Tls,
-    current: Mutex<Arc<ServerConfig>>,
+    current: Mutex<Configs>,
     /// What the last look at the files found. Their contents are compared, because a swapped link or a copy that
     /// keeps its time stamp changes nothing else.
     seen: Mutex<Result<Files, String>>,
+}
+
+#[derive(Clone)]
+pub struct Configs {
+    pub server: Arc<ServerConfig>,
+    /// For connecting to another node.
+    pub client: Option<Arc<ClientConfig>>,
 }
 
 #[derive(PartialEq)]
@@ -53,11 +60,11 @@ impl Identity {
         if has_expired {
             tracing::warn!("{name}: the certificate in {} has expired", files.certificate.path.display());
         }
-        let (current, seen) = (Mutex::new(config.into()), Mutex::new(Ok(files)));
+        let (current, seen) = (Mutex::new(config), Mutex::new(Ok(files)));
         Ok(Arc::new(Self { name, settings: settings.clone(), current, seen }))
     }
 
-    pub fn current(&self) -> Arc<ServerConfig> {
+    pub fn current(&self) -> Configs {
         self.current.lock().expect("a panic ends the process").clone()
     }
 
@@ -76,7 +83,7 @@ impl Identity {
         });
         match built {
             Ok(config) => {
-                *self.current.lock().expect("a panic ends the process") = config.into();
+                *self.current.lock().expect("a panic ends the process") = config;
                 tracing::info!("{}: certificates reloaded", self.name);
             }
             Err(error) => tracing::error!("{}: keeping the old certificates: {error:#}", self.name),
@@ -95,20 +102,22 @@ impl Files {
     }
 
     /// Also tells whether the certificate has expired.
-    fn build(&self, settings: &config::Tls) -> Result<(ServerConfig, bool)> {
+    fn build(&self, settings: &config::Tls) -> Result<(Configs, bool)> {
         #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
         let mut provider = ring::default_provider();
         provider.cipher_suites = settings.ciphers.clone().unwrap_or(provider.cipher_suites);
         let provider = Arc::new(provider);
+        let versions = settings.versions.as_deref().unwrap_or(rustls::ALL_VERSIONS);
         let builder = ServerConfig::builder_with_provider(provider.clone())
-            .with_protocol_versions(settings.versions.as_deref().unwrap_or(rustls::ALL_VERSIONS))
+            .with_protocol_versions(versions)
             .context("no cipher that is listed and offered fits a version that is listed and offered")?;
 
         let authorities = self.authorities.as_ref().map(Pem::certificates).transpose()?.unwrap_or_default();
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(authorities.iter().cloned());
+        ensure!(!settings.is_for_peers || !roots.is_empty(), "a cacertfile is needed, to check the other nodes by");
         let builder = if settings.verifies_peer {
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(authorities.iter().cloned());
-            let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider);
+            let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone().into(), provider.clone());
             let verifier = if settings.allows_no_certificate { verifier.allow_unauthenticated() } else { verifier };
             builder.with_client_cert_verifier(verifier.build().context("verify_peer needs a cacertfile")?)
         } else {
@@ -118,12 +127,17 @@ impl Files {
         let (mut chain, path) = (self.certificate.certificates()?, self.certificate.path.display());
         let leaf = Certificate::from_der(&chain[0]).with_context(|| format!("{path} holds a damaged certificate"))?;
         complete(&mut chain, &authorities);
+        let key = self.key.private_key(settings.key_password.as_deref())?;
         let mut config = builder
-            .with_single_cert(chain, self.key.private_key(settings.key_password.as_deref())?)
+            .with_single_cert(chain.clone(), key.clone_key())
             .with_context(|| format!("cannot use {path} with the key in {}", self.key.path.display()))?;
         config.ignore_client_order = settings.prefers_own_ciphers;
+        let client = settings.is_for_peers.then(|| {
+            let builder = ClientConfig::builder_with_provider(provider).with_protocol_versions(versions)?;
+            builder.with_root_certificates(roots).with_client_auth_cert(chain, key).map(Arc::new)
+        });
         let expires_at = UNIX_EPOCH + leaf.tbs_certificate().validity().not_after.to_unix_duration();
-        Ok((config, expires_at < SystemTime::now()))
+        Ok((Configs { server: config.into(), client: client.transpose()? }, expires_at < SystemTime::now()))
     }
 }
 

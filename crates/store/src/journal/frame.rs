@@ -1,7 +1,7 @@
 //! The journal's two units: a file, and the frame that one write and one sync add to it.
 
 use crate::folder::{self, CHECKSUM_BYTES, File, Folder, HEADER_BYTES, Name};
-use crate::{BatchId, Record, Result};
+use crate::{BatchId, Change, Record, Result};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
@@ -12,7 +12,12 @@ pub(super) const HEAD_BYTES: usize = 40;
 /// Stored by position, so a new kind goes at the end.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Entry<'a> {
-    Batch { id: BatchId, records: Cow<'a, [Record]> },
+    Batch {
+        id: BatchId,
+        records: Cow<'a, [Record]>,
+    },
+    #[serde(borrow)]
+    Replicated(Change<'a>),
 }
 
 /// An open journal file.
@@ -56,7 +61,7 @@ pub(super) struct Head {
     /// Entries are numbered without gaps across all frames and files.
     pub first_index: u64,
     pub entries: u64,
-    /// Entries below this index are committed once the frame is synced. On a single node that is all of them.
+    /// Entries below this index are committed once the frame is synced: all on a single node, and none in a cluster.
     pub commit_index: u64,
     pub payload_checksum: u32,
 }

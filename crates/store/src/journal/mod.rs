@@ -2,6 +2,10 @@
 
 mod frame;
 mod replay;
+mod replicated;
+
+pub(crate) use replay::Replayed;
+pub use replicated::{Change, Location};
 
 use crate::folder::{self, Folder, Name};
 use crate::{Batch, Pace, Release, Result, Tuning};
@@ -27,6 +31,10 @@ pub struct Position {
 
 impl Position {
     pub(crate) const START: Self = Self { generation: 1, offset: ALIGNMENT, index: 0, written_bytes: 0 };
+
+    pub(crate) fn later(self, other: Self) -> Self {
+        std::cmp::max_by_key(self, other, |position| (position.generation, position.offset))
+    }
 
     fn after(self, head: Head, file: &JournalFile) -> Self {
         let (index, written_bytes) = (self.index + head.entries, self.written_bytes + head.frame_bytes());
@@ -63,7 +71,29 @@ impl Journal {
     /// After an error for which [`crate::Error::is_disk_full`] holds, call again with at least the same batches.
     /// After any other, the journal must not be used.
     pub fn commit(&mut self, batches: &[Batch]) -> Result<Position> {
-        let Some(head) = self.encode(batches) else { return Ok(self.end) };
+        self.begin_frame();
+        let mut entries = 0;
+        for batch in batches.iter().filter(|batch| !batch.records.is_empty()) {
+            folder::encode(&Entry::Batch { id: batch.id, records: batch.records.as_slice().into() }, &mut self.buffer);
+            entries += 1;
+        }
+        self.write_frame(entries, self.end.index + entries)
+    }
+
+    pub fn end(&self) -> Position {
+        self.end
+    }
+
+    fn begin_frame(&mut self) {
+        self.buffer.clear();
+        self.buffer.resize(HEAD_BYTES, 0);
+    }
+
+    fn write_frame(&mut self, entries: u64, commit_index: u64) -> Result<Position> {
+        if entries == 0 {
+            return Ok(self.end);
+        }
+        let head = self.seal_frame(entries, commit_index);
         let next = self.end.after(head, &self.current);
         // A full file always has a successor, so that recovery can tell a lost file from the journal's end.
         let successor = (next.generation != self.end.generation).then(|| self.prepare(next.generation)).transpose()?;
@@ -120,28 +150,18 @@ impl Journal {
         Ok(())
     }
 
-    fn encode(&mut self, batches: &[Batch]) -> Option<Head> {
-        self.buffer.clear();
-        self.buffer.resize(HEAD_BYTES, 0);
-        let mut entries = 0;
-        for batch in batches.iter().filter(|batch| !batch.records.is_empty()) {
-            folder::encode(&Entry::Batch { id: batch.id, records: batch.records.as_slice().into() }, &mut self.buffer);
-            entries += 1;
-        }
-        if entries == 0 {
-            return None;
-        }
+    fn seal_frame(&mut self, entries: u64, commit_index: u64) -> Head {
         let payload = &self.buffer[HEAD_BYTES..];
         let head = Head {
             payload_bytes: payload.len() as u64,
             first_index: self.end.index,
             entries,
-            commit_index: self.end.index + entries,
+            commit_index,
             payload_checksum: self.current.checksum(payload),
         };
         self.buffer[..HEAD_BYTES].copy_from_slice(&head.encode(&self.current));
         self.buffer.resize(head.frame_bytes() as usize, 0);
-        Some(head)
+        head
     }
 
     fn prepare(&mut self, generation: u64) -> Result<JournalFile> {

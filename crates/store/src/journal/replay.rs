@@ -1,22 +1,29 @@
 //! Reading the journal back, and telling a torn tail from damage.
 
 use super::frame::{ALIGNMENT, Entry, HEAD_BYTES, Head, JournalFile};
-use super::{Journal, Position};
+use super::{Change, Journal, Location, Position};
 use crate::folder::Folder;
 use crate::{Batch, Result, Tuning};
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 const READ_AHEAD_BYTES: u64 = 256 << 10;
 
+pub(crate) enum Replayed<'a> {
+    /// With the position after its frame.
+    Batch(Batch, Position),
+    Change(Change<'a>, Location),
+}
+
 impl Journal {
-    /// Hands `apply` every batch from `start` on, and returns a journal that continues after the last.
+    /// Hands `apply` every entry from `start` on, and returns a journal that continues after the last.
     pub(crate) fn replay(
         folder: Folder,
         generations: BTreeSet<u64>,
         start: Position,
         tuning: Tuning,
         random: fastrand::Rng,
-        mut apply: impl FnMut(Batch, Position),
+        mut apply: impl FnMut(Replayed),
     ) -> Result<Self> {
         let mut end = start;
         let mut reader = Reader::open(&folder, end.generation)?;
@@ -24,17 +31,25 @@ impl Journal {
         if reader.journal.size + ALIGNMENT <= start.offset {
             return Err(reader.journal.file.damaged(reader.journal.size, "the file ends before the checkpoint"));
         }
-        while let Some((head, mut payload)) = reader.frame(end.offset)? {
-            let mut batches = Vec::new();
-            while let Ok((Entry::Batch { id, records }, rest)) = postcard::take_from_bytes(payload) {
-                batches.push(Batch { id, records: records.into_owned(), ..Batch::default() });
+        while let Some((head, range)) = reader.frame(end.offset)? {
+            let (next, mut payload, mut entries) =
+                (end.after(head, &reader.journal), &reader.window[range], Vec::new());
+            while let Ok((entry, rest)) = postcard::take_from_bytes(payload) {
+                entries.push(match entry {
+                    Entry::Batch { id, records } => {
+                        Replayed::Batch(Batch { id, records: records.into_owned(), ..Batch::default() }, next)
+                    }
+                    Entry::Replicated(change) => {
+                        let entry_end = HEAD_BYTES + head.payload_bytes as usize - rest.len();
+                        Replayed::Change(change, Location::of(change, end, entry_end))
+                    }
+                });
                 payload = rest;
             }
-            if !payload.is_empty() || batches.len() as u64 != head.entries || head.first_index != end.index {
+            if !payload.is_empty() || entries.len() as u64 != head.entries || head.first_index != end.index {
                 return Err(reader.journal.file.damaged(end.offset, "the frame does not continue the journal"));
             }
-            let next = end.after(head, &reader.journal);
-            batches.into_iter().for_each(|batch| apply(batch, next));
+            entries.into_iter().for_each(&mut apply);
             if next.generation != end.generation {
                 reader.journal.file.sync()?;
                 reader = Reader::open(&folder, next.generation)?;
@@ -74,7 +89,7 @@ impl Reader {
     }
 
     /// Where these bytes are in the window, or `None` if the file ends before they do.
-    fn load(&mut self, offset: u64, length: u64) -> Result<Option<std::ops::Range<usize>>> {
+    fn load(&mut self, offset: u64, length: u64) -> Result<Option<Range<usize>>> {
         let left = self.journal.size.saturating_sub(offset);
         if length > left {
             return Ok(None);
@@ -92,10 +107,12 @@ impl Reader {
         Ok(self.load(offset, HEAD_BYTES as u64)?.and_then(|range| Head::decode(&self.window[range], &self.journal)))
     }
 
-    fn frame(&mut self, offset: u64) -> Result<Option<(Head, &[u8])>> {
+    /// With where its payload is in the window.
+    fn frame(&mut self, offset: u64) -> Result<Option<(Head, Range<usize>)>> {
         let Some(head) = self.head(offset)? else { return Ok(None) };
-        let payload = self.load(offset + HEAD_BYTES as u64, head.payload_bytes)?.map(|range| &self.window[range]);
-        let sound = |payload: &&[u8]| self.journal.checksum(payload) == head.payload_checksum;
+        let payload = self.load(offset + HEAD_BYTES as u64, head.payload_bytes)?;
+        let sound =
+            |payload: &Range<usize>| self.journal.checksum(&self.window[payload.clone()]) == head.payload_checksum;
         Ok(payload.filter(sound).map(|payload| (head, payload)))
     }
 

@@ -105,6 +105,24 @@ impl Shelf {
         }
     }
 
+    /// Leaves nothing but garbage.
+    pub fn clear(&mut self) {
+        self.garbage.extend(self.files.keys());
+        let garbage = std::mem::take(&mut self.garbage);
+        *self = Self { next_file: self.next_file, scratch: self.scratch, garbage, ..Self::default() };
+    }
+
+    /// For a shelf from another folder. Its files get numbers that `old` has not used, in the same order.
+    pub fn take_place_of(&mut self, old: &mut Self) {
+        old.clear();
+        let numbers: BTreeMap<u64, u64> = self.files.keys().copied().zip(old.next_file..).collect();
+        for lane in self.queues.values_mut().flat_map(|queue| &mut queue.lanes) {
+            lane.extents.iter_mut().for_each(|extent| extent.file = numbers[&extent.file]);
+        }
+        self.files = self.files.iter().map(|(file, &length)| (numbers[file], length)).collect();
+        (self.next_file, self.garbage) = (old.next_file + numbers.len() as u64, std::mem::take(&mut old.garbage));
+    }
+
     /// On the durable shelf, only call this once a checkpoint that no longer names the files is safe.
     pub fn remove_garbage(&mut self, folder: &Folder) -> Result<()> {
         while let Some(&file) = self.garbage.last() {

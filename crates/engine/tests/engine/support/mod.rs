@@ -1,12 +1,13 @@
 //! A whole broker in memory, on a virtual clock. It acts only on what the engine announces, as the real driver does,
 //! so a lost wake-up shows.
 
+mod frames;
 mod letters;
 mod requests;
 mod socket;
 
+pub use frames::*;
 pub use letters::*;
-pub use requests::*;
 pub use socket::{Delivery, Event};
 
 use leveret_engine::{Config, Endpoints, Engine, Now, QueueReport};

@@ -1,9 +1,12 @@
 //! The state that committed batches add up to.
 
+mod member;
+
 use crate::checkpoint::State;
 use crate::folder::Folder;
 use crate::shelf::Shelf;
 use crate::{Batch, Books, DefinitionId, Error, LaneSummary, Page, Position, QueueId, Record, Result, Tuning};
+use member::Checkpointed;
 
 /// When idle, a checkpoint is worth taking for this fraction of what would force one.
 const IDLE_DIVISOR: u64 = 128;
@@ -13,7 +16,9 @@ pub struct Store {
     tuning: Tuning,
     state: State,
     scratch: Shelf,
-    checkpointed: Position,
+    checkpointed: Checkpointed,
+    /// Of a cluster's log, since the checkpoint.
+    applied_bytes: u64,
     /// A checkpoint failed after its spill, which took away the signs that it was due.
     owes_checkpoint: bool,
     /// The pace of the last [`Release`].
@@ -32,7 +37,7 @@ pub enum Pace {
 #[derive(Debug, Clone, Copy)]
 pub struct Release {
     pub(crate) position: Position,
-    pub(crate) pace: Pace,
+    pub pace: Pace,
 }
 
 /// What an engine needs to know of a queue in order to serve it.
@@ -51,7 +56,8 @@ impl Store {
         Self {
             folder,
             tuning,
-            checkpointed: state.position,
+            checkpointed: Checkpointed::of(&state, Default::default()),
+            applied_bytes: 0,
             state,
             scratch: Shelf::scratch(),
             owes_checkpoint: false,
@@ -127,8 +133,10 @@ impl Store {
             outcome => Ok(outcome),
         };
         let scratch = shortage(self.spill_scratch(pace).map(|()| None))?;
-        let journal_bytes = self.state.position.written_bytes - self.checkpointed.written_bytes;
-        let is_due = self.owes_checkpoint || self.is_due(&self.state.shelf, journal_bytes, pace);
+        if !self.owes_checkpoint {
+            self.remove_garbage()?;
+        }
+        let is_due = self.owes_checkpoint || self.is_due(&self.state.shelf, self.journal_bytes(), pace);
         match shortage(is_due.then(|| self.checkpoint(pace)).transpose())? {
             Ok(Some(release)) => Ok(Some(release)),
             _ if pace == Pace::Idle && self.released_at == Pace::Busy => Ok(Some(self.release(pace))),
@@ -142,8 +150,8 @@ impl Store {
         // Without this, a power cut could keep the new checkpoint yet lose the names of the segments in it.
         self.folder.sync()?;
         self.state.write(&self.folder)?;
-        self.checkpointed = self.state.position;
-        self.state.shelf.remove_garbage(&self.folder)?;
+        (self.checkpointed, self.applied_bytes) = (Checkpointed::of(&self.state, self.checkpointed.pins.clone()), 0);
+        self.remove_garbage()?;
         self.owes_checkpoint = false;
         Ok(self.release(pace))
     }
@@ -151,8 +159,7 @@ impl Store {
     /// About how much more a checkpoint would write than it frees. A fan-out is journaled once, but spilled for each
     /// of its queues.
     pub fn checkpoint_growth_bytes(&self) -> u64 {
-        let journal_bytes = self.state.position.written_bytes - self.checkpointed.written_bytes;
-        self.state.shelf.tail_bytes.saturating_sub(journal_bytes + self.state.shelf.dead_bytes)
+        self.state.shelf.tail_bytes.saturating_sub(self.journal_bytes() + self.state.shelf.dead_bytes)
     }
 
     /// The part of [`Self::maintain`] that needs no checkpoint.
@@ -161,6 +168,15 @@ impl Store {
             self.scratch.spill(&self.folder, self.tuning)?;
         }
         self.scratch.remove_garbage(&self.folder)
+    }
+
+    /// Since the checkpoint.
+    fn journal_bytes(&self) -> u64 {
+        self.state.position.bytes_since(self.checkpointed.position) + self.applied_bytes
+    }
+
+    fn remove_garbage(&mut self) -> Result<()> {
+        if self.checkpointed.is_pinned() { Ok(()) } else { self.state.shelf.remove_garbage(&self.folder) }
     }
 
     fn is_due(&self, shelf: &Shelf, journal_bytes: u64, pace: Pace) -> bool {
@@ -175,7 +191,7 @@ impl Store {
 
     fn release(&mut self, pace: Pace) -> Release {
         self.released_at = pace;
-        Release { position: self.checkpointed, pace }
+        Release { position: self.checkpointed.position, pace }
     }
 
     fn shelf(&mut self, queue: QueueId) -> &mut Shelf {

@@ -1,0 +1,105 @@
+//! How Raft's state is stored. None of openraft's own types reaches the disk, so that it is free to change them.
+
+use crate::types::{ClusterId, Entry, LeaderId, LogId, Membership, NodeId, Proposal, StoredMembership, Vote};
+use bytes::Bytes;
+use leveret_store::BatchId;
+use openraft::EntryPayload;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// A term, and the node that leads or would lead in it.
+type StoredLeader = (u64, NodeId);
+type StoredLogId = (StoredLeader, u64);
+/// One set of voters, or two during a change, and every member's address.
+type StoredMembers = (Vec<BTreeSet<NodeId>>, BTreeMap<NodeId, String>);
+
+/// Stored by position, so a new kind goes at the end.
+#[derive(Serialize, Deserialize)]
+enum Kind {
+    Blank,
+    Batch(BatchId),
+    Members(StoredMembers),
+}
+
+/// All of an entry but its index and its records.
+pub(crate) fn encode_head(entry: &Entry) -> Vec<u8> {
+    let kind = match &entry.payload {
+        EntryPayload::Blank => Kind::Blank,
+        EntryPayload::Normal(proposal) => Kind::Batch(proposal.id),
+        EntryPayload::Membership(members) => Kind::Members(store_members(members)),
+    };
+    encode(&(store_log_id(entry.log_id).0, kind))
+}
+
+pub(crate) fn decode_head(index: u64, bytes: &[u8]) -> postcard::Result<Entry> {
+    let (leader, kind) = postcard::from_bytes(bytes)?;
+    let payload = match kind {
+        Kind::Blank => EntryPayload::Blank,
+        Kind::Batch(id) => EntryPayload::Normal(Proposal { id, records: Bytes::new() }),
+        Kind::Members(members) => EntryPayload::Membership(load_members(members)),
+    };
+    Ok(Entry { log_id: load_log_id((leader, index)), payload })
+}
+
+/// What a node must remember besides its log.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Card {
+    pub id: NodeId,
+    pub vote: Option<Vote>,
+    /// The log starts after this.
+    pub purged: Option<LogId>,
+}
+
+impl Card {
+    pub fn encode(&self) -> Vec<u8> {
+        let vote = self.vote.map(|vote| ((vote.leader_id.term, vote.leader_id.node_id), vote.committed));
+        encode(&(self.id, vote, self.purged.map(store_log_id)))
+    }
+
+    pub fn decode(bytes: &[u8]) -> postcard::Result<Self> {
+        let (id, vote, purged): (_, Option<(StoredLeader, bool)>, Option<_>) = postcard::from_bytes(bytes)?;
+        let vote = vote.map(|((term, node_id), committed)| Vote { leader_id: LeaderId { term, node_id }, committed });
+        Ok(Self { id, vote, purged: purged.map(load_log_id) })
+    }
+}
+
+/// How far a store has come. It is part of each checkpoint, and so of each snapshot.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Mark {
+    pub cluster: ClusterId,
+    pub applied: Option<LogId>,
+    pub members: StoredMembership,
+}
+
+impl Mark {
+    pub fn encode(&self) -> Vec<u8> {
+        let (since, members) = (self.members.log_id().map(store_log_id), store_members(self.members.membership()));
+        encode(&(self.cluster, self.applied.map(store_log_id), since, members))
+    }
+
+    pub fn decode(bytes: &[u8]) -> postcard::Result<Self> {
+        let (cluster, applied, since, members): (_, Option<_>, Option<_>, _) = postcard::from_bytes(bytes)?;
+        let members = StoredMembership::new(since.map(load_log_id), load_members(members));
+        Ok(Self { cluster, applied: applied.map(load_log_id), members })
+    }
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("a Vec accepts every write")
+}
+
+fn store_log_id(id: LogId) -> StoredLogId {
+    ((id.leader_id.term, id.leader_id.node_id), id.index)
+}
+
+fn load_log_id(((term, node_id), index): StoredLogId) -> LogId {
+    LogId::new(LeaderId { term, node_id }, index)
+}
+
+fn store_members(members: &Membership) -> StoredMembers {
+    (members.get_joint_config().clone(), members.nodes().map(|(&id, address)| (id, address.clone())).collect())
+}
+
+fn load_members((voters, addresses): StoredMembers) -> Membership {
+    if voters.is_empty() { Membership::default() } else { Membership::new(voters, addresses).expect("it was valid") }
+}

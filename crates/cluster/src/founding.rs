@@ -1,0 +1,81 @@
+//! What a node does until it is a member, or knows that there is a cluster to take it in.
+
+use crate::NodeId;
+use crate::local::Local;
+use crate::machine::Standing;
+use crate::net::Report;
+use crate::survey::{Survey, Surveyor};
+use crate::types::Membership;
+use crate::worker::lock;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+enum Step {
+    Found(BTreeMap<NodeId, String>),
+    /// The cluster's leader will send it a snapshot.
+    Join,
+}
+
+pub(crate) async fn find_cluster(local: &Arc<Local>) {
+    let mut surveyor = Surveyor::new(local.clone());
+    while local.cluster().is_none() {
+        match decide(local, &surveyor.ask(local.report().peers).await) {
+            Ok(Step::Found(nodes)) => {
+                let cluster = u64::from_le_bytes(local.host.random());
+                let members = Membership::new(vec![nodes.keys().copied().collect()], nodes);
+                local.machine.found(cluster, members.expect("every voter has an address")).await;
+                tracing::info!("founded the cluster {cluster:016x}");
+            }
+            Ok(Step::Join) => {
+                return note(
+                    local,
+                    "this node has yet to be taken in; if its address is new, run `ctl add_member`".into(),
+                );
+            }
+            Err(reason) => {
+                note(local, reason);
+                tokio::time::sleep(local.settings.lease() / 10).await;
+            }
+        }
+    }
+}
+
+fn note(local: &Local, reason: String) {
+    if std::mem::replace(&mut *lock(&local.waits_for), reason.clone()) != reason {
+        tracing::info!("not in a cluster yet: {reason}");
+    }
+}
+
+/// Only a node that hears from every peer founds, and all who hear the same pick the same founder. So a majority that
+/// has lost its disks cannot start afresh beside the node that still has the data.
+fn decide(local: &Local, survey: &Survey) -> Result<Step, String> {
+    let is_member = |report: &Report| matches!(report.standing, Standing::Member(_));
+    if let Some((address, _)) = survey.0.iter().find(|(_, report)| report.as_ref().is_ok_and(is_member)) {
+        return match local.standing() {
+            Standing::Empty => Ok(Step::Join),
+            _ => {
+                Err(format!("{address} is in a cluster already, which only a node with an empty data folder can join"))
+            }
+        };
+    }
+    let (own_peers, mut nodes, mut holders) = (local.report().peers, BTreeMap::new(), Vec::new());
+    for (address, report) in &survey.0 {
+        let report = report.as_ref().map_err(|cause| format!("waiting for {address}: {cause}"))?;
+        if report.peers != own_peers {
+            return Err(format!("{address} was given another list of peers"));
+        }
+        if let Some(same) = nodes.insert(report.id, address.clone()) {
+            return Err(format!("{same} and {address} are one node, or have copies of one data folder"));
+        }
+        holders.extend((report.standing == Standing::Alone).then_some(address));
+    }
+    let own_address = nodes.get(&local.id).ok_or("none of the peers is this node; the list must include it")?;
+    let founder = match holders[..] {
+        [] => survey.0.keys().next().expect("this node is among them"),
+        [holder] => holder,
+        [one, other, ..] => {
+            return Err(format!("both {one} and {other} hold data; empty the data folder of all but one"));
+        }
+    };
+    if founder == own_address { Ok(Step::Found(nodes)) } else { Err(format!("waiting for {founder} to found it")) }
+}

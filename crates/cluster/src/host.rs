@@ -1,0 +1,61 @@
+//! What a cluster needs from the process that it runs in.
+
+use futures_util::future::BoxFuture;
+use leveret_store::{Pace, Release, Store};
+use std::any::Any;
+use std::ops::Range;
+use std::time::Duration;
+use std::{fmt, io};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+pub struct Settings {
+    /// The addresses of the founding nodes, this one among them. A member goes by its log instead.
+    pub peers: Vec<String>,
+    pub secret: String,
+    /// A follower that has heard nothing for the longest of these, and then for one of them, calls an election.
+    pub election_timeout: Range<Duration>,
+    /// How much log is kept behind the checkpoint for a member that lags.
+    pub log_bytes_max: u64,
+}
+
+impl Settings {
+    /// How long a leader serves after a majority last answered it. Every other wait is a multiple of this.
+    pub(crate) fn lease(&self) -> Duration {
+        self.election_timeout.end
+    }
+}
+
+/// `Any`, so that the host gets its own type back when a peer passes a client on.
+pub trait Stream: AsyncRead + AsyncWrite + Any + Send + Sync + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Any + Send + Sync + Unpin> Stream for T {}
+
+pub struct Connection {
+    pub stream: Box<dyn Stream>,
+    /// Keying material of the TLS session, if there is one. A proof of the secret holds for that session only.
+    pub binding: Vec<u8>,
+}
+
+pub trait Host: Send + Sync {
+    fn connect(&self, address: &str) -> BoxFuture<'static, io::Result<Connection>>;
+    /// Runs `work` where it may block on the disk.
+    fn spawn_disk_work(&self, name: &'static str, work: BoxFuture<'static, ()>);
+    /// The bytes must be unpredictable.
+    fn fill_random(&self, bytes: &mut [u8]);
+    /// Calls [`Store::maintain`], or holds back if room is short. `bytes` were applied since the last call.
+    fn maintain(&self, store: &mut Store, pace: Pace, bytes: u64) -> leveret_store::Result<Option<Release>>;
+    fn is_short_of_disk(&self) -> bool;
+    /// What other nodes show of this one. It means nothing to the cluster.
+    fn vitals(&self) -> String;
+    fn note_sync(&self, duration: Duration);
+    /// The node cannot go on, and must be started again from its disk.
+    fn fail(&self, cause: &dyn fmt::Display);
+}
+
+impl dyn Host + '_ {
+    pub(crate) fn random<const N: usize>(&self) -> [u8; N] {
+        let mut bytes = [0; N];
+        self.fill_random(&mut bytes);
+        bytes
+    }
+}

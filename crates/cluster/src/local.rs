@@ -1,0 +1,53 @@
+//! What every task of one node shares.
+
+use crate::machine::Standing;
+use crate::net::Report;
+use crate::survey::Survey;
+use crate::worker::Worker;
+use crate::{ClusterId, Host, Log, Machine, NodeId, Settings};
+use leveret_store::{Replica, Tuning};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use tokio::time::Instant;
+
+/// Raft holds this through its network, so this must not hold Raft.
+pub(crate) struct Local {
+    pub id: NodeId,
+    pub settings: Settings,
+    pub tuning: Tuning,
+    pub host: Arc<dyn Host>,
+    pub log: Log,
+    pub machine: Machine,
+    pub replica: Replica,
+    /// Reads and writes the files of snapshots.
+    pub copier: Worker,
+    /// Held while a snapshot arrives.
+    pub receiving: tokio::sync::Mutex<()>,
+    /// The last entry of the snapshot that each member was last sent. It will need the log from there.
+    pub offered: Mutex<BTreeMap<NodeId, u64>>,
+    /// When a leader was last heard.
+    pub heard_at: Mutex<Option<Instant>>,
+    pub survey: Mutex<Survey>,
+    /// Why the node is not in a cluster yet.
+    pub waits_for: Mutex<String>,
+}
+
+impl Local {
+    pub fn standing(&self) -> Standing {
+        self.machine.progress().standing
+    }
+
+    pub fn cluster(&self) -> Option<ClusterId> {
+        if let Standing::Member(cluster) = self.standing() { Some(cluster) } else { None }
+    }
+
+    pub fn report(&self) -> Report {
+        Report {
+            id: self.id,
+            standing: self.standing(),
+            peers: self.settings.peers.iter().cloned().collect(),
+            is_short_of_disk: self.host.is_short_of_disk(),
+            vitals: self.host.vitals(),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! The log as it is in memory: the head of every entry, and the records of the latest.
+
+use crate::format::Card;
+use crate::types::{Entry, LogId};
+use bytes::Bytes;
+use leveret_store::{Location, Position, Replica};
+use openraft::{EntryPayload, LogIdOptionExt};
+use std::collections::VecDeque;
+use std::ops::{Bound, RangeBounds};
+
+/// Enough for what is on its way to the followers and to the store. One that lags more is served from the journal.
+const CACHE_BYTES: u64 = 8 << 20;
+
+pub(crate) struct Index {
+    pub card: Card,
+    slots: VecDeque<Slot>,
+    /// The entries before this one have left the cache.
+    cached_from: u64,
+    cached_bytes: u64,
+    /// Where the journal ended after its last write.
+    pub end: Position,
+}
+
+#[derive(Clone)]
+pub(crate) struct Slot {
+    entry: Entry,
+    /// `None` until it is written.
+    location: Option<Location>,
+}
+
+impl Slot {
+    pub fn is_cached(&self) -> bool {
+        !matches!(&self.entry.payload, EntryPayload::Normal(proposal) if proposal.records.is_empty())
+    }
+
+    /// The whole entry. This blocks unless it is cached.
+    pub fn load(mut self, replica: &Replica) -> leveret_store::Result<Entry> {
+        if let (false, EntryPayload::Normal(proposal)) = (self.is_cached(), &mut self.entry.payload) {
+            proposal.records = replica.read_body(self.location.expect("only what is written is evicted"))?.into();
+        }
+        Ok(self.entry)
+    }
+
+    /// The entry without its records.
+    pub fn bare(&self) -> Entry {
+        let mut slot = self.clone();
+        slot.evict();
+        slot.entry
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.location.map_or(records(&self.entry).len() as u64, Location::bytes)
+    }
+
+    /// Returns the memory that this frees.
+    fn evict(&mut self) -> u64 {
+        let EntryPayload::Normal(proposal) = &mut self.entry.payload else { return 0 };
+        std::mem::replace(&mut proposal.records, Bytes::new()).len() as u64
+    }
+}
+
+pub(super) fn records(entry: &Entry) -> &[u8] {
+    if let EntryPayload::Normal(proposal) = &entry.payload { &proposal.records } else { &[] }
+}
+
+impl Index {
+    pub fn new(card: Card, end: Position) -> Self {
+        Self { card, slots: VecDeque::new(), cached_from: 0, cached_bytes: 0, end }
+    }
+
+    pub fn last(&self) -> Option<LogId> {
+        self.slots.back().map(|slot| slot.entry.log_id).or(self.card.purged)
+    }
+
+    pub fn next(&self) -> u64 {
+        self.last().next_index()
+    }
+
+    pub fn slots(&self, range: impl RangeBounds<u64>) -> impl Iterator<Item = &Slot> {
+        let offset = |bound: Bound<&u64>, is_end: bool| match bound {
+            Bound::Included(&index) => self.offset(index.saturating_add(u64::from(is_end))),
+            Bound::Excluded(&index) => self.offset(index.saturating_add(u64::from(!is_end))),
+            Bound::Unbounded => usize::from(is_end) * self.slots.len(),
+        };
+        let start = offset(range.start_bound(), false);
+        self.slots.range(start..offset(range.end_bound(), true).max(start))
+    }
+
+    pub fn push(&mut self, entry: Entry, location: Option<Location>) {
+        assert!(self.slots.is_empty() || entry.log_id.index == self.next(), "the log has no holes");
+        self.cached_bytes += records(&entry).len() as u64;
+        self.slots.push_back(Slot { entry, location });
+    }
+
+    /// Notes where an entry was written, unless it has gone since, and brings the cache back within its size.
+    pub fn locate(&mut self, id: LogId, location: Location) {
+        let offset = self.offset(id.index);
+        if let Some(slot) = self.slots.get_mut(offset).filter(|slot| slot.entry.log_id == id) {
+            slot.location = Some(location);
+        }
+        for slot in self.slots.range_mut(self.offset(self.cached_from)..) {
+            if self.cached_bytes <= CACHE_BYTES || slot.location.is_none() {
+                break;
+            }
+            self.cached_bytes -= slot.evict();
+            self.cached_from = slot.entry.log_id.index + 1;
+        }
+    }
+
+    pub fn cut(&mut self, from: u64) {
+        self.cached_from = self.cached_from.min(from);
+        self.cached_bytes -= self.slots.drain(self.offset(from)..).map(|mut slot| slot.evict()).sum::<u64>();
+    }
+
+    pub fn purge(&mut self, upto: LogId) {
+        self.card.purged = Some(upto);
+        self.cached_bytes -= self.slots.drain(..self.offset(upto.index + 1)).map(|mut slot| slot.evict()).sum::<u64>();
+    }
+
+    /// Where the journal holds the entries from `index` on, or will.
+    pub fn position_of(&self, index: u64) -> Position {
+        self.slots(index..).next().and_then(|slot| slot.location).map_or(self.end, |location| location.frame)
+    }
+
+    /// The first entry that is within `bytes` of the journal's end.
+    pub fn first_within(&self, bytes: u64) -> u64 {
+        let is_beyond = |slot: &Slot| slot.location.is_some_and(|it| self.end.bytes_since(it.frame) > bytes);
+        self.next() - (self.slots.len() - self.slots.partition_point(is_beyond)) as u64
+    }
+
+    /// How many slots come before `index`.
+    fn offset(&self, index: u64) -> usize {
+        let first = self.slots.front().map_or(0, |slot| slot.entry.log_id.index);
+        index.saturating_sub(first).min(self.slots.len() as u64) as usize
+    }
+}

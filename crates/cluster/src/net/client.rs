@@ -1,0 +1,139 @@
+//! Raft's requests to other nodes.
+
+use super::{Call, Peer, Request, WINDOW, snapshot};
+use crate::local::Local;
+use crate::types::{Snapshot, Vote};
+use crate::worker::lock;
+use crate::{NodeId, Types};
+use futures_util::future::BoxFuture;
+use futures_util::stream::{self, BoxStream, Fuse, FusedStream, Stream, StreamExt};
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::RPCOption;
+use openraft::raft::{
+    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, StreamAppendResult, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
+};
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
+use serde::de::DeserializeOwned;
+use std::io;
+use std::sync::Arc;
+
+type Rpc<T> = Result<T, RPCError<Types>>;
+
+pub(crate) struct Network(pub Arc<Local>);
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Client;
+
+    async fn new_client(&mut self, target: NodeId, address: &String) -> Client {
+        Client { target, peer: Peer::new(self.0.clone(), address.clone()) }
+    }
+}
+
+pub(crate) struct Client {
+    target: NodeId,
+    peer: Peer,
+}
+
+impl Client {
+    fn request(&self, call: Call) -> Request {
+        Request::Raft { cluster: self.peer.local.cluster(), target: self.target, call: call.into() }
+    }
+
+    async fn call<T: DeserializeOwned>(&mut self, call: Call) -> Rpc<T> {
+        Ok(self.peer.call(&self.request(call)).await.map_err(unreachable)?)
+    }
+
+    /// Sends as much of `input` as the window allows, until an answer comes. `None` once all are answered.
+    async fn next_appended<S>(&mut self, input: &mut Fuse<S>) -> io::Result<Option<StreamAppendResult<Types>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Unpin,
+    {
+        while !input.is_terminated() || self.peer.unanswered() > 0 {
+            let may_send = !input.is_terminated() && self.peer.unanswered() < WINDOW;
+            let request = tokio::select! {
+                biased;
+                answer = self.peer.answer() => return answer.map(Some),
+                request = input.next(), if may_send => request,
+            };
+            if let Some(request) = request {
+                self.peer.queue(&self.request(Call::Append(request)));
+                self.peer.flush().await?;
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Raft then pauses before it tries again.
+fn unreachable(error: io::Error) -> Unreachable<Types> {
+    Unreachable::new(&error)
+}
+
+impl RaftNetworkV2<Types> for Client {
+    type SnapshotData = leveret_store::Snapshot;
+
+    async fn append_entries(
+        &mut self,
+        request: AppendEntriesRequest<Types>,
+        _: RPCOption,
+    ) -> Rpc<AppendEntriesResponse<Types>> {
+        self.call::<StreamAppendResult<Types>>(Call::Append(request)).await.map(Into::into)
+    }
+
+    fn stream_append<'s, S>(
+        &'s mut self,
+        input: S,
+        _: RPCOption,
+    ) -> BoxFuture<'s, Rpc<BoxStream<'s, Rpc<StreamAppendResult<Types>>>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        Box::pin(async move {
+            self.peer.begin().await.map_err(unreachable)?;
+            let answers = stream::try_unfold((self, input.fuse()), |(client, mut input)| async move {
+                let answer = client.next_appended(&mut input).await.map_err(unreachable)?;
+                Ok(answer.map(|answer| (answer, (client, input))))
+            });
+            Ok(answers.boxed())
+        })
+    }
+
+    async fn vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Rpc<VoteResponse<Types>> {
+        self.call(Call::Vote(request)).await
+    }
+
+    async fn pre_vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Rpc<VoteResponse<Types>> {
+        self.call(Call::PreVote(request)).await
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Rpc<TransferLeaderResponse<Types>> {
+        self.call(Call::Transfer(request)).await
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: Vote,
+        Snapshot { meta, snapshot }: Snapshot,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let (local, last) = (self.peer.local.clone(), meta.last_log_id.map_or(0, |id| id.index));
+        let request = self.request(Call::Snapshot(snapshot::Offer::new(vote, meta, &snapshot)));
+        let send = async {
+            let mut link = self.peer.detach().await?;
+            snapshot::offer(&local, &mut link, &request).await?;
+            lock(&local.offered).insert(self.target, last);
+            snapshot::send(&local, &mut link, snapshot).await
+        };
+        tokio::select! {
+            biased;
+            closed = cancel => Err(closed.into()),
+            sent = send => Ok(sent.map_err(unreachable)?),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Messages on one connection. No call loses or tears one by being cancelled.
+
+use super::Answer;
+use crate::Stream;
+use bytes::{BufMut, Bytes, BytesMut};
+use futures_util::{SinkExt, StreamExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::io;
+use tokio_util::codec::{Framed, LengthDelimitedCodec};
+
+const LENGTH_BYTES: usize = size_of::<u32>();
+/// Until the peer has proved the secret.
+const STRANGER_BYTES_MAX: usize = 256;
+/// A write buffer larger than this is not kept for the next message.
+const BUFFER_BYTES_KEPT: usize = 4 << 20;
+
+pub(crate) struct Link(Framed<Box<dyn Stream>, LengthDelimitedCodec>);
+
+impl Link {
+    pub fn new(stream: Box<dyn Stream>) -> Self {
+        Self(LengthDelimitedCodec::builder().max_frame_length(STRANGER_BYTES_MAX).new_framed(stream))
+    }
+
+    pub fn trust(&mut self) {
+        self.0.codec_mut().set_max_frame_length(u32::MAX as usize);
+    }
+
+    /// Returns the size of the message.
+    pub fn queue(&mut self, message: &impl Serialize) -> usize {
+        let buffer = self.0.write_buffer_mut();
+        let start = buffer.len() + LENGTH_BYTES;
+        buffer.put_u32(0);
+        postcard::to_io(message, buffer.writer()).expect("a buffer accepts every write");
+        let length = buffer.len() - start;
+        let prefix = u32::try_from(length).expect("a batch is far smaller than 4 GiB").to_be_bytes();
+        buffer[start - LENGTH_BYTES..start].copy_from_slice(&prefix);
+        length
+    }
+
+    pub async fn flush(&mut self) -> io::Result<()> {
+        let is_large = self.0.write_buffer().len() > BUFFER_BYTES_KEPT;
+        SinkExt::<Bytes>::flush(&mut self.0).await?;
+        if is_large {
+            *self.0.write_buffer_mut() = BytesMut::new();
+        }
+        Ok(())
+    }
+
+    pub async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
+        self.queue(message);
+        self.flush().await
+    }
+
+    pub async fn send_bytes(&mut self, message: Bytes) -> io::Result<()> {
+        self.0.send(message).await
+    }
+
+    pub async fn receive_bytes(&mut self) -> io::Result<BytesMut> {
+        let closed = || io::Error::new(io::ErrorKind::UnexpectedEof, "it closed the connection");
+        self.0.next().await.ok_or_else(closed)?
+    }
+
+    pub async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        postcard::from_bytes(&self.receive_bytes().await?).map_err(io::Error::other)
+    }
+
+    /// A refusal is an error.
+    pub async fn receive_answer<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        self.receive::<Answer<T>>().await?.map_err(io::Error::other)
+    }
+
+    /// Nothing may have come after the last message.
+    pub fn into_stream(self) -> Box<dyn Stream> {
+        self.0.into_inner()
+    }
+}

@@ -1,0 +1,117 @@
+//! One connection to another node, made when it is needed.
+
+use super::link::Link;
+use super::{Request, handshake};
+use crate::Stream;
+use crate::local::Local;
+use futures_util::future::BoxFuture;
+use serde::de::DeserializeOwned;
+use std::collections::VecDeque;
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+/// A request gets longer to be answered, as if the link and the disk were this slow.
+const BYTES_PER_SECOND_MIN: f64 = 1e6;
+
+/// Raft gives up on a heartbeat long before the connection counts as dead. So all that is under way is kept here, and
+/// the next call goes on from there.
+pub(crate) struct Peer {
+    pub local: Arc<Local>,
+    address: String,
+    /// The lock only makes it `Sync`.
+    dialling: Mutex<Option<BoxFuture<'static, io::Result<Link>>>>,
+    /// Raft tries again at once if a connection cannot be made.
+    dial_at: Instant,
+    link: Option<Link>,
+    /// When each answer is due.
+    owed: VecDeque<Instant>,
+}
+
+impl Peer {
+    pub fn new(local: Arc<Local>, address: String) -> Self {
+        Self { local, address, dialling: Mutex::new(None), dial_at: Instant::now(), link: None, owed: VecDeque::new() }
+    }
+
+    pub async fn call<T: DeserializeOwned>(&mut self, request: &Request) -> io::Result<T> {
+        self.begin().await?;
+        self.queue(request);
+        self.flush().await?;
+        self.answer().await
+    }
+
+    /// A connection on which the peer takes a client's bytes.
+    pub async fn pass(mut self, description: String) -> io::Result<Box<dyn Stream>> {
+        self.call::<()>(&Request::Pass(description)).await?;
+        Ok(self.link.expect("it has just answered").into_stream())
+    }
+
+    /// Takes the connection, for an exchange with other rules.
+    pub(super) async fn detach(&mut self) -> io::Result<Link> {
+        self.begin().await?;
+        Ok(self.link.take().expect("it has just connected"))
+    }
+
+    /// Leaves it connected, with no answer owed.
+    pub(super) async fn begin(&mut self) -> io::Result<()> {
+        // An error has closed the connection, and says nothing of the next.
+        while !self.owed.is_empty() && self.flush().await.is_ok() && self.receive().await.is_ok() {}
+        if self.link.is_none() {
+            if Instant::now() < self.dial_at {
+                sleep_until(self.dial_at).await;
+            }
+            let (local, address, deadline) = (self.local.clone(), self.address.clone(), self.deadline(0));
+            let dial = async move { within(deadline, handshake::dial(&local, &address)).await };
+            let dialling = self.dialling.get_mut().expect("it is never locked");
+            let dialled = dialling.get_or_insert_with(|| Box::pin(dial)).await;
+            (*dialling, self.dial_at) = (None, Instant::now() + self.local.settings.lease() / 20);
+            self.link = Some(dialled?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn unanswered(&self) -> usize {
+        self.owed.len()
+    }
+
+    pub(super) fn queue(&mut self, request: &Request) {
+        let bytes = self.link.as_mut().expect("it has begun").queue(request);
+        self.owed.push_back(self.deadline(bytes));
+    }
+
+    pub(super) async fn flush(&mut self) -> io::Result<()> {
+        let Some((link, &deadline)) = self.link.as_mut().zip(self.owed.back()) else { return Ok(()) };
+        within(deadline, link.flush()).await.inspect_err(|_| self.close())
+    }
+
+    /// With none owed, this waits for the connection to end.
+    pub(super) async fn answer<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        let answer = self.receive().await?;
+        postcard::from_bytes::<super::Answer<T>>(&answer).map_err(io::Error::other)?.map_err(io::Error::other)
+    }
+
+    async fn receive(&mut self) -> io::Result<bytes::BytesMut> {
+        let link = self.link.as_mut().expect("it has begun");
+        let received = match self.owed.front() {
+            Some(&deadline) => within(deadline, link.receive_bytes()).await,
+            None => link.receive_bytes().await.and(Err(io::Error::other("it answered what was not asked"))),
+        };
+        self.owed.pop_front();
+        received.inspect_err(|_| self.close())
+    }
+
+    fn close(&mut self) {
+        (self.link, self.owed) = (None, VecDeque::new());
+    }
+
+    fn deadline(&self, bytes: usize) -> Instant {
+        let transfer = Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND_MIN);
+        Instant::now() + 2 * self.local.settings.lease() + transfer
+    }
+}
+
+pub(super) async fn within<T>(deadline: Instant, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let late = |_| io::Error::new(io::ErrorKind::TimedOut, "it does not answer in time");
+    timeout_at(deadline, work).await.map_err(late)?
+}

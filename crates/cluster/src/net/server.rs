@@ -1,0 +1,99 @@
+//! Answering another node.
+
+use super::link::Link;
+use super::peer::within;
+use super::{Answer, Call, Request, WINDOW, handshake, snapshot};
+use crate::format::encode;
+use crate::local::Local;
+use crate::machine::Standing;
+use crate::types::Raft;
+use crate::worker::lock;
+use crate::{ClusterId, Connection, NodeId, Stream};
+use futures_util::future::{self, BoxFuture};
+use futures_util::stream::FuturesOrdered;
+use futures_util::{FutureExt, StreamExt};
+use openraft::raft::AppendEntriesResponse;
+use serde::Serialize;
+use std::sync::OnceLock;
+use std::{fmt, io};
+use tokio::time::Instant;
+
+/// A client that another node wants to pass to this one.
+pub struct Visitor {
+    pub description: String,
+    link: Link,
+}
+
+impl Visitor {
+    /// The other node sends none of the client's bytes before this.
+    pub async fn admit(mut self) -> io::Result<Box<dyn Stream>> {
+        self.link.send(&Answer::Ok(())).await?;
+        Ok(self.link.into_stream())
+    }
+
+    pub async fn refuse(mut self, reason: String) {
+        let _ = self.link.send(&Answer::<()>::Err(reason)).await;
+    }
+}
+
+/// Serves a connection until it ends, or turns out to be for a client.
+pub(crate) async fn serve(local: &Local, raft: &OnceLock<Raft>, connection: Connection) -> io::Result<Option<Visitor>> {
+    let deadline = Instant::now() + 2 * local.settings.lease();
+    let mut link = within(deadline, handshake::greet(local, connection)).await?;
+    // Each is first polled in the order of its arrival, which is the order in which Raft gets them.
+    let mut answers = FuturesOrdered::<BoxFuture<Vec<u8>>>::new();
+    loop {
+        let request = tokio::select! {
+            biased;
+            Some(answer) = answers.next() => {
+                link.send_bytes(answer.into()).await?;
+                continue;
+            }
+            request = link.receive(), if answers.len() < WINDOW => request?,
+        };
+        let (cluster, target, call) = match request {
+            Request::Pass(description) => return Ok(Some(Visitor { description, link })),
+            Request::Report => {
+                answers.push_back(future::ready(encode(&Answer::Ok(local.report()))).boxed());
+                continue;
+            }
+            Request::Raft { cluster, target, call } => (cluster, target, *call),
+        };
+        // Whose node this is must not change between the check and the snapshot's installation.
+        let _receiving = if matches!(call, Call::Snapshot(_)) { Some(local.receiving.lock().await) } else { None };
+        let answer = match (admit(local, raft, cluster, target), call) {
+            (Err(refusal), _) => future::ready(encode(&Answer::<()>::Err(refusal))).boxed(),
+            (Ok(raft), Call::Snapshot(offer)) => {
+                return snapshot::receive(local, raft, &mut link, offer).await.map(|()| None);
+            }
+            (Ok(raft), Call::Vote(request)) => raft.vote(request).map(answer).boxed(),
+            (Ok(raft), Call::PreVote(request)) => raft.pre_vote(request).map(answer).boxed(),
+            (Ok(raft), Call::Transfer(request)) => raft.handle_transfer_leader(request).map(answer).boxed(),
+            (Ok(raft), Call::Append(request)) => {
+                let previous = request.prev_log_id;
+                let last = request.entries.last().map(|entry| entry.log_id).or(previous);
+                let appended = raft.append_entries(request).map(move |response| {
+                    if !matches!(response, Ok(AppendEntriesResponse::HigherVote(_))) {
+                        *lock(&local.heard_at) = Some(Instant::now());
+                    }
+                    answer(response.map(|response| response.into_stream_result(previous, last)))
+                });
+                appended.boxed()
+            }
+        };
+        answers.push_back(answer);
+    }
+}
+
+fn admit<'a>(local: &Local, raft: &'a OnceLock<Raft>, cluster: Option<ClusterId>, target: NodeId) -> Answer<&'a Raft> {
+    match local.standing() {
+        _ if target != local.id => Err("another node has taken its place".into()),
+        Standing::Member(own) if Some(own) != cluster => Err("it belongs to another cluster".into()),
+        Standing::Alone => Err("it holds data of its own".into()),
+        _ => raft.get().ok_or_else(|| "it is starting".into()),
+    }
+}
+
+fn answer<T: Serialize>(outcome: Result<T, impl fmt::Display>) -> Vec<u8> {
+    encode(&outcome.map_err(|error| error.to_string()))
+}

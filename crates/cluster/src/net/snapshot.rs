@@ -1,0 +1,80 @@
+//! Copying a snapshot to another node, a piece at a time.
+
+use super::link::Link;
+use super::peer::within;
+use super::{Answer, Request};
+use crate::Types;
+use crate::local::Local;
+use crate::types::{Raft, SnapshotMeta, Vote};
+use bytes::Bytes;
+use leveret_store::Snapshot;
+use openraft::raft::SnapshotResponse;
+use serde::{Deserialize, Serialize};
+use std::io;
+use std::sync::Arc;
+use tokio::time::Instant;
+
+const PIECE_BYTES: u64 = 1 << 20;
+/// How many leases one step may take. A step may sync a segment.
+const PATIENCE: u32 = 10;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Offer {
+    vote: Vote,
+    meta: SnapshotMeta,
+    checkpoint: Bytes,
+    lengths: Vec<u64>,
+}
+
+impl Offer {
+    pub fn new(vote: Vote, meta: SnapshotMeta, snapshot: &Snapshot) -> Self {
+        Self { vote, meta, checkpoint: snapshot.checkpoint.clone().into(), lengths: snapshot.lengths().collect() }
+    }
+}
+
+/// The part, the offset and the length of each piece. Both sides work them out alike.
+fn pieces(snapshot: &Snapshot) -> impl Iterator<Item = (usize, u64, u64)> {
+    snapshot.lengths().enumerate().flat_map(|(part, length)| {
+        (0..length).step_by(PIECE_BYTES as usize).map(move |offset| (part, offset, PIECE_BYTES.min(length - offset)))
+    })
+}
+
+async fn step<T>(local: &Local, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    within(Instant::now() + PATIENCE * local.settings.lease(), work).await
+}
+
+pub(super) async fn offer(local: &Local, link: &mut Link, request: &Request) -> io::Result<()> {
+    step(local, link.send(request)).await?;
+    step(local, link.receive_answer()).await
+}
+
+pub(super) async fn send(local: &Local, link: &mut Link, snapshot: Snapshot) -> io::Result<SnapshotResponse<Types>> {
+    let snapshot = Arc::new(snapshot);
+    for (part, offset, length) in Vec::from_iter(pieces(&snapshot)) {
+        let snapshot = snapshot.clone();
+        let piece = local.copier.run(move || snapshot.read(part, offset, length)).await;
+        let piece = piece.inspect_err(|error| tracing::error!("cannot send a snapshot: {error}"));
+        step(local, link.send_bytes(piece.map_err(io::Error::other)?.into())).await?;
+    }
+    step(local, link.receive_answer()).await
+}
+
+/// The caller holds [`Local::receiving`].
+pub(super) async fn receive(local: &Local, raft: &Raft, link: &mut Link, offer: Offer) -> io::Result<()> {
+    let Offer { vote, meta, checkpoint, lengths } = offer;
+    let mut snapshot = local.replica.receive(checkpoint.into(), &lengths);
+    tracing::info!("catching up from a snapshot of {} MiB", lengths.iter().sum::<u64>() >> 20);
+    link.send(&Answer::Ok(())).await?;
+    for (part, offset, length) in Vec::from_iter(pieces(&snapshot)) {
+        let piece = step(local, link.receive_bytes()).await?;
+        if piece.len() as u64 != length {
+            return Err(io::Error::other("a piece of the snapshot has the wrong length"));
+        }
+        let written = local.copier.run(move || snapshot.write(part, offset, &piece).map(|()| snapshot)).await;
+        snapshot = written
+            .inspect_err(|error| tracing::error!("cannot take a snapshot: {error}"))
+            .map_err(io::Error::other)?;
+    }
+    let installed = raft.install_full_snapshot(vote, crate::types::Snapshot { meta, snapshot }).await;
+    link.send(&installed.map_err(|error| error.to_string())).await
+}

@@ -1,0 +1,78 @@
+//! Asking every address who is there.
+
+use crate::NodeId;
+use crate::local::Local;
+use crate::machine::Standing;
+use crate::net::{Peer, Report, Request};
+use crate::worker::lock;
+use futures_util::future::join_all;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use tokio::time::timeout;
+
+/// What each address last said, or why it said nothing.
+#[derive(Clone, Default)]
+pub(crate) struct Survey(pub BTreeMap<String, Result<Report, String>>);
+
+impl Survey {
+    /// The report of this very member, or what is wrong with it.
+    pub fn member(&self, local: &Local, id: NodeId, address: &str) -> Result<&Report, String> {
+        let report = self.0.get(address).ok_or("it has not been asked yet")?.as_ref()?;
+        match obstacle(local, report) {
+            Some(obstacle) => Err(obstacle.into()),
+            None if report.id != id => Err("another node has taken its place".into()),
+            None => Ok(report),
+        }
+    }
+}
+
+/// What keeps a node out of this one's cluster.
+pub(crate) fn obstacle(local: &Local, report: &Report) -> Option<&'static str> {
+    match (report.standing, local.cluster()) {
+        (Standing::Member(theirs), Some(own)) if theirs != own => Some("it belongs to another cluster"),
+        (Standing::Alone, _) => Some("it holds data of its own, and only an empty node can join"),
+        _ => None,
+    }
+}
+
+pub(crate) struct Surveyor {
+    local: Arc<Local>,
+    peers: BTreeMap<String, Peer>,
+}
+
+impl Surveyor {
+    pub fn new(local: Arc<Local>) -> Self {
+        Self { local, peers: BTreeMap::new() }
+    }
+
+    pub async fn ask(&mut self, addresses: BTreeSet<String>) -> Survey {
+        self.peers.retain(|address, _| addresses.contains(address));
+        for address in addresses {
+            self.peers.entry(address.clone()).or_insert_with(|| Peer::new(self.local.clone(), address));
+        }
+        let patience = self.local.settings.lease();
+        let asked = self.peers.iter_mut().map(|(address, peer)| async move {
+            let report = timeout(patience, peer.call(&Request::Report)).await;
+            let report = report.map_err(|_| "it does not answer in time".to_owned());
+            (address.clone(), report.and_then(|report| report.map_err(|error| error.to_string())))
+        });
+        Survey(join_all(asked).await.into_iter().collect())
+    }
+
+    /// As [`Self::ask`], for all to see. Each change is logged.
+    pub async fn publish(&mut self, addresses: BTreeSet<String>) {
+        let (new, local) = (self.ask(addresses).await, &self.local);
+        let old = std::mem::replace(&mut *lock(&local.survey), new.clone());
+        let trouble = |report: &Result<Report, String>| match report {
+            Ok(report) => obstacle(local, report).map(String::from),
+            Err(cause) => Some(cause.clone()),
+        };
+        for (address, report) in &new.0 {
+            match (old.0.get(address).and_then(trouble), trouble(report)) {
+                (was, Some(now)) if was.as_ref() != Some(&now) => tracing::warn!("the node at {address} is out: {now}"),
+                (Some(_), None) => tracing::info!("the node at {address} is back"),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The types that openraft works with.
+
+use bytes::Bytes;
+use leveret_store::{Batch, BatchId};
+use openraft::type_config::alias;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// Random, and kept in the data folder. A node that has lost its disk is thus a new node.
+pub type NodeId = u64;
+pub type ClusterId = u64;
+
+openraft::declare_raft_types!(pub Types: D = Proposal, R = (), NodeId = NodeId, Node = String);
+
+pub(crate) type Raft = openraft::Raft<Types, crate::Machine>;
+pub(crate) type Entry = alias::EntryOf<Types>;
+pub(crate) type LogId = alias::LogIdOf<Types>;
+pub(crate) type LeaderId = alias::CommittedLeaderIdOf<Types>;
+pub(crate) type Vote = alias::VoteOf<Types>;
+/// Each node is known by its address.
+pub(crate) type Membership = openraft::Membership<NodeId, String>;
+pub(crate) type StoredMembership = alias::StoredMembershipOf<Types>;
+pub(crate) type SnapshotMeta = alias::SnapshotMetaOf<Types>;
+pub(crate) type Snapshot = alias::SnapshotOf<Types, leveret_store::Snapshot>;
+pub(crate) type Metrics = openraft::RaftMetrics<Types>;
+
+/// The durable part of a batch. It is encoded once, and journaled and sent as these bytes.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Proposal {
+    pub(crate) id: BatchId,
+    /// Empty where they were left in the log.
+    pub(crate) records: Bytes,
+}
+
+impl Proposal {
+    pub(crate) fn of(batch: &Batch) -> Self {
+        let mut records = Vec::new();
+        postcard::to_io(&batch.records, &mut records).expect("a Vec accepts every write");
+        Self { id: batch.id, records: records.into() }
+    }
+
+    pub(crate) fn decode(&self) -> postcard::Result<Batch> {
+        Ok(Batch { id: self.id, records: postcard::from_bytes(&self.records)?, ..Batch::default() })
+    }
+}
+
+impl fmt::Display for Proposal {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "batch {} of epoch {}", self.id.sequence, self.id.epoch)
+    }
+}
+
+/// Messages stay out of the log.
+impl fmt::Debug for Proposal {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,47 @@
+//! Reading and writing files away from the thread that runs Raft.
+
+use crate::Host;
+use tokio::sync::{mpsc, oneshot};
+
+#[derive(Clone)]
+pub(crate) struct Worker(mpsc::UnboundedSender<Box<dyn FnOnce() + Send>>);
+
+impl Worker {
+    pub fn start(host: &dyn Host, name: &'static str) -> Self {
+        let (jobs, mut inbox) = mpsc::unbounded_channel::<Box<dyn FnOnce() + Send>>();
+        let work = async move {
+            while let Some(job) = inbox.recv().await {
+                job();
+            }
+        };
+        host.spawn_disk_work(name, Box::pin(work));
+        Self(jobs)
+    }
+
+    pub async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> T {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.0.send(Box::new(|| drop(reply.send(job()))));
+        outcome(answer).await
+    }
+}
+
+/// A worker that goes without answering has failed the node, so there is nothing more to do but wait for its end.
+pub(crate) async fn outcome<T>(answer: oneshot::Receiver<T>) -> T {
+    match answer.await {
+        Ok(outcome) => outcome,
+        Err(_) => std::future::pending().await,
+    }
+}
+
+/// `None` if the disk is full, and the call should be made again later.
+pub(crate) fn unless_full<T>(outcome: leveret_store::Result<T>) -> leveret_store::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.is_disk_full() => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+/// A panic ends the process, so no lock is ever found poisoned.
+pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().expect("a panic ends the process")
+}

@@ -1,0 +1,3 @@
+mod host;
+mod simulation;
+mod storage_suite;

@@ -1,0 +1,61 @@
+//! Three nodes with real engines and clients, under bad luck drawn from a seed.
+//!
+//! `SEEDS=5000..6000 cargo test --test cluster every_promise` runs other seeds than the quick set.
+
+mod clients;
+mod faults;
+mod lazy_disk;
+mod ledger;
+mod node;
+
+#[expect(dead_code, reason = "the engine's tests use the rest")]
+#[path = "../../../../engine/tests/engine/support/frames.rs"]
+mod frames;
+#[expect(dead_code, reason = "the engine's tests use the rest")]
+#[path = "../../../../engine/tests/engine/support/socket.rs"]
+mod socket;
+
+use faults::Run;
+use frames::id_of;
+use ledger::Bug;
+use socket::Delivery;
+use std::ops::Range;
+
+const QUICK: Range<u64> = 0..24;
+
+#[test]
+fn every_promise_holds_through_bad_luck() {
+    let chosen = std::env::var("SEEDS").ok().map(|text| {
+        let (first, end) = text.split_once("..").expect("SEEDS is a range");
+        first.parse().unwrap()..end.parse().unwrap()
+    });
+    let (mut confirmed, mut terms) = (0, 0);
+    for seed in chosen.unwrap_or(QUICK) {
+        println!("seed {seed}");
+        let summary = Run::play(seed, None).unwrap_or_else(|broken| panic!("seed {seed}: {broken}"));
+        (confirmed, terms) = (confirmed + summary.confirmed, terms + summary.terms);
+    }
+    println!("{confirmed} messages were confirmed in {terms} terms");
+    assert!(confirmed > 0, "nothing was put to the test");
+}
+
+#[test]
+fn a_seed_repeats() {
+    assert_eq!(Run::play(3, None), Run::play(3, None));
+}
+
+fn is_caught(bug: Bug) -> bool {
+    QUICK
+        .into_iter()
+        .any(|seed| Run::play(seed, Some(bug)).is_err_and(|broken| broken.contains("confirmed, and is lost")))
+}
+
+#[test]
+fn a_confirm_before_the_majority_has_it_is_caught() {
+    assert!(is_caught(Bug::ConfirmsAtOnce));
+}
+
+#[test]
+fn a_confirm_before_the_majority_has_synced_it_is_caught() {
+    assert!(is_caught(Bug::SyncsLate));
+}

@@ -1,0 +1,62 @@
+//! HTTP on a cluster's node. What needs the engine is answered by the leader.
+
+use super::front::{Client, Front, Passage, Route};
+use crate::http;
+use crate::node::{Peer, Via};
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::{Method, header};
+use axum::response::Response;
+use hyper::client::conn::http1;
+use hyper::service::Service as _;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use std::sync::Arc;
+
+pub async fn respond(State(front): State<Arc<Front>>, mut request: Request) -> Response {
+    let path = request.uri().path().trim_end_matches('/');
+    let (is_health, is_status) = (path == "/health", path == "/api/cluster" && request.method() == Method::GET);
+    if !is_health && (!path.starts_with("/api/") || path == "/api/ctl-token-file") {
+        return answer(front.standby.clone(), request).await;
+    }
+    let &Peer(peer) = request.extensions().get().expect("the listener adds it to each request");
+    let is_owner = front.token.is_carried_by(request.headers(), peer);
+    let client = Client::Http { peer, via: Via { node: front.cluster.id(), is_owner } };
+    // Whoever asks how things stand wants to know now.
+    match if is_health || is_status { front.try_route(&client).await } else { front.route(&client).await } {
+        Ok(Route::Here(_)) => answer(front.api(), request).await,
+        Ok(Route::There(passage)) => {
+            if is_owner {
+                request.headers_mut().remove(header::AUTHORIZATION);
+            }
+            pass(front, passage, request).await.unwrap_or_else(|error| {
+                http::unavailable(format!("the leader did not answer, and may have done what was asked: {error}"))
+            })
+        }
+        // The users are known only to the leader's engine, but the token needs none.
+        Err(_) if is_status && is_owner => answer(front.standby.clone(), request).await,
+        Err(reason) => http::unavailable(reason),
+    }
+}
+
+async fn answer(router: Router, request: Request) -> Response {
+    let Ok(response) = TowerToHyperService::new(router).call(request).await;
+    response
+}
+
+async fn pass(front: Arc<Front>, Passage { leader, stream }: Passage, request: Request) -> hyper::Result<Response> {
+    let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(async move {
+        let departure = async {
+            front.departure_of(&leader).await;
+            // A leader that hands over answers afterwards.
+            tokio::time::sleep(2 * front.election_timeout).await;
+        };
+        tokio::select! {
+            _ = connection => {}
+            () = departure => {}
+        }
+    });
+    Ok(sender.send_request(request).await?.map(Body::new))
+}

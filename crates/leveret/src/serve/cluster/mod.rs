@@ -1,0 +1,151 @@
+//! A node of a cluster: Raft on a thread of its own, and on this one an engine for each term that the node leads.
+
+mod forward;
+mod front;
+mod host;
+mod relay;
+mod vitals;
+
+pub use vitals::Vitals;
+
+use super::accept;
+use super::clock::Clock;
+use super::inbox::{Ending, EngineHandle, Event};
+use super::listeners::{Listener, Service};
+use super::reactor::{Committer, Inlet, Reactor};
+use super::side::{self, Side};
+use crate::config::Settings;
+use crate::http;
+use crate::node::Node;
+use anyhow::{Result, ensure};
+use front::Front;
+use host::Process;
+use leveret_cluster::{Cluster, Folder, Outcome, Term};
+use leveret_store::disk::{Disk, OsDisk};
+use leveret_store::{Batch, Tuning};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+use tokio::runtime::Handle;
+use tokio::time::{sleep, timeout};
+
+/// For the last batch of an engine that has stopped. Without it the next one flags more messages as redelivered.
+const FINISH_TIMEOUT: Duration = Duration::from_secs(5);
+const PEER_ALARM_INTERVAL: Duration = Duration::from_millis(200);
+
+pub struct Opened {
+    folder: Folder,
+    free_bytes: u64,
+}
+
+pub fn open(disk: Arc<OsDisk>) -> Result<Opened> {
+    let folder = Folder::open(disk.clone(), Tuning::default(), [getrandom::u64()?, getrandom::u64()?])?;
+    Ok(Opened { folder, free_bytes: disk.free_bytes()? })
+}
+
+pub fn leave(data_dir: &Path) -> Result<()> {
+    ensure!(data_dir.join("checkpoint").exists(), "{} is not a data folder", data_dir.display());
+    open(OsDisk::lock(data_dir)?.into())?.folder.leave()?;
+    println!("{} is now a single node's. Start no other node of its cluster with its old data.", data_dir.display());
+    Ok(())
+}
+
+pub fn run(settings: &Settings, node: &Arc<Node>, mut listeners: Vec<Listener>, opened: Opened) -> Result<()> {
+    let side = Side::start(settings, &listeners, node)?;
+    let peers = listeners.extract_if(.., |it| it.plan.service == Service::Cluster).next().expect("it was configured");
+    let (raft, own) = (side::start_thread("raft")?, &settings.cluster);
+    let host = Arc::new(Process::new(node.clone(), peers.plan.identity.clone(), opened.free_bytes));
+    let cluster_settings = leveret_cluster::Settings {
+        peers: own.peers.clone(),
+        secret: own.secret.clone(),
+        election_timeout: own.election_timeout / 2..own.election_timeout,
+        log_bytes_max: own.log_bytes_max,
+    };
+    let cluster = raft.block_on(async { Cluster::start(opened.folder, cluster_settings, host) })?;
+    let cluster = node.cluster.get_or_init(|| cluster);
+    raft.spawn(follow_peer_alarms(node.clone(), cluster.clone()));
+
+    let token = Arc::new(http::Token::issue(node)?);
+    let api = |engine| http::router(engine, node, token.clone(), &settings.site, &side.http);
+    let front =
+        Front::start(node.clone(), own.election_timeout, api(EngineHandle::vacant()), token.clone(), &side.http);
+    side.serve_web(&mut listeners, front.router())?;
+    let relays = side::start_thread("relay")?;
+    for listener in listeners {
+        let front = front.clone();
+        side.serve_amqp(listener, Some(&relays), move |stream, ends, tls| front.clone().serve_amqp(stream, ends, tls))?;
+    }
+    let (securer, own_front) = (side.securer(&peers), front.clone());
+    accept::accept(&raft, peers.socket, securer, move |stream, ends| own_front.clone().serve_peer(stream, ends.peer))?;
+    super::greet(&super::greeting(settings, node, None));
+
+    let (clock, mut is_first) = (Clock::start(), true);
+    while let Some((term, inlet)) = raft.block_on(next_term(node, cluster))? {
+        let name = format!("leveret-{:016x}", cluster.status().cluster.unwrap_or_default());
+        let mut engine = super::build_engine(settings, &name, &term.store(), &clock)?;
+        if std::mem::take(&mut is_first) {
+            super::apply_settings(&mut engine, settings)?;
+        }
+        front.set_api(api(inlet.handle.clone()));
+        let ending = Reactor::new(engine, inlet, Vec::new(), node, &clock, &term)?.run()?;
+        end_term(&raft, cluster, term, ending);
+    }
+    raft.block_on(cluster.checkpoint());
+    Ok(())
+}
+
+/// `None` once the process is to stop.
+async fn next_term(node: &Node, cluster: &Cluster) -> Result<Option<(Term, Inlet)>> {
+    let (inlet, mut is_stopping) = (Inlet::new()?, node.is_stopping.subscribe());
+    let engine = inlet.handle.clone();
+    let listener = move |outcome| match outcome {
+        Outcome::Committed(ticket) => engine.send(Event::Committed(ticket)),
+        Outcome::Applied(ticket, pages) => engine.send(Event::Applied(ticket, pages)),
+        Outcome::Over => engine.wake(),
+    };
+    tokio::select! {
+        biased;
+        _ = is_stopping.wait_for(|&is_stopping| is_stopping) => Ok(None),
+        term = cluster.lead(listener) => Ok(Some((term, inlet))),
+    }
+}
+
+fn end_term(raft: &Handle, cluster: &Cluster, term: Term, ending: Ending) {
+    raft.block_on(async {
+        let _ = timeout(FINISH_TIMEOUT, term.finish()).await;
+        match ending {
+            Ending::Deposed => {}
+            Ending::HandOver(successor, reply) => drop(reply.send(cluster.hand_over(&successor).await)),
+            Ending::Stop => {
+                if let Err(cause) = async { cluster.hand_over(&cluster.successor(None)?).await }.await {
+                    tracing::warn!("stopping without handing over: {cause}");
+                }
+            }
+        }
+    });
+}
+
+async fn follow_peer_alarms(node: Arc<Node>, cluster: Cluster) {
+    loop {
+        sleep(PEER_ALARM_INTERVAL).await;
+        let full = cluster.status().members.into_iter().find(|it| it.id != cluster.id() && it.is_short_of_disk);
+        if node.has_full_peer.swap(full.is_some(), Relaxed) != full.is_some() {
+            match full {
+                Some(member) => tracing::warn!("publishers are blocked: the node at {} is low on disk", member.address),
+                None => tracing::warn!("no other node is low on disk any more"),
+            }
+            node.announce();
+        }
+    }
+}
+
+impl Committer for Term {
+    fn submit(&self, batch: Batch) {
+        self.submit(batch);
+    }
+
+    fn is_current(&self) -> bool {
+        self.is_current()
+    }
+}

@@ -1,0 +1,95 @@
+//! The files that only a cluster's node has: its card, and a snapshot on its way to or from another node.
+
+use crate::folder::{self, Folder, HEADER_BYTES, Name};
+use crate::{Error, Location, Position, Result};
+use serde_bytes::{ByteBuf, Bytes};
+use std::sync::Arc;
+
+/// A data folder, for whoever needs neither its journal nor its store. Any thread may use one.
+#[derive(Clone)]
+pub struct Replica {
+    folder: Folder,
+}
+
+impl Replica {
+    pub(crate) fn new(folder: Folder) -> Self {
+        Self { folder }
+    }
+
+    /// Keeps `card`, which means nothing to the store. Recovery will show no change from before `log_start`.
+    pub fn write_card(&self, card: &[u8], log_start: Position) -> Result<()> {
+        let mut bytes = Name::Replica.header_in(2);
+        folder::encode(&(log_start, Bytes::new(card)), &mut bytes);
+        folder::seal(&mut bytes, 0);
+        self.folder.publish(Name::NextReplica, Name::Replica, &bytes)
+    }
+
+    /// With the start of the log. `None` if none was written.
+    pub fn card(&self) -> Result<Option<(Vec<u8>, Position)>> {
+        match self.read_card() {
+            Err(Error::Missing { .. }) => Ok(None),
+            read => read.map(|(log_start, card)| Some((card.into_vec(), log_start))),
+        }
+    }
+
+    pub fn remove_card(&self) -> Result<()> {
+        self.folder.remove(Name::Replica).and_then(|()| self.folder.sync())
+    }
+
+    pub(crate) fn log_start(&self) -> Result<Position> {
+        self.read_card().map(|(log_start, _)| log_start)
+    }
+
+    fn read_card(&self) -> Result<(Position, ByteBuf)> {
+        let file = self.folder.open(Name::Replica)?;
+        let bytes = file.read_sealed(0, file.size()?)?;
+        let body = bytes.get(HEADER_BYTES..).unwrap_or_default();
+        postcard::from_bytes(body).map_err(|cause| file.damaged(HEADER_BYTES as u64, cause))
+    }
+
+    pub fn read_body(&self, location: Location) -> Result<Vec<u8>> {
+        location.read(&self.folder)
+    }
+
+    /// Room for a snapshot whose parts have these lengths. There may be only one at a time.
+    pub fn receive(&self, checkpoint: Vec<u8>, lengths: &[u64]) -> Snapshot {
+        let parts = (0..).map(Name::Incoming).zip(lengths.iter().copied()).collect();
+        Snapshot { folder: self.folder.clone(), checkpoint, parts, _pin: Arc::default() }
+    }
+}
+
+/// A checkpoint and its segments. They stay on disk for as long as this lives, and those that arrived no longer.
+pub struct Snapshot {
+    pub(crate) folder: Folder,
+    pub checkpoint: Vec<u8>,
+    pub(crate) parts: Vec<(Name, u64)>,
+    pub(crate) _pin: Arc<()>,
+}
+
+impl Snapshot {
+    pub fn lengths(&self) -> impl Iterator<Item = u64> {
+        self.parts.iter().map(|&(_, length)| length)
+    }
+
+    pub fn read(&self, part: usize, offset: u64, length: u64) -> Result<Vec<u8>> {
+        self.folder.open(self.parts[part].0)?.read(offset, length)
+    }
+
+    /// Each part must be written in order. Its last bytes sync it.
+    pub fn write(&self, part: usize, offset: u64, bytes: &[u8]) -> Result<()> {
+        let (name, length) = self.parts[part];
+        let file = if offset == 0 { self.folder.create(name) } else { self.folder.open(name) }?;
+        file.write_at(bytes, offset)?;
+        if offset + bytes.len() as u64 == length { file.sync() } else { Ok(()) }
+    }
+}
+
+impl Drop for Snapshot {
+    fn drop(&mut self) {
+        for &(name, _) in self.parts.iter().filter(|(name, _)| matches!(name, Name::Incoming(_))) {
+            if let Err(error) = self.folder.remove(name) {
+                tracing::warn!("{error}; the next start deletes it");
+            }
+        }
+    }
+}
