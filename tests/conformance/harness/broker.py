@@ -18,6 +18,8 @@ class BrokerError(Exception):
 class Broker:
     """Keeps its data and its log in `folder`, so a second `start` is a restart."""
 
+    log_mode = "wb"
+
     def __init__(self, folder, amqp_port, http_port):
         self.data, self.log = folder / "data", folder / "log"
         self.amqp_port, self.http_port = amqp_port, http_port
@@ -38,7 +40,7 @@ class Broker:
 
     def start(self):
         """Returns once the broker answers an AMQP greeting."""
-        with self.log.open("wb") as log:
+        with self.log.open(self.log_mode) as log:
             try:
                 self.process = subprocess.Popen(
                     self.command(), env=self.environment(), stdin=subprocess.DEVNULL, stdout=log, stderr=log
