@@ -3,7 +3,7 @@
 use crate::local::Local;
 use crate::net::{self, Network, Peer};
 use crate::survey::Surveyor;
-use crate::types::{Metrics, Raft};
+use crate::types::{Metrics, Raft, Runtime};
 use crate::worker::Worker;
 use crate::{Connection, Error, Folder, Host, Leader, NodeId, Settings, Stream, Visitor, founding, members};
 use openraft::async_runtime::WatchReceiver;
@@ -40,7 +40,7 @@ impl Cluster {
             machine,
             replica,
             receiving: Default::default(),
-            offered: Default::default(),
+            catching_up: Default::default(),
             heard_at: Default::default(),
             survey: Default::default(),
             waits_for: Mutex::new("it is starting".into()),
@@ -90,7 +90,8 @@ impl Cluster {
         let local = &self.local;
         founding::find_cluster(local).await;
         let (config, network) = (Arc::new(configure(&local.settings)), Network(local.clone()));
-        match Raft::new(local.id, config, network, local.log.clone(), local.machine.clone()).await {
+        let raft = Raft::new(local.id, config, network, local.log.clone(), local.machine.clone());
+        match Runtime::scope(u64::from_le_bytes(local.host.random()), raft).await {
             Ok(raft) => drop(self.raft.set(raft)),
             Err(error) => return local.host.fail(&error),
         }
@@ -130,7 +131,7 @@ impl Cluster {
 fn configure(settings: &Settings) -> Config {
     let lease_ms = settings.lease().as_millis() as u64;
     let config = Config {
-        election_timeout_min: settings.election_timeout.start.as_millis() as u64,
+        election_timeout_min: lease_ms / 2,
         election_timeout_max: lease_ms,
         heartbeat_interval: lease_ms / 10,
         backoff: format!("{}ms ...{}ms", lease_ms / 20, lease_ms / 5),

@@ -3,7 +3,6 @@
 use futures_util::future::BoxFuture;
 use leveret_store::{Pace, Release, Store};
 use std::any::Any;
-use std::ops::Range;
 use std::time::Duration;
 use std::{fmt, io};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -12,8 +11,8 @@ pub struct Settings {
     /// The addresses of the founding nodes, this one among them. A member goes by its log instead.
     pub peers: Vec<String>,
     pub secret: String,
-    /// A follower that has heard nothing for the longest of these, and then for one of them, calls an election.
-    pub election_timeout: Range<Duration>,
+    /// A follower calls an election when it has heard nothing for one and a half to two times this long.
+    pub election_timeout: Duration,
     /// How much log is kept behind the checkpoint for a member that lags.
     pub log_bytes_max: u64,
 }
@@ -21,7 +20,7 @@ pub struct Settings {
 impl Settings {
     /// How long a leader serves after a majority last answered it. Every other wait is a multiple of this.
     pub(crate) fn lease(&self) -> Duration {
-        self.election_timeout.end
+        self.election_timeout
     }
 }
 

@@ -3,6 +3,7 @@
 use crate::machine::Standing;
 use crate::net::Report;
 use crate::survey::Survey;
+use crate::trim::CatchUp;
 use crate::worker::Worker;
 use crate::{ClusterId, Host, Log, Machine, NodeId, Settings};
 use leveret_store::{Replica, Tuning};
@@ -23,8 +24,7 @@ pub(crate) struct Local {
     pub copier: Worker,
     /// Held while a snapshot arrives.
     pub receiving: tokio::sync::Mutex<()>,
-    /// The last entry of the snapshot that each member was last sent. It will need the log from there.
-    pub offered: Mutex<BTreeMap<NodeId, u64>>,
+    pub catching_up: Mutex<BTreeMap<NodeId, CatchUp>>,
     /// When a leader was last heard.
     pub heard_at: Mutex<Option<Instant>>,
     pub survey: Mutex<Survey>,

@@ -10,7 +10,10 @@ use std::fmt;
 pub type NodeId = u64;
 pub type ClusterId = u64;
 
-openraft::declare_raft_types!(pub Types: D = Proposal, R = (), NodeId = NodeId, Node = String);
+openraft::declare_raft_types!(pub Types: D = Proposal, R = (), NodeId = NodeId, Node = String, AsyncRuntime = Runtime);
+
+/// Takes its randomness from a seed, so that a simulation repeats. Raft must be started in its scope.
+pub(crate) type Runtime = openraft_rt::deterministic_rng::DeterministicRng<openraft::TokioRuntime>;
 
 pub(crate) type Raft = openraft::Raft<Types, crate::Machine>;
 pub(crate) type Entry = alias::EntryOf<Types>;

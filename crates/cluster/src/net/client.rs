@@ -2,8 +2,8 @@
 
 use super::{Call, Peer, Request, WINDOW, snapshot};
 use crate::local::Local;
+use crate::trim::Transfer;
 use crate::types::{Snapshot, Vote};
-use crate::worker::lock;
 use crate::{NodeId, Types};
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream, Fuse, FusedStream, Stream, StreamExt};
@@ -127,8 +127,8 @@ impl RaftNetworkV2<Types> for Client {
         let send = async {
             let mut link = self.peer.detach().await?;
             snapshot::offer(&local, &mut link, &request).await?;
-            lock(&local.offered).insert(self.target, last);
-            snapshot::send(&local, &mut link, snapshot).await
+            let transfer = Transfer::begin(&local, self.target, last);
+            snapshot::send(&local, &mut link, snapshot).await.inspect(|_| transfer.succeed())
         };
         tokio::select! {
             biased;

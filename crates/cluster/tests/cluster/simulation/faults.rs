@@ -80,7 +80,9 @@ impl Run {
         let victim = leader.filter(|_| self.random.bool()).unwrap_or(self.random.usize(..NAMES.len()));
         let [name, next, last] = [0, 1, 2].map(|offset| NAMES[(victim + offset) % NAMES.len()]);
         let disk = self.world.borrow().machines[victim].disk.clone();
-        match self.random.u8(..14) {
+        let kind = self.random.u8(..14);
+        tracing::warn!("fault {kind} strikes {name} at {:?}", self.sim.elapsed());
+        match kind {
             0 => [next, last].into_iter().for_each(|other| self.sim.partition(name, other)),
             1 => self.sim.partition(name, next),
             2 => [next, last].into_iter().for_each(|other| self.sim.partition_oneway(other, name)),
@@ -101,6 +103,7 @@ impl Run {
     }
 
     fn heal(&mut self) {
+        tracing::warn!("all is healed at {:?}", self.sim.elapsed());
         for (index, name) in NAMES.into_iter().enumerate() {
             self.sim.release(name, NAMES[(index + 1) % NAMES.len()]);
             self.sim.repair(name, NAMES[(index + 1) % NAMES.len()]);
@@ -113,7 +116,11 @@ impl Run {
 
     /// The machine has `disk` when it starts again.
     fn stop(&mut self, index: usize, disk: MemoryDisk) {
+        // Its sockets would say goodbye in an order that the seed does not decide.
+        let others = [1, 2].map(|offset| NAMES[(index + offset) % NAMES.len()]);
+        others.into_iter().for_each(|other| self.sim.partition_oneway(NAMES[index], other));
         self.sim.crash(NAMES[index]);
+        others.into_iter().for_each(|other| self.sim.repair_oneway(NAMES[index], other));
         let machine = &mut self.world.borrow_mut().machines[index];
         (machine.disk, machine.process, machine.voters, machine.is_leading) = (disk, None, None, false);
     }

@@ -1,6 +1,7 @@
 //! Three nodes with real engines and clients, under bad luck drawn from a seed.
 //!
-//! `SEEDS=5000..6000 cargo test --test cluster every_promise` runs other seeds than the quick set.
+//! `SEEDS=5000..6000 cargo test --test cluster every_promise` runs other seeds than the quick set, and
+//! `LOG=warn` or `LOG=info` shows what happens.
 
 mod clients;
 mod faults;
@@ -29,6 +30,9 @@ fn every_promise_holds_through_bad_luck() {
         let (first, end) = text.split_once("..").expect("SEEDS is a range");
         first.parse().unwrap()..end.parse().unwrap()
     });
+    if let Ok(level) = std::env::var("LOG") {
+        tracing_subscriber::fmt().with_max_level(level.parse::<tracing::Level>().unwrap()).without_time().init();
+    }
     let (mut confirmed, mut terms) = (0, 0);
     for seed in chosen.unwrap_or(QUICK) {
         println!("seed {seed}");
@@ -45,9 +49,9 @@ fn a_seed_repeats() {
 }
 
 fn is_caught(bug: Bug) -> bool {
-    QUICK
-        .into_iter()
-        .any(|seed| Run::play(seed, Some(bug)).is_err_and(|broken| broken.contains("confirmed, and is lost")))
+    // Raft's own assertions may trip first, which says nothing of our checks.
+    let play = |seed| std::panic::catch_unwind(|| Run::play(seed, Some(bug))).ok()?.err();
+    QUICK.filter_map(play).any(|broken| broken.contains("confirmed, and is lost"))
 }
 
 #[test]

@@ -81,8 +81,7 @@ fn start(world: &mut World, index: usize) -> Option<Cluster> {
     let settings = Settings {
         peers: (0..NAMES.len()).map(address).collect(),
         secret: "only for the simulation".into(),
-        // Only one value lies in the range, which keeps openraft's own randomness out.
-        election_timeout: machine.election_timeout..machine.election_timeout + Duration::from_millis(1),
+        election_timeout: machine.election_timeout,
         log_bytes_max: 6 * TINY.journal_file_bytes,
     };
     let folder = Folder::open(disk, TINY, [world.random.u64(..), world.random.u64(..)]);

@@ -59,7 +59,7 @@ pub fn run(settings: &Settings, node: &Arc<Node>, mut listeners: Vec<Listener>, 
     let cluster_settings = leveret_cluster::Settings {
         peers: own.peers.clone(),
         secret: own.secret.clone(),
-        election_timeout: own.election_timeout / 2..own.election_timeout,
+        election_timeout: own.election_timeout,
         log_bytes_max: own.log_bytes_max,
     };
     let cluster = raft.block_on(async { Cluster::start(opened.folder, cluster_settings, host) })?;
