@@ -103,3 +103,41 @@ fn store_members(members: &Membership) -> StoredMembers {
 fn load_members((voters, addresses): StoredMembers) -> Membership {
     if voters.is_empty() { Membership::default() } else { Membership::new(voters, addresses).expect("it was valid") }
 }
+
+/// If one of these fails, existing data folders can no longer be read.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LOG_ID: StoredLogId = ((2, 300), 9);
+    const MEMBERS: &[u8] = b"\x01\x01\x07\x02\x07\x03a:1\x08\x03b:1";
+
+    fn members() -> Membership {
+        load_members((vec![[7].into()], [(7, "a:1".into()), (8, "b:1".into())].into()))
+    }
+
+    #[test]
+    fn every_kind_of_entry_keeps_its_bytes() {
+        let batch = Proposal { id: BatchId { epoch: 4, sequence: 5 }, records: Bytes::new() };
+        for (payload, kind) in [
+            (EntryPayload::Blank, vec![0]),
+            (EntryPayload::Normal(batch), vec![1, 4, 5]),
+            (EntryPayload::Membership(members()), [&[2], MEMBERS].concat()),
+        ] {
+            let bytes = [b"\x02\xac\x02".to_vec(), kind].concat();
+            assert_eq!(encode_head(&Entry { log_id: load_log_id(LOG_ID), payload }), bytes);
+            assert_eq!(encode_head(&decode_head(9, &bytes).unwrap()), bytes);
+        }
+    }
+
+    #[test]
+    fn the_card_and_the_mark_keep_their_bytes() {
+        let id = Some(load_log_id(LOG_ID));
+        let card = b"\x07\x01\x03\x08\x01\x01\x02\xac\x02\x09";
+        assert_eq!(Card { id: 7, vote: Some(Vote::new_committed(3, 8)), purged: id }.encode(), card);
+        assert_eq!(Card::decode(card).unwrap().encode(), card);
+        let mark = [b"\x06\x01\x02\xac\x02\x09\x00", MEMBERS].concat();
+        assert_eq!(Mark { cluster: 6, applied: id, members: StoredMembership::new(None, members()) }.encode(), mark);
+        assert_eq!(Mark::decode(&mark).unwrap().encode(), mark);
+    }
+}

@@ -123,7 +123,7 @@ impl Proposer {
                     Ok(Ok(_)) => continue,
                     _ => return None,
                 },
-                batch = batches.recv(), if is_open => batch,
+                batch = batches.recv(), if is_open && cluster.local.log.index().has_room() => batch,
             };
             is_open = batch.is_some();
             let proposal = batch.as_ref().filter(|batch| !batch.records.is_empty()).map(Proposal::of);

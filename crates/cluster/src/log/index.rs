@@ -10,6 +10,8 @@ use std::ops::{Bound, RangeBounds};
 
 /// Enough for what is on its way to the followers and to the store. One that lags more is served from the journal.
 const CACHE_BYTES: u64 = 8 << 20;
+/// The followers can commit without the leader's own disk. It may fall this far behind them, and no further.
+const UNWRITTEN_BYTES_MAX: u64 = 24 << 20;
 
 pub(crate) struct Index {
     pub card: Card,
@@ -74,6 +76,10 @@ impl Index {
 
     pub fn next(&self) -> u64 {
         self.last().next_index()
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.cached_bytes < CACHE_BYTES + UNWRITTEN_BYTES_MAX
     }
 
     pub fn slots(&self, range: impl RangeBounds<u64>) -> impl Iterator<Item = &Slot> {
