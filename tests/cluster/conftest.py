@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.certificates import pki  # noqa: F401
 from harness.cluster import Cluster
 from harness.target import OWN_PORTS
 

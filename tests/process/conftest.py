@@ -1,1 +1,2 @@
+from harness.certificates import pki  # noqa: F401
 from harness.process import *  # noqa: F403

@@ -110,8 +110,8 @@ class Outcome:
 class Wire:
     """A raw socket to the broker."""
 
-    def __init__(self, address=ADDRESS):
-        self.socket = socket.create_connection(address, TIMEOUT)
+    def __init__(self, address=ADDRESS, source=None):
+        self.socket = socket.create_connection(address, TIMEOUT, source and (source, 0))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def write(self, data):
@@ -172,9 +172,17 @@ class Client(Wire):
     """An open connection. `declared` collects the queues and exchanges to delete after the test."""
 
     def __init__(
-        self, declared, vhost=VHOST, frame_max=131072, channel_max=2047, heartbeat=0, address=ADDRESS, **login
+        self,
+        declared,
+        vhost=VHOST,
+        frame_max=131072,
+        channel_max=2047,
+        heartbeat=0,
+        address=ADDRESS,
+        source=None,
+        **login,
     ):
-        super().__init__(address)
+        super().__init__(address, source)
         self.declared, self.vhost, self.frame_max = declared, vhost, frame_max
         self.inboxes = defaultdict(list)
         self._partial = {}

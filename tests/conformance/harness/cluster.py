@@ -90,6 +90,16 @@ class Node(Broker):
         self.process.send_signal(signal.SIGCONT)
         self.is_frozen = False
 
+    def fill_alone(self, queue, *bodies):
+        """Gives it data as a single node, and stops it."""
+        peers, self.peers = self.peers, []
+        self.start()
+        ch = self.channel()
+        ch.put(ch.queue(name=queue), *bodies)
+        ch.client.close()
+        self.stop()
+        self.peers = peers
+
     def connect(self, **options):
         self.clients.append(Client([], address=self.address, **options))
         return self.clients[-1]
@@ -100,6 +110,10 @@ class Node(Broker):
 
     def health(self):
         return self.api.http.get(f"{self.url}/health", timeout=TIMEOUT)
+
+    def fails_health(self, phrase):
+        """Waits until its health check fails for this reason."""
+        wait_for(lambda: (health := self.health()).status_code == 503 and phrase in health.text, repr(phrase))
 
     def status(self):
         """GET /api/cluster, as the leader answers it. None if the node knows of none."""
