@@ -5,7 +5,8 @@ CREATE TABLE outbox (
   position BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   routing_key VARCHAR NOT NULL,
   message_id VARCHAR NOT NULL,
-  order_id INT NOT NULL
+  order_id INT NOT NULL,
+  garbled BOOLEAN NOT NULL
 );
 -- Stands for the payment service.
 CREATE TABLE payments (order_id INT PRIMARY KEY);

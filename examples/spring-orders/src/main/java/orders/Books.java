@@ -1,13 +1,15 @@
 package orders;
 
+import com.rabbitmq.client.GetResponse;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Predicate;
 import java.util.stream.IntStream;
-import org.springframework.amqp.core.AmqpAdmin;
+import org.springframework.amqp.rabbit.core.RabbitTemplate;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.jdbc.core.DataClassRowMapper;
 import org.springframework.jdbc.core.JdbcTemplate;
@@ -19,7 +21,7 @@ record Books(
         @Value("${orders.count}") int orders,
         @Value("${orders.check-after}") Duration checkAfter,
         JdbcTemplate database,
-        AmqpAdmin admin,
+        RabbitTemplate rabbit,
         Topology topology,
         Warehouse warehouse) {
 
@@ -64,7 +66,6 @@ record Books(
             }
         }
         long inStock = database.queryForObject("SELECT SUM(units) FROM stock", Long.class);
-        long errors = admin.getQueueInfo(topology.queue(Topology.ERRORS)).getMessageCount();
         long failing = count(story -> story == Story.HANDLER_FAILS_AT_FIRST);
         long sold = count(story -> story.lastState().equals("paid"));
         long astray = placed.stream().filter(order -> !order.state().equals(Story.of(order.id()).lastState())).count();
@@ -76,11 +77,23 @@ record Books(
                 line("cancelled", "cancelled", found, expected),
                 line("refunded", "refunded", found, expected),
                 new Line("handler failures", warehouse.failures(), failing * Warehouse.FAILURES_PER_ORDER),
-                new Line("in the error queue", errors, count(story -> story == Story.NOTICE_IS_POISON)),
+                new Line("in the error queue", errors(), count(story -> story == Story.NOTICE_IS_POISON)),
                 new Line("units out of stock", Shop.ITEMS * Shop.FIRST_STOCK - inStock, sold),
                 new Line("effects missing", surplus(expected, found), 0),
                 new Line("effects repeated", surplus(found, expected), 0),
                 new Line("in a wrong state", astray, 0));
+    }
+
+    /** Counts ids: a connection that is cut between the republish and the acknowledgement leaves a second copy. */
+    private int errors() {
+        return rabbit.execute(channel -> {
+            var ids = new HashSet<String>();
+            for (GetResponse next; (next = channel.basicGet(topology.queue(Topology.ERRORS), false)) != null; ) {
+                ids.add(next.getProps().getMessageId());
+            }
+            channel.basicRecover(true);
+            return ids.size();
+        });
     }
 
     private Duration patienceFor(List<Line> lines) {

@@ -2,6 +2,7 @@ package orders;
 
 import java.util.List;
 import java.util.concurrent.TimeUnit;
+import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.MessagePostProcessor;
 import org.springframework.amqp.rabbit.connection.CorrelationData;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
@@ -13,7 +14,7 @@ import org.springframework.stereotype.Component;
 /** Messages that are written in the caller's transaction, and so are sent if and only if it commits. */
 @Component
 record Outbox(JdbcTemplate database, RabbitTemplate rabbit, Topology topology) {
-    record Row(long position, String routingKey, String messageId, int orderId) {}
+    record Row(long position, String routingKey, String messageId, int orderId, boolean garbled) {}
 
     /** The id names the event, so a sender that repeats itself repeats the id. */
     void add(String routingKey, int order) {
@@ -21,7 +22,12 @@ record Outbox(JdbcTemplate database, RabbitTemplate rabbit, Topology topology) {
     }
 
     void add(String routingKey, int order, String messageId) {
-        database.update("INSERT INTO outbox VALUES (DEFAULT, ?, ?, ?)", routingKey, messageId, order);
+        database.update("INSERT INTO outbox VALUES (DEFAULT, ?, ?, ?, FALSE)", routingKey, messageId, order);
+    }
+
+    /** A message whose body is not JSON. */
+    void addGarbled(String routingKey, int order) {
+        database.update("INSERT INTO outbox VALUES (DEFAULT, ?, ?, ?, TRUE)", routingKey, "poison-" + order, order);
     }
 
     /** A row stays until it is confirmed and not returned, so any failure here only makes a duplicate. */
@@ -45,7 +51,7 @@ record Outbox(JdbcTemplate database, RabbitTemplate rabbit, Topology topology) {
     private CorrelationData send(Row row) {
         MessagePostProcessor withId = message -> {
             message.getMessageProperties().setMessageId(row.messageId());
-            return message;
+            return row.garbled() ? new Message("<html>".getBytes(), message.getMessageProperties()) : message;
         };
         var outcome = new CorrelationData();
         rabbit.convertAndSend(topology.exchange(), row.routingKey(), new Notice(row.orderId()), withId, outcome);
