@@ -12,8 +12,9 @@ import subprocess
 import tempfile
 import time
 import urllib.request
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 HERE = Path(__file__).resolve().parent
 AMQP_PORT, HTTP_PORT = 5790, 15790
@@ -35,11 +36,11 @@ def load_generator() -> Path:
 class Broker:
     """`spec` is a script in bench/peers/ or a path to one like them, then optionally `:QUEUE_TYPE`."""
 
-    def __init__(self, spec: str, data: Path) -> None:
+    def __init__(self, spec: str, data: Path, number: int = 0) -> None:
         script, _, queue_type = spec.partition(":")
         self.script = script if os.sep in script else HERE / "peers" / script
         self.queue_type = queue_type or "classic"
-        self.data = data
+        self.data, self.port, self.http_port = data, AMQP_PORT + number, HTTP_PORT + number
 
     def __enter__(self) -> "Broker":
         self.start()
@@ -51,13 +52,12 @@ class Broker:
     def start(self) -> float:
         """Returns the seconds until the broker answered an AMQP greeting."""
         load_generator()
-        if _answers():
-            raise RuntimeError(f"port {AMQP_PORT} is taken")
-        command = [self.script, "serve", self.data, str(AMQP_PORT), str(HTTP_PORT)]
+        if _answers(self.port):
+            raise RuntimeError(f"port {self.port} is taken")
         with tempfile.TemporaryFile() as log:
             started = time.monotonic()
-            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-            while not _answers():
+            self.launch(log)
+            while not _answers(self.port):
                 if self.process.poll() is not None or time.monotonic() - started > 300:
                     self.kill()
                     log.seek(0)
@@ -65,6 +65,13 @@ class Broker:
                     raise RuntimeError(f"the broker did not start: {last_words}")
                 time.sleep(0.005)
             return time.monotonic() - started
+
+    def launch(self, log: IO[bytes], members: Iterable[int] = ()) -> None:
+        command = [self.script, "serve", self.data, *map(str, [self.port, self.http_port, *members])]
+        self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def pids(self) -> list[int]:
+        return [self.process.pid]
 
     def kill(self) -> None:
         self.process.kill()
@@ -79,7 +86,7 @@ class Broker:
         return int(usage.stdout.split()[0]) / 1024
 
     def begin_load(self, words: str) -> subprocess.Popen[str]:
-        target = f"port={AMQP_PORT} pid={self.process.pid} type={self.queue_type}"
+        target = f"port={self.port} pid={','.join(map(str, self.pids()))} type={self.queue_type}"
         command = [str(load_generator()), *words.split(), *target.split()]
         return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
@@ -87,8 +94,9 @@ class Broker:
         return result_of(self.begin_load(words))
 
 
-def api(path: str) -> Any:
-    request = urllib.request.Request(f"http://127.0.0.1:{HTTP_PORT}/api/{path}")
+def api(path: str, port: int = HTTP_PORT, post: object = None) -> Any:
+    body = None if post is None else json.dumps(post).encode()
+    request = urllib.request.Request(f"http://127.0.0.1:{port}/api/{path}", body, {"Content-Type": "application/json"})
     request.add_header("Authorization", f"Basic {GUEST}")
     try:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=900) as reply:
@@ -131,9 +139,9 @@ def result_of(load: subprocess.Popen[str]) -> dict[str, float]:
     return figures
 
 
-def _answers() -> bool:
+def _answers(port: int) -> bool:
     try:
-        with socket.create_connection(("127.0.0.1", AMQP_PORT), timeout=5) as link:
+        with socket.create_connection(("127.0.0.1", port), timeout=5) as link:
             link.sendall(b"AMQP\0\0\x09\x01")
             return link.recv(1) == b"\x01"
     except OSError:

@@ -311,25 +311,28 @@ fn cancel(options: &Options) -> Result<String> {
     Ok(format!(r#""mean_us":{:.0}"#, started.elapsed().as_micros() as f64 / CANCELS as f64))
 }
 
-fn resident_kb(pid: u64) -> Result<u64> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let line = status.lines().find(|line| line.starts_with("VmRSS")).unwrap();
-    Ok(line.split_whitespace().nth(1).unwrap().parse().unwrap())
+fn resident_kb(options: &Options) -> Result<u64> {
+    let of = |pid| {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+        let line = status.lines().find(|line| line.starts_with("VmRSS")).unwrap();
+        Ok(line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap())
+    };
+    options.pids.iter().map(of).sum()
 }
 
 /// Holds `count` connections, each with a channel, and reports the broker's memory for one.
 fn idle(options: &Options) -> Result<String> {
-    let before = resident_kb(options.pid)?;
+    let before = resident_kb(options)?;
     let links: Vec<_> = (0..options.count).map(|_| Connection::open(options.port)).collect::<Result<_>>()?;
     thread::sleep(Duration::from_secs(2));
-    Ok(format!(r#""kb_each":{:.1}"#, resident_kb(options.pid)?.saturating_sub(before) as f64 / links.len() as f64))
+    Ok(format!(r#""kb_each":{:.1}"#, resident_kb(options)?.saturating_sub(before) as f64 / links.len() as f64))
 }
 
 /// Declares `queues` durable queues one after another.
 fn topology(options: &Options) -> Result<String> {
-    let (before, started) = (resident_kb(options.pid)?, Instant::now());
+    let (before, started) = (resident_kb(options)?, Instant::now());
     declare(options)?;
-    let (count, grown) = (options.queues as f64, resident_kb(options.pid)?.saturating_sub(before) as f64);
+    let (count, grown) = (options.queues as f64, resident_kb(options)?.saturating_sub(before) as f64);
     Ok(format!(r#""rate":{:.0},"kb_each":{:.1}"#, count / started.elapsed().as_secs_f64(), grown / count))
 }
 

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 pub struct Options {
     pub port: u16,
-    /// The broker's process, for its CPU time.
-    pub pid: u64,
+    /// The broker's processes, for their CPU time and memory.
+    pub pids: Vec<u64>,
     /// The prefix of every queue and exchange name.
     pub name: String,
     pub queue_type: String,
@@ -41,10 +41,10 @@ impl Options {
         let mut text = |key: &str, default: &str| given.remove(key).unwrap_or(default.into());
         let (name, queue_type) = (text("name", "load"), text("type", "classic"));
         let exchange = text("exchange", "default");
+        let pids = text("pid", "0").split(',').map(|pid| pid.parse().expect("pid")).collect();
         let mut number = |key: &str, default: u64| text(key, &default.to_string()).parse::<u64>().expect(key);
         let options = Self {
             port: number("port", 5672) as u16,
-            pid: number("pid", 0),
             queues: number("queues", 1),
             producers: number("producers", 1),
             size: number("size", 16).max(16) as usize,
@@ -59,6 +59,7 @@ impl Options {
             total: number("total", 0),
             seconds: number("seconds", 5).min(600),
             count: number("count", 1_000_000),
+            pids,
             name,
             queue_type,
             exchange,
@@ -76,8 +77,11 @@ impl Options {
     }
 
     pub fn broker_cpu_us(&self) -> f64 {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pid)).unwrap_or_default();
-        let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
-        fields.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap() * 10_000.0).sum()
+        let cpu_us = |pid| {
+            let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+            let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+            fields.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap() * 10_000.0).sum::<f64>()
+        };
+        self.pids.iter().map(cpu_us).sum()
     }
 }
