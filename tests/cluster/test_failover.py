@@ -20,6 +20,11 @@ def until_cut(ch):
     return [event.NAME for event in ch.inbox]
 
 
+def test_the_load_would_show_a_loss(cluster):
+    with pytest.raises(AssertionError, match="confirmed, and lost"), Traffic(cluster):
+        cluster.leader().channel().take(Traffic.QUEUE)
+
+
 def test_each_node_in_turn_loses_its_disk_under_load(cluster):
     with Traffic(cluster) as traffic:
         spared = list(cluster.nodes)

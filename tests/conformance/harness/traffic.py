@@ -13,7 +13,7 @@ BATCH = 20
 
 
 def take_all(node, queue):
-    """The messages that are ready. They go back when the cluster fails or the connection closes."""
+    """The messages that are ready. They are not acknowledged."""
     ch = node.channel()
     count = ch.depth(queue)
     ch.consume(queue)
