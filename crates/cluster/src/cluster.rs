@@ -4,7 +4,7 @@ use crate::local::Local;
 use crate::net::{self, Network, Peer};
 use crate::survey::Surveyor;
 use crate::types::{Metrics, Raft, Runtime};
-use crate::worker::Worker;
+use crate::worker::{Worker, lock};
 use crate::{Connection, Error, Folder, Host, Leader, NodeId, Settings, Stream, Visitor, founding, members};
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Config, SnapshotPolicy};
@@ -42,6 +42,7 @@ impl Cluster {
             receiving: Default::default(),
             catching_up: Default::default(),
             heard_at: Default::default(),
+            leads: Default::default(),
             survey: Default::default(),
             waits_for: Mutex::new("it is starting".into()),
         };
@@ -115,6 +116,8 @@ impl Cluster {
                 return self.local.host.fail(&error);
             }
             let leader = self.leader_in(&metrics);
+            let members = || metrics.membership_config.nodes().map(|(&id, _)| id).collect();
+            *lock(&self.local.leads) = self.has_lease(&metrics).then(members);
             if *self.leader.borrow() != leader {
                 match &leader {
                     Some(leader) if leader.id == self.local.id => tracing::info!("this node leads the cluster"),

@@ -61,15 +61,16 @@ fn decide(local: &Local, survey: &Survey) -> Result<Step, String> {
     let (own_peers, mut nodes, mut holders) = (local.report().peers, BTreeMap::new(), Vec::new());
     for (address, report) in &survey.0 {
         let report = report.as_ref().map_err(|cause| format!("waiting for {address}: {cause}"))?;
-        if report.peers != own_peers {
-            return Err(format!("{address} was given another list of peers"));
-        }
         if let Some(same) = nodes.insert(report.id, address.clone()) {
             return Err(format!("{same} and {address} are one node, or have copies of one data folder"));
         }
         holders.extend((report.standing == Standing::Alone).then_some(address));
     }
     let own_address = nodes.get(&local.id).ok_or("none of the peers is this node; the list must include it")?;
+    let differs = |report: &Report| report.peers != own_peers;
+    if let Some((address, _)) = survey.0.iter().find(|(_, report)| report.as_ref().is_ok_and(differs)) {
+        return Err(format!("{address} was given another list of peers"));
+    }
     let founder = match holders[..] {
         [] => survey.0.keys().next().expect("this node is among them"),
         [holder] => holder,

@@ -4,10 +4,10 @@ use crate::machine::Standing;
 use crate::net::Report;
 use crate::survey::Survey;
 use crate::trim::CatchUp;
-use crate::worker::Worker;
+use crate::worker::{Worker, lock};
 use crate::{ClusterId, Host, Log, Machine, NodeId, Settings};
 use leveret_store::{Replica, Tuning};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use tokio::time::Instant;
 
@@ -27,6 +27,8 @@ pub(crate) struct Local {
     pub catching_up: Mutex<BTreeMap<NodeId, CatchUp>>,
     /// When a leader was last heard.
     pub heard_at: Mutex<Option<Instant>>,
+    /// The members, while this node leads them.
+    pub leads: Mutex<Option<BTreeSet<NodeId>>>,
     pub survey: Mutex<Survey>,
     /// Why the node is not in a cluster yet.
     pub waits_for: Mutex<String>,
@@ -46,6 +48,7 @@ impl Local {
             id: self.id,
             standing: self.standing(),
             peers: self.settings.peers.iter().cloned().collect(),
+            leads: lock(&self.leads).clone(),
             is_short_of_disk: self.host.is_short_of_disk(),
             vitals: self.host.vitals(),
         }

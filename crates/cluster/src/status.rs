@@ -94,9 +94,12 @@ impl Cluster {
     fn explain_vacancy(&self, members: &[Member]) -> String {
         let voters = members.iter().filter(|member| member.is_voter);
         let (count, up) = (voters.clone().count(), voters.filter(|voter| voter.vitals.is_ok()).count());
+        let survey = lock(&self.local.survey).clone();
+        let reports = members.iter().filter_map(|member| survey.member(&self.local, member.id, &member.address).ok());
+        let is_left_out = reports.filter_map(|it| it.leads.as_ref()).any(|led| !led.contains(&self.local.id));
         if members.is_empty() {
             format!("this node is not in a cluster yet: {}", lock(&self.local.waits_for))
-        } else if members.iter().all(|member| member.id != self.local.id) {
+        } else if is_left_out || members.iter().all(|member| member.id != self.local.id) {
             "this node is not a member of the cluster".into()
         } else if 2 * up <= count {
             format!("no majority: this node reaches {up} of the cluster's {count} voters")

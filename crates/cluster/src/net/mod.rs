@@ -56,6 +56,8 @@ pub(crate) struct Report {
     pub id: NodeId,
     pub standing: Standing,
     pub peers: BTreeSet<String>,
+    /// The members, if it leads them. A node that was removed may never get the entry that says so.
+    pub leads: Option<BTreeSet<NodeId>>,
     pub is_short_of_disk: bool,
     pub vitals: String,
 }

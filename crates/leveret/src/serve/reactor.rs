@@ -11,8 +11,11 @@ use std::collections::VecDeque;
 use std::io;
 use std::net::TcpListener;
 use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
 
 const EVENTS_MAX: usize = 1024;
+/// A whole cluster waits while its leader's clients close, so one that does not answer is given little time.
+const HAND_OVER_PATIENCE: Duration = Duration::from_millis(100);
 
 /// Where an engine's batches go: to the journal, or to the cluster.
 pub trait Committer {
@@ -46,7 +49,8 @@ pub struct Reactor<'a> {
     inbox: Receiver<Event>,
     arrived: VecDeque<Event>,
     errands: Vec<Errand>,
-    ending: Option<Ending>,
+    /// With when it began.
+    ending: Option<(Ending, Instant)>,
 }
 
 impl<'a> Reactor<'a> {
@@ -89,7 +93,7 @@ impl<'a> Reactor<'a> {
         }
         self.engine.finish_stop();
         self.submit();
-        Ok(self.ending.expect("the sockets are done only when it is set"))
+        Ok(self.ending.expect("the sockets are done only when it is set").0)
     }
 
     fn turn(&mut self, events: &Events) {
@@ -110,6 +114,10 @@ impl<'a> Reactor<'a> {
         self.errands.retain_mut(|errand| errand(&mut self.engine).is_pending());
         self.submit();
         self.sockets.write(&mut self.engine);
+        let is_overdue = self.ending.as_ref().is_some_and(|(_, since)| since.elapsed() > HAND_OVER_PATIENCE);
+        if is_overdue && self.node.cluster.get().is_some() && self.engine.is_safe(self.engine.safe_point()) {
+            self.sockets.let_go(&mut self.engine);
+        }
     }
 
     fn handle(&mut self, event: Event) {
@@ -126,7 +134,7 @@ impl<'a> Reactor<'a> {
             Event::End(ending) => {
                 let why = if matches!(ending, Ending::Stop) { "stopping" } else { "handing over" };
                 tracing::info!("{why}: closing every connection");
-                self.ending = Some(ending);
+                self.ending = Some((ending, Instant::now()));
                 self.node.engine.send_replace(None);
                 self.sockets.stop_listening();
                 self.engine.begin_stop();

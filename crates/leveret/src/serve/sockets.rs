@@ -160,12 +160,23 @@ impl Sockets {
                     None => socket.stream.write(&words),
                 };
             }
-            let _ = socket.stream.shutdown(Shutdown::Write);
         }
-        // Closing a socket with bytes unread resets it, and the client would lose the explanation.
+        self.linger();
+    }
+
+    /// Stops waiting for the clients that have not answered a close.
+    pub fn let_go(&mut self, engine: &mut Engine) {
+        self.open.keys().for_each(|key| engine.handle_disconnect(key));
+        self.linger();
+    }
+
+    /// Closing a socket with bytes unread resets it, and the client would lose the last that it was sent.
+    fn linger(&mut self) {
+        let open = std::mem::take(&mut self.open);
+        open.values().for_each(|socket| drop(socket.stream.shutdown(Shutdown::Write)));
         let _ = thread::Builder::new().name("linger".into()).spawn(move || {
             thread::sleep(LINGER);
-            drop(self.open);
+            drop(open);
         });
     }
 
