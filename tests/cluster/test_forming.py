@@ -152,3 +152,12 @@ def test_lists_that_differ_are_named(plan_cluster):
         node.start()
     one.fails_health(f"{other.peer} was given another list of peers")
     other.fails_health(f"{one.peer} was given another list of peers")
+
+
+def test_a_list_of_only_the_other_nodes_is_named(plan_cluster):
+    cluster = plan_cluster()
+    for node in cluster.nodes:
+        node.peers = [peer for peer in node.peers if peer != node.peer]
+        node.start()
+    for node in cluster.nodes:
+        node.fails_health("none of the peers is this node; the list must include it")

@@ -40,6 +40,13 @@ def test_a_fourth_node_joins_and_a_follower_and_then_the_leader_leave_under_load
             traffic.flows()
 
 
+@pytest.mark.parametrize("role", ["leader", "follower"])
+def test_a_node_that_was_removed_says_so(cluster, role):
+    node = cluster.leader() if role == "leader" else cluster.followers()[0]
+    assert remove(node, node.peer).status_code == 204
+    node.fails_health("not a member of the cluster")
+
+
 def test_a_change_that_cannot_work_is_refused_with_its_cause(cluster):
     leader, (dead, alive) = cluster.leader(), cluster.followers()
     absent = cluster.new_node().peer
