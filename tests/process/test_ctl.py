@@ -40,6 +40,23 @@ def test_every_command_is_tested(ctl):
     assert set(commands) - tested == set()
 
 
+def test_a_single_node_has_a_cluster_status_but_no_members_to_change(ctl, api):
+    status, name = rows(ctl, "cluster_status"), api.read("overview")["node"]
+    assert (status["clustered"], status["disk_nodes"], status["running_nodes"]) == (False, [name], [name])
+    assert "This is a single node." in ctl("cluster_status")
+    ctl("await_online_nodes", "1")
+    for command in ["add_member", "127.0.0.1:1"], ["remove_member", name], ["hand_over"]:
+        assert "this is a single node" in ctl(*command, status=69)
+
+
+def test_rabbitmqctl_s_ways_to_form_a_cluster_say_what_to_do_instead(ctl):
+    assert "add_member" in ctl("join_cluster", "--ram", "rabbit@first", status=64)
+    assert "add_member" in ctl("stop_app", status=64)
+    assert "data folder" in ctl("reset", status=64)
+    assert "leave-cluster" in ctl("force_boot", status=64)
+    assert "SIGTERM" in ctl("shutdown", status=64)
+
+
 def test_alternate_exchange_policy_catches_the_very_next_unroutable_message(ctl, ch):
     ch.exchange(name="my-direct")
     _, caught = ch.sink(name="my-ae")

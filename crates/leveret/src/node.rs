@@ -1,7 +1,7 @@
 //! What the process knows about itself, apart from the engine. Every thread shares one of these.
 
 use crate::metrics::SyncLatency;
-use crate::serve::EngineHandle;
+use crate::serve::{EngineHandle, Names, Vitals};
 use leveret_cluster::{Cluster, NodeId};
 use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
@@ -31,6 +31,7 @@ pub struct Node {
     pub cluster: OnceLock<Cluster>,
     /// Another member has a disk alarm. With two of them full, not even an acknowledgement could be committed.
     pub has_full_peer: AtomicBool,
+    pub names: Names,
 }
 
 impl Node {
@@ -68,9 +69,10 @@ pub struct Gauge {
 pub struct Peer(pub SocketAddr);
 
 /// The extension of an HTTP request that another node of the cluster has passed on.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Via {
     pub node: NodeId,
     /// The request had the token in that node's data folder.
     pub is_owner: bool,
+    pub vitals: Box<Vitals>,
 }

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 #[derive(clap::Subcommand)]
 #[command(rename_all = "snake_case")]
 pub enum Command {
-    /// Show the broker's version, memory, disk, alarms, totals and listeners
+    /// Show the node's version, memory, disk, alarms, totals and listeners
     Status,
-    /// Check that the broker answers
+    /// Check that the node answers
     Ping,
-    /// Wait until the broker answers
+    /// Wait until the node serves clients
     AwaitStartup,
     /// Show the version of RabbitMQ that this tool is compatible with
     Version,
@@ -28,6 +28,8 @@ pub enum Command {
         format: Option<String>,
     },
     #[command(flatten)]
+    Cluster(Cluster),
+    #[command(flatten)]
     List(List),
     #[command(flatten)]
     Traffic(Traffic),
@@ -39,6 +41,43 @@ pub enum Command {
     Vhosts(Vhosts),
     #[command(flatten)]
     Settings(Settings),
+}
+
+#[derive(clap::Subcommand)]
+#[command(rename_all = "snake_case")]
+pub enum Cluster {
+    /// Show the members, the leader, how far each lags, and why one is out
+    #[command(name = "cluster_status")]
+    Status,
+    /// Wait until at least this many members run
+    AwaitOnlineNodes {
+        #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+        count: u32,
+    },
+    /// Take in the empty node whose cluster port is at HOST:PORT
+    AddMember { address: String },
+    /// Remove a member, given by its address or its node name
+    #[command(visible_alias = "forget_cluster_node")]
+    RemoveMember { member: String },
+    /// Pass the lead to the voter at an address, or to the one that lags least
+    HandOver { address: Option<String> },
+    // These only say what to do instead.
+    #[command(hide = true, name = "join_cluster", aliases = ["stop_app", "start_app"])]
+    Join(Ignored),
+    #[command(hide = true, alias = "force_reset")]
+    Reset(Ignored),
+    #[command(hide = true, alias = "shutdown")]
+    Stop(Ignored),
+    #[command(hide = true)]
+    ForceBoot(Ignored),
+    #[command(hide = true, name = "rename_cluster_node", aliases = ["change_cluster_node_type", "update_cluster_nodes"])]
+    RenameNode(Ignored),
+}
+
+#[derive(clap::Args)]
+pub struct Ignored {
+    #[arg(hide = true, allow_hyphen_values = true)]
+    _words: Vec<String>,
 }
 
 #[derive(clap::Args)]

@@ -3,6 +3,7 @@
 //! Which status a command gives for a missing user or virtual host follows no rule: each is the one recorded from
 //! `rabbitmqctl` in `tests/process/recorded`.
 
+mod cluster;
 mod command;
 mod delayed;
 mod erlang;
@@ -34,7 +35,7 @@ pub struct Options {
     /// The virtual host to act on [default: /]
     #[arg(short = 'p', long, global = true)]
     vhost: Option<String>,
-    /// Accepted and ignored: the URL says which broker
+    /// Accepted and ignored: the URL says which node
     #[arg(short, long, global = true)]
     node: Option<String>,
     #[arg(short, long, global = true, hide = true)]
@@ -59,6 +60,7 @@ pub fn run(options: Options) -> ExitCode {
         Command::SetClusterName { name } => ctl.set_cluster_name(&name),
         Command::ExportDefinitions { file, .. } => ctl.export_definitions(&file),
         Command::ImportDefinitions { file, .. } => ctl.import_definitions(file.as_deref()),
+        Command::Cluster(command) => ctl.cluster(command),
         Command::List(command) => ctl.list(command),
         Command::Traffic(command) => ctl.traffic(command),
         Command::Delayed(command) => ctl.delayed(command),

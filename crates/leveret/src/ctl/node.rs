@@ -2,7 +2,7 @@
 
 use super::Ctl;
 use crate::definitions::BYTES_MAX;
-use crate::remote::{Exit, Failure, Method, Refused, Result};
+use crate::remote::{Client, Exit, Failure, Method, Refused, Result};
 use serde_json::json;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Write};
@@ -17,20 +17,32 @@ impl Ctl {
     pub(super) fn ping(&self) -> Result {
         self.out.banner(format!("Will ping {}. This only checks that it answers.", self.api()?.base()))?;
         // Logging in takes a turn of the engine.
-        self.api()?.get(&["whoami"])?;
+        if let Err(failure) = self.api()?.get(&["whoami"]) {
+            // A node that lacks a majority is alive, and restarting it would not help.
+            let is_member = || self.api().and_then(|api| api.get(&["cluster"])).is_ok_and(|it| it["clustered"] == true);
+            if failure.status != Some(503) || !is_member() {
+                return Err(failure);
+            }
+            self.out.warn(&failure.message);
+        }
         self.out.text("Ping succeeded")
     }
 
     pub(super) fn await_startup(&self) -> Result {
+        self.wait_for("no start", |api| api.get(&["whoami"]).map(drop))
+    }
+
+    /// Repeats `check` for as long as it finds something unavailable. A broker that starts has a new token.
+    pub(super) fn wait_for(&self, lack: &str, check: impl Fn(&Client) -> Result) -> Result {
         let seconds = self.connection.timeout.unwrap_or(STARTUP_SECONDS_DEFAULT);
         let deadline = Instant::now() + Duration::from_secs(seconds.into());
         loop {
-            match self.connection.open().and_then(|api| api.get(&["whoami"])) {
+            match self.connection.open().and_then(|api| check(&api)) {
                 Err(Failure { exit: Exit::Unavailable | Exit::Timeout, message, .. }) if Instant::now() >= deadline => {
-                    return Err(Exit::Timeout.because(format!("no start within {seconds} seconds: {message}")));
+                    return Err(Exit::Timeout.because(format!("{lack} within {seconds} seconds: {message}")));
                 }
                 Err(Failure { exit: Exit::Unavailable | Exit::Timeout, .. }) => std::thread::sleep(STARTUP_POLL),
-                outcome => return outcome.map(drop),
+                outcome => return outcome,
             }
         }
     }

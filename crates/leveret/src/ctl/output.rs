@@ -106,6 +106,10 @@ impl Output {
         Self { no_table_headers: true, ..self }
     }
 
+    pub fn boxed(self) -> Self {
+        Self { formatter: Formatter::PrettyTable, ..self }
+    }
+
     pub fn banner(&self, line: impl AsRef<str>) -> Result {
         let is_for_programs = matches!(self.formatter, Formatter::Json | Formatter::Csv);
         if self.quiet || self.silent || is_for_programs { Ok(()) } else { self.text(line) }

@@ -12,10 +12,7 @@ impl Ctl {
         let node = api.get(&["nodes", overview["node"].as_str().unwrap_or_default()])?;
         let vhosts = api.list(&["vhosts"], &[("columns", "name")])?;
         let alarms = [("mem_alarm", "memory"), ("disk_free_alarm", "disk")].into_iter();
-        let alarms = alarms.filter(|(flag, _)| node[flag] == true);
-        let listeners = items(&overview["listeners"]).map(
-            |it| json!({"node": it["node"], "interface": it["ip_address"], "port": it["port"], "protocol": it["protocol"]}),
-        );
+        let alarms = alarms.filter(|(flag, _)| node[flag] == true).map(|(_, resource)| resource);
         let status = json!({
             "product_name": overview["product_name"],
             "product_version": overview["product_version"],
@@ -25,9 +22,7 @@ impl Ctl {
             "is_under_maintenance": false,
             "data_directory": node["db_dir"],
             "config_files": node["config_files"],
-            "alarms": alarms
-                .map(|(_, resource)| json!({"type": "resource_limit", "resource": resource, "node": node["name"]}))
-                .collect::<Json>(),
+            "alarms": list_alarms(&node["name"], alarms),
             "memory": {"total": {"rss": node["mem_used"]}},
             "vm_memory_high_watermark_limit": node["mem_limit"],
             "file_descriptors": {"total_used": node["fd_used"], "total_limit": node["fd_total"]},
@@ -38,7 +33,7 @@ impl Ctl {
                 "queue_count": overview["object_totals"]["queues"],
                 "virtual_host_count": vhosts.len(),
             },
-            "listeners": listeners.collect::<Json>(),
+            "listeners": list_listeners(&overview["listeners"]),
         });
         if self.out.is_json() {
             return self.out.json(&status);
@@ -74,18 +69,12 @@ fn describe(status: &Json, node: &str) -> Vec<String> {
         format!("Queue count: {}", text("/totals/queue_count")),
         format!("Virtual host count: {}", text("/totals/virtual_host_count")),
     ];
-    let alarm = |it: &Json| match it["resource"].as_str() {
-        Some("disk") => format!("Free disk space alarm on node {node}"),
-        _ => format!("Memory alarm on node {node}"),
-    };
-    let listener = |it: &Json| {
-        format!("Interface: {}, port: {}, protocol: {}", cell(&it["interface"]), it["port"], cell(&it["protocol"]))
-    };
+    let listener = |it: &Json| format!("Interface: {}", describe_listener(it));
     let sections = [
         ("Runtime", runtime),
         ("Data directory", vec![format!("Node data directory: {}", text("/data_directory"))]),
         ("Config files", each("config_files", &|file| format!(" * {}", cell(file)))),
-        ("Alarms", each("alarms", &alarm)),
+        ("Alarms", each("alarms", &describe_alarm)),
         ("Memory", memory),
         ("File Descriptors", vec![format!("Total: {used}, limit: {limit}")]),
         ("Free Disk Space", disk),
@@ -99,6 +88,24 @@ fn describe(status: &Json, node: &str) -> Vec<String> {
     sections.into_iter().flat_map(section).skip(1).collect()
 }
 
-fn items(list: &Json) -> impl Iterator<Item = &Json> {
+pub fn list_alarms<'a>(node: &Json, resources: impl Iterator<Item = &'a str>) -> Vec<Json> {
+    resources.map(|resource| json!({"type": "resource_limit", "resource": resource, "node": node})).collect()
+}
+
+pub fn describe_alarm(alarm: &Json) -> String {
+    let resource = if alarm["resource"] == "disk" { "Free disk space" } else { "Memory" };
+    format!("{resource} alarm on node {}", cell(&alarm["node"]))
+}
+
+pub fn list_listeners(listeners: &Json) -> Vec<Json> {
+    let render = |it: &Json| json!({"node": it["node"], "interface": it["ip_address"], "port": it["port"], "protocol": it["protocol"]});
+    items(listeners).map(render).collect()
+}
+
+pub fn describe_listener(it: &Json) -> String {
+    format!("{}, port: {}, protocol: {}", cell(&it["interface"]), it["port"], cell(&it["protocol"]))
+}
+
+pub fn items(list: &Json) -> impl Iterator<Item = &Json> {
     list.as_array().into_iter().flatten()
 }

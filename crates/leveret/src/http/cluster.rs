@@ -1,9 +1,11 @@
 //! The cluster's members, and who leads them.
 
 use super::extract::{JsonBody, Path};
+use super::nodes::listeners;
+use super::view::extend;
 use super::{Admin, Error, Reply, Result, Routes, Session, Tag, document, done};
 use crate::config::peer_address;
-use crate::serve::Vitals;
+use crate::serve::{Vitals, role};
 use leveret_cluster::{Cluster, Member};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -24,30 +26,39 @@ fn hex(id: u64) -> String {
     format!("{id:016x}")
 }
 
+fn render_node(name: &str, vitals: std::result::Result<&Vitals, &str>) -> Json {
+    json!({
+        "name": name,
+        "running": vitals.is_ok(),
+        "trouble": vitals.err(),
+        "version": vitals.ok().map(|it| &it.version),
+        "processors": vitals.ok().and_then(|it| it.processors),
+        "alarms": vitals.map(Vitals::alarms).unwrap_or_default(),
+        "listeners": vitals.map_or(json!([]), listeners),
+    })
+}
+
 /// Show the members of the cluster, which one leads, and how far each lags
 #[utoipa::path(get, path = "/api/cluster")]
 async fn show(session: Session) -> Reply {
     session.require(Tag::Monitoring)?;
+    let (asked, name) = (session.asked(), session.app.ask(|engine| engine.cluster_name().to_owned()).await);
+    let name = name.ok().or_else(|| session.app.node.names.cluster());
     let Some(status) = session.app.node.cluster.get().map(Cluster::status) else {
-        return Ok(document(json!({"clustered": false, "members": []})));
+        let members = [render_node(&asked.name, Ok(&asked))];
+        return Ok(document(json!({"clustered": false, "name": name, "node": asked.name, "members": members})));
     };
     let render = |member: &Member| {
-        let is_leader = status.leader.as_ref().is_ok_and(|leader| leader.id == member.id);
-        let vitals = Vitals::of_member(member);
-        json!({
-            "id": hex(member.id),
-            "address": member.address,
-            "name": vitals.as_ref().map(|it| &it.name),
-            "version": vitals.as_ref().map(|it| &it.version),
-            "role": if is_leader { "leader" } else if member.is_voter { "follower" } else { "learner" },
-            "running": member.vitals.is_ok(),
-            "trouble": member.vitals.as_ref().err(),
-            "lag": member.lag,
-        })
+        let (role, node) = (role(&status, member), session.recognise(member));
+        let mut json = json!({"id": hex(member.id), "address": member.address, "role": role, "lag": member.lag});
+        extend(&mut json, render_node(&node.name, node.vitals.as_ref().map_err(String::as_str)));
+        json
     };
     Ok(document(json!({
         "clustered": true,
         "id": status.cluster.map(hex),
+        "name": name,
+        "node": asked.name,
         "term": status.term,
         "leader": status.leader.as_ref().ok().map(|leader| &leader.address),
         "trouble": status.leader.as_ref().err(),
@@ -58,8 +69,8 @@ async fn show(session: Session) -> Reply {
 /// Take in the empty node at an address. It votes once it has caught up
 #[utoipa::path(put, path = "/api/cluster/members/{address}")]
 async fn add_member(session: Admin, Path(address): Path<String>) -> Reply {
-    let address = peer_address(&address).map_err(Error::bad_request)?;
-    cluster(&session)?.add_member(address).await.map_err(Error::bad_request)?;
+    let (cluster, address) = (cluster(&session)?, peer_address(&address).map_err(Error::bad_request)?);
+    cluster.add_member(address).await.map_err(Error::bad_request)?;
     session.log_change();
     Ok(done(()))
 }
@@ -67,8 +78,8 @@ async fn add_member(session: Admin, Path(address): Path<String>) -> Reply {
 /// Remove a member, unless those that remain would have no majority
 #[utoipa::path(delete, path = "/api/cluster/members/{address}")]
 async fn remove_member(session: Admin, Path(address): Path<String>) -> Reply {
-    let address = peer_address(&address).map_err(Error::bad_request)?;
-    cluster(&session)?.remove_member(&address).await.map_err(Error::bad_request)?;
+    let (cluster, address) = (cluster(&session)?, peer_address(&address).map_err(Error::bad_request)?);
+    cluster.remove_member(&address).await.map_err(Error::bad_request)?;
     session.log_change();
     Ok(done(()))
 }
@@ -88,7 +99,8 @@ async fn hand_over(session: Admin, JsonBody(request): JsonBody<HandOver>) -> Rep
     let successor = cluster.successor(to.as_deref()).map_err(Error::bad_request)?;
     if successor.id != cluster.id() {
         session.log_change();
-        session.app.engine.hand_over(successor).await.ok_or_else(Error::stopping)?.map_err(Error::unavailable)?;
+        let outcome = session.app.engine.hand_over(successor).await;
+        outcome.ok_or_else(|| session.app.no_engine())?.map_err(Error::unavailable)?;
     }
     Ok(document(json!({"leader": cluster.leader().borrow().as_ref().map(|leader| &leader.address)})))
 }

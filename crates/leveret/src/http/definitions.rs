@@ -35,7 +35,7 @@ async fn export(admin: Admin, Path(Scope { vhost }): Path<Scope>, Query(saving):
     if let Some(vhost) = vhost.clone() {
         admin.read(move |engine| engine.vhost(&vhost).map(drop).ok_or(Error::bad_request("vhost_not_found"))).await?;
     }
-    let json = definitions::export(&admin.app.engine, vhost.as_deref()).await.ok_or_else(Error::stopping)?;
+    let json = definitions::export(&admin.app.engine, vhost.as_deref()).await.ok_or_else(|| admin.app.no_engine())?;
     let mut reply = ([(header::CONTENT_TYPE, "application/json")], json).into_response();
     if let Some(name) = saving.download {
         let disposition = format!("attachment; filename={}", utf8_percent_encode(&name, ESCAPED_IN_FILE_NAMES));

@@ -19,11 +19,14 @@ pub struct Error {
     /// The cause, where RabbitMQ's `reason` does not name it.
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<String>,
+    /// The cluster has no leader, or has just changed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    no_leader: Option<bool>,
 }
 
 impl Error {
     pub fn new(status: StatusCode, error: &'static str, reason: impl Into<String>) -> Self {
-        Self { status, error, reason: reason.into(), detail: None }
+        Self { status, error, reason: reason.into(), detail: None, no_leader: None }
     }
 
     pub fn bad_request(reason: impl Into<String>) -> Self {
@@ -50,6 +53,10 @@ impl Error {
 
     pub fn stopping() -> Self {
         Self::unavailable("the broker is stopping")
+    }
+
+    pub fn no_leader(reason: impl Into<String>) -> Self {
+        Self { no_leader: Some(true), ..Self::unavailable(reason) }
     }
 
     pub fn because(self, detail: impl ToString) -> Self {

@@ -4,6 +4,7 @@ use super::extract::Path;
 use super::openapi::Aliases;
 use super::view::extend;
 use super::{App, DETAILS_PER_TURN, Error, Reply, Routes, Session, messages};
+use crate::serve::Vitals;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -14,17 +15,15 @@ use leveret_wire::{Properties, Table};
 use serde::Deserialize;
 use serde_json::json;
 use std::collections::BTreeSet;
-use std::sync::atomic::Ordering::Relaxed;
 use utoipa_axum::routes;
 
 const ALIVENESS_QUEUE: &str = "aliveness-test";
 
 pub fn routes() -> Routes {
-    let alarm_checks = ["/api/health/checks/local-alarms", "/api/healthchecks/node", "/api/healthchecks/node/{node}"];
+    let node_checks = ["/api/healthchecks/node", "/api/healthchecks/node/{node}"];
     let service_checks = [
         "/api/health/checks/metadata-store/initialized",
         "/api/health/checks/metadata-store/initialized/with-data",
-        "/api/health/checks/node-is-quorum-critical",
         "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts",
         "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts/pattern/{pattern}",
         "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}",
@@ -32,7 +31,9 @@ pub fn routes() -> Routes {
     ];
     Routes::new()
         .routes(routes!(health))
-        .routes_also(routes!(alarms), &alarm_checks)
+        .routes(routes!(alarms))
+        .routes_also(routes!(local_alarms), &node_checks)
+        .routes(routes!(quorum_critical))
         .routes_also(routes!(in_service), &service_checks)
         .routes_also(routes!(connection_limit), &["/api/health/checks/ready-to-serve-clients"])
         .routes(routes!(virtual_hosts))
@@ -62,26 +63,58 @@ struct OfNode {
     node: Option<String>,
 }
 
-/// Passes if no alarm blocks publishers
-#[utoipa::path(get, path = "/api/health/checks/alarms")]
-async fn alarms(session: Session, Path(asked): Path<OfNode>) -> Reply {
-    let node = &session.app.node;
-    if asked.node.is_some_and(|name| name != node.name) {
-        return Err(Error::not_found());
-    }
-    let alarm = session.app.ask(|engine| engine.alarm().map(String::from)).await?;
-    let raised =
-        [("disk", &node.free_disk), ("memory", &node.memory)].into_iter().filter(|it| it.1.is_alarmed.load(Relaxed));
-    let alarms: Vec<_> = raised.map(|(resource, _)| json!({"node": node.name, "resource": resource})).collect();
-    let details = if alarm.is_some() { json!({"alarms": alarms}) } else { json!({}) };
-    Ok(verdict(alarm, details))
+fn list_alarms(node: &Vitals) -> Vec<serde_json::Value> {
+    node.alarms().into_iter().map(|resource| json!({"node": node.name, "resource": resource})).collect()
 }
 
-/// Passes if the broker runs and is not stopping. A single node then has its metadata, and leads every queue
+/// Passes if no node has an alarm
+#[utoipa::path(get, path = "/api/health/checks/alarms")]
+async fn alarms(session: Session) -> Reply {
+    let blockage = session.app.ask(|engine| engine.alarm().map(String::from)).await?;
+    let nodes = session.nodes().into_iter().filter_map(|node| node.vitals.ok());
+    let alarms: Vec<_> = nodes.flat_map(|node| list_alarms(&node)).collect();
+    Ok(match blockage {
+        Some(reason) => verdict(Some(reason), json!({"alarms": alarms})),
+        None if alarms.is_empty() => verdict(None::<&str>, json!({})),
+        // As when a follower is low on memory.
+        None => verdict(Some("a node has an alarm"), json!({"alarms": alarms, "blocks_publishers": false})),
+    })
+}
+
+/// Passes if the node that is asked, or the one that is named, runs and has no alarm
+#[utoipa::path(get, path = "/api/health/checks/local-alarms")]
+async fn local_alarms(session: Session, Path(OfNode { node: name }): Path<OfNode>) -> Reply {
+    let vitals = match name {
+        Some(name) => session.node_named(&name)?.vitals,
+        None => Ok(session.asked()),
+    };
+    Ok(match vitals {
+        Err(trouble) => verdict(Some(format!("the node is out: {trouble}")), json!({})),
+        Ok(node) if node.alarms().is_empty() => verdict(None::<&str>, json!({})),
+        Ok(node) => {
+            verdict(Some(format!("low on {}", node.alarms().join(" & "))), json!({"alarms": list_alarms(&node)}))
+        }
+    })
+}
+
+/// Passes if a majority would remain without the node that is asked, or if there is no other node
+#[utoipa::path(get, path = "/api/health/checks/node-is-quorum-critical")]
+async fn quorum_critical(session: Session) -> Reply {
+    let members = session.app.node.cluster.get().map_or(Vec::new(), |cluster| cluster.status().members);
+    let voters: Vec<_> = members.iter().filter(|member| member.is_voter).collect();
+    let remaining = voters.iter().filter(|it| it.vitals.is_ok() && Some(it.id) != session.asked_id()).count();
+    if members.len() <= 1 || 2 * remaining > voters.len() {
+        return in_service(session).await;
+    }
+    let reason = format!("without this node {remaining} of {} voters would be up, which is no majority", voters.len());
+    Ok(verdict(Some(reason), json!({})))
+}
+
+/// Passes if the node is not stopping, and has a leader. Metadata and every queue are then available
 #[utoipa::path(get, path = "/api/health/checks/is-in-service")]
 async fn in_service(session: Session) -> Reply {
     let is_stopping = session.app.ask(|engine| engine.is_stopping()).await?;
-    Ok(verdict(is_stopping.then_some("the broker is stopping"), json!({})))
+    Ok(verdict(is_stopping.then(|| session.app.no_engine().cause().to_owned()), json!({})))
 }
 
 /// Passes if the broker is in service, and may open a file for another connection
@@ -110,21 +143,22 @@ async fn virtual_hosts(session: Session) -> Reply {
     Ok(verdict(Some("Some virtual hosts have damaged queues"), json!({"virtual-hosts": &damaged & &visible})))
 }
 
-/// Passes if the broker listens on a port
+/// Passes if the node that is asked listens on a port
 #[utoipa::path(get, path = "/api/health/checks/port-listener/{port}")]
 async fn port_listener(session: Session, Path(port): Path<String>) -> Reply {
     let port: u16 = port.parse().map_err(|_| Error::bad_request("Invalid port"))?;
-    let ports: BTreeSet<_> = session.app.node.listeners.iter().map(|listener| listener.address.port()).collect();
+    let ports: BTreeSet<_> = session.asked().listeners.iter().map(|(_, address)| address.port()).collect();
     if ports.contains(&port) {
         return Ok(verdict(None::<&str>, json!({"port": port})));
     }
     Ok(verdict(Some("No active listener"), json!({"missing": port, "ports": ports})))
 }
 
-/// Passes if the broker listens for each of some protocols, which have commas between them
+/// Passes if the node that is asked listens for each of some protocols, which have commas between them
 #[utoipa::path(get, path = "/api/health/checks/protocol-listener/{protocols}")]
 async fn protocol_listener(session: Session, Path(wanted): Path<String>) -> Reply {
-    let protocols: BTreeSet<_> = session.app.node.listeners.iter().map(|listener| listener.protocol).collect();
+    let listeners = session.asked().listeners;
+    let protocols: BTreeSet<_> = listeners.iter().map(|(protocol, _)| protocol.as_str()).collect();
     let wanted = wanted.to_lowercase();
     let missing: Vec<_> = wanted.split(',').map(protocol_name).filter(|name| !protocols.contains(name)).collect();
     if missing.is_empty() {

@@ -23,6 +23,7 @@ mod listing;
 mod login;
 mod lost;
 mod messages;
+mod nodes;
 mod openapi;
 mod overview;
 mod parameters;
@@ -82,9 +83,19 @@ impl App {
         self.logins.lock().expect("a panic ends the process")
     }
 
+    /// Why the engine has stopped, or is about to.
+    fn no_engine(&self) -> Error {
+        let runs_on = self.node.cluster.get().is_some() && !*self.node.is_stopping.borrow();
+        if runs_on {
+            Error::no_leader("the leader has stepped down, and may have done what was asked")
+        } else {
+            Error::stopping()
+        }
+    }
+
     /// Runs `job` on the engine's thread, where every client waits for it: copy what is needed, and render it here.
     async fn ask<T: Send + 'static>(&self, job: impl FnOnce(&mut Engine) -> T + Send + 'static) -> Result<T> {
-        self.engine.call(job).await.ok_or_else(Error::stopping)
+        self.engine.call(job).await.ok_or_else(|| self.no_engine())
     }
 
     /// Begins some work and polls it to its end, and returns once its effects would survive a power cut. One errand
@@ -102,8 +113,8 @@ impl App {
             };
             poll(engine, key)
         };
-        let outcome = self.engine.poll(errand).await.ok_or_else(Error::stopping)?;
-        self.engine.change(|_| outcome).await.ok_or_else(Error::stopping)
+        let outcome = self.engine.poll(errand).await.ok_or_else(|| self.no_engine())?;
+        self.engine.change(|_| outcome).await.ok_or_else(|| self.no_engine())
     }
 
     /// The details of those of `keys` that still exist, in one turn.
@@ -137,6 +148,7 @@ pub fn router(engine: EngineHandle, node: &Arc<Node>, token: Arc<Token>, site: &
         .merge(login::routes())
         .merge(lost::routes())
         .merge(messages::routes())
+        .merge(nodes::routes())
         .merge(overview::routes())
         .merge(parameters::routes())
         .merge(permissions::routes())
@@ -155,7 +167,8 @@ pub fn router(engine: EngineHandle, node: &Arc<Node>, token: Arc<Token>, site: &
 
 /// The reply when there is no engine to ask. It reads both as an error and as a health check that failed.
 pub fn unavailable(reason: String) -> Response {
-    let body = serde_json::json!({"status": "failed", "error": "service_unavailable", "reason": reason});
+    let mut body = serde_json::json!(Error::no_leader(reason));
+    body["status"] = "failed".into();
     (StatusCode::SERVICE_UNAVAILABLE, [(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], axum::Json(body)).into_response()
 }
 

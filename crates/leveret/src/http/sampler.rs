@@ -72,7 +72,8 @@ struct Round<'a> {
 
 impl Round<'_> {
     async fn sample(&self) -> Result<()> {
-        let overview = self.app.ask(|engine| engine.overview()).await?;
+        let (overview, name) = self.app.ask(|engine| (engine.overview(), engine.cluster_name().to_owned())).await?;
+        self.app.node.names.set_cluster(name);
         self.record(Subject::Broker, &*self.app.node);
         self.record(Subject::Broker, &overview.churn);
         self.record_totals(Subject::Broker, &overview.totals);

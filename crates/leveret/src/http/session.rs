@@ -31,6 +31,7 @@ pub struct Session {
     pub tags: Vec<String>,
     /// Who it is, if this request itself had their password.
     pub by_password: Option<Identity>,
+    pub via: Option<Via>,
     method: Method,
     uri: Uri,
 }
@@ -136,7 +137,8 @@ impl Session {
         job: impl FnOnce(&mut Engine, &Caller) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let caller = self.caller.clone();
-        let outcome = self.app.engine.change(move |engine| job(engine, &caller)).await.ok_or_else(Error::stopping)?;
+        let outcome =
+            self.app.engine.change(move |engine| job(engine, &caller)).await.ok_or_else(|| self.app.no_engine())?;
         if outcome.is_ok() {
             self.log_change();
         }
@@ -178,8 +180,8 @@ impl Session {
     }
 
     fn new(parts: &Parts, app: &App, caller: Caller, tags: Vec<String>) -> Result<Self> {
-        let (method, uri) = (parts.method.clone(), parts.uri.clone());
-        let session = Self { app: app.clone(), caller, tags, by_password: None, method, uri };
+        let (method, uri, via) = (parts.method.clone(), parts.uri.clone(), parts.extensions.get().cloned());
+        let session = Self { app: app.clone(), caller, tags, by_password: None, via, method, uri };
         session.require(Tag::Management).map(|()| session)
     }
 }

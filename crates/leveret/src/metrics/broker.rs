@@ -3,10 +3,10 @@
 use super::latency::BOUNDS_US;
 use super::text::{Text, labels};
 use crate::node::Node;
+use crate::serve::open_files;
 use leveret_engine::COMPATIBLE_VERSION;
 use leveret_engine::admin::{Intake, Overview};
 use leveret_store::DropReason;
-use std::fs;
 use std::sync::atomic::Ordering::Relaxed;
 
 const PROTOCOL: &str = "protocol=\"amqp091\"";
@@ -40,11 +40,8 @@ pub fn churn(text: &mut Text, prefix: &str, Overview { churn, .. }: &Overview) {
 }
 
 pub fn usage(text: &mut Text, prefix: &str, node: &Node) {
-    // Since Linux 6.2 this folder's size is the count, which saves listing it.
-    let counted = fs::metadata("/proc/self/fd").map(|folder| folder.len()).ok().filter(|&count| count > 0);
-    let open_files = counted.or_else(|| Some(fs::read_dir("/dev/fd").ok()?.count() as u64));
     for (name, value, help) in [
-        ("process_open_fds", open_files, "Open file descriptors"),
+        ("process_open_fds", open_files(), "Open file descriptors"),
         ("process_resident_memory_bytes", Some(node.memory.bytes.load(Relaxed)), "Resident memory"),
         ("disk_space_available_bytes", Some(node.free_disk.bytes.load(Relaxed)), "Free space for the data folder"),
     ] {
@@ -64,15 +61,12 @@ pub fn limits(text: &mut Text, prefix: &str, node: &Node) {
     }
 }
 
-pub fn totals(text: &mut Text, node: &Node, Overview { totals, .. }: &Overview) {
-    let [disk, memory] = [&node.free_disk, &node.memory].map(|gauge| gauge.is_alarmed.load(Relaxed).into());
+pub fn totals(text: &mut Text, Overview { totals, .. }: &Overview) {
     for (name, value, help) in [
         ("rabbitmq_connections", totals.connections, "Open connections"),
         ("rabbitmq_channels", totals.channels, "Open channels"),
         ("rabbitmq_consumers", totals.consumers, "Consumers"),
         ("rabbitmq_queues", totals.queues, "Queues"),
-        ("rabbitmq_alarms_free_disk_space_watermark", disk, "1 during a disk alarm"),
-        ("rabbitmq_alarms_memory_used_watermark", memory, "1 during a memory alarm"),
     ] {
         text.single(name, help, "", value);
     }
@@ -105,7 +99,7 @@ pub fn messages(text: &mut Text, Overview { totals, intake, .. }: &Overview, pub
 }
 
 /// What RabbitMQ has no name for.
-pub fn own(text: &mut Text, node: &Node, Overview { books, totals, lost_bytes, .. }: &Overview) {
+pub fn own(text: &mut Text, Overview { books, totals, lost_bytes, .. }: &Overview) {
     for (name, value, help) in [
         ("leveret_messages_entered_total", books.entered, "Messages that entered a queue, or were dropped before one"),
         ("leveret_messages_acknowledged_total", books.acknowledged, "Messages that left a queue as consumed"),
@@ -115,7 +109,6 @@ pub fn own(text: &mut Text, node: &Node, Overview { books, totals, lost_bytes, .
         ("leveret_messages_deduplicated_total", books.dropped_for(DropReason::Duplicate), "Duplicates held back"),
         ("leveret_lost_and_found_messages", totals.lost, "Dropped messages that lost and found keeps"),
         ("leveret_lost_and_found_bytes", *lost_bytes, "What they count toward lost_and_found.max_size"),
-        ("leveret_log_lines_dropped_total", crate::logging::dropped_lines(), "Lines that the log did not take"),
     ] {
         text.single(name, help, "", value);
     }
@@ -124,7 +117,18 @@ pub fn own(text: &mut Text, node: &Node, Overview { books, totals, lost_bytes, .
     for reason in DropReason::ALL {
         text.sample(name, &labels(&[("reason", reason.name())]), books.dropped.get(&reason).unwrap_or(&0));
     }
+}
 
+/// What a node knows with no engine.
+pub fn health(text: &mut Text, node: &Node) {
+    let [disk, memory] = [&node.free_disk, &node.memory].map(|gauge| gauge.is_alarmed.load(Relaxed).into());
+    for (name, value, help) in [
+        ("rabbitmq_alarms_free_disk_space_watermark", disk, "1 during a disk alarm"),
+        ("rabbitmq_alarms_memory_used_watermark", memory, "1 during a memory alarm"),
+        ("leveret_log_lines_dropped_total", crate::logging::dropped_lines(), "Lines that the log did not take"),
+    ] {
+        text.single(name, help, "", value);
+    }
     let (all, recent) = (node.sync_latency.histogram(), node.sync_latency.recent(node.started.elapsed()));
     let (bounds, sum) = (BOUNDS_US.map(|us| us as f64 / 1e6), all.total.as_secs_f64());
     text.histogram("leveret_sync_duration_seconds", "Writing and syncing the journal", "", &bounds, &all.counts, sum);

@@ -1,6 +1,7 @@
 //! `/metrics`, with the paths, names and labels of RabbitMQ's Prometheus plugin.
 
 mod broker;
+mod cluster;
 mod latency;
 mod objects;
 mod scrape;
@@ -10,13 +11,13 @@ pub use latency::SyncLatency;
 
 use crate::config;
 use crate::node::{Node, Peer};
-use crate::serve::EngineHandle;
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{StatusCode, header, request::Parts};
 use axum::response::{IntoResponse, Response};
 use axum::{Router, routing};
-use base64::prelude::{BASE64_STANDARD, Engine as _};
+use hyper::service::Service as _;
+use hyper_util::service::TowerToHyperService;
 use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
@@ -32,7 +33,8 @@ const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 struct Source {
     node: Arc<Node>,
-    needs_login: bool,
+    /// The management API, if it is to check logins.
+    gate: Option<Router>,
     turns: Arc<Semaphore>,
 }
 
@@ -76,7 +78,7 @@ impl Scope {
     }
 }
 
-pub fn router(node: Arc<Node>, settings: &config::Metrics) -> Router {
+pub fn router(node: Arc<Node>, api: Router, settings: &config::Metrics) -> Router {
     let &config::Metrics { ref path, is_per_object, needs_login } = settings;
     let route = |scope: fn(&str) -> Scope| {
         routing::get(move |State(source), request: Request| {
@@ -89,13 +91,23 @@ pub fn router(node: Arc<Node>, settings: &config::Metrics) -> Router {
         .route(&format!("{path}/"), main)
         .route(&format!("{path}/per-object"), route(|_| Scope::PerObject))
         .route(&format!("{path}/detailed"), route(Scope::detailed))
-        .with_state(Arc::new(Source { node, needs_login, turns: Semaphore::new(SCRAPES_MAX).into() }))
+        .with_state(Arc::new(Source {
+            node,
+            gate: needs_login.then_some(api),
+            turns: Semaphore::new(SCRAPES_MAX).into(),
+        }))
 }
 
-async fn respond(source: Arc<Source>, scope: Scope, request: axum::http::request::Parts) -> Response {
-    let is_loopback = request.extensions.get().is_some_and(|Peer(peer)| peer.ip().is_loopback());
-    if source.needs_login && log_in(source.node.engine(), &request.headers, is_loopback).await.is_none() {
-        return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Basic realm=\"metrics\"")]).into_response();
+async fn respond(source: Arc<Source>, scope: Scope, request: Parts) -> Response {
+    if let Some(api) = source.gate.clone() {
+        match log_in(api, request).await {
+            StatusCode::OK => {}
+            StatusCode::UNAUTHORIZED => {
+                return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Basic realm=\"metrics\"")])
+                    .into_response();
+            }
+            _ => return (StatusCode::SERVICE_UNAVAILABLE, "there is no leader to check the login\n").into_response(),
+        }
     }
     let Ok(Ok(turn)) = timeout(TURN_TIMEOUT, source.turns.clone().acquire_owned()).await else {
         return (StatusCode::SERVICE_UNAVAILABLE, "too many scrapes at once\n").into_response();
@@ -115,15 +127,15 @@ async fn respond(source: Arc<Source>, scope: Scope, request: axum::http::request
     ([(header::CONTENT_TYPE, CONTENT_TYPE)], Body::from_stream(body)).into_response()
 }
 
-/// As with RabbitMQ, the user needs the tag `monitoring` or `administrator`.
-async fn log_in(engine: Option<EngineHandle>, headers: &HeaderMap, is_loopback: bool) -> Option<()> {
-    let encoded = headers.get(header::AUTHORIZATION)?.as_bytes().strip_prefix(b"Basic ")?;
-    let login = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
-    let check = move |engine: &mut leveret_engine::Engine| {
-        let (user, password) = login.split_once(':')?;
-        let verdict = engine.authenticate(user, password.as_bytes(), is_loopback);
-        verdict.inspect_err(|cause| tracing::warn!("metrics: login refused for user {user:?}: {cause}")).ok()?;
-        engine.user(user)?.tags.iter().any(|tag| tag == "monitoring" || tag == "administrator").then_some(())
+/// As with RabbitMQ, the user needs the tag `monitoring` or `administrator`. So does this route of the API, which
+/// reaches the users on whichever node leads.
+async fn log_in(api: Router, scrape: Parts) -> StatusCode {
+    let password = scrape.headers.get(header::AUTHORIZATION).filter(|it| it.as_bytes().starts_with(b"Basic "));
+    let (Some(password), Some(&peer)) = (password, scrape.extensions.get::<Peer>()) else {
+        return StatusCode::UNAUTHORIZED;
     };
-    engine?.call(check).await?
+    let request = axum::http::Request::get("/api/cluster").header(header::AUTHORIZATION, password).extension(peer);
+    let request: Request = request.body(Body::empty()).expect("each part is valid");
+    let Ok(response) = TowerToHyperService::new(api).call(request).await;
+    response.status()
 }

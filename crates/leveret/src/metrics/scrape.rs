@@ -2,7 +2,7 @@
 
 use super::objects::{FAMILIES, Family, Kind, OWN_FAMILIES, Row};
 use super::text::{Text, labels};
-use super::{Scope, Source, broker};
+use super::{Scope, Source, broker, cluster};
 use crate::serve::EngineHandle;
 use leveret_engine::Engine;
 use leveret_engine::admin::Overview;
@@ -15,7 +15,8 @@ const OBJECTS_PER_TURN: usize = 256;
 /// Each step is `None` if the engine has stopped or the client has gone.
 pub struct Scrape {
     source: Arc<Source>,
-    engine: EngineHandle,
+    /// Only the leader has one, so a sum over the nodes counts each queue and each message once.
+    engine: Option<EngineHandle>,
     scope: Scope,
     text: Text,
     pieces: Sender<String>,
@@ -27,7 +28,7 @@ impl Scrape {
     /// An empty piece ends a scrape that is whole.
     pub async fn run(source: Arc<Source>, scope: Scope, pieces: Sender<String>) -> Option<()> {
         let mut scrape = Self {
-            engine: source.node.engine()?,
+            engine: source.node.engine(),
             source,
             scope,
             text: Text::default(),
@@ -40,17 +41,33 @@ impl Scrape {
     }
 
     async fn write(&mut self) -> Option<()> {
-        let (node, engine) = (&self.source.node.clone(), self.engine.clone());
-        let (overview, cluster) = engine.call(|engine| (engine.overview(), engine.cluster_name().to_owned())).await?;
+        let (node, prefix) = (&self.source.node.clone(), self.scope.prefix());
+        if self.scope.wants("node_coarse_metrics") {
+            broker::usage(&mut self.text, prefix, node);
+        }
+        if self.scope.wants("node_metrics") {
+            broker::limits(&mut self.text, prefix, node);
+        }
+        if !matches!(self.scope, Scope::Detailed { .. }) {
+            broker::health(&mut self.text, node);
+            node.cluster.get().inspect(|it| cluster::write(&mut self.text, it));
+        }
+        let cluster_name = match self.engine.clone() {
+            Some(engine) => {
+                let (overview, name) = engine.call(|it| (it.overview(), it.cluster_name().to_owned())).await?;
+                self.write_traffic(overview).await?;
+                name
+            }
+            None => node.cluster.get().map(|_| node.names.cluster().unwrap_or_default())?,
+        };
+        broker::identity(&mut self.text, node, &cluster_name, self.scope.name());
+        Some(())
+    }
+
+    async fn write_traffic(&mut self, overview: Overview) -> Option<()> {
         let (prefix, text) = (self.scope.prefix(), &mut self.text);
         if self.scope.wants("connection_churn_metrics") {
             broker::churn(text, prefix, &overview);
-        }
-        if self.scope.wants("node_coarse_metrics") {
-            broker::usage(text, prefix, node);
-        }
-        if self.scope.wants("node_metrics") {
-            broker::limits(text, prefix, node);
         }
         if self.scope.asks_for("vhost_status") {
             text.head("rabbitmq_cluster_vhost_status", "1 for each virtual host");
@@ -62,14 +79,13 @@ impl Scrape {
         if !matches!(self.scope, Scope::Detailed { .. }) {
             channels = self.rows(Kind::Channel, &overview).await?;
             let publishers = channels.iter().filter(|channel| channel.traffic.publish > 0).count();
-            broker::totals(&mut self.text, node, &overview);
+            broker::totals(&mut self.text, &overview);
             broker::messages(&mut self.text, &overview, publishers);
-            broker::own(&mut self.text, node, &overview);
+            broker::own(&mut self.text, &overview);
         }
         for kind in [Kind::Queue, Kind::Exchange, Kind::Channel, Kind::Connection] {
             self.write_kind(kind, &overview, &channels).await?;
         }
-        broker::identity(&mut self.text, node, &cluster, self.scope.name());
         Some(())
     }
 
@@ -151,7 +167,8 @@ impl Scrape {
         keys: impl FnOnce(&mut Engine) -> Vec<K> + Send + 'static,
         row: fn(&Engine, K) -> Option<Row>,
     ) -> Option<Vec<Row>> {
-        let (engine, keys) = (&self.engine, self.engine.call(keys).await?);
+        let engine = self.engine.as_ref()?;
+        let keys = engine.call(keys).await?;
         let mut rows = Vec::with_capacity(keys.len());
         for slice in keys.chunks(OBJECTS_PER_TURN) {
             let slice = slice.to_vec();

@@ -36,7 +36,7 @@ pub struct Connection {
     /// Trust the certificates in this PEM file for https, in place of the public authorities
     #[arg(long, global = true, env = "LEVERET_CACERT", value_name = "FILE")]
     cacert: Option<PathBuf>,
-    /// How long to wait for each reply [default: 60; 300 for await_startup; a day to replay, discard or move]
+    /// How long to wait for each reply [default: 60; 300 for the await commands; a day to replay, discard or move]
     #[arg(short, long, global = true, value_name = "SECONDS")]
     pub timeout: Option<u32>,
 }

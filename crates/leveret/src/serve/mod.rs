@@ -15,7 +15,7 @@ mod site;
 mod sockets;
 mod storage;
 
-pub use cluster::{Vitals, leave as leave_cluster};
+pub use cluster::{Names, Vitals, leave as leave_cluster, open_files, role};
 pub use inbox::EngineHandle;
 
 use crate::config::{self, Limit, Loaded, Options, Settings};
@@ -136,6 +136,7 @@ fn describe_node(settings: &Settings, config_file: Option<PathBuf>, listeners: &
         is_stopping: Default::default(),
         cluster: Default::default(),
         has_full_peer: Default::default(),
+        names: Default::default(),
     })
 }
 

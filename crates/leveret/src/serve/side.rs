@@ -62,7 +62,7 @@ impl<'a> Side<'a> {
 
     /// Serves `api` and the metrics on those of `listeners` that are for them, and leaves the others.
     pub fn serve_web(&self, listeners: &mut Vec<Listener>, api: Router) -> io::Result<()> {
-        let metrics = crate::metrics::router(self.node.clone(), &self.settings.metrics);
+        let metrics = crate::metrics::router(self.node.clone(), api.clone(), &self.settings.metrics);
         let management = super::site::router(api, &metrics, &self.settings.site);
         for listener in listeners.extract_if(.., |it| matches!(it.plan.service, Service::Management | Service::Metrics))
         {
@@ -118,7 +118,7 @@ pub async fn serve_http(
     let router = TowerToHyperService::new(router);
     let service = service_fn(|mut request: hyper::Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(Peer(peer));
-        via.map(|via| request.extensions_mut().insert(via));
+        via.clone().map(|via| request.extensions_mut().insert(via));
         router.call(request)
     });
     let mut server = http1::Builder::new();

@@ -1,5 +1,6 @@
 //! HTTP on a cluster's node. What needs the engine is answered by the leader.
 
+use super::Vitals;
 use super::front::{Client, Front, Passage, Route};
 use crate::http;
 use crate::node::{Peer, Via};
@@ -22,7 +23,8 @@ pub async fn respond(State(front): State<Arc<Front>>, mut request: Request) -> R
     }
     let &Peer(peer) = request.extensions().get().expect("the listener adds it to each request");
     let is_owner = front.token.is_carried_by(request.headers(), peer);
-    let client = Client::Http { peer, via: Via { node: front.cluster.id(), is_owner } };
+    let via = Via { node: front.cluster.id(), is_owner, vitals: Vitals::of(&front.node).into() };
+    let client = Client::Http { peer, via };
     // Whoever asks how things stand wants to know now.
     match if is_health || is_status { front.try_route(&client).await } else { front.route(&client).await } {
         Ok(Route::Here(_)) => answer(front.api(), request).await,

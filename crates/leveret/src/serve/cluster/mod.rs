@@ -6,7 +6,7 @@ mod host;
 mod relay;
 mod vitals;
 
-pub use vitals::Vitals;
+pub use vitals::{Names, Vitals, open_files, role};
 
 use super::accept;
 use super::clock::Clock;
@@ -129,7 +129,9 @@ fn end_term(raft: &Handle, cluster: &Cluster, term: Term, ending: Ending) {
 async fn follow_peer_alarms(node: Arc<Node>, cluster: Cluster) {
     loop {
         sleep(PEER_ALARM_INTERVAL).await;
-        let full = cluster.status().members.into_iter().find(|it| it.id != cluster.id() && it.is_short_of_disk);
+        let status = cluster.status();
+        node.names.note(&status, cluster.id());
+        let full = status.members.into_iter().find(|it| it.id != cluster.id() && it.is_short_of_disk);
         if node.has_full_peer.swap(full.is_some(), Relaxed) != full.is_some() {
             match full {
                 Some(member) => tracing::warn!("publishers are blocked: the node at {} is low on disk", member.address),

@@ -1,17 +1,32 @@
 //! What a node tells the others of itself, for them to show.
 
 use crate::node::Node;
+use leveret_cluster::{Member, Status};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{LazyLock, Mutex, MutexGuard};
+use std::{fs, thread};
 
-/// It travels as JSON, so that nodes of different versions can add to it.
+/// Finding out reads several files.
+static PROCESSORS: LazyLock<Option<usize>> = LazyLock::new(|| thread::available_parallelism().map(usize::from).ok());
+
+/// It travels as JSON, so that nodes of different versions can add to it. Raft's thread takes it several times a
+/// second, so every field must be cheap.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Vitals {
     pub name: String,
+    pub cluster_name: Option<String>,
     pub version: String,
+    pub pid: u32,
     pub uptime_ms: u64,
+    pub processors: Option<usize>,
+    pub open_files: Option<u64>,
+    pub open_files_max: Option<u64>,
+    pub data_dir: String,
+    pub config_file: Option<String>,
     pub listeners: Vec<(String, SocketAddr)>,
     pub memory: Reading,
     pub free_disk: Reading,
@@ -34,8 +49,15 @@ impl Vitals {
         });
         Self {
             name: node.name.clone(),
+            cluster_name: node.names.cluster(),
             version: env!("CARGO_PKG_VERSION").into(),
+            pid: std::process::id(),
             uptime_ms: node.started.elapsed().as_millis() as u64,
+            processors: *PROCESSORS,
+            open_files: open_files_if_counted(),
+            open_files_max: rlimit::Resource::NOFILE.get_soft().ok(),
+            data_dir: node.data_dir.to_string_lossy().into(),
+            config_file: node.config_file.as_ref().map(|path| path.to_string_lossy().into()),
             listeners: node.listeners.iter().map(|listener| (listener.protocol.into(), listener.address)).collect(),
             memory,
             free_disk,
@@ -43,7 +65,71 @@ impl Vitals {
     }
 
     /// `None` if the member is out.
-    pub fn of_member(member: &leveret_cluster::Member) -> Option<Self> {
+    pub fn of_member(member: &Member) -> Option<Self> {
         serde_json::from_str(member.vitals.as_ref().ok()?).ok()
+    }
+
+    /// The resources that the node is low on, as RabbitMQ names them.
+    pub fn alarms(&self) -> Vec<&'static str> {
+        let readings = [("disk", self.free_disk), ("memory", self.memory)];
+        readings.into_iter().filter_map(|(resource, reading)| reading.is_alarmed.then_some(resource)).collect()
+    }
+}
+
+/// Since Linux 6.2 this folder's size is the count, which saves listing it.
+fn open_files_if_counted() -> Option<u64> {
+    fs::metadata("/proc/self/fd").map(|folder| folder.len()).ok().filter(|&count| count > 0)
+}
+
+pub fn open_files() -> Option<u64> {
+    open_files_if_counted().or_else(|| Some(fs::read_dir("/dev/fd").ok()?.count() as u64))
+}
+
+pub fn role(status: &Status, member: &Member) -> &'static str {
+    match &status.leader {
+        Ok(leader) if leader.id == member.id => "leader",
+        _ if member.is_voter => "follower",
+        _ => "learner",
+    }
+}
+
+/// The names that this process last heard. A member that is out cannot say its own, and only an engine knows the
+/// cluster's.
+#[derive(Default)]
+pub struct Names(Mutex<Heard>);
+
+#[derive(Default)]
+struct Heard {
+    cluster: Option<String>,
+    by_address: BTreeMap<String, String>,
+}
+
+impl Names {
+    pub fn cluster(&self) -> Option<String> {
+        self.lock().cluster.clone()
+    }
+
+    pub fn set_cluster(&self, name: String) {
+        self.lock().cluster = Some(name);
+    }
+
+    pub fn at(&self, address: &str) -> Option<String> {
+        self.lock().by_address.get(address).cloned()
+    }
+
+    pub(super) fn note(&self, status: &Status, own: leveret_cluster::NodeId) {
+        let mut heard = self.lock();
+        heard.by_address.retain(|address, _| status.members.iter().any(|member| member.address == *address));
+        for member in &status.members {
+            let Some(Vitals { name, cluster_name, .. }) = Vitals::of_member(member) else { continue };
+            heard.by_address.insert(member.address.clone(), name);
+            if member.id != own && role(status, member) == "leader" && cluster_name.is_some() {
+                heard.cluster = cluster_name;
+            }
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Heard> {
+        self.0.lock().expect("a panic ends the process")
     }
 }
