@@ -43,6 +43,7 @@ def test_every_page_shows_its_content_and_fits_a_phone(visitor, ch, api):
     for name, path, query, text in (
         ("overview", ["overview"], {}, "payments"),
         ("doctor", ["doctor"], {}, "mail.dlx"),
+        ("single-node", ["cluster"], {}, console.t("This is a single node")),
         ("queues", ["queues"], {}, "orders.failed"),
         ("queues-empty", ["queues", "staging"], {}, console.t("No queues yet")),
         ("queue", ["queues", "/", "orders"], {}, "order-worker"),

@@ -1,6 +1,6 @@
 // Logs in, and then shows the page that the address names.
 
-import { account, homeVhost, loadAccount } from "./core/account.js";
+import { account, has, homeVhost, loadAccount } from "./core/account.js";
 import { currentAddress, href } from "./core/address.js";
 import { ApiError, broker } from "./core/api.js";
 import { h, nodes, patch } from "./core/dom.js";
@@ -19,6 +19,10 @@ function watchBroker() {
   const banner = h("div", { class: "away", role: "alert" });
   const warning = t("The broker is not answering, so what you see may be out of date. Trying again…");
   broker.addEventListener("away", () => patch(banner, notice("error", warning)));
+  broker.addEventListener("no-leader", (event) => {
+    const title = h("strong", null, t("The cluster has no leader, and confirms nothing. Trying again…"));
+    patch(banner, notice("error", title, h("p", null, /** @type {CustomEvent<string>} */ (event).detail)));
+  });
   broker.addEventListener("back", () => patch(banner, null));
   document.body.append(banner, toasts);
 }
@@ -44,8 +48,9 @@ async function enterAgain() {
 function content(view, section, rest) {
   const page = rest.length > (section?.vhost ? 1 : 0) ? section?.itemPage : section?.page;
   if (!section || !page) return [heading(t("No such page")), notFound()];
-  if (section.isAllowed?.() === false) {
-    return [heading(section.title), empty(t("Your account may not see this"), t("It needs the tag administrator."))];
+  if (section.tag && !has(section.tag)) {
+    const advice = t("It needs the tag {tag}.", { tag: section.tag });
+    return [heading(section.title), empty(t("Your account may not see this"), advice)];
   }
   if (section.vhost === "one" && rest.length === 0) {
     return [heading(section.title), empty(t("No virtual host"), t("Ask an administrator for permissions in one."))];

@@ -1,9 +1,9 @@
 // Which page an address leads to: `#/SECTION[/VHOST][/NAME…]`.
 
-import { has } from "./core/account.js";
 import { t } from "./core/i18n.js";
 import { bindingsPage } from "./pages/bindings.js";
 import { channelPage, channelsPage } from "./pages/channels.js";
+import { clusterPage } from "./pages/cluster.js";
 import { connectionPage, connectionsPage } from "./pages/connections.js";
 import { consumersPage } from "./pages/consumers.js";
 import { definitionsPage } from "./pages/definitions.js";
@@ -30,10 +30,8 @@ import { vhostPage, vhostsPage } from "./pages/vhosts.js";
  * @property {"one" | "any"} [vhost] Whether its address must name a virtual host, or may.
  * @property {PageBuilder} page
  * @property {PageBuilder} [itemPage] For an address that goes on to name something.
- * @property {() => boolean} [isAllowed]
+ * @property {"monitoring" | "administrator"} [tag] What a user needs to see it.
  */
-
-const isAllowed = () => has("administrator");
 
 /** @type {{title?: string, sections: Section[]}[]} */
 export const groups = [
@@ -41,6 +39,7 @@ export const groups = [
     sections: [
       { name: "overview", title: t("Overview"), page: overviewPage },
       { name: "doctor", title: t("Doctor"), vhost: "any", page: doctorPage },
+      { name: "cluster", title: t("Cluster"), page: clusterPage, tag: "monitoring" },
     ],
   },
   {
@@ -72,9 +71,9 @@ export const groups = [
     title: t("Administration"),
     sections: [
       { name: "policies", title: t("Policies"), vhost: "any", page: policiesPage },
-      { name: "users", title: t("Users"), page: usersPage, itemPage: userPage, isAllowed },
-      { name: "vhosts", title: t("Virtual hosts"), page: vhostsPage, itemPage: vhostPage, isAllowed },
-      { name: "definitions", title: t("Definitions"), page: definitionsPage, isAllowed },
+      { name: "users", title: t("Users"), page: usersPage, itemPage: userPage, tag: "administrator" },
+      { name: "vhosts", title: t("Virtual hosts"), page: vhostsPage, itemPage: vhostPage, tag: "administrator" },
+      { name: "definitions", title: t("Definitions"), page: definitionsPage, tag: "administrator" },
     ],
   },
 ];

@@ -37,6 +37,23 @@ type BrokerNode = {
   disk_free_alarm: boolean;
 };
 
+type Member = {
+  id: string;
+  name: string;
+  address: string;
+  role: "leader" | "follower" | "learner";
+  running: boolean;
+  trouble: string | null;
+  lag: number | null;
+  version: string | null;
+  alarms: ("disk" | "memory")[];
+};
+
+/** `node` is the one that was asked. */
+type Cluster = { clustered: boolean; node: string; term: number; members: Member[] };
+
+type Refusal = { error?: string; reason: string; detail?: string; no_leader?: boolean; blocks_publishers?: boolean };
+
 type Resource = {
   name: string;
   vhost: string;

@@ -2,7 +2,7 @@
 
 import { sentence, t } from "./i18n.js";
 
-/** Dispatches `away`, `back` and `logged-out`. */
+/** Dispatches `away`, `no-leader` (with the reason as its detail), `back` and `logged-out`. */
 export const broker = new EventTarget();
 
 const READ_TIMEOUT_MS = 20_000;
@@ -12,11 +12,18 @@ export class ApiError extends Error {
    * @param {number} status 0 if the broker gave no answer.
    * @param {string} code
    * @param {string} message
+   * @param {Refusal} [refusal]
    */
-  constructor(status, code, message) {
+  constructor(status, code, message, refusal) {
     super(message);
     this.status = status;
     this.code = code;
+    this.refusal = refusal;
+  }
+
+  /** Whether the broker as a whole is out, so that the request itself was not at fault. */
+  get isOutage() {
+    return this.code === "away" || this.code === "no_leader";
   }
 }
 
@@ -39,7 +46,7 @@ export function parseJson(text) {
 
 /**
  * Nothing if the reply is not the broker's own, but a proxy's.
- * @type {(text: string) => {error?: string, reason?: string, detail?: string} | undefined}
+ * @type {(text: string) => Refusal | undefined}
  */
 function refusalIn(text) {
   try {
@@ -74,11 +81,16 @@ export async function request(method, path, { query = {}, headers, ...options } 
     broker.dispatchEvent(new Event("away"));
     throw new ApiError(0, "away", t("The broker did not answer. Check the result before you try again."));
   }
+  if (refusal?.no_leader) {
+    const detail = sentence(refusal.reason);
+    broker.dispatchEvent(new CustomEvent("no-leader", { detail }));
+    throw new ApiError(status, "no_leader", detail);
+  }
   broker.dispatchEvent(new Event("back"));
   if (ok) return text;
   const { error = "", reason = `HTTP ${status}`, detail } = refusal ?? {};
   if (error === "no_session") broker.dispatchEvent(new Event("logged-out"));
-  throw new ApiError(status, error, sentence(detail ?? reason));
+  throw new ApiError(status, error, sentence(detail ?? reason), refusal);
 }
 
 /** @type {(path: Path, query?: Query) => Promise<any>} */

@@ -128,7 +128,7 @@ export class Watch {
       (error) => (error instanceof ApiError ? error : Promise.reject(error)),
     );
     if (round !== this.#round || this.#signal.aborted) return;
-    const isAway = outcome instanceof ApiError && outcome.status === 0;
+    const isAway = outcome instanceof ApiError && outcome.isOutage;
     this.#wait(isAway ? POLL_MS : Math.max(POLL_MS, REST_FACTOR * (performance.now() - started)));
     if (outcome instanceof ApiError) this.#fail(outcome);
     else this.#latest = outcome;
@@ -138,7 +138,7 @@ export class Watch {
 
   /** @param {ApiError} error */
   #fail(error) {
-    const willPass = error.status === 0 || error.code === "no_session";
+    const willPass = error.isOutage || error.code === "no_session";
     if (willPass && this.#latest) return;
     this.#latest = undefined;
     this.#regions.forEach((region, index) => patch(region, index === 0 && failure(error)));

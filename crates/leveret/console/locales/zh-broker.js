@@ -124,6 +124,23 @@ const refusals = {
   "no message here has the id {}: it has been moved or removed": "该消息已被移走或删除",
 };
 
+const clusterTroubles = {
+  "no majority: this node reaches {} of the cluster's {} voters":
+    "未达到多数：集群有 $2 个投票成员，本节点只能连通 $1 个",
+  "no leader is heard, although this node reaches {} of the cluster's {} voters":
+    "集群有 $2 个投票成员，本节点能连通 $1 个，但收不到主节点的消息",
+  "this node is not a member of the cluster": "本节点不是集群成员",
+  "this node is not in a cluster yet: {}": "本节点尚未加入集群：$1",
+  "this node is stopping": "本节点正在停止",
+  "the lead is changing hands": "正在切换主节点",
+  "the leader has stepped down, and may have done what was asked": "主节点已卸任，所请求的操作可能已经执行",
+  "only {} of the {} voters that would remain are up, which is no majority":
+    "剩余的 $2 个投票成员中只有 $1 个在线，达不到多数",
+  "it does not answer in time": "未及时应答",
+  "it belongs to another cluster": "它属于另一个集群",
+  "another node has taken its place": "已被另一个节点取代",
+};
+
 /** @type {Record<string, string>} */
 export const brokerSentences = {
   ...causes,
@@ -132,4 +149,5 @@ export const brokerSentences = {
   ...fixes,
   ...nearMisses,
   ...refusals,
+  ...clusterTroubles,
 };

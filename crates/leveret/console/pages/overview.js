@@ -10,6 +10,7 @@ import { growth } from "../core/stats.js";
 import { COUNT, DEPTH, RATE, TRAFFIC, chart, levelPlot, rangeSelect, ratePlot, sampling } from "../ui/chart.js";
 import { card, columns, facts, figures, heading, link } from "../ui/parts.js";
 import { notice } from "../ui/states.js";
+import { clusterLine } from "./cluster.js";
 import { findingsList, loadFindings } from "./doctor.js";
 import { lossesTable, loadLosses } from "./lost.js";
 
@@ -22,11 +23,10 @@ const LOSSES_SHOWN = 5;
 export function overviewPage(view) {
   /** @type {import("../core/view.js").Watch<Overview>} */
   const overview = view.watch(() => get(["overview"], sampling(view)));
-  /** @type {import("../core/view.js").Watch<BrokerNode[]> | false} */
-  const nodes = has("monitoring") && view.watch(() => get(["nodes"], sampling(view)));
+  const nodes = has("monitoring") && view.watch(() => loadNodes(view));
   const findings = view.watch(() => loadFindings(undefined, FINDINGS_SHOWN));
   const losses = view.watch(() => loadLosses(undefined));
-  const node = nodes && nodes.region(([node]) => nodeFacts(node));
+  const node = nodes && nodes.region(({ asked }) => asked && nodeFacts(asked));
   const totals = overview.region(totalsOf);
   /** @type {import("../ui/chart.js").Series[]} */
   const traffic = [...TRAFFIC, ["drop_unroutable", t("Unroutable"), "red"]];
@@ -34,6 +34,7 @@ export function overviewPage(view) {
   return [
     heading(t("Overview"), { actions: rangeSelect(view) }),
     view.watch(loadAlarm).region((alarm) => alarm),
+    nodes && nodes.region(({ cluster }) => clusterLine(cluster)),
     totals,
     columns(
       card(
@@ -61,11 +62,19 @@ export function overviewPage(view) {
       columns(
         card(
           t("Sync latency"),
-          chart(view, nodes, ([node]) => syncPlot(node), { format: milliseconds, axis: milliseconds }),
+          chart(view, nodes, ({ leader }) => syncPlot(leader), { format: milliseconds, axis: milliseconds }),
         ),
         card(t("Node"), [node, overview.region(brokerFacts)]),
       ),
   ];
+}
+
+/** Only the node that runs the engine has a past to draw. @param {View} view */
+async function loadNodes(view) {
+  /** @type {[BrokerNode[], Cluster]} */
+  const [nodes, cluster] = await Promise.all([get(["nodes"], sampling(view)), get(["cluster"])]);
+  const leader = nodes.find((node) => "journal_syncs" in node) ?? nodes[0];
+  return { cluster, leader, asked: nodes.find((node) => node.name === cluster.node) };
 }
 
 /** Unlike the nodes, this check is open to every user. */
@@ -75,6 +84,10 @@ async function loadAlarm() {
     return null;
   } catch (error) {
     if (!(error instanceof ApiError) || error.status !== 503) throw error;
+    if (error.isOutage) return null;
+    if (error.refusal?.blocks_publishers === false) {
+      return notice("warning", t("A member of the cluster is low on memory or disk space."));
+    }
     const advice = t(
       "The broker is low on memory or disk space. Consumers go on; publishers resume once there is room.",
     );

@@ -11,6 +11,7 @@ const PATHS = {
   lost: "M1.5 9l2-6h9l2 6v4h-13zM1.5 9h4l1 2h3l1-2h4",
   delayed: "M8 1.8a6.2 6.2 0 1 0 0 12.4A6.2 6.2 0 0 0 8 1.8zM8 4.5V8l2.5 1.5",
   doctor: "M6 2h4v4h4v4h-4v4H6v-4H2V6h4z",
+  cluster: "M6 1.5h4v4H6zM1.5 10.5h4v4h-4zM10.5 10.5h4v4h-4zM6.5 5.5l-3 5M9.5 5.5l3 5M5.5 12.5h5",
   connections: "M5.5 1.5v3M10.5 1.5v3M3.5 4.5h9V7a4.5 4.5 0 0 1-9 0zM8 11.5v3",
   channels: "M2 5h12l-2.5-2.5M14 11H2l2.5 2.5",
   consumers: "M8 2v8M5 7l3 3 3-3M2.5 10.5v3h11v-3",

@@ -1,6 +1,6 @@
 // What surrounds every page: navigation, search, the choice of virtual host, and the user's own switches.
 
-import { account, homeVhost, scope, setScope } from "../core/account.js";
+import { account, has, homeVhost, scope, setScope } from "../core/account.js";
 import { go, href } from "../core/address.js";
 import { remove } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
@@ -104,7 +104,7 @@ export function shell(groups) {
       );
     };
     const content = groups.map(({ title, sections }) => {
-      const allowed = sections.filter((section) => section.isAllowed?.() ?? true);
+      const allowed = sections.filter(({ tag }) => !tag || has(tag));
       return allowed.length > 0 && h("div", null, title && h("p", null, title), allowed.map(item));
     });
     patch(links, content);
