@@ -1,6 +1,7 @@
 """Starts and stops brokers on loopback, and runs the load generator against them."""
 
 import base64
+import contextlib
 import functools
 import hashlib
 import http.client
@@ -39,6 +40,7 @@ class Broker:
     def __init__(self, spec: str, data: Path, number: int = 0) -> None:
         script, _, queue_type = spec.partition(":")
         self.script = script if os.sep in script else HERE / "peers" / script
+        self.is_rabbitmq = Path(self.script).name == "rabbitmq"
         self.queue_type = queue_type or "classic"
         self.data, self.port, self.http_port = data, AMQP_PORT + number, HTTP_PORT + number
 
@@ -85,9 +87,24 @@ class Broker:
         usage = subprocess.run(["du", "-sk", self.data], capture_output=True, text=True, check=False)
         return int(usage.stdout.split()[0]) / 1024
 
+    def read_mb(self) -> float:
+        """What it has read from the disk, and not from the page cache."""
+        counts = (Path(f"/proc/{pid}/io").read_text().split() for pid in self.pids())
+        return sum(int(words[words.index("read_bytes:") + 1]) for words in counts) / 2**20
+
+    def evict(self, sync: bool = False) -> None:
+        """Drops its files from the page cache. Pages not yet written stay, unless `sync` is set."""
+        for folder, _, names in os.walk(self.data):
+            for name in names:
+                with contextlib.suppress(FileNotFoundError), Path(folder, name).open("rb") as file:
+                    if sync:
+                        os.fdatasync(file)
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
     def begin_load(self, words: str) -> subprocess.Popen[str]:
         target = f"port={self.port} pid={','.join(map(str, self.pids()))} type={self.queue_type}"
-        command = [str(load_generator()), *words.split(), *target.split()]
+        verb, *options = words.split()
+        command = [str(load_generator()), verb, *target.split(), *options]  # Of two equal keys, the later counts.
         return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
     def load(self, words: str) -> dict[str, float]:

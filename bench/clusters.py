@@ -34,7 +34,6 @@ class Cluster(Broker):
     def __init__(self, spec: str, data: Path, role: str = "leader") -> None:
         super().__init__(spec, data)
         self.nodes, self.role = [Broker(spec, data / f"node{number}", number) for number in range(3)], role
-        self.is_rabbitmq = Path(self.script).name == "rabbitmq"
         if role not in ("leader", "follower"):
             raise RuntimeError(f"expected @leader or @follower, not @{role}")
         if self.is_rabbitmq and (role, self.queue_type) != ("leader", "quorum"):

@@ -4,15 +4,18 @@
 //! Each body starts with its sequence number and the time it was sent or is due.
 
 mod options;
+mod publish;
+mod usage;
 mod wire;
 
 use options::Options;
-use std::collections::VecDeque;
+use publish::{produce, produce_in_turns};
 use std::io::{Error, ErrorKind, Result};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::thread;
+use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
-use wire::{BODY, Connection, Fields, HEADER, ID_BYTES, METHOD, Template, be64, message_id, scramble};
+use usage::{CpuMeter, resident_kb};
+use wire::{BODY, Fields, HEADER, METHOD, be64, message_id};
 
 #[derive(Default)]
 struct Progress {
@@ -22,6 +25,10 @@ struct Progress {
     consumed: AtomicU64,
     /// Delivered before they were due.
     early: AtomicU64,
+    /// The longest that a producer waited for its next confirm.
+    longest_wait_us: AtomicU64,
+    /// Threads that have made all their subscriptions or connections.
+    ready: AtomicU64,
     measuring: AtomicBool,
     stop_publishing: AtomicBool,
     stop_consuming: AtomicBool,
@@ -32,7 +39,7 @@ fn now_us() -> u64 {
 }
 
 fn declare(options: &Options) -> Result<()> {
-    let mut link = Connection::open(options.port)?;
+    let mut link = options.connect()?;
     let none = Fields::default();
     let exchange = |kind: &str| Fields::method(40, 10).u16(0).short(&options.name).short(kind).u8(2);
     match options.exchange.as_str() {
@@ -63,107 +70,24 @@ fn declare(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn templates(options: &Options, producer: u64) -> Vec<Template> {
-    let queue = options.queue(producer);
-    let make = |exchange: &str, key: &str| {
-        Template::new(exchange, key, options.size, options.persistent, options.exchange == "delayed", options.ids)
-    };
-    match options.exchange.as_str() {
-        "default" => vec![make("", &queue)],
-        "topic" => (0..5000).map(|n| make(&options.name, &format!("{queue}.region{}.order.{n}", n % 250))).collect(),
-        _ => vec![make(&options.name, &queue)],
-    }
-}
-
-/// Publishes until `count` or the stop signal, keeping at most `lead` messages ahead of the consumers.
-fn produce(options: &Options, progress: &Progress, producer: u64, count: u64, lead: u64) -> Result<()> {
-    let mut link = Connection::open(options.port)?;
-    if options.window > 0 {
-        link.call(Fields::method(85, 10).u8(0))?;
-    }
-    let templates = templates(options, producer);
-    let (mut sent, mut unconfirmed, started) = (0, VecDeque::new(), Instant::now());
-    loop {
-        let finished = sent == count || progress.stop_publishing.load(Relaxed);
-        if finished && unconfirmed.is_empty() {
-            // A round trip (basic.qos), because a broker may discard what it has not read from a closed socket.
-            return link.call(Fields::method(60, 10).u32(0).u16(0).u8(0)).map(drop);
-        }
-        let backlog =
-            (progress.published.load(Relaxed) * options.copies()).saturating_sub(progress.consumed.load(Relaxed));
-        let mut room = if finished || backlog > lead { 0 } else { count - sent };
-        if options.window > 0 {
-            room = room.min((options.window - unconfirmed.len()) as u64);
-        }
-        if options.rate > 0 {
-            room = room.min((started.elapsed().as_micros() as u64 * options.rate / 1_000_000).saturating_sub(sent));
-        }
-        let (now, batch) = (now_us(), room.min(1 + 65_536 / templates[0].bytes.len() as u64));
-        for sequence in sent..sent + batch {
-            let (template, at) = (&templates[sequence as usize % templates.len()], link.output.len());
-            link.output.extend_from_slice(&template.bytes);
-            let mut due = now;
-            if let Some(delay_at) = template.delay_at {
-                let delay = match options.together {
-                    true => options.delay.saturating_sub(started.elapsed().as_millis() as u64),
-                    false => options.delay + scramble(sequence) % options.delay.max(1),
-                };
-                link.output[at + delay_at..][..4].copy_from_slice(&(delay as u32).to_be_bytes());
-                due += delay * 1000;
-            }
-            if let Some(id_at) = template.id_at {
-                link.output[at + id_at..][..ID_BYTES].copy_from_slice(&message_id(options.first_id + sequence));
-            }
-            link.output[at + template.body_at..][..8].copy_from_slice(&sequence.to_be_bytes());
-            link.output[at + template.body_at + 8..][..8].copy_from_slice(&due.to_be_bytes());
-        }
-        sent += batch;
-        progress.published.fetch_add(batch, Relaxed);
-        link.flush()?;
-        if options.window > 0 {
-            unconfirmed.resize(unconfirmed.len() + batch as usize, false);
-        }
-        if batch == 0 && unconfirmed.is_empty() {
-            thread::sleep(Duration::from_micros(200));
-        } else if batch == 0 {
-            progress.confirmed.fetch_add(await_confirms(&mut link, &mut unconfirmed, sent)?, Relaxed);
-        }
-    }
-}
-
-/// Reads confirms once, and returns how many left the front of `unconfirmed`.
-fn await_confirms(link: &mut Connection, unconfirmed: &mut VecDeque<bool>, sent: u64) -> Result<u64> {
-    link.exchange()?;
-    let first = sent + 1 - unconfirmed.len() as u64;
-    while let Some(frame) = link.frame()? {
-        match frame {
-            (METHOD, [0, 60, 0, 80, tag @ .., multiple]) => {
-                let Some(last) = be64(tag).checked_sub(first) else { continue };
-                let from = if *multiple == 1 { 0 } else { last };
-                unconfirmed.range_mut(from as usize..=last as usize).for_each(|done| *done = true);
-            }
-            (METHOD, [0, 60, 0, 120, ..]) => return Err(Error::other("the broker nacked a publish")),
-            _ => {}
-        }
-    }
-    let done = unconfirmed.iter().take_while(|done| **done).count();
-    unconfirmed.drain(..done);
-    Ok(done as u64)
-}
-
-/// Consumes one queue until the stop signal, handing over each message's sequence number and age.
-fn consume(options: &Options, progress: &Progress, queue: u64, mut seen: impl FnMut(u64, u64)) -> Result<()> {
-    let mut link = Connection::open(options.port)?;
+/// Consumes its share of the queues until the stop signal, handing over each message's sequence number and age.
+fn consume(options: &Options, progress: &Progress, consumer: u64, mut seen: impl FnMut(u64, u64)) -> Result<()> {
+    let mut link = options.connect()?;
     link.call(Fields::method(60, 10).u32(0).u16(options.prefetch).u8(0))?;
     let no_ack = if options.prefetch == 0 { 2 } else { 0 };
-    link.call(Fields::method(60, 20).u16(0).short(&options.queue(queue)).short("c").u8(no_ack).u32(0))?;
+    for (tag, queue) in (consumer..options.queues).step_by(options.consumers as usize).enumerate() {
+        link.call(
+            Fields::method(60, 20).u16(0).short(&options.queue(queue)).short(&tag.to_string()).u8(no_ack).u32(0),
+        )?;
+    }
+    progress.ready.fetch_add(1, Relaxed);
     link.set_patience(Duration::from_millis(100))?;
     let (mut tag, mut missing) = (0, 0);
     while !progress.stop_consuming.load(Relaxed) {
         let (now, mut count) = (now_us(), 0);
         while let Some((kind, payload)) = link.frame()? {
             match (kind, payload) {
-                (METHOD, [0, 60, 0, 60, 1, b'c', rest @ ..]) => tag = be64(rest),
+                (METHOD, [0, 60, 0, 60, length, rest @ ..]) => tag = be64(&rest[*length as usize..]),
                 (HEADER, _) if be64(&payload[4..]) as usize != options.size => {
                     return Err(Error::other("a body changed size"));
                 }
@@ -209,10 +133,25 @@ fn await_consumed(progress: &Progress, is_done: impl Fn(u64) -> bool, patience: 
     changed
 }
 
-/// Producers and one consumer per queue together. Fails unless every message arrives exactly once.
+/// Waits until each of these threads is ready, or one has failed.
+fn await_ready<T>(progress: &Progress, threads: &[ScopedJoinHandle<T>]) {
+    while progress.ready.load(Relaxed) < threads.len() as u64 && !threads.iter().any(|thread| thread.is_finished()) {
+        thread::sleep(Duration::from_millis(5));
+    }
+    progress.ready.store(0, Relaxed);
+}
+
+fn expect_consumed(progress: &Progress, expected: u64) -> Result<()> {
+    match progress.consumed.load(Relaxed) {
+        consumed if consumed == expected => Ok(()),
+        consumed => Err(Error::other(format!("{expected} deliveries were due and {consumed} came"))),
+    }
+}
+
+/// Producers and consumers together. Fails unless every message arrives exactly once.
 fn flow(options: &Options) -> Result<String> {
     declare(options)?;
-    let progress = &Progress::default();
+    let (progress, slow_progress) = (&Progress::default(), &Progress::default());
     let lead = if options.delay > 0 { u64::MAX } else { (50_000_000 / options.size as u64).min(50_000) };
     thread::scope(|scope| {
         let consumer = |queue| {
@@ -226,56 +165,73 @@ fn flow(options: &Options) -> Result<String> {
                 .map(|()| ages)
             })
         };
-        let consumers: Vec<_> = (0..options.queues).map(consumer).collect();
+        let fast = options.consumers - u64::from(options.slow > 0);
+        let consumers: Vec<_> = (0..fast).map(consumer).collect();
+        let dawdle = |_, _| {
+            if !progress.stop_publishing.load(Relaxed) {
+                thread::sleep(Duration::from_micros(1_000_000 / options.slow));
+            }
+        };
+        let slow = (options.slow > 0).then(|| scope.spawn(move || consume(options, slow_progress, fast, dawdle)));
+        await_ready(progress, &consumers);
         thread::sleep(Duration::from_millis(300));
         let count = if options.total > 0 { options.total } else { u64::MAX };
-        let producer = |index| scope.spawn(move || produce(options, progress, index, count, lead));
+        let producer = |index| {
+            scope.spawn(move || match options.links {
+                0 => produce(options, progress, index, count, lead),
+                _ => produce_in_turns(options, progress, index, lead),
+            })
+        };
         let producers: Vec<_> = (0..options.producers).map(producer).collect();
+        if options.links > 0 {
+            await_ready(progress, &producers);
+        }
         thread::sleep(Duration::from_secs(1));
 
         progress.measuring.store(true, Relaxed);
-        let (before, cpu, started) = (progress.consumed.load(Relaxed), options.broker_cpu_us(), Instant::now());
+        let (before, cpu, started) = (progress.consumed.load(Relaxed), CpuMeter::start(&options.pids), Instant::now());
         thread::sleep(Duration::from_secs(if options.total > 0 { 0 } else { options.seconds }));
         while options.total > 0 && !producers.iter().all(|producer| producer.is_finished()) {
             thread::sleep(Duration::from_millis(10));
         }
-        let moved = (progress.consumed.load(Relaxed) - before) as f64;
-        let (rate, cpu) = (moved / started.elapsed().as_secs_f64(), (options.broker_cpu_us() - cpu) / moved.max(1.0));
+        let moved = progress.consumed.load(Relaxed) - before;
+        let (rate, cpu) = (moved as f64 / started.elapsed().as_secs_f64(), cpu.fields(moved));
 
         progress.stop_publishing.store(true, Relaxed);
         let produced: Result<Vec<()>> = producers.into_iter().map(|thread| thread.join().unwrap()).collect();
         let expected = progress.published.load(Relaxed) * options.copies();
         await_consumed(progress, |count| count >= expected, Duration::from_millis(10_000 + 2 * options.delay));
+        if let Some(slow) = slow {
+            let published = progress.published.load(Relaxed);
+            await_consumed(slow_progress, |count| count >= published, Duration::from_secs(10));
+            slow.join().unwrap().and(expect_consumed(slow_progress, published))?;
+        }
         let ages: Result<Vec<_>> = consumers.into_iter().map(|thread| thread.join().unwrap()).collect();
         let mut ages = produced.and(ages)?.concat();
-        let consumed = progress.consumed.load(Relaxed);
-        if consumed != expected {
-            return Err(Error::other(format!("{expected} deliveries were due and {consumed} came")));
-        }
+        expect_consumed(progress, expected)?;
         ages.sort_unstable();
         let percentile = |p: usize| ages.get(ages.len() * p / 100).copied().unwrap_or(0);
         let (p50, p99, early) = (percentile(50), percentile(99), progress.early.load(Relaxed));
         let max = ages.last().unwrap_or(&0);
-        Ok(format!(
-            r#""rate":{rate:.0},"cpu_us":{cpu:.3},"p50_us":{p50},"p99_us":{p99},"max_us":{max},"early":{early}"#
-        ))
+        Ok(format!(r#""rate":{rate:.0},{cpu},"p50_us":{p50},"p99_us":{p99},"max_us":{max},"early":{early}"#))
     })
 }
 
 /// Publishes `count` messages. If the broker dies meanwhile, still reports how many it had confirmed.
 fn fill(options: &Options) -> Result<String> {
     declare(options)?;
-    let (progress, started) = (Progress::default(), Instant::now());
+    let (progress, cpu, started) = (Progress::default(), CpuMeter::start(&options.pids), Instant::now());
     if let Err(error) = produce(options, &progress, 0, options.count, u64::MAX) {
         eprintln!("load: cut short: {error}");
     }
     let confirmed = progress.confirmed.into_inner();
-    Ok(format!(r#""confirmed":{confirmed},"rate":{:.0}"#, confirmed as f64 / started.elapsed().as_secs_f64()))
+    let rate = confirmed as f64 / started.elapsed().as_secs_f64();
+    Ok(format!(r#""confirmed":{confirmed},"rate":{rate:.0},{}"#, cpu.fields(confirmed)))
 }
 
 /// Consumes what `fill` left, and counts the sequence numbers below `count` that never came.
 fn drain(options: &Options) -> Result<String> {
-    let (progress, started) = (&Progress::default(), Instant::now());
+    let (progress, cpu, started) = (&Progress::default(), CpuMeter::start(&options.pids), Instant::now());
     let mut arrived = vec![false; options.count as usize];
     // Messages that were stored but never confirmed may fall due before some that were, and must not end the wait.
     let others = &AtomicU64::new(0);
@@ -291,13 +247,42 @@ fn drain(options: &Options) -> Result<String> {
     })?;
     let lost = arrived.iter().filter(|arrived| !**arrived).count();
     let rate = progress.consumed.load(Relaxed) as f64 / (ended - started).as_secs_f64();
-    Ok(format!(r#""lost":{lost},"rate":{rate:.0}"#))
+    Ok(format!(r#""lost":{lost},"rate":{rate:.0},{}"#, cpu.fields(options.count)))
+}
+
+/// Consumes what `fill` left while a producer adds to it, from `first_id` on. Fails unless all of both come in order.
+fn catch_up(options: &Options) -> Result<String> {
+    let (progress, cpu, started) = (&Progress::default(), CpuMeter::start(&options.pids), Instant::now());
+    let (mut next, mut misplaced, mut figures) = (0, 0, String::new());
+    let expected = || options.first_id + progress.published.load(Relaxed);
+    let check = |sequence, _| {
+        misplaced += u64::from(sequence != next);
+        next += 1;
+        if next == options.first_id {
+            progress.stop_publishing.store(true, Relaxed);
+            let seconds = started.elapsed().as_secs_f64();
+            let (rate, publish_rate) = (next as f64 / seconds, progress.confirmed.load(Relaxed) as f64 / seconds);
+            figures = format!(r#""rate":{rate:.0},"publish_rate":{publish_rate:.0},{}"#, cpu.fields(next));
+        }
+    };
+    thread::scope(|scope| {
+        let consumer = scope.spawn(|| consume(options, progress, 0, check));
+        let producer = scope.spawn(|| produce(options, progress, 0, u64::MAX, u64::MAX));
+        await_consumed(progress, |count| producer.is_finished() && count >= expected(), Duration::from_secs(20));
+        progress.stop_publishing.store(true, Relaxed);
+        producer.join().unwrap().and(consumer.join().unwrap())
+    })?;
+    expect_consumed(progress, expected())?;
+    if misplaced > 0 {
+        return Err(Error::other(format!("{misplaced} messages came out of order")));
+    }
+    Ok(format!(r#"{figures},"max_confirm_us":{}"#, progress.longest_wait_us.load(Relaxed)))
 }
 
 /// Cancels 2,000 of the `count` messages that `fill` delayed, awaiting each confirm. Fails if one was not pending.
 fn cancel(options: &Options) -> Result<String> {
     const CANCELS: u64 = 2000;
-    let mut link = Connection::open(options.port)?;
+    let mut link = options.connect()?;
     link.call(Fields::method(85, 10).u8(0))?;
     let started = Instant::now();
     for index in 0..CANCELS {
@@ -311,29 +296,21 @@ fn cancel(options: &Options) -> Result<String> {
     Ok(format!(r#""mean_us":{:.0}"#, started.elapsed().as_micros() as f64 / CANCELS as f64))
 }
 
-fn resident_kb(options: &Options) -> Result<u64> {
-    let of = |pid| {
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
-        let line = status.lines().find(|line| line.starts_with("VmRSS")).unwrap();
-        Ok(line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap())
-    };
-    options.pids.iter().map(of).sum()
-}
-
 /// Holds `count` connections, each with a channel, and reports the broker's memory for one.
 fn idle(options: &Options) -> Result<String> {
     let before = resident_kb(options)?;
-    let links: Vec<_> = (0..options.count).map(|_| Connection::open(options.port)).collect::<Result<_>>()?;
+    let links: Vec<_> = (0..options.count).map(|_| options.connect()).collect::<Result<_>>()?;
     thread::sleep(Duration::from_secs(2));
     Ok(format!(r#""kb_each":{:.1}"#, resident_kb(options)?.saturating_sub(before) as f64 / links.len() as f64))
 }
 
 /// Declares `queues` durable queues one after another.
 fn topology(options: &Options) -> Result<String> {
-    let (before, started) = (resident_kb(options)?, Instant::now());
+    let (before, cpu, started) = (resident_kb(options)?, CpuMeter::start(&options.pids), Instant::now());
     declare(options)?;
     let (count, grown) = (options.queues as f64, resident_kb(options)?.saturating_sub(before) as f64);
-    Ok(format!(r#""rate":{:.0},"kb_each":{:.1}"#, count / started.elapsed().as_secs_f64(), grown / count))
+    let rate = count / started.elapsed().as_secs_f64();
+    Ok(format!(r#""rate":{rate:.0},"kb_each":{:.1},{}"#, grown / count, cpu.fields(options.queues)))
 }
 
 fn main() {
@@ -343,10 +320,11 @@ fn main() {
         "flow" => flow(&options),
         "fill" => fill(&options),
         "drain" => drain(&options),
+        "catch-up" => catch_up(&options),
         "cancel" => cancel(&options),
         "idle" => idle(&options),
         "topology" => topology(&options),
-        _ => Err(Error::other("usage: load flow|fill|drain|cancel|idle|topology key=value...")),
+        _ => Err(Error::other("usage: load flow|fill|drain|catch-up|cancel|idle|topology key=value...")),
     };
     match outcome {
         Ok(fields) => println!("{{{fields}}}"),

@@ -1,9 +1,12 @@
 //! What to do, from `key=value` words.
 
+use crate::wire::Connection;
 use std::collections::HashMap;
+use std::io::Result;
 
 pub struct Options {
     pub port: u16,
+    pub tls: bool,
     /// The broker's processes, for their CPU time and memory.
     pub pids: Vec<u64>,
     /// The prefix of every queue and exchange name.
@@ -13,6 +16,12 @@ pub struct Options {
     pub exchange: String,
     pub queues: u64,
     pub producers: u64,
+    /// Consuming connections, which divide the queues among them. The default is one for each queue.
+    pub consumers: u64,
+    /// If not 0, each producer has this many connections, with one unconfirmed publish on each.
+    pub links: u64,
+    /// If not 0, the last queue of a fanout is consumed at about this rate until publishing ends.
+    pub slow: u64,
     pub size: usize,
     pub persistent: bool,
     /// Unconfirmed publishes allowed per producer; 0 turns confirms off.
@@ -25,8 +34,9 @@ pub struct Options {
     pub delay: u64,
     /// Every message falls due `delay` after the start instead.
     pub together: bool,
-    /// Each message has an id, made from `first_id` plus its sequence number.
+    /// Each message has an id, made from its sequence number.
     pub ids: bool,
+    /// The first sequence number.
     pub first_id: u64,
     /// A flow ends after this many messages from each producer, and not after `seconds`. 0 leaves it to those.
     pub total: u64,
@@ -43,9 +53,13 @@ impl Options {
         let exchange = text("exchange", "default");
         let pids = text("pid", "0").split(',').map(|pid| pid.parse().expect("pid")).collect();
         let mut number = |key: &str, default: u64| text(key, &default.to_string()).parse::<u64>().expect(key);
+        let queues = number("queues", 1);
         let options = Self {
             port: number("port", 5672) as u16,
-            queues: number("queues", 1),
+            tls: number("tls", 0) == 1,
+            consumers: number("consumers", queues).min(queues),
+            links: number("links", 0),
+            slow: number("slow", 0),
             producers: number("producers", 1),
             size: number("size", 16).max(16) as usize,
             persistent: number("persistent", 1) == 1,
@@ -59,6 +73,7 @@ impl Options {
             total: number("total", 0),
             seconds: number("seconds", 5).min(600),
             count: number("count", 1_000_000),
+            queues,
             pids,
             name,
             queue_type,
@@ -68,20 +83,16 @@ impl Options {
         options
     }
 
+    pub fn connect(&self) -> Result<Connection> {
+        Connection::open(self.port, self.tls)
+    }
+
     pub fn queue(&self, index: u64) -> String {
         format!("{}.{}", self.name, index % self.queues)
     }
 
+    /// How many of the consumers that keep up get each message.
     pub fn copies(&self) -> u64 {
-        if self.exchange == "fanout" { self.queues } else { 1 }
-    }
-
-    pub fn broker_cpu_us(&self) -> f64 {
-        let cpu_us = |pid| {
-            let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-            let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
-            fields.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap() * 10_000.0).sum::<f64>()
-        };
-        self.pids.iter().map(cpu_us).sum()
+        if self.exchange == "fanout" { self.queues - u64::from(self.slow > 0) } else { 1 }
     }
 }

@@ -1,0 +1,229 @@
+"""What bench/compare runs. Each workload is given a fresh broker, and returns its figures."""
+
+import re
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from brokers import Broker, api, list_queues, message_id, result_of
+
+Figures = dict[str, float]
+
+
+@dataclass
+class Size:
+    """`scale` multiplies a workload's size, and `backlog` is the number of messages in one before that."""
+
+    scale: float
+    backlog: int
+
+    def of(self, usual: int) -> int:
+        return max(1, round(usual * self.scale))
+
+    @property
+    def count(self) -> int:
+        return self.of(self.backlog)
+
+    def apply(self, words: str) -> str:
+        """Scales each number that is followed by `*`."""
+        return re.sub(r"(\d+)\*", lambda usual: str(self.of(int(usual[1]))), words)
+
+
+Workload = Callable[[Broker, Size], Figures]
+FLOW = "rate", "cpu_us", "engine_share"
+
+
+def pick(figures: Figures, *keep: str) -> Figures:
+    return {key: figures[key] for key in keep}
+
+
+def once(words: str, *keep: str) -> Workload:
+    return lambda broker, size: pick(broker.load(size.apply(words)), *keep)
+
+
+def flow(words: str) -> Workload:
+    return once(f"flow {words}", *FLOW)
+
+
+def expect(what: str, found: float, wanted: float) -> None:
+    if found != wanted:
+        raise RuntimeError(f"{found:,.0f} {what}, not {wanted:,.0f}")
+
+
+def publish(broker: Broker, words: str, count: int) -> Figures:
+    filled = broker.load(f"fill count={count} {words}")
+    expect("were confirmed", filled["confirmed"], count)
+    return filled
+
+
+def fill(broker: Broker, words: str, count: int) -> Figures:
+    filled = publish(broker, words, count)
+    figures = {"fill_rate": filled["rate"], "fill_cpu_us": filled["cpu_us"], "peak_mb": broker.resident_mb("VmHWM")}
+    time.sleep(3)
+    broker.kill()
+    return figures | {"crash_restart_s": broker.start()}
+
+
+def backlog(broker: Broker, size: Size) -> Figures:
+    figures = fill(broker, "size=100", size.count)
+    drained = broker.load(f"drain count={size.count} size=100 seconds=20")
+    return figures | {"drain_rate": drained["rate"], "drain_cpu_us": drained["cpu_us"], "lost": drained["lost"]}
+
+
+def listing(broker: Broker, size: Size) -> Figures:
+    """One client's latency while another lists a tenth of `size.count` queues over HTTP, again and again."""
+    broker.load(f"topology name=listed queues={size.count // 10}")
+    load = broker.begin_load("flow size=1024 rate=2000 persistent=0 window=0 seconds=15")
+    try:
+        seconds = [list_queues()]
+        while load.poll() is None:
+            seconds.append(list_queues())
+    finally:
+        latency = result_of(load)
+    return {"p50_us": latency["p50_us"], "p99_us": latency["p99_us"], "list_s": statistics.median(seconds)}
+
+
+def delay_storm(broker: Broker, size: Size) -> Figures:
+    """One client's latency while a million of another's messages fall due in the same moment."""
+    started, count = time.monotonic(), size.of(min(size.backlog, 1_000_000))
+    publish(broker, "name=storm size=100 exchange=delayed delay=10000 together=1", count)
+    time.sleep(max(0, started + 8.5 - time.monotonic()))
+    load = broker.begin_load("flow size=1024 rate=2000 persistent=0 window=0 seconds=10")
+    while api("queues/%2F/storm.0")["messages"] < count and load.poll() is None:
+        time.sleep(0.1)
+    seconds, latency = time.monotonic() - started - 10, result_of(load)
+    expect("had fallen due", api("queues/%2F/storm.0")["messages"], count)
+    return {"p99_us": latency["p99_us"], "max_us": latency["max_us"], "due_rate": count / seconds}
+
+
+def cancel(broker: Broker, size: Size) -> Figures:
+    """The mean time of a confirmed cancel among 10,000 pending messages, and among `size.count`."""
+    figures = {}
+    for name, pending in ("few", 10_000), ("many", size.count):
+        publish(broker, f"name={name} size=100 exchange=delayed delay=3600000 ids=1", pending)
+        time.sleep(3)
+        figures[f"{name}_us"] = broker.load(f"cancel name={name} count={pending}")["mean_us"]
+    return figures | {"ratio": figures["many_us"] / figures["few_us"], "peak_mb": broker.resident_mb("VmHWM")}
+
+
+def deduplication(broker: Broker, size: Size) -> Figures:
+    """`safe-1k`, and then the same through a deduplicating exchange that has come to know `size.count` keys."""
+    plain, words = broker.load("flow size=1024")["rate"], "name=once size=1024 exchange=deduplicating ids=1"
+    broker.load(f"flow {words} total={size.count}")
+    figures = pick(broker.load(f"flow {words} first_id={size.count}"), *FLOW)
+    publish(broker, words, 1000)
+    expect("duplicates were caught", api("exchanges/%2F/once")["messages_deduplicated"], 1000)
+    return figures | {"share_of_safe_1k": figures["rate"] / plain, "peak_mb": broker.resident_mb("VmHWM")}
+
+
+def unroutable(broker: Broker, size: Size) -> Figures:
+    """`safe-1k`, and then a flood of five times what lost and found may keep, which must spare one rare loss."""
+    plain, count = broker.load("flow size=1024")["rate"], size.of(5_000_000)
+    publish(broker, "name=rare exchange=unbound", 1)
+    load, disk_mb = broker.begin_load(f"fill name=flood size=1024 exchange=unbound count={count}"), 0.0
+    while load.poll() is None:
+        disk_mb = max(disk_mb, broker.disk_mb())
+        time.sleep(0.25)
+    figures = pick(result_of(load), *FLOW)
+    bins = {item["source"]["name"]: item for item in api("lost/%2F/summary")["items"]}
+    expect("were counted", bins["flood"]["total"], count)
+    expect("rare losses are kept", bins["rare"]["kept"], 1)
+    share = figures["rate"] / plain
+    return figures | {"share_of_safe_1k": share, "kept": bins["flood"]["kept"], "peak_disk_mb": disk_mb}
+
+
+def find(broker: Broker, size: Size) -> Figures:
+    """The slowest of 20 look-ups by id in a backlog, just after a restart."""
+    figures, slowest = fill(broker, "size=100 ids=1", size.count), 0.0
+    for sequence in range(0, size.count, size.count // 20):
+        started = time.monotonic()
+        expect("copies were found", len(api(f"messages/%2F?message_id={message_id(sequence)}")["items"]), 1)
+        slowest = max(slowest, time.monotonic() - started)
+    return pick(figures, "fill_rate", "fill_cpu_us") | {"slowest_s": slowest}
+
+
+def start(broker: Broker, _: Size) -> Figures:
+    broker.kill()
+    seconds = broker.start()
+    time.sleep(2)
+    return {"seconds": seconds, "idle_mb": broker.resident_mb()}
+
+
+def tls(broker: Broker, size: Size) -> Figures:
+    """`safe-1k` over TLS 1.3."""
+    if len(broker.pids()) > 1:
+        raise RuntimeError("TLS is measured on a single node")
+    port, key, certificate = broker.port + 10, broker.data / "key.pem", broker.data / "certificate.pem"
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-noenc", "-subj", "/CN=localhost"]
+    subprocess.run([*request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    (broker.data / "extra.conf").write_text(
+        f"listeners.ssl.default = 127.0.0.1:{port}\nssl_options.certfile = {certificate}\nssl_options.keyfile = {key}\n"
+    )
+    broker.kill()
+    broker.start()
+    time.sleep(1)  # The plain listener may answer first.
+    return flow(f"size=1024 seconds=5* tls=1 port={port}")(broker, size)
+
+
+def with_peak(workload: Workload) -> Workload:
+    return lambda broker, size: workload(broker, size) | {"peak_mb": broker.resident_mb("VmHWM")}
+
+
+def cold_backlog(broker: Broker, size: Size) -> Figures:
+    """Drains a backlog that is kept out of the page cache, while publishing to the same queue goes on."""
+    publish(broker, "size=1024", size.count)
+    time.sleep(3)
+    broker.evict(sync=True)
+    before_mb, load = broker.read_mb(), broker.begin_load(f"catch-up size=1024 rate=5000 first_id={size.count}")
+    while load.poll() is None:
+        broker.evict()
+        time.sleep(0.1)
+    figures, read_mb = result_of(load), broker.read_mb() - before_mb
+    if read_mb < size.count / 1024 / 2:
+        raise RuntimeError(f"the backlog was not cold: only {read_mb:.0f} MB came from the disk")
+    return figures | {"read_mb": read_mb}
+
+
+# Unless a workload says otherwise: durable queues, persistent messages, up to 1,000 unconfirmed
+# publishes, prefetch 1,000, and one ack for each delivery.
+GROUPS: dict[str, dict[str, Workload]] = {
+    "goals": {
+        "safe-1k": flow("size=1024 seconds=5*"),
+        "safe-16": flow("size=16 seconds=5*"),
+        "safe-64k": flow("size=65536 window=100 prefetch=100 seconds=5*"),
+        "one-by-one": flow("size=1024 producers=50* queues=10* window=1"),
+        "fanout": flow("size=1024 exchange=fanout queues=10*"),
+        "topic": flow("size=256 exchange=topic queues=4* producers=4*"),
+        "transient-16": flow("size=16 persistent=0 window=0 prefetch=0 seconds=5*"),
+        "latency": once("flow size=1024 rate=2000 persistent=0 window=0", "p50_us", "p99_us"),
+        "backlog": backlog,
+        "connections": once("idle count=2000*", "kb_each"),
+        "queues": once("topology queues=1000*", "rate", "kb_each", "cpu_us"),
+        "start": start,
+    },
+    "strain": {
+        "tls": tls,
+        "active-queues": with_peak(flow("size=256 queues=10000* producers=4 consumers=4 seconds=10")),
+        "active-connections": with_peak(flow("size=256 producers=4 queues=4 links=2500* seconds=10")),
+        "slow-consumer": with_peak(flow("size=256 exchange=fanout queues=2 slow=1000 seconds=5*")),
+        "cold-backlog": with_peak(cold_backlog),
+    },
+    "features": {
+        "delay-backlog": lambda broker, size: fill(broker, "size=100 exchange=delayed delay=3600000", size.count),
+        "delay-lateness": once("flow size=100 exchange=delayed delay=2000 rate=5000", "p50_us", "p99_us", "early"),
+        "delay-storm": delay_storm,
+        "cancel": cancel,
+        "deduplication": deduplication,
+        "unroutable": unroutable,
+        "find": find,
+        "listing": listing,
+    },
+}
+WORKLOADS = {name: workload for group in GROUPS.values() for name, workload in group.items()}
+
+# These report no cost for a message, a queue or a connection.
+WITHOUT_COST = {"latency", "start", "delay-lateness", "delay-storm", "cancel", "listing"}
+# Ten times as many connections would need more ports and files than a process has, so these grow to 10,000.
+TENFOLD_FROM = {"connections": 0.5, "active-connections": 0.1}
