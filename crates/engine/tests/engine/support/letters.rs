@@ -21,6 +21,7 @@ pub struct Letter {
     message_id: Option<String>,
     expiration: Option<String>,
     priority: Option<u8>,
+    delivery_mode: Option<u8>,
     headers: TableBuf,
 }
 
@@ -30,6 +31,11 @@ pub fn letter(id: u64) -> Letter {
 
 pub fn cancel(message_id: impl ToString) -> Letter {
     letter(0).header("x-delay-cancel", Value::text(&message_id.to_string()))
+}
+
+pub fn only_policy(pattern: &str, settings: serde_json::Value) -> PolicyDefinition {
+    let (name, pattern, settings) = ("only".into(), pattern.into(), settings.as_object().unwrap().clone());
+    PolicyDefinition { name, kind: PolicyKind::User, pattern, apply_to: ApplyTo::All, priority: 0, settings }
 }
 
 impl Letter {
@@ -57,6 +63,10 @@ impl Letter {
         Self { priority: Some(priority), ..self }
     }
 
+    pub fn delivery_mode(self, mode: u8) -> Self {
+        Self { delivery_mode: Some(mode), ..self }
+    }
+
     pub fn delayed(self, ms: i64) -> Self {
         self.header("x-delay", Value::I64(ms))
     }
@@ -74,6 +84,7 @@ impl Sim {
             message_id: letter.message_id.as_deref().map(str::as_bytes),
             expiration: letter.expiration.as_deref().map(str::as_bytes),
             priority: letter.priority,
+            delivery_mode: letter.delivery_mode,
             ..Properties::default()
         };
         let publish = BasicPublish { mandatory: letter.mandatory, ..to(exchange, &letter.routing_key) };
@@ -136,10 +147,7 @@ impl Sim {
 
     /// Replaces the one policy, and returns whether it was accepted.
     pub fn try_policy(&mut self, pattern: &str, settings: serde_json::Value) -> bool {
-        let (name, pattern, settings) = ("only".into(), pattern.into(), settings.as_object().unwrap().clone());
-        let policy =
-            PolicyDefinition { name, kind: PolicyKind::User, pattern, apply_to: ApplyTo::All, priority: 0, settings };
-        let is_accepted = self.engine.put_policy("/", policy).is_ok();
+        let is_accepted = self.engine.put_policy("/", only_policy(pattern, settings)).is_ok();
         self.settle();
         is_accepted
     }

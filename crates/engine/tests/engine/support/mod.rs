@@ -1,21 +1,26 @@
 //! A whole broker in memory, on a virtual clock. It acts only on what the engine announces, as the real driver does,
 //! so a lost wake-up shows.
 
+mod bugs;
 mod frames;
 mod letters;
+mod log;
 mod requests;
 mod socket;
+mod visits;
 
+pub use bugs::Bug;
 pub use frames::*;
 pub use letters::*;
+pub use log::take_log;
 pub use socket::{Delivery, Event};
+pub use visits::*;
 
 use leveret_engine::{Config, Endpoints, Engine, Now, QueueReport};
 use leveret_store::disk::MemoryDisk;
-use leveret_store::{Batch, Journal, Pace, Position, Store, Tuning};
+use leveret_store::{Batch, Journal, Pace, Position, Result, Store, Tuning};
 use socket::Socket;
 use std::collections::{BTreeSet, VecDeque};
-use std::sync::Arc;
 use std::time::Duration;
 
 pub const MILLISECOND: Duration = Duration::from_millis(1);
@@ -46,6 +51,9 @@ pub struct Sim {
     pub is_disk_stalled: bool,
     /// The most that the cache has held at the end of a turn, or on the arrival of pages.
     pub cache_peak: u64,
+    pub bug: Option<Bug>,
+    /// How many batches the bug has added.
+    extra_batches: u64,
     config: Config,
     now: Now,
     journal: Journal,
@@ -63,19 +71,22 @@ impl Sim {
     }
 
     pub fn with(config: Config, seed: u64) -> Self {
-        let mut sim = Self::start(MemoryDisk::with_seed(seed), config, 1_800_000_000_000_000);
+        let mut sim = Self::start(MemoryDisk::with_seed(seed), config, 1_800_000_000_000_000, None).unwrap();
         sim.settle();
         sim
     }
 
-    fn start(disk: MemoryDisk, config: Config, wall_us: u64) -> Self {
-        let (journal, store) = leveret_store::open(Arc::new(disk.clone()), TINY, 1).expect("the folder is sound");
+    fn start(disk: MemoryDisk, config: Config, wall_us: u64, bug: Option<Bug>) -> Result<Self> {
+        log::capture();
+        let (journal, store) = leveret_store::open(bugs::mount(&disk, bug), TINY, 1)?;
         let now = Now { wall_us, monotonic_us: 0 };
-        Self {
+        Ok(Self {
             engine: Engine::new(config.clone(), &store, now, [7; 32]).unwrap(),
             disk,
             is_disk_stalled: false,
             cache_peak: 0,
+            bug,
+            extra_batches: 0,
             config,
             now,
             journal,
@@ -84,13 +95,17 @@ impl Sim {
             committed: VecDeque::new(),
             sockets: Vec::new(),
             audited: BTreeSet::new(),
-        }
+        })
     }
 
     /// Another broker, started on `disk` after `downtime`. It has committed nothing yet.
     pub fn successor(&self, disk: MemoryDisk, downtime: Duration) -> Self {
+        self.try_successor(disk, downtime).expect("the folder is sound")
+    }
+
+    pub fn try_successor(&self, disk: MemoryDisk, downtime: Duration) -> Result<Self> {
         let wall_us = self.now.wall_us + downtime.as_micros() as u64;
-        Self { audited: self.audited.clone(), ..Self::start(disk, self.config.clone(), wall_us) }
+        Ok(Self { audited: self.audited.clone(), ..Self::start(disk, self.config.clone(), wall_us, self.bug)? })
     }
 
     pub fn lose_power_and_restart(&mut self) {
@@ -101,7 +116,7 @@ impl Sim {
         self.engine.begin_stop();
         self.advance(4 * SECOND);
         self.engine.finish_stop();
-        self.sealed.extend(self.engine.poll_batch());
+        self.seal();
         self.commit();
         self.apply();
         self.checkpoint();
@@ -121,7 +136,7 @@ impl Sim {
         self.sockets.iter_mut().for_each(|socket| socket.feed(&mut self.engine));
         self.engine.run();
         self.cache_peak = self.cache_peak.max(self.engine.cached_bytes());
-        self.sealed.extend(self.engine.poll_batch());
+        self.seal();
         while let Some(key) = self.engine.poll_connection() {
             let socket = self.sockets.iter_mut().find(|socket| socket.key == Some(key));
             socket.expect("the connection is open").attend(&mut self.engine);
@@ -132,24 +147,46 @@ impl Sim {
         }
     }
 
-    /// Syncs every sealed batch as one group.
+    fn seal(&mut self) {
+        if let Some(mut batch) = self.engine.poll_batch() {
+            self.tamper(&mut batch);
+            self.sealed.push(batch);
+        }
+    }
+
     pub fn commit(&mut self) {
-        let Some(ticket) = self.sealed.last().map(|batch| batch.ticket) else { return };
-        let position = self.journal.commit(&self.sealed).unwrap();
+        self.try_commit().unwrap();
+    }
+
+    /// Syncs every sealed batch as one group.
+    pub fn try_commit(&mut self) -> Result<()> {
+        let Some(ticket) = self.sealed.last().map(|batch| batch.ticket) else { return Ok(()) };
+        let mut position = self.journal.end();
+        for group in self.sealed.chunks(if self.bug == Some(Bug::MovesInTwoBatches) { 1 } else { usize::MAX }) {
+            position = self.journal.commit(group)?;
+        }
         self.committed.push_back((std::mem::take(&mut self.sealed), position));
         self.engine.handle_committed(ticket);
+        Ok(())
+    }
+
+    pub fn apply(&mut self) {
+        self.try_apply().unwrap();
     }
 
     /// Gives the store every committed group, and the engine its pages.
-    pub fn apply(&mut self) {
+    pub fn try_apply(&mut self) -> Result<()> {
         while let Some((batches, position)) = self.committed.pop_front() {
             self.engine.handle_applied(batches.last().unwrap().ticket);
             self.store.apply(batches, position).into_iter().for_each(|page| self.engine.handle_page(page));
             self.cache_peak = self.cache_peak.max(self.engine.cached_bytes());
-            if let Some(release) = self.store.maintain(Pace::Busy).unwrap() {
-                self.journal.release(release).unwrap();
-            }
+            self.maintain(Pace::Busy)?;
         }
+        Ok(())
+    }
+
+    pub fn maintain(&mut self, pace: Pace) -> Result<()> {
+        self.store.maintain(pace)?.map_or(Ok(()), |release| self.journal.release(release))
     }
 
     /// Runs until nothing more can happen without time passing.
@@ -168,6 +205,10 @@ impl Sim {
             }
         }
         panic!("the engine never comes to rest");
+    }
+
+    pub fn wall_us(&self) -> u64 {
+        self.now.wall_us
     }
 
     /// Moves the clock, and nothing else.

@@ -1,0 +1,137 @@
+//! Every feature at once, under bad luck drawn from a seed, against a model of the promises. See `docs/testing.md`.
+//!
+//! `SEEDS=5000..6000 cargo test --test engine every_promise` runs other seeds than the quick set.
+
+/// Returns [`Broken`](model::Broken) unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $check:ident, $($text:tt)*) => {
+        if !$condition {
+            return Err(Broken { check: Check::$check, text: format!($($text)*) });
+        }
+    };
+}
+
+mod clients;
+mod faults;
+mod inspection;
+mod model;
+mod operator;
+mod publisher;
+mod run;
+mod topology;
+
+use crate::support::Bug;
+use model::Check;
+use run::{Run, Tally};
+use std::ops::Range;
+
+const QUICK: Range<u64> = 0..16;
+
+/// What the quick set must reach, and how often at least.
+const REACH: &[(u64, &[&str])] = &[
+    (2500, &["disks checked", "confirms"]),
+    (200, &["replayed"]),
+    (
+        20,
+        &[
+            "returns",
+            "nacks",
+            "alternate exchange",
+            "transactions",
+            "rollbacks",
+            "priorities",
+            "non-durable",
+            "auto-ack",
+            "dead letters",
+            "delays",
+            "cancels in time",
+            "cancels too late",
+            "retries",
+            "safe requeues",
+            "safe acknowledgements",
+            "consumers vanished",
+            "policies",
+            "moved",
+            "clock jumps",
+            "torn writes",
+            "full disks",
+            "flips reported",
+            // The reasons for which a message was dropped.
+            "unroutable",
+            "rejected",
+            "expired",
+            "maxlen",
+            "delivery_limit",
+            "purged",
+            "deleted",
+            "cancelled",
+            "duplicate",
+        ],
+    ),
+    (
+        3,
+        &[
+            "queue_expired",
+            "clean stops",
+            "power cuts",
+            "kills",
+            "failed starts",
+            "failed syncs",
+            "failed writes",
+            "flips met while running",
+        ],
+    ),
+];
+
+#[test]
+fn every_promise_holds_through_bad_luck() {
+    let chosen = std::env::var("SEEDS").ok().map(|text| {
+        let (first, end) = text.split_once("..").expect("SEEDS is a range");
+        first.parse().unwrap()..end.parse().unwrap()
+    });
+    let mut total = Tally::default();
+    for seed in chosen.clone().unwrap_or(QUICK) {
+        println!("seed {seed}");
+        let (tally, _) = Run::play(seed, None).unwrap_or_else(|it| panic!("seed {seed}: {:?}: {}", it.check, it.text));
+        tally.0.into_iter().for_each(|(what, count)| total.add(what, count));
+    }
+    println!("{:#?}", total.0);
+    for (least, names) in REACH.iter().filter(|_| chosen.is_none()) {
+        names.iter().for_each(|what| assert!(total.0.get(what) >= Some(least), "too few: {what}"));
+    }
+}
+
+#[test]
+fn a_seed_repeats() {
+    assert_eq!(Run::play(3, None).unwrap(), Run::play(3, None).unwrap());
+}
+
+fn assert_caught(bug: Bug, check: Check) {
+    let mut findings = QUICK.filter_map(|seed| Run::play(seed, Some(bug)).err());
+    assert!(findings.any(|broken| broken.check == check));
+}
+
+#[test]
+fn a_confirm_before_the_sync_is_caught() {
+    assert_caught(Bug::ConfirmsBeforeSync, Check::Kept);
+}
+
+#[test]
+fn a_move_in_two_batches_is_caught() {
+    assert_caught(Bug::MovesInTwoBatches, Check::InOnePlace);
+}
+
+#[test]
+fn a_missing_directory_sync_is_caught() {
+    assert_caught(Bug::SkipsDirectorySync, Check::Readable);
+}
+
+#[test]
+fn a_crash_that_passes_for_a_clean_stop_is_caught() {
+    assert_caught(Bug::TakesCrashForCleanStop, Check::Flagged);
+}
+
+#[test]
+fn a_forgotten_requeue_is_caught() {
+    assert_caught(Bug::ForgetsRequeues, Check::Counted);
+}
