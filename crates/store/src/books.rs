@@ -1,3 +1,4 @@
+use crate::sense::{Sense, countable, require};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -95,6 +96,12 @@ impl Books {
     /// How many messages must still be held for the books to balance.
     pub fn held(&self) -> u64 {
         self.entered - self.acknowledged - self.moved - self.dropped.values().sum::<u64>()
+    }
+
+    pub(crate) fn check(&self, held: u64) -> Sense {
+        let places = || [held, self.acknowledged, self.moved].into_iter().chain(self.dropped.values().copied());
+        countable(places().chain([self.entered]))?;
+        require(places().sum::<u64>() == self.entered, "the books do not balance")
     }
 
     /// Adds the books of a queue that was deleted, with whatever it still held dropped for `reason`.

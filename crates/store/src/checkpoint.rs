@@ -1,6 +1,7 @@
 //! The checkpoint: the one file that says what the data folder holds, as of a position in the journal.
 
 use crate::folder::{self, Folder, HEADER_BYTES, Name};
+use crate::sense::countable;
 use crate::shelf::Shelf;
 use crate::{BatchId, DefinitionId, Position, Result};
 use serde::{Deserialize, Serialize};
@@ -43,8 +44,12 @@ impl State {
     }
 
     /// `bytes` is the file, less its checksum.
-    pub fn decode(bytes: &[u8]) -> postcard::Result<Self> {
-        let (state, mark) = postcard::take_from_bytes(bytes.get(HEADER_BYTES..).unwrap_or_default())?;
+    pub fn decode(bytes: &[u8]) -> std::result::Result<Self, String> {
+        let decoded = postcard::take_from_bytes::<Self>(bytes.get(HEADER_BYTES..).unwrap_or_default());
+        let (state, mark) = decoded.map_err(|cause| cause.to_string())?;
+        countable([state.last_batch.epoch, state.last_batch.sequence, state.next_definition])?;
+        state.position.check()?;
+        state.shelf.check()?;
         Ok(Self { mark: (!mark.is_empty()).then(|| mark.to_vec()), ..state })
     }
 

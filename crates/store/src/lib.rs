@@ -18,6 +18,7 @@ mod record;
 mod recovery;
 mod replica;
 mod segment;
+mod sense;
 mod shelf;
 mod store;
 

@@ -63,8 +63,11 @@ fn recover(folder: Folder, tuning: Tuning, seed: u64, mut visit: Option<Visit>) 
 
     let mut store = Store::new(folder.clone(), tuning, state);
     let apply = |entry: Replayed| match entry {
-        Replayed::Batch(batch, position) => drop(store.apply([batch], position)),
-        Replayed::Change(change, location) => visit.iter_mut().for_each(|visit| visit(change, location)),
+        Replayed::Batch(batch, position) => store.replay(batch, position),
+        Replayed::Change(change, location) => {
+            visit.iter_mut().for_each(|visit| visit(change, location));
+            Ok(())
+        }
     };
     let journal = Journal::replay(folder.clone(), generations.collect(), start, tuning, random, apply)?;
     leftovers.into_iter().try_for_each(|name| folder.remove(name))?;

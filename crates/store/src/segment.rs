@@ -2,6 +2,7 @@
 
 use crate::folder::{self, File, Folder, Name};
 use crate::index::{Index, Run, RunEntry, Search};
+use crate::sense::{Sense, require};
 use crate::{Message, Result};
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
@@ -40,6 +41,17 @@ pub(crate) struct Extent {
 type Directory = Vec<(u64, u64)>;
 
 impl Extent {
+    /// Its messages must be among `numbers`, which is left with those after them.
+    pub fn check(&self, numbers: &mut Range<u64>, file_bytes: u64) -> Sense {
+        let last = self.base.saturating_add(self.live.max().ok_or("an extent is empty")?.into());
+        require(numbers.contains(&self.base) && numbers.contains(&last), "an extent is out of order")?;
+        numbers.start = last + 1;
+        let is_placed = [self.offset, self.directory_offset, self.runs_offset, self.end_offset, file_bytes].is_sorted()
+            && self.runs.iter().flatten().all(|run| run.lies_before(self.end_offset));
+        require(is_placed, "an extent does not fit its segment")?;
+        require((self.count()..=self.directory_offset - self.offset).contains(&self.written), "an extent is miscounted")
+    }
+
     pub fn count(&self) -> u64 {
         self.live.len()
     }
@@ -79,6 +91,9 @@ impl Extent {
         let (mut next_offset, mut wanted) = (self.offset, self.next_live(from));
         for (position, &(_, length)) in directory.iter().enumerate() {
             let offset = next_offset;
+            if length > self.directory_offset - offset {
+                return Err(file.damaged(self.directory_offset, "a block does not fit its extent"));
+            }
             next_offset += length;
             let Some(number) = wanted else { break };
             if directory.get(position + 1).is_some_and(|&(next_first, _)| next_first <= number) {
@@ -90,16 +105,17 @@ impl Extent {
                 let (number, due_at, bytes): (u64, u64, &[u8]);
                 ((number, due_at, bytes), rest) =
                     postcard::take_from_bytes(rest).map_err(|cause| file.damaged(offset, cause))?;
-                if number < from || !self.distance(number).is_some_and(|distance| self.live.contains(distance)) {
+                if Some(number) != wanted {
                     continue;
                 }
                 let message = Message::from_bytes(bytes).ok_or_else(|| file.damaged(offset, "malformed message"))?;
                 let Some(next) = visit(Item { number, due_at, message }) else { return Ok(None) };
-                from = next;
+                (from, wanted) = (next, self.next_live(next));
             }
-            wanted = self.next_live(from);
         }
-        Ok(Some(from))
+        wanted.map_or(Ok(Some(from)), |number| {
+            Err(file.damaged(self.offset, format_args!("message {number} is missing")))
+        })
     }
 
     #[inline]

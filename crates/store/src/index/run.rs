@@ -79,6 +79,12 @@ impl Run {
         Some(Self { offset, entries, lowest, filter_bytes, vacant: None, guide: None })
     }
 
+    /// Whether it ends by this offset.
+    pub fn lies_before(&self, end: u64) -> bool {
+        self.offset.max(self.entries).max(self.filter_bytes) <= end
+            && self.fences_offset() + self.fences_bytes() + self.filter_bytes <= end
+    }
+
     pub fn cached_bytes(&self) -> u64 {
         self.guide.as_ref().map_or(0, |_| self.guide_bytes())
     }

@@ -8,6 +8,7 @@ pub(crate) use replay::Replayed;
 pub use replicated::{Change, Location};
 
 use crate::folder::{self, Folder, Name};
+use crate::sense::{Sense, countable, require};
 use crate::{Batch, Pace, Release, Result, Tuning};
 use frame::{ALIGNMENT, Entry, HEAD_BYTES, Head, JournalFile};
 use serde::{Deserialize, Serialize};
@@ -36,8 +37,16 @@ impl Position {
         std::cmp::max_by_key(self, other, |position| (position.generation, position.offset))
     }
 
+    pub(crate) fn check(self) -> Sense {
+        countable([self.generation, self.offset, self.index, self.written_bytes])?;
+        require(
+            self.offset > 0 && self.offset.is_multiple_of(ALIGNMENT),
+            "no frame can start where the journal goes on",
+        )
+    }
+
     fn after(self, head: Head, file: &JournalFile) -> Self {
-        let (index, written_bytes) = (self.index + head.entries, self.written_bytes + head.frame_bytes());
+        let (index, written_bytes) = (self.index.saturating_add(head.entries), self.written_bytes + head.frame_bytes());
         match self.offset + head.frame_bytes() {
             end if end >= file.full_at => {
                 Self { generation: self.generation + 1, offset: ALIGNMENT, index, written_bytes }

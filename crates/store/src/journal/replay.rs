@@ -3,6 +3,7 @@
 use super::frame::{ALIGNMENT, Entry, HEAD_BYTES, Head, JournalFile};
 use super::{Change, Journal, Location, Position};
 use crate::folder::Folder;
+use crate::sense::Sense;
 use crate::{Batch, Result, Tuning};
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -23,7 +24,7 @@ impl Journal {
         start: Position,
         tuning: Tuning,
         random: fastrand::Rng,
-        mut apply: impl FnMut(Replayed),
+        mut apply: impl FnMut(Replayed) -> Sense,
     ) -> Result<Self> {
         let mut end = start;
         let mut reader = Reader::open(&folder, end.generation)?;
@@ -49,7 +50,10 @@ impl Journal {
             if !payload.is_empty() || entries.len() as u64 != head.entries || head.first_index != end.index {
                 return Err(reader.journal.file.damaged(end.offset, "the frame does not continue the journal"));
             }
-            entries.into_iter().for_each(&mut apply);
+            entries
+                .into_iter()
+                .try_for_each(&mut apply)
+                .map_err(|cause| reader.journal.file.damaged(end.offset, cause))?;
             if next.generation != end.generation {
                 reader.journal.file.sync()?;
                 reader = Reader::open(&folder, next.generation)?;

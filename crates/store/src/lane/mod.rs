@@ -7,6 +7,7 @@ pub(crate) use tail::Tail;
 use crate::folder::File;
 use crate::index::Search;
 use crate::segment::{Extent, Item};
+use crate::sense::{Sense, countable, require};
 use crate::{Message, Result, Seq, Stored};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
@@ -47,6 +48,16 @@ impl Lane {
         Self { summary: LaneSummary { lane, ..LaneSummary::default() }, ..Self::default() }
     }
 
+    /// For one with no tail. `files` has the length of each segment.
+    pub fn check(&self, next_number: u64, files: &BTreeMap<u64, u64>) -> Sense {
+        countable([self.summary.count, self.summary.body_bytes])?;
+        let mut numbers = 0..next_number;
+        for extent in &self.extents {
+            extent.check(&mut numbers, *files.get(&extent.file).ok_or("an extent is in no segment")?)?;
+        }
+        require(self.extents.iter().map(Extent::count).sum::<u64>() == self.summary.count, "a lane is miscounted")
+    }
+
     pub fn push(&mut self, number: u64, due_at: u64, message: Message) {
         self.summary.count += 1;
         self.summary.body_bytes += message.parts().body.len() as u64;
@@ -78,7 +89,7 @@ impl Lane {
             self.requeues.remove(&number);
         }
         self.summary.count -= removed.count;
-        self.summary.body_bytes = self.summary.body_bytes.checked_sub(body_bytes).expect("counted when enqueued");
+        self.summary.body_bytes -= body_bytes;
         self.summary.may_fall_due &= self.summary.count > 0;
         removed
     }

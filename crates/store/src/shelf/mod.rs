@@ -5,9 +5,10 @@ mod spill;
 
 use crate::folder::{Folder, Name};
 use crate::lane::Lane;
+use crate::sense::{Sense, countable, require};
 use crate::{Books, DropReason, Exit, Message, QueueId, Result, Seq};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Shelf {
@@ -46,6 +47,19 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
+    fn check(&self, files: &BTreeMap<u64, u64>) -> Sense {
+        countable([self.next_number])?;
+        let mut numbers = BTreeSet::new();
+        for lane in &self.lanes {
+            require(
+                lane.summary.lane <= Seq::MAX.lane() && numbers.insert(lane.summary.lane),
+                "a lane is misnumbered",
+            )?;
+            lane.check(self.next_number, files)?;
+        }
+        self.books.check(self.lanes.iter().map(|lane| lane.summary.count).sum())
+    }
+
     fn lane(&self, lane: u16) -> Option<&Lane> {
         self.lanes.iter().find(|candidate| candidate.summary.lane == lane)
     }
@@ -65,6 +79,14 @@ impl Shelf {
         Self { scratch: true, ..Self::default() }
     }
 
+    /// For one that was just read from a checkpoint.
+    pub fn check(&self) -> Sense {
+        countable(self.files.values().copied().chain([self.next_file]))?;
+        require(self.files.keys().all(|&file| file < self.next_file), "a segment is misnumbered")?;
+        self.closed_books.check(0)?;
+        self.queues.values().try_for_each(|queue| queue.check(&self.files))
+    }
+
     pub fn queue_mut(&mut self, queue: QueueId) -> &mut Queue {
         self.queues.entry(queue).or_default()
     }
@@ -74,28 +96,33 @@ impl Shelf {
         self.queues.get_mut(&queue)?.lanes.iter_mut().find(|candidate| candidate.summary.lane == lane)
     }
 
-    pub fn enqueue(&mut self, queue: QueueId, seq: Seq, due_at: u64, message: Message) {
+    pub fn enqueue(&mut self, queue: QueueId, seq: Seq, due_at: u64, message: Message) -> Sense {
         self.tail_bytes += message.footprint();
         let queue = self.queue_mut(queue);
-        assert!(seq.number() >= queue.next_number, "a queue's numbers only rise");
+        require(seq.number() >= queue.next_number, "a queue's numbers do not rise")?;
+        countable([seq.number()])?;
         queue.next_number = seq.number() + 1;
         queue.books.entered += 1;
         // A message that changes lanes keeps its time, which may be long past.
         queue.last_at = queue.last_at.max(message.parts().received_at);
         queue.lane_mut(seq.lane()).push(seq.number(), due_at, message);
+        Ok(())
     }
 
-    pub fn remove(&mut self, queue: QueueId, first: Seq, span: u64, body_bytes: u64, exit: Exit) {
-        let Some(queue) = self.queues.get_mut(&queue) else { return };
+    pub fn remove(&mut self, queue: QueueId, first: Seq, span: u64, body_bytes: u64, exit: Exit) -> Sense {
+        let Some(queue) = self.queues.get_mut(&queue) else { return Ok(()) };
         let numbers = first.number()..first.number().saturating_add(span);
-        let removed = queue.lane_mut(first.lane()).remove(numbers, body_bytes);
+        let lane = queue.lane_mut(first.lane());
+        require(body_bytes <= lane.summary.body_bytes, "more is removed than a queue holds")?;
+        let removed = lane.remove(numbers, body_bytes);
         queue.books.record_exit(exit, removed.count);
         self.tail_bytes -= removed.tail_bytes;
         self.dead_bytes += removed.extent_bytes;
+        Ok(())
     }
 
-    pub fn delete(&mut self, queue: QueueId, reason: Option<DropReason>) {
-        let Some(queue) = self.queues.remove(&queue) else { return };
+    pub fn delete(&mut self, queue: QueueId, reason: Option<DropReason>) -> Sense {
+        let Some(queue) = self.queues.remove(&queue) else { return Ok(()) };
         for lane in &queue.lanes {
             self.tail_bytes -= lane.tail.bytes;
             self.dead_bytes += lane.extents.iter().map(|extent| extent.live_bytes()).sum::<u64>();
@@ -103,6 +130,7 @@ impl Shelf {
         if let Some(reason) = reason {
             self.closed_books.absorb(queue.books, reason);
         }
+        countable([self.closed_books.entered])
     }
 
     /// Leaves nothing but garbage.

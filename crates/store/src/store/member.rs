@@ -75,7 +75,7 @@ impl Store {
     /// Replaces all that is durable by a snapshot that has arrived whole. The checkpoint is the commit point.
     pub fn install(&mut self, mut snapshot: Snapshot) -> Result<()> {
         let damaged = |cause: String| Error::Damaged { path: self.folder.path(Name::Incoming(0)), offset: 0, cause };
-        let mut state = State::decode(&snapshot.checkpoint).map_err(|cause| damaged(cause.to_string()))?;
+        let mut state = State::decode(&snapshot.checkpoint).map_err(damaged)?;
         if !state.shelf.files.values().copied().eq(snapshot.lengths()) {
             return Err(damaged("the snapshot's files are not those of its checkpoint".into()));
         }

@@ -4,8 +4,9 @@ mod member;
 
 use crate::checkpoint::State;
 use crate::folder::Folder;
+use crate::sense::{Sense, countable};
 use crate::shelf::Shelf;
-use crate::{Batch, Books, DefinitionId, Error, LaneSummary, Page, Position, QueueId, Record, Result, Tuning};
+use crate::{Batch, BatchId, Books, DefinitionId, Error, LaneSummary, Page, Position, QueueId, Record, Result, Tuning};
 use member::Checkpointed;
 
 /// When idle, a checkpoint is worth taking for this fraction of what would force one.
@@ -108,12 +109,8 @@ impl Store {
     pub fn apply(&mut self, batches: impl IntoIterator<Item = Batch>, position: Position) -> Vec<Page> {
         let mut pages = Vec::new();
         for batch in batches {
-            // A deposed leader's batch can reach a replicated journal after its successor's.
-            if !batch.records.is_empty() && batch.id.follows(self.state.last_batch) {
-                self.state.last_batch = batch.id;
-                self.apply_records(batch.records);
-            }
-            self.apply_records(batch.scratch);
+            let applied = self.apply_durable(batch.id, batch.records).and_then(|()| self.apply_records(batch.scratch));
+            applied.expect("an engine's records make sense");
             for read in batch.reads {
                 let shelf = if read.queue.is_durable() { &mut self.state.shelf } else { &mut self.scratch };
                 pages.push(shelf.read(&self.folder, self.tuning, read));
@@ -121,6 +118,12 @@ impl Store {
         }
         self.state.position = position;
         pages
+    }
+
+    /// As [`Self::apply`], for a batch that was read back. After an error the store must not be used.
+    pub(crate) fn replay(&mut self, batch: Batch, position: Position) -> Sense {
+        self.state.position = position;
+        self.apply_durable(batch.id, batch.records)
     }
 
     /// Spills and checkpoints if it is time to. After [`Error::is_disk_full`] the store is sound, and can try again.
@@ -198,33 +201,44 @@ impl Store {
         if queue.is_durable() { &mut self.state.shelf } else { &mut self.scratch }
     }
 
-    fn apply_records(&mut self, records: Vec<Record>) {
+    fn apply_durable(&mut self, id: BatchId, records: Vec<Record>) -> Sense {
+        // A deposed leader's batch can reach a replicated journal after its successor's.
+        if records.is_empty() || !id.follows(self.state.last_batch) {
+            return Ok(());
+        }
+        countable([id.epoch])?;
+        self.state.last_batch = id;
+        self.apply_records(records)
+    }
+
+    fn apply_records(&mut self, records: Vec<Record>) -> Sense {
         let mut records = records.into_iter();
         while let Some(record) = records.next() {
             match record {
                 Record::Started => self.start_epoch(),
                 Record::Stopped => self.state.stopped = true,
                 Record::Define { id, body } => {
+                    countable([id.0])?;
                     self.state.next_definition = self.state.next_definition.max(id.0 + 1);
                     self.state.definitions.insert(id, body.into());
                 }
                 Record::Undefine { id } => drop(self.state.definitions.remove(&id)),
                 Record::DeleteQueue { queue, reason } => {
                     self.state.definitions.remove(&queue.definition());
-                    self.shelf(queue).delete(queue, reason);
+                    self.shelf(queue).delete(queue, reason)?;
                 }
                 Record::Enqueue { queue, seq, due_at, message } => {
                     let mut place = (queue, seq, due_at);
                     while let Some(&Record::EnqueueCopy { queue, seq, due_at }) = records.as_slice().first() {
-                        self.shelf(place.0).enqueue(place.0, place.1, place.2, message.clone());
+                        self.shelf(place.0).enqueue(place.0, place.1, place.2, message.clone())?;
                         place = (queue, seq, due_at);
                         records.next();
                     }
-                    self.shelf(place.0).enqueue(place.0, place.1, place.2, message);
+                    self.shelf(place.0).enqueue(place.0, place.1, place.2, message)?;
                 }
-                Record::EnqueueCopy { .. } => unreachable!("a copy follows its original"),
+                Record::EnqueueCopy { .. } => return Err("a copy follows no original"),
                 Record::Remove { queue, first, span, body_bytes, exit } => {
-                    self.shelf(queue).remove(queue, first, span, body_bytes, exit);
+                    self.shelf(queue).remove(queue, first, span, body_bytes, exit)?;
                 }
                 Record::Requeued { queue, seq, count } => {
                     if let Some(lane) = self.shelf(queue).existing_lane(queue, seq.lane()) {
@@ -239,11 +253,13 @@ impl Store {
                 }
                 Record::Tally { queue, reason, count, at } => {
                     let queue = self.shelf(queue).queue_mut(queue);
+                    countable([queue.books.entered.saturating_add(count)])?;
                     queue.books.tally(reason, count);
                     queue.last_at = queue.last_at.max(at);
                 }
             }
         }
+        Ok(())
     }
 
     fn start_epoch(&mut self) {

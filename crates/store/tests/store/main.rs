@@ -5,6 +5,7 @@ mod damage;
 mod format;
 mod full_disk;
 mod indexes;
+mod nonsense;
 mod real_folder;
 mod records;
 mod space;
