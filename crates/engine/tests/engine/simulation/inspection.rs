@@ -30,9 +30,10 @@ impl Stock<'_> {
     }
 }
 
-pub fn check_memory(broker: &Sim) -> Verdict {
-    let (peak, limit) = (broker.cache_peak, broker.engine.config().cache_bytes);
-    ensure!(peak <= limit + CACHE_EXCESS_BYTES, Bounded, "a cache of {limit} bytes held {peak}");
+/// Since the last check. Publishes that wait for a look-up are metered too, but it is the pipeline that bounds them.
+pub fn check_memory(broker: &mut Sim, unanswered_bytes: u64) -> Verdict {
+    let (peak, limit) = (std::mem::take(&mut broker.cache_peak), broker.engine.config().cache_bytes);
+    ensure!(peak <= limit + CACHE_EXCESS_BYTES + unanswered_bytes, Bounded, "a cache of {limit} bytes held {peak}");
     Ok(())
 }
 
@@ -64,7 +65,7 @@ impl Model {
         self.check_deliveries(&broker, &stock, &deliveries)?;
         self.check_keys(&mut broker, client, &stock)?;
         self.check_topology(&mut broker, client)?;
-        check_memory(&broker)
+        check_memory(&mut broker, 0)
     }
 
     /// Returns the messages that committed transactions have acknowledged.

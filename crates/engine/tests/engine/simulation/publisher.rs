@@ -7,6 +7,8 @@ use crate::support::*;
 use leveret_wire::method::{QueueBind, QueueDeclare};
 use std::collections::VecDeque;
 
+const BODY_BYTES_MAX: usize = 600;
+
 #[derive(Debug, Clone, Copy)]
 enum Sent {
     Message(u64),
@@ -28,6 +30,11 @@ impl Publisher {
         sim.send(client, QueueDeclare { queue, no_wait: true, ..Default::default() });
         sim.send(client, QueueBind { queue, exchange: "amq.fanout", no_wait: true, ..Default::default() });
         Self { client, answered: 0, unanswered: VecDeque::new() }
+    }
+
+    /// Roughly.
+    pub fn unanswered_bytes(&self) -> u64 {
+        (self.unanswered.len() * BODY_BYTES_MAX) as u64
     }
 }
 
@@ -77,7 +84,7 @@ impl Run {
             ..Fate::default()
         };
         self.model.messages.entry(id).or_insert_with(|| queues.into_iter().map(fate).collect());
-        let letter = letter.sized(self.random.usize(8..600)).delivery_mode(self.random.u8(1..3));
+        let letter = letter.sized(self.random.usize(8..BODY_BYTES_MAX)).delivery_mode(self.random.u8(1..3));
         self.send(sent, exchange, letter);
     }
 

@@ -142,6 +142,7 @@ impl Run {
     /// The step's power cuts come first: they fell before its replies.
     pub fn listen(&mut self) -> Verdict {
         self.model.latest_us = self.model.latest_us.max(self.sim.wall_us());
+        check_memory(&mut self.sim, self.clients.publisher.unanswered_bytes())?;
         let news = self.collect_news();
         self.sim.disk.take_survivors().into_iter().try_for_each(|disk| self.sample(disk))?;
         let is_quiet = news.is_empty();
@@ -150,7 +151,6 @@ impl Run {
             self.hear(client, event)?;
         }
         self.follow_operator()?;
-        check_memory(&self.sim)?;
         if is_quiet { Ok(()) } else { self.sample(self.sim.disk.after_power_cut()) }
     }
 
