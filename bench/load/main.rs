@@ -133,7 +133,7 @@ fn await_consumed(progress: &Progress, is_done: impl Fn(u64) -> bool, patience: 
     changed
 }
 
-/// Waits until each of these threads is ready, or one has failed.
+/// Waits until each of these threads is ready, or one has failed. Then clears the count, which they may wait for.
 fn await_ready<T>(progress: &Progress, threads: &[ScopedJoinHandle<T>]) {
     while progress.ready.load(Relaxed) < threads.len() as u64 && !threads.iter().any(|thread| thread.is_finished()) {
         thread::sleep(Duration::from_millis(5));

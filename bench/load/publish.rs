@@ -93,6 +93,10 @@ pub fn produce_in_turns(options: &Options, progress: &Progress, producer: u64, l
     let mut links: Vec<_> = (0..options.links).map(confirming).collect::<Result<_>>()?;
     let template = &templates(options, producer)[0];
     progress.ready.fetch_add(1, Relaxed);
+    // Publishing at once would put each step of the other producers' handshakes behind thousands of messages.
+    while progress.ready.load(Relaxed) > 0 && !progress.stop_publishing.load(Relaxed) {
+        thread::sleep(Duration::from_millis(5));
+    }
     for sent in 0.. {
         let finished = progress.stop_publishing.load(Relaxed);
         for (link, unconfirmed) in &mut links {
