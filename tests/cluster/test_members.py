@@ -1,5 +1,7 @@
 """Adding and removing members, handing over the lead, and nodes that must be kept out."""
 
+import subprocess
+
 import pytest
 
 from harness import connection_error, eventually
@@ -153,3 +155,48 @@ def test_a_stranger_at_a_members_address_is_refused_and_harms_nothing(cluster, c
         twin.start()
         ch = twin.channel()
         assert ch.drain("own") == ["theirs"] and not ch.exists("q")
+
+
+def test_a_wiped_node_whose_list_is_out_of_date_rejoins_and_founds_nothing(cluster):
+    node = cluster.followers()[0]
+    ch = node.channel()
+    ch.put(ch.queue(name="orders"), "kept")
+    for peers in [[node.peer], [node.peer, cluster.new_node().peer]]:
+        node.wipe()
+        node.log.unlink()
+        node.peers = peers
+        cluster.start()
+        assert not node.has_logged("founded the cluster")
+        assert node.channel().depth("orders") == 1
+
+
+def test_a_snapshot_with_a_rotten_message_is_refused(cluster):
+    leader, (sound, new) = cluster.leader(), cluster.followers()
+    ch = leader.channel()
+    ch.put(ch.queue(name="orders"), *["x" * 100_000] * 20)
+    segment = wait_for(lambda: max(leader.data.glob("segment-*"), default=None), "a segment")
+    wait_for(lambda: segment.stat().st_size > 2_000_000, "the whole segment")
+    wait_for(lambda: (leader.data / "checkpoint").stat().st_mtime >= segment.stat().st_mtime, "its checkpoint")
+    with segment.open("r+b") as file:
+        file.seek(1_000_000)
+        file.write(b"y")
+    new.wipe()
+    new.start()
+    wait_for(lambda: leader.has_logged(f"has refused this node's snapshot: {segment.name}: damaged"), "the refusal")
+    assert hand_over(leader, to=sound.peer).status_code == 200
+    cluster.settle()
+    assert hand_over(sound, to=new.peer).status_code == 200
+    assert {message.text for message in map(new.channel().take, ["orders"] * 20)} == {"x" * 100_000}
+
+
+def test_a_bad_definitions_file_stops_a_node_at_its_start_and_not_when_it_leads(cluster, tmp_path):
+    node, file = cluster.followers()[0], tmp_path / "definitions.json"
+    node.stop()
+    node.config = f"load_definitions = {file}\n"
+    refused = subprocess.run(node.command(), env=node.variables, capture_output=True, text=True, timeout=60)
+    assert refused.returncode == 1 and f"cannot read definitions from {file}" in refused.stderr
+    file.write_text('{"queues": [{"name": "q", "vhost": "no such host", "durable": true, "auto_delete": false}]}')
+    leader = cluster.start()
+    assert hand_over(leader, to=node.peer).status_code == 200
+    node.channel().queue(name="served")
+    assert node.has_logged("leading without that")

@@ -44,6 +44,7 @@ impl Cluster {
             heard_at: Default::default(),
             leads: Default::default(),
             survey: Default::default(),
+            is_wanted: Default::default(),
             waits_for: Mutex::new("it is starting".into()),
         };
         let (local, leader, runtime) = (Arc::new(local), watch::Sender::new(None), Handle::current());

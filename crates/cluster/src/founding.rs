@@ -9,6 +9,7 @@ use crate::types::Membership;
 use crate::worker::lock;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 enum Step {
     Found(BTreeMap<NodeId, String>),
@@ -18,6 +19,10 @@ enum Step {
 
 pub(crate) async fn find_cluster(local: &Arc<Local>) {
     let mut surveyor = Surveyor::new(local.clone());
+    // With no peer to ask, only time can tell that this is not a member whose disk was wiped.
+    if local.settings.peers.len() == 1 && local.standing() == Standing::Empty {
+        tokio::time::sleep(3 * local.settings.lease()).await;
+    }
     while local.cluster().is_none() {
         match decide(local, &surveyor.ask(local.report().peers).await) {
             Ok(Step::Found(nodes)) => {
@@ -49,6 +54,10 @@ fn note(local: &Local, reason: String) {
 /// Only a node that hears from every peer founds, and all who hear the same pick the same founder. So a majority that
 /// has lost its disks cannot start afresh beside the node that still has the data.
 fn decide(local: &Local, survey: &Survey) -> Result<Step, String> {
+    // The list may be out of date, and name no member any more.
+    if local.is_wanted.load(Relaxed) && local.standing() == Standing::Empty {
+        return Ok(Step::Join);
+    }
     let is_member = |report: &Report| matches!(report.standing, Standing::Member(_));
     if let Some((address, _)) = survey.0.iter().find(|(_, report)| report.as_ref().is_ok_and(is_member)) {
         return match local.standing() {

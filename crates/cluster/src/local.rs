@@ -8,6 +8,7 @@ use crate::worker::{Worker, lock};
 use crate::{ClusterId, Host, Log, Machine, NodeId, Settings};
 use leveret_store::{Replica, Tuning};
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use tokio::time::Instant;
 
@@ -30,6 +31,8 @@ pub(crate) struct Local {
     /// The members, while this node leads them.
     pub leads: Mutex<Option<BTreeSet<NodeId>>>,
     pub survey: Mutex<Survey>,
+    /// A member has asked who is here, so there is a cluster that counts on this address.
+    pub is_wanted: AtomicBool,
     /// Why the node is not in a cluster yet.
     pub waits_for: Mutex<String>,
 }

@@ -51,8 +51,9 @@ impl Surveyor {
             self.peers.entry(address.clone()).or_insert_with(|| Peer::new(self.local.clone(), address));
         }
         let patience = self.local.settings.lease();
+        let request = &Request::Report { is_from_member: self.local.cluster().is_some() };
         let asked = self.peers.iter_mut().map(|(address, peer)| async move {
-            let report = timeout(patience, peer.call(&Request::Report)).await;
+            let report = timeout(patience, peer.call(request)).await;
             let report = report.map_err(|_| "it does not answer in time".to_owned());
             (address.clone(), report.and_then(|report| report.map_err(|error| error.to_string())))
         });

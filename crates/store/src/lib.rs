@@ -33,7 +33,7 @@ pub use message::{Message, MessageParts};
 pub use read::{Mark, Page, Read, Selection, Stored};
 pub use record::{DefinitionId, QueueId, Record, Seq};
 pub use recovery::{open, open_replica};
-pub use replica::{Replica, Snapshot};
+pub use replica::{Contents, Replica, Snapshot};
 pub use store::{Pace, QueueSummary, Release, Store};
 
 /// The sizes that shape the files. Tests shrink them, to reach every path with little data.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 /// Recovers what `disk` holds, or sets it up if it is empty. `seed` should be unpredictable: it salts checksums.
 ///
-/// Nothing is deleted unless all is sound, and nothing is written to an existing folder, so a full disk can start.
+/// Nothing is deleted unless all is sound, and an existing folder needs no room, so a full disk can start.
 pub fn open(disk: Arc<dyn Disk>, tuning: Tuning, seed: u64) -> Result<(Journal, Store)> {
     recover(Folder(disk), tuning, seed, None)
 }

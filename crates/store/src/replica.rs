@@ -1,8 +1,11 @@
 //! The files that only a cluster's node has: its card, and a snapshot on its way to or from another node.
 
+use crate::checkpoint::State;
 use crate::folder::{self, Folder, HEADER_BYTES, Name};
+use crate::segment::Extent;
 use crate::{Error, Location, Position, Result};
 use serde_bytes::{ByteBuf, Bytes};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// A data folder, for whoever needs neither its journal nor its store. Any thread may use one.
@@ -66,6 +69,12 @@ pub struct Snapshot {
     pub(crate) _pin: Arc<()>,
 }
 
+/// Where the messages are in one part of a snapshot.
+pub struct Contents {
+    number: u64,
+    extents: Vec<Extent>,
+}
+
 impl Snapshot {
     pub fn lengths(&self) -> impl Iterator<Item = u64> {
         self.parts.iter().map(|&(_, length)| length)
@@ -73,6 +82,24 @@ impl Snapshot {
 
     pub fn read(&self, part: usize, offset: u64, length: u64) -> Result<Vec<u8>> {
         self.folder.open(self.parts[part].0)?.read(offset, length)
+    }
+
+    /// What [`Self::check`] needs to know of each part.
+    pub fn contents(&self) -> Result<Vec<Contents>> {
+        let damaged = |cause: String| Error::Damaged { path: self.folder.path(Name::Checkpoint), offset: 0, cause };
+        let shelf = State::decode(&self.checkpoint).map_err(damaged)?.shelf;
+        let mut files: BTreeMap<_, _> = shelf.files.into_keys().map(|number| (number, Vec::new())).collect();
+        for extent in shelf.queues.into_values().flat_map(|queue| queue.lanes).flat_map(|lane| lane.extents) {
+            files.entry(extent.file).or_default().push(extent);
+        }
+        Ok(files.into_iter().map(|(number, extents)| Contents { number, extents }).collect())
+    }
+
+    /// Reads every message of a part that has arrived. An error names the file as its sender does.
+    pub fn check(&self, part: usize, contents: &Contents) -> Result<()> {
+        let mut file = self.folder.open(self.parts[part].0)?;
+        file.path = Name::Segment(contents.number).to_string().into();
+        contents.extents.iter().try_for_each(|it| it.scan(&file, 0, &mut |item| Some(item.number + 1)).map(drop))
     }
 
     /// Each part must be written in order. Its last bytes sync it.

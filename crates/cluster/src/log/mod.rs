@@ -84,6 +84,10 @@ impl RaftLogReader<Types> for Log {
     }
 
     async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
+        // A stream that Raft has given up may still ask. What follows a purge would not follow what it has sent.
+        if start < self.index().card.purged.next_index() {
+            return Ok(Vec::new());
+        }
         let mut bytes = 0;
         let has_room = |slot: &&Slot| {
             bytes += slot.bytes();
@@ -147,7 +151,7 @@ impl RaftLogStorage<Types> for Log {
 
     async fn purge(&mut self, upto: LogId) -> io::Result<()> {
         self.index().purge(upto);
-        self.ask(Job::Purge(upto));
+        self.ask(Job::Purge);
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use super::index::{Index, records};
 use crate::format::{self, Card};
-use crate::types::{Entry, LogId, Vote};
+use crate::types::{Entry, Vote};
 use crate::worker::{lock, unless_full};
 use crate::{Host, Types};
 use leveret_store::{Change, Journal, Pace, Position, Replica, Result};
@@ -21,7 +21,8 @@ pub(super) enum Job {
     Append(Vec<Entry>, IOFlushed<Types>),
     Cut(u64, oneshot::Sender<()>),
     Vote(Vote, oneshot::Sender<()>),
-    Purge(LogId),
+    /// Up to where the index has come by then.
+    Purge,
     Pace(Pace),
 }
 
@@ -32,7 +33,7 @@ struct Group {
     callbacks: Vec<IOFlushed<Types>>,
     cut: Option<(u64, oneshot::Sender<()>)>,
     vote: Option<(Vote, oneshot::Sender<()>)>,
-    purge: Option<LogId>,
+    has_purge: bool,
     may_release: bool,
 }
 
@@ -84,7 +85,7 @@ impl Writer {
             }
             Job::Cut(from, done) => group.cut = Some((from, done)),
             Job::Vote(vote, done) => group.vote = Some((vote, done)),
-            Job::Purge(upto) => group.purge = Some(upto),
+            Job::Purge => group.has_purge = true,
             Job::Pace(pace) => (self.pace, group.may_release) = (pace, true),
         }
     }
@@ -92,10 +93,12 @@ impl Writer {
     /// Each step takes its part out of the group once it is done, so a full disk can have the rest tried again.
     fn write(&mut self, group: &mut Group) -> Result<()> {
         // First, since the entries after a snapshot leave a hole that only its purge explains.
-        if let Some(upto) = group.purge {
-            let log_start = lock(&self.index).position_of(upto.index + 1);
-            self.write_card(Card { purged: Some(upto), ..self.card }, log_start)?;
-            (group.purge, group.may_release) = (None, true);
+        if group.has_purge {
+            let index = lock(&self.index);
+            let (purged, log_start) = (index.card.purged, index.position_of(0));
+            drop(index);
+            self.write_card(Card { purged, ..self.card }, log_start)?;
+            (group.has_purge, group.may_release) = (false, true);
         }
         if mem::take(&mut group.may_release) {
             unless_full(self.journal.release_before(self.log_start, self.pace))?;

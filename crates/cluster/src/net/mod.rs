@@ -30,15 +30,14 @@ type Answer<T> = Result<T, String>;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    Report,
+    Report {
+        /// The node that asks takes this one's address for a member's.
+        is_from_member: bool,
+    },
     /// After the answer, the connection carries a client's bytes. The text means nothing to the cluster.
     Pass(String),
     /// A node answers only to its own id, so one that was wiped casts no vote in the name of the one before.
-    Raft {
-        cluster: Option<ClusterId>,
-        target: NodeId,
-        call: Box<Call>,
-    },
+    Raft { cluster: Option<ClusterId>, target: NodeId, call: Box<Call> },
 }
 
 #[derive(Serialize, Deserialize)]

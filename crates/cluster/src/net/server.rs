@@ -8,13 +8,15 @@ use crate::local::Local;
 use crate::machine::Standing;
 use crate::types::Raft;
 use crate::worker::lock;
-use crate::{ClusterId, Connection, NodeId, Stream};
+use crate::{ClusterId, Connection, NodeId, Stream, Types};
 use futures_util::future::{self, BoxFuture};
 use futures_util::stream::FuturesOrdered;
 use futures_util::{FutureExt, StreamExt};
-use openraft::raft::AppendEntriesResponse;
+use openraft::LogIdOptionExt;
+use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse};
 use serde::Serialize;
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, io};
 use tokio::time::Instant;
 
@@ -53,7 +55,8 @@ pub(crate) async fn serve(local: &Local, raft: &OnceLock<Raft>, connection: Conn
         };
         let (cluster, target, call) = match request {
             Request::Pass(description) => return Ok(Some(Visitor { description, link })),
-            Request::Report => {
+            Request::Report { is_from_member } => {
+                local.is_wanted.fetch_or(is_from_member, Relaxed);
                 answers.push_back(future::ready(encode(&Answer::Ok(local.report()))).boxed());
                 continue;
             }
@@ -69,6 +72,9 @@ pub(crate) async fn serve(local: &Local, raft: &OnceLock<Raft>, connection: Conn
             (Ok(raft), Call::Vote(request)) => raft.vote(request).map(answer).boxed(),
             (Ok(raft), Call::PreVote(request)) => raft.pre_vote(request).map(answer).boxed(),
             (Ok(raft), Call::Transfer(request)) => raft.handle_transfer_leader(request).map(answer).boxed(),
+            (Ok(_), Call::Append(request)) if !is_gapless(&request) => {
+                return Err(io::Error::other("its entries have a gap"));
+            }
             (Ok(raft), Call::Append(request)) => {
                 let previous = request.prev_log_id;
                 let last = request.entries.last().map(|entry| entry.log_id).or(previous);
@@ -92,6 +98,10 @@ fn admit<'a>(local: &Local, raft: &'a OnceLock<Raft>, cluster: Option<ClusterId>
         Standing::Alone => Err("it holds data of its own".into()),
         _ => raft.get().ok_or_else(|| "it is starting".into()),
     }
+}
+
+fn is_gapless(request: &AppendEntriesRequest<Types>) -> bool {
+    request.entries.iter().zip(request.prev_log_id.next_index()..).all(|(entry, index)| entry.log_id.index == index)
 }
 
 fn answer<T: Serialize>(outcome: Result<T, impl fmt::Display>) -> Vec<u8> {

@@ -56,25 +56,43 @@ pub(super) async fn send(local: &Local, link: &mut Link, snapshot: Snapshot) -> 
         let piece = piece.inspect_err(|error| tracing::error!("cannot send a snapshot: {error}"));
         step(local, link.send_bytes(piece.map_err(io::Error::other)?.into())).await?;
     }
-    step(local, link.receive_answer()).await
+    let answer: Answer<_> = step(local, link.receive()).await?;
+    if let Err(cause) = &answer {
+        tracing::error!("a member has refused this node's snapshot: {cause}");
+        tokio::time::sleep(PATIENCE * local.settings.lease()).await;
+    }
+    answer.map_err(io::Error::other)
 }
 
 /// The caller holds [`Local::receiving`].
 pub(super) async fn receive(local: &Local, raft: &Raft, link: &mut Link, offer: Offer) -> io::Result<()> {
     let Offer { vote, meta, checkpoint, lengths } = offer;
-    let mut snapshot = local.replica.receive(checkpoint.into(), &lengths);
+    let snapshot = local.replica.receive(checkpoint.into(), &lengths);
+    let pieces = Vec::from_iter(pieces(&snapshot));
     tracing::info!("catching up from a snapshot of {} MiB", lengths.iter().sum::<u64>() >> 20);
+    let mut taken = local.copier.run(|| snapshot.contents().map(|contents| (snapshot, contents))).await;
     link.send(&Answer::Ok(())).await?;
-    for (part, offset, length) in Vec::from_iter(pieces(&snapshot)) {
-        let piece = step(local, link.receive_bytes()).await?;
+    for (part, offset, length) in pieces {
+        let (piece, ends_part) = (step(local, link.receive_bytes()).await?, offset + length == lengths[part]);
         if piece.len() as u64 != length {
             return Err(io::Error::other("a piece of the snapshot has the wrong length"));
         }
-        let written = local.copier.run(move || snapshot.write(part, offset, &piece).map(|()| snapshot)).await;
-        snapshot = written
-            .inspect_err(|error| tracing::error!("cannot take a snapshot: {error}"))
-            .map_err(io::Error::other)?;
+        // After a failure the rest is only read, since the sender listens for the cause when it has sent all.
+        let take = move || {
+            let (snapshot, contents) = taken?;
+            snapshot.write(part, offset, &piece)?;
+            // Or replacing nodes one by one would replace every sound copy of a message that has rotted on the leader.
+            contents.get(part).filter(|_| ends_part).map_or(Ok(()), |contents| snapshot.check(part, contents))?;
+            Ok((snapshot, contents))
+        };
+        taken = local.copier.run(take).await;
     }
-    let installed = raft.install_full_snapshot(vote, crate::types::Snapshot { meta, snapshot }).await;
-    link.send(&installed.map_err(|error| error.to_string())).await
+    let installed = match taken {
+        Ok((snapshot, _)) => {
+            let installed = raft.install_full_snapshot(vote, crate::types::Snapshot { meta, snapshot }).await;
+            installed.map_err(|error| error.to_string())
+        }
+        Err(error) => Err(error.to_string()).inspect_err(|cause| tracing::error!("refusing a snapshot: {cause}")),
+    };
+    link.send(&installed).await
 }

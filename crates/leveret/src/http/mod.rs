@@ -50,9 +50,11 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Router, middleware};
 use error::{Error, Result};
+use hyper::service::Service as _;
+use hyper_util::service::TowerToHyperService;
 use leveret_engine::{Engine, Refusal};
 use session::{Admin, Session, Tag};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use std::task::Poll;
 use tokio::runtime::Handle;
 use utoipa_axum::router::OpenApiRouter;
@@ -133,6 +135,14 @@ pub fn router(engine: EngineHandle, node: &Arc<Node>, token: Arc<Token>, site: &
     let logins = Arc::new(Mutex::new(login::Logins::new(site.login_lifetime)));
     let app = App { engine, token, node: node.clone(), history: Arc::default(), logins };
     runtime.spawn(sampler::run(app.clone()));
+    // Building the routes takes milliseconds and megabytes, which a start or a failover should not wait for.
+    let api = Arc::new(LazyLock::new(|| TowerToHyperService::new(routes(app))));
+    // A layer runs after routing, so one that changes the path needs a router of its own around the real one.
+    let outer = Router::new().fallback(move |request: Request| api.call(request));
+    outer.layer(middleware::map_request(trim_trailing_slash)).layer(middleware::map_response(forbid_guessing))
+}
+
+fn routes(app: App) -> Router {
     let routes = Routes::new()
         .merge(bindings::routes())
         .merge(browse::routes())
@@ -158,11 +168,7 @@ pub fn router(engine: EngineHandle, node: &Arc<Node>, token: Arc<Token>, site: &
         .merge(topology::routes())
         .merge(users::routes())
         .merge(vhosts::routes());
-    let api =
-        openapi::with_document(routes).merge(console::router()).fallback(async || Error::not_found()).with_state(app);
-    // A layer runs after routing, so one that changes the path needs a router of its own around the real one.
-    let outer = Router::new().fallback_service(api);
-    outer.layer(middleware::map_request(trim_trailing_slash)).layer(middleware::map_response(forbid_guessing))
+    openapi::with_document(routes).merge(console::router()).fallback(async || Error::not_found()).with_state(app)
 }
 
 /// The reply when there is no engine to ask. It reads both as an error and as a health check that failed.

@@ -6,7 +6,10 @@ use axum::body::Bytes;
 use axum::http::header;
 use axum::routing::get;
 use serde_json::{Value as Json, json};
+use std::future;
+use std::sync::{Arc, LazyLock};
 use utoipa::PartialSchema;
+use utoipa::openapi::OpenApi;
 use utoipa_axum::router::UtoipaMethodRouter;
 
 pub trait Aliases {
@@ -26,6 +29,12 @@ impl Aliases for Routes {
 
 pub fn with_document(routes: Routes) -> Router<App> {
     let (router, described) = routes.split_for_parts();
+    let text = Arc::new(LazyLock::new(|| render(described)));
+    let serve = move || future::ready(([(header::CONTENT_TYPE, "application/json")], Bytes::clone(&text)));
+    router.route("/api/openapi.json", get(serve))
+}
+
+fn render(described: OpenApi) -> Bytes {
     let mut document = json!(described);
     document["info"] = json!({"title": "Leveret management API", "version": env!("CARGO_PKG_VERSION")});
     document["security"] = json!([{"password": []}]);
@@ -36,8 +45,7 @@ pub fn with_document(routes: Routes) -> Router<App> {
             complete(path, method, operation);
         }
     }
-    let text = Bytes::from(document.to_string());
-    router.route("/api/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], text)))
+    document.to_string().into()
 }
 
 fn complete(path: &str, method: &str, operation: &mut Json) {

@@ -13,25 +13,24 @@ use std::path::{Path, PathBuf};
 const IMPORTED_HASH: &str = "imported_definition_hash_value";
 const NOTES_PER_FLUSH: usize = 1000;
 
+/// Finds what mistakes it can without an engine.
+pub fn check(path: &Path) -> Result<()> {
+    let parse = |(file, bytes): (PathBuf, Vec<u8>)| definitions::parse(&bytes, None).map(drop).map_err(refused(&file));
+    read(path)?.into_iter().try_for_each(parse)
+}
+
 /// After an error the engine must be dropped with nothing committed, so that a folder too imports whole or not at all.
 pub fn import(engine: &mut Engine, path: &Path, skips_unchanged: bool) -> Result<()> {
-    let unreadable = |path: &Path| format!("cannot read definitions from {}", path.display());
-    let (mut files, mut hasher) = (Vec::new(), Sha256::new());
-    for file in list(path).with_context(|| unreadable(path))? {
-        let (mut bytes, limit) = (Vec::new(), definitions::BYTES_MAX as u64 + 1);
-        File::open(&file).and_then(|it| it.take(limit).read_to_end(&mut bytes)).with_context(|| unreadable(&file))?;
-        hasher.update(&bytes);
-        files.push((file, bytes));
-    }
+    let (files, mut hasher) = (read(path)?, Sha256::new());
+    files.iter().for_each(|(_, bytes)| hasher.update(bytes));
     let hash = serde_json::Value::from(BASE64_STANDARD.encode(hasher.finalize()));
     if skips_unchanged && engine.global_parameters().any(|parameter| parameter == (IMPORTED_HASH, &hash)) {
         tracing::info!("the definitions in {} are unchanged, and are not imported again", path.display());
         return Ok(());
     }
     for (file, bytes) in files {
-        let file = file.display();
-        let refused = |cause: String| anyhow!("cannot import the definitions in {file}: {cause}");
-        let parsed = definitions::parse(&bytes, None).map_err(refused)?;
+        let (refused, file) = (refused(&file), file.display());
+        let parsed = definitions::parse(&bytes, None).map_err(&refused)?;
         let kept = engine.import(&parsed.definitions).map_err(|refusal| refused(refusal.reason))?;
         for notes in [parsed.unsupported, kept].concat().chunks(NOTES_PER_FLUSH) {
             notes.iter().for_each(|note| tracing::warn!("{file}: {note}"));
@@ -43,6 +42,20 @@ pub fn import(engine: &mut Engine, path: &Path, skips_unchanged: bool) -> Result
         engine.put_global_parameter(IMPORTED_HASH, hash).map_err(|refusal| anyhow!(refusal.reason))?;
     }
     Ok(())
+}
+
+fn refused(file: &Path) -> impl Fn(String) -> anyhow::Error {
+    move |cause| anyhow!("cannot import the definitions in {}: {cause}", file.display())
+}
+
+fn read(path: &Path) -> Result<Vec<(PathBuf, Vec<u8>)>> {
+    let unreadable = |path: &Path| format!("cannot read definitions from {}", path.display());
+    let read = |file: PathBuf| {
+        let (mut bytes, limit) = (Vec::new(), definitions::BYTES_MAX as u64 + 1);
+        File::open(&file).and_then(|it| it.take(limit).read_to_end(&mut bytes)).with_context(|| unreadable(&file))?;
+        Ok((file, bytes))
+    };
+    list(path).with_context(|| unreadable(path))?.into_iter().map(read).collect()
 }
 
 /// The file, or a folder's files in order of name. Editors and Kubernetes leave hidden ones.

@@ -3,6 +3,7 @@
 use super::{Disk, DiskFile};
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -37,6 +38,9 @@ struct State {
 struct Contents {
     current: Arc<Vec<u8>>,
     synced: Arc<Vec<u8>>,
+    /// What has been written since the last sync, and what a failed one has given up for good.
+    dirty: Vec<Range<usize>>,
+    dropped: Vec<Range<usize>>,
 }
 
 /// A creation, a removal, or both at once, which is a rename.
@@ -147,7 +151,7 @@ impl State {
         for file in names.values_mut() {
             let left = self.files[*file].torn(&mut self.random);
             *file = files.len();
-            files.push(Contents { current: left.clone(), synced: left });
+            files.push(Contents { current: left.clone(), synced: left, ..Contents::default() });
         }
         MemoryDisk::holding(files, names, self.random.u64(..))
     }
@@ -241,16 +245,29 @@ impl DiskFile for MemoryFile {
             let fitting = &bytes[..room.min(bytes.len() as u64) as usize];
             let range = offset as usize..offset as usize + fitting.len();
             current.resize(current.len().max(range.end), 0);
-            current[range].copy_from_slice(fitting);
+            current[range.clone()].copy_from_slice(fitting);
+            let contents = &mut state.files[self.file];
+            let outside = |old: &Range<usize>| [old.start..old.end.min(range.start), old.start.max(range.end)..old.end];
+            contents.dropped = contents.dropped.iter().flat_map(outside).filter(|rest| !rest.is_empty()).collect();
+            contents.dirty.push(range);
             if fitting.len() < bytes.len() { Err(ErrorKind::StorageFull.into()) } else { Ok(()) }
         })
     }
 
+    /// As on Linux, what a failed sync should have written can still be read, and no later sync writes it.
     fn sync(&self) -> io::Result<()> {
-        self.disk.change(|state| {
-            let contents = &mut state.files[self.file];
-            contents.synced = contents.current.clone();
+        let synced = self.disk.change(|state| {
+            let Contents { current, synced, dirty, dropped } = &mut state.files[self.file];
+            let old = std::mem::replace(synced, current.clone());
+            for at in dropped.iter().cloned().flatten() {
+                Arc::make_mut(synced)[at] = old.get(at).copied().unwrap_or(0);
+            }
+            dirty.clear();
             Ok(())
+        });
+        synced.inspect_err(|_| {
+            let Contents { dirty, dropped, .. } = &mut self.disk.state().files[self.file];
+            dropped.append(dirty);
         })
     }
 }

@@ -32,7 +32,9 @@ impl Journal {
         if reader.journal.size + ALIGNMENT <= start.offset {
             return Err(reader.journal.file.damaged(reader.journal.size, "the file ends before the checkpoint"));
         }
+        let mut last_frame = None;
         while let Some((head, range)) = reader.frame(end.offset)? {
+            last_frame = Some((end, HEAD_BYTES as u64 + head.payload_bytes));
             let (next, mut payload, mut entries) =
                 (end.after(head, &reader.journal), &reader.window[range], Vec::new());
             while let Ok((entry, rest)) = postcard::take_from_bytes(payload) {
@@ -61,6 +63,7 @@ impl Journal {
             end = next;
         }
         let has_unfinished_frame = reader.check_end(&folder, &generations, end)?;
+        last_frame.map_or(Ok(()), |(at, bytes)| write_again(&folder, at, bytes))?;
         // After a mere crash of the process the last frame may be readable, yet only in the page cache.
         reader.journal.file.sync()?;
         Ok(Self {
@@ -143,5 +146,16 @@ impl Reader {
             tracing::warn!("{path}: cut off a torn write at offset {}, left by a crash before its sync", end.offset);
         }
         Ok(torn)
+    }
+}
+
+/// The last process may have ended because the sync of this frame failed. Linux then keeps the pages, marked as clean,
+/// so the frame reads well and a further sync does nothing for it.
+fn write_again(folder: &Folder, frame: Position, bytes: u64) -> Result<()> {
+    let file = JournalFile::open(folder, frame.generation)?.file;
+    match file.write_at(&file.read(frame.offset, bytes)?, frame.offset) {
+        // Only a file system that never overwrites needs room for this, and a full disk must start.
+        Err(error) if error.is_disk_full() => Ok(()),
+        written => written.and_then(|()| file.sync()),
     }
 }

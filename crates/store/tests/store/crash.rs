@@ -1,8 +1,8 @@
 //! A mixed workload against a model, with the power cut or a call failing at every step.
 
-use crate::support::{Rig, answer::Answer, model::Model, workload::next_batch};
+use crate::support::{ORDERS, Rig, answer::Answer, enqueue, model::Model, workload::next_batch};
 use leveret_store::disk::{Fault, MemoryDisk};
-use leveret_store::{Pace, Record, Result};
+use leveret_store::{Error, Pace, Record, Result};
 use std::io::ErrorKind;
 
 struct Simulation {
@@ -144,4 +144,18 @@ fn process_that_dies_at_any_call_loses_nothing_even_if_the_power_then_goes() {
 #[test]
 fn store_carries_on_after_any_call_finds_the_disk_full() {
     (300..302).for_each(|seed| fail_every_call(ErrorKind::StorageFull, seed));
+}
+
+#[test]
+fn frame_whose_sync_failed_is_made_safe_by_the_next_start() {
+    for seed in 0..20 {
+        let disk = MemoryDisk::with_seed(seed);
+        let mut rig = Rig::open(&disk).unwrap();
+        let batch = rig.batch(enqueue(ORDERS, 0..1));
+        disk.inject(Fault { after_calls: 1, kind: ErrorKind::Other });
+        assert!(matches!(rig.journal.commit(&[batch]), Err(Error::Sync { .. })));
+        let mut rig = Rig::open(&disk).unwrap();
+        rig.commit(enqueue(ORDERS, 1..2));
+        assert_eq!(rig.after_power_cut().numbers(ORDERS), [0, 1]);
+    }
 }

@@ -25,7 +25,7 @@ use leveret_store::disk::{Disk, OsDisk};
 use leveret_store::{Batch, Tuning};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
@@ -52,6 +52,8 @@ pub fn leave(data_dir: &Path) -> Result<()> {
 }
 
 pub fn run(settings: &Settings, node: &Arc<Node>, mut listeners: Vec<Listener>, opened: Opened) -> Result<()> {
+    // It is imported only when this node leads, and that is no time to stop.
+    settings.definitions.as_deref().map_or(Ok(()), super::preload::check)?;
     let side = Side::start(settings, &listeners, node)?;
     let peers = listeners.extract_if(.., |it| it.plan.service == Service::Cluster).next().expect("it was configured");
     let (raft, own) = (side::start_thread("raft")?, &settings.cluster);
@@ -80,12 +82,16 @@ pub fn run(settings: &Settings, node: &Arc<Node>, mut listeners: Vec<Listener>, 
     accept::accept(&raft, peers.socket, securer, move |stream, ends| own_front.clone().serve_peer(stream, ends.peer))?;
     super::greet(&super::greeting(settings, node, None));
 
-    let (clock, mut is_first) = (Clock::start(), true);
-    while let Some((term, inlet)) = raft.block_on(next_term(node, cluster))? {
+    let (clock, has_committed) = (Clock::start(), Arc::new(AtomicBool::new(false)));
+    while let Some((term, inlet)) = raft.block_on(next_term(node, cluster, has_committed.clone()))? {
         let name = format!("leveret-{:016x}", cluster.status().cluster.unwrap_or_default());
-        let mut engine = super::build_engine(settings, &name, &term.store(), &clock)?;
-        if std::mem::take(&mut is_first) {
-            super::apply_settings(&mut engine, settings)?;
+        let build = || super::build_engine(settings, &name, &term.store(), &clock);
+        let mut engine = build()?;
+        if !has_committed.load(Relaxed)
+            && let Err(error) = super::apply_settings(&mut engine, settings)
+        {
+            tracing::error!("{error:#}; leading without that");
+            engine = build()?;
         }
         front.set_api(api(inlet.handle.clone()));
         let ending = Reactor::new(engine, inlet, Vec::new(), node, &clock, &term)?.run()?;
@@ -96,11 +102,14 @@ pub fn run(settings: &Settings, node: &Arc<Node>, mut listeners: Vec<Listener>, 
 }
 
 /// `None` once the process is to stop.
-async fn next_term(node: &Node, cluster: &Cluster) -> Result<Option<(Term, Inlet)>> {
+async fn next_term(node: &Node, cluster: &Cluster, has_committed: Arc<AtomicBool>) -> Result<Option<(Term, Inlet)>> {
     let (inlet, mut is_stopping) = (Inlet::new()?, node.is_stopping.subscribe());
     let engine = inlet.handle.clone();
     let listener = move |outcome| match outcome {
-        Outcome::Committed(ticket) => engine.send(Event::Committed(ticket)),
+        Outcome::Committed(ticket) => {
+            has_committed.store(true, Relaxed);
+            engine.send(Event::Committed(ticket));
+        }
         Outcome::Applied(ticket, pages) => engine.send(Event::Applied(ticket, pages)),
         Outcome::Over => engine.wake(),
     };
