@@ -57,6 +57,7 @@ const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "frame_max" => s.engine.frame_max = v.binary_bytes(8192..=MESSAGE_BYTES_MAX)? as u32,
     "channel_max" => s.engine.channel_max = Some(v.number(0..=u16::MAX)?).filter(|&max| max > 0).unwrap_or(u16::MAX),
     "max_message_size" => s.engine.message_bytes_max = v.bytes(1..=MESSAGE_BYTES_MAX)?,
+    "max_transaction_size" => s.transaction_bytes_max = Some(v.bytes(1..=MESSAGE_BYTES_MAX)?),
     "handshake_timeout" => s.engine.handshake_timeout = v.milliseconds()?,
     "ssl_handshake_timeout" => s.tls_handshake_timeout = v.milliseconds()?,
     "consumer_timeout" => s.engine.consumer_timeout = v.milliseconds()?,

@@ -36,6 +36,7 @@ pub struct Settings {
 
     pub memory_limit: Limit,
     pub memory_total: Option<u64>,
+    pub transaction_bytes_max: Option<u64>,
     pub disk_limit: Limit,
     pub log: Log,
 }
@@ -65,6 +66,7 @@ impl Default for Settings {
             cluster: Cluster::default(),
             memory_limit: Limit::Share(0.6),
             memory_total: None,
+            transaction_bytes_max: None,
             disk_limit: Limit::Bytes(0),
             log: Log::default(),
         }

@@ -1,5 +1,6 @@
 //! Accepting connections beside the engine's thread, with TLS or without.
 
+use super::descriptors::{self, Spare};
 use super::listeners::{canonical, pause_after};
 use super::session::Session;
 use super::sockets::Arrival;
@@ -55,7 +56,11 @@ where
     let listener = TcpListener::from_std(socket)?;
     runtime.spawn(async move {
         loop {
-            let (stream, peer) = match listener.accept().await {
+            let accepted = async {
+                descriptors::check(&listener, Spare::AfterClients)?;
+                listener.accept().await
+            };
+            let (stream, peer) = match accepted.await {
                 Ok(accepted) => accepted,
                 Err(error) => {
                     sleep(pause_after(&error).unwrap_or_default()).await;

@@ -3,6 +3,7 @@
 mod accept;
 mod clock;
 mod cluster;
+mod descriptors;
 mod inbox;
 mod listeners;
 mod memory;
@@ -38,6 +39,10 @@ use std::{env, fs, future};
 use storage::Storage;
 
 const CLUSTER_PORT: u16 = 25672;
+/// A commit holds its messages twice, so this keeps it under the memory alarm.
+const TRANSACTION_MEMORY_SHARE: u64 = 4;
+/// A transaction is one entry of a cluster's log. A leader that takes too long to copy it loses its lease.
+const CLUSTER_TRANSACTION_BYTES: u64 = 32 << 20;
 
 pub fn run(options: &Options) -> Result<()> {
     let Loaded { settings, file, warnings, summary } = config::load(options, &|name| env::var(name).ok())?;
@@ -99,6 +104,16 @@ fn run_alone(
     Ok(())
 }
 
+fn total_memory(settings: &Settings) -> Option<u64> {
+    settings.memory_total.or_else(|| memory::total_bytes("/".as_ref()))
+}
+
+fn usual_transaction_bytes(settings: &Settings) -> u64 {
+    let in_memory = total_memory(settings).map(|bytes| bytes / TRANSACTION_MEMORY_SHARE);
+    let in_cluster = settings.cluster.listen.is_some().then_some(CLUSTER_TRANSACTION_BYTES);
+    in_memory.into_iter().chain(in_cluster).fold(settings.engine.transaction_bytes_max, u64::min)
+}
+
 fn describe_node(settings: &Settings, config_file: Option<PathBuf>, listeners: &[Listener]) -> Result<Node> {
     let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_else(|_| "localhost".into());
     // Several nodes on one machine differ by their ports.
@@ -106,7 +121,7 @@ fn describe_node(settings: &Settings, config_file: Option<PathBuf>, listeners: &
     let usual_name =
         port.filter(|&port| port != CLUSTER_PORT).map_or("leveret".into(), |port| format!("leveret-{port}"));
     let name = settings.node_name.as_deref().unwrap_or(&usual_name);
-    let memory_bytes = settings.memory_total.or_else(|| memory::total_bytes("/".as_ref())).unwrap_or(0);
+    let memory_bytes = total_memory(settings).unwrap_or(0);
     let gauge = |limit, least: u64| {
         let bytes = match limit {
             Limit::Bytes(bytes) => bytes,
@@ -145,6 +160,7 @@ fn build_engine(settings: &Settings, usual_name: &str, store: &Store, clock: &Cl
         cluster_name: settings.cluster_name.as_deref().unwrap_or(usual_name).into(),
         creates_defaults: settings.definitions.is_none(),
         anonymous_login: settings.anonymous_user.clone().map(|user| (user, settings.anonymous_password.clone())),
+        transaction_bytes_max: settings.transaction_bytes_max.unwrap_or_else(|| usual_transaction_bytes(settings)),
         ..settings.engine.clone()
     };
     let mut seed = [0; 32];

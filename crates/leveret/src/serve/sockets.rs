@@ -1,6 +1,7 @@
 //! The AMQP sockets. Readiness is edge-triggered, so each remembers whether it may have more to give or take.
 
 use super::clock::Clock;
+use super::descriptors::{self, Spare};
 use super::listeners::{canonical, pause_after};
 use super::session::Session;
 use leveret_engine::{ConnectionKey, Endpoints, Engine, Tls};
@@ -115,7 +116,8 @@ impl Sockets {
                 if accept_at.is_none_or(|at| at > Instant::now()) {
                     break;
                 }
-                let adopted = socket.accept().and_then(|(stream, peer)| {
+                let accepted = descriptors::check(socket, Spare::AfterClients).and_then(|()| socket.accept());
+                let adopted = accepted.and_then(|(stream, peer)| {
                     let endpoints = Endpoints { peer: canonical(peer), local: canonical(stream.local_addr()?) };
                     self.adopt(stream, endpoints, engine, registry)
                 });

@@ -3,6 +3,7 @@
 use super::Vitals;
 use crate::node::Node;
 use crate::serve::accept::{self, Accepted};
+use crate::serve::descriptors::{self, Spare};
 use crate::serve::room::Room;
 use crate::serve::{side, storage};
 use crate::tls::Identity;
@@ -43,6 +44,7 @@ impl Host for Process {
         let (address, tls) = (address.to_owned(), self.identity.as_ref().and_then(|it| it.current().client));
         Box::pin(async move {
             let stream = TcpStream::connect(&address).await?;
+            descriptors::check(&stream, Spare::AfterPeers)?;
             tune(&stream)?;
             let Some(tls) = tls else { return Ok(Connection { stream: Box::new(stream), binding: Vec::new() }) };
             let host = address.rsplit_once(':').unwrap_or_default().0.trim_matches(['[', ']']).to_owned();
