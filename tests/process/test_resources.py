@@ -1,24 +1,15 @@
 """Sockets, memory and disk space stay bounded, whatever a client does."""
 
 import contextlib
-import re
 import struct
 import time
-from pathlib import Path
 
 import pytest
 
-from harness import Basic, Wire, connection_error, eventually
+from harness import Basic, Wire, connection_error, eventually, peak_memory
 
 MIB = 1 << 20
 BODY_BYTES = 64 << 10
-
-
-def peak_memory(broker):
-    status = Path(f"/proc/{broker.process.pid}/status")
-    if not Path("/proc/self").exists():
-        pytest.skip("reading a process's peak memory needs /proc")
-    return int(re.search(r"VmHWM:\s*(\d+) kB", status.read_text())[1]) << 10
 
 
 def disk_usage(broker):

@@ -9,6 +9,7 @@ from .checks import (
     deaths,
     eventually,
     exchange_ref,
+    peak_memory,
     queue_ref,
 )
 from .client import Client, Wire, content_header, frame, method_payload
@@ -22,5 +23,5 @@ __all__ = [  # noqa: RUF022
     "Basic", "Channel", "Confirm", "Connection", "Exchange", "Queue", "Tx",
     "Client", "Field", "Wire",
     "bodies", "channel_error", "connection_error", "content_header", "deaths", "encode_properties",
-    "eventually", "exchange_ref", "frame", "method_payload", "queue_ref", "unique",
+    "eventually", "exchange_ref", "frame", "method_payload", "peak_memory", "queue_ref", "unique",
 ]  # fmt: skip
