@@ -39,9 +39,9 @@ use std::{env, fs, future};
 use storage::Storage;
 
 const CLUSTER_PORT: u16 = 25672;
-/// A commit holds its messages twice, so this keeps it under the memory alarm.
+/// A commit holds its messages twice, and must leave room for everything else.
 const TRANSACTION_MEMORY_SHARE: u64 = 4;
-/// A transaction is one entry of a cluster's log. A leader that takes too long to copy it loses its lease.
+/// A transaction is one entry of a cluster's log, which the leader copies for each member while its lease runs.
 const CLUSTER_TRANSACTION_BYTES: u64 = 32 << 20;
 
 pub fn run(options: &Options) -> Result<()> {
