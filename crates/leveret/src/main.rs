@@ -11,9 +11,11 @@ mod metrics;
 mod node;
 mod remote;
 mod serve;
+mod system;
 mod text;
 mod tls;
 
+use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -53,11 +55,13 @@ enum Command {
         #[arg(long)]
         rabbitmqctl: bool,
     },
+    /// Write a man page for each command into a folder
+    ManPages { folder: PathBuf },
 }
 
 fn main() -> ExitCode {
     let program = std::env::args_os().next().unwrap_or_default();
-    let command = match Path::new(&program).ends_with(ctl::LINK_NAME) {
+    let command = match Path::new(&program).file_stem().is_some_and(|name| name == ctl::LINK_NAME) {
         true => ctl::Options::try_parse().map(Command::Ctl),
         false => Cli::try_parse().map(|cli| cli.command),
     };
@@ -67,6 +71,7 @@ fn main() -> ExitCode {
         Ok(Command::Serve(options)) => serve::run(&options),
         Ok(Command::LeaveCluster { data_dir }) => serve::leave_cluster(&data_dir),
         Ok(Command::Completions { shell, rabbitmqctl }) => print_completions(shell, rabbitmqctl),
+        Ok(Command::ManPages { folder }) => write_man_pages(&folder),
         Err(error) => return misused(&error),
     };
     logging::flush();
@@ -91,4 +96,9 @@ fn print_completions(shell: clap_complete::Shell, is_for_link: bool) -> anyhow::
     let (name, mut script) = (command.get_name().to_owned(), Vec::new());
     clap_complete::generate(shell, &mut command, name, &mut script);
     Ok(std::io::stdout().write_all(&script)?)
+}
+
+fn write_man_pages(folder: &Path) -> anyhow::Result<()> {
+    let written = std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
+    written.with_context(|| format!("cannot write to {}", folder.display()))
 }

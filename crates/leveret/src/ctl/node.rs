@@ -3,10 +3,10 @@
 use super::Ctl;
 use crate::definitions::BYTES_MAX;
 use crate::remote::{Client, Exit, Failure, Method, Refused, Result};
+use leveret_store::disk::private_file;
 use serde_json::json;
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -61,7 +61,7 @@ impl Ctl {
         let definitions = fetch()?;
         let unwritable = |error| Exit::Data.because(format!("Could not write file {}: {error}", path.display()));
         // It holds password hashes.
-        let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path);
+        let file = private_file().write(true).create(true).truncate(true).open(path);
         file.and_then(|mut file| file.write_all(&definitions)).map_err(unwritable)?;
         self.out.banner(format!("Exporting definitions in JSON to a file at \"{}\" ...", path.display()))
     }

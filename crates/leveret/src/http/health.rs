@@ -120,7 +120,7 @@ async fn in_service(session: Session) -> Reply {
 /// Passes if the broker is in service, and may open a file for another connection
 #[utoipa::path(get, path = "/api/health/checks/below-node-connection-limit")]
 async fn connection_limit(session: Session) -> Reply {
-    match std::fs::File::open("/dev/null") {
+    match socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None) {
         Ok(_) => in_service(session).await,
         Err(error) => Ok(verdict(Some(format!("no connection can be accepted: {error}")), json!({}))),
     }

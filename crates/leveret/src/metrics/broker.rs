@@ -3,7 +3,7 @@
 use super::latency::BOUNDS_US;
 use super::text::{Text, labels};
 use crate::node::Node;
-use crate::serve::open_files;
+use crate::system::{open_files, open_files_max};
 use leveret_engine::COMPATIBLE_VERSION;
 use leveret_engine::admin::{Intake, Overview};
 use leveret_store::DropReason;
@@ -50,9 +50,10 @@ pub fn usage(text: &mut Text, prefix: &str, node: &Node) {
 }
 
 pub fn limits(text: &mut Text, prefix: &str, node: &Node) {
-    let files_max = rlimit::Resource::NOFILE.get_soft().unwrap_or(0);
+    open_files_max().inspect(|max| {
+        text.single(&format!("{prefix}process_max_fds"), "The limit on open file descriptors", "", max);
+    });
     for (name, value, help) in [
-        ("process_max_fds", files_max, "The limit on open file descriptors"),
         ("resident_memory_limit_bytes", node.memory.limit_bytes.load(Relaxed), "Where the memory alarm is set"),
         ("disk_space_available_limit_bytes", node.free_disk.limit_bytes.load(Relaxed), "Where the disk alarm is set"),
         ("erlang_uptime_seconds", node.started.elapsed().as_secs(), "Time since the broker started"),

@@ -111,7 +111,8 @@ fn bind(address: SocketAddr, tcp: &Tcp) -> io::Result<TcpListener> {
     if address.is_ipv6() {
         socket.set_only_v6(false)?;
     }
-    socket.set_reuse_address(true)?;
+    // Windows needs no leave to listen again at once, and takes this as leave to share a port that is in use.
+    socket.set_reuse_address(cfg!(unix))?;
     socket.set_nonblocking(true)?;
     socket.set_tcp_nodelay(true)?;
     socket.set_keepalive(tcp.keepalive)?;

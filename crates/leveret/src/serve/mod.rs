@@ -16,12 +16,12 @@ mod site;
 mod sockets;
 mod storage;
 
-pub use cluster::{Names, Vitals, leave as leave_cluster, open_files, role};
+pub use cluster::{Names, Vitals, leave as leave_cluster, role};
 pub use inbox::EngineHandle;
 
 use crate::config::{self, Limit, Loaded, Options, Settings};
 use crate::node::{Gauge, Node};
-use crate::{http, logging};
+use crate::{http, logging, system};
 use anyhow::{Context, Result, anyhow};
 use clock::Clock;
 use inbox::Event;
@@ -35,7 +35,7 @@ use std::io::{self, Write};
 use std::path::{self, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
-use std::{env, fs, future};
+use std::{env, future};
 use storage::Storage;
 
 const CLUSTER_PORT: u16 = 25672;
@@ -105,7 +105,7 @@ fn run_alone(
 }
 
 fn total_memory(settings: &Settings) -> Option<u64> {
-    settings.memory_total.or_else(|| memory::total_bytes("/".as_ref()))
+    settings.memory_total.or_else(system::total_memory_bytes)
 }
 
 fn usual_transaction_bytes(settings: &Settings) -> u64 {
@@ -115,7 +115,7 @@ fn usual_transaction_bytes(settings: &Settings) -> u64 {
 }
 
 fn describe_node(settings: &Settings, config_file: Option<PathBuf>, listeners: &[Listener]) -> Result<Node> {
-    let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_else(|_| "localhost".into());
+    let host = system::host_name().unwrap_or_else(|| "localhost".into());
     // Several nodes on one machine differ by their ports.
     let port = listeners.iter().find(|it| it.plan.service == Service::Cluster).map(|it| it.address.port());
     let usual_name =
@@ -138,7 +138,7 @@ fn describe_node(settings: &Settings, config_file: Option<PathBuf>, listeners: &
         tracing::warn!("disk_free_limit is raised to the {} MiB that the store needs", room::RESERVE_BYTES >> 20);
     }
     Ok(Node {
-        name: if name.contains('@') { name.into() } else { format!("{name}@{}", host.trim()) },
+        name: if name.contains('@') { name.into() } else { format!("{name}@{host}") },
         started: Instant::now(),
         data_dir: path::absolute(&settings.data_dir)?,
         config_file: config_file.map(path::absolute).transpose()?,
@@ -205,5 +205,8 @@ fn greeting(settings: &Settings, node: &Node, engine: Option<&Engine>) -> Vec<St
 
 fn greet(greeting: &[String]) {
     greeting.iter().for_each(|line| tracing::info!("{line}"));
+    if let Err(error) = system::report_ready() {
+        tracing::warn!("cannot tell systemd that the broker is ready: {error}");
+    }
     logging::flush();
 }

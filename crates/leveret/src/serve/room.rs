@@ -2,10 +2,10 @@
 
 use super::memory;
 use crate::node::Node;
+use leveret_store::disk::private_file;
 use leveret_store::{Pace, Release, Result, Store};
-use std::fs::{self, OpenOptions};
+use std::fs;
 use std::mem;
-use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -146,7 +146,7 @@ impl Room {
         }
         let path = self.node.data_dir.join(BALLAST);
         if is_wanted {
-            let file = OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(&path);
+            let file = private_file().write(true).create(true).truncate(false).open(&path);
             if let Err(error) = file.and_then(|file| fs4::FileExt::allocate(&file, BALLAST_BYTES)) {
                 tracing::warn!("cannot set disk space aside in {}: {error}", path.display());
             }

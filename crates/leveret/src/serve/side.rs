@@ -5,6 +5,7 @@ use super::inbox::{Ending, Event};
 use super::listeners::{Listener, Service};
 use crate::config::Settings;
 use crate::node::{Node, Peer, Via};
+use crate::system::{self, Hangups};
 use crate::tls::{self, Identity};
 use anyhow::Result;
 use axum::Router;
@@ -19,7 +20,6 @@ use std::time::Duration;
 use std::{future, io, thread};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::runtime::{Builder, Handle};
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::timeout;
 
 /// For a request's head, and so for the silence between two requests.
@@ -39,19 +39,17 @@ impl<'a> Side<'a> {
     pub fn start(settings: &'a Settings, listeners: &[Listener], node: &'a Arc<Node>) -> Result<Self> {
         let http = start_thread("http")?;
         let _context = http.enter();
-        for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-            let (mut signals, node) = (signal(kind)?, node.clone());
-            http.spawn(async move {
-                signals.recv().await;
-                node.is_stopping.send_replace(true);
-                node.tell(Event::End(Ending::Stop));
-            });
-        }
+        let (request, stopping) = (system::stop_request()?, node.clone());
+        http.spawn(async move {
+            request.await;
+            stopping.is_stopping.send_replace(true);
+            stopping.tell(Event::End(Ending::Stop));
+        });
         super::memory::watch(node.clone());
         let mut identities: Vec<_> = listeners.iter().filter_map(|listener| listener.plan.identity.clone()).collect();
         identities.dedup_by(|a, b| Arc::ptr_eq(a, b));
         let handshakes = if identities.is_empty() { http.clone() } else { start_thread("tls")? };
-        handshakes.spawn(watch(identities, signal(SignalKind::hangup())?));
+        handshakes.spawn(watch(identities, Hangups::listen()?));
         Ok(Self { settings, node, http: http.clone(), handshakes })
     }
 
@@ -101,9 +99,9 @@ pub fn start_thread(name: &str) -> io::Result<Handle> {
 }
 
 /// Reloads certificates when their files change, and on SIGHUP.
-async fn watch(identities: Vec<Arc<Identity>>, mut hangups: Signal) {
+async fn watch(identities: Vec<Arc<Identity>>, mut hangups: Hangups) {
     while !identities.is_empty() {
-        let is_asked = timeout(CERTIFICATE_CHECK_INTERVAL, hangups.recv()).await.is_ok();
+        let is_asked = timeout(CERTIFICATE_CHECK_INTERVAL, hangups.next()).await.is_ok();
         identities.iter().for_each(|identity| identity.reload(is_asked));
     }
 }

@@ -24,6 +24,11 @@ const TURN_BYTES: usize = 1 << 20;
 const ACCEPTS_MAX: usize = 64;
 const SLICES_MAX: usize = 32;
 const LINGER: Duration = Duration::from_millis(300);
+/// With epoll and kqueue, whatever arrives after a short read is a new event, which saves the call that would find the
+/// socket empty. Elsewhere mio only imitates edges, and reports a socket again only after it has seen `WouldBlock`.
+const SHORT_READ_DRAINS: bool = cfg!(any(target_os = "linux", target_os = "macos", target_os = "freebsd"));
+
+const _: () = assert!(usize::BITS >= 64, "a token must hold a connection's whole key");
 
 /// A client that another thread has accepted.
 pub struct Arrival {
@@ -218,8 +223,7 @@ impl Sockets {
             }
             match socket.stream.read(&mut self.buffer) {
                 Ok(length @ 1..) => {
-                    // A short read has emptied the socket, which saves the call that would say so.
-                    socket.is_readable = length == READ_BYTES || socket.has_ended;
+                    socket.is_readable = !SHORT_READ_DRAINS || length == READ_BYTES || socket.has_ended;
                     engine.set_time(clock.now());
                     match socket.session {
                         None => engine.handle_input(key, &self.buffer[..length]),

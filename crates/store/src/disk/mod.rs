@@ -2,9 +2,13 @@
 
 mod memory;
 mod os;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
 
 pub use memory::{Fault, MemoryDisk};
 pub use os::OsDisk;
+pub use system::private_file;
 
 use std::io;
 use std::path::Path;

@@ -1,8 +1,7 @@
-use super::{Disk, DiskFile};
+use super::{Disk, DiskFile, system};
 use crate::{Error, Result};
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 /// A real folder, locked for as long as this value lives.
@@ -27,7 +26,7 @@ impl OsDisk {
             Err(TryLockError::WouldBlock) => return Err(Error::Locked { path }),
             Err(TryLockError::Error(cause)) => return Err(failed(&path, "lock")(cause)),
         }
-        let directory = File::open(root).map_err(failed(root, "open"))?;
+        let directory = system::open_directory(root).map_err(failed(root, "open"))?;
         Ok(Self { root: root.to_owned(), directory, _lock: lock })
     }
 }
@@ -37,13 +36,13 @@ fn create_durably(folder: &Path) -> io::Result<()> {
     let folder = std::path::absolute(folder)?;
     let Some(parent) = folder.parent().filter(|_| !folder.exists()) else { return Ok(()) };
     create_durably(parent)?;
-    DirBuilder::new().mode(0o700).recursive(true).create(&folder)?;
-    File::open(parent)?.sync_all()
+    system::create_private_directory(&folder)?;
+    system::open_directory(parent)?.sync_all()
 }
 
 fn options() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.read(true).write(true).mode(0o600);
+    let mut options = system::private_file();
+    options.read(true).write(true);
     options
 }
 
@@ -87,11 +86,11 @@ impl DiskFile for File {
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        self.read_exact_at(buffer, offset)
+        system::read_at(self, buffer, offset)
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        self.write_all_at(bytes, offset)
+        system::write_at(self, bytes, offset)
     }
 
     /// `fdatasync` also flushes a change of length, which is all the metadata that matters here.

@@ -6,7 +6,7 @@ mod host;
 mod relay;
 mod vitals;
 
-pub use vitals::{Names, Vitals, open_files, role};
+pub use vitals::{Names, Vitals, role};
 
 use super::accept;
 use super::clock::Clock;

@@ -1,13 +1,14 @@
 //! What a node tells the others of itself, for them to show.
 
 use crate::node::Node;
+use crate::system;
 use leveret_cluster::{Member, Status};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex, MutexGuard};
-use std::{fs, thread};
+use std::thread;
 
 /// Finding out reads several files.
 static PROCESSORS: LazyLock<Option<usize>> = LazyLock::new(|| thread::available_parallelism().map(usize::from).ok());
@@ -54,8 +55,8 @@ impl Vitals {
             pid: std::process::id(),
             uptime_ms: node.started.elapsed().as_millis() as u64,
             processors: *PROCESSORS,
-            open_files: open_files_if_counted(),
-            open_files_max: rlimit::Resource::NOFILE.get_soft().ok(),
+            open_files: system::open_files_if_counted(),
+            open_files_max: system::open_files_max(),
             data_dir: node.data_dir.to_string_lossy().into(),
             config_file: node.config_file.as_ref().map(|path| path.to_string_lossy().into()),
             listeners: node.listeners.iter().map(|listener| (listener.protocol.into(), listener.address)).collect(),
@@ -74,15 +75,6 @@ impl Vitals {
         let readings = [("disk", self.free_disk), ("memory", self.memory)];
         readings.into_iter().filter_map(|(resource, reading)| reading.is_alarmed.then_some(resource)).collect()
     }
-}
-
-/// Since Linux 6.2 this folder's size is the count, which saves listing it.
-fn open_files_if_counted() -> Option<u64> {
-    fs::metadata("/proc/self/fd").map(|folder| folder.len()).ok().filter(|&count| count > 0)
-}
-
-pub fn open_files() -> Option<u64> {
-    open_files_if_counted().or_else(|| Some(fs::read_dir("/dev/fd").ok()?.count() as u64))
 }
 
 pub fn role(status: &Status, member: &Member) -> &'static str {
