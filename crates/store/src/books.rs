@@ -95,7 +95,11 @@ impl Books {
 
     /// How many messages must still be held for the books to balance.
     pub fn held(&self) -> u64 {
-        self.entered - self.acknowledged - self.moved - self.dropped.values().sum::<u64>()
+        self.entered - self.exits()
+    }
+
+    pub(crate) fn exits(&self) -> u64 {
+        self.acknowledged + self.moved + self.dropped.values().sum::<u64>()
     }
 
     pub(crate) fn check(&self, held: u64) -> Sense {

@@ -3,7 +3,7 @@
 use crate::folder::{self, Folder, HEADER_BYTES, Name};
 use crate::sense::countable;
 use crate::shelf::Shelf;
-use crate::{BatchId, DefinitionId, Position, Result};
+use crate::{BatchId, DefinitionId, Journal, Position, Result, Tuning};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::collections::BTreeMap;
@@ -51,6 +51,13 @@ impl State {
         state.position.check()?;
         state.shelf.check()?;
         Ok(Self { mark: (!mark.is_empty()).then(|| mark.to_vec()), ..state })
+    }
+
+    /// Makes a single node's folder of one that has only this state's segments, synced. Creating the journal syncs
+    /// their names, and the checkpoint comes last.
+    pub fn found(self, folder: &Folder, tuning: Tuning, random: &mut fastrand::Rng) -> Result<()> {
+        Journal::create(folder, tuning, random)?;
+        Self { position: Position::START, mark: None, ..self }.write(folder)
     }
 
     pub fn write(&self, folder: &Folder) -> Result<()> {

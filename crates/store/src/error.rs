@@ -28,6 +28,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// Fails if the file may be sound, and this process merely has no right to it.
+    pub(crate) fn unless_denied(self) -> Result<Self> {
+        match &self {
+            Self::Io { cause, .. } if cause.kind() == io::ErrorKind::PermissionDenied => Err(self),
+            _ => Ok(self),
+        }
+    }
+
     /// Whether the call left everything as it was, and may work once there is room.
     pub fn is_disk_full(&self) -> bool {
         use io::ErrorKind::{QuotaExceeded, StorageFull};

@@ -95,12 +95,17 @@ impl Folder {
         Ok(File { inner, path: self.path(name) })
     }
 
-    /// Opens a file that must exist, and checks its header.
-    pub fn open(&self, name: Name) -> Result<File> {
-        let file = match self.0.open(&name.to_string()) {
+    /// Opens a file that must exist.
+    pub fn open_unchecked(&self, name: Name) -> Result<File> {
+        match self.0.open(&name.to_string()) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Err(Error::Missing { path: self.path(name) }),
             opened => Ok(File { inner: opened.map_err(self.failed(name, "open"))?, path: self.path(name) }),
-        }?;
+        }
+    }
+
+    /// The same, and checks its header.
+    pub fn open(&self, name: Name) -> Result<File> {
+        let file = self.open_unchecked(name)?;
         let mut header = [0; HEADER_BYTES];
         file.read_at(&mut header, 0)?;
         let [magic @ .., v0, v1, v2, v3] = header;
@@ -109,6 +114,15 @@ impl Folder {
             0 => Err(file.damaged(magic.len() as u64, "there is no format version 0")),
             version if version > FORMAT_VERSION => Err(Error::Newer { path: file.path, version }),
             _ => Ok(file),
+        }
+    }
+
+    /// The same for a segment, which must have this length.
+    pub fn open_segment(&self, number: u64, length: u64) -> Result<File> {
+        let file = self.open(Name::Segment(number))?;
+        match file.size()? {
+            size if size == length => Ok(file),
+            size => Err(file.damaged(size.min(length), format_args!("the file has {size} bytes, not {length}"))),
         }
     }
 
@@ -169,10 +183,8 @@ impl File {
     /// Reads what [`seal`] wrote: `length` bytes, of which the last four are a checksum that is checked and removed.
     pub fn read_sealed(&self, offset: u64, length: u64) -> Result<Vec<u8>> {
         let mut bytes = self.read(offset, length)?;
-        match bytes.split_last_chunk::<CHECKSUM_BYTES>() {
-            Some((data, &checksum)) if crc32fast::hash(data).to_le_bytes() == checksum => bytes.truncate(data.len()),
-            _ => return Err(self.damaged(offset, format_args!("the next {length} bytes fail their checksum"))),
-        }
+        let failed = || self.damaged(offset, format_args!("the next {length} bytes fail their checksum"));
+        bytes.truncate(unseal(&bytes).ok_or_else(failed)?.len());
         Ok(bytes)
     }
 
@@ -197,6 +209,12 @@ impl File {
 pub(crate) fn seal(buffer: &mut Vec<u8>, from: usize) {
     let checksum = crc32fast::hash(&buffer[from..]);
     buffer.extend_from_slice(&checksum.to_le_bytes());
+}
+
+/// What comes before the checksum, if that is right.
+pub(crate) fn unseal(bytes: &[u8]) -> Option<&[u8]> {
+    let (data, &checksum) = bytes.split_last_chunk::<CHECKSUM_BYTES>()?;
+    (crc32fast::hash(data).to_le_bytes() == checksum).then_some(data)
 }
 
 /// Appends `value` in postcard's encoding, which every file uses.

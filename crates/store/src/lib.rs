@@ -3,8 +3,10 @@
 //! A [`Batch`] goes first to the [`Journal`], which makes it durable, and then to the [`Store`], which applies it.
 //! The two share no state, so each can have a thread. [`open`] recovers both. `docs/storage.md` gives the formats.
 
+mod backup;
 mod batch;
 mod books;
+pub mod check;
 mod checkpoint;
 pub mod disk;
 mod error;
@@ -22,6 +24,7 @@ mod sense;
 mod shelf;
 mod store;
 
+pub use backup::receive_backup;
 pub use batch::{Batch, BatchId, Ticket};
 pub use books::{Books, DropReason, Exit};
 pub use error::{Error, Result};

@@ -47,11 +47,7 @@ fn recover(folder: Folder, tuning: Tuning, seed: u64, mut visit: Option<Visit>) 
         Some(_) => Replica::new(folder.clone()).log_start()?.later(state.position),
     };
     for (&number, &length) in &state.shelf.files {
-        let file = folder.open(Name::Segment(number))?;
-        let size = file.size()?;
-        if size != length {
-            return Err(file.damaged(size.min(length), format_args!("the file has {size} bytes, not {length}")));
-        }
+        folder.open_segment(number, length)?;
     }
     let is_leftover = |name: &Name| match name {
         Name::Segment(number) => !state.shelf.files.contains_key(number),
@@ -83,6 +79,5 @@ fn create(folder: &Folder, names: &[Name], tuning: Tuning, random: &mut fastrand
             _ => return Err(Error::Missing { path: folder.path(Name::Checkpoint) }),
         }
     }
-    Journal::create(folder, tuning, random)?;
-    State::empty().write(folder)
+    State::empty().found(folder, tuning, random)
 }

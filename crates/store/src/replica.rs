@@ -43,7 +43,7 @@ impl Replica {
         self.read_card().map(|(log_start, _)| log_start)
     }
 
-    fn read_card(&self) -> Result<(Position, ByteBuf)> {
+    pub(crate) fn read_card(&self) -> Result<(Position, ByteBuf)> {
         let file = self.folder.open(Name::Replica)?;
         let bytes = file.read_sealed(0, file.size()?)?;
         let body = bytes.get(HEADER_BYTES..).unwrap_or_default();

@@ -22,11 +22,11 @@ pub(crate) struct Item {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Extent {
     pub file: u64,
-    offset: u64,
-    directory_offset: u64,
+    pub offset: u64,
+    pub directory_offset: u64,
     runs_offset: u64,
     end_offset: u64,
-    runs: [Option<Run>; Index::ALL.len()],
+    pub runs: [Option<Run>; Index::ALL.len()],
     /// The number of the first message written.
     pub base: u64,
     written: u64,
@@ -38,7 +38,7 @@ pub(crate) struct Extent {
 }
 
 /// For each block, the number of its first message and its length.
-type Directory = Vec<(u64, u64)>;
+pub(crate) type Directory = Vec<(u64, u64)>;
 
 impl Extent {
     /// Its messages must be among `numbers`, which is left with those after them.
@@ -82,12 +82,15 @@ impl Extent {
         number.saturating_sub(self.base).try_into().ok()
     }
 
+    pub fn directory(&self, file: &File) -> Result<Directory> {
+        let bytes = file.read_sealed(self.directory_offset, self.runs_offset - self.directory_offset)?;
+        postcard::from_bytes(&bytes).map_err(|cause| file.damaged(self.directory_offset, cause))
+    }
+
     /// Shows `visit` the first live message from `from` on. It answers with the number to go on from, if any, and
     /// its last answer is returned. Blocks that hold nothing wanted are not read.
     pub fn scan(&self, file: &File, mut from: u64, visit: &mut impl FnMut(Item) -> Option<u64>) -> Result<Option<u64>> {
-        let directory = file.read_sealed(self.directory_offset, self.runs_offset - self.directory_offset)?;
-        let directory: Directory =
-            postcard::from_bytes(&directory).map_err(|cause| file.damaged(self.directory_offset, cause))?;
+        let directory = self.directory(file)?;
         let (mut next_offset, mut wanted) = (self.offset, self.next_live(from));
         for (position, &(_, length)) in directory.iter().enumerate() {
             let offset = next_offset;

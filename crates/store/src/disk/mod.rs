@@ -2,12 +2,14 @@
 
 mod memory;
 mod os;
+mod read_only;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
 pub use memory::{Fault, MemoryDisk};
 pub use os::OsDisk;
+pub use read_only::ReadOnlyDisk;
 pub use system::private_file;
 
 use std::io;

@@ -85,6 +85,21 @@ impl Run {
             && self.fences_offset() + self.fences_bytes() + self.filter_bytes <= end
     }
 
+    /// The length of a run with this many entries.
+    pub fn bytes_for(index: Index, entries: usize) -> u64 {
+        let mut buffer = Vec::new();
+        Self::write(index, vec![RunEntry { value: 0, distance: 0, footprint: 0 }; entries], 0, &mut buffer);
+        buffer.len() as u64
+    }
+
+    /// The offset and the length of each piece that has a checksum.
+    pub fn sealed_pieces(&self) -> impl Iterator<Item = (u64, u64)> {
+        let (fences, fences_bytes) = (self.fences_offset(), self.fences_bytes());
+        let blocks = (self.offset..fences).step_by(BLOCK_BYTES as usize);
+        let filter = (self.filter_bytes > 0).then_some((fences + fences_bytes, self.filter_bytes));
+        blocks.map(move |at| (at, BLOCK_BYTES.min(fences - at))).chain([(fences, fences_bytes)]).chain(filter)
+    }
+
     pub fn cached_bytes(&self) -> u64 {
         self.guide.as_ref().map_or(0, |_| self.guide_bytes())
     }

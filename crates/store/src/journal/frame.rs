@@ -48,6 +48,21 @@ impl JournalFile {
         Ok(Self { size: file.size()?, file, full_at, salt })
     }
 
+    /// For a file whose header is damaged. The salt is worked back from the head of its first frame, whose payload
+    /// must then agree. In a spare that makes the old frames look sound, and only their indexes tell otherwise.
+    pub fn open_without_header(folder: &Folder, generation: u64) -> Result<Self> {
+        let file = folder.open_unchecked(Name::Journal(generation))?;
+        let (size, bytes) = (file.size()?, file.read(ALIGNMENT, HEAD_BYTES as u64)?);
+        let (data, &checksum) = bytes.split_last_chunk().expect("a head ends with its checksum");
+        let journal = Self { file, size, full_at: u64::MAX, salt: salt_of(data, u32::from_le_bytes(checksum)) };
+        let head = Head::decode(&bytes, &journal).filter(|head| head.payload_bytes < size);
+        let payload = head.map(|head| journal.file.read(ALIGNMENT + HEAD_BYTES as u64, head.payload_bytes));
+        match head.zip(payload.transpose()?) {
+            Some((head, payload)) if journal.checksum(&payload) == head.payload_checksum => Ok(journal),
+            _ => Err(journal.file.damaged(ALIGNMENT, "the first frame is not sound")),
+        }
+    }
+
     pub fn checksum(&self, bytes: &[u8]) -> u32 {
         let mut hasher = crc32fast::Hasher::new_with_initial(self.salt);
         hasher.update(bytes);
@@ -87,6 +102,13 @@ impl Head {
     pub fn frame_bytes(self) -> u64 {
         (HEAD_BYTES as u64 + self.payload_bytes).next_multiple_of(ALIGNMENT)
     }
+}
+
+/// Runs CRC-32 backwards, a bit at a time.
+fn salt_of(data: &[u8], checksum: u32) -> u32 {
+    const POLYNOMIAL: u32 = 0xEDB8_8320;
+    let step_back = |state: u32, _| if state >> 31 == 1 { (state ^ POLYNOMIAL) << 1 | 1 } else { state << 1 };
+    !data.iter().rfold(!checksum, |state, &byte| (0..8).fold(state, step_back) ^ u32::from(byte))
 }
 
 fn words<const N: usize>(bytes: &[u8]) -> [u64; N] {

@@ -3,9 +3,11 @@
 mod frame;
 mod replay;
 mod replicated;
+mod survey;
 
 pub(crate) use replay::Replayed;
 pub use replicated::{Change, Location};
+pub(crate) use survey::Sighting;
 
 use crate::folder::{self, Folder, Name};
 use crate::sense::{Sense, countable, require};

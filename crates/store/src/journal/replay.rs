@@ -35,23 +35,10 @@ impl Journal {
         let mut last_frame = None;
         while let Some((head, range)) = reader.frame(end.offset)? {
             last_frame = Some((end, HEAD_BYTES as u64 + head.payload_bytes));
-            let (next, mut payload, mut entries) =
-                (end.after(head, &reader.journal), &reader.window[range], Vec::new());
-            while let Ok((entry, rest)) = postcard::take_from_bytes(payload) {
-                entries.push(match entry {
-                    Entry::Batch { id, records } => {
-                        Replayed::Batch(Batch { id, records: records.into_owned(), ..Batch::default() }, next)
-                    }
-                    Entry::Replicated(change) => {
-                        let entry_end = HEAD_BYTES + head.payload_bytes as usize - rest.len();
-                        Replayed::Change(change, Location::of(change, end, entry_end))
-                    }
-                });
-                payload = rest;
-            }
-            if !payload.is_empty() || entries.len() as u64 != head.entries || head.first_index != end.index {
+            let next = end.after(head, &reader.journal);
+            let Some(entries) = reader.entries(head, range, end) else {
                 return Err(reader.journal.file.damaged(end.offset, "the frame does not continue the journal"));
-            }
+            };
             entries
                 .into_iter()
                 .try_for_each(&mut apply)
@@ -84,15 +71,19 @@ impl Journal {
     }
 }
 
-struct Reader {
-    journal: JournalFile,
+pub(super) struct Reader {
+    pub journal: JournalFile,
     window: Vec<u8>,
     window_offset: u64,
 }
 
 impl Reader {
     fn open(folder: &Folder, generation: u64) -> Result<Self> {
-        Ok(Self { journal: JournalFile::open(folder, generation)?, window: Vec::new(), window_offset: 0 })
+        JournalFile::open(folder, generation).map(Self::of)
+    }
+
+    pub fn of(journal: JournalFile) -> Self {
+        Self { journal, window: Vec::new(), window_offset: 0 }
     }
 
     /// Where these bytes are in the window, or `None` if the file ends before they do.
@@ -103,24 +94,42 @@ impl Reader {
         }
         if offset < self.window_offset || offset + length > self.window_offset + self.window.len() as u64 {
             self.window.resize(length.max(READ_AHEAD_BYTES).min(left) as usize, 0);
-            self.journal.file.read_at(&mut self.window, offset)?;
+            self.journal.file.read_at(&mut self.window, offset).inspect_err(|_| self.window.clear())?;
             self.window_offset = offset;
         }
         let start = (offset - self.window_offset) as usize;
         Ok(Some(start..start + length as usize))
     }
 
-    fn head(&mut self, offset: u64) -> Result<Option<Head>> {
+    pub fn head(&mut self, offset: u64) -> Result<Option<Head>> {
         Ok(self.load(offset, HEAD_BYTES as u64)?.and_then(|range| Head::decode(&self.window[range], &self.journal)))
     }
 
     /// With where its payload is in the window.
-    fn frame(&mut self, offset: u64) -> Result<Option<(Head, Range<usize>)>> {
+    pub fn frame(&mut self, offset: u64) -> Result<Option<(Head, Range<usize>)>> {
         let Some(head) = self.head(offset)? else { return Ok(None) };
         let payload = self.load(offset + HEAD_BYTES as u64, head.payload_bytes)?;
         let sound =
             |payload: &Range<usize>| self.journal.checksum(&self.window[payload.clone()]) == head.payload_checksum;
         Ok(payload.filter(sound).map(|payload| (head, payload)))
+    }
+
+    /// Those of the frame that was just read. `None` unless it is one that can stand at `at`.
+    pub fn entries(&self, head: Head, payload: Range<usize>, at: Position) -> Option<Vec<Replayed<'_>>> {
+        let (next, mut payload, mut entries) = (at.after(head, &self.journal), &self.window[payload], Vec::new());
+        while let Ok((entry, rest)) = postcard::take_from_bytes(payload) {
+            entries.push(match entry {
+                Entry::Batch { id, records } => {
+                    Replayed::Batch(Batch { id, records: records.into_owned(), ..Batch::default() }, next)
+                }
+                Entry::Replicated(change) => {
+                    let entry_end = HEAD_BYTES + head.payload_bytes as usize - rest.len();
+                    Replayed::Change(change, Location::of(change, at, entry_end))
+                }
+            });
+            payload = rest;
+        }
+        (payload.is_empty() && entries.len() as u64 == head.entries && head.first_index == at.index).then_some(entries)
     }
 
     /// Only one frame is ever unsynced. So if a later frame was even begun, the one at `end` was once whole.

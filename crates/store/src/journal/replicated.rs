@@ -3,7 +3,7 @@
 use super::frame::Entry;
 use super::{Journal, Position};
 use crate::folder::{self, Folder, Name};
-use crate::{Pace, Release, Result};
+use crate::{Error, Pace, Release, Result};
 use serde::{Deserialize, Serialize};
 
 /// Stored by position, so a new kind goes at the end.
@@ -40,6 +40,11 @@ impl Location {
 
     pub fn bytes(self) -> u64 {
         self.length
+    }
+
+    pub(crate) fn damaged(self, folder: &Folder, cause: impl ToString) -> Error {
+        let path = folder.path(Name::Journal(self.frame.generation));
+        Error::Damaged { path, offset: self.frame.offset, cause: cause.to_string() }
     }
 
     pub(crate) fn read(self, folder: &Folder) -> Result<Vec<u8>> {

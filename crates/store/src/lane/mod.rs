@@ -29,7 +29,7 @@ pub struct LaneSummary {
 pub(crate) struct Lane {
     pub summary: LaneSummary,
     pub extents: VecDeque<Extent>,
-    requeues: BTreeMap<u64, u32>,
+    pub requeues: BTreeMap<u64, u32>,
     /// Empty at every checkpoint.
     #[serde(skip)]
     pub tail: Tail,

@@ -15,7 +15,7 @@ const IDLE_DIVISOR: u64 = 128;
 pub struct Store {
     folder: Folder,
     tuning: Tuning,
-    state: State,
+    pub(crate) state: State,
     scratch: Shelf,
     checkpointed: Checkpointed,
     /// Of a cluster's log, since the checkpoint.
@@ -211,7 +211,7 @@ impl Store {
         self.apply_records(records)
     }
 
-    fn apply_records(&mut self, records: Vec<Record>) -> Sense {
+    pub(crate) fn apply_records(&mut self, records: Vec<Record>) -> Sense {
         let mut records = records.into_iter();
         while let Some(record) = records.next() {
             match record {

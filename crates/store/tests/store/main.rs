@@ -1,5 +1,7 @@
 //! The store's promises, checked through its public API. One binary, so that the support code is built once.
 
+mod backup;
+mod check;
 mod crash;
 mod damage;
 mod format;

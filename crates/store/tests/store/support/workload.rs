@@ -34,6 +34,15 @@ pub fn next_batch(rig: &mut Rig, model: &mut Model, random: &mut Rng) -> Batch {
     Batch { scratch, reads, ..rig.batch(records) }
 }
 
+/// Commits this many batches, with checkpoints as they fall due.
+pub fn run(rig: &mut Rig, model: &mut Model, random: &mut Rng, batches: usize) {
+    for _ in 0..batches {
+        rig.maintain(Pace::Busy).unwrap();
+        let batch = next_batch(rig, model, random);
+        rig.submit(batch);
+    }
+}
+
 fn durable_queues(model: &Model) -> Vec<QueueId> {
     model.definitions.iter().filter(|(_, body)| *body == QUEUE).map(|(&id, _)| QueueId::new(id, true)).collect()
 }

@@ -1,0 +1,62 @@
+use super::{Disk, DiskFile};
+use crate::{Error, Result};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+/// A real folder that cannot be changed through this value, and on which no broker starts while it lives.
+pub struct ReadOnlyDisk {
+    root: PathBuf,
+    /// A copy may have no such file, and then no broker runs on it.
+    _lock: Option<File>,
+}
+
+impl ReadOnlyDisk {
+    pub fn lock(root: &Path) -> Result<Self> {
+        let path = root.join("lock");
+        let lock = match File::open(&path) {
+            Ok(lock) => Some(lock),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => None,
+            Err(cause) => return Err(Error::Io { path, action: "open", cause }),
+        };
+        match lock.as_ref().map_or(Ok(()), File::try_lock_shared) {
+            Ok(()) => Ok(Self { root: root.to_owned(), _lock: lock }),
+            Err(TryLockError::WouldBlock) => Err(Error::Locked { path }),
+            Err(TryLockError::Error(cause)) => Err(Error::Io { path, action: "lock", cause }),
+        }
+    }
+}
+
+impl Disk for ReadOnlyDisk {
+    fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        fs::read_dir(&self.root)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn create(&self, _: &str) -> io::Result<Box<dyn DiskFile>> {
+        Err(ErrorKind::ReadOnlyFilesystem.into())
+    }
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(File::open(self.root.join(name))?))
+    }
+
+    fn rename(&self, _: &str, _: &str) -> io::Result<()> {
+        Err(ErrorKind::ReadOnlyFilesystem.into())
+    }
+
+    fn remove(&self, _: &str) -> io::Result<()> {
+        Err(ErrorKind::ReadOnlyFilesystem.into())
+    }
+
+    fn sync_directory(&self) -> io::Result<()> {
+        Err(ErrorKind::ReadOnlyFilesystem.into())
+    }
+
+    fn free_bytes(&self) -> io::Result<u64> {
+        Ok(0)
+    }
+}
