@@ -79,6 +79,11 @@ impl Cluster {
         }
     }
 
+    /// For a backup, on the leader. It has all that its engine was told is committed. `None` if the disk is too full.
+    pub async fn snapshot(&self) -> Option<leveret_store::Snapshot> {
+        self.local.machine.fresh_snapshot(self.local.host.is_short_of_disk()).await
+    }
+
     /// Only where there are [`Self::metrics`].
     pub(crate) fn raft(&self) -> &Raft {
         self.raft.get().expect("it has metrics")

@@ -3,7 +3,8 @@
 use crate::types::{ClusterId, Entry, LeaderId, LogId, Membership, NodeId, Proposal, StoredMembership, Vote};
 use bytes::Bytes;
 use leveret_store::BatchId;
-use openraft::EntryPayload;
+use leveret_store::check::ClusterFormat;
+use openraft::{EntryPayload, LogIdOptionExt};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -81,6 +82,24 @@ impl Mark {
         let (cluster, applied, since, members): (_, Option<_>, Option<_>, _) = postcard::from_bytes(bytes)?;
         let members = StoredMembership::new(since.map(load_log_id), load_members(members));
         Ok(Self { cluster, applied: applied.map(load_log_id), members })
+    }
+}
+
+/// Lets the store check a member's folder.
+pub struct MemberFormat;
+
+impl ClusterFormat for MemberFormat {
+    fn first_unapplied(&self, mark: &[u8]) -> postcard::Result<u64> {
+        Ok(Mark::decode(mark)?.applied.next_index())
+    }
+
+    fn batch_id(&self, head: &[u8]) -> postcard::Result<Option<BatchId>> {
+        let (_, kind): (StoredLeader, _) = postcard::from_bytes(head)?;
+        Ok(if let Kind::Batch(id) = kind { Some(id) } else { None })
+    }
+
+    fn check_card(&self, card: &[u8]) -> postcard::Result<()> {
+        Card::decode(card).map(drop)
     }
 }
 

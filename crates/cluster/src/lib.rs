@@ -24,6 +24,7 @@ mod worker;
 
 pub use cluster::Cluster;
 pub use folder::{Error, Folder};
+pub use format::MemberFormat;
 pub use host::{Connection, Host, Settings, Stream};
 pub use log::Log;
 pub use machine::Machine;

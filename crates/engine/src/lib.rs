@@ -25,6 +25,7 @@ mod queue;
 mod reads;
 mod recent;
 mod resend;
+pub mod review;
 mod routing;
 mod screening;
 mod topology;

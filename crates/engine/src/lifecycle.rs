@@ -101,7 +101,7 @@ impl Engine {
         self.sow(&self.config.default_vhost.clone());
     }
 
-    fn restore(&mut self, id: DefinitionId, definition: Definition, store: &Store) -> Result<(), String> {
+    pub(crate) fn restore(&mut self, id: DefinitionId, definition: Definition, store: &Store) -> Result<(), String> {
         let find_vhost = |name: &str| self.vhost_names.get(name).copied().ok_or_else(|| format!("no vhost {name:?}"));
         match definition {
             Definition::Vhost(vhost) => self.install_vhost(id, vhost),

@@ -10,6 +10,7 @@ mod logging;
 mod metrics;
 mod node;
 mod remote;
+mod rescue;
 mod serve;
 mod system;
 mod text;
@@ -48,6 +49,8 @@ enum Command {
     },
     #[command(flatten)]
     Diagnose(diagnose::Command),
+    #[command(flatten)]
+    Rescue(rescue::Command),
     /// Print a script that completes commands in a shell
     Completions {
         shell: clap_complete::Shell,
@@ -68,6 +71,7 @@ fn main() -> ExitCode {
     let outcome = match command {
         Ok(Command::Ctl(options)) => return ctl::run(options),
         Ok(Command::Diagnose(command)) => return diagnose::run(command),
+        Ok(Command::Rescue(command)) => return rescue::run(command),
         Ok(Command::Serve(options)) => serve::run(&options),
         Ok(Command::LeaveCluster { data_dir }) => serve::leave_cluster(&data_dir),
         Ok(Command::Completions { shell, rabbitmqctl }) => print_completions(shell, rabbitmqctl),

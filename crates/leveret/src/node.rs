@@ -1,7 +1,7 @@
 //! What the process knows about itself, apart from the engine. Every thread shares one of these.
 
 use crate::metrics::SyncLatency;
-use crate::serve::{EngineHandle, Names, Vitals};
+use crate::serve::{EngineHandle, Names, Snapshots, Vitals};
 use leveret_cluster::{Cluster, NodeId};
 use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
@@ -29,6 +29,8 @@ pub struct Node {
     pub engine: watch::Sender<Option<EngineHandle>>,
     pub is_stopping: watch::Sender<bool>,
     pub cluster: OnceLock<Cluster>,
+    /// Only on a single node.
+    pub snapshots: OnceLock<Snapshots>,
     /// Another member has a disk alarm. With two of them full, not even an acknowledgement could be committed.
     pub has_full_peer: AtomicBool,
     pub names: Names,

@@ -86,6 +86,20 @@ impl Machine {
         self.call(checkpoint).await;
     }
 
+    pub(crate) async fn fresh_snapshot(&self, is_short_of_disk: bool) -> Option<leveret_store::Snapshot> {
+        // The engine hears of a commit just before the keeper does, under this lock.
+        drop(lock(&self.pending));
+        let take = move |keeper: &mut Keeper, store: &mut Store| {
+            let may_checkpoint = !is_short_of_disk || store.checkpoint_growth_bytes() == 0;
+            if !may_checkpoint || unless_full(store.checkpoint(Pace::Busy))?.is_none() {
+                return Ok(None);
+            }
+            keeper.announce(store)?;
+            Ok(Some(store.snapshot()?))
+        };
+        self.call(take).await
+    }
+
     /// An error fails the node.
     async fn call<T: Send + 'static>(
         &self,

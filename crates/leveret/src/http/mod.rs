@@ -3,6 +3,7 @@
 //! To add a route, write a handler that takes a [`Session`] (or an [`Admin`]) first, describe it with
 //! `#[utoipa::path]`, and list it in its file's `routes()`. That serves it and puts it in `/api/openapi.json`.
 
+mod backup;
 mod bindings;
 mod browse;
 mod channels;
@@ -144,6 +145,7 @@ pub fn router(engine: EngineHandle, node: &Arc<Node>, token: Arc<Token>, site: &
 
 fn routes(app: App) -> Router {
     let routes = Routes::new()
+        .merge(backup::routes())
         .merge(bindings::routes())
         .merge(browse::routes())
         .merge(channels::routes())

@@ -36,7 +36,7 @@ pub struct Connection {
     /// Trust the certificates in this PEM file for https, in place of the public authorities
     #[arg(long, global = true, env = "LEVERET_CACERT", value_name = "FILE")]
     cacert: Option<PathBuf>,
-    /// How long to wait for each reply [default: 60; 300 for the await commands; a day to replay, discard or move]
+    /// How long to wait for each reply [default: 60; 300 to await; a day to replay, discard, move or back up]
     #[arg(short, long, global = true, value_name = "SECONDS")]
     pub timeout: Option<u32>,
 }
@@ -145,6 +145,28 @@ impl Client {
         headers: &[(&str, &[u8])],
         body: &[u8],
     ) -> Result<Vec<u8>> {
+        self.read(self.request(method, path, query, headers, body)?)
+    }
+
+    /// A reply of any length, to be read as it comes.
+    pub fn download(&self, path: &[&str]) -> Result<impl Read + use<>> {
+        self.request(Method::GET, path, &[], &[], &[]).map(ureq::Body::into_reader)
+    }
+
+    fn read(&self, body: ureq::Body) -> Result<Vec<u8>> {
+        let mut reply = Vec::new();
+        body.into_reader().read_to_end(&mut reply).map_err(|error| self.unreachable(error.into()))?;
+        Ok(reply)
+    }
+
+    fn request(
+        &self,
+        method: Method,
+        path: &[&str],
+        query: &[(&str, &str)],
+        headers: &[(&str, &[u8])],
+        body: &[u8],
+    ) -> Result<ureq::Body> {
         // It would make this a request about the whole collection.
         if path.contains(&"") {
             return Err(Exit::Usage.because("a name cannot be empty"));
@@ -165,12 +187,11 @@ impl Client {
         }
         let request = request.body(body).map_err(|error| Exit::Usage.because(format!("cannot send that: {error}")))?;
         let response = self.agent.run(request).map_err(|error| self.unreachable(error))?;
-        let (status, mut reply) = (response.status(), Vec::new());
-        response.into_body().into_reader().read_to_end(&mut reply).map_err(|error| self.unreachable(error.into()))?;
+        let (status, reply) = (response.status(), response.into_body());
         if status.is_success() {
             return Ok(reply);
         }
-        let reply: Json = serde_json::from_slice(&reply).unwrap_or_default();
+        let reply: Json = serde_json::from_slice(&self.read(reply)?).unwrap_or_default();
         let cause = reply["detail"].as_str().or(reply["reason"].as_str());
         let message = cause.map_or_else(|| format!("{} answered {status}", self.base), Into::into);
         let exit = if matches!(status.as_u16(), 401 | 403) { Exit::NoPermission } else { Exit::Unavailable };

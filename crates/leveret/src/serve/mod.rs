@@ -18,6 +18,7 @@ mod storage;
 
 pub use cluster::{Names, Vitals, leave as leave_cluster, role};
 pub use inbox::EngineHandle;
+pub use storage::Snapshots;
 
 use crate::config::{self, Limit, Loaded, Options, Settings};
 use crate::node::{Gauge, Node};
@@ -150,6 +151,7 @@ fn describe_node(settings: &Settings, config_file: Option<PathBuf>, listeners: &
         engine: Default::default(),
         is_stopping: Default::default(),
         cluster: Default::default(),
+        snapshots: Default::default(),
         has_full_peer: Default::default(),
         names: Default::default(),
     })

@@ -4,12 +4,13 @@ use super::inbox::{EngineHandle, Event};
 use super::reactor::Committer;
 use super::room::Room;
 use crate::node::Node;
-use leveret_store::{Batch, Journal, Pace, Position, Release, Result, Store, Ticket};
+use leveret_store::{Batch, Journal, Pace, Position, Release, Result, Snapshot, Store, Ticket};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{fmt, io, mem, process};
+use tokio::sync::oneshot;
 
 /// One sync takes no further batch once it has this much.
 const GROUP_BYTES_MAX: u64 = 4 << 20;
@@ -23,12 +24,29 @@ const DISK_FULL_RETRY: Duration = Duration::from_millis(200);
 enum ToJournal {
     Commit(Batch),
     Release(Release),
+    /// It goes by way of the journal, so that it reaches the store after all that was confirmed.
+    Snapshot(SnapshotReply),
     Stop,
 }
 
 enum ToStore {
     Apply(Vec<Batch>, Position),
+    Snapshot(SnapshotReply),
     Stop,
+}
+
+type SnapshotReply = oneshot::Sender<Option<Snapshot>>;
+
+/// How a backup reaches the store.
+pub struct Snapshots(Sender<ToJournal>);
+
+impl Snapshots {
+    /// `None` if the store has stopped, and `Some(None)` if the disk is too full for a checkpoint.
+    pub async fn take(&self) -> Option<Option<Snapshot>> {
+        let (reply, answer) = oneshot::channel();
+        self.0.send(ToJournal::Snapshot(reply)).ok()?;
+        answer.await.ok()
+    }
 }
 
 pub struct Storage {
@@ -40,6 +58,7 @@ impl Storage {
     pub fn start(journal: Journal, store: Store, engine: EngineHandle, node: Arc<Node>) -> anyhow::Result<Self> {
         let room = Room::new(node.clone(), store.free_bytes()?);
         let ((to_journal, journal_inbox), (to_store, store_inbox)) = (mpsc::channel(), mpsc::channel());
+        node.snapshots.get_or_init(|| Snapshots(to_journal.clone()));
         let keeper = Keeper { store, engine: engine.clone(), journal: to_journal.clone(), room };
         let threads = [
             spawn("journal", move || run_journal(journal, &journal_inbox, &to_store, &engine, &node))?,
@@ -95,6 +114,9 @@ fn run_journal(
                     group.push(batch);
                 }
                 ToJournal::Release(release) => tolerate_full_disk(journal.release(release)).map(drop)?,
+                ToJournal::Snapshot(reply) => {
+                    store.send(ToStore::Snapshot(reply)).expect("the store outlives the journal");
+                }
                 ToJournal::Stop => is_stopping = true,
             }
             if bytes >= GROUP_BYTES_MAX {
@@ -165,6 +187,10 @@ impl Keeper {
                     }
                     (Pace::Busy, bytes)
                 }
+                Ok(ToStore::Snapshot(reply)) => {
+                    drop(reply.send(self.snapshot()?));
+                    (Pace::Busy, 0)
+                }
                 Err(RecvTimeoutError::Timeout) => (Pace::Idle, 0),
                 // The journal has everything, and the next start replays it.
                 Ok(ToStore::Stop) if !self.room.may_checkpoint(&self.store) => return Ok(()),
@@ -176,5 +202,14 @@ impl Keeper {
             let release = |release| drop(self.journal.send(ToJournal::Release(release)));
             self.room.tend(&mut self.store, pace, bytes, release)?;
         }
+    }
+
+    fn snapshot(&mut self) -> Result<Option<Snapshot>> {
+        if !self.room.may_checkpoint(&self.store) {
+            return Ok(None);
+        }
+        let Some(release) = tolerate_full_disk(self.store.checkpoint(Pace::Busy))? else { return Ok(None) };
+        drop(self.journal.send(ToJournal::Release(release)));
+        self.store.snapshot().map(Some)
     }
 }
