@@ -33,8 +33,8 @@ impl Visitor {
         Ok(self.link.into_stream())
     }
 
-    pub async fn refuse(mut self, reason: String) {
-        let _ = self.link.send(&Answer::<()>::Err(reason)).await;
+    pub async fn refuse(mut self, reason: String) -> io::Result<()> {
+        self.link.send(&Answer::<()>::Err(reason)).await
     }
 }
 

@@ -77,7 +77,8 @@ impl Clients {
         for event in std::mem::take(&mut self.socket.events) {
             match event {
                 Event::Ack(tag) => {
-                    self.unconfirmed.extract_if(..=tag, |_, _| true).for_each(|(_, id)| ledger.confirm(id))
+                    let later = self.unconfirmed.split_off(&(tag + 1));
+                    std::mem::replace(&mut self.unconfirmed, later).into_values().for_each(|id| ledger.confirm(id));
                 }
                 Event::Delivery(delivery) => {
                     let received = self.received.entry(delivery.queue.clone()).or_default();

@@ -159,7 +159,7 @@ impl Front {
         let (client, engine) =
             match client.and_then(|client| Ok((client, self.node.engine().ok_or_else(|| self.explain())?))) {
                 Ok(both) => both,
-                Err(reason) => return Some(visitor.refuse(reason).await),
+                Err(reason) => return visitor.refuse(reason).await.ok(),
             };
         let stream: Box<dyn Any> = visitor.admit().await.ok()?;
         let stream: Accepted = *stream.downcast().expect("it is the one that was accepted");
