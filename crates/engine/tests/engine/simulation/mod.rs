@@ -25,7 +25,7 @@ use model::Check;
 use run::{Run, Tally};
 use std::ops::Range;
 
-const QUICK: Range<u64> = 0..16;
+const QUICK: Range<u64> = 0..24;
 
 /// What the quick set must reach, and how often at least.
 const REACH: &[(u64, &[&str])] = &[
