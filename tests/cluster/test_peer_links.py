@@ -81,6 +81,13 @@ def test_a_node_of_another_authority_or_without_tls_is_kept_out(plan_cluster, pk
     leader, node = cluster.start(), cluster.followers()[0]
     ch = leader.channel()
     ch.queue(name="q")
+
+    def is_seen():
+        (member,) = (it for it in leader.api.read("cluster")["members"] if it["address"] == node.peer)
+        return member["running"]
+
+    node.kill()
+    wait_for(lambda: not is_seen(), "the leader to miss the node")
     for config, cause in [
         (tls(pki, authority="foreign"), "UnknownIssuer"),
         (tls(pki, "stranger"), "UnknownCA"),
@@ -91,7 +98,7 @@ def test_a_node_of_another_authority_or_without_tls_is_kept_out(plan_cluster, pk
         node.start()
         node.fails_health("not in a cluster yet: waiting for")
         wait_for(lambda cause=cause: node.has_logged(cause), repr(cause))
-        assert [it["running"] for it in leader.api.read("cluster")["members"] if it["address"] == node.peer] == [False]
+        assert not is_seen()
         ch.put("q", "m")
     node.wipe()
     node.config = tls(pki)
