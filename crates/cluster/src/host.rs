@@ -47,6 +47,8 @@ pub trait Host: Send + Sync {
     /// What other nodes show of this one. It means nothing to the cluster.
     fn vitals(&self) -> String;
     fn note_sync(&self, duration: Duration);
+    /// The log finds no room, or has found some again.
+    fn note_full(&self, is_full: bool);
     /// The node cannot go on, and must be started again from its disk.
     fn fail(&self, cause: &dyn fmt::Display);
 }

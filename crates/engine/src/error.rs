@@ -14,7 +14,7 @@ pub struct Refusal {
 /// `refusal!(NotFound, "no {queue}")`
 macro_rules! refusal {
     ($code:ident, $($reason:tt)*) => {
-        $crate::error::Refusal { code: leveret_wire::ReplyCode::$code, reason: format!($($reason)*) }
+        $crate::error::Refusal::new(leveret_wire::ReplyCode::$code, format_args!($($reason)*))
     };
 }
 
@@ -28,6 +28,13 @@ macro_rules! refuse {
 pub(crate) use {refusal, refuse};
 
 impl Refusal {
+    /// Being cold, it keeps every check's way out off the hot path.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn new(code: ReplyCode, reason: fmt::Arguments) -> Self {
+        Self { code, reason: fmt::format(reason) }
+    }
+
     /// Cut, between characters, to fit a short string.
     pub(crate) fn reply_text(&self) -> String {
         let text = self.to_string();

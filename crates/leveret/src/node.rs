@@ -33,6 +33,8 @@ pub struct Node {
     pub snapshots: OnceLock<Snapshots>,
     /// Another member has a disk alarm. With two of them full, not even an acknowledgement could be committed.
     pub has_full_peer: AtomicBool,
+    /// The journal finds no room. Under a quota, or with no inode left, the disk may still report plenty.
+    pub has_full_journal: AtomicBool,
     pub names: Names,
 }
 

@@ -36,7 +36,7 @@ pub use message::{Message, MessageParts};
 pub use read::{Mark, Page, Read, Selection, Stored};
 pub use record::{DefinitionId, QueueId, Record, Seq};
 pub use recovery::{open, open_replica};
-pub use replica::{Contents, Replica, Snapshot};
+pub use replica::{Contents, PartWriter, Replica, Snapshot};
 pub use store::{Pace, QueueSummary, Release, Store};
 
 /// The sizes that shape the files. Tests shrink them, to reach every path with little data.
@@ -48,6 +48,8 @@ pub struct Tuning {
     pub checkpoint_bytes: u64,
     /// How much memory the messages not yet in a segment may take, for durable and for other queues.
     pub tail_bytes: u64,
+    /// The same while messages only arrive, since nobody then gains from having them in memory.
+    pub backlog_tail_bytes: u64,
     /// A queue with at least this much to write gets a file to itself; smaller ones share one.
     pub own_file_bytes: u64,
     /// The unit in which segments are read and checksummed.
@@ -62,6 +64,7 @@ impl Default for Tuning {
             journal_file_bytes: 16 << 20,
             checkpoint_bytes: 128 << 20,
             tail_bytes: 16 << 20,
+            backlog_tail_bytes: 3 << 20,
             own_file_bytes: 1 << 20,
             block_bytes: 16 << 10,
             filter_bytes: 64 << 20,

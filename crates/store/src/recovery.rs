@@ -54,7 +54,9 @@ fn recover(folder: Folder, tuning: Tuning, seed: u64, mut visit: Option<Visit>) 
         Name::Scratch(_) | Name::Incoming(_) | Name::NextCheckpoint | Name::NextJournal | Name::NextReplica => true,
         Name::Checkpoint | Name::Journal(_) | Name::Replica => false,
     };
-    let leftovers: Vec<Name> = names.iter().copied().filter(is_leftover).collect();
+    let (leftovers, kept): (Vec<Name>, Vec<Name>) = names.iter().copied().partition(is_leftover);
+    // What a crashed process wrote last, and all of a folder that was just copied, may be only in the page cache.
+    kept.into_iter().try_for_each(|name| folder.open_unchecked(name)?.sync())?;
     let generations = names.iter().filter_map(|name| if let Name::Journal(n) = name { Some(*n) } else { None });
 
     let mut store = Store::new(folder.clone(), tuning, state);

@@ -1,7 +1,7 @@
 //! The files that only a cluster's node has: its card, and a snapshot on its way to or from another node.
 
 use crate::checkpoint::State;
-use crate::folder::{self, Folder, HEADER_BYTES, Name};
+use crate::folder::{self, File, Folder, HEADER_BYTES, Name};
 use crate::segment::Extent;
 use crate::{Error, Location, Position, Result};
 use serde_bytes::{ByteBuf, Bytes};
@@ -75,6 +75,24 @@ pub struct Contents {
     extents: Vec<Extent>,
 }
 
+/// A part that is arriving. It stays open until it is synced, or a failed write-back could go unreported.
+pub struct PartWriter {
+    file: File,
+    written: u64,
+}
+
+impl PartWriter {
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.file.write_at(bytes, self.written)?;
+        self.written += bytes.len() as u64;
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.file.sync()
+    }
+}
+
 impl Snapshot {
     pub fn lengths(&self) -> impl Iterator<Item = u64> {
         self.parts.iter().map(|&(_, length)| length)
@@ -95,19 +113,19 @@ impl Snapshot {
         Ok(files.into_iter().map(|(number, extents)| Contents { number, extents }).collect())
     }
 
-    /// Reads every message of a part that has arrived. An error names the file as its sender does.
+    /// Reads every message and index of a part that has arrived. An error names the file as its sender does.
     pub fn check(&self, part: usize, contents: &Contents) -> Result<()> {
         let mut file = self.folder.open(self.parts[part].0)?;
         file.path = Name::Segment(contents.number).to_string().into();
-        contents.extents.iter().try_for_each(|it| it.scan(&file, 0, &mut |item| Some(item.number + 1)).map(drop))
+        for extent in &contents.extents {
+            extent.scan(&file, 0, &mut |item| Some(item.number + 1))?;
+            extent.index_pieces().try_for_each(|(offset, length)| file.read_sealed(offset, length).map(drop))?;
+        }
+        Ok(())
     }
 
-    /// Each part must be written in order. Its last bytes sync it.
-    pub fn write(&self, part: usize, offset: u64, bytes: &[u8]) -> Result<()> {
-        let (name, length) = self.parts[part];
-        let file = if offset == 0 { self.folder.create(name) } else { self.folder.open(name) }?;
-        file.write_at(bytes, offset)?;
-        if offset + bytes.len() as u64 == length { file.sync() } else { Ok(()) }
+    pub fn create(&self, part: usize) -> Result<PartWriter> {
+        Ok(PartWriter { file: self.folder.create(self.parts[part].0)?, written: 0 })
     }
 }
 

@@ -6,6 +6,7 @@ use crate::sense::{Sense, require};
 use crate::{Message, Result};
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
+use std::iter;
 use std::ops::Range;
 
 const WRITE_BUFFER_BYTES: usize = 256 << 10;
@@ -75,7 +76,12 @@ impl Extent {
 
     /// The first live message at or after `number`.
     pub fn next_live(&self, number: u64) -> Option<u64> {
-        self.live.range(self.distance(number)?..).next().map(|distance| self.base + u64::from(distance))
+        self.live_from(number).next()
+    }
+
+    fn live_from(&self, number: u64) -> impl Iterator<Item = u64> {
+        let mut distances = self.distance(number).map(|first| self.live.range(first..));
+        iter::from_fn(move || Some(self.base + u64::from(distances.as_mut()?.next()?)))
     }
 
     fn distance(&self, number: u64) -> Option<u32> {
@@ -91,7 +97,8 @@ impl Extent {
     /// its last answer is returned. Blocks that hold nothing wanted are not read.
     pub fn scan(&self, file: &File, mut from: u64, visit: &mut impl FnMut(Item) -> Option<u64>) -> Result<Option<u64>> {
         let directory = self.directory(file)?;
-        let (mut next_offset, mut wanted) = (self.offset, self.next_live(from));
+        let mut live = self.live_from(from);
+        let (mut next_offset, mut wanted) = (self.offset, live.next());
         for (position, &(_, length)) in directory.iter().enumerate() {
             let offset = next_offset;
             if length > self.directory_offset - offset {
@@ -113,7 +120,10 @@ impl Extent {
                 }
                 let message = Message::from_bytes(bytes).ok_or_else(|| file.damaged(offset, "malformed message"))?;
                 let Some(next) = visit(Item { number, due_at, message }) else { return Ok(None) };
-                (from, wanted) = (next, self.next_live(next));
+                if next != number + 1 {
+                    live = self.live_from(next);
+                }
+                (from, wanted) = (next, live.next());
             }
         }
         wanted.map_or(Ok(Some(from)), |number| {
@@ -129,6 +139,11 @@ impl Extent {
     pub fn search(&mut self, search: &mut Search, lane: u16, open: impl Fn(u64) -> Result<File>) -> Result<()> {
         let Some(run) = &mut self.runs[search.index as usize] else { return Ok(()) };
         run.search(search, (lane, self.base), |distance| self.live.contains(distance), || open(self.file))
+    }
+
+    /// The offset and the length of each piece of its indexes that has a checksum.
+    pub fn index_pieces(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.runs.iter().flatten().flat_map(Run::sealed_pieces)
     }
 
     pub fn cached_bytes(&self) -> u64 {

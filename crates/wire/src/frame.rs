@@ -78,7 +78,7 @@ pub fn head(kind: Kind, channel: u16, payload_bytes: usize) -> [u8; HEAD_BYTES] 
 }
 
 /// Appends one frame, whose payload is whatever `fill` appends.
-#[inline]
+#[inline(always)]
 pub fn write(out: &mut Vec<u8>, kind: Kind, channel: u16, fill: impl FnOnce(&mut Vec<u8>)) {
     let start = out.len();
     out.extend_from_slice(&[0; HEAD_BYTES]);

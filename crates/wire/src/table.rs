@@ -261,6 +261,11 @@ impl fmt::Debug for Table<'_> {
 pub struct Array<'a>(&'a [u8]);
 
 impl<'a> Array<'a> {
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn iter(self) -> impl Iterator<Item = Value<'a>> {
         let mut reader = Reader::new(self.0);
         std::iter::from_fn(move || Value::read_shallow(&mut reader).ok())

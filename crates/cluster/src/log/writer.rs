@@ -73,6 +73,7 @@ impl Writer {
                 }
                 Err(error) => return self.host.fail(&error),
             }
+            self.host.note_full(is_full);
         }
     }
 

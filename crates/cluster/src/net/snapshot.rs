@@ -70,7 +70,7 @@ pub(super) async fn receive(local: &Local, raft: &Raft, link: &mut Link, offer: 
     let snapshot = local.replica.receive(checkpoint.into(), &lengths);
     let pieces = Vec::from_iter(pieces(&snapshot));
     tracing::info!("catching up from a snapshot of {} MiB", lengths.iter().sum::<u64>() >> 20);
-    let mut taken = local.copier.run(|| snapshot.contents().map(|contents| (snapshot, contents))).await;
+    let mut taken = local.copier.run(|| snapshot.contents().map(|contents| (snapshot, contents, None))).await;
     link.send(&Answer::Ok(())).await?;
     for (part, offset, length) in pieces {
         let (piece, ends_part) = (step(local, link.receive_bytes()).await?, offset + length == lengths[part]);
@@ -79,16 +79,21 @@ pub(super) async fn receive(local: &Local, raft: &Raft, link: &mut Link, offer: 
         }
         // After a failure the rest is only read, since the sender listens for the cause when it has sent all.
         let take = move || {
-            let (snapshot, contents) = taken?;
-            snapshot.write(part, offset, &piece)?;
+            let (snapshot, contents, writer) = taken?;
+            let mut writer = writer.map_or_else(|| snapshot.create(part), Ok)?;
+            writer.append(&piece)?;
+            if !ends_part {
+                return Ok((snapshot, contents, Some(writer)));
+            }
+            writer.finish()?;
             // Or replacing nodes one by one would replace every sound copy of a message that has rotted on the leader.
-            contents.get(part).filter(|_| ends_part).map_or(Ok(()), |contents| snapshot.check(part, contents))?;
-            Ok((snapshot, contents))
+            contents.get(part).map_or(Ok(()), |contents| snapshot.check(part, contents))?;
+            Ok((snapshot, contents, None))
         };
         taken = local.copier.run(take).await;
     }
     let installed = match taken {
-        Ok((snapshot, _)) => {
+        Ok((snapshot, ..)) => {
             let installed = raft.install_full_snapshot(vote, crate::types::Snapshot { meta, snapshot }).await;
             installed.map_err(|error| error.to_string())
         }

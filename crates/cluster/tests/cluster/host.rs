@@ -13,6 +13,7 @@ pub const TINY: Tuning = Tuning {
     journal_file_bytes: 32 << 10,
     checkpoint_bytes: 96 << 10,
     tail_bytes: 16 << 10,
+    backlog_tail_bytes: 16 << 10,
     own_file_bytes: 4 << 10,
     block_bytes: 512,
     filter_bytes: 1 << 10,
@@ -64,6 +65,8 @@ impl Host for SimHost {
     }
 
     fn note_sync(&self, _: Duration) {}
+
+    fn note_full(&self, _: bool) {}
 
     fn fail(&self, cause: &dyn fmt::Display) {
         self.failure.lock().unwrap().get_or_insert(cause.to_string());

@@ -60,7 +60,7 @@ impl Engine {
     }
 
     pub fn consumers_of_queue(&self, key: QueueKey) -> Vec<ConsumerKey> {
-        self.queues.get(key).map_or(Vec::new(), |queue| queue.consumers.all().to_vec())
+        self.queues.get(key).map_or(Vec::new(), |queue| queue.consumers.all().collect())
     }
 
     /// Both kinds, highest priority first.
@@ -76,7 +76,7 @@ impl Engine {
     pub fn queue_info(&self, key: QueueKey) -> Option<QueueInfo> {
         let queue = self.queues.get(key).filter(|queue| queue.contents.is_none())?;
         let tag = |key: ConsumerKey| self.consumers[key].tag.to_string();
-        let exclusive = queue.consumers.all().first().copied().filter(|&first| self.consumers[first].exclusive);
+        let exclusive = queue.consumers.all().next().filter(|&first| self.consumers[first].exclusive);
         Some(QueueInfo {
             key,
             vhost: self.vhosts[queue.vhost].definition.name.clone(),

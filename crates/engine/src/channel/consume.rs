@@ -45,7 +45,7 @@ impl Engine {
         }
         // Quorum queues ignore the flag.
         let exclusive = consume.exclusive && kind == QueueKind::Classic;
-        let first = queue.consumers.all().first().map(|&first| &self.consumers[first]);
+        let first = queue.consumers.all().next().map(|first| &self.consumers[first]);
         if first.is_some_and(|first| first.exclusive || exclusive)
             || (exclusive && queue.settings.single_active_consumer)
         {
@@ -65,6 +65,7 @@ impl Engine {
             own_timeout_us: own_timeout_ms.map(|ms| ms.saturating_mul(1000)),
             arguments: consume.arguments.to_buf(),
             wait: None,
+            claim: Default::default(),
         });
         self.channels[key].consumers.insert(tag.into(), consumer);
         Ok(())

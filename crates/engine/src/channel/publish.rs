@@ -148,8 +148,9 @@ impl Engine {
         let ttl_us = parsed.expiration.map(parse_expiration).transpose()?;
         let (cc, bcc) = (copy_keys(&parsed, "CC")?, copy_keys(&parsed, "BCC")?);
         // Unchecked, a copy would reach whatever topic its publisher may not write.
-        for key in [cc, bcc].into_iter().flatten().flat_map(Array::iter).filter_map(Value::as_string) {
-            actor.authorize_topic(Permission::Write, definition, key)?;
+        if cc.is_some() || bcc.is_some() {
+            let mut keys = [cc, bcc].into_iter().flatten().flat_map(Array::iter).filter_map(Value::as_string);
+            keys.try_for_each(|key| actor.authorize_topic(Permission::Write, definition, key))?;
         }
 
         let wants_reply = parsed.reply_to == Some(REPLY_QUEUE.as_bytes());

@@ -64,7 +64,7 @@ impl Engine {
     }
 
     pub(super) fn check_consumers(&self, queue: &Queue, chart: &mut Chart) {
-        let consumers = queue.consumers.all().iter().map(|&key| &self.consumers[key]);
+        let consumers = queue.consumers.all().map(|key| &self.consumers[key]);
         if let Some(consumer) = consumers.inspect(|_| chart.work += 1).find(|consumer| consumer.no_ack) {
             let tag = &consumer.tag;
             let problem = format!("consumer '{tag}' uses auto-ack, so what it has been sent is lost if it fails");

@@ -4,7 +4,8 @@ use crate::definition::QueueKind;
 use crate::{ChannelKey, ConsumerKey, Engine, QueueKey};
 use leveret_store::DropReason;
 use leveret_wire::TableBuf;
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
 
 pub(crate) struct Consumer {
     pub tag: Box<str>,
@@ -20,6 +21,15 @@ pub(crate) struct Consumer {
     pub arguments: TableBuf,
     /// Why it is not among its queue's available consumers.
     pub wait: Option<Wait>,
+    /// Its queue gives it this.
+    pub claim: Claim,
+}
+
+/// The lowest is the first to become a single active consumer: by priority on a quorum queue, and then by age.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Claim {
+    rank: Reverse<i64>,
+    arrival: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,9 +46,9 @@ pub(crate) enum Wait {
 
 #[derive(Default)]
 pub(crate) struct Consumers {
-    /// Oldest first.
-    all: Vec<ConsumerKey>,
-    /// Those not known to be full: by priority, then longest without a message first.
+    all: BTreeMap<Claim, ConsumerKey>,
+    arrivals: u64,
+    /// Those not known to be full or gone: by priority, then longest without a message first.
     available: VecDeque<(i64, ConsumerKey)>,
     pub single_active: Option<ConsumerKey>,
 }
@@ -49,8 +59,8 @@ impl Consumers {
         self.all.is_empty()
     }
 
-    pub fn all(&self) -> &[ConsumerKey] {
-        &self.all
+    pub fn all(&self) -> impl ExactSizeIterator<Item = ConsumerKey> + Clone {
+        self.all.values().copied()
     }
 
     #[inline]
@@ -81,8 +91,12 @@ impl Consumers {
 impl Engine {
     pub(crate) fn add_consumer(&mut self, consumer: Consumer) -> ConsumerKey {
         let queue = consumer.queue;
-        let key = self.consumers.insert(Consumer { wait: Some(Wait::Election), ..consumer });
-        self.queues[queue].consumers.all.push(key);
+        let rank = if self.queues[queue].definition.kind == QueueKind::Quorum { consumer.priority } else { 0 };
+        let consumers = &mut self.queues[queue].consumers;
+        consumers.arrivals += 1;
+        let claim = Claim { rank: Reverse(rank), arrival: consumers.arrivals };
+        let key = self.consumers.insert(Consumer { wait: Some(Wait::Election), claim, ..consumer });
+        consumers.all.insert(claim, key);
         if self.queues[queue].settings.single_active_consumer {
             self.elect(queue);
         } else {
@@ -93,10 +107,17 @@ impl Engine {
 
     /// Its unacknowledged messages stay with its channel.
     pub(crate) fn remove_consumer(&mut self, key: ConsumerKey) {
-        let Some(Consumer { queue: queue_key, .. }) = self.consumers.remove(key) else { return };
+        let Some(Consumer { queue: queue_key, claim, .. }) = self.consumers.remove(key) else { return };
         let queue = &mut self.queues[queue_key];
-        queue.consumers.all.retain(|&other| other != key);
-        queue.consumers.available.retain(|&(_, other)| other != key);
+        queue.consumers.all.remove(&claim);
+        // The line is not searched each time, or closing a crowd would take quadratic time.
+        let Consumers { all, available, .. } = &mut queue.consumers;
+        if available.len() > 2 * all.len() {
+            available.retain(|&(_, other)| self.consumers.contains_key(other));
+        }
+        while available.front().is_some_and(|&(_, first)| !self.consumers.contains_key(first)) {
+            available.pop_front();
+        }
         queue.consumers.single_active.take_if(|active| *active == key);
         // A broker that stops is not the application letting go of its queue.
         if queue.consumers.is_empty() && queue.definition.auto_delete && !self.stopping {
@@ -110,7 +131,7 @@ impl Engine {
 
     /// For a queue that is being deleted.
     pub(crate) fn cancel_consumers_of(&mut self, queue: QueueKey) {
-        for key in std::mem::take(&mut self.queues[queue].consumers).all {
+        for key in std::mem::take(&mut self.queues[queue].consumers).all.into_values() {
             let consumer = self.consumers.remove(key).expect("a queue lists only live consumers");
             self.announce_cancel(consumer.channel, &consumer.tag);
         }
@@ -139,7 +160,10 @@ impl Engine {
     pub(super) fn next_consumer(&mut self, queue: QueueKey) -> Option<ConsumerKey> {
         let available = &mut self.queues[queue].consumers.available;
         while let Some(&(_, key)) = available.front() {
-            let consumer = &mut self.consumers[key];
+            let Some(consumer) = self.consumers.get_mut(key) else {
+                available.pop_front();
+                continue;
+            };
             let channel = &mut self.channels[consumer.channel];
             let connection = &mut self.connections[channel.connection];
             consumer.wait = if consumer.prefetch != 0 && consumer.unacked >= consumer.prefetch.into() {
@@ -162,11 +186,9 @@ impl Engine {
     /// has settled all that it holds.
     pub(crate) fn elect(&mut self, key: QueueKey) {
         let queue = &mut self.queues[key];
-        let is_quorum = queue.definition.kind == QueueKind::Quorum;
-        let rank = |key: ConsumerKey| if is_quorum { self.consumers[key].priority } else { 0 };
-        let Some(mut best) = queue.consumers.all.iter().copied().rev().max_by_key(|&key| rank(key)) else { return };
+        let Some((claim, &(mut best))) = queue.consumers.all.first_key_value() else { return };
         if let Some(active) = queue.consumers.single_active {
-            if rank(active) >= rank(best) {
+            if self.consumers[active].claim.rank <= claim.rank {
                 best = active;
             } else {
                 queue.consumers.available.clear();

@@ -88,12 +88,19 @@ impl Ready {
 
     #[inline]
     pub fn lane_mut(&mut self, priority: u16) -> &mut Lane {
+        let is_first = self.lanes.first().is_some_and(|lane| lane.priority == priority);
+        let index = if is_first { 0 } else { self.find_or_add_lane(priority) };
+        &mut self.lanes[index]
+    }
+
+    #[inline(never)]
+    fn find_or_add_lane(&mut self, priority: u16) -> usize {
         let index = self.lanes.partition_point(|lane| lane.priority > priority);
         if self.lanes.get(index).is_none_or(|lane| lane.priority != priority) {
             self.lanes.reserve_exact(1);
             self.lanes.insert(index, Lane::new(LaneSummary { lane: priority, ..LaneSummary::default() }));
         }
-        &mut self.lanes[index]
+        index
     }
 
     #[inline]
@@ -126,7 +133,7 @@ impl Ready {
         self.requeued.insert((rank, self.returns), entry);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn head(&self) -> Option<Head> {
         if self.count == 0 {
             return None;
@@ -154,7 +161,7 @@ impl Ready {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, head: Head) -> Entry {
         let entry = match head {
             Head::Requeued => {

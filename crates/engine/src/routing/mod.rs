@@ -15,7 +15,6 @@ use crate::queue::Annotations;
 use crate::{ChannelKey, Engine, ExchangeKey, Map, QueueKey};
 use leveret_store::Message;
 use leveret_wire::{Array, Properties, Value};
-use std::iter;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Destination {
@@ -60,9 +59,11 @@ pub(crate) struct Envelope<'a> {
 
 impl<'a> Envelope<'a> {
     #[inline]
-    pub fn for_each_key(&self, visit: impl FnMut(&'a [u8])) {
-        let copies = self.cc.iter().chain(self.bcc.iter()).filter_map(Value::as_string);
-        iter::once(self.routing_key).chain(copies).for_each(visit);
+    pub fn for_each_key(&self, mut visit: impl FnMut(&'a [u8])) {
+        visit(self.routing_key);
+        if !(self.cc.is_empty() && self.bcc.is_empty()) {
+            self.cc.iter().chain(self.bcc.iter()).filter_map(Value::as_string).for_each(visit);
+        }
     }
 }
 

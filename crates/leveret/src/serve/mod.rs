@@ -153,6 +153,7 @@ fn describe_node(settings: &Settings, config_file: Option<PathBuf>, listeners: &
         cluster: Default::default(),
         snapshots: Default::default(),
         has_full_peer: Default::default(),
+        has_full_journal: Default::default(),
         names: Default::default(),
     })
 }

@@ -101,7 +101,7 @@ impl Room {
         gauge.bytes.store(free_bytes, Relaxed);
         let (limit, was_short) = (gauge.limit_bytes.load(Relaxed), gauge.is_alarmed.load(Relaxed));
         let enough = limit.saturating_add(if was_short { MARGIN_BYTES } else { 0 });
-        let is_short = free_bytes < enough || self.failed_at.is_some();
+        let is_short = free_bytes < enough || self.failed_at.is_some() || self.node.has_full_journal.load(Relaxed);
         if is_short != was_short {
             let verdict = if is_short { "set: publishers are blocked" } else { "cleared" };
             let (free, limit) = (free_bytes >> 20, limit >> 20);

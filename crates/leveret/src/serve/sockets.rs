@@ -21,6 +21,8 @@ const FIRST_LISTENER: usize = 1;
 const READ_BYTES: usize = 256 << 10;
 /// A turn reads from no further connection once it has read this much.
 const TURN_BYTES: usize = 1 << 20;
+/// A consumer is answered after each slice of this size, which is some 300 acks, so that it works while the engine does.
+const CONSUMER_SLICE_BYTES: usize = 6 << 10;
 const ACCEPTS_MAX: usize = 64;
 const SLICES_MAX: usize = 32;
 const LINGER: Duration = Duration::from_millis(300);
@@ -62,6 +64,8 @@ struct Socket {
     is_readable: bool,
     is_writable: bool,
     is_in_line: bool,
+    /// Since the last read.
+    sent_bytes: usize,
     /// The end of the stream has arrived, and no further event will say so.
     has_ended: bool,
 }
@@ -205,6 +209,7 @@ impl Sockets {
             is_readable: false,
             is_writable: true,
             is_in_line: false,
+            sent_bytes: 0,
             has_ended: false,
         };
         self.open.insert(key, socket);
@@ -226,7 +231,7 @@ impl Sockets {
                     socket.is_readable = !SHORT_READ_DRAINS || length == READ_BYTES || socket.has_ended;
                     engine.set_time(clock.now());
                     match socket.session {
-                        None => engine.handle_input(key, &self.buffer[..length]),
+                        None => socket.feed(key, &self.buffer[..length], engine),
                         Some(_) => self.decrypt(key, length, engine),
                     }
                     total += length;
@@ -286,6 +291,17 @@ impl Sockets {
 }
 
 impl Socket {
+    fn feed(&mut self, key: ConnectionKey, mut input: &[u8], engine: &mut Engine) {
+        let is_consumer = self.sent_bytes > input.len();
+        while is_consumer && input.len() > CONSUMER_SLICE_BYTES {
+            engine.handle_input(key, input.split_off(..CONSUMER_SLICE_BYTES).expect("there is more"));
+            // The turn's last write meets the same error, and closes the socket.
+            let _ = self.send(key, engine);
+        }
+        self.sent_bytes = 0;
+        engine.handle_input(key, input);
+    }
+
     fn send(&mut self, key: ConnectionKey, engine: &mut Engine) -> io::Result<()> {
         while self.is_writable {
             let mut slices = [IoSlice::new(&[]); SLICES_MAX];
@@ -300,7 +316,10 @@ impl Socket {
                 (several, _) => self.stream.write_vectored(several),
             };
             match written {
-                Ok(bytes) => engine.handle_written(key, bytes),
+                Ok(bytes) => {
+                    self.sent_bytes += bytes;
+                    engine.handle_written(key, bytes);
+                }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => self.is_writable = false,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),

@@ -6,6 +6,7 @@ use super::room::Room;
 use crate::node::Node;
 use leveret_store::{Batch, Journal, Pace, Position, Release, Result, Snapshot, Store, Ticket};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -61,7 +62,7 @@ impl Storage {
         node.snapshots.get_or_init(|| Snapshots(to_journal.clone()));
         let keeper = Keeper { store, engine: engine.clone(), journal: to_journal.clone(), room };
         let threads = [
-            spawn("journal", move || run_journal(journal, &journal_inbox, &to_store, &engine, &node))?,
+            spawn("journal", move || run_journal(journal, &journal_inbox, Relay::new(to_store), &engine, &node))?,
             spawn("store", move || keeper.run(&store_inbox))?,
         ];
         Ok(Self { journal: to_journal, threads })
@@ -99,13 +100,16 @@ fn spawn(name: &str, work: impl FnOnce() -> Result<()> + Send + 'static) -> io::
 fn run_journal(
     mut journal: Journal,
     inbox: &Receiver<ToJournal>,
-    store: &Sender<ToStore>,
+    mut store: Relay,
     engine: &EngineHandle,
     node: &Node,
 ) -> Result<()> {
     let (mut group, mut is_stopping, mut is_full) = (Vec::new(), false, false);
     while !is_stopping {
-        let first = if is_full { inbox.recv_timeout(DISK_FULL_RETRY).ok() } else { inbox.recv().ok() };
+        let first = match store.patience().or(is_full.then_some(DISK_FULL_RETRY)) {
+            Some(patience) => inbox.recv_timeout(patience).inspect_err(|_| store.flush()).ok(),
+            None => inbox.recv().ok(),
+        };
         let mut bytes = 0;
         for request in first.into_iter().chain(inbox.try_iter()) {
             match request {
@@ -114,9 +118,7 @@ fn run_journal(
                     group.push(batch);
                 }
                 ToJournal::Release(release) => tolerate_full_disk(journal.release(release)).map(drop)?,
-                ToJournal::Snapshot(reply) => {
-                    store.send(ToStore::Snapshot(reply)).expect("the store outlives the journal");
-                }
+                ToJournal::Snapshot(reply) => store.send(ToStore::Snapshot(reply)),
                 ToJournal::Stop => is_stopping = true,
             }
             if bytes >= GROUP_BYTES_MAX {
@@ -132,7 +134,7 @@ fn run_journal(
                     node.sync_latency.record(began.elapsed(), began - node.started);
                 }
                 engine.send(Event::Committed(ticket));
-                store.send(ToStore::Apply(mem::take(&mut group), position)).expect("the store outlives the journal");
+                store.apply(&mut group, position);
             }
             Err(error) if error.is_disk_full() && !is_stopping => {
                 if !mem::replace(&mut is_full, true) {
@@ -141,9 +143,56 @@ fn run_journal(
             }
             Err(error) => return Err(error),
         }
+        node.has_full_journal.store(is_full, Relaxed);
     }
-    store.send(ToStore::Stop).expect("the store outlives the journal");
+    store.send(ToStore::Stop);
     Ok(())
+}
+
+/// Passes committed batches on to the store. A few small ones wait for company, since waking a thread for each would
+/// take a core from the client that was just answered.
+struct Relay {
+    store: Sender<ToStore>,
+    held: Vec<Batch>,
+    position: Option<Position>,
+}
+
+impl Relay {
+    const BATCHES_MAX: usize = 32;
+    const BYTES_MAX: u64 = 32 << 10;
+    const PATIENCE: Duration = Duration::from_millis(10);
+
+    fn new(store: Sender<ToStore>) -> Self {
+        Self { store, held: Vec::new(), position: None }
+    }
+
+    fn apply(&mut self, batches: &mut Vec<Batch>, position: Position) {
+        self.held.append(batches);
+        self.position = Some(position);
+        if self.held.len() >= Self::BATCHES_MAX
+            || self.held.iter().any(|batch| !batch.reads.is_empty())
+            || self.held.iter().map(|batch| batch.footprint).sum::<u64>() >= Self::BYTES_MAX
+        {
+            self.flush();
+        }
+    }
+
+    /// How long to wait for another batch, if some are held.
+    fn patience(&self) -> Option<Duration> {
+        self.position.map(|_| Self::PATIENCE)
+    }
+
+    fn flush(&mut self) {
+        if let Some(position) = self.position.take() {
+            let batches = mem::take(&mut self.held);
+            self.send(ToStore::Apply(batches, position));
+        }
+    }
+
+    fn send(&mut self, request: ToStore) {
+        self.flush();
+        self.store.send(request).expect("the store outlives the journal");
+    }
 }
 
 /// `None` if the disk is full. The alarm tells of that, and the call is made again later.

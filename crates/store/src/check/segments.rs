@@ -89,8 +89,7 @@ impl Inspection {
         // What a file that is missing or cut short lacks is reported already.
         let file = self.open(extent.file).ok()?;
         let size = file.size().ok()?;
-        let pieces = extent.runs.iter().flatten().flat_map(|run| run.sealed_pieces());
-        let mut present = pieces.filter(|(offset, length)| offset + length <= size);
+        let mut present = extent.index_pieces().filter(|(offset, length)| offset + length <= size);
         let error = present.find_map(|(offset, length)| file.read_sealed(offset, length).err())?;
         Some(Damage { losses: [(queue, 0)].into(), ..Damage::new(Part::Index, error) })
     }

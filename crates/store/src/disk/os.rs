@@ -3,11 +3,14 @@ use crate::{Error, Result};
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 /// A real folder, locked for as long as this value lives.
 pub struct OsDisk {
     root: PathBuf,
     directory: File,
+    /// A descriptor reports a failed sync once, so the thread that comes second would hear of success.
+    has_failed_sync: Mutex<bool>,
     _lock: File,
 }
 
@@ -27,14 +30,24 @@ impl OsDisk {
             Err(TryLockError::Error(cause)) => return Err(failed(&path, "lock")(cause)),
         }
         let directory = system::open_directory(root).map_err(failed(root, "open"))?;
-        Ok(Self { root: root.to_owned(), directory, _lock: lock })
+        // Whoever takes the file for a leftover and deletes it must not let a second broker in. Not every system can
+        // lock a folder.
+        if matches!(directory.try_lock(), Err(TryLockError::WouldBlock)) {
+            return Err(Error::Locked { path });
+        }
+        Ok(Self { root: root.to_owned(), directory, has_failed_sync: Mutex::default(), _lock: lock })
     }
 }
 
-/// A new folder is only as safe as its entry in its parent.
+/// A folder is only as safe as its entry in its parent, and one that is there may have been copied a moment ago.
 fn create_durably(folder: &Path) -> io::Result<()> {
     let folder = std::path::absolute(folder)?;
-    let Some(parent) = folder.parent().filter(|_| !folder.exists()) else { return Ok(()) };
+    let Some(parent) = folder.parent() else { return Ok(()) };
+    if folder.exists() {
+        // The parent may be closed to us, or on a file system that has no sync.
+        let _ = system::open_directory(parent).and_then(|parent| parent.sync_all());
+        return Ok(());
+    }
     create_durably(parent)?;
     system::create_private_directory(&folder)?;
     system::open_directory(parent)?.sync_all()
@@ -72,7 +85,11 @@ impl Disk for OsDisk {
     }
 
     fn sync_directory(&self) -> io::Result<()> {
-        self.directory.sync_all()
+        let mut has_failed = self.has_failed_sync.lock().expect("no thread panics while it syncs");
+        if *has_failed {
+            return Err(io::Error::other("an earlier sync failed"));
+        }
+        self.directory.sync_all().inspect_err(|_| *has_failed = true)
     }
 
     fn free_bytes(&self) -> io::Result<u64> {

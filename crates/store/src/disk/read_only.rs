@@ -1,4 +1,4 @@
-use super::{Disk, DiskFile};
+use super::{Disk, DiskFile, system};
 use crate::{Error, Result};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 /// A real folder that cannot be changed through this value, and on which no broker starts while it lives.
 pub struct ReadOnlyDisk {
     root: PathBuf,
-    /// A copy may have no such file, and then no broker runs on it.
-    _lock: Option<File>,
+    /// The lock file, which a copy may lack, and the folder, which not every system can lock.
+    _locks: [Option<File>; 2],
 }
 
 impl ReadOnlyDisk {
@@ -19,8 +19,12 @@ impl ReadOnlyDisk {
             Err(cause) if cause.kind() == ErrorKind::NotFound => None,
             Err(cause) => return Err(Error::Io { path, action: "open", cause }),
         };
+        let directory = system::open_directory(root).ok();
+        if matches!(directory.as_ref().map(File::try_lock_shared), Some(Err(TryLockError::WouldBlock))) {
+            return Err(Error::Locked { path });
+        }
         match lock.as_ref().map_or(Ok(()), File::try_lock_shared) {
-            Ok(()) => Ok(Self { root: root.to_owned(), _lock: lock }),
+            Ok(()) => Ok(Self { root: root.to_owned(), _locks: [lock, directory] }),
             Err(TryLockError::WouldBlock) => Err(Error::Locked { path }),
             Err(TryLockError::Error(cause)) => Err(Error::Io { path, action: "lock", cause }),
         }

@@ -13,6 +13,7 @@ use crate::folder::{self, Folder, Name};
 use crate::sense::{Sense, countable, require};
 use crate::{Batch, Pace, Release, Result, Tuning};
 use frame::{ALIGNMENT, Entry, HEAD_BYTES, Head, JournalFile};
+use replay::Doubtful;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
@@ -68,6 +69,7 @@ pub struct Journal {
     end: Position,
     /// A frame was begun at `end`. Recovery may yet find it whole, and then need the next file.
     has_unfinished_frame: bool,
+    doubtful: Option<Doubtful>,
     buffer: Vec<u8>,
 }
 
@@ -104,6 +106,7 @@ impl Journal {
         if entries == 0 {
             return Ok(self.end);
         }
+        self.settle_doubt()?;
         let head = self.seal_frame(entries, commit_index);
         let next = self.end.after(head, &self.current);
         // A full file always has a successor, so that recovery can tell a lost file from the journal's end.

@@ -2,7 +2,7 @@
 
 use super::frame::{ALIGNMENT, Entry, HEAD_BYTES, Head, JournalFile};
 use super::{Change, Journal, Location, Position};
-use crate::folder::Folder;
+use crate::folder::{File, Folder};
 use crate::sense::Sense;
 use crate::{Batch, Result, Tuning};
 use std::collections::BTreeSet;
@@ -34,7 +34,7 @@ impl Journal {
         }
         let mut last_frame = None;
         while let Some((head, range)) = reader.frame(end.offset)? {
-            last_frame = Some((end, HEAD_BYTES as u64 + head.payload_bytes));
+            last_frame = Some(end);
             let next = end.after(head, &reader.journal);
             let Some(entries) = reader.entries(head, range, end) else {
                 return Err(reader.journal.file.damaged(end.offset, "the frame does not continue the journal"));
@@ -44,16 +44,13 @@ impl Journal {
                 .try_for_each(&mut apply)
                 .map_err(|cause| reader.journal.file.damaged(end.offset, cause))?;
             if next.generation != end.generation {
-                reader.journal.file.sync()?;
                 reader = Reader::open(&folder, next.generation)?;
             }
             end = next;
         }
         let has_unfinished_frame = reader.check_end(&folder, &generations, end)?;
-        last_frame.map_or(Ok(()), |(at, bytes)| write_again(&folder, at, bytes))?;
-        // After a mere crash of the process the last frame may be readable, yet only in the page cache.
-        reader.journal.file.sync()?;
-        Ok(Self {
+        let doubtful = last_frame.map(|at| Doubtful::read(&folder, at)).transpose()?;
+        let mut journal = Self {
             folder,
             tuning,
             random,
@@ -61,8 +58,23 @@ impl Journal {
             current: reader.journal,
             end,
             has_unfinished_frame,
+            doubtful,
             buffer: Vec::new(),
-        })
+        };
+        match journal.settle_doubt() {
+            // Only a file system that never overwrites needs room for this, and a full disk must start.
+            Err(error) if !error.is_disk_full() => Err(error),
+            _ => Ok(journal),
+        }
+    }
+
+    /// No further frame may be written until this has succeeded.
+    pub(super) fn settle_doubt(&mut self) -> Result<()> {
+        let Some(Doubtful { file, offset, bytes }) = &self.doubtful else { return Ok(()) };
+        file.write_at(bytes, *offset)?;
+        file.sync()?;
+        self.doubtful = None;
+        Ok(())
     }
 
     /// Whether the first file of a data folder is as [`Journal::create`] left it.
@@ -158,13 +170,22 @@ impl Reader {
     }
 }
 
-/// The last process may have ended because the sync of this frame failed. Linux then keeps the pages, marked as clean,
-/// so the frame reads well and a further sync does nothing for it.
-fn write_again(folder: &Folder, frame: Position, bytes: u64) -> Result<()> {
-    let file = JournalFile::open(folder, frame.generation)?.file;
-    match file.write_at(&file.read(frame.offset, bytes)?, frame.offset) {
-        // Only a file system that never overwrites needs room for this, and a full disk must start.
-        Err(error) if error.is_disk_full() => Ok(()),
-        written => written.and_then(|()| file.sync()),
+/// The last frame that a start finds, to be written again. The last process may have ended because its sync failed.
+/// Linux then keeps the pages, marked as clean, so the frame reads well and a further sync does nothing for it.
+pub(super) struct Doubtful {
+    file: File,
+    offset: u64,
+    bytes: Vec<u8>,
+}
+
+impl Doubtful {
+    fn read(folder: &Folder, at: Position) -> Result<Self> {
+        let mut reader = Reader::open(folder, at.generation)?;
+        // Those pages may have been evicted since they were replayed.
+        let Some((head, payload)) = reader.frame(at.offset)? else {
+            return Err(reader.journal.file.damaged(at.offset, "the last frame changed while it was read"));
+        };
+        let bytes = [&head.encode(&reader.journal), &reader.window[payload]].concat();
+        Ok(Self { file: reader.journal.file, offset: at.offset, bytes })
     }
 }

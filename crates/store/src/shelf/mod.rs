@@ -29,6 +29,9 @@ pub(crate) struct Shelf {
     /// About how much rewriting would free in the mostly dead files that the last spill left.
     #[serde(skip)]
     pub sparse_bytes: u64,
+    /// Since the last spill, a message has been removed or looked up.
+    #[serde(skip)]
+    pub is_in_demand: bool,
     /// The memory that the filters of its extents take.
     #[serde(skip)]
     filter_bytes: u64,
@@ -118,6 +121,7 @@ impl Shelf {
         queue.books.record_exit(exit, removed.count);
         self.tail_bytes -= removed.tail_bytes;
         self.dead_bytes += removed.extent_bytes;
+        self.is_in_demand = true;
         Ok(())
     }
 

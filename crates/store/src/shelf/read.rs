@@ -9,6 +9,7 @@ use std::ops::RangeInclusive;
 
 impl Shelf {
     pub fn read(&mut self, folder: &Folder, tuning: Tuning, read: Read) -> Page {
+        self.is_in_demand = true;
         match self.select(folder, tuning, &read) {
             Ok((messages, next)) => Page { read, messages: Ok(messages), next },
             Err(error) => Page { read, messages: Err(error), next: None },

@@ -71,7 +71,7 @@ impl Shelf {
             extents.into_iter().rev().for_each(|extent| lane.extents.insert(job.extents.start, extent));
         }
         self.queues.values_mut().flat_map(|queue| &mut queue.lanes).for_each(|lane| lane.tail = Tail::default());
-        (self.tail_bytes, self.dead_bytes) = (0, 0);
+        (self.tail_bytes, self.dead_bytes, self.is_in_demand) = (0, 0, false);
         self.next_file += output.files.len() as u64;
         self.files.append(&mut output.files);
         self.filter_bytes = self.extents().map(Extent::cached_bytes).sum();

@@ -11,6 +11,10 @@ use member::Checkpointed;
 
 /// When idle, a checkpoint is worth taking for this fraction of what would force one.
 const IDLE_DIVISOR: u64 = 128;
+/// A checkpoint lists every definition and file. A backlog is spilled early only once it has this much for each, which
+/// keeps checkpoints a small part of the work, and a long backlog in few files.
+const BACKLOG_BYTES_PER_DEFINITION: u64 = 2 << 10;
+const BACKLOG_BYTES_PER_FILE: u64 = 48 << 10;
 
 pub struct Store {
     folder: Folder,
@@ -183,9 +187,12 @@ impl Store {
     }
 
     fn is_due(&self, shelf: &Shelf, journal_bytes: u64, pace: Pace) -> bool {
-        let Tuning { tail_bytes, checkpoint_bytes, .. } = self.tuning;
+        let Tuning { tail_bytes, backlog_tail_bytes, checkpoint_bytes, .. } = self.tuning;
         let stale_bytes = journal_bytes + shelf.dead_bytes;
+        let worthwhile_bytes = self.state.definitions.len() as u64 * BACKLOG_BYTES_PER_DEFINITION
+            + shelf.files.len() as u64 * BACKLOG_BYTES_PER_FILE;
         shelf.tail_bytes >= tail_bytes
+            || !shelf.is_in_demand && shelf.tail_bytes >= backlog_tail_bytes.max(worthwhile_bytes)
             || match pace {
                 Pace::Busy => stale_bytes >= checkpoint_bytes,
                 Pace::Idle => stale_bytes + shelf.sparse_bytes >= (checkpoint_bytes / IDLE_DIVISOR).max(1),

@@ -1,7 +1,7 @@
 //! A mixed workload against a model, with the power cut or a call failing at every step.
 
-use crate::support::{ORDERS, Rig, answer::Answer, enqueue, model::Model, workload::next_batch};
-use leveret_store::disk::{Fault, MemoryDisk};
+use crate::support::{ORDERS, Rig, answer::Answer, contents, enqueue, model::Model, workload::next_batch};
+use leveret_store::disk::{Disk, Fault, MemoryDisk};
 use leveret_store::{Error, Pace, Record, Result};
 use std::io::ErrorKind;
 
@@ -157,5 +157,37 @@ fn frame_whose_sync_failed_is_made_safe_by_the_next_start() {
         let mut rig = Rig::open(&disk).unwrap();
         rig.commit(enqueue(ORDERS, 1..2));
         assert_eq!(rig.after_power_cut().numbers(ORDERS), [0, 1]);
+    }
+}
+
+#[test]
+fn folder_that_was_just_copied_is_made_safe_by_the_start() {
+    let mut rig = Rig::new();
+    rig.commit(enqueue(ORDERS, 0..10));
+    rig.checkpoint(Pace::Busy).unwrap();
+    rig.commit(enqueue(ORDERS, 10..20));
+    let copy = MemoryDisk::with_seed(2);
+    for name in rig.files("") {
+        copy.create(&name).unwrap().write_at(&contents(&rig.disk, &name), 0).unwrap();
+    }
+    let mut rig = Rig::open(&copy).unwrap();
+    rig.commit(enqueue(ORDERS, 20..30));
+    (0..20).for_each(|_| assert_eq!(rig.after_power_cut().numbers(ORDERS), Vec::from_iter(0..30)));
+}
+
+#[test]
+fn frame_that_a_start_had_no_room_to_write_again_is_made_safe_by_the_next_commit() {
+    for after_calls in 0.. {
+        let mut rig = Rig::new();
+        let batch = rig.batch(enqueue(ORDERS, 0..10));
+        rig.disk.inject(Fault { after_calls: 1, kind: ErrorKind::Other });
+        assert!(matches!(rig.journal.commit(&[batch]), Err(Error::Sync { .. })));
+
+        rig.disk.inject(Fault { after_calls, kind: ErrorKind::StorageFull });
+        // The calls before the write are syncs.
+        let Ok(mut started) = Rig::open(&rig.disk) else { continue };
+        assert!(!rig.disk.is_armed());
+        started.commit(enqueue(ORDERS, 10..20));
+        return (0..20).for_each(|_| assert_eq!(started.after_power_cut().numbers(ORDERS), Vec::from_iter(0..20)));
     }
 }

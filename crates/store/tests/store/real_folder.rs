@@ -38,3 +38,13 @@ fn messages_outlive_the_process_and_other_files_are_left_alone() {
         }
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn deleting_the_lock_file_lets_nobody_in() {
+    let folder = tempfile::tempdir().unwrap();
+    let _first = OsDisk::lock(folder.path()).unwrap();
+    std::fs::remove_file(folder.path().join("lock")).unwrap();
+    assert!(matches!(disk::ReadOnlyDisk::lock(folder.path()), Err(Error::Locked { .. })));
+    assert!(matches!(OsDisk::lock(folder.path()), Err(Error::Locked { .. })));
+}

@@ -1,6 +1,7 @@
 //! Disk space, files and extents stay in proportion to what is held.
 
 use crate::support::*;
+use leveret_store::disk::MemoryDisk;
 use leveret_store::*;
 use leveret_wire::Properties;
 
@@ -119,4 +120,18 @@ fn indexes_do_not_keep_the_extents_of_a_slow_queue_from_merging() {
     }
     // An extent with both indexes takes about 70 bytes of the checkpoint.
     assert!(rig.bytes_in("checkpoint") < 200 / 8 * 70, "{}", rig.bytes_in("checkpoint"));
+}
+
+#[test]
+fn backlog_leaves_memory_early_unless_somebody_is_consuming() {
+    let mut rig = Rig::tuned(&MemoryDisk::with_seed(1), Tuning { backlog_tail_bytes: 2 << 10, ..TINY }).unwrap();
+    rig.commit(enqueue(ORDERS, 0..10).chain([ack(ORDERS, 0..1)]));
+    rig.maintain(Pace::Busy).unwrap();
+    assert_eq!(rig.files("segment").len(), 0);
+
+    rig.commit([ack(ORDERS, 1..10)]);
+    rig.checkpoint(Pace::Busy).unwrap();
+    rig.commit(enqueue(ORDERS, 10..19));
+    rig.maintain(Pace::Busy).unwrap();
+    assert_eq!(rig.files("segment").len(), 1);
 }

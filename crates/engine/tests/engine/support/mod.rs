@@ -32,6 +32,7 @@ const TINY: Tuning = Tuning {
     journal_file_bytes: 16 << 10,
     checkpoint_bytes: 40 << 10,
     tail_bytes: 8 << 10,
+    backlog_tail_bytes: 8 << 10,
     own_file_bytes: 4 << 10,
     block_bytes: 512,
     filter_bytes: 1 << 10,

@@ -76,6 +76,10 @@ impl Host for Process {
         serde_json::to_string(&Vitals::of(&self.node)).expect("it has only plain fields")
     }
 
+    fn note_full(&self, is_full: bool) {
+        self.node.has_full_journal.store(is_full, Relaxed);
+    }
+
     fn note_sync(&self, duration: Duration) {
         self.node.sync_latency.record(duration, self.node.started.elapsed().saturating_sub(duration));
     }

@@ -16,6 +16,7 @@ pub const TINY: Tuning = Tuning {
     journal_file_bytes: 4 * PAGE,
     checkpoint_bytes: 10 * PAGE,
     tail_bytes: 8 << 10,
+    backlog_tail_bytes: 8 << 10,
     own_file_bytes: 4 << 10,
     block_bytes: 512,
     filter_bytes: 1 << 10,
