@@ -56,6 +56,30 @@ def test_channels_each_with_the_largest_body_begun(connect):
         client.wait_for_close()
 
 
+def test_unfinished_bodies(connect):
+    client, piece = connect(), bytes(64 * KIB)
+    first = client.channel()
+    queue = first.queue()
+
+    def send_all_but_the_end(count):
+        for channel in [client.channel() for _ in range(count)]:
+            client.write(head_frames(channel.number, queue, 16 * MIB) + frame(BODY, channel.number, piece) * 255)
+        first.sync()
+
+    send_all_but_the_end(7)
+    with connection_error(506, ..., "unfinished messages"):
+        send_all_but_the_end(60)
+
+
+def test_a_frame_full_of_copies_for_many_queues(ch):
+    exchange = ch.exchange("topic")
+    queues = [ch.queue(durable=False) for _ in range(2500)]
+    for queue in queues:
+        ch.bind(queue, exchange, "#")
+    assert ch.publish(exchange, "key", headers={"CC": [""] * 25_000}).acked
+    assert ch.depth(queues[-1]) == 1
+
+
 def test_properties(ch):
     queue = ch.queue()
     room = 128 * KIB - 8 - len(content_header(0, encode_properties(headers={"filler": ""})))

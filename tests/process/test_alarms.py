@@ -24,7 +24,7 @@ def disk(broker, configure):
         pytest.skip("a small file system needs Linux's unshare")
     folder = broker.log.with_name("disk")
     folder.mkdir()
-    script = 'mount -t tmpfs -o size=192m tmpfs "$0" && echo mounted && exec cat'
+    script = 'mount -t tmpfs -o size=192m,nr_inodes=500 tmpfs "$0" && echo mounted && exec cat'
     command = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", script, folder]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         if not holder.stdout.readline():
@@ -158,6 +158,24 @@ def test_consumers_make_room_when_another_program_takes_the_last_byte(broker, di
     consume(connect().channel(), queue, count)
     assert isinstance(notice(publisher.client), Connection.Unblocked)
     assert publisher.drain(queue, at_least=1) == ["later"]
+
+
+def test_a_journal_with_no_room_raises_the_alarm_though_the_disk_reports_plenty(broker, disk, connect, api):
+    publisher = connect().channel()
+    queue = publisher.queue()
+    publisher.put(queue, "first")
+    eventually((broker.data / "ballast").exists)
+    with pytest.raises(OSError) as caught:
+        for number in range(500):
+            (disk / f"other-{number}").touch()
+    assert caught.value.errno == errno.ENOSPC
+
+    publisher.send_message("", queue, bytes(16 * MIB))  # which needs the journal's next file
+    eventually(lambda: api.get("health", "checks", "alarms").status_code, 503)
+    for other in disk.glob("other-*"):
+        other.unlink()
+    assert publisher.next(Basic.Ack).delivery_tag == 2
+    eventually(lambda: api.get("health", "checks", "alarms").status_code, 200)
 
 
 def test_high_memory_blocks_publishers_until_it_is_given_back(broker, configure, connect, api):

@@ -83,18 +83,25 @@ def test_deletions_survive_kill_9(ch, crash):
     assert ch.depth(purged) == 0
 
 
-def test_transient_and_exclusive_things_do_not_survive_kill_9(ch, crash):
+def test_transient_and_exclusive_queues_do_not_survive_kill_9(ch, crash):
     exchange = ch.exchange("fanout")
     queues = [ch.queue(durable=False), ch.queue(exclusive=True), ch.queue(durable=False, exclusive=True)]
     for queue in queues:
         ch.bind(queue, exchange)
     assert ch.publish(exchange, "", delivery_mode=2).acked
-    transient_exchange = ch.exchange(durable=False)
 
     ch = crash()
     assert [ch.exists(queue) for queue in queues] == [False] * 3
-    assert not ch.exists(exchange=transient_exchange)
     assert ch.publish(exchange, "", mandatory=True).returned
+
+
+def test_a_transient_exchange_and_its_bindings_survive_kill_9_as_on_rabbitmq(ch, crash):
+    first, (second, queue) = ch.exchange("fanout", durable=False), ch.sink(durable=False)
+    ch.bind_exchange(first, second)
+
+    ch = crash()
+    assert ch.publish(first, "", "m").acked
+    assert ch.drain(queue) == ["m"]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT], ids=lambda stop: stop.name)

@@ -33,14 +33,6 @@ pub(crate) async fn outcome<T>(answer: oneshot::Receiver<T>) -> T {
     }
 }
 
-/// `None` if the disk is full, and the call should be made again later.
-pub(crate) fn unless_full<T>(outcome: leveret_store::Result<T>) -> leveret_store::Result<Option<T>> {
-    match outcome {
-        Err(error) if error.is_disk_full() => Ok(None),
-        outcome => outcome.map(Some),
-    }
-}
-
 /// A panic ends the process, so no lock is ever found poisoned.
 pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().expect("a panic ends the process")

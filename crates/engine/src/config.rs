@@ -36,6 +36,8 @@ pub struct Config {
     pub pipeline_bytes: u64,
     /// A transaction is one batch, held in memory until it commits.
     pub transaction_bytes_max: u64,
+    /// The bodies that are still arriving on all of one connection's channels. One message always fits.
+    pub unfinished_bytes_max: u64,
     /// How much lost and found keeps, and for how long.
     pub lost_bytes_max: u64,
     pub lost_age_max: Duration,
@@ -67,6 +69,7 @@ impl Default for Config {
             cache_bytes: 32 << 20,
             pipeline_bytes: 16 << 20,
             transaction_bytes_max: 256 << 20,
+            unfinished_bytes_max: 256 << 20,
             lost_bytes_max: 1 << 30,
             lost_age_max: Duration::from_secs(7 * 24 * 3600),
         }

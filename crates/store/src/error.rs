@@ -4,6 +4,14 @@ use std::path::PathBuf;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// `None` if the disk is full, for a call that is made again later.
+pub fn unless_full<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.is_disk_full() => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
 /// Each of these names the file and the cause.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -27,7 +27,7 @@ mod store;
 pub use backup::receive_backup;
 pub use batch::{Batch, BatchId, Ticket};
 pub use books::{Books, DropReason, Exit};
-pub use error::{Error, Result};
+pub use error::{Error, Result, unless_full};
 pub use folder::FORMAT_VERSION;
 pub use index::{Key, KeyKind, SPRING_CORRELATION_HEADER};
 pub use journal::{Change, Journal, Location, Position};

@@ -15,8 +15,6 @@ pub struct MethodId {
 }
 
 impl MethodId {
-    pub const CONNECTION_CLASS: u16 = 10;
-
     /// The id at the front of a method frame's payload, whether or not the rest is sound.
     pub fn of(payload: &[u8]) -> Result<Self> {
         let mut reader = Reader::new(payload);

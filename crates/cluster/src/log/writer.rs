@@ -3,9 +3,9 @@
 use super::index::{Index, records};
 use crate::format::{self, Card};
 use crate::types::{Entry, Vote};
-use crate::worker::{lock, unless_full};
+use crate::worker::lock;
 use crate::{Host, Types};
-use leveret_store::{Change, Journal, Pace, Position, Replica, Result};
+use leveret_store::{Change, Journal, Pace, Position, Replica, Result, unless_full};
 use openraft::storage::IOFlushed;
 use std::mem;
 use std::sync::{Arc, Mutex};

@@ -5,6 +5,7 @@ mod consume;
 mod declare;
 mod deliver;
 mod dispatch;
+mod get;
 mod manage;
 mod publish;
 mod reply_to;

@@ -71,6 +71,10 @@ impl Engine {
             refuse!(FrameError, "the body is longer than the {size} bytes that its header gave");
         }
         if piece.len() < *size {
+            // Only as the buffer doubles, since it looks at every channel.
+            if body.len() + piece.len() > body.capacity() {
+                self.check_unfinished(key, body.len() + piece.len())?;
+            }
             body.extend_from_slice(piece);
             piece = body;
         }
@@ -80,6 +84,21 @@ impl Engine {
         }
         let publish = BasicPublish { ticket: 0, exchange, routing_key, mandatory: *mandatory, immediate: *immediate };
         self.publish(key, publish, properties, piece)
+    }
+
+    /// An alarm stops only new publishes, and pausing these would deadlock a client that interleaves them.
+    fn check_unfinished(&self, key: ChannelKey, own_bytes: usize) -> Result<()> {
+        let channels = self.connections[self.channels[key].connection].channels.values();
+        let others = channels.filter_map(|&channel| self.channels[channel].incoming.as_ref());
+        let bytes = others.map(|incoming| incoming.body.len()).sum::<usize>() + own_bytes;
+        let max = self.config.unfinished_bytes_max.max(self.config.message_bytes_max);
+        if bytes as u64 > max {
+            refuse!(
+                ResourceError,
+                "the unfinished messages of this connection are larger than the limit of {max} bytes"
+            );
+        }
+        Ok(())
     }
 
     #[inline]

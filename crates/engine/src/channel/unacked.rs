@@ -67,7 +67,10 @@ impl Unacked {
     }
 
     /// Puts back deliveries whose answers were rolled back.
-    pub fn restore(&mut self, deliveries: impl Iterator<Item = Delivery>) {
+    pub fn restore(&mut self, deliveries: impl ExactSizeIterator<Item = Delivery>) {
+        if deliveries.len() == 0 {
+            return;
+        }
         self.drop_holes();
         deliveries.for_each(|delivery| self.push(delivery));
         self.slots.make_contiguous().sort_by_key(|(tag, _)| *tag);

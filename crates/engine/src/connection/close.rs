@@ -41,6 +41,12 @@ impl Engine {
         self.hang_up(key, format_args!("{cause}"));
     }
 
+    /// Whether the client has closed in good order, and still has time to read the answer.
+    pub fn has_said_goodbye(&self, key: ConnectionKey) -> bool {
+        let connection = &self.connections[key];
+        matches!(connection.phase, Phase::Finished) && self.now.monotonic_us < connection.deadline
+    }
+
     /// For an engine that is being discarded: the `connection.close` to send in place of all that waits for a commit.
     /// `None` if the client would not understand one now.
     pub fn parting_words(&self, key: ConnectionKey, reason: &str) -> Option<Vec<u8>> {

@@ -135,7 +135,11 @@ impl Engine {
         Ok(())
     }
 
-    fn tune(&mut self, key: ConnectionKey, user: String, tune: ConnectionTuneOk) -> Result<()> {
+    fn tune(&mut self, key: ConnectionKey, user: String, mut tune: ConnectionTuneOk) -> Result<()> {
+        // Zero asks for no limit, which is more than a broker that has one allows.
+        if tune.channel_max == 0 && self.config.channel_max == u16::MAX {
+            tune.channel_max = u16::MAX;
+        }
         let (frame_max, channel_max) = (FRAME_MAX_MIN..=self.config.frame_max, 1..=self.config.channel_max);
         if !frame_max.contains(&tune.frame_max) {
             refuse!(NotAllowed, "negotiated frame_max = {} is outside the allowed {frame_max:?}", tune.frame_max);

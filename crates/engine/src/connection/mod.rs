@@ -3,6 +3,7 @@
 mod close;
 mod handshake;
 mod input;
+mod limits;
 mod manage;
 mod output;
 mod sweep;

@@ -8,6 +8,8 @@ use std::mem;
 
 /// Deliveries stop at this much, so a consumer that does not read holds no more than this and one message.
 const DELIVERY_BYTES_MAX: u64 = 256 << 10;
+/// The same for messages that would be dropped if they had to wait. A burst may not even have reached the socket yet.
+const PERISHABLE_BYTES_MAX: u64 = 4 << 20;
 /// A client that leaves this much of its replies and returns unread is no longer read from.
 const REPLY_BYTES_MAX: u64 = 4 << 20;
 /// A body of this size is sent from the message itself, and not copied.
@@ -61,6 +63,10 @@ impl Output {
     #[inline]
     pub fn is_full(&self) -> bool {
         self.end() - self.written >= DELIVERY_BYTES_MAX
+    }
+
+    pub fn takes_perishables(&self) -> bool {
+        self.end() - self.written < PERISHABLE_BYTES_MAX
     }
 
     /// Deliveries do not count, or a client that publishes before it reads a large one would wait for ever.

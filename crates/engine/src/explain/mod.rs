@@ -87,7 +87,7 @@ fn fits(exchange: &Exchange, binding: &Binding, envelope: &Envelope) -> bool {
     let mut matcher = Matcher::new(definition.matching_kind(), definition.arguments.view()).expect("it was declared");
     matcher.add(binding, "").expect("it was bound");
     let mut found = Vec::new();
-    matcher.find(envelope, &mut found);
+    matcher.find(envelope, 1, &mut found);
     !found.is_empty()
 }
 

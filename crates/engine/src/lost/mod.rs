@@ -18,6 +18,10 @@ use stretches::Stretches;
 /// Past this, the bins that have been quiet longest are closed, one part in eight at a time and empty ones first.
 const BINS_MAX: usize = 20_000;
 const CLOSED_SHARE: usize = 8;
+/// Of bins that keep nothing and whose source is gone, such as those of reply queues, only the latest stay.
+const ORPHANS_MAX: usize = 1000;
+/// They are counted each time that this many bins have been opened.
+const ORPHAN_CHECK_INTERVAL: u64 = 100;
 /// The source under which the counts of closed bins live on.
 const OTHERS: &str = "*";
 /// Trimming takes about one part in this many of the size limit at a time.
@@ -53,11 +57,20 @@ pub(crate) struct LostAndFound {
     /// On the wall clock: nothing is too old before this.
     aging_at: u64,
     trims: usize,
+    opened: u64,
 }
 
 impl Default for LostAndFound {
     fn default() -> Self {
-        Self { bins: Map::default(), bytes: 0, disk_bytes_max: u64::MAX, last_at: 0, aging_at: u64::MAX, trims: 0 }
+        Self {
+            bins: Map::default(),
+            bytes: 0,
+            disk_bytes_max: u64::MAX,
+            last_at: 0,
+            aging_at: u64::MAX,
+            trims: 0,
+            opened: 0,
+        }
     }
 }
 
@@ -143,8 +156,8 @@ impl Engine {
         if let Some(&key) = namesakes.into_iter().find(is_it) {
             return Some(key);
         }
-        if self.lost.bins.len() >= BINS_MAX && source.name != OTHERS {
-            self.close_quiet_bins();
+        if source.name != OTHERS {
+            self.make_room_for_bin();
         }
         let annex = AnnexDefinition { owner: source.name, owner_kind: source.kind, contents: Contents::Lost(reason) };
         Some(self.create_annex(vhost, annex, true))
@@ -165,17 +178,37 @@ impl Engine {
         }
     }
 
-    fn close_quiet_bins(&mut self) {
-        let named = self.lost.bins.iter().filter(|(_, bin)| bin.source.name != OTHERS);
-        let mut ranked: Vec<_> =
-            named.map(|(&key, bin)| (self.queues[key].waiting.count > 0, bin.last_at, key)).collect();
-        ranked.sort_unstable();
-        for (.., key) in ranked.into_iter().take(BINS_MAX / CLOSED_SHARE) {
-            let (vhost, total) = (self.queues[key].vhost, self.queues[key].books.entered);
-            let Bin { source, reason, .. } = self.close_bin(key);
-            let others = self.bin(Loss { vhost, source: Source { name: OTHERS.into(), ..source }, reason });
-            self.tally_loss(others.expect("the virtual host exists"), total);
+    fn make_room_for_bin(&mut self) {
+        self.lost.opened += 1;
+        if self.lost.opened.is_multiple_of(ORPHAN_CHECK_INTERVAL) {
+            let orphans = self.quietest_bins(|key, Source { kind, name }| {
+                let queue = &self.queues[key];
+                queue.waiting.count == 0 && self.vhosts[queue.vhost].find(*kind, name).is_none()
+            });
+            orphans.into_iter().rev().skip(ORPHANS_MAX).for_each(|key| self.merge_into_others(key));
         }
+        if self.lost.bins.len() >= BINS_MAX {
+            let all = self.quietest_bins(|_, _| true);
+            all.into_iter().take(BINS_MAX / CLOSED_SHARE).for_each(|key| self.merge_into_others(key));
+        }
+    }
+
+    /// Empty ones first.
+    fn quietest_bins(&self, is_chosen: impl Fn(QueueKey, &Source) -> bool) -> Vec<QueueKey> {
+        let chosen =
+            self.lost.bins.iter().filter(|&(&key, bin)| bin.source.name != OTHERS && is_chosen(key, &bin.source));
+        let mut ranked: Vec<_> = chosen
+            .map(|(&key, bin)| (self.queues[key].waiting.count > 0, bin.last_at, self.queues[key].id, key))
+            .collect();
+        ranked.sort_unstable();
+        ranked.into_iter().map(|(.., key)| key).collect()
+    }
+
+    fn merge_into_others(&mut self, key: QueueKey) {
+        let (vhost, total) = (self.queues[key].vhost, self.queues[key].books.entered);
+        let Bin { source, reason, .. } = self.close_bin(key);
+        let others = self.bin(Loss { vhost, source: Source { name: OTHERS.into(), ..source }, reason });
+        self.tally_loss(others.expect("the virtual host exists"), total);
     }
 
     pub(crate) fn close_bin(&mut self, key: QueueKey) -> Bin {

@@ -10,6 +10,7 @@ use crate::definition::{ApplyTo, Definition, PolicyDefinition, PolicyKind, Queue
 use crate::error::{Result, refusal, refuse};
 use crate::queue::keeps_lost;
 use crate::routing::Destination;
+use crate::topology::ALTERNATE;
 use crate::{Engine, ExchangeKey, QueueKey, VhostKey};
 use leveret_store::DefinitionId;
 use leveret_wire::Value;
@@ -140,7 +141,6 @@ impl Engine {
     }
 
     pub(crate) fn match_exchange(&mut self, key: ExchangeKey) {
-        const ALTERNATE: &str = "alternate-exchange";
         let exchange = &self.exchanges[key];
         // As in RabbitMQ, no policy reaches the default exchange.
         if exchange.definition.name.is_empty() {

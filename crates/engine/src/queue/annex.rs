@@ -28,7 +28,7 @@ impl Engine {
             }
             Destination::Exchange(key) => {
                 let exchange = &self.exchanges[key];
-                (exchange.vhost, DestinationKind::Exchange, &exchange.definition.name, exchange.definition.durable)
+                (exchange.vhost, DestinationKind::Exchange, &exchange.definition.name, true)
             }
         };
         self.create_annex(vhost, AnnexDefinition { owner: name.clone(), owner_kind, contents }, durable)

@@ -1,5 +1,6 @@
 //! A queue's consumers, and whose turn it is.
 
+use super::Queue;
 use crate::definition::QueueKind;
 use crate::{ChannelKey, ConsumerKey, Engine, QueueKey};
 use leveret_store::DropReason;
@@ -157,8 +158,8 @@ impl Engine {
 
     /// The consumer that the next message should go to. Those found to be full step out of line.
     #[inline]
-    pub(super) fn next_consumer(&mut self, queue: QueueKey) -> Option<ConsumerKey> {
-        let available = &mut self.queues[queue].consumers.available;
+    pub(super) fn next_consumer(&mut self, queue: QueueKey, is_last_chance: bool) -> Option<ConsumerKey> {
+        let Queue { consumers: Consumers { available, .. }, settings, .. } = &mut self.queues[queue];
         while let Some(&(_, key)) = available.front() {
             let Some(consumer) = self.consumers.get_mut(key) else {
                 available.pop_front();
@@ -171,7 +172,9 @@ impl Engine {
             } else if !consumer.no_ack && channel.is_full() {
                 channel.waiting.push(key);
                 Some(Wait::Channel)
-            } else if connection.output.is_full() {
+            } else if connection.output.is_full()
+                && !((is_last_chance || settings.is_shallow()) && connection.output.takes_perishables())
+            {
                 connection.waiting.push(key);
                 Some(Wait::Socket)
             } else {

@@ -113,7 +113,7 @@ impl Engine {
             return self.drop_head(key, head, DropReason::Expired);
         }
         if !queue.flags.trimming
-            && let Some(consumer) = self.next_consumer(key)
+            && let Some(consumer) = self.next_consumer(key, is_past(self.now.wall_us))
         {
             if !self.ensure_head_resident(key, head) {
                 return false;

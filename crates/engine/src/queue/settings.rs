@@ -8,6 +8,9 @@ use leveret_wire::{Table, Value};
 const QUORUM_DELIVERY_LIMIT: i64 = 20;
 /// A quorum queue has two priorities: normal up to this, and high above it.
 const QUORUM_NORMAL_PRIORITY_MAX: u8 = 4;
+/// RabbitMQ lets this many messages wait for a consumer's socket, so a shorter queue may count on that room.
+const SHALLOW_LENGTH_MAX: u64 = 200;
+const SHALLOW_BYTES_MAX: u64 = 4 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Overflow {
@@ -93,6 +96,11 @@ impl Settings {
             QueueKind::Classic => priority.min(self.max_priority).into(),
             QueueKind::Quorum => u16::from(priority > QUORUM_NORMAL_PRIORITY_MAX),
         }
+    }
+
+    /// Whether a burst would overflow it before a consumer's socket could take anything.
+    pub fn is_shallow(&self) -> bool {
+        self.max_length <= SHALLOW_LENGTH_MAX || self.max_bytes <= SHALLOW_BYTES_MAX
     }
 
     pub fn counts_requeues(&self) -> bool {

@@ -4,6 +4,7 @@
 //! the same after a restart, and adding or removing a queue moves only that queue's keys.
 
 use super::{Destination, Envelope};
+use crate::Map;
 use crate::error::{Result, refuse};
 use crate::topology::Binding;
 use leveret_wire::{Table, Value};
@@ -11,7 +12,7 @@ use leveret_wire::{Table, Value};
 pub(crate) struct HashRing {
     source: Source,
     /// Oldest first. Only a destination's oldest binding gives it a weight.
-    members: Vec<Member>,
+    members: Map<Destination, Vec<Member>>,
 }
 
 enum Source {
@@ -26,7 +27,6 @@ struct Member {
     binding: Binding,
     name_hash: u32,
     weight: f64,
-    is_shadowed: bool,
 }
 
 impl HashRing {
@@ -43,7 +43,7 @@ impl HashRing {
             (None, Some(Value::String(b"timestamp"))) => Source::Timestamp,
             (None, Some(other)) => refuse!(PreconditionFailed, "Unsupported property: {other}"),
         };
-        Ok(Self { source, members: Vec::new() })
+        Ok(Self { source, members: Map::default() })
     }
 
     pub fn add(&mut self, binding: &Binding, destination_name: &str) -> Result<()> {
@@ -54,16 +54,20 @@ impl HashRing {
                 refuse!(PreconditionFailed, "The binding key must be an integer: <<\"{}\">>", binding.routing_key)
             }
         };
-        let is_shadowed = self.members.iter().any(|member| member.binding.destination == binding.destination);
         let name_hash = crc32fast::hash(destination_name.as_bytes());
-        self.members.push(Member { binding: binding.clone(), name_hash, weight, is_shadowed });
+        self.members.entry(binding.destination).or_default().push(Member {
+            binding: binding.clone(),
+            name_hash,
+            weight,
+        });
         Ok(())
     }
 
     pub fn remove(&mut self, binding: &Binding) {
-        self.members.retain(|member| member.binding != *binding);
-        if let Some(oldest) = self.members.iter_mut().find(|member| member.binding.destination == binding.destination) {
-            oldest.is_shadowed = false;
+        let members = &mut self.members[&binding.destination];
+        members.retain(|member| member.binding != *binding);
+        if members.is_empty() {
+            self.members.swap_remove(&binding.destination);
         }
     }
 
@@ -79,7 +83,7 @@ impl HashRing {
                 other => crc32fast::hash(other.unwrap_or(Value::Void).to_string().as_bytes()),
             },
         };
-        let scores = self.members.iter().filter(|member| !member.is_shadowed).map(|member| {
+        let scores = self.members.values().map(|members| &members[0]).map(|member| {
             (member.weight / -uniform(u64::from(member.name_hash) << 32 | u64::from(key_hash)).ln(), member)
         });
         scores.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, member)| member.binding.destination)

@@ -78,17 +78,17 @@ impl Matcher {
         }
     }
 
-    /// Appends the destinations of the bindings that match, perhaps with repeats.
+    /// Appends the destinations of the bindings that match, perhaps with repeats. `stamp` is new for each message.
     #[inline]
-    pub fn find(&mut self, envelope: &Envelope, found: &mut Vec<Destination>) {
+    pub fn find(&mut self, envelope: &Envelope, stamp: u64, found: &mut Vec<Destination>) {
         match self {
             Self::Direct(keys) => envelope.for_each_key(|key| {
-                if let Some(destinations) = keys.get(key) {
-                    found.extend(destinations.iter());
+                if let Some(destinations) = keys.get_mut(key) {
+                    destinations.append_to(found, stamp);
                 }
             }),
-            Self::Fanout(all) => found.extend(all.iter()),
-            Self::Topic(trie) => envelope.for_each_key(|key| trie.find(key, found)),
+            Self::Fanout(all) => all.append_to(found, stamp),
+            Self::Topic(trie) => envelope.for_each_key(|key| trie.find(key, stamp, found)),
             Self::Headers(bindings) => bindings.find(envelope.properties.headers.unwrap_or_default(), found),
             Self::ConsistentHash(ring) => found.extend(ring.find(envelope)),
         }

@@ -24,28 +24,35 @@ pub(crate) enum Destination {
 
 /// The destinations of one key or pattern, each with its number of bindings, which may differ in their arguments.
 #[derive(Default)]
-pub(crate) struct Destinations(Map<Destination, u32>);
+pub(crate) struct Destinations {
+    bindings: Map<Destination, u32>,
+    /// Of the last message that matched.
+    stamp: u64,
+}
 
 impl Destinations {
     fn add(&mut self, destination: Destination) {
-        *self.0.entry(destination).or_default() += 1;
+        *self.bindings.entry(destination).or_default() += 1;
     }
 
     fn remove(&mut self, destination: Destination) {
-        let bindings = self.0.get_mut(&destination).expect("it was added");
+        let bindings = self.bindings.get_mut(&destination).expect("it was added");
         *bindings -= 1;
         if *bindings == 0 {
-            self.0.swap_remove(&destination);
+            self.bindings.swap_remove(&destination);
         }
     }
 
     fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.bindings.is_empty()
     }
 
+    /// Once for a message, however many of its keys lead here.
     #[inline]
-    fn iter(&self) -> impl Iterator<Item = Destination> {
-        self.0.keys().copied()
+    fn append_to(&mut self, found: &mut Vec<Destination>, stamp: u64) {
+        if std::mem::replace(&mut self.stamp, stamp) != stamp {
+            found.extend(self.bindings.keys());
+        }
     }
 }
 
@@ -167,7 +174,7 @@ impl Engine {
                     Err(_) => {}
                 });
             } else {
-                exchange.matcher.find(envelope, matched);
+                exchange.matcher.find(envelope, *stamp, matched);
             }
             observe(key, matched);
             if matched.is_empty() {

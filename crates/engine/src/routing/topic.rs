@@ -94,7 +94,7 @@ impl Trie {
         }
     }
 
-    pub fn find(&mut self, key: &[u8], found: &mut Vec<Destination>) {
+    pub fn find(&mut self, key: &[u8], message_stamp: u64, found: &mut Vec<Destination>) {
         self.advance();
         self.enter(Some(self.root));
         for word in words(key) {
@@ -106,7 +106,7 @@ impl Trie {
                 steps.into_iter().for_each(|step| self.enter(step));
             }
         }
-        self.next.iter().for_each(|&node| found.extend(self.nodes[node].destinations.iter()));
+        self.next.iter().for_each(|&node| self.nodes[node].destinations.append_to(found, message_stamp));
     }
 
     fn advance(&mut self) {

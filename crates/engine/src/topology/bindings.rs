@@ -35,11 +35,10 @@ impl Engine {
         if self.exchanges[source].bindings.contains_key(&binding) {
             return Ok(());
         }
-        let is_durable = self.exchanges[source].definition.durable
-            && match binding.destination {
-                Destination::Queue(queue) => self.queues[queue].id.is_durable(),
-                Destination::Exchange(exchange) => self.exchanges[exchange].definition.durable,
-            };
+        let is_durable = match binding.destination {
+            Destination::Queue(queue) => self.queues[queue].id.is_durable(),
+            Destination::Exchange(_) => true,
+        };
         let id = is_durable.then(|| self.log.allocate_id());
         self.install_binding(source, binding, &definition.destination, id)?;
         if let Some(id) = id {

@@ -13,10 +13,10 @@ use leveret_store::DefinitionId;
 use leveret_wire::{Table, Value};
 use std::collections::{BTreeMap, BTreeSet};
 
-const ALTERNATE: &str = "alternate-exchange";
+pub(crate) const ALTERNATE: &str = "alternate-exchange";
 
 pub(crate) struct Exchange {
-    /// `None` if it is not stored: a transient or a standard exchange.
+    /// `None` for a standard exchange, which is not stored.
     pub id: Option<DefinitionId>,
     pub vhost: VhostKey,
     pub definition: ExchangeDefinition,
@@ -102,11 +102,10 @@ impl Engine {
             refuse!(PreconditionFailed, "cannot declare {resource}: exchange limit of {max} is reached");
         }
         arguments::check_exchange_arguments(resource, &wanted)?;
-        let id = wanted.durable.then(|| self.log.allocate_id());
-        self.install_exchange(actor.vhost, id, wanted.clone())?;
-        if let Some(id) = id {
-            self.define(id, &Definition::Exchange { vhost: actor.vhost_name.clone(), exchange: wanted });
-        }
+        // As in RabbitMQ 4.2, whatever `durable` says. Several clients leave it unset, and count on their bindings.
+        let id = self.log.allocate_id();
+        self.install_exchange(actor.vhost, Some(id), wanted.clone())?;
+        self.define(id, &Definition::Exchange { vhost: actor.vhost_name.clone(), exchange: wanted });
         Ok(true)
     }
 

@@ -8,7 +8,7 @@ mod queues;
 
 pub(crate) use arguments::{TTL_MS_MAX, check_consumer_arguments, known_arguments};
 pub(crate) use bindings::Binding;
-pub(crate) use exchanges::Exchange;
+pub(crate) use exchanges::{ALTERNATE, Exchange};
 pub use queues::{DeleteConditions, QueueRequest};
 
 use crate::definition::{Definition, DestinationKind, ExchangeDefinition, VhostDefinition};

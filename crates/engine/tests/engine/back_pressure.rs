@@ -149,3 +149,15 @@ fn stuck_queues_give_up_the_cache() {
     assert!(sim.engine.cached_bytes() < cache_bytes / 4 * 3);
     queues.iter().for_each(|queue| assert_eq!(ids(&sim.drain(queue)), Vec::from_iter(1..100)));
 }
+
+#[test]
+fn burst_reaches_a_reading_consumer_though_its_queue_holds_next_to_nothing() {
+    for argument in [integer("x-message-ttl", 0), integer("x-max-length", 2), integer("x-max-length-bytes", 60_000)] {
+        let mut sim = Sim::with(Config::default(), 1).with_queue("orders", &[argument]);
+        let (consumer, _) = sim.hold("orders", 0);
+        let publisher = sim.connect_transactional();
+        (0..20).for_each(|id| sim.publish(publisher, to("", "orders"), id, 50_000));
+        sim.send(publisher, TxCommit {});
+        assert_eq!(ids(&sim.deliveries(consumer)), Vec::from_iter(0..20), "{argument:?}");
+    }
+}

@@ -15,7 +15,7 @@ pub use settings::*;
 
 use anyhow::{Result, anyhow, bail};
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use syntax::{Entry, Reader};
 use value::{Objection, Value};
 
@@ -122,7 +122,7 @@ pub fn load(options: &Options, environment: Environment) -> Result<Loaded> {
 
 /// RabbitMQ's variable may leave the extension out.
 fn with_extension(path: PathBuf) -> PathBuf {
-    if path.extension().is_none() && !Path::is_file(&path) { path.with_extension("conf") } else { path }
+    if path.extension().is_none() && !path.exists() { path.with_extension("conf") } else { path }
 }
 
 /// Goes by the order of the table of keys, so that the order of a file's lines never matters.

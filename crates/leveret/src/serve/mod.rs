@@ -3,8 +3,11 @@
 mod accept;
 mod clock;
 mod cluster;
+mod describe;
 mod descriptors;
+mod greeting;
 mod inbox;
+mod linger;
 mod listeners;
 mod memory;
 mod preload;
@@ -20,11 +23,13 @@ pub use cluster::{Names, Vitals, leave as leave_cluster, role};
 pub use inbox::EngineHandle;
 pub use storage::Snapshots;
 
-use crate::config::{self, Limit, Loaded, Options, Settings};
-use crate::node::{Gauge, Node};
-use crate::{http, logging, system};
+use crate::config::{self, Loaded, Options, Settings};
+use crate::node::Node;
+use crate::{http, logging};
 use anyhow::{Context, Result, anyhow};
 use clock::Clock;
+use describe::{describe_node, total_memory};
+use greeting::{greet, greeting};
 use inbox::Event;
 use leveret_engine::{Config, Engine};
 use leveret_store::disk::OsDisk;
@@ -33,15 +38,13 @@ use listeners::{Listener, Service};
 use reactor::{Inlet, Reactor};
 use side::Side;
 use std::io::{self, Write};
-use std::path::{self, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
 use std::{env, future};
 use storage::Storage;
 
-const CLUSTER_PORT: u16 = 25672;
-/// A commit holds its messages twice, and must leave room for everything else.
-const TRANSACTION_MEMORY_SHARE: u64 = 4;
+/// Of the memory, one client's transaction or unfinished messages may take one part in this many. They are held twice
+/// for a moment, and must leave room for everything else.
+const CLIENT_MEMORY_SHARE: u64 = 4;
 /// A transaction is one entry of a cluster's log, which the leader copies for each member while its lease runs.
 const CLUSTER_TRANSACTION_BYTES: u64 = 32 << 20;
 
@@ -105,65 +108,23 @@ fn run_alone(
     Ok(())
 }
 
-fn total_memory(settings: &Settings) -> Option<u64> {
-    settings.memory_total.or_else(system::total_memory_bytes)
+fn memory_share(settings: &Settings) -> Option<u64> {
+    total_memory(settings).map(|bytes| bytes / CLIENT_MEMORY_SHARE)
 }
 
 fn usual_transaction_bytes(settings: &Settings) -> u64 {
-    let in_memory = total_memory(settings).map(|bytes| bytes / TRANSACTION_MEMORY_SHARE);
     let in_cluster = settings.cluster.listen.is_some().then_some(CLUSTER_TRANSACTION_BYTES);
-    in_memory.into_iter().chain(in_cluster).fold(settings.engine.transaction_bytes_max, u64::min)
-}
-
-fn describe_node(settings: &Settings, config_file: Option<PathBuf>, listeners: &[Listener]) -> Result<Node> {
-    let host = system::host_name().unwrap_or_else(|| "localhost".into());
-    // Several nodes on one machine differ by their ports.
-    let port = listeners.iter().find(|it| it.plan.service == Service::Cluster).map(|it| it.address.port());
-    let usual_name =
-        port.filter(|&port| port != CLUSTER_PORT).map_or("leveret".into(), |port| format!("leveret-{port}"));
-    let name = settings.node_name.as_deref().unwrap_or(&usual_name);
-    let memory_bytes = total_memory(settings).unwrap_or(0);
-    let gauge = |limit, least: u64| {
-        let bytes = match limit {
-            Limit::Bytes(bytes) => bytes,
-            Limit::Share(share) => (memory_bytes as f64 * share) as u64,
-        };
-        Gauge { limit_bytes: bytes.max(least).into(), ..Gauge::default() }
-    };
-    // The process would be killed before it reached a higher limit.
-    let memory_limit = match settings.memory_limit {
-        Limit::Bytes(bytes) if (1..bytes).contains(&memory_bytes) => Limit::Share(1.0),
-        limit => limit,
-    };
-    if let Limit::Bytes(1..room::RESERVE_BYTES) = settings.disk_limit {
-        tracing::warn!("disk_free_limit is raised to the {} MiB that the store needs", room::RESERVE_BYTES >> 20);
-    }
-    Ok(Node {
-        name: if name.contains('@') { name.into() } else { format!("{name}@{host}") },
-        started: Instant::now(),
-        data_dir: path::absolute(&settings.data_dir)?,
-        config_file: config_file.map(path::absolute).transpose()?,
-        listeners: listeners.iter().map(Listener::describe).collect(),
-        free_disk: gauge(settings.disk_limit, room::RESERVE_BYTES),
-        memory: gauge(memory_limit, 0),
-        sync_latency: Default::default(),
-        spare_disk: i64::MAX.into(),
-        engine: Default::default(),
-        is_stopping: Default::default(),
-        cluster: Default::default(),
-        snapshots: Default::default(),
-        has_full_peer: Default::default(),
-        has_full_journal: Default::default(),
-        names: Default::default(),
-    })
+    memory_share(settings).into_iter().chain(in_cluster).fold(settings.engine.transaction_bytes_max, u64::min)
 }
 
 fn build_engine(settings: &Settings, usual_name: &str, store: &Store, clock: &Clock) -> Result<Engine> {
+    let usual_unfinished = settings.engine.unfinished_bytes_max;
     let config = Config {
         cluster_name: settings.cluster_name.as_deref().unwrap_or(usual_name).into(),
         creates_defaults: settings.definitions.is_none(),
         anonymous_login: settings.anonymous_user.clone().map(|user| (user, settings.anonymous_password.clone())),
         transaction_bytes_max: settings.transaction_bytes_max.unwrap_or_else(|| usual_transaction_bytes(settings)),
+        unfinished_bytes_max: memory_share(settings).map_or(usual_unfinished, |share| share.min(usual_unfinished)),
         ..settings.engine.clone()
     };
     let mut seed = [0; 32];
@@ -180,36 +141,4 @@ fn apply_settings(engine: &mut Engine, settings: &Settings) -> Result<()> {
         engine.put_global_parameter("cluster_name", name.into()).map_err(|refusal| anyhow!(refusal.reason))?;
     }
     Ok(())
-}
-
-fn greeting(settings: &Settings, node: &Node, engine: Option<&Engine>) -> Vec<String> {
-    // The only password that is ever printed is the one that everybody knows.
-    let admits_guest = |is_loopback| engine.is_some_and(|it| it.authenticate("guest", b"guest", is_loopback).is_ok());
-    let (login, caveat) = match (admits_guest(true), admits_guest(false)) {
-        (false, _) => ("", ""),
-        (true, false) => ("guest:guest@", " (guest may log in from this machine only)"),
-        (true, true) => ("guest:guest@", " (guest may log in from anywhere)"),
-    };
-    let ports = node.listeners.iter().map(|crate::node::Listener { protocol, address }| {
-        match protocol.split_once('/').unwrap_or((protocol, "")) {
-            ("amqp", "") => format!("connect to amqp://{login}{address}/{caveat}"),
-            ("amqp", _) => format!("connect to amqps://{login}{address}/{caveat}"),
-            ("clustering", _) => format!("listening for other nodes on {address}"),
-            (scheme, "") => {
-                let site = format!("{scheme}://{address}{}", settings.site.path_prefix);
-                format!("console at {site}/, health check at {site}/health")
-            }
-            (scheme, _) => format!("metrics at {scheme}://{address}{}", settings.metrics.path),
-        }
-    });
-    let folder = format!("Leveret {} keeps its data in {}", env!("CARGO_PKG_VERSION"), node.data_dir.display());
-    [folder].into_iter().chain(ports).collect()
-}
-
-fn greet(greeting: &[String]) {
-    greeting.iter().for_each(|line| tracing::info!("{line}"));
-    if let Err(error) = system::report_ready() {
-        tracing::warn!("cannot tell systemd that the broker is ready: {error}");
-    }
-    logging::flush();
 }

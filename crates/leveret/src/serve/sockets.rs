@@ -2,6 +2,7 @@
 
 use super::clock::Clock;
 use super::descriptors::{self, Spare};
+use super::linger::Lingering;
 use super::listeners::{canonical, pause_after};
 use super::session::Session;
 use leveret_engine::{ConnectionKey, Endpoints, Engine, Tls};
@@ -46,6 +47,7 @@ pub struct Sockets {
     listeners: Vec<Listener>,
     is_stopping: bool,
     open: SecondaryMap<ConnectionKey, Socket>,
+    lingering: Lingering,
     to_read: VecDeque<ConnectionKey>,
     to_write: Vec<ConnectionKey>,
     buffer: Box<[u8]>,
@@ -81,6 +83,7 @@ impl Sockets {
             listeners,
             is_stopping: false,
             open: SecondaryMap::new(),
+            lingering: Lingering::default(),
             to_read: VecDeque::new(),
             to_write: Vec::new(),
             buffer: vec![0; READ_BYTES].into(),
@@ -98,9 +101,12 @@ impl Sockets {
 
     /// How long there is nothing to do without a further event.
     pub fn timeout(&self) -> Option<Duration> {
-        let accept_at = || self.listeners.iter().filter_map(|listener| listener.accept_at).min();
-        let until_accept = || accept_at().map(|at| at.saturating_duration_since(Instant::now()));
-        if self.to_read.is_empty() { until_accept() } else { Some(Duration::ZERO) }
+        if !self.to_read.is_empty() {
+            return Some(Duration::ZERO);
+        }
+        let deadlines =
+            self.listeners.iter().filter_map(|listener| listener.accept_at).chain(self.lingering.sweep_at());
+        deadlines.min().map(|at| at.saturating_duration_since(Instant::now()))
     }
 
     pub fn note(&mut self, event: &mio::event::Event) {
@@ -109,7 +115,9 @@ impl Sockets {
             return;
         }
         let key = KeyData::from_ffi(event.token().0 as u64).into();
-        let Some(socket) = self.open.get_mut(key) else { return };
+        let Some(socket) = self.open.get_mut(key) else {
+            return self.lingering.discard_input(event.token(), &mut self.buffer);
+        };
         socket.has_ended |= event.is_read_closed() || event.is_error();
         socket.is_readable |= event.is_readable() || socket.has_ended;
         if (event.is_writable() || event.is_error()) && !std::mem::replace(&mut socket.is_writable, true) {
@@ -119,6 +127,7 @@ impl Sockets {
     }
 
     pub fn accept(&mut self, engine: &mut Engine, registry: &Registry) {
+        self.lingering.sweep();
         for index in 0..self.listeners.len() {
             for _ in 0..ACCEPTS_MAX {
                 let Listener { socket, accept_at } = &self.listeners[index];
@@ -172,17 +181,17 @@ impl Sockets {
                 };
             }
         }
-        self.linger();
+        self.close_all();
     }
 
     /// Stops waiting for the clients that have not answered a close.
     pub fn let_go(&mut self, engine: &mut Engine) {
         self.open.keys().for_each(|key| engine.handle_disconnect(key));
-        self.linger();
+        self.close_all();
     }
 
     /// Closing a socket with bytes unread resets it, and the client would lose the last that it was sent.
-    fn linger(&mut self) {
+    fn close_all(&mut self) {
         let open = std::mem::take(&mut self.open);
         open.values().for_each(|socket| drop(socket.stream.shutdown(Shutdown::Write)));
         let _ = thread::Builder::new().name("linger".into()).spawn(move || {
@@ -200,8 +209,7 @@ impl Sockets {
     ) -> io::Result<ConnectionKey> {
         stream.set_nodelay(true)?;
         let key = engine.handle_connect(endpoints);
-        let token = Token(key.data().as_ffi() as usize);
-        let registered = registry.register(&mut stream, token, Interest::READABLE | Interest::WRITABLE);
+        let registered = registry.register(&mut stream, token_of(key), Interest::READABLE | Interest::WRITABLE);
         registered.inspect_err(|_| engine.handle_disconnect(key))?;
         let socket = Socket {
             stream,
@@ -283,11 +291,18 @@ impl Sockets {
     }
 
     fn close(&mut self, key: ConnectionKey, engine: &mut Engine) {
-        if let Some(Socket { mut stream, session: Some(session), .. }) = self.open.remove(key) {
-            session.close(&mut stream);
+        if let Some(Socket { mut stream, session, .. }) = self.open.remove(key) {
+            session.into_iter().for_each(|session| session.close(&mut stream));
+            if engine.has_said_goodbye(key) {
+                self.lingering.add(token_of(key), stream, &mut self.buffer);
+            }
         }
         engine.handle_disconnect(key);
     }
+}
+
+fn token_of(key: ConnectionKey) -> Token {
+    Token(key.data().as_ffi() as usize)
 }
 
 impl Socket {

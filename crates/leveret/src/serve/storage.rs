@@ -4,7 +4,7 @@ use super::inbox::{EngineHandle, Event};
 use super::reactor::Committer;
 use super::room::Room;
 use crate::node::Node;
-use leveret_store::{Batch, Journal, Pace, Position, Release, Result, Snapshot, Store, Ticket};
+use leveret_store::{Batch, Journal, Pace, Position, Release, Result, Snapshot, Store, Ticket, unless_full};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -117,7 +117,7 @@ fn run_journal(
                     bytes += batch.footprint;
                     group.push(batch);
                 }
-                ToJournal::Release(release) => tolerate_full_disk(journal.release(release)).map(drop)?,
+                ToJournal::Release(release) => unless_full(journal.release(release)).map(drop)?,
                 ToJournal::Snapshot(reply) => store.send(ToStore::Snapshot(reply)),
                 ToJournal::Stop => is_stopping = true,
             }
@@ -195,14 +195,6 @@ impl Relay {
     }
 }
 
-/// `None` if the disk is full. The alarm tells of that, and the call is made again later.
-fn tolerate_full_disk<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if error.is_disk_full() => Ok(None),
-        outcome => outcome.map(Some),
-    }
-}
-
 struct Keeper {
     store: Store,
     engine: EngineHandle,
@@ -244,7 +236,7 @@ impl Keeper {
                 // The journal has everything, and the next start replays it.
                 Ok(ToStore::Stop) if !self.room.may_checkpoint(&self.store) => return Ok(()),
                 Ok(ToStore::Stop) | Err(RecvTimeoutError::Disconnected) => {
-                    return tolerate_full_disk(self.store.checkpoint(Pace::Idle)).map(drop);
+                    return unless_full(self.store.checkpoint(Pace::Idle)).map(drop);
                 }
             };
             // The journal has gone if the broker is stopping, and the next start releases these files instead.
@@ -257,7 +249,7 @@ impl Keeper {
         if !self.room.may_checkpoint(&self.store) {
             return Ok(None);
         }
-        let Some(release) = tolerate_full_disk(self.store.checkpoint(Pace::Busy))? else { return Ok(None) };
+        let Some(release) = unless_full(self.store.checkpoint(Pace::Busy))? else { return Ok(None) };
         drop(self.journal.send(ToJournal::Release(release)));
         self.store.snapshot().map(Some)
     }

@@ -4,7 +4,7 @@ use super::frame::{ALIGNMENT, Entry, HEAD_BYTES, Head, JournalFile};
 use super::{Change, Journal, Location, Position};
 use crate::folder::{File, Folder};
 use crate::sense::Sense;
-use crate::{Batch, Result, Tuning};
+use crate::{Batch, Result, Tuning, unless_full};
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -61,11 +61,9 @@ impl Journal {
             doubtful,
             buffer: Vec::new(),
         };
-        match journal.settle_doubt() {
-            // Only a file system that never overwrites needs room for this, and a full disk must start.
-            Err(error) if !error.is_disk_full() => Err(error),
-            _ => Ok(journal),
-        }
+        // Only a file system that never overwrites needs room for this, and a full disk must start.
+        unless_full(journal.settle_doubt())?;
+        Ok(journal)
     }
 
     /// No further frame may be written until this has succeeded.

@@ -9,6 +9,8 @@ use leveret_wire::{DecodeError, Method, MethodId, Table, TableBuf};
 use proptest::prelude::*;
 use std::collections::BTreeSet;
 
+const CONNECTION_CLASS: u16 = 10;
+
 /// Hands out a different value for each field, so that two fields cannot swap places unnoticed.
 struct Source {
     numbers: std::vec::IntoIter<u64>,
@@ -170,7 +172,7 @@ fn compare(mut ours: Method, theirs: AMQPClass, channel: u16) -> MethodId {
     if let Method::AccessRequestOk(arguments) = &mut ours {
         arguments.ticket = 1;
     }
-    let channel = if ours.id().class == MethodId::CONNECTION_CLASS { 0 } else { channel };
+    let channel = if ours.id().class == CONNECTION_CLASS { 0 } else { channel };
     let expected = oracle_bytes(&AMQPFrame::Method(channel, theirs));
     let mut written = Vec::new();
     ours.write(channel, &mut written);

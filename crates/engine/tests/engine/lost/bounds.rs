@@ -3,7 +3,7 @@
 use super::*;
 use leveret_engine::Config;
 use leveret_engine::admin::DestinationKind;
-use leveret_wire::method::{QueueDeclare, QueueDelete};
+use leveret_wire::method::{QueueDeclare, QueueDelete, QueuePurge};
 use std::time::Duration;
 
 const SIZE: u64 = 40_000;
@@ -148,17 +148,37 @@ fn counts_of_the_quietest_sources_are_merged_when_there_are_too_many() {
     for queue in (0..SOURCES).map(|number| format!("reply {number}")) {
         sim.send(client, QueueDeclare { queue: &queue, no_wait: true, ..Default::default() });
         sim.publish(client, to("", &queue), 1, 8);
-        sim.send(client, QueueDelete { queue: &queue, no_wait: true, ..Default::default() });
+        sim.send(client, QueuePurge { queue: &queue, no_wait: true, ..Default::default() });
     }
     sim.settle();
     sim.is_disk_stalled = false;
     sim.settle();
     for _ in 0..2 {
-        let deleted = Vec::from_iter(bins(&sim).into_iter().filter(|bin| bin.reason == DropReason::Deleted));
-        assert!(deleted.len() < 20_000);
-        assert_eq!(deleted.iter().map(|bin| bin.total).sum::<u64>(), SOURCES);
+        let purged = Vec::from_iter(bins(&sim).into_iter().filter(|bin| bin.reason == DropReason::Purged));
+        assert!((17_000..20_000).contains(&purged.len()));
+        assert_eq!(purged.iter().map(|bin| bin.total).sum::<u64>(), SOURCES);
         assert_eq!((bin(&sim, "*").source.kind, bin(&sim, "reply 20099").total), (DestinationKind::Queue, 1));
         assert_eq!(all_ids(&mut sim), [0]);
         sim.lose_power_and_restart();
     }
+}
+
+#[test]
+fn queues_that_come_and_go_leave_few_bins_and_spare_those_that_matter() {
+    let mut sim = Sim::with(Config::default(), 1).with_queue("purged", &[]).with_queue("gone", &[]);
+    ["purged", "gone"].into_iter().for_each(|queue| sim.fill(queue, 0..1, 8));
+    reject_all(&mut sim, "gone");
+    sim.call(QueuePurge { queue: "purged", ..Default::default() });
+    sim.call(QueueDelete { queue: "gone", ..Default::default() });
+    let client = sim.connect();
+    for queue in (0..2000).map(|number| format!("reply {number}")) {
+        sim.send(client, QueueDeclare { queue: &queue, no_wait: true, ..Default::default() });
+        sim.publish(client, to("", &queue), 1, 8);
+        sim.send(client, QueueDelete { queue: &queue, no_wait: true, ..Default::default() });
+    }
+    sim.settle();
+    let deleted = Vec::from_iter(bins(&sim).into_iter().filter(|bin| bin.reason == DropReason::Deleted));
+    assert!((1000..=1101).contains(&deleted.len()), "{}", deleted.len());
+    assert_eq!(deleted.iter().map(|bin| bin.total).sum::<u64>(), 2000);
+    assert_eq!([bin(&sim, "reply 1999").total, bin(&sim, "purged").total, bin(&sim, "gone").kept], [1; 3]);
 }

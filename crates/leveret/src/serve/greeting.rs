@@ -1,0 +1,38 @@
+//! What a broker says once it is ready.
+
+use crate::config::Settings;
+use crate::node::{Listener, Node};
+use crate::{logging, system};
+use leveret_engine::Engine;
+
+pub fn greeting(settings: &Settings, node: &Node, engine: Option<&Engine>) -> Vec<String> {
+    // The only password that is ever printed is the one that everybody knows.
+    let admits_guest = |is_loopback| engine.is_some_and(|it| it.authenticate("guest", b"guest", is_loopback).is_ok());
+    let (login, caveat) = match (admits_guest(true), admits_guest(false)) {
+        (false, _) => ("", ""),
+        (true, false) => ("guest:guest@", " (guest may log in from this machine only)"),
+        (true, true) => ("guest:guest@", " (guest may log in from anywhere)"),
+    };
+    let ports = node.listeners.iter().map(|Listener { protocol, address }| {
+        match protocol.split_once('/').unwrap_or((protocol, "")) {
+            ("amqp", "") => format!("connect to amqp://{login}{address}/{caveat}"),
+            ("amqp", _) => format!("connect to amqps://{login}{address}/{caveat}"),
+            ("clustering", _) => format!("listening for other nodes on {address}"),
+            (scheme, "") => {
+                let site = format!("{scheme}://{address}{}", settings.site.path_prefix);
+                format!("console at {site}/, health check at {site}/health")
+            }
+            (scheme, _) => format!("metrics at {scheme}://{address}{}", settings.metrics.path),
+        }
+    });
+    let folder = format!("Leveret {} keeps its data in {}", env!("CARGO_PKG_VERSION"), node.data_dir.display());
+    [folder].into_iter().chain(ports).collect()
+}
+
+pub fn greet(greeting: &[String]) {
+    greeting.iter().for_each(|line| tracing::info!("{line}"));
+    if let Err(error) = system::report_ready() {
+        tracing::warn!("cannot tell systemd that the broker is ready: {error}");
+    }
+    logging::flush();
+}
