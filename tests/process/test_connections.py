@@ -2,8 +2,8 @@
 
 import time
 
-from harness import Connection, Message, eventually, frame
-from harness.client import HEARTBEAT
+from harness import Connection, eventually, frame
+from harness.client import HEARTBEAT, Message
 
 
 def test_a_heartbeat_after_the_close_costs_no_delivery(connect, ch, api):
