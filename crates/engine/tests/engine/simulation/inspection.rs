@@ -147,7 +147,9 @@ impl Model {
         };
         let (mut delivered, mut last) = (BTreeSet::new(), BTreeMap::new());
         for delivery @ Delivery { id, queue, .. } in deliveries {
-            if queue != GOVERNED && stock.0.get(&(*id, circuit(queue))).is_some_and(|held| is_overdue(held)) {
+            // In the very instant of its expiry, a consumer may still take it from its own queue.
+            let may_come = |held: &Held| queue != GOVERNED || held.stored.due_at == broker.wall_us();
+            if stock.0.get(&(*id, circuit(queue))).is_some_and(|held| is_overdue(held) && may_come(held)) {
                 continue;
             }
             let rank = Some((Reverse(self.check_delivery(delivery)?.priority), id));
