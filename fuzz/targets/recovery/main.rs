@@ -10,7 +10,7 @@ mod support;
 use forgery::{Edit, Original};
 use leveret_engine::{Engine, Now};
 use leveret_store::disk::MemoryDisk;
-use leveret_store::{Batch, Key, KeyKind, Mark, Pace, Position, QueueId, Read, Selection, Seq, Store, Tuning};
+use leveret_store::{Batch, Error, Key, KeyKind, Mark, Pace, Position, QueueId, Read, Selection, Seq, Store, Tuning};
 use std::sync::LazyLock;
 use support::*;
 
@@ -35,6 +35,8 @@ libfuzzer_sys::fuzz_target!(|input: (bool, Vec<Edit>)| {
     take_log();
     match outcome {
         Ok((journal, mut store)) => read_all(&mut store, journal.end()),
+        // A forged folder may claim to be a member's, and then no single file is at fault.
+        Err(Error::Clustered { .. }) => assert!(mends_checksums),
         Err(error) => assert!(!edits.is_empty() && error.to_string().starts_with("memory/"), "{error}"),
     }
 });
