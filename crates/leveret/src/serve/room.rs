@@ -111,9 +111,13 @@ impl Room {
         }
     }
 
-    /// Tells lost and found how much room it has. What it has already given up counts as free.
+    /// Tells lost and found how much room it has. What it has already given up counts as free, and the copies that
+    /// a fan-out has yet to write count as taken.
     fn share(&mut self, free_bytes: u64, store: &Store) {
-        let spare = self.spare_bytes(free_bytes + store.dead_bytes());
+        let spare = self.spare_bytes(match store.checkpoint_growth_bytes() {
+            0 => free_bytes + store.dead_bytes(),
+            growth => free_bytes.saturating_sub(growth),
+        });
         if self.node.spare_disk.swap(spare, Relaxed) >> 20 != spare >> 20 {
             self.node.announce();
         }

@@ -72,8 +72,9 @@ impl Lane {
         }
     }
 
-    pub fn remove(&mut self, numbers: Range<u64>, body_bytes: u64) -> Removed {
-        let mut removed = self.tail.remove(&numbers);
+    /// `release` is shown each message that leaves the tail.
+    pub fn remove(&mut self, numbers: Range<u64>, body_bytes: u64, release: impl FnMut(&Message)) -> Removed {
+        let mut removed = self.tail.remove(&numbers, release);
         let mut position = self.extent_at(numbers.start);
         while let Some(extent) = self.extents.get_mut(position).filter(|extent| extent.base < numbers.end) {
             let before = extent.live_bytes();

@@ -91,12 +91,13 @@ impl Tail {
         }
     }
 
-    pub(super) fn remove(&mut self, numbers: &Range<u64>) -> Removed {
+    pub(super) fn remove(&mut self, numbers: &Range<u64>, mut release: impl FnMut(&Message)) -> Removed {
         let mut removed = Removed::default();
         let slots = self.slots.range_mut(self.position(numbers.start)..).take_while(|slot| slot.number < numbers.end);
         for message in slots.filter_map(|slot| slot.message.take()) {
             removed.count += 1;
             removed.tail_bytes += message.footprint();
+            release(&message);
         }
         self.bytes -= removed.tail_bytes;
         self.holes += removed.count as usize;
@@ -129,7 +130,7 @@ mod tests {
         let mut tail = Tail::default();
         (0..10_000).for_each(|number| tail.push(number, 1, Message::new(MessageParts::default())));
         tail.search(&mut Search::new(Index::Due, Mark::default(), 0, 0, None), 0);
-        assert_eq!(tail.remove(&(1..10_000)).count, 9_999);
+        assert_eq!(tail.remove(&(1..10_000), |_| {}).count, 9_999);
         assert!(tail.indexes.is_none() && tail.slots.capacity() <= TAIL_SLOTS_KEPT);
     }
 }

@@ -1,6 +1,7 @@
 //! A set of queues and the segment files that hold their messages. Durable queues are on one shelf, others on another.
 
 mod read;
+mod sharing;
 mod spill;
 
 use crate::folder::{Folder, Name};
@@ -8,6 +9,7 @@ use crate::lane::Lane;
 use crate::sense::{Sense, countable, require};
 use crate::{Books, DropReason, Exit, Message, QueueId, Result, Seq};
 use serde::{Deserialize, Serialize};
+use sharing::Sharing;
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -20,9 +22,11 @@ pub(crate) struct Shelf {
     next_file: u64,
     #[serde(skip)]
     scratch: bool,
-    /// The memory that all the tails take.
+    /// The size of all the tails, in which a message counts once for each queue.
     #[serde(skip)]
     pub tail_bytes: u64,
+    #[serde(skip)]
+    pub sharing: Sharing,
     /// About how much of the files has been removed since the last spill.
     #[serde(skip)]
     pub dead_bytes: u64,
@@ -90,6 +94,10 @@ impl Shelf {
         self.queues.values().try_for_each(|queue| queue.check(&self.files))
     }
 
+    pub fn tail_memory_bytes(&self) -> u64 {
+        self.tail_bytes - self.sharing.saved_bytes
+    }
+
     pub fn queue_mut(&mut self, queue: QueueId) -> &mut Queue {
         self.queues.entry(queue).or_default()
     }
@@ -117,7 +125,7 @@ impl Shelf {
         let numbers = first.number()..first.number().saturating_add(span);
         let lane = queue.lane_mut(first.lane());
         require(body_bytes <= lane.summary.body_bytes, "more is removed than a queue holds")?;
-        let removed = lane.remove(numbers, body_bytes);
+        let removed = lane.remove(numbers, body_bytes, |message| self.sharing.release(message));
         queue.books.record_exit(exit, removed.count);
         self.tail_bytes -= removed.tail_bytes;
         self.dead_bytes += removed.extent_bytes;
@@ -129,6 +137,7 @@ impl Shelf {
         let Some(queue) = self.queues.remove(&queue) else { return Ok(()) };
         for lane in &queue.lanes {
             self.tail_bytes -= lane.tail.bytes;
+            lane.tail.items_from(0).for_each(|(_, _, message)| self.sharing.release(message));
             self.dead_bytes += lane.extents.iter().map(|extent| extent.live_bytes()).sum::<u64>();
         }
         if let Some(reason) = reason {

@@ -72,6 +72,7 @@ impl Shelf {
         }
         self.queues.values_mut().flat_map(|queue| &mut queue.lanes).for_each(|lane| lane.tail = Tail::default());
         (self.tail_bytes, self.dead_bytes, self.is_in_demand) = (0, 0, false);
+        self.sharing = Default::default();
         self.next_file += output.files.len() as u64;
         self.files.append(&mut output.files);
         self.filter_bytes = self.extents().map(Extent::cached_bytes).sum();

@@ -11,6 +11,9 @@ use member::Checkpointed;
 
 /// When idle, a checkpoint is worth taking for this fraction of what would force one.
 const IDLE_DIVISOR: u64 = 128;
+/// A spill writes a fan-out once for each queue. It may come to this many tails' worth, so that consumers have time to
+/// take what is in flight, and no more, since the store does nothing else meanwhile.
+const FAN_OUT_TAILS_MAX: u64 = 8;
 /// A checkpoint lists every definition and file. A backlog is spilled early only once it has this much for each, which
 /// keeps checkpoints a small part of the work, and a long backlog in few files.
 const BACKLOG_BYTES_PER_DEFINITION: u64 = 2 << 10;
@@ -191,7 +194,8 @@ impl Store {
         let stale_bytes = journal_bytes + shelf.dead_bytes;
         let worthwhile_bytes = self.state.definitions.len() as u64 * BACKLOG_BYTES_PER_DEFINITION
             + shelf.files.len() as u64 * BACKLOG_BYTES_PER_FILE;
-        shelf.tail_bytes >= tail_bytes
+        shelf.tail_memory_bytes() >= tail_bytes
+            || shelf.tail_bytes >= tail_bytes * FAN_OUT_TAILS_MAX
             || !shelf.is_in_demand && shelf.tail_bytes >= backlog_tail_bytes.max(worthwhile_bytes)
             || match pace {
                 Pace::Busy => stale_bytes >= checkpoint_bytes,
@@ -238,6 +242,9 @@ impl Store {
                     let mut place = (queue, seq, due_at);
                     while let Some(&Record::EnqueueCopy { queue, seq, due_at }) = records.as_slice().first() {
                         self.shelf(place.0).enqueue(place.0, place.1, place.2, message.clone())?;
+                        if queue.is_durable() == place.0.is_durable() {
+                            self.shelf(queue).sharing.add_copy(&message);
+                        }
                         place = (queue, seq, due_at);
                         records.next();
                     }

@@ -4,6 +4,7 @@ use crate::support::*;
 use leveret_store::disk::MemoryDisk;
 use leveret_store::*;
 use leveret_wire::Properties;
+use std::ops::Range;
 
 fn fill(rig: &mut Rig, queue: QueueId, count: u64) {
     for first in (0..count).step_by(50) {
@@ -134,4 +135,64 @@ fn backlog_leaves_memory_early_unless_somebody_is_consuming() {
     rig.commit(enqueue(ORDERS, 10..19));
     rig.maintain(Pace::Busy).unwrap();
     assert_eq!(rig.files("segment").len(), 1);
+}
+
+fn nth_queue(index: u64) -> QueueId {
+    QueueId::new(DefinitionId(index + 1), true)
+}
+
+fn fan_out(queues: u64, numbers: Range<u64>) -> impl Iterator<Item = Record> {
+    numbers.flat_map(move |n| {
+        let copy = move |index| Record::EnqueueCopy { queue: nth_queue(index), seq: Seq::new(0, n), due_at: 0 };
+        enqueue(nth_queue(0), n..n + 1).chain((1..queues).map(copy))
+    })
+}
+
+/// Only the size of the tails makes it spill, and they may take 32 of the usual messages.
+fn rig_with_roomy_tails() -> Rig {
+    let tail_bytes = 32 * message(0, BODY_BYTES).footprint();
+    let tuning = Tuning { tail_bytes, backlog_tail_bytes: u64::MAX, checkpoint_bytes: 1000 * PAGE, ..TINY };
+    Rig::tuned(&MemoryDisk::with_seed(1), tuning).unwrap()
+}
+
+fn has_spilled(rig: &mut Rig) -> bool {
+    rig.maintain(Pace::Busy).unwrap();
+    !rig.files("segment").is_empty()
+}
+
+#[test]
+fn fan_out_whose_consumers_keep_up_is_never_spilled() {
+    let mut rig = rig_with_roomy_tails();
+    for first in (0..100).step_by(10) {
+        rig.commit(fan_out(8, first..first + 10));
+        assert!(!has_spilled(&mut rig), "at {first}");
+        rig.commit((0..8).map(|index| ack(nth_queue(index), first..first + 10)));
+    }
+}
+
+#[test]
+fn last_holder_of_a_fan_out_pays_for_it_in_full() {
+    let deletion = |queue| Record::DeleteQueue { queue, reason: Some(DropReason::Deleted) };
+    for departure in [ack(nth_queue(0), 0..20), ack(nth_queue(1), 0..20), deletion(nth_queue(0))] {
+        let mut rig = rig_with_roomy_tails();
+        rig.commit(fan_out(2, 0..20).chain([departure]).chain(enqueue(nth_queue(2), 0..11)));
+        assert!(!has_spilled(&mut rig));
+        rig.commit(enqueue(nth_queue(2), 11..12));
+        assert!(has_spilled(&mut rig));
+    }
+}
+
+#[test]
+fn wide_fan_out_of_a_large_body_is_spilled_before_that_would_take_long() {
+    let mut rig = rig_with_roomy_tails();
+    let copies = |queues: u64, n| {
+        let (seq, message) = (Seq::new(0, n), message(n, 10 * BODY_BYTES));
+        let original = Record::Enqueue { queue: nth_queue(0), seq, due_at: 0, message };
+        let copy = move |index| Record::EnqueueCopy { queue: nth_queue(index), seq, due_at: 0 };
+        [original].into_iter().chain((1..queues).map(copy))
+    };
+    rig.commit(copies(30, 0));
+    assert!(!has_spilled(&mut rig));
+    rig.commit(copies(10, 1));
+    assert!(has_spilled(&mut rig));
 }

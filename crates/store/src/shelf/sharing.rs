@@ -1,0 +1,34 @@
+//! The messages that stand in several tails at once, so that a fan-out counts toward memory as the one body that it is.
+
+use crate::Message;
+use foldhash::HashMap;
+
+#[derive(Debug, Default)]
+pub(crate) struct Sharing {
+    /// How many tails hold a message besides the first, by its address. They keep that address from being reused.
+    copies: HashMap<usize, u64>,
+    /// What those copies would take if each had an allocation of its own.
+    pub saved_bytes: u64,
+}
+
+impl Sharing {
+    /// A tail holds `message`, and another is about to.
+    pub fn add_copy(&mut self, message: &Message) {
+        *self.copies.entry(address(message)).or_default() += 1;
+        self.saved_bytes += message.as_ref().len() as u64;
+    }
+
+    /// `message` leaves a tail.
+    pub fn release(&mut self, message: &Message) {
+        let Some(copies) = self.copies.get_mut(&address(message)) else { return };
+        *copies -= 1;
+        self.saved_bytes -= message.as_ref().len() as u64;
+        if *copies == 0 {
+            self.copies.remove(&address(message));
+        }
+    }
+}
+
+fn address(message: &Message) -> usize {
+    message.as_ref().as_ptr().addr()
+}
