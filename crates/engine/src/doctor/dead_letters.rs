@@ -1,5 +1,6 @@
 //! Where a queue's dead letters would go, according to the router.
 
+use super::keys::ROUTES;
 use super::{Chart, Check, Examination};
 use crate::explain::title;
 use crate::routing::{Envelope, Passage};
@@ -7,7 +8,7 @@ use crate::{Engine, ExchangeKey, QueueKey};
 use leveret_wire::{Array, Properties};
 use std::collections::BTreeSet;
 
-/// Past this, the rest of one queue's routes are taken to be sound.
+/// Past this, the rest of one queue's routes are reported as not checked.
 const WORK_PER_QUEUE_MAX: usize = 4096;
 
 struct Landing {
@@ -26,13 +27,14 @@ impl Engine {
             return chart.note(Check::DeadLetterExchangeMissing, problem, fix);
         };
         let (mut unroutable, mut cycle) = (None, None);
-        for keys in self.dead_letter_keys(key) {
+        for keys in self.dead_letter_keys(key, chart) {
             if chart.work > WORK_PER_QUEUE_MAX {
+                chart.note_unchecked(ROUTES);
                 break;
             }
             let Landing { queues, misses } = self.land(exchange, &keys.sample(), chart);
             cycle = cycle.or_else(|| self.find_cycle(key, keys.sample(), chart));
-            if queues.is_empty() && !misses.iter().any(|&miss| keys.may_match(&self.exchanges[miss], &mut chart.work)) {
+            if queues.is_empty() && !misses.iter().any(|&miss| keys.may_match(&self.exchanges[miss], chart)) {
                 unroutable.get_or_insert(keys);
             }
             examination.dead_letter_queues.extend(queues);
@@ -81,7 +83,11 @@ impl Engine {
         // Each arrival: the queue, the key, and the index of the arrival that led to it.
         let (mut arrivals, mut seen) = (vec![(start, routing_key, None)], BTreeSet::new());
         for index in 0.. {
-            let (key, carried, _) = arrivals.get(index).filter(|_| chart.work <= WORK_PER_QUEUE_MAX)?.clone();
+            let (key, carried, _) = arrivals.get(index)?.clone();
+            if chart.work > WORK_PER_QUEUE_MAX {
+                chart.note_unchecked(ROUTES);
+                break;
+            }
             let queue = &self.queues[key];
             let Some(exchange) = self.dead_letter_exchange(key).filter(|_| !queue.drop_causes().is_empty()) else {
                 continue;

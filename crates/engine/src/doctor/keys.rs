@@ -1,5 +1,6 @@
 //! The routing keys that a queue's dead letters will carry.
 
+use super::Chart;
 use crate::routing::{Destination, Matcher, words};
 use crate::topology::{Binding, Exchange};
 use crate::{Engine, QueueKey};
@@ -7,6 +8,7 @@ use std::collections::BTreeSet;
 
 /// How many of a queue's bindings are looked at.
 const BINDINGS_MAX: usize = 256;
+pub(super) const ROUTES: &str = "the routes of its dead letters";
 /// Stands in for a wildcard. No binding spells it, since those are UTF-8.
 const ANY_WORD: &[u8] = b"\xff";
 
@@ -54,15 +56,21 @@ impl Keys {
     }
 
     /// Whether an exchange that had no match for the sample may have one for a real message. In doubt, it may.
-    pub fn may_match(&self, exchange: &Exchange, work: &mut usize) -> bool {
-        let mut bound = exchange.bindings.keys().map(|binding| &binding.routing_key).inspect(|_| *work += 1);
-        match (self, &exchange.matcher) {
-            (_, Matcher::Headers(_)) => exchange.is_bound(),
-            (Self::Exactly(_), _) => false,
-            _ if exchange.definition.name.is_empty() || exchange.bindings.len() > BINDINGS_MAX => true,
+    pub fn may_match(&self, exchange: &Exchange, chart: &mut Chart) -> bool {
+        let bound = exchange.bindings.keys().take(BINDINGS_MAX).map(|binding| &binding.routing_key);
+        let mut bound = bound.inspect(|_| chart.work += 1);
+        let is_found = match (self, &exchange.matcher) {
+            (_, Matcher::Headers(_)) => return exchange.is_bound(),
+            (Self::Exactly(_), _) => return false,
+            _ if exchange.definition.name.is_empty() => true,
             (Self::Like(pattern), Matcher::Topic(_)) => bound.any(|key| overlap(pattern, key.as_bytes())),
             (Self::Like(pattern), _) => bound.any(|key| !has_wildcard(key) && overlap(pattern, key.as_bytes())),
+        };
+        let is_in_doubt = !is_found && exchange.bindings.len() > BINDINGS_MAX;
+        if is_in_doubt {
+            chart.note_unchecked(ROUTES);
         }
+        is_found || is_in_doubt
     }
 
     pub fn describe(&self) -> String {
@@ -76,7 +84,7 @@ impl Keys {
 
 impl Engine {
     /// Unless the queue sets one, a dead letter keeps the key that brought it there.
-    pub(super) fn dead_letter_keys(&self, key: QueueKey) -> BTreeSet<Keys> {
+    pub(super) fn dead_letter_keys(&self, key: QueueKey, chart: &mut Chart) -> BTreeSet<Keys> {
         let (queue, destination) = (&self.queues[key], Destination::Queue(key));
         if let Some(key) = queue.settings.dead_letter.as_ref().and_then(|route| route.routing_key.as_deref()) {
             return [Keys::Exactly(key.into())].into();
@@ -84,7 +92,7 @@ impl Engine {
         if queue.sources.is_empty() {
             return [Keys::Exactly(queue.definition.name.clone().into())].into();
         }
-        let keys = queue.sources.iter().map(|&source| &self.exchanges[source]).flat_map(|source| {
+        let mut keys = queue.sources.iter().map(|&source| &self.exchanges[source]).flat_map(|source| {
             let bindings = source.bindings.range(Binding::first_to(destination)..).map(|(binding, _)| binding);
             bindings.take_while(move |it| it.destination == destination).map(|Binding { routing_key: key, .. }| {
                 match source.matcher {
@@ -94,6 +102,10 @@ impl Engine {
                 }
             })
         });
-        keys.take(BINDINGS_MAX).collect()
+        let first = keys.by_ref().take(BINDINGS_MAX).collect();
+        if keys.next().is_some() {
+            chart.note_unchecked(ROUTES);
+        }
+        first
     }
 }

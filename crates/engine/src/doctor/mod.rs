@@ -13,8 +13,10 @@ pub(crate) use clients::LoopWatch;
 
 use crate::access::Permission;
 use crate::admin::{Caller, Place, Source};
+use crate::definition::DestinationKind;
 use crate::error::Result;
 use crate::routing::Destination;
+use crate::topology::RESERVED_PREFIX;
 use crate::{Engine, QueueKey};
 use slotmap::Key;
 use std::collections::BTreeSet;
@@ -38,6 +40,7 @@ pub enum Check {
     DeadLetterCycle,
     AlternateExchangeMissing,
     AlternateExchangeUnbound,
+    AlternateExchangePartial,
     DropsWithoutDeadLetterExchange,
     UnknownArgument,
     PolicyShadowed,
@@ -46,6 +49,7 @@ pub enum Check {
     AutoAckConsumer,
     PublisherWithoutConfirms,
     NonDurableQueue,
+    NotChecked,
 }
 
 impl Check {
@@ -78,11 +82,17 @@ pub struct Examination {
     /// Where dead letters end up, and the queues that cannot be judged until all of those are known.
     dead_letter_queues: BTreeSet<QueueKey>,
     postponed: Vec<QueueKey>,
+    unreadable: usize,
 }
 
 impl Examination {
     pub fn is_over(&self) -> bool {
         self.pending.is_empty() && self.postponed.is_empty()
+    }
+
+    /// How many queues and exchanges have been passed over so far, because the caller may not read them.
+    pub fn unreadable(&self) -> usize {
+        self.unreadable
     }
 }
 
@@ -97,6 +107,14 @@ impl Chart {
     fn note(&mut self, check: Check, problem: impl Into<String>, fix: impl Into<String>) {
         self.notes.push((check, problem.into(), fix.into()));
     }
+
+    /// A bound ended a check early. The first such note of an object stands for any others.
+    fn note_unchecked(&mut self, what: &str) {
+        if !self.notes.iter().any(|(check, ..)| *check == Check::NotChecked) {
+            let problem = format!("{what} were not all checked, since there are more than the doctor follows");
+            self.note(Check::NotChecked, problem, "look through them by hand; `leveret explain` follows one key");
+        }
+    }
 }
 
 impl Engine {
@@ -104,8 +122,9 @@ impl Engine {
         let objects = &self.vhosts[self.acting(caller, vhost)?.vhost];
         let exchanges = objects.exchanges.values().copied().map(Destination::Exchange);
         let pending = exchanges.chain(objects.queues.values().copied().map(Destination::Queue)).collect();
-        let (dead_letter_queues, postponed) = Default::default();
-        Ok(Examination { caller: caller.clone(), vhost: vhost.into(), pending, dead_letter_queues, postponed })
+        let (caller, vhost) = (caller.clone(), vhost.into());
+        let (dead_letter_queues, postponed, unreadable) = Default::default();
+        Ok(Examination { caller, vhost, pending, dead_letter_queues, postponed, unreadable })
     }
 
     /// Does one turn's share, and returns what it found about things that the caller may read. It changes nothing.
@@ -135,7 +154,11 @@ impl Engine {
             work += chart.work + chart.notes.len();
             let (kind, name) = self.name_of(subject);
             let source = Source { kind, name: name.into() };
-            if chart.notes.is_empty() || actor.authorize(Permission::Read, actor.resource(&source)).is_err() {
+            if actor.authorize(Permission::Read, actor.resource(&source)).is_err() {
+                // The standard exchanges are nobody's, and few users may read them.
+                let is_standard =
+                    kind == DestinationKind::Exchange && (name.is_empty() || name.starts_with(RESERVED_PREFIX));
+                examination.unreadable += usize::from(!is_postponed && !is_standard);
                 continue;
             }
             findings.extend((0..).zip(chart.notes).map(|(index, (check, problem, fix))| {

@@ -30,7 +30,10 @@ impl Chart {
     pub(super) fn check_arguments(&mut self, kind: DestinationKind, arguments: Table) {
         let is_known = |kind, name: &str| known_arguments(kind).any(|known| known == name);
         let names = arguments.iter().map(|(name, _)| String::from_utf8_lossy(name));
-        for name in names.filter(|name| !is_known(kind, name)).take(UNKNOWN_ARGUMENTS_MAX) {
+        for (index, name) in names.filter(|name| !is_known(kind, name)).enumerate() {
+            if index == UNKNOWN_ARGUMENTS_MAX {
+                return self.note_unchecked("its unknown arguments");
+            }
             self.work += SPELLING_WORK;
             let fix = match likely_spelling(kind, &name) {
                 Some(known) => format!("spell it '{known}'"),
