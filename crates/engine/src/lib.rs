@@ -32,6 +32,7 @@ mod topology;
 mod traffic;
 mod turn;
 
+pub use access::{LoginAnswer, Origin, from_pcre};
 pub use config::{Config, Mechanism};
 pub use connection::{COMPATIBLE_VERSION, Certificate, Endpoints, Tls, forced_close};
 pub use definition::UnreadableDefinition;
@@ -69,6 +70,7 @@ pub struct Engine {
     tokens: names::Tokens,
 
     users: BTreeMap<String, access::User>,
+    logins: access::Logins,
     parameters: BTreeMap<String, (DefinitionId, serde_json::Value)>,
     vhost_names: BTreeMap<String, VhostKey>,
     vhosts: SlotMap<VhostKey, topology::Vhost>,

@@ -42,6 +42,7 @@ impl Engine {
             meter: Default::default(),
             tokens: Tokens::new(seed),
             users: Default::default(),
+            logins: Default::default(),
             parameters: Default::default(),
             vhost_names: Default::default(),
             vhosts: Default::default(),

@@ -1,11 +1,16 @@
 //! Who may log in, and what they may then do.
 
+mod guesses;
 mod login;
 mod password;
 mod pattern;
+mod pcre;
 
+pub(crate) use login::{Admission, Logins};
+pub use login::{LoginAnswer, Origin};
 pub use password::{HashAlgorithm, PasswordHash};
 pub(crate) use pattern::Pattern;
+pub use pcre::from_pcre;
 
 use crate::definition::{ExchangeDefinition, Permissions, TopicPermissions, UserDefinition};
 use crate::error::{Resource, Result, refuse};

@@ -2,11 +2,13 @@
 
 use super::input::{Fault, no_method, parse_method};
 use super::{Capabilities, FRAME_MAX_MIN, Phase};
+use crate::access::Admission;
 use crate::error::{Result, refusal, refuse};
-use crate::{ConnectionKey, Engine, Mechanism};
+use crate::turn::micros;
+use crate::{ConnectionKey, Engine, LoginAnswer, Mechanism, Origin};
 use leveret_wire::frame::{Frame, Kind, PROTOCOL_HEADER};
 use leveret_wire::method::*;
-use leveret_wire::{Table, TableBuf, Value};
+use leveret_wire::{MethodId, Table, TableBuf, Value};
 
 /// Clients switch features on this, so it is the RabbitMQ release that Leveret behaves as.
 pub const COMPATIBLE_VERSION: &str = "4.2.5";
@@ -39,9 +41,10 @@ impl Engine {
             ("capabilities", Value::Table(capabilities.view())),
             ("cluster_name", Value::text(self.cluster_name())),
             ("copyright", Value::text("The Leveret authors")),
-            ("information", Value::text("Licensed under MIT OR Apache-2.0")),
+            ("information", Value::text("This is Leveret, licensed under MIT OR Apache-2.0")),
             ("platform", Value::text("Rust")),
-            ("product", Value::text("Leveret")),
+            // Clients go by this as by the version: Celery raises its prefetch past waiting tasks only for RabbitMQ.
+            ("product", Value::text("RabbitMQ")),
             ("version", Value::text(COMPATIBLE_VERSION)),
             ("leveret_version", Value::text(env!("CARGO_PKG_VERSION"))),
         ]);
@@ -68,7 +71,9 @@ impl Engine {
         }
         let method = method?;
         match (&self.connections[key].phase, method) {
-            (Phase::AwaitingStartOk, Method::ConnectionStartOk(start)) => self.log_in(key, start).map_err(no_method),
+            (Phase::AwaitingStartOk, Method::ConnectionStartOk(start)) if !self.logins.waiting.contains_key(&key) => {
+                self.log_in(key, start).map_err(no_method)
+            }
             (Phase::AwaitingTuneOk { user }, Method::ConnectionTuneOk(tune)) => {
                 self.tune(key, user.clone(), tune).map_err(|refusal| (refusal, method.id()))
             }
@@ -108,7 +113,6 @@ impl Engine {
             authentication_failure_close: has("authentication_failure_close"),
         };
         connection.client_properties = start.client_properties.to_buf();
-        let is_loopback = connection.endpoints.peer.ip().to_canonical().is_loopback();
         let name = start.mechanism;
         let Some(mechanism) = self.mechanisms(key).find(|mechanism| mechanism.name() == name) else {
             refuse!(CommandInvalid, "unknown authentication mechanism '{name}'");
@@ -117,19 +121,67 @@ impl Engine {
             refuse!(CommandInvalid, "a malformed response for authentication mechanism '{name}'");
         };
         let user = String::from_utf8_lossy(user).into_owned();
-        let verdict = match password {
-            Some(password) => self.authenticate(&user, password, is_loopback),
-            None => self.admit(&user, is_loopback),
+        let password = password.map(<[u8]>::to_vec);
+        self.connections[key].mechanism = mechanism;
+        let origin = self.origin(key);
+        let Some(password) = password else {
+            return self.answer_login(key, self.noted(key, &user, self.admit(&user, origin.is_local)).map(|()| user));
         };
-        if let Err(cause) = verdict {
+        let LoginAnswer { wait, outcome } = self.attempt_login(&user, &password, origin);
+        let outcome = self.noted(key, &user, outcome);
+        if wait.is_zero() {
+            return self.answer_login(key, outcome.map(|identity| identity.name));
+        }
+        // The wait is not the client's slowness.
+        self.connections[key].deadline = self.connections[key].deadline.saturating_add(micros(wait));
+        self.logins.waiting.insert(key, (self.now.monotonic_us + micros(wait), outcome));
+        Ok(())
+    }
+
+    fn origin(&self, key: ConnectionKey) -> Origin {
+        let address = self.connections[key].endpoints.peer.ip();
+        Origin { address, is_local: address.to_canonical().is_loopback() }
+    }
+
+    /// Logs a refusal at once, since the client may not stay for its answer.
+    fn noted<T>(&self, key: ConnectionKey, user: &str, outcome: Admission<T>) -> Admission<T> {
+        outcome.inspect_err(|cause| {
             tracing::warn!("{}: login refused for user {user:?}: {cause}", self.connections[key]);
+        })
+    }
+
+    /// Answers the logins that have waited long enough. Call it before each [`Engine::run`].
+    pub fn answer_waiting_logins(&mut self) {
+        let now = self.now.monotonic_us;
+        // The sweep's timer is the one that wakes the driver for this.
+        if now < self.next_sweep_at {
+            return;
+        }
+        let due: Vec<_> = self.logins.waiting.extract_if(.., |_, (due_at, _)| *due_at <= now).collect();
+        for (key, (_, outcome)) in due {
+            if !self.connections.get(key).is_some_and(|it| matches!(it.phase, Phase::AwaitingStartOk)) {
+                continue;
+            }
+            let user = outcome.and_then(|identity| {
+                let user = self.readmit(&identity, self.origin(key).is_local).map(|user| user.name.clone());
+                self.noted(key, &identity.name, user.ok_or("the password has changed"))
+            });
+            if let Err(refusal) = self.answer_login(key, user) {
+                self.fail_connection(key, &refusal, MethodId::default());
+            }
+        }
+    }
+
+    fn answer_login(&mut self, key: ConnectionKey, user: Admission<String>) -> Result<()> {
+        let connection = &mut self.connections[key];
+        let Ok(user) = user else {
             refuse!(
                 AccessRefused,
-                "Login was refused using authentication mechanism {name}. For details see the broker logfile."
+                "Login was refused using authentication mechanism {}. For details see the broker logfile.",
+                connection.mechanism.name()
             );
-        }
-        let connection = &mut self.connections[key];
-        (connection.phase, connection.mechanism) = (Phase::AwaitingTuneOk { user }, mechanism);
+        };
+        connection.phase = Phase::AwaitingTuneOk { user };
         let crate::Config { channel_max, frame_max, heartbeat_seconds: heartbeat, .. } = self.config;
         self.send(key, 0, &ConnectionTune { channel_max, frame_max, heartbeat });
         Ok(())
