@@ -17,6 +17,7 @@ def application(url, queue_type):
         task_default_queue_type=queue_type,
         # On quorum queues a countdown waits in the broker, in a chain of TTL queues that needs a topic exchange.
         task_default_exchange_type="topic",
+        worker_concurrency=2,
         worker_redirect_stdouts=False,
     )
 

@@ -42,6 +42,19 @@ def test_a_task_with_a_countdown_and_a_retry_outlives_the_broker(queue_type, bro
         eventually(lambda: sum(queue["messages"] for queue in api.read("queues")), 0)
 
 
+@pytest.mark.parametrize("queue_type", ["classic", "quorum"])
+def test_a_worker_with_more_countdown_tasks_than_its_prefetch_still_runs_others(queue_type, broker, tmp_path):
+    """It holds them unacknowledged, and makes room with a global prefetch if the broker says that it is RabbitMQ."""
+    url = f"amqp://guest:guest@127.0.0.1:{broker.amqp_port}//"
+    command = [sys.executable, "-B", celery_app.__file__, url, queue_type]
+    with Program(command, tmp_path) as worker, celery_app.application(url, queue_type) as app:
+        eventually(lambda: " ready." in worker.errors.read_text())
+        for _ in range(app.conf.worker_concurrency * app.conf.worker_prefetch_multiplier + 2):
+            app.send_task("flaky", ["later"], countdown=600)
+        app.send_task("flaky", ["now"])
+        eventually(lambda: {line.split()[0] for line in worker.lines()}, {"now"})
+
+
 def test_a_refused_task_raises(broker, api):
     api.policy("/", {"max-length": 1, "overflow": "reject-publish"}, pattern="^celery$", apply_to="queues")
     with celery_app.application(f"amqp://guest:guest@127.0.0.1:{broker.amqp_port}//", "classic") as app:
