@@ -7,6 +7,8 @@ import pytest
 from harness import TIMEOUT, Basic, Channel, Client, Connection, Queue, Wire, channel_error, connection_error
 from harness.target import free_ports
 
+STRAY_QUEUE = '{"queues": [{"vhost": "elsewhere", "name": "q", "durable": true}]}'
+
 
 def test_the_environment_beats_the_file_for_the_first_user(configure, connect):
     text = "\ufeff# 注释\r\ndefault_user = file\r\ndefault_pass = file\r\ndefault_vhost = 订单\r\n"
@@ -127,3 +129,81 @@ def test_check_prints_what_takes_effect_beside_a_running_broker(broker, configur
     configure("heartbeat = 7\ndefault_pass = hunter2")
     run = subprocess.run([*broker.command(), "--check"], env={}, capture_output=True, text=True, timeout=TIMEOUT)
     assert (run.returncode, run.stdout) == (0, "heartbeat = 7\ndefault_pass = (hidden)\n")
+
+
+def check(broker):
+    return subprocess.run([*broker.command(), "--check"], env={}, capture_output=True, text=True, timeout=TIMEOUT)
+
+
+@pytest.mark.parametrize(
+    ("text", "file", "cause"),
+    [
+        ("auth_backends.1 = ldap\nloopback_users = none", "", "only the broker's own users can log in"),
+        ("load_definitions = FILE.missing", "", "cannot read definitions from"),
+        ("load_definitions = FILE", '{"queues": [', "cannot import the definitions"),
+        ("load_definitions = FILE", STRAY_QUEUE, "cannot import the definitions"),
+        ("load_definitions = FILE\nvhost_max = 1", '{"vhosts": [{"name": "a"}, {"name": "b"}]}', "vhost limit of 1"),
+        ("log.dir = FILE/log", "", "cannot log to"),
+        ("listeners.ssl.1 = 127.0.0.1:0\nssl_options.certfile = FILE", "", "holds no whole certificate"),
+        ("prometheus.tcp.ip = 127.0.0.1\nprometheus.tcp.port = TAKEN", "", "cannot listen for HTTP"),
+        ("cluster.listen = 127.0.0.1:0", "", "a cluster needs both"),
+    ],
+)
+def test_check_fails_where_a_start_does_and_writes_nothing(broker, configure, refusal, tmp_path, text, file, cause):
+    (tmp_path / "file").write_text(file)
+    configure(text.replace("FILE", str(tmp_path / "file")).replace("TAKEN", str(broker.amqp_port)), start=False)
+    run = check(broker)
+    assert (run.returncode, run.stdout) == (1, "") and cause in run.stderr
+    assert not broker.data.exists()
+    assert cause in refusal()
+
+
+def test_check_makes_no_log_and_sees_a_data_folder_that_cannot_be_made(broker, configure, tmp_path):
+    configure(f"log.dir = {tmp_path / 'logs'}", start=False)
+    assert check(broker).returncode == 0
+    assert not (tmp_path / "logs").exists()
+    broker.data.write_text("")
+    assert "is not a folder" in check(broker).stderr
+
+
+def test_check_says_when_definitions_depend_on_the_data(broker, configure, api, tmp_path):
+    api.write("vhosts", "elsewhere")
+    (tmp_path / "file").write_text(STRAY_QUEUE)
+    configure(f"load_definitions = {tmp_path / 'file'}", keep_data=True)
+    run = check(broker)
+    assert run.returncode == 0 and "what follows in the file is not checked" in run.stderr
+    assert api.read("queues", "elsewhere", "q")["durable"]
+
+
+def test_a_start_and_a_check_both_name_an_advanced_config(broker, configure, refusal):
+    advanced = broker.log.with_name("advanced.config")
+    advanced.write_text("[{rabbit, [{credit_flow_default_credit, {400, 200}}]}].")
+    configure("")
+    assert f"{advanced} is not read" in broker.log.read_text() and f"{advanced} is not read" in check(broker).stderr
+    advanced.write_text('[{rabbit, [{loopback_users, [<<"admin">>]}]}].')
+    configure("", start=False)
+    assert check(broker).returncode == 1
+    assert "ignoring its loopback_users could leave the broker open" in refusal()
+
+
+def test_with_basic_auth_disabled_no_password_opens_the_http_port(broker, configure, api, ctl, connect):
+    configure("management.disable_basic_auth = true")
+    for reply in [api.get("overview"), api.post("session")]:
+        assert (reply.status_code, reply.json()["reason"]) == (401, "HTTP access denied: basic auth disabled")
+    metrics = api.http.get(f"http://127.0.0.1:{broker.http_port}/metrics/per-object", auth=("guest", "guest"))
+    assert metrics.status_code == 403
+    assert "guest" in ctl("list_users")
+    connect().close()
+
+
+def test_locked_operator_policies_cannot_be_set_as_parameters_either(configure, api):
+    configure("management.restrictions.operator_policy_changes.disabled = true")
+    policy = {"pattern": ".*", "definition": {"max-length": 1}}
+    assert api.put("operator-policies", "/", "p", json=policy).status_code == 405
+    assert api.put("parameters", "operator_policy", "/", "p", json={"value": policy}).status_code == 405
+    assert api.read("overview")["is_op_policy_updating_enabled"] is False
+
+
+def test_a_log_meant_only_for_syslog_goes_to_the_console(broker, configure):
+    configure("log.console = false\nlog.syslog = true")
+    assert "log.syslog is ignored" in broker.log.read_text()

@@ -16,7 +16,7 @@ function basic(user, password) {
 
 /** @param {unknown} error */
 function refusal(error) {
-  if (!(error instanceof ApiError) || error.status !== 401) return explain(error);
+  if (!(error instanceof ApiError) || error.status !== 401 || error.code === "password_refused") return explain(error);
   return error.code === "not_authorized"
     ? t("Wrong user name or password. By default, guest may log in only from the broker’s own machine.")
     : t("This user needs the tag management, or a higher one, to use the console.");

@@ -1,6 +1,13 @@
 //! The keys of RabbitMQ 4.2 and its bundled plugins that mean nothing here. `keys.rs` is looked at first.
+//!
+//! A key belongs in `IGNORED` only if going without it lets nobody in whom RabbitMQ would keep out.
 
 use super::pattern;
+use super::value::Objection;
+
+/// These stop a start, whatever their value.
+const REFUSED: &[(&str, &str)] =
+    &[("Leveret has no trust store, and would admit every certificate of its cacertfile", "trust_store.**")];
 
 /// A reason, and the patterns that it goes for.
 const IGNORED: &[(&str, &str)] = &[
@@ -26,26 +33,25 @@ const IGNORED: &[(&str, &str)] = &[
     ),
     (
         "Leveret does not have that protocol or plugin",
-        "mqtt|web_mqtt|stomp|web_stomp|stream|shovel|federation|tracing|event_exchange|trust_store.**
-         session_max_per_connection|link_max_per_session|proxy_protocol exchange_types.** message_interceptors.**",
+        "mqtt|web_mqtt|stomp|web_stomp|stream|shovel|federation|tracing|event_exchange.**
+         session_max_per_connection|link_max_per_session exchange_types.** message_interceptors.**",
     ),
     (
         "only the broker's own users log in",
-        "auth_ldap|auth_http|auth_oauth2|auth_cache|http_dispatch.** auth_backends.*.authn|authz
-         management.disable_basic_auth|oauth_enabled|oauth_disable_basic_auth|oauth_provider_url|oauth_client_id
+        "auth_ldap|auth_http|auth_oauth2|auth_cache.**
+         management.oauth_disable_basic_auth|oauth_provider_url|oauth_client_id
          management.oauth_client_secret|oauth_response_type|oauth_metadata_url|oauth_scopes|oauth_initiated_logon_type
          management.oauth_authorization_endpoint_params|oauth_token_endpoint_params|oauth_resource_servers.**",
     ),
-    ("Leveret does not check whether a certificate is revoked", "ssl_options.crl_check|crl_sources.**"),
     (
         "Leveret's TLS has no such setting",
-        "ssl_options ssl_allow_poodle_attack ssl_options.key.*
-         ssl_options.cert|client_renegotiation|depth|dh|dhfile|honor_ecc_order|log_level|log_alert|psk_identity
-         ssl_options.reuse_sessions|secure_renegotiate|bypass_pem_cache
-         management|prometheus.ssl.honor_ecc_order|reuse_sessions|secure_renegotiate|client_renegotiation|depth
+        "ssl_options ssl_allow_poodle_attack ssl_options.key.* ssl_options.crl_sources.*.timeout
+         ssl_options.cert|client_renegotiation|dh|dhfile|honor_ecc_order|log_level|log_alert|psk_identity
+         ssl_options.secure_renegotiate|bypass_pem_cache
+         management|prometheus.ssl.honor_ecc_order|secure_renegotiate|client_renegotiation
          management.listener.ssl_opts management.listener.ssl_opts.key.*
-         management.listener.ssl_opts.honor_ecc_order|reuse_sessions|secure_renegotiate|client_renegotiation|cert
-         management.listener.ssl_opts.crl_check|depth|dh|dhfile|log_alert|psk_identity",
+         management.listener.ssl_opts.honor_ecc_order|secure_renegotiate|client_renegotiation|cert
+         management.listener.ssl_opts.dh|dhfile|log_alert|psk_identity",
     ),
     (
         "statistics are always collected, and in one way",
@@ -61,20 +67,20 @@ const IGNORED: &[(&str, &str)] = &[
     ),
     (
         "Leveret has no such setting",
-        "reverse_dns_lookups|motd_file product.name|version credential_validator.** deprecated_features.permit.*
+        "reverse_dns_lookups|motd_file product.name|version credential_validator.min_length|regexp deprecated_features.permit.*
          queue_types.*.enabled runtime_parameters.limits.* definitions.hashing|https|tls.**
          default_policies.operator.*.max_in_memory_bytes|max_in_memory_length|classic_queues.**
          management|prometheus.tcp|ssl.compress|idle_timeout|inactivity_timeout|shutdown_timeout|max_keepalive
-         management|prometheus.ssl.backlog management.listener.server.* management.http.max_body_size
-         management.require_auth_for_api_reference",
+         management|prometheus.ssl.backlog management.listener.server.* management.http.max_body_size",
     ),
 ];
 
 pub fn patterns<'a>() -> impl Iterator<Item = &'a str> {
-    IGNORED.iter().flat_map(|(_, patterns)| patterns.split_whitespace())
+    REFUSED.iter().chain(IGNORED).flat_map(|(_, patterns)| patterns.split_whitespace())
 }
 
-pub fn reason(key: &[String]) -> Option<&'static str> {
+pub fn objection(key: &[String]) -> Option<Objection> {
     let covers = |patterns: &str| patterns.split_whitespace().any(|it| pattern::matches(it, key));
-    IGNORED.iter().find(|(_, patterns)| covers(patterns)).map(|(reason, _)| *reason)
+    let reason = |table: &[(&'static str, &str)]| table.iter().find(|(_, patterns)| covers(patterns)).map(|it| it.0);
+    reason(REFUSED).map(|why| Objection::Refused(why.into())).or(reason(IGNORED).map(Objection::Ignored))
 }

@@ -3,7 +3,7 @@
 //! Where two keys set the same thing, the lower one here wins.
 
 use super::value::{Objection, Outcome, Value, expected};
-use super::{AlternativeKind, Limit, LoginSource, Settings, Tls, cluster};
+use super::{AlternativeKind, Limit, LoginSource, Revocation, Settings, Tls, cluster};
 use axum::http::header::{self, HeaderName};
 use leveret_engine::Mechanism;
 use leveret_engine::admin::{ApplyTo, HashAlgorithm, QueueKind};
@@ -52,6 +52,7 @@ const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "tcp_listen_options.sndbuf" => s.tcp.send_buffer_bytes = Some(v.number(1..=1 << 30)?),
     "tcp_listen_options.recbuf" => s.tcp.receive_buffer_bytes = Some(v.number(1..=1 << 30)?),
     "tcp_listen_options.nodelay" => v.only(&["true"], "writes are gathered, and always sent at once")?,
+    "proxy_protocol" => s.is_proxied = v.flag()?,
 
     "heartbeat" => s.engine.heartbeat_seconds = v.number(0..=u16::MAX)?,
     "frame_max" => s.engine.frame_max = v.binary_bytes(8192..=MESSAGE_BYTES_MAX)? as u32,
@@ -99,7 +100,13 @@ const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "loopback_users.*" => v.list(&mut s.engine.loopback_users).extend(v.name_if_true()?),
     "loopback_users" => s.engine.loopback_users = v.none()?,
     "auth_mechanisms.*" => v.list(&mut s.engine.mechanisms).push(v.choice(&Mechanism::ALL.map(|it| (it.name(), it)))?),
-    "auth_backends.*" => v.only(&["internal", "rabbit_auth_backend_internal"], "only the broker's own users log in")?,
+    "auth_backends.*" => backend(v)?,
+    "auth_backends.*.authn" => backend(v)?,
+    "auth_backends.*.authz" => backend(v)?,
+    "http_dispatch.auth_backends.*" => backend(v)?,
+    "http_dispatch.auth_backends.*.authn" => backend(v)?,
+    "http_dispatch.auth_backends.*.authz" => backend(v)?,
+    "credential_validator.validation_backend" => v.insist(&[NO_VALIDATOR], "Leveret has no rules for passwords")?,
     "anonymous_login_user" => s.anonymous_user = Some(v.short()?).filter(|user| user != "none"),
     "anonymous_login_pass" => s.anonymous_password = v.secret()?,
     "password_hashing_module" => s.engine.password_hashing = v.choice(HASHES)?,
@@ -111,7 +118,7 @@ const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "definitions.local.path" => s.definitions = Some(v.path()?),
     "load_definitions" => s.definitions = Some(v.path()?),
     "definitions.skip_if_unchanged" => s.skips_unchanged_definitions = v.flag()?,
-    "definitions.import_backend" => v.only(&["local_filesystem", "local"], "definitions come only from files")?,
+    "definitions.import_backend" => v.insist(FILE_BACKENDS, "definitions come only from files")?,
 
     "vm_memory_high_watermark.relative" => s.memory_limit = Limit::Share(v.number(0.0..=1.0)?),
     "vm_memory_high_watermark.absolute" => s.memory_limit = v.absolute()?,
@@ -138,6 +145,9 @@ const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "management.headers.content_type_options" => add_header(s, v, header::X_CONTENT_TYPE_OPTIONS)?,
     "management.headers.xss_protection" => add_header(s, v, header::X_XSS_PROTECTION)?,
     "management.headers.frame_options" => add_header(s, v, header::X_FRAME_OPTIONS)?,
+    "management.disable_basic_auth" => s.site.refuses_passwords = v.flag()?,
+    "management.oauth_enabled" => v.insist(&["false"], "Leveret has no OAuth 2")?,
+    "management.require_auth_for_api_reference" => v.insist(&["false"], "/api/openapi.json needs no login")?,
     "management.restrictions.operator_policy_changes.disabled" => s.site.locks_operator_policies = v.flag()?,
 
     "prometheus.tcp.ip" => s.prometheus.plain.ip = Some(v.ip()?),
@@ -159,6 +169,9 @@ const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "log.console.level" => s.log.console.level = Some(v.choice(LEVELS)?),
     "log.console.formatter" => s.log.console.is_json = v.choice(FORMATS)?,
     "log.console.stdio" => s.log.uses_stdout = v.choice(&[("stdout", true), ("stderr", false)])?,
+    "log.syslog" => other_log(s, v)?,
+    "log.journald" => other_log(s, v)?,
+    "log.exchange" => other_log(s, v)?,
     "log.dir" => (s.log.folder, s.log.file_name) = (Some(v.path()?), Some("leveret.log".into())),
     "log.file" => s.log.file_name = Some(v.path()?).filter(|_| !v.is("false")),
     "log.file.level" => s.log.file.level = Some(v.choice(LEVELS)?),
@@ -181,7 +194,12 @@ const TLS_KEYS: &[(&str, Setter<Tls>)] = keys! { |tls, v|
     "cacertfile" => tls.authorities_file = Some(v.path()?),
     "password" => tls.key_password = Some(v.secret()?),
     "verify" => tls.verifies_peer = v.choice(&[("verify_peer", true), ("verify_none", false)])?,
-    "fail_if_no_peer_cert" => tls.allows_no_certificate = !v.flag()?,
+    "fail_if_no_peer_cert" => tls.demands_certificate = Some(v.flag()?),
+    "depth" => tls.depth = Some(v.number(0..=255)?),
+    "crl_check" => tls.revocation = v.choice(REVOCATIONS)?,
+    "crl_sources.*" => v.insist(&["dir"], "revocation lists are not fetched, but read from a folder")?,
+    "crl_sources.*.path" => tls.revocation_paths.push(v.path()?),
+    "reuse_sessions" => tls.forbids_resumption = !v.flag()?,
     "honor_cipher_order" => tls.prefers_own_ciphers = v.flag()?,
     "versions.*" => tls.versions.get_or_insert_default().push(tls_version(v)?),
     "ciphers.*" => tls.ciphers.get_or_insert_default().push(cipher(v)?),
@@ -197,6 +215,19 @@ pub fn rows() -> Vec<Row> {
     rows
 }
 
+const NO_VALIDATOR: &str = "rabbit_credential_validator_accept_everything";
+const FILE_BACKENDS: &[&str] = &[
+    "local_filesystem",
+    "local",
+    "rabbit_definitions_import_local_filesystem",
+    "rabbitmq_definitions_import_local_filesystem",
+];
+const REVOCATIONS: &[(&str, Revocation)] = &[
+    ("true", Revocation::Chain),
+    ("false", Revocation::Off),
+    ("peer", Revocation::Peer),
+    ("best_effort", Revocation::BestEffort),
+];
 const FORMATS: &[(&str, bool)] = &[("plaintext", false), ("json", true)];
 const QUEUE_KINDS: &[(&str, QueueKind)] = &[
     ("classic", QueueKind::Classic),
@@ -245,13 +276,23 @@ fn words(value: &Value) -> Vec<String> {
     value.text.split(',').map(str::trim).filter(|word| !word.is_empty()).map(Into::into).collect()
 }
 
+fn backend(value: &Value) -> Outcome<()> {
+    value.insist(&["internal", "rabbit_auth_backend_internal"], "only the broker's own users can log in")
+}
+
+fn other_log(settings: &mut Settings, value: &Value) -> Outcome<()> {
+    settings.log.wants_other_output |= value.flag()?;
+    value.only(&["false"], "the log goes to a file, or else to the console")
+}
+
 fn seed_policy(settings: &mut Settings, value: &Value, key: &str, number: u64) -> Outcome<()> {
     value.group(&mut settings.engine.seeds.policies)?.seed.settings.insert(key.into(), number.into());
     Ok(())
 }
 
 fn add_header(settings: &mut Settings, value: &Value, name: HeaderName) -> Outcome<()> {
-    settings.site.headers.insert(name, value.parse("text that an HTTP header can carry")?);
+    let text = &value.text.lines().map(str::trim).collect::<Vec<_>>().join(" ");
+    settings.site.headers.insert(name, Value { text, ..*value }.parse("text that an HTTP header can carry")?);
     Ok(())
 }
 

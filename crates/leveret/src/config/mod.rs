@@ -8,6 +8,7 @@ mod settings;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod unread;
 mod value;
 
 pub use cluster::peer_address;
@@ -15,7 +16,8 @@ pub use settings::*;
 
 use anyhow::{Result, anyhow, bail};
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 use syntax::{Entry, Reader};
 use value::{Objection, Value};
 
@@ -51,7 +53,7 @@ pub struct Options {
     /// Where every node of the cluster can be reached, this one too
     #[arg(long, value_name = "HOST:PORT,...")]
     cluster_peers: Option<String>,
-    /// Check the configuration and its certificates, print the keys that take effect, and exit
+    /// Try a start without opening a port or changing a file, print the keys that take effect, and exit
     #[arg(long)]
     pub check: bool,
 }
@@ -116,8 +118,19 @@ pub fn load(options: &Options, environment: Environment) -> Result<Loaded> {
         settings.cluster.peers = cluster::peers(list).map_err(|cause| anyhow!("--cluster-peers: {cause}"))?;
     }
     cluster::check(&settings.cluster)?;
-    let warnings = warnings.into_iter().map(|remark| remark.text).collect();
+    let warnings = warnings.into_iter().map(|remark| remark.text).chain(unread::check(&files, &variable)?).collect();
     Ok(Loaded { settings, file: files.into_iter().next(), warnings, summary })
+}
+
+/// The file that a setting names, or the folder's files in order of name. Editors and Kubernetes leave hidden ones.
+pub fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut files = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    files.retain(|file| file.is_file() && file.file_name().is_some_and(|name| name.as_encoded_bytes()[0] != b'.'));
+    files.sort();
+    Ok(files)
 }
 
 /// RabbitMQ's variable may leave the extension out.
@@ -138,17 +151,17 @@ fn apply(
             let name = pattern::wildcard(&row.pattern, key).unwrap_or_default();
             let shown = key.join(".");
             match (row.set)(settings, &Value { text: &entry.text, name, is_first: index == 0 }) {
-                Ok(()) => summary.push(format!("{shown} = {}", if entry.is_secret { "(hidden)" } else { &entry.text })),
-                Err(Objection::Refused(why)) => remarks.push(entry.mistake(format_args!("{shown}: {why}"))),
-                Err(Objection::Ignored(why)) => remarks.push(entry.warning(format_args!("{shown} is ignored: {why}"))),
+                Ok(()) if entry.is_secret => summary.push(format!("{shown} = (hidden)")),
+                Ok(()) => summary.push(format!("{shown} = {}", crate::text::harmless(&entry.text))),
+                Err(objection) => remarks.push(remark(entry, &shown, objection)),
             }
         }
     }
     for (key, entry) in left {
         let shown = key.join(".");
         let known = rows.iter().map(|row| row.pattern.as_str()).chain(ignored::patterns());
-        remarks.push(match ignored::reason(key) {
-            Some(why) => entry.warning(format_args!("{shown} is ignored: {why}")),
+        remarks.push(match ignored::objection(key) {
+            Some(objection) => remark(entry, &shown, objection),
             None => match pattern::likely_spelling(known, key) {
                 Some(likely) => entry.mistake(format_args!("unknown key {shown}; did you mean {likely}?")),
                 None => entry.mistake(format_args!("unknown key {shown}")),
@@ -156,4 +169,11 @@ fn apply(
         });
     }
     summary
+}
+
+fn remark(entry: &Entry, key: &str, objection: Objection) -> syntax::Remark {
+    match objection {
+        Objection::Refused(why) => entry.mistake(format_args!("{key}: {why}")),
+        Objection::Ignored(why) => entry.warning(format_args!("{key} is ignored: {why}")),
+    }
 }

@@ -23,6 +23,8 @@ pub struct Settings {
     pub amqp: Vec<Address>,
     pub amqp_tls: Vec<Address>,
     pub tcp: Tcp,
+    /// Each AMQP connection begins with a header of the PROXY protocol.
+    pub is_proxied: bool,
     pub tls: Tls,
     pub tls_handshake_timeout: Duration,
     pub certificate_login: CertificateLogin,
@@ -55,6 +57,7 @@ impl Default for Settings {
             amqp: vec![loopback(5672)],
             amqp_tls: Vec::new(),
             tcp: Tcp::default(),
+            is_proxied: false,
             tls: Tls::default(),
             tls_handshake_timeout: Duration::from_secs(5),
             certificate_login: CertificateLogin::default(),
@@ -154,13 +157,33 @@ pub struct Tls {
     pub authorities_file: Option<PathBuf>,
     pub key_password: Option<String>,
     pub verifies_peer: bool,
-    pub allows_no_certificate: bool,
+    /// `None` for whenever the peer is verified.
+    pub demands_certificate: Option<bool>,
+    /// How many intermediate authorities a client's chain may have.
+    pub depth: Option<usize>,
+    pub revocation: Revocation,
+    /// Files of revocation lists, or folders of them.
+    pub revocation_paths: Vec<PathBuf>,
+    pub forbids_resumption: bool,
     pub prefers_own_ciphers: bool,
     /// The same files serve for connecting to other nodes.
     pub is_for_peers: bool,
     /// `None` for all that rustls has.
     pub versions: Option<Vec<&'static SupportedProtocolVersion>>,
     pub ciphers: Option<Vec<SupportedCipherSuite>>,
+}
+
+/// Which certificates are looked up in revocation lists.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Revocation {
+    #[default]
+    Off,
+    /// Each in the chain for which there is a list, however old.
+    BestEffort,
+    /// The peer's own, for which there must be a current list.
+    Peer,
+    /// Each in the chain, and for each there must be a current list.
+    Chain,
 }
 
 /// Which part of a client's certificate names its user.
@@ -220,6 +243,7 @@ pub struct Site {
     pub cors_origins: Vec<HeaderValue>,
     pub cors_max_age_seconds: Option<u32>,
     pub locks_operator_policies: bool,
+    pub refuses_passwords: bool,
     pub login_lifetime: Option<Duration>,
 }
 
@@ -235,6 +259,8 @@ pub struct Log {
     /// `None` for on, unless there is a file.
     pub has_console: Option<bool>,
     pub uses_stdout: bool,
+    /// An output is asked for that Leveret lacks, such as syslog.
+    pub wants_other_output: bool,
     pub console: Output,
     pub folder: Option<PathBuf>,
     pub file_name: Option<PathBuf>,
@@ -245,6 +271,12 @@ pub struct Log {
     pub default_level: Option<LevelFilter>,
     /// By the path of the module that logs. These beat the level of an output.
     pub module_levels: Vec<(&'static str, LevelFilter)>,
+}
+
+impl Log {
+    pub fn path(&self) -> Option<PathBuf> {
+        self.file_name.as_ref().map(|name| self.folder.clone().unwrap_or_default().join(name))
+    }
 }
 
 #[derive(Clone, Copy, Default)]

@@ -14,6 +14,8 @@ const LINES_MAX: usize = 20_000;
 const KEY_BYTES_MAX: usize = 512;
 const VALUE_BYTES_MAX: usize = 16 << 10;
 const INCLUDE_DEPTH_MAX: usize = 8;
+/// Around a value that may run over several lines.
+const LONG_QUOTE: &str = "'''";
 
 #[derive(Default)]
 pub struct Entry {
@@ -69,27 +71,37 @@ impl<'a> Reader<'a> {
         if path.is_dir() {
             return self.include(path, "*.conf");
         }
-        let text = File::open(path).and_then(|file| io::read_to_string(file.take(BYTES_MAX + 1)));
-        let text = text.with_context(|| format!("cannot read {}", path.display()))?;
-        self.bytes += text.len() as u64;
-        ensure!(self.bytes <= BYTES_MAX, "{}: a configuration is at most {BYTES_MAX} bytes long", path.display());
-        for (index, line) in text.trim_start_matches('\u{feff}').replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
+        let text = self.text_of(path)?.replace("\r\n", "\n");
+        let (mut lines, folder) = (text.split(['\n', '\r']).enumerate(), path.parent().unwrap_or(path));
+        while let Some((index, line)) = lines.next() {
             self.lines += 1;
             ensure!(self.lines <= LINES_MAX, "{}: a configuration has at most {LINES_MAX} lines", path.display());
             let origin = format!("{}, line {}", path.display(), index + 1);
             let mut entry = Entry { origin, order: self.lines, ..Entry::default() };
-            let (line, folder) = (line.trim(), path.parent().unwrap_or(path));
-            let code = line.split('#').next().unwrap_or_default().trim_end();
+            let code = line.split('#').next().unwrap_or_default().trim();
             match code.split_once(char::is_whitespace) {
                 _ if code.is_empty() => {}
-                Some(("include", files)) => self.include(folder, files.trim()).context(entry.origin)?,
-                _ => match self.parse(line, &mut entry) {
+                Some(("include", files)) => match files.trim() {
+                    file if !file.contains('*') && matches!(folder.join(file).try_exists(), Ok(false)) => {
+                        self.remarks.push(entry.warning(format_args!("there is no {file} to include")));
+                    }
+                    files => self.include(folder, files).context(entry.origin)?,
+                },
+                _ => match self.parse(statement(line, lines.by_ref().map(|it| it.1)).trim(), folder, &mut entry) {
                     Ok(key) => drop(self.entries.insert(key, entry)),
                     Err(cause) => self.remarks.push(entry.mistake(format_args!("{cause}"))),
                 },
             }
         }
         Ok(())
+    }
+
+    fn text_of(&mut self, path: &Path) -> Result<String> {
+        let text = File::open(path).and_then(|file| io::read_to_string(file.take(BYTES_MAX + 1)));
+        let text = text.with_context(|| format!("cannot read {}", path.display()))?;
+        self.bytes += text.len() as u64;
+        ensure!(self.bytes <= BYTES_MAX, "{}: a configuration is at most {BYTES_MAX} bytes long", path.display());
+        Ok(text.trim_start_matches('\u{feff}').into())
     }
 
     fn include(&mut self, folder: &Path, files: &str) -> Result<()> {
@@ -105,7 +117,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn parse(&mut self, line: &str, entry: &mut Entry) -> Result<Vec<String>, String> {
+    fn parse(&mut self, line: &str, folder: &Path, entry: &mut Entry) -> Result<Vec<String>, String> {
         let malformed = match line {
             _ if line.starts_with(['[', '{', '%']) => "expected key = value; sections and Erlang terms are not read",
             _ if line.contains('＝') => "expected key = value, with an ASCII = and not a full-width one",
@@ -115,11 +127,12 @@ impl<'a> Reader<'a> {
         let (name, rest) = (name.trim_end(), rest.trim_start());
         let key = split_key(name).filter(|_| !rest.is_empty() && rest != "=").ok_or(malformed)?;
         entry.is_secret = is_secret(name);
-        let text = match rest.strip_prefix('\'') {
+        let quote = if rest.starts_with(LONG_QUOTE) { LONG_QUOTE } else { "'" };
+        let text = match rest.strip_prefix(quote) {
             Some(quoted) => {
-                let (text, after) = quoted.split_once('\'').ok_or("the value has no closing quote")?;
+                let (text, after) = quoted.split_once(quote).ok_or("the value has no closing quote")?;
                 let is_over = after.trim_start().chars().next().is_none_or(|next| next == '#');
-                is_over.then_some(text).ok_or("only a comment may follow the closing quote")?
+                is_over.then_some(text.trim_matches('\n')).ok_or("only a comment may follow the closing quote")?
             }
             None => match rest.split_once('#') {
                 Some(("", _)) => return Err("the value is missing; put one that has a # in single quotes".into()),
@@ -136,8 +149,21 @@ impl<'a> Reader<'a> {
             self.remarks
                 .push(entry.warning(format_args!("{name}: double quotes are part of a value; use single ones")));
         }
-        entry.text = self.interpolate(text, &mut entry.is_secret).map_err(|cause| format!("{name}: {cause}"))?;
+        let value = match text.strip_prefix("$(<").and_then(|rest| rest.strip_suffix(')')) {
+            Some(file) => self.value_in(&folder.join(file.trim())),
+            None => self.interpolate(text, &mut entry.is_secret),
+        };
+        entry.text = value.map_err(|cause| format!("{name}: {cause}"))?;
+        if entry.text.len() > VALUE_BYTES_MAX {
+            return Err(format!("{name}: a value is at most {VALUE_BYTES_MAX} bytes long"));
+        }
         Ok(key)
+    }
+
+    /// `$(<FILE)` stands for a file's text, without its last line ending.
+    fn value_in(&mut self, path: &Path) -> Result<String, String> {
+        let text = self.text_of(path).map_err(|error| format!("{error:#}"))?;
+        Ok(text.trim_end_matches(['\n', '\r']).into())
     }
 
     /// `$(NAME)` stands for an earlier key's value, or for an environment variable's.
@@ -157,10 +183,23 @@ impl<'a> Reader<'a> {
             value.extend([before, &part]);
             text = after;
         }
-        value.push_str(text);
-        let fits = value.len() <= VALUE_BYTES_MAX;
-        fits.then_some(value).ok_or_else(|| format!("a value is at most {VALUE_BYTES_MAX} bytes long"))
+        Ok(value + text)
     }
+}
+
+/// The line, with as many of the following ones as its value runs over.
+fn statement<'a>(line: &str, following: impl Iterator<Item = &'a str>) -> String {
+    let mut statement = line.to_owned();
+    let opened = line.split_once('=').and_then(|(_, value)| value.trim_start().strip_prefix(LONG_QUOTE));
+    if opened.is_some_and(|value| !value.contains(LONG_QUOTE)) {
+        for line in following {
+            statement.extend(["\n", line]);
+            if line.contains(LONG_QUOTE) {
+                break;
+            }
+        }
+    }
+    statement
 }
 
 /// `\.` is a dot inside a word, as in `loopback_users.first\.last`.

@@ -190,3 +190,92 @@ fn the_manual_names_every_key() {
     let missing: Vec<_> = keys::rows().into_iter().map(|row| row.pattern).filter(|key| !is_named(key)).collect();
     assert_eq!(missing, [""; 0]);
 }
+
+#[test]
+fn a_value_in_triple_quotes_runs_over_lines() {
+    let text = "default_pass = '''\n\n  a # 'b'\n\ninclude c = d\n''' # e\ncluster_name = '''x'''\nhearbeat = 1\n";
+    for ending in ["\n", "\r\n", "\r"] {
+        let text = text.replace('\n', ending);
+        assert!(refusal(&text).starts_with("a.conf, line 8: unknown key"));
+        let settings = read(&text.replace("hearbeat", "heartbeat")).settings;
+        assert_eq!(settings.engine.default_password, "  a # 'b'\n\ninclude c = d");
+        assert_eq!(settings.cluster_name.unwrap(), "x");
+    }
+    assert_eq!(
+        refusal("\ndefault_pass = '''\nhunter2\nheartbeat = 1"),
+        "a.conf, line 2: the value has no closing quote"
+    );
+}
+
+#[test]
+fn a_header_over_several_lines_is_sent_as_one() {
+    let loaded = read("management.csp.policy = '''\n  default-src 'self';\n  img-src *\n'''");
+    assert_eq!(loaded.settings.site.headers["content-security-policy"], "default-src 'self'; img-src *");
+    assert_eq!(loaded.summary, [r"management.csp.policy =   default-src 'self';\n  img-src *"]);
+}
+
+#[test]
+fn an_include_of_a_missing_file_gets_a_warning() {
+    let loaded = read("include local.conf\ninclude none/*.conf\nheartbeat = 5");
+    assert_eq!(loaded.warnings, ["a.conf, line 1: there is no local.conf to include"]);
+    assert_eq!(loaded.summary, ["heartbeat = 5"]);
+}
+
+#[test]
+fn a_value_may_be_a_files_text() {
+    let files = [("a.conf", "default_pass = $(< secrets/pass )"), ("secrets/pass", "\u{feff}a # $(b)\r\n")];
+    assert_eq!(load_files(&files, &[], Options::default()).unwrap().settings.engine.default_password, "a # $(b)");
+    assert!(refusal("default_pass = $(<gone)").starts_with("a.conf, line 1: default_pass: cannot read gone: "));
+}
+
+#[test]
+fn a_guard_that_cannot_be_honoured_stops_the_start() {
+    for (key, refused, harmless) in [
+        ("auth_backends.1", "ldap", "internal"),
+        ("auth_backends.2", "internal_loopback", "rabbit_auth_backend_internal"),
+        ("auth_backends.1.authn", "oauth2", "internal"),
+        ("auth_backends.1.authz", "http", "internal"),
+        ("http_dispatch.auth_backends.1", "ldap", "internal"),
+        ("http_dispatch.auth_backends.1.authz", "cache", "internal"),
+        ("management.oauth_enabled", "true", "false"),
+        ("management.require_auth_for_api_reference", "true", "false"),
+        ("definitions.import_backend", "https", "local_filesystem"),
+        ("ssl_options.crl_sources.1", "http", "dir"),
+        ("default_pass", "encrypted:abcd", "abcd"),
+        (
+            "credential_validator.validation_backend",
+            "rabbit_credential_validator_min_password_length",
+            "rabbit_credential_validator_accept_everything",
+        ),
+    ] {
+        assert!(refusal(&format!("{key} = {refused}")).starts_with(&format!("a.conf, line 1: {key}: ")), "{key}");
+        assert_eq!(read(&format!("{key} = {harmless}")).warnings, [""; 0]);
+    }
+    assert!(refusal("trust_store.directory = trusted").contains("Leveret has no trust store"));
+}
+
+#[test]
+fn an_advanced_config_is_named_and_stops_the_start_if_it_guards_the_broker() {
+    let beside = |text| load_files(&[("a.conf", ""), ("advanced.config", text)], &[], Options::default());
+    let harmless = "% {loopback_users, []}\n[{rabbit, [{motd_file, \"/etc/ssl/\\\"auth\"}]}].";
+    assert_eq!(
+        beside(harmless).unwrap().warnings,
+        ["advanced.config is not read, so nothing that it sets takes effect"]
+    );
+    for (text, atom) in [
+        ("[{rabbit, [{motd_file, \"5%\"}, {auth_backends, [rabbit_auth_backend_ldap]}]}].", "auth_backends"),
+        ("[{rabbit,\r\n [{'ssl_options', [{verify_fun, {m, f}}]}]}].", "ssl_options"),
+        ("[{rabbit, [{default_pass, <<\"hunter2\">>}]}].", "default_pass"),
+    ] {
+        let refusal = beside(text).err().unwrap();
+        assert!(refusal.starts_with(&format!("advanced.config is not read, and ignoring its {atom} ")), "{refusal}");
+    }
+}
+
+#[test]
+fn a_variable_that_guards_the_broker_and_is_not_read_stops_the_start() {
+    let with = |name, value| load_files(&[("a.conf", "")], &[(name, value)], Options::default());
+    assert!(with("RABBITMQ_DEFAULT_PASS_FILE", "/run/secrets/pass").is_err());
+    assert!(with("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", "+S 2 -rabbit loopback_users [admin]").is_err());
+    assert!(with("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", "+S 2 -proto_dist inet_tls").unwrap().warnings.is_empty());
+}

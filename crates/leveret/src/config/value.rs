@@ -62,6 +62,11 @@ impl Value<'_> {
         if words.iter().any(|word| self.is(word)) { Ok(()) } else { Err(Objection::Ignored(why)) }
     }
 
+    /// The same, where to go on without the value would leave the broker less guarded than its operator believes.
+    pub fn insist(&self, words: &[&str], why: &'static str) -> Outcome<()> {
+        self.only(words, why).map_err(|_| Objection::Refused(format!("{why}; expected {}", words[0])))
+    }
+
     pub fn number<T: FromStr + PartialOrd + Display>(&self, range: RangeInclusive<T>) -> Outcome<T> {
         let number = self.text.parse().ok().filter(|number| range.contains(number));
         number.ok_or_else(|| expected(format_args!("a number from {} to {}", range.start(), range.end())))

@@ -10,7 +10,6 @@ use crate::json;
 use leveret_engine::admin::{ChannelInfo, ConsumerInfo};
 use leveret_engine::{ConsumerKey, Endpoints, Engine};
 use serde_json::{Value as Json, json};
-use std::sync::Arc;
 use utoipa_axum::routes;
 
 pub fn routes() -> Routes {
@@ -124,10 +123,14 @@ async fn show(session: Session, Path(name): Path<String>, view: View) -> Reply {
     Ok(view.show(channel))
 }
 
-/// List consumers
+/// List consumers: the user's own, or all with the tag `monitoring`
 #[utoipa::path(get, path = "/api/consumers", params(ListQuery))]
 async fn list_consumers(session: Session, Path(scope): Path<Scope>, listing: Listing) -> Reply {
-    let vhosts = Arc::new(session.scope(scope.vhost).await?);
+    // As in RabbitMQ, whoever may see a channel may see its consumers, with no permission in its virtual host.
+    if let Some(vhost) = scope.vhost.clone() {
+        session.find(move |engine| engine.vhost(&vhost).map(drop)).await?;
+    }
+    let shows = connections::visibility_within(&session, scope);
     let keys = session.app.ask(|engine| engine.consumer_keys()).await?;
-    listing.of_keys(keys, move |engine, key| engine.consumer_info(key).filter(|it| vhosts.contains(&it.vhost))).await
+    listing.of_keys(keys, move |engine, key| engine.consumer_info(key).filter(|it| shows(&it.user, &it.vhost))).await
 }

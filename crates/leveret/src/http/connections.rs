@@ -39,10 +39,15 @@ pub async fn visibility(session: &Session, scope: Scope) -> Result<impl Fn(&str,
     if let Some(vhost) = &scope.vhost {
         session.enter(vhost).await?;
     }
+    Ok(visibility_within(session, scope))
+}
+
+/// The same, whether or not the user may enter the virtual host.
+pub fn visibility_within(session: &Session, scope: Scope) -> impl Fn(&str, &str) -> bool + Clone + use<> {
     let only_user = (!session.has(Tag::Monitoring)).then(|| session.name().to_owned());
-    Ok(move |user: &str, vhost: &str| {
+    move |user: &str, vhost: &str| {
         only_user.as_ref().is_none_or(|only| only == user) && scope.vhost.as_ref().is_none_or(|only| only == vhost)
-    })
+    }
 }
 
 impl Item for ConnectionInfo {

@@ -26,6 +26,7 @@ mod lost;
 mod messages;
 mod nodes;
 mod openapi;
+mod origin;
 mod overview;
 mod parameters;
 mod permissions;
@@ -41,6 +42,7 @@ mod vhosts;
 mod view;
 
 pub use diagnosis::render_finding;
+pub use origin::mark_old_protocol;
 pub use token::Token;
 
 use crate::config::Site;
@@ -75,6 +77,7 @@ struct App {
     history: Arc<Mutex<history::History>>,
     logins: Arc<Mutex<login::Logins>>,
     token: Arc<Token>,
+    locks_operator_policies: bool,
 }
 
 impl App {
@@ -134,7 +137,8 @@ impl App {
 /// The API of one engine. Its rates are sampled on `runtime` for as long as it runs.
 pub fn router(engine: EngineHandle, node: &Arc<Node>, token: Arc<Token>, site: &Site, runtime: &Handle) -> Router {
     let logins = Arc::new(Mutex::new(login::Logins::new(site.login_lifetime)));
-    let app = App { engine, token, node: node.clone(), history: Arc::default(), logins };
+    let &Site { locks_operator_policies, .. } = site;
+    let app = App { engine, token, node: node.clone(), history: Arc::default(), logins, locks_operator_policies };
     runtime.spawn(sampler::run(app.clone()));
     // Building the routes takes milliseconds and megabytes, which a start or a failover should not wait for.
     let api = Arc::new(LazyLock::new(|| TowerToHyperService::new(routes(app))));

@@ -4,9 +4,9 @@ use super::history::Subject;
 use super::nodes::{contexts, listeners};
 use super::openapi::Aliases;
 use super::view::{View, ViewQuery, extend};
-use super::{Reply, Routes, Session, Tag, document, queues};
-use leveret_engine::COMPATIBLE_VERSION;
+use super::{DETAILS_PER_TURN, Reply, Result, Routes, Session, Tag, document, queues};
 use leveret_engine::admin::{EXCHANGE_KINDS, Totals};
+use leveret_engine::{COMPATIBLE_VERSION, Engine};
 use serde_json::{Value as Json, json};
 use utoipa_axum::routes;
 
@@ -40,7 +40,7 @@ async fn overview(session: Session, view: View) -> Reply {
         "default_queue_type": queue_kind,
         "disable_stats": !view.has_stats,
         "enable_queue_totals": view.has_queue_totals,
-        "is_op_policy_updating_enabled": true,
+        "is_op_policy_updating_enabled": !session.app.locks_operator_policies,
     });
     let (mut totals, mut subjects) = (Totals::default(), Vec::new());
     if session.has(Tag::Monitoring) {
@@ -53,6 +53,7 @@ async fn overview(session: Session, view: View) -> Reply {
             totals.add(&part);
             subjects.push(Subject::Vhost(name));
         }
+        [totals.connections, totals.channels, totals.consumers] = own_clients(&session).await?;
     }
     let Totals { connections, channels, consumers, exchanges, queues, .. } = totals;
     overview["object_totals"] = json!({
@@ -65,6 +66,22 @@ async fn overview(session: Session, view: View) -> Reply {
         overview["churn_rates"] = view.stats(&[Subject::Broker], &all.churn);
     }
     Ok(view.show(overview))
+}
+
+/// How many connections, channels and consumers the user has. Without the tag `monitoring`, the lists show no others.
+async fn own_clients(session: &Session) -> Result<[u64; 3]> {
+    let (user, mut counts) = (session.name().to_owned(), [0; 3]);
+    let keys = session.app.ask(move |engine| engine.connections_of_user(&user)).await?;
+    let count = |engine: &Engine, key| {
+        let channels = engine.connection_info(key)?.channels;
+        Some((channels.len(), channels.iter().map(|&key| engine.consumers_of_channel(key).len()).sum::<usize>()))
+    };
+    for keys in keys.chunks(DETAILS_PER_TURN) {
+        for (channels, consumers) in session.app.load(keys, count).await? {
+            counts = [counts[0] + 1, counts[1] + channels as u64, counts[2] + consumers as u64];
+        }
+    }
+    Ok(counts)
 }
 
 /// Show the version of RabbitMQ whose behaviour Leveret follows

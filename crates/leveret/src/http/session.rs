@@ -1,16 +1,17 @@
 //! Who is asking, and what their tags and virtual hosts let them see.
 
-use super::{App, Error, Result, login};
+use super::{App, Error, Result, login, origin};
 use crate::node::{Peer, Via};
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use leveret_engine::Engine;
 use leveret_engine::admin::{Caller, Identity};
+use leveret_engine::{Engine, LoginAnswer, Origin};
 use std::collections::BTreeSet;
 use std::ops::Deref;
+use tokio::time::sleep;
 
 /// What the holder of the local token is called in replies and in the log.
 const OWNER: &str = "leveret-ctl";
@@ -153,25 +154,37 @@ impl Session {
 
     async fn log_in(parts: &Parts, app: &App, scheme: &str, credentials: &str) -> Result<Self> {
         let refused = || Error::new(StatusCode::UNAUTHORIZED, "not_authorized", "Not_Authorized");
-        let (peer, is_loopback) = (peer(parts), is_loopback(parts));
+        let (peer, remoteness) = (peer(parts), remoteness(parts));
+        let origin = Origin { address: peer.ip(), is_local: remoteness.is_none() };
         let login = name_and_password(credentials).filter(|_| scheme.eq_ignore_ascii_case("basic"));
-        let (name, password) = login.ok_or_else(refused)?;
+        // No user has an empty name, so a wrong token is refused, and is slowed as a wrong password is.
+        let (name, password) = login.unwrap_or_else(|| (String::new(), credentials.into()));
         let user = name.clone();
-        let known = app.ask(move |engine| {
-            engine.authenticate(&user, &password, is_loopback)?;
-            Ok((engine.user(&user).expect("it has just logged in").tags.clone(), engine.identity(&user)))
+        let attempt = app.ask(move |engine| {
+            let answer = engine.attempt_login(&user, &password, origin);
+            (answer, engine.user(&user).map(|user| user.tags.clone()))
         });
-        let (tags, by_password) = known.await?.map_err(|cause: &str| {
-            tracing::warn!(user = ?name, %peer, "HTTP login refused: {cause}");
-            refused()
-        })?;
-        Self::new(parts, app, Caller::User(name), tags).map(|session| Self { by_password, ..session })
+        let (LoginAnswer { wait, outcome }, mut tags) = attempt.await?;
+        if let Err(cause) = outcome {
+            let hint =
+                remoteness.filter(|_| peer.ip().is_loopback()).map(|why| format!(" (not a local request: {why})"));
+            tracing::warn!(user = ?name, %peer, "HTTP login refused: {cause}{}", hint.unwrap_or_default());
+        }
+        let identity = outcome.ok();
+        if !wait.is_zero() {
+            sleep(wait).await;
+            let identity = identity.clone();
+            tags = app.ask(move |engine| Some(engine.readmit(&identity?, origin.is_local)?.tags.clone())).await?;
+        }
+        let (identity, tags) = identity.zip(tags).ok_or_else(refused)?;
+        Self::new(parts, app, Caller::User(name), tags).map(|session| Self { by_password: Some(identity), ..session })
     }
 
     async fn resume(parts: &Parts, app: &App) -> Result<Self> {
         let ended = || Error::new(StatusCode::UNAUTHORIZED, "no_session", "Login required");
-        let (identity, is_loopback) = (app.logins().identify(&parts.headers).ok_or_else(ended)?, is_loopback(parts));
-        let user = app.ask(move |engine| Some((engine.readmit(&identity, is_loopback)?.tags.clone(), identity.name)));
+        let (identity, is_local) =
+            (app.logins().identify(&parts.headers).ok_or_else(ended)?, remoteness(parts).is_none());
+        let user = app.ask(move |engine| Some((engine.readmit(&identity, is_local)?.tags.clone(), identity.name)));
         let session = user.await?.and_then(|(tags, name)| Self::new(parts, app, Caller::User(name), tags).ok());
         session.ok_or_else(|| {
             app.logins().end(&parts.headers);
@@ -200,8 +213,8 @@ fn peer(parts: &Parts) -> std::net::SocketAddr {
     parts.extensions.get::<Peer>().expect("the listener adds it to each request").0
 }
 
-pub fn is_loopback(parts: &Parts) -> bool {
-    peer(parts).ip().to_canonical().is_loopback()
+pub fn remoteness(parts: &Parts) -> Option<&'static str> {
+    origin::remoteness(&parts.headers, peer(parts))
 }
 
 /// A browser adds its cached credentials to a form that any site submits, but it also says which site that was.

@@ -1,6 +1,6 @@
 //! The secret that lets `leveret ctl` in without a password, for whoever can read the broker's own files.
 
-use super::{App, Error, Reply, Routes, document, session};
+use super::{App, Error, Reply, Routes, document, origin, session};
 use crate::node::Node;
 use anyhow::Context;
 use axum::extract::State;
@@ -40,7 +40,7 @@ impl Token {
     pub fn is_carried_by(&self, headers: &HeaderMap, peer: SocketAddr) -> bool {
         let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let offered = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        peer.ip().to_canonical().is_loopback()
+        origin::remoteness(headers, peer).is_none()
             && offered.is_some_and(|(_, offered)| self.secret.as_bytes().ct_eq(offered.trim().as_bytes()).into())
     }
 }
@@ -60,8 +60,10 @@ pub fn routes() -> Routes {
 /// Where the token for `leveret ctl` is. Needs no login, and answers only the broker's own machine
 #[utoipa::path(get, path = "/api/ctl-token-file", security(()))]
 async fn locate(State(app): State<App>, parts: Parts) -> Reply {
-    if !session::is_loopback(&parts) {
-        return Err(Error::new(StatusCode::FORBIDDEN, "forbidden", "only the broker's own machine may ask this"));
+    if let Some(why) = session::remoteness(&parts) {
+        return Err(
+            Error::new(StatusCode::FORBIDDEN, "forbidden", "only the broker's own machine may ask this").because(why)
+        );
     }
     Ok(document(json!({"path": app.token.path.to_string_lossy()})))
 }

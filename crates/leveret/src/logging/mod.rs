@@ -52,12 +52,12 @@ pub fn start(settings: &config::Log) -> Result<()> {
         Sink { filter, is_json: output.is_json, writer }
     };
     let mut sinks = Vec::new();
-    if let Some(name) = &settings.file_name {
-        let path = settings.folder.clone().unwrap_or_default().join(name);
+    if let Some(path) = settings.path() {
         let file = LogFile::open(&path, settings.rotation_bytes, settings.rotation_count);
         sinks.push(sink(settings.file, Box::new(file.with_context(|| format!("cannot log to {}", path.display()))?)));
     }
-    if settings.has_console.unwrap_or(sinks.is_empty()) {
+    let stands_in = settings.wants_other_output && sinks.is_empty();
+    if settings.has_console.unwrap_or(sinks.is_empty()) || stands_in {
         let stream: Box<dyn Write + Send> =
             if settings.uses_stdout { Box::new(io::stdout()) } else { Box::new(io::stderr()) };
         sinks.push(sink(settings.console, stream));
@@ -117,16 +117,24 @@ fn write_all(requests: &Receiver<Request>, mut sinks: Vec<Sink>) {
                 Request::Flush(waiter) => waiters.push(waiter),
             }
         }
-        if let dropped @ 1.. = dropped_lines() - reported {
-            reported += dropped;
+        let dropped = dropped_lines() - reported;
+        let logged = lines.len();
+        if dropped > 0 {
             let message = format!("{dropped} lines were dropped, because the log was not taking them");
             lines.push(Line::new(Level::WARN, module_path!(), message));
         }
+        let mut lost = None;
         for Sink { filter, is_json, writer } in &mut sinks {
-            let wanted = lines.iter().filter(|line| filter.would_enable(line.module, &line.level));
-            let text: String = wanted.map(|line| if *is_json { line.json() } else { line.text() }).collect();
+            let is_wanted = |line: &&Line| filter.would_enable(line.module, &line.level);
+            let render = |line: &Line| if *is_json { line.json() } else { line.text() };
             // A log that cannot be written, as on a full disk, is no reason to stop.
-            let _ = writer.write_all(text.as_bytes());
+            if writer.write_all(lines.iter().filter(is_wanted).map(render).collect::<String>().as_bytes()).is_err() {
+                lost = lost.max(Some(lines[..logged].iter().filter(is_wanted).count() as u64));
+            }
+        }
+        match lost {
+            Some(lost) => drop(DROPPED.fetch_add(lost, Relaxed)),
+            None => reported += dropped,
         }
     }
 }

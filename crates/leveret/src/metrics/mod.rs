@@ -33,9 +33,18 @@ const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 struct Source {
     node: Arc<Node>,
-    /// The management API, if it is to check logins.
-    gate: Option<Router>,
+    /// The management API, which checks logins.
+    api: Router,
     turns: Arc<Semaphore>,
+}
+
+/// What a scrape needs.
+#[derive(Clone, Copy)]
+enum Guard {
+    Nothing,
+    Login,
+    /// It would need a password on a port that takes none.
+    Refusal,
 }
 
 enum Scope {
@@ -78,36 +87,47 @@ impl Scope {
     }
 }
 
-pub fn router(node: Arc<Node>, api: Router, settings: &config::Metrics) -> Router {
-    let &config::Metrics { ref path, is_per_object, needs_login } = settings;
-    let route = |scope: fn(&str) -> Scope| {
+/// One for the metrics' own port, and one for that of the API, where what names an object always needs a login.
+pub fn routers(node: Arc<Node>, api: Router, settings: &config::Metrics, site: &config::Site) -> [Router; 2] {
+    let source = Arc::new(Source { node, api, turns: Semaphore::new(SCRAPES_MAX).into() });
+    let login_beside_api = if site.refuses_passwords { Guard::Refusal } else { Guard::Login };
+    let [own, sums_beside_api] =
+        [Guard::Login, login_beside_api].map(|login| if settings.needs_login { login } else { Guard::Nothing });
+    [router(settings, own, own), router(settings, sums_beside_api, login_beside_api)]
+        .map(|router| router.with_state(source.clone()))
+}
+
+fn router(settings: &config::Metrics, of_sums: Guard, of_objects: Guard) -> Router<Arc<Source>> {
+    let route = |guard, scope: fn(&str) -> Scope| {
         routing::get(move |State(source), request: Request| {
-            respond(source, scope(request.uri().query().unwrap_or_default()), request.into_parts().0)
+            respond(source, guard, scope(request.uri().query().unwrap_or_default()), request.into_parts().0)
         })
     };
-    let main = if is_per_object { route(|_| Scope::PerObject) } else { route(|_| Scope::Aggregated) };
+    let (path, per_object) = (&settings.path, route(of_objects, |_| Scope::PerObject));
+    let main = if settings.is_per_object { per_object.clone() } else { route(of_sums, |_| Scope::Aggregated) };
     Router::new()
         .route(path, main.clone())
         .route(&format!("{path}/"), main)
-        .route(&format!("{path}/per-object"), route(|_| Scope::PerObject))
-        .route(&format!("{path}/detailed"), route(Scope::detailed))
-        .with_state(Arc::new(Source {
-            node,
-            gate: needs_login.then_some(api),
-            turns: Semaphore::new(SCRAPES_MAX).into(),
-        }))
+        .route(&format!("{path}/per-object"), per_object)
+        .route(&format!("{path}/detailed"), route(of_objects, Scope::detailed))
 }
 
-async fn respond(source: Arc<Source>, scope: Scope, request: Parts) -> Response {
-    if let Some(api) = source.gate.clone() {
-        match log_in(api, request).await {
-            StatusCode::OK => {}
-            StatusCode::UNAUTHORIZED => {
-                return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Basic realm=\"metrics\"")])
-                    .into_response();
-            }
-            _ => return (StatusCode::SERVICE_UNAVAILABLE, "there is no leader to check the login\n").into_response(),
+async fn respond(source: Arc<Source>, guard: Guard, scope: Scope, request: Parts) -> Response {
+    let status = match guard {
+        Guard::Nothing => StatusCode::OK,
+        Guard::Login => log_in(source.api.clone(), request).await,
+        Guard::Refusal => {
+            return (StatusCode::FORBIDDEN, "this port takes no password: scrape prometheus.tcp.port\n")
+                .into_response();
         }
+    };
+    match status {
+        StatusCode::OK => {}
+        StatusCode::UNAUTHORIZED => {
+            let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"metrics\"")];
+            return (status, challenge, "these metrics need a user with the tag monitoring\n").into_response();
+        }
+        _ => return (StatusCode::SERVICE_UNAVAILABLE, "there is no leader to check the login\n").into_response(),
     }
     let Ok(Ok(turn)) = timeout(TURN_TIMEOUT, source.turns.clone().acquire_owned()).await else {
         return (StatusCode::SERVICE_UNAVAILABLE, "too many scrapes at once\n").into_response();
@@ -130,12 +150,16 @@ async fn respond(source: Arc<Source>, scope: Scope, request: Parts) -> Response 
 /// As with RabbitMQ, the user needs the tag `monitoring` or `administrator`. So does this route of the API, which
 /// reaches the users on whichever node leads.
 async fn log_in(api: Router, scrape: Parts) -> StatusCode {
-    let password = scrape.headers.get(header::AUTHORIZATION).filter(|it| it.as_bytes().starts_with(b"Basic "));
-    let (Some(password), Some(&peer)) = (password, scrape.extensions.get::<Peer>()) else {
+    let (true, Some(&peer)) = (scrape.headers.contains_key(header::AUTHORIZATION), scrape.extensions.get::<Peer>())
+    else {
         return StatusCode::UNAUTHORIZED;
     };
-    let request = axum::http::Request::get("/api/cluster").header(header::AUTHORIZATION, password).extension(peer);
-    let request: Request = request.body(Body::empty()).expect("each part is valid");
+    let request = axum::http::Request::get("/api/cluster").extension(peer);
+    let mut request: Request = request.body(Body::empty()).expect("each part is valid");
+    // Besides the password, they tell whether the scraper is behind a proxy.
+    *request.headers_mut() = scrape.headers;
+    request.headers_mut().remove(header::CONTENT_LENGTH);
+    request.headers_mut().remove(header::TRANSFER_ENCODING);
     let Ok(response) = TowerToHyperService::new(api).call(request).await;
     response.status()
 }

@@ -2,6 +2,7 @@
 
 use super::descriptors::{self, Spare};
 use super::listeners::{canonical, pause_after};
+use super::proxied;
 use super::session::Session;
 use super::sockets::Arrival;
 use crate::tls::Identity;
@@ -29,21 +30,46 @@ pub struct Securer {
 
 impl Securer {
     async fn secure(self, stream: TcpStream, peer: SocketAddr) -> Option<TlsStream<TcpStream>> {
-        match timeout(self.patience, TlsAcceptor::from(self.identity.current().server).accept(stream)).await {
-            Ok(Ok(stream)) => return Some(stream),
-            // Load balancers probe a port like this all day.
-            Ok(Err(error)) if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset) => {
-                tracing::debug!("{peer} left during the TLS handshake");
-            }
-            Ok(Err(error)) => tracing::warn!("closing the connection from {peer}: the TLS handshake failed: {error}"),
-            Err(_) => tracing::warn!("closing the connection from {peer}: the TLS handshake was not finished in time"),
-        }
-        None
+        step("the TLS handshake", self.patience, peer, TlsAcceptor::from(self.identity.current().server).accept(stream))
+            .await
     }
+}
+
+/// Something that must succeed before a connection is served. The log says why it did not.
+async fn step<T>(
+    name: &str,
+    patience: Duration,
+    peer: SocketAddr,
+    work: impl Future<Output = io::Result<T>>,
+) -> Option<T> {
+    match timeout(patience, work).await {
+        Ok(Ok(outcome)) => return Some(outcome),
+        // Load balancers probe a port like this all day.
+        Ok(Err(error)) if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset) => {
+            tracing::debug!("{peer} left during {name}");
+        }
+        Ok(Err(error)) => tracing::warn!("closing the connection from {peer}: {name} failed: {error}"),
+        Err(_) => tracing::warn!("closing the connection from {peer}: {name} was not finished in time"),
+    }
+    None
 }
 
 /// Serves each connection to `socket` in a task of its own on `runtime`, once its handshake is over.
 pub fn accept<F>(
+    runtime: &Handle,
+    socket: std::net::TcpListener,
+    securer: Option<Securer>,
+    serve: impl Fn(Accepted, Endpoints) -> F + Clone + Send + 'static,
+) -> io::Result<()>
+where
+    F: Future<Output = Option<()>> + Send + 'static,
+{
+    accept_behind(None, runtime, socket, securer, serve)
+}
+
+/// The same. If there is a `proxy_patience`, each connection has that long for a header of the PROXY protocol.
+pub fn accept_behind<F>(
+    proxy_patience: Option<Duration>,
     runtime: &Handle,
     socket: std::net::TcpListener,
     securer: Option<Securer>,
@@ -60,7 +86,7 @@ where
                 descriptors::check(&listener, Spare::AfterClients)?;
                 listener.accept().await
             };
-            let (stream, peer) = match accepted.await {
+            let (mut stream, peer) = match accepted.await {
                 Ok(accepted) => accepted,
                 Err(error) => {
                     sleep(pause_after(&error).unwrap_or_default()).await;
@@ -69,7 +95,11 @@ where
             };
             let (securer, serve) = (securer.clone(), serve.clone());
             tokio::spawn(async move {
-                let endpoints = Endpoints { peer: canonical(peer), local: canonical(stream.local_addr().ok()?) };
+                let mut endpoints = Endpoints { peer: canonical(peer), local: canonical(stream.local_addr().ok()?) };
+                if let Some(patience) = proxy_patience {
+                    let header = proxied::endpoints(&mut stream, endpoints);
+                    endpoints = step("the PROXY header", patience, endpoints.peer, header).await?;
+                }
                 let accepted = match securer {
                     None => Either::Left(stream),
                     Some(securer) => {

@@ -32,7 +32,10 @@ pub fn describe_node(settings: &Settings, config_file: Option<PathBuf>, listener
     };
     // The process would be killed before it reached a higher limit.
     let memory_limit = match settings.memory_limit {
-        Limit::Bytes(bytes) if (1..bytes).contains(&memory_bytes) => Limit::Share(1.0),
+        Limit::Bytes(bytes) if (1..bytes).contains(&memory_bytes) => {
+            tracing::warn!("vm_memory_high_watermark is lowered to the {} MiB that there are", memory_bytes >> 20);
+            Limit::Share(1.0)
+        }
         limit => limit,
     };
     if let Limit::Bytes(1..room::RESERVE_BYTES) = settings.disk_limit {

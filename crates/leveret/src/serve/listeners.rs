@@ -3,7 +3,7 @@
 use crate::config::{self, Address, Settings, Tcp};
 use crate::node;
 use crate::tls::Identity;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use socket2::{Domain, Socket, Type};
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
@@ -64,15 +64,38 @@ pub fn plan(settings: &Settings) -> Result<Vec<Plan>> {
     Ok(plans)
 }
 
-impl Plan {
-    pub fn open(self, tcp: &Tcp) -> Result<Listener> {
-        let (name, tcp) = match self.service {
-            Service::Amqp => ("AMQP", tcp),
-            Service::Cluster => ("the cluster", &Tcp::default()),
-            Service::Management | Service::Metrics => ("HTTP", &Tcp::default()),
+/// Finds what would keep `plans` from opening, short of a port that another process has.
+pub fn check(plans: &[Plan]) -> Result<()> {
+    let mut taken: Vec<SocketAddr> = Vec::new();
+    for plan in plans {
+        let address = resolve(&plan.address).with_context(|| plan.failure())?;
+        let covers = |wide: &SocketAddr, other: &SocketAddr| {
+            wide.ip() == other.ip() || (wide.ip().is_unspecified() && (wide.is_ipv6() || other.is_ipv4()))
         };
-        let socket =
-            listen(&self.address, tcp).with_context(|| format!("cannot listen for {name} on {}", self.address))?;
+        let clashes = |it: &SocketAddr| it.port() == address.port() && (covers(it, &address) || covers(&address, it));
+        ensure!(
+            address.port() == 0 || !taken.iter().any(clashes),
+            "{}: another listener has that port",
+            plan.failure()
+        );
+        taken.push(address);
+    }
+    Ok(())
+}
+
+impl Plan {
+    fn failure(&self) -> String {
+        let name = match self.service {
+            Service::Amqp => "AMQP",
+            Service::Cluster => "the cluster",
+            Service::Management | Service::Metrics => "HTTP",
+        };
+        format!("cannot listen for {name} on {}", self.address)
+    }
+
+    pub fn open(self, tcp: &Tcp) -> Result<Listener> {
+        let tcp = if self.service == Service::Amqp { tcp } else { &Tcp::default() };
+        let socket = listen(&self.address, tcp).with_context(|| self.failure())?;
         Ok(Listener { address: socket.local_addr()?, socket, plan: self })
     }
 }
@@ -93,15 +116,21 @@ impl Listener {
     }
 }
 
-fn listen(address: &Address, tcp: &Tcp) -> io::Result<TcpListener> {
+fn resolve(address: &Address) -> io::Result<SocketAddr> {
     match address {
-        // A machine may have no IPv6.
-        Address::Everywhere(port) => bind((Ipv6Addr::UNSPECIFIED, *port).into(), tcp)
-            .or_else(|_| bind((Ipv4Addr::UNSPECIFIED, *port).into(), tcp)),
+        Address::Everywhere(port) => Ok((Ipv6Addr::UNSPECIFIED, *port).into()),
         // `localhost` names both families, and clients that were given an address mostly use 127.0.0.1.
         Address::Named(name) => {
-            bind(name.to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6).ok_or(ErrorKind::NotFound)?, tcp)
+            Ok(name.to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6).ok_or(ErrorKind::NotFound)?)
         }
+    }
+}
+
+fn listen(address: &Address, tcp: &Tcp) -> io::Result<TcpListener> {
+    match (bind(resolve(address)?, tcp), address) {
+        // A machine may have no IPv6.
+        (Err(_), Address::Everywhere(port)) => bind((Ipv4Addr::UNSPECIFIED, *port).into(), tcp),
+        (bound, _) => bound,
     }
 }
 

@@ -1,6 +1,7 @@
 //! `leveret serve`: the engine and its sockets on this thread; the journal, the store and the rest on others.
 
 mod accept;
+mod check;
 mod clock;
 mod cluster;
 mod describe;
@@ -11,6 +12,7 @@ mod linger;
 mod listeners;
 mod memory;
 mod preload;
+mod proxied;
 mod reactor;
 mod room;
 mod session;
@@ -41,6 +43,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::{env, future};
 use storage::Storage;
+use tracing::level_filters::LevelFilter;
 
 /// Of the memory, one client's transaction or unfinished messages may take one part in this many. They are held twice
 /// for a moment, and must leave room for everything else.
@@ -50,11 +53,12 @@ const CLUSTER_TRANSACTION_BYTES: u64 = 32 << 20;
 
 pub fn run(options: &Options) -> Result<()> {
     let Loaded { settings, file, warnings, summary } = config::load(options, &|name| env::var(name).ok())?;
-    let console = config::Log::default();
+    let console = config::Log { default_level: Some(LevelFilter::WARN), ..Default::default() };
     logging::start(if options.check { &console } else { &settings.log })?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let plans = listeners::plan(&settings)?;
     if options.check {
+        check::rehearse(&settings, &plans)?;
         return Ok(summary.iter().try_for_each(|line| writeln!(io::stdout(), "{line}"))?);
     }
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
@@ -90,7 +94,8 @@ fn run_alone(
     apply_settings(&mut engine, settings)?;
     let storage = Storage::start(journal, store, inlet.handle.clone(), node.clone())?;
     let side = Side::start(settings, &listeners, node)?;
-    let plain = listeners.extract_if(.., |it| it.plan.service == Service::Amqp && it.plan.identity.is_none());
+    let is_plain = |it: &mut Listener| it.plan.service == Service::Amqp && it.plan.identity.is_none();
+    let plain = listeners.extract_if(.., |it| is_plain(it) && !settings.is_proxied);
     let (plain, handle) = (plain.map(|listener| listener.socket).collect(), inlet.handle.clone());
     let greeting = greeting(settings, node, Some(&engine));
     let reactor = Reactor::new(engine, inlet, plain, node, &clock, &storage)?;

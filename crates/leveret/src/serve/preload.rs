@@ -1,17 +1,29 @@
 //! Importing definitions at start.
 
-use crate::{definitions, logging};
+use crate::{config, definitions, logging};
 use anyhow::{Context, Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use leveret_engine::Engine;
+use leveret_wire::ReplyCode;
 use sha2::{Digest, Sha256};
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 /// The global parameter that remembers what was imported, as in RabbitMQ.
 const IMPORTED_HASH: &str = "imported_definition_hash_value";
 const NOTES_PER_FLUSH: usize = 1000;
+
+/// The failure of definitions that refer to something which they do not define.
+#[derive(Debug)]
+pub struct Dangling(anyhow::Error);
+
+impl fmt::Display for Dangling {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 /// Finds what mistakes it can without an engine.
 pub fn check(path: &Path) -> Result<()> {
@@ -31,7 +43,10 @@ pub fn import(engine: &mut Engine, path: &Path, skips_unchanged: bool) -> Result
     for (file, bytes) in files {
         let (refused, file) = (refused(&file), file.display());
         let parsed = definitions::parse(&bytes, None).map_err(&refused)?;
-        let kept = engine.import(&parsed.definitions).map_err(|refusal| refused(refusal.reason))?;
+        let kept = engine.import(&parsed.definitions).map_err(|refusal| match refusal.code {
+            ReplyCode::NotFound => anyhow!(Dangling(refused(refusal.reason))),
+            _ => refused(refusal.reason),
+        })?;
         for notes in [parsed.unsupported, kept].concat().chunks(NOTES_PER_FLUSH) {
             notes.iter().for_each(|note| tracing::warn!("{file}: {note}"));
             logging::flush();
@@ -55,16 +70,5 @@ fn read(path: &Path) -> Result<Vec<(PathBuf, Vec<u8>)>> {
         File::open(&file).and_then(|it| it.take(limit).read_to_end(&mut bytes)).with_context(|| unreadable(&file))?;
         Ok((file, bytes))
     };
-    list(path).with_context(|| unreadable(path))?.into_iter().map(read).collect()
-}
-
-/// The file, or a folder's files in order of name. Editors and Kubernetes leave hidden ones.
-fn list(path: &Path) -> io::Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.into()]);
-    }
-    let mut files = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    files.retain(|file| file.is_file() && file.file_name().is_some_and(|name| name.as_encoded_bytes()[0] != b'.'));
-    files.sort();
-    Ok(files)
+    config::files_at(path).with_context(|| unreadable(path))?.into_iter().map(read).collect()
 }

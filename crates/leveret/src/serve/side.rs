@@ -60,8 +60,9 @@ impl<'a> Side<'a> {
 
     /// Serves `api` and the metrics on those of `listeners` that are for them, and leaves the others.
     pub fn serve_web(&self, listeners: &mut Vec<Listener>, api: Router) -> io::Result<()> {
-        let metrics = crate::metrics::router(self.node.clone(), api.clone(), &self.settings.metrics);
-        let management = super::site::router(api, &metrics, &self.settings.site);
+        let Settings { metrics, site, .. } = self.settings;
+        let [metrics, beside_api] = crate::metrics::routers(self.node.clone(), api.clone(), metrics, site);
+        let management = super::site::router(api, &beside_api, site);
         for listener in listeners.extract_if(.., |it| matches!(it.plan.service, Service::Management | Service::Metrics))
         {
             let router = if listener.plan.service == Service::Metrics { metrics.clone() } else { management.clone() };
@@ -84,7 +85,9 @@ impl<'a> Side<'a> {
         F: Future<Output = Option<()>> + Send + 'static,
     {
         let (securer, login) = (self.securer(&listener), self.settings.certificate_login);
-        accept::accept(runtime.unwrap_or(&self.handshakes), listener.socket, securer, move |stream, endpoints| {
+        let proxy_patience = self.settings.is_proxied.then_some(self.settings.engine.handshake_timeout);
+        let runtime = runtime.unwrap_or(&self.handshakes);
+        accept::accept_behind(proxy_patience, runtime, listener.socket, securer, move |stream, endpoints| {
             let tls = accept::session_of(&stream).map(|session| tls::describe(session, login));
             serve(stream, endpoints, tls)
         })
@@ -115,6 +118,7 @@ pub async fn serve_http(
 ) -> Option<()> {
     let router = TowerToHyperService::new(router);
     let service = service_fn(|mut request: hyper::Request<hyper::body::Incoming>| {
+        crate::http::mark_old_protocol(&mut request);
         request.extensions_mut().insert(Peer(peer));
         via.clone().map(|via| request.extensions_mut().insert(via));
         router.call(request)

@@ -1,4 +1,4 @@
-//! What the settings put around the management API: a path prefix, CORS, and further headers.
+//! What the settings put around the management API: a path prefix, CORS, restrictions, and further headers.
 
 use crate::config::Site;
 use axum::extract::{Request, State};
@@ -6,8 +6,10 @@ use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Json, Router};
+use percent_encoding::percent_decode_str;
 use std::sync::Arc;
 
+const OPERATOR_POLICIES: [&str; 2] = ["/api/operator-policies/", "/api/parameters/operator_policy/"];
 const CORS_MAX_AGE_SECONDS: u32 = 1800;
 
 /// The prefix does not apply to the metrics.
@@ -38,9 +40,16 @@ async fn surround(State(site): State<Arc<Site>>, mut request: Request, next: Nex
         // The API lets only its own pages change things, and the settings make this origin's count as such.
         request.headers_mut().insert("sec-fetch-site", HeaderValue::from_static("same-origin"));
     }
-    let is_locked = site.locks_operator_policies && request.uri().path().starts_with("/api/operator-policies/");
+    let path = percent_decode_str(request.uri().path()).decode_utf8_lossy();
+    let is_locked = site.locks_operator_policies && OPERATOR_POLICIES.iter().any(|start| path.starts_with(start));
+    let is_shut_out = site.refuses_passwords && path.starts_with("/api/") && has_password(&request);
     let mut response = match *request.method() {
         Method::OPTIONS if origin.is_some() => preflight(&site, &request),
+        _ if is_shut_out => {
+            let reason = "HTTP access denied: basic auth disabled";
+            let body = Json(serde_json::json!({"error": "password_refused", "reason": reason}));
+            (StatusCode::UNAUTHORIZED, body).into_response()
+        }
         Method::PUT | Method::DELETE if is_locked => {
             let reason = "Broker settings disallow editing of operator policies.";
             let body = Json(serde_json::json!({"error": "method_not_allowed", "reason": reason}));
@@ -61,6 +70,11 @@ async fn surround(State(site): State<Arc<Site>>, mut request: Request, next: Nex
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
     }
     response
+}
+
+fn has_password(request: &Request) -> bool {
+    let scheme = request.headers().get(header::AUTHORIZATION).and_then(|value| value.as_bytes().get(.."basic".len()));
+    scheme.is_some_and(|scheme| scheme.eq_ignore_ascii_case(b"basic"))
 }
 
 fn preflight(site: &Site, request: &Request) -> Response {
