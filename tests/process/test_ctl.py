@@ -100,7 +100,7 @@ def test_without_a_usable_token_it_asks_for_a_password(broker, ctl):
 
 def test_login_in_the_url_is_decoded_obeyed_and_never_shown(broker, ctl):
     def as_user(login, *arguments):
-        return leveret("ctl", "--url", f"http://{login}@127.0.0.1:{broker.http_port}", "-n", "rabbit@host", *arguments)
+        return leveret("ctl", "--url", f"http://{login}@127.0.0.1:{broker.http_port}", "-n", "rabbit", *arguments)
 
     ctl("add_user", "ops", "p@ss/密码")
     ctl("set_user_tags", "ops", "monitoring")
@@ -149,6 +149,28 @@ def test_pretty_table_lines_up_wide_characters(ctl, ch):
 def test_mistakes_that_rabbitmqctl_passes_over_are_named(ctl, run_ctl):
     assert "'nonsense'" in ctl("add_vhost", "new", "--default-queue-type", "nonsense", status=64)
     assert "'typo' does not exist" in run_ctl(["list_queues", "-p", "typo"]).stderr
+    for command in ("delete_user", "clear_permissions", "clear_topic_permissions"):
+        assert "nothing was removed" in run_ctl([command, "typo"]).stderr
+    for command in ("close_connection", "close_all_user_connections"):
+        assert "nothing was closed" in run_ctl([command, "typo", "bye"]).stderr
+
+
+def test_command_for_another_node_does_nothing(broker, api, ch, ctl, monkeypatch):
+    ch.put(ch.queue(name="orders"), "m")
+    own, login = api.read("overview")["node"], api.user("/", tags="management")
+    for node in ("rabbit@staging", "hare", f"{own}.staging.example"):
+        assert f"is node {own}" in ctl("-n", node, "purge_queue", "orders", status=64)
+    assert "rabbit@staging" in ctl("await_startup", "--node", "rabbit@staging", status=64)
+    url = f"http://{login['user']}:pass%20phrase@127.0.0.1:{broker.http_port}"
+    monkeypatch.setenv("RABBITMQ_NODENAME", "rabbit@staging")
+    assert leveret("ctl", "--url", url, "purge_queue", "orders").returncode == 64
+    for node in (own, "rabbit", "rabbit@localhost", own.replace("leveret", "rabbit")):
+        assert leveret("ctl", "--url", url, "-n", node, "-s", "list_queues", "--local").stdout == "orders\t1\n"
+
+
+def test_no_limits_are_printed_as_ansible_parses_them(ctl):
+    assert ctl("-q", "list_user_limits", "--user", "guest") == "{}\n"
+    assert ctl("-q", "list_vhost_limits") == "\n"
 
 
 @pytest.mark.parametrize("column", ["pid", "name"])

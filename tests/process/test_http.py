@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import TIMEOUT
+from harness import TIMEOUT, peak_memory
 
 ODD_NAMES = ["a/b", "100%", "%2F", "a b+c", "订单", "<b>\"'&?#"]
 EVERYTHING = {"configure": ".*", "write": ".*", "read": ".*"}
@@ -222,7 +222,45 @@ def test_every_documented_route_asks_for_a_login_unless_it_says_otherwise(api):
             status = api.http.request(verb, api.base.removesuffix("/api/") + re.sub(r"{\w+}", "x", path)).status_code
             assert status == (200 if "security" in operation else 401), (verb, path)
             open_paths |= {path} if status == 200 else set()
-    assert open_paths == {"/health", "/api/ctl-token-file"}
+    assert open_paths == {"/health", "/api/ctl-token-file", "/api/health/checks/reached-target-cluster-size"}
     assert set(re.findall(r"#/components/schemas/(\w+)", json.dumps(document))) <= set(
         document["components"]["schemas"]
     )
+
+
+@pytest.mark.parametrize(("yes", "no"), [("True", "False"), ("TRUE", ""), ("1", "0")])
+def test_flag_in_a_query_means_the_same_in_any_spelling(api, ch, yes, no):
+    for name in ("True", "true"):
+        ch.put(ch.queue(name=name), "m")
+    for flag, names in (yes, ["true", "True"]), (no, ["True", "true"]):
+        assert [it["name"] for it in api.read("queues", params={"sort_reverse": flag})] == names
+        assert ("messages" in api.read("queues", "/", "true", params={"disable_stats": flag})) == (flag == no)
+    assert api.delete("queues", "/", "true", params={"if-empty": yes}).status_code == 400
+    assert "if-empty" in api.delete("queues", "/", "true", params={"if-empty": "ture"}).json()["reason"]
+    assert api.delete("queues", "/", "true", params={"if-empty": no}).status_code == 204
+
+
+def test_body_may_repeat_a_key_or_write_an_integer_as_a_float(api):
+    assert api.put("queues", "/", "q", data='{"durable": "True", "durable": false, "arguments": {"n": 1, "n": 2}}').ok
+    queue = api.read("queues", "/", "q")
+    assert (queue["durable"], queue["arguments"]["n"]) == (True, 1)
+    api.write("policies", "/", "p", json=POLICY | {"priority": 2.0})
+    assert api.put("policies", "/", "p", json=POLICY | {"priority": 2.5}).status_code == 400
+    assert api.read("policies", "/", "p")["priority"] == 2
+
+
+def test_void_is_listed_as_rabbitmq_lists_it(api, ch, ctl):
+    ch.queue({"note": None}, name="q")
+    assert api.read("queues", "/", "q")["arguments"]["note"] == "undefined"
+    assert '{"note",undefined}' in ctl("list_queues", "arguments")
+
+
+def test_node_has_what_rabbitmqadmin_and_telegraf_parse(broker, api):
+    [node] = api.read("nodes")
+    numbers = ("uptime", "run_queue", "processors", "fd_total", "proc_total", "mem_limit", "disk_free_limit")
+    assert [type(node[field]) for field in numbers] == [int] * len(numbers)
+    memory = api.read("nodes", node["name"], "memory")["memory"]
+    total, strategy = memory.pop("total"), memory.pop("strategy")
+    assert (strategy, set(total), sum(memory.values())) == ("rss", {"rss", "allocated", "erlang"}, total["rss"])
+    assert 1 << 20 < total["rss"] <= peak_memory(broker) * 1.1
+    assert api.get("nodes", "rabbit@staging", "memory").status_code == 404

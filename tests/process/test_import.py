@@ -6,7 +6,7 @@ import json
 import pytest
 
 from ctl_session import RECORDED
-from harness import TIMEOUT
+from harness import TIMEOUT, Field
 
 SECTIONS = (
     "users", "permissions", "topic_permissions", "global_parameters", "parameters", "policies", "queues", "exchanges",
@@ -59,15 +59,15 @@ def test_rabbitmqs_export_imports_whole_and_its_users_log_in(api, connect, crash
     assert ch.drain("orders") == ["m"]
 
 
-def test_what_cannot_be_honoured_is_named_in_the_reply_the_log_and_ctl(broker, api, run_ctl):
+def test_what_cannot_be_honoured_is_named_in_the_reply_the_log_and_ctl(broker, api, ctl):
     notes = api.post("definitions", data=recorded("http")).json()["unsupported"]
     expected = [
         ("'mover'", "no shovels"), ("'origin'", "no federation"), ("'federate'", "'federation-upstream'"),
         ("'dice'", "'x-random'"), ("Queue 'audit'", "no streams"), ("binding", "'audit'"),
     ]  # fmt: skip
     assert [sum(name in note and cause in note for note in notes) for name, cause in expected] == [1] * len(notes)
-    warnings = run_ctl(["import_definitions"], recorded("http").decode()).stderr
-    assert warnings.splitlines() == [f"Warning: {note}" for note in notes]
+    warnings = ctl("import_definitions", stdin=recorded("http").decode(), status=2)
+    assert warnings.splitlines()[:-2] == [f"Warning: {note}" for note in notes]
     broker.stop()
     log = broker.log.read_text()
     assert [note for note in notes if note not in log] == []
@@ -103,6 +103,8 @@ def test_export_of_one_vhost_goes_into_its_own_or_another(api, target):
         ("policies", POLICY | {"name": "r", "pattern": "("}, "policy 'r'"),
         ("permissions", PERMISSION | {"user": "missing"}, "user 'missing'"),
         ("users", {"name": "r", "password_hash": "!"}, "not base64"),
+        ("policies", POLICY | {"name": "r", "priority": "high"}, "not a number"),
+        ("bindings", BINDING | {"amqp_arguments": "AAAA"}, "damaged amqp_arguments"),
     ],
 )
 def test_one_bad_entry_is_named_and_nothing_is_imported(api, crash_and_restart, section, entry, cause):
@@ -156,3 +158,162 @@ def test_only_an_administrator_exports_or_imports(api):
     auth = login["user"], login["password"]
     for path in (["definitions"], ["definitions", "/"]):
         assert [api.request(verb, *path, auth=auth, json={}).status_code for verb in ("GET", "POST")] == [401, 401]
+
+
+@pytest.mark.parametrize(
+    ("configuration", "limit", "section", "cause"),
+    [
+        ("", 2, "queues", "queue limit in vhost '/' (2)"),
+        ("default_limits.vhosts.all.max_queues = 2", None, "queues", "queue limit in vhost '/' (2)"),
+        ("cluster_queue_limit = 2", None, "queues", "queue limit in cluster (2)"),
+        ("cluster_exchange_limit = 9", None, "exchanges", "exchange limit of 9"),
+    ],
+)
+def test_what_exists_counts_toward_a_limit(configure, api, connect, configuration, limit, section, cause):
+    configure(configuration)
+    ch = connect().channel()
+    ch.queue(exclusive=True)
+    ch.exchange()
+    limits = [{"component": "vhost-limits", "name": "limits", "value": {"max-queues": limit}}] if limit else []
+    entries = [{"name": name, "type": "direct"} if section == "exchanges" else {"name": name} for name in "ab"]
+    before = api.read("definitions")
+    reply = api.post("definitions", "/", json={"parameters": limits, section: entries})
+    assert (reply.status_code, cause in reply.json()["reason"], api.read("definitions")) == (400, True, before)
+    assert api.post("definitions", "/", json={"parameters": limits, section: entries[:1]}).status_code == 204
+
+
+@pytest.mark.parametrize(
+    "content", [{}, {"error": "not_authorized", "reason": "Not_Authorized"}, {"rabbitmq_version": "4.2.5"}], ids=str
+)
+def test_json_that_defines_nothing_is_refused_everywhere(broker, api, ctl, configure, refusal, content):
+    for target in [], ["/"]:
+        reply = api.post("definitions", *target, json=content)
+        assert (reply.status_code, "error reply" in reply.json()["reason"]) == (400, "error" in content)
+    assert "defines nothing" in ctl("import_definitions", stdin=json.dumps(content), status=65)
+    (file := broker.log.with_name("definitions.json")).write_text(json.dumps(content))
+    configure(f"load_definitions = {file}", start=False)
+    assert "defines nothing" in refusal()
+
+
+def test_import_counts_what_it_made_and_what_was_there(broker, api, ctl):
+    reply = api.post("definitions", json=SOUND | {"users": [SOUND["users"][0], {"name": "guest"}]})
+    made = "bindings=1, exchanges=1, permissions=1, policies=1, queues=1, users=1, vhosts=1"
+    assert (reply.status_code, reply.headers["x-created"]) == (204, made)
+    more = {"queues": [QUEUE, QUEUE | {"name": "r"}], "bindings": [BINDING]}
+    assert api.post("definitions", json=more, params={"report": True}).json() == {
+        "created": {"queues": 1}, "existing": {"queues": 1, "bindings": 1}, "unsupported": [],
+    }  # fmt: skip
+    sentence = "Created: nothing. There already: bindings 1, queues 2."
+    assert sentence in ctl("import_definitions", stdin=json.dumps(more))
+    broker.stop()
+    assert sentence in broker.log.read_text()
+
+
+@pytest.mark.parametrize(
+    "other", [{"queues": [QUEUE | {"vhost": "live"}]}, {"vhosts": [{"name": "new"}, {"name": "live"}]}], ids=str
+)
+def test_file_of_several_vhosts_does_not_go_into_one(api, ch, ctl, other):
+    ch.put(ch.queue(name="orders"), "a", "b")
+    file = {"policies": [POLICY]} | other
+    assert "'live' and 'new'" in api.post("definitions", "/", json=file).json()["reason"]
+    assert "spans 2 virtual hosts" in ctl("import_definitions", "-p", "/", stdin=json.dumps(file), status=65)
+    assert api.post("definitions", json=file | {"original_vhost_name": "/"}).status_code == 400
+    assert ch.drain("orders") == ["a", "b"]
+
+
+def test_entry_changes_only_the_fields_that_it_gives(api, connect):
+    metadata = {"description": "d", "tags": ["t"], "default_queue_type": "quorum", "protected_from_deletion": True}
+    user = {"name": "u", "password": "p", "tags": ["monitoring"], "limits": {"max-channels": 5}}
+    full = {"vhosts": [{"name": "v", "metadata": metadata, "limits": {"max-queues": 5}}], "users": [user]}
+    assert api.post("definitions", json=full | {"permissions": [PERMISSION | {"user": "u", "vhost": "v"}]}).ok
+    before = api.read("definitions")
+    assert api.post("definitions", json={"vhosts": [{"name": "v"}], "users": [{"name": "u"}]}).status_code == 204
+    assert api.read("definitions") == before
+
+    changes = {"vhosts": [{"name": "v", "tags": []}], "users": [{"name": "u", "tags": "", "limits": {}}]}
+    assert api.post("definitions", json=changes).status_code == 204
+    assert api.read("definitions", "v")["metadata"] == metadata | {"tags": []}
+    assert [api.read("users", "u")[field] for field in ("tags", "limits")] == [[], {}]
+    connect(vhost="v", user="u", password="p").close()
+    assert api.post("definitions", json={"users": [{"name": "u", "password_hash": ""}]}).status_code == 204
+    assert api.read("users", "u")["password_hash"] == ""
+
+
+FIELDS = [
+    *(Field(kind, 7) for kind in "bBsuIilT"), Field("T", 2**64 - 1), Field("f", 0.1), Field("d", 2.0),
+    Field("d", 1.0715660391465826e-75), Field("d", float("inf")), Field("D", (2, 1999)), Field("x", b"text"),
+    Field("x", b"\xff\0"), Field("S", b"\xff"), Field("V", None), True, "订单", [Field("s", 1), [b"\xfe"]],
+    {"b": Field("T", 1), "a": None},
+]  # fmt: skip
+
+
+def test_arguments_of_every_type_behave_the_same_after_export_and_import(api, connect):
+    def declare(ch):
+        for number, value in enumerate(FIELDS):
+            ch.queue({"x-queue-master-locator": value}, name=f"q{number}")
+            ch.exchange("headers", {"note": value}, name=f"x{number}")
+            ch.bind(f"q{number}", f"x{number}", arguments={"h": value})
+
+    def routed(ch):
+        return [not ch.publish(f"x{n}", "", headers={"h": it}, mandatory=True).returned for n, it in enumerate(FIELDS)]
+
+    declare(connect().channel())
+    exported = api.get("definitions", "/")
+    assert "null" not in exported.text, "RabbitMQ refuses a null"
+    api.write("vhosts", "copy")
+    assert api.post("definitions", "copy", data=exported.content).status_code == 204
+    ch = connect(vhost="copy").channel()
+    assert routed(ch) == [True] * len(FIELDS)
+    declare(ch)
+    for section in ("queues", "exchanges", "bindings"):
+        assert entries(api.read("definitions", "copy"), section) == entries(exported.json(), section)
+    for number, value in enumerate(FIELDS):
+        ch.unbind(f"q{number}", f"x{number}", arguments={"h": value})
+    assert routed(ch) == [False] * len(FIELDS)
+
+
+def test_export_is_plain_where_json_will_do_and_an_edit_of_it_counts(api, ch):
+    ch.queue({"x-message-ttl": Field("I", 60_000)}, name="q")
+    stamp = Field("D", (1, 15))
+    ch.bind("q", "amq.headers", arguments={"price": stamp, "size": Field("D", (1, 25)), "dropped": b"\xff"})
+    file = api.read("definitions", "/")
+    assert "amqp_arguments" not in file["queues"][0]
+    file["bindings"][0] |= {"source": "amq.match", "arguments": {"price": 1.5, "size": "large"}}
+    assert api.post("definitions", "/", json=file).status_code == 204
+    assert not ch.publish("amq.match", "", headers={"price": stamp, "size": "large"}, mandatory=True).returned
+
+
+def test_first_of_a_repeated_key_counts_and_the_others_are_named(api):
+    text = """{"queues": [{"name": "a", "n\\u0061me": "b", "arguments": {"n": 1,
+        "n": {"n": 2, "n": 3}, "m": 4}}],
+        "queues": [{"name": "c"}]}"""
+    notes = api.post("definitions", "/", data=text).json()["unsupported"]
+    assert [note.split(",")[0] for note in notes] == [
+        f"The key '{key}' is repeated on line {line}" for key, line in [("name", 1), ("n", 2), ("queues", 3)]
+    ]
+    [queue] = api.read("definitions", "/")["queues"]
+    assert (queue["name"], queue["arguments"]) == ("a", {"n": 1, "m": 4, "x-queue-type": "classic"})
+
+
+@pytest.mark.parametrize(
+    ("given", "kept", "status"),
+    [([1.0, -2.0, 1e2], [1, -2, 100], 204), ([2, 1.5, 1, 1.5, 9, -0.5], [3, 2, 1, 2, 9, 0], 200)],
+)
+def test_priorities_that_are_floats_keep_their_order(api, given, kept, status):
+    policies = [POLICY | {"name": f"p{number}", "priority": priority} for number, priority in enumerate(given)]
+    parameters = [{"component": "operator_policy", "name": it["name"], "value": it} for it in policies]
+    assert api.post("definitions", "/", json={"policies": policies, "parameters": parameters}).status_code == status
+    for kind in ("policies", "operator-policies"):
+        assert [policy["priority"] for policy in api.read(kind, "/")] == kept
+
+
+def test_flags_may_be_strings_and_types_may_be_erlangs_modules(api):
+    file = {
+        "vhosts": [{"name": "new", "default_queue_type": "rabbit_quorum_queue"}],
+        "exchanges": [{"vhost": "new", "name": "x", "type": "topic", "durable": "false", "internal": "True"}],
+        "queues": [QUEUE, *(QUEUE | {"name": it, "type": f"rabbit_{it}_queue"} for it in ("classic", "stream"))],
+    }
+    [note] = api.post("definitions", json=file).json()["unsupported"]
+    assert "no streams" in note
+    assert {it["name"]: it["type"] for it in api.read("queues", "new")} == {"q": "quorum", "classic": "classic"}
+    assert [api.read("exchanges", "new", "x")[flag] for flag in ("durable", "internal")] == [False, True]

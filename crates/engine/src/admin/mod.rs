@@ -31,7 +31,7 @@ pub use crate::topology::{DeleteConditions, QueueRequest};
 pub use crate::traffic::{Churn, ExchangeTraffic, Intake, Octets, Traffic};
 pub use delivery_order::{Bookmark, Place};
 pub use holders::BinInfo;
-pub use import::{Definitions, QueueImport};
+pub use import::{Definitions, Imported, QueueImport, UserImport, VhostImport};
 pub use inspect::BindingCursor;
 pub use map::{MapNode, Route, RouteKind, RoutingMap};
 pub use messages::{AckMode, FetchKey, Fetched, PublicationKey};

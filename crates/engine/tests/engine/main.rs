@@ -7,6 +7,7 @@ mod deduplication;
 mod delays;
 mod diagnosis;
 mod expiry;
+mod import;
 mod lost;
 mod order;
 mod restarts;

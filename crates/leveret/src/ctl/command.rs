@@ -95,8 +95,12 @@ pub enum List {
     Queues {
         #[command(flatten)]
         columns: Columns,
-        #[arg(long, hide = true, alias = "local")]
+        /// Every queue is online for as long as the broker answers.
+        #[arg(long, hide = true)]
         online: bool,
+        /// Only those that the node at the URL serves: in a cluster, all on the leader and none elsewhere
+        #[arg(long)]
+        local: bool,
     },
     /// List the exchanges of a virtual host
     #[command(name = "list_exchanges")]

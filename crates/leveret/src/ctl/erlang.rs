@@ -3,6 +3,9 @@
 use crate::text::harmless;
 use serde_json::{Value as Json, json};
 
+/// How the API, too, shows a void.
+const VOID: &str = "undefined";
+
 /// A cell of a table.
 pub fn cell(value: &Json) -> String {
     match value {
@@ -28,7 +31,8 @@ pub fn settings(value: &Json) -> String {
 /// An AMQP field table, or a value in one.
 pub fn term(value: &Json) -> String {
     match value {
-        Json::Null => "undefined".into(),
+        Json::Null => VOID.into(),
+        Json::String(text) if text == VOID => VOID.into(),
         Json::String(text) => string(text),
         Json::Array(items) => format!("[{}]", join(items.iter().map(term), ",")),
         Json::Object(map) => {
@@ -58,7 +62,8 @@ pub fn typed_table(table: &Json) -> Json {
 
 fn typed(value: &Json) -> (&'static str, Json) {
     match value {
-        Json::Null => ("void", "undefined".into()),
+        Json::Null => ("void", VOID.into()),
+        Json::String(text) if text == VOID => ("void", VOID.into()),
         Json::Bool(_) => ("bool", value.clone()),
         Json::Number(number) => (if number.is_f64() { "double" } else { "long" }, value.clone()),
         Json::String(_) => ("longstr", value.clone()),

@@ -121,8 +121,13 @@ impl Ctl {
             ))?;
         }
         self.out.banner(format!("Listing {banner}..."))?;
-        let fields = join(columns.iter().map(|column| column.field.into()), ",");
-        let rows = self.api()?.list(path, &[("columns", &fields)]).found()?;
+        let is_local = matches!(command, List::Queues { local: true, .. });
+        let fields = columns.iter().map(|column| column.field).chain(is_local.then_some("node"));
+        let mut rows = self.api()?.list(path, &[("columns", &join(fields.map(Into::into), ","))]).found()?;
+        if let Some(rows) = rows.as_mut().filter(|_| is_local) {
+            let asked = self.api()?.get(&["node-name"])?;
+            rows.retain(|row| row["node"] == asked["node"]);
+        }
         // `rabbitmqctl` lists nothing, and succeeds.
         if rows.is_none() {
             self.out.warn(&format!("{} does not exist", vhost_title(vhost)));

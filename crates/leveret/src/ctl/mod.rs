@@ -12,6 +12,7 @@ mod node;
 mod output;
 mod settings;
 mod status;
+mod target;
 mod traffic;
 mod users;
 mod vhosts;
@@ -21,6 +22,7 @@ use command::Command;
 use output::Output;
 use serde_json::Value as Json;
 use std::cell::OnceCell;
+use std::fmt::Display;
 use std::process::ExitCode;
 
 /// Run through a link of this name, `leveret` is `leveret ctl`.
@@ -35,9 +37,10 @@ pub struct Options {
     /// The virtual host to act on [default: /]
     #[arg(short = 'p', long, global = true)]
     vhost: Option<String>,
-    /// Accepted and ignored: the URL says which node
-    #[arg(short, long, global = true)]
+    /// Do nothing unless the URL reaches this node
+    #[arg(short, long, global = true, env = "RABBITMQ_NODENAME", hide_env_values = true)]
     node: Option<String>,
+    // These two say how Erlang is to reach the node, and not which.
     #[arg(short, long, global = true, hide = true)]
     longnames: bool,
     #[arg(long, global = true, hide = true)]
@@ -49,9 +52,10 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> ExitCode {
-    let Options { command, vhost, output, connection, .. } = options;
+    let Options { command, vhost, node, output, connection, .. } = options;
     let (named_vhost, vhost) = (vhost.clone(), vhost.unwrap_or("/".into()));
-    let ctl = Ctl { vhost, named_vhost, out: output, connection, client: OnceCell::new() };
+    let node = node.filter(|name| !name.is_empty());
+    let ctl = Ctl { vhost, named_vhost, node, out: output, connection, client: OnceCell::new() };
     let outcome = match command {
         Command::Status => ctl.status(),
         Command::Ping => ctl.ping(),
@@ -75,6 +79,7 @@ struct Ctl {
     vhost: String,
     /// The same, unless it is the default for want of `-p`.
     named_vhost: Option<String>,
+    node: Option<String>,
     out: Output,
     connection: Connection,
     client: OnceCell<Client>,
@@ -85,8 +90,22 @@ impl Ctl {
     fn api(&self) -> Result<&Client> {
         match self.client.get() {
             Some(client) => Ok(client),
-            None => self.connection.open().map(|client| self.client.get_or_init(|| client)),
+            None => self.connect().map(|client| self.client.get_or_init(|| client)),
         }
+    }
+
+    fn connect(&self) -> Result<Client> {
+        let api = self.connection.open()?;
+        self.node.as_deref().map_or(Ok(()), |wanted| target::check(&api, wanted))?;
+        Ok(api)
+    }
+
+    /// `rabbitmqctl` succeeds where there is nothing to remove, and scripts count on that. A typo must still show.
+    fn remove_if_there(&self, path: &[&str], what: impl Display) -> Result {
+        if self.api()?.delete(path).found()?.is_none() {
+            self.out.warn(&format!("nothing was removed: there is no {what}"));
+        }
+        Ok(())
     }
 
     fn vhost_named(&self, name: &str, if_missing: Exit) -> Result<Json> {

@@ -3,6 +3,7 @@
 use super::Ctl;
 use crate::definitions::BYTES_MAX;
 use crate::remote::{Client, Exit, Failure, Method, Refused, Result};
+use leveret_engine::admin::Imported;
 use leveret_store::disk::private_file;
 use serde_json::json;
 use std::fs::File;
@@ -37,7 +38,7 @@ impl Ctl {
         let seconds = self.connection.timeout.unwrap_or(STARTUP_SECONDS_DEFAULT);
         let deadline = Instant::now() + Duration::from_secs(seconds.into());
         loop {
-            match self.connection.open().and_then(|api| check(&api)) {
+            match self.connect().and_then(|api| check(&api)) {
                 Err(Failure { exit: Exit::Unavailable | Exit::Timeout, message, .. }) if Instant::now() >= deadline => {
                     return Err(Exit::Timeout.because(format!("{lack} within {seconds} seconds: {message}")));
                 }
@@ -84,9 +85,14 @@ impl Ctl {
             return Err(Exit::Data.because(crate::definitions::too_large()));
         }
         let (api, path) = (self.api()?, self.definitions_path()?);
-        let reply = api.decode(&api.send(Method::POST, &path, &[], &[], &definitions).invalid_as(Exit::Data)?)?;
-        let sentences = reply["unsupported"].as_array().into_iter().flatten();
-        sentences.filter_map(|sentence| sentence.as_str()).for_each(|sentence| self.out.warn(sentence));
+        let reply = api.send(Method::POST, &path, &[("report", "true")], &[], &definitions).invalid_as(Exit::Data)?;
+        let report: Imported = serde_json::from_slice(&reply)
+            .map_err(|_| Exit::Incomplete.because("the broker took the file, but did not say what it imported"))?;
+        report.left_out.iter().for_each(|sentence| self.out.warn(sentence));
+        if self.out.is_json() { self.out.json(&json!(report)) } else { self.out.banner(report.to_string()) }?;
+        if !report.left_out.is_empty() {
+            return Err(Exit::Incomplete.because("the definitions were imported, except as the warnings say"));
+        }
         self.out.banner("Successfully imported the definitions.")
     }
 

@@ -79,7 +79,7 @@ impl Ctl {
             Settings::ListVhostLimits { global: false } => {
                 out.banner(format!("Listing limits for vhost \"{vhost}\" ..."))?;
                 self.vhost_named(vhost, Exit::Data)?;
-                self.print_limits(&self.api()?.list(&["vhost-limits", vhost], &[])?)
+                self.print_limits(&self.api()?.list(&["vhost-limits", vhost], &[])?, "")
             }
             Settings::SetVhostLimits { definition } => {
                 out.banner(format!("Setting vhost limits to \"{definition}\" for vhost \"{vhost}\" ..."))?;
@@ -98,7 +98,7 @@ impl Ctl {
             Settings::ListUserLimits { user, global: false } => {
                 out.banner(format!("Listing limits for user \"{user}\" ..."))?;
                 self.user_named(&user, Exit::Unavailable)?;
-                self.print_limits(&self.api()?.list(&["user-limits", &user], &[])?)
+                self.print_limits(&self.api()?.list(&["user-limits", &user], &[])?, "{}")
             }
             Settings::SetUserLimits { user, definition } => {
                 out.banner(format!("Setting user limits to \"{definition}\" for user \"{user}\" ..."))?;
@@ -134,10 +134,11 @@ impl Ctl {
         self.api()?.delete(path).or_missing(Exit::Unavailable, "Parameter")
     }
 
-    fn print_limits(&self, rows: &[Json]) -> Result {
+    /// Ansible parses both, and `rabbitmqctl` shows none in one way for a user and in another for a virtual host.
+    fn print_limits(&self, rows: &[Json], if_none: &str) -> Result {
         match rows.first() {
             Some(row) => self.out.json(&row["value"]),
-            None => self.out.text(if self.out.is_json() { "{}" } else { "" }),
+            None => self.out.text(if self.out.is_json() { "{}" } else { if_none }),
         }
     }
 }

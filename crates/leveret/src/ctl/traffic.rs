@@ -20,6 +20,9 @@ impl Ctl {
             Traffic::CloseConnection { connection, explanation } => {
                 out.banner(format!("Closing connection {connection}, reason: {explanation}..."))?;
                 let found = self.connections(|it| it["name"] == *connection || pid(&it["name"]) == *connection)?;
+                if found.is_empty() {
+                    out.warn(&format!("nothing was closed: there is no connection {connection}"));
+                }
                 found.iter().try_for_each(|name| self.close(name, &explanation))
             }
             Traffic::CloseAllConnections { explanation, global, limit, delay_ms } => {
@@ -39,7 +42,11 @@ impl Ctl {
             }
             Traffic::CloseAllUserConnections { user, explanation } => {
                 out.banner(format!("Closing connections of user {user}, reason: {explanation}..."))?;
-                self.connections(|it| it["user"] == *user)?.iter().try_for_each(|name| self.close(name, &explanation))
+                let found = self.connections(|it| it["user"] == *user)?;
+                if found.is_empty() {
+                    out.warn(&format!("nothing was closed: user {user} has no connection"));
+                }
+                found.iter().try_for_each(|name| self.close(name, &explanation))
             }
         }
     }

@@ -36,7 +36,7 @@ impl Ctl {
             }
             Users::DeleteUser { user } => {
                 out.banner(format!("Deleting user \"{user}\" ..."))?;
-                self.api()?.delete(&["users", &user]).found().map(drop)
+                self.remove_if_there(&["users", &user], format_args!("user \"{user}\""))
             }
             Users::ChangePassword { user, password } => {
                 out.banner(format!("Changing password for user \"{user}\" ..."))?;
@@ -101,7 +101,8 @@ impl Ctl {
             }
             Users::ClearPermissions { user } => {
                 out.banner(format!("Clearing permissions for user \"{user}\" in vhost \"{vhost}\" ..."))?;
-                self.api()?.delete(&["permissions", vhost, &user]).found().map(drop)
+                let what = format_args!("permission for user \"{user}\" in vhost \"{vhost}\"");
+                self.remove_if_there(&["permissions", vhost, &user], what)
             }
             Users::SetTopicPermissions { user, exchange, write, read } => {
                 let whose = format!("for user \"{user}\" in vhost \"{vhost}\"");
@@ -114,7 +115,10 @@ impl Ctl {
                 let on = exchange.as_ref().map(|exchange| format!("on \"{exchange}\" ")).unwrap_or_default();
                 out.banner(format!("Clearing topic permissions {on}for user \"{user}\" in vhost \"{vhost}\" ..."))?;
                 let path: Vec<_> = ["topic-permissions", vhost, &user].into_iter().chain(exchange.as_deref()).collect();
-                self.api()?.delete(&path).found().map(drop)
+                self.remove_if_there(
+                    &path,
+                    format_args!("topic permission {on}for user \"{user}\" in vhost \"{vhost}\""),
+                )
             }
         }
     }

@@ -1,10 +1,11 @@
 //! Reading what lies outside any one virtual host: the hosts themselves, users, permissions and global parameters.
 
 use super::file::{File, Object, Secret, User, Vhost};
+use super::topology::queue_type;
 use super::{Reader, quoted};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use leveret_engine::admin::{HashAlgorithm, PasswordHash, Permissions, QueueKind, TopicPermissions};
-use leveret_engine::admin::{UserDefinition, UserLimits, VhostDefinition, VhostLimits};
+use leveret_engine::admin::{UserImport, UserLimits, VhostImport, VhostLimits};
 use std::mem::take;
 
 /// Each with RabbitMQ's name for it, and the length of a salt and a digest together.
@@ -56,35 +57,41 @@ impl Reader {
         for (section, _) in sections.into_iter().filter(|&(_, entries)| entries > 0) {
             self.note(format!("The section '{section}' is left out: this is an import into vhost {target} alone."));
         }
-        if let Some(kind) = file.metadata.default_queue_type.as_deref().filter(|&kind| kind != "classic") {
+        if let Some(kind) = file
+            .metadata
+            .default_queue_type
+            .as_deref()
+            .map(queue_type)
+            .filter(|kind| !["classic", "undefined"].contains(kind))
+        {
             self.note(format!("The default queue type {} is left out: vhost {target} keeps its own.", quoted(kind)));
         }
     }
 
     fn read_vhost(&mut self, vhost: Vhost) -> Result<(), String> {
         let (entry, metadata) = (format!("Vhost {}", quoted(&vhost.name)), vhost.metadata);
-        let default_queue_kind = match metadata.default_queue_type.or(vhost.default_queue_type).as_deref() {
-            None | Some("undefined") => None,
-            Some("classic" | "rabbit_classic_queue") => Some(QueueKind::Classic),
-            Some("quorum" | "rabbit_quorum_queue") => Some(QueueKind::Quorum),
-            Some(other) => {
+        let default_queue_kind = metadata.default_queue_type.or(vhost.default_queue_type);
+        let default_queue_kind = default_queue_kind.as_deref().map(|given| match queue_type(given) {
+            "undefined" | "" => None,
+            "classic" => Some(QueueKind::Classic),
+            "quorum" => Some(QueueKind::Quorum),
+            other => {
                 self.note(format!("{entry} loses its default queue type: Leveret has no {} queues.", quoted(other)));
                 None
             }
-        };
+        });
         if vhost.tracing == Some(true) {
             self.note(format!("{entry} is imported without tracing, which Leveret does not have."));
         }
         if !vhost.limits.0.is_empty() {
             self.read_vhost_limits(&entry, vhost.name.clone(), vhost.limits)?;
         }
-        self.parsed.definitions.vhosts.push(VhostDefinition {
+        self.parsed.definitions.vhosts.push(VhostImport {
             name: vhost.name,
-            description: vhost.description.or(metadata.description).unwrap_or_default(),
-            tags: vhost.tags.or(metadata.tags).map(Into::into).unwrap_or_default(),
+            description: vhost.description.or(metadata.description),
+            tags: vhost.tags.or(metadata.tags).map(Into::into),
             default_queue_kind,
-            protected_from_deletion: metadata.protected_from_deletion.unwrap_or(false),
-            limits: VhostLimits::default(),
+            protected_from_deletion: metadata.protected_from_deletion,
         });
         Ok(())
     }
@@ -110,16 +117,13 @@ impl Reader {
 
     fn read_user(&mut self, user: User) -> Result<(), String> {
         let entry = format!("User {}", quoted(&user.name));
-        let password = self.read_password(&entry, &user)?;
-        let [max_connections, max_channels] =
-            self.read_limits(&entry, user.limits, ["max-connections", "max-channels"])?;
-        self.parsed.definitions.users.push(UserDefinition {
-            name: user.name,
-            password,
-            tags: user.tags.map(Into::into).unwrap_or_default(),
-            limits: UserLimits { max_connections, max_channels },
-            ..UserDefinition::default()
-        });
+        let has_password = user.password.is_some() || user.password_hash.is_some();
+        let password = has_password.then(|| self.read_password(&entry, &user)).transpose()?;
+        let limits = user.limits.map(|limits| self.read_limits(&entry, limits, ["max-connections", "max-channels"]));
+        let limits =
+            limits.transpose()?.map(|[max_connections, max_channels]| UserLimits { max_connections, max_channels });
+        let tags = user.tags.map(Into::into);
+        self.parsed.definitions.users.push(UserImport { name: user.name, password, tags, limits });
         Ok(())
     }
 

@@ -1,8 +1,8 @@
 //! Writing definitions as RabbitMQ 4.2 exports them over HTTP, a page of topology for each turn of the engine.
 
 use super::access::ALGORITHMS;
+use super::arguments;
 use super::topology::RESERVED_PREFIX;
-use crate::json::from_table;
 use crate::serve::EngineHandle;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use leveret_engine::admin::{BindingDefinition, DestinationKind, PolicyDefinition, PolicyKind};
@@ -104,12 +104,9 @@ impl Export {
             let copy = |engine: &mut Engine| page.into_iter().filter_map(|key| engine.queue_info(key)).collect();
             let page: Vec<_> = engine.call(copy).await?;
             for queue in page.into_iter().filter(|queue| queue.owner.is_none()).map(|queue| queue.definition) {
-                let mut arguments = from_table(queue.arguments.view());
-                arguments["x-queue-type"] = queue.kind.name().into();
-                let entry = json!({
-                    "name": queue.name, "durable": queue.durable, "auto_delete": queue.auto_delete,
-                    "arguments": arguments,
-                });
+                let mut entry = json!({"name": queue.name, "durable": queue.durable, "auto_delete": queue.auto_delete});
+                arguments::write_declared(&mut entry, queue.arguments.view().without(&["x-queue-type"]).view());
+                entry["arguments"]["x-queue-type"] = queue.kind.name().into();
                 self.queues.add(&self.vhost_field, entry);
                 queues.insert(queue.name);
             }
@@ -119,11 +116,11 @@ impl Export {
             let page: Vec<_> = engine.call(copy).await?;
             for exchange in page.into_iter().map(|exchange| exchange.definition) {
                 if !exchange.name.is_empty() && !exchange.name.starts_with(RESERVED_PREFIX) {
-                    let entry = json!({
+                    let mut entry = json!({
                         "name": exchange.name, "type": exchange.kind, "durable": exchange.durable,
                         "auto_delete": exchange.auto_delete, "internal": exchange.internal,
-                        "arguments": from_table(exchange.arguments.view()),
                     });
+                    arguments::write_declared(&mut entry, exchange.arguments.view());
                     self.exchanges.add(&self.vhost_field, entry);
                 }
                 exchanges.insert(exchange.name);
@@ -160,11 +157,11 @@ impl Export {
             let page;
             (page, sources, cursor) = engine.call(next_page).await?;
             for binding in page.into_iter().filter(&is_exported) {
-                let entry = json!({
+                let mut entry = json!({
                     "source": binding.source, "destination": binding.destination,
                     "destination_type": binding.destination_kind, "routing_key": binding.routing_key,
-                    "arguments": from_table(binding.arguments.view()),
                 });
+                arguments::write(&mut entry, binding.arguments.view());
                 self.bindings.add(&self.vhost_field, entry);
             }
         }

@@ -1,9 +1,25 @@
 //! The shapes that RabbitMQ 3 and 4 export, over HTTP and with `rabbitmqctl`, and that people write by hand.
 
+use crate::json::scalar;
 use leveret_engine::admin::{ApplyTo, DestinationKind};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value as Json};
+use std::collections::BTreeSet;
+
+/// The lists of a [`File`].
+pub const SECTIONS: [&str; 10] = [
+    "users",
+    "vhosts",
+    "permissions",
+    "topic_permissions",
+    "global_parameters",
+    "parameters",
+    "policies",
+    "exchanges",
+    "queues",
+    "bindings",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -19,10 +35,20 @@ pub struct File {
     pub topic_permissions: Vec<TopicPermission>,
     pub global_parameters: Vec<GlobalParameter>,
     pub parameters: Vec<Parameter>,
-    pub policies: Vec<Policy>,
+    pub policies: Vec<Policy<Json>>,
     pub exchanges: Vec<Exchange>,
     pub queues: Vec<Queue>,
     pub bindings: Vec<Binding>,
+}
+
+impl File {
+    /// Every virtual host that it defines, or has an entry for.
+    pub fn vhost_names(&self) -> BTreeSet<&str> {
+        let optional = (self.parameters.iter().map(|it| &it.vhost).chain(self.policies.iter().map(|it| &it.vhost)))
+            .chain(self.exchanges.iter().map(|it| &it.vhost).chain(self.queues.iter().map(|it| &it.vhost)))
+            .chain(self.bindings.iter().map(|it| &it.vhost).chain([&self.original_vhost_name]));
+        optional.flatten().chain(self.vhosts.iter().map(|it| &it.name)).map(String::as_str).collect()
+    }
 }
 
 #[derive(Deserialize)]
@@ -32,8 +58,7 @@ pub struct User {
     pub password_hash: Option<Secret>,
     pub hashing_algorithm: Option<String>,
     pub tags: Option<Tags>,
-    #[serde(default)]
-    pub limits: Object,
+    pub limits: Option<Object>,
 }
 
 #[derive(Default, Deserialize)]
@@ -42,6 +67,7 @@ pub struct Vhost {
     pub description: Option<String>,
     pub tags: Option<Tags>,
     pub default_queue_type: Option<String>,
+    #[serde(default, deserialize_with = "scalar")]
     pub tracing: Option<bool>,
     #[serde(default)]
     pub metadata: Metadata,
@@ -54,6 +80,7 @@ pub struct Metadata {
     pub description: Option<String>,
     pub tags: Option<Tags>,
     pub default_queue_type: Option<String>,
+    #[serde(default, deserialize_with = "scalar")]
     pub protected_from_deletion: Option<bool>,
 }
 
@@ -90,7 +117,7 @@ pub struct Parameter {
 }
 
 #[derive(Deserialize)]
-pub struct Policy {
+pub struct Policy<Priority = i64> {
     pub vhost: Option<String>,
     /// An operator policy has its name outside.
     #[serde(default)]
@@ -98,7 +125,7 @@ pub struct Policy {
     pub pattern: String,
     #[serde(rename = "apply-to")]
     pub apply_to: Option<ApplyTo>,
-    pub priority: Option<i64>,
+    pub priority: Option<Priority>,
     pub definition: Object,
 }
 
@@ -108,11 +135,15 @@ pub struct Exchange {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: String,
+    #[serde(default, deserialize_with = "scalar")]
     pub durable: Option<bool>,
+    #[serde(default, deserialize_with = "scalar")]
     pub auto_delete: Option<bool>,
+    #[serde(default, deserialize_with = "scalar")]
     pub internal: Option<bool>,
     #[serde(default)]
     pub arguments: Object,
+    pub amqp_arguments: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -121,10 +152,13 @@ pub struct Queue {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: Option<String>,
+    #[serde(default, deserialize_with = "scalar")]
     pub durable: Option<bool>,
+    #[serde(default, deserialize_with = "scalar")]
     pub auto_delete: Option<bool>,
     #[serde(default)]
     pub arguments: Object,
+    pub amqp_arguments: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -136,6 +170,7 @@ pub struct Binding {
     pub routing_key: Option<String>,
     #[serde(default)]
     pub arguments: Object,
+    pub amqp_arguments: Option<String>,
 }
 
 /// Erlang keeps a table as a list of pairs, and RabbitMQ writes some that way: an empty one is `[]`.

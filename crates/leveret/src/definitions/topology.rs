@@ -1,10 +1,8 @@
 //! Reading exchanges, queues and bindings.
 
-use super::file::{Binding, Exchange, Object, Queue};
-use super::{Reader, quoted};
-use crate::json;
+use super::file::{Binding, Exchange, Queue};
+use super::{Reader, arguments, quoted};
 use leveret_engine::admin::{BindingDefinition, DestinationKind, EXCHANGE_KINDS, ExchangeDefinition, QueueImport};
-use leveret_wire::TableBuf;
 use std::collections::HashSet;
 
 pub(super) const RESERVED_PREFIX: &str = "amq.";
@@ -23,7 +21,8 @@ impl Reader {
         bindings: Vec<Binding>,
     ) -> Result<(), String> {
         let (no_exchanges, no_queues) = (self.read_exchanges(exchanges)?, self.read_queues(queues)?);
-        for Binding { vhost, source, destination, destination_type, routing_key, arguments } in bindings {
+        for Binding { vhost, source, destination, destination_type, routing_key, arguments, amqp_arguments } in bindings
+        {
             // The default exchange is bound to every queue already.
             if source.is_empty() && routing_key.as_ref() == Some(&destination) {
                 continue;
@@ -45,7 +44,7 @@ impl Reader {
                 self.note(format!("{entry} is left out: Leveret cannot provide {end}."));
                 continue;
             }
-            let arguments = table(&entry, arguments)?;
+            let arguments = arguments::read(&entry, arguments, amqp_arguments)?;
             let binding =
                 BindingDefinition { source, destination, destination_kind: destination_type, routing_key, arguments };
             self.parsed.definitions.bindings.push((vhost, binding));
@@ -55,7 +54,7 @@ impl Reader {
 
     fn read_exchanges(&mut self, exchanges: Vec<Exchange>) -> Result<LeftOut, String> {
         let mut left_out = LeftOut::new();
-        for Exchange { vhost, name, kind, durable, auto_delete, internal, arguments } in exchanges {
+        for Exchange { vhost, name, kind, durable, auto_delete, internal, arguments, amqp_arguments } in exchanges {
             if STANDARD_EXCHANGES.contains(&name.as_str()) {
                 continue;
             }
@@ -81,7 +80,7 @@ impl Reader {
                 durable: durable.unwrap_or(true),
                 auto_delete: auto_delete.unwrap_or(false),
                 internal: internal.unwrap_or(false),
-                arguments: table(&entry, arguments)?,
+                arguments: arguments::read(&entry, arguments, amqp_arguments)?,
             };
             self.parsed.definitions.exchanges.push((vhost, exchange));
         }
@@ -90,12 +89,12 @@ impl Reader {
 
     fn read_queues(&mut self, queues: Vec<Queue>) -> Result<LeftOut, String> {
         let mut left_out = LeftOut::new();
-        for Queue { vhost, name, kind, durable, auto_delete, mut arguments } in queues {
+        for Queue { vhost, name, kind, durable, auto_delete, mut arguments, amqp_arguments } in queues {
             let (vhost, entry) = self.place("Queue", &name, vhost)?;
             if let Some(kind) = kind {
-                arguments.0.entry("x-queue-type").or_insert(kind.into());
+                arguments.0.entry("x-queue-type").or_insert(queue_type(&kind).into());
             }
-            let cause = match arguments.0.get("x-queue-type").and_then(|it| it.as_str()) {
+            let cause = match arguments.0.get("x-queue-type").and_then(|it| it.as_str()).map(queue_type) {
                 Some("stream") => Some("Leveret has no streams".into()),
                 Some("rabbit_mqtt_qos0_queue") => Some("Leveret has no MQTT".into()),
                 _ => reserved(&name),
@@ -106,7 +105,8 @@ impl Reader {
                 continue;
             }
             let (durable, auto_delete) = (durable.unwrap_or(true), auto_delete.unwrap_or(false));
-            let queue = QueueImport { name, durable, auto_delete, arguments: table(&entry, arguments)? };
+            let arguments = arguments::read(&entry, arguments, amqp_arguments)?;
+            let queue = QueueImport { name, durable, auto_delete, arguments };
             self.parsed.definitions.queues.push((vhost, queue));
         }
         Ok(left_out)
@@ -118,6 +118,12 @@ fn reserved(name: &str) -> Option<String> {
         .then(|| format!("only the broker gives names that start with {RESERVED_PREFIX:?}"))
 }
 
-fn table(entry: &str, arguments: Object) -> Result<TableBuf, String> {
-    json::to_table(&arguments.0).map_err(|cause| format!("{entry} has invalid arguments: {cause}."))
+/// RabbitMQ also knows a type by the name of its Erlang module.
+pub(super) fn queue_type(name: &str) -> &str {
+    match name {
+        "rabbit_classic_queue" => "classic",
+        "rabbit_quorum_queue" => "quorum",
+        "rabbit_stream_queue" => "stream",
+        other => other,
+    }
 }

@@ -29,6 +29,13 @@ struct Saving {
     download: Option<String>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Reporting {
+    /// Answers 200 with the report, even if nothing was left out
+    report: Option<bool>,
+}
+
 /// Export definitions
 #[utoipa::path(get, path = "/api/definitions", params(Saving))]
 async fn export(admin: Admin, Path(Scope { vhost }): Path<Scope>, Query(saving): Query<Saving>) -> Reply {
@@ -49,13 +56,20 @@ async fn export(admin: Admin, Path(Scope { vhost }): Path<Scope>, Query(saving):
 #[utoipa::path(
     post,
     path = "/api/definitions",
+    params(Reporting),
     request_body(content = Object, description = "A definitions file, alone or in the field `file` of a form"),
     responses(
-        (status = 204, description = "Imported"),
-        (status = 200, description = "Imported, except for what the sentences in `unsupported` name"),
+        (status = 204, description = "Imported. The header `X-Created` says how many of each thing are new"),
+        (status = 200, description = "The counts `created` and `existing`, and what was left out as `unsupported`"),
     ),
 )]
-async fn import(admin: Admin, Path(Scope { vhost }): Path<Scope>, headers: HeaderMap, body: Body) -> Reply {
+async fn import(
+    admin: Admin,
+    Path(Scope { vhost }): Path<Scope>,
+    Query(wish): Query<Reporting>,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply {
     if let Some(vhost) = &vhost {
         admin.enter(vhost).await?;
     }
@@ -63,16 +77,21 @@ async fn import(admin: Admin, Path(Scope { vhost }): Path<Scope>, headers: Heade
     // A large file takes a while, and this thread serves every other request.
     let parsed = tokio::task::spawn_blocking(move || definitions::parse(&file, vhost.as_deref()));
     let parsed = parsed.await.map_err(|_| Error::stopping())?.map_err(Error::bad_request)?;
+    // `parsed` comes back, so that the engine's thread does not spend time on freeing it.
     let imported = admin.change(move |engine, _| {
-        let kept = engine.import(&parsed.definitions).map_err(|refusal| Error::bad_request(refusal.reason))?;
-        Ok((parsed, kept))
+        let report = parsed.import(engine).map_err(|refusal| Error::bad_request(refusal.reason))?;
+        Ok((report, parsed))
     });
-    let (parsed, kept) = imported.await?;
-    let notes = [parsed.unsupported, kept].concat();
-    for note in notes.iter().take(LOGGED_NOTES_MAX) {
+    let (report, _) = imported.await?;
+    tracing::info!("imported definitions. {report}");
+    for note in report.left_out.iter().take(LOGGED_NOTES_MAX) {
         tracing::warn!("import of definitions: {}", crate::text::harmless(note));
     }
-    Ok(if notes.is_empty() { done(()) } else { document(json!({"unsupported": notes})) })
+    let created = Vec::from_iter(report.created.iter().map(|(kind, count)| format!("{kind}={count}"))).join(", ");
+    // Tools that were written for RabbitMQ expect 204, which has no body.
+    let reply =
+        if report.left_out.is_empty() && wish.report != Some(true) { done(()) } else { document(json!(report)) };
+    Ok(([("x-created", created)], reply).into_response())
 }
 
 async fn uploaded_file(headers: &HeaderMap, body: Bytes) -> Result<Bytes> {

@@ -34,6 +34,7 @@ pub fn routes() -> Routes {
         .routes(routes!(alarms))
         .routes_also(routes!(local_alarms), &node_checks)
         .routes(routes!(quorum_critical))
+        .routes(routes!(cluster_size))
         .routes_also(routes!(in_service), &service_checks)
         .routes_also(routes!(connection_limit), &["/api/health/checks/ready-to-serve-clients"])
         .routes(routes!(virtual_hosts))
@@ -108,6 +109,20 @@ async fn quorum_critical(session: Session) -> Reply {
     }
     let reason = format!("without this node {remaining} of {} voters would be up, which is no majority", voters.len());
     Ok(verdict(Some(reason), json!({})))
+}
+
+/// Passes if every member of the cluster runs. As in RabbitMQ it needs no login, since it serves as a start-up probe
+#[utoipa::path(get, path = "/api/health/checks/reached-target-cluster-size", security(()))]
+async fn cluster_size(State(app): State<App>) -> Response {
+    let members = app.node.cluster.get().map_or(Vec::new(), |cluster| cluster.status().members);
+    // A node that has lost its disk shares its address, for a while, with the member that it was.
+    let target = BTreeSet::from_iter(members.iter().map(|member| &member.address)).len();
+    let online = BTreeSet::from_iter(members.iter().filter(|it| it.vitals.is_ok()).map(|it| &it.address)).len();
+    if online == target {
+        return verdict(None::<&str>, json!({}));
+    }
+    let reason = format!("target cluster size not reached: {online} of {target} nodes are online");
+    verdict(Some(reason), json!({"online": online, "target": target}))
 }
 
 /// Passes if the node is not stopping, and has a leader. Metadata and every queue are then available

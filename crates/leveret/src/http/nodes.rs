@@ -5,7 +5,7 @@ use super::history::Subject;
 use super::listing::{ListQuery, Listing};
 use super::overview::exchange_types;
 use super::view::{View, ViewQuery, extend};
-use super::{Error, Reply, Result, Routes, Session, Tag};
+use super::{Error, Reply, Result, Routes, Session, Tag, document};
 use crate::serve::Vitals;
 use crate::system::open_files;
 use leveret_cluster::{Cluster, Member, NodeId};
@@ -15,8 +15,18 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use utoipa_axum::routes;
 
+/// The parts of RabbitMQ's memory, of which Leveret has none. rabbitmqadmin needs each to be there.
+const ERLANG_MEMORY: &str = "connection_readers connection_writers connection_channels connection_other queue_procs \
+    quorum_queue_procs quorum_queue_dlx_procs stream_queue_procs stream_queue_replica_reader_procs \
+    stream_queue_coordinator_procs plugins metadata_store other_proc metrics mgmt_db mnesia quorum_ets \
+    metadata_store_ets other_ets binary msg_index code atom allocated_unused reserved_unallocated";
+
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_nodes)).routes(routes!(show_node))
+    Routes::new()
+        .routes(routes!(list_nodes))
+        .routes(routes!(show_node))
+        .routes(routes!(memory))
+        .routes(routes!(node_name))
 }
 
 pub struct Known {
@@ -104,6 +114,9 @@ async fn describe(session: &Session, view: &View, Known { id, name, vitals }: Kn
         "rabbitmq_version": COMPATIBLE_VERSION,
         "leveret_version": node.version,
         "rates_mode": "basic",
+        // rabbitmqadmin cannot do without these two, which count Erlang's processes.
+        "run_queue": 0,
+        "proc_total": 0,
         "mem_limit": node.memory.limit_bytes,
         "mem_alarm": node.memory.is_alarmed,
         "mem_calculation_strategy": "rss",
@@ -151,4 +164,21 @@ async fn show_node(session: Session, Path(name): Path<String>, view: View) -> Re
     session.require(Tag::Monitoring)?;
     let node = session.node_named(&name)?;
     Ok(view.show(describe(&session, &view, node).await?))
+}
+
+/// Show a node's resident memory, in the shape of RabbitMQ's breakdown
+#[utoipa::path(get, path = "/api/nodes/{name}/memory")]
+async fn memory(session: Session, Path(name): Path<String>) -> Reply {
+    session.require(Tag::Monitoring)?;
+    let Ok(node) = session.node_named(&name)?.vitals else { return Ok(document(json!({"memory": "not_available"}))) };
+    let (mut memory, bytes) = (Json::from_iter(ERLANG_MEMORY.split(' ').map(|part| (part, 0))), node.memory.bytes);
+    let total = json!({"rss": bytes, "allocated": 0, "erlang": 0});
+    extend(&mut memory, json!({"other_system": bytes, "strategy": "rss", "total": total}));
+    Ok(document(json!({"memory": memory})))
+}
+
+/// Show the name of the node that is asked, to any user
+#[utoipa::path(get, path = "/api/node-name")]
+async fn node_name(session: Session) -> Reply {
+    Ok(document(json!({"node": session.asked().name})))
 }

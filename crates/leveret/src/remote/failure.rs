@@ -10,6 +10,8 @@ pub type Result<T = ()> = std::result::Result<T, Failure>;
 pub enum Exit {
     /// Whoever read the output has stopped, as `head` does.
     OutputClosed = 0,
+    /// Part of the work was done, and the rest is named. This one is not from `sysexits.h`.
+    Incomplete = 2,
     Usage = 64,
     Data = 65,
     NoUser = 67,

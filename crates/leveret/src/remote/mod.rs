@@ -45,6 +45,7 @@ pub struct Client {
     agent: ureq::Agent,
     /// The URL without its user and password.
     base: String,
+    host: String,
     authorization: Option<String>,
     timeout_seconds: u32,
 }
@@ -76,7 +77,7 @@ impl Connection {
             _ => return Err(invalid()),
         };
         let host = uri.host().ok_or_else(invalid)?.trim_matches(['[', ']']);
-        let is_local = host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let is_local = is_loopback(host);
 
         let timeout_seconds = self.timeout.unwrap_or(TIMEOUT_SECONDS_DEFAULT);
         let mut config = ureq::Agent::config_builder()
@@ -93,7 +94,7 @@ impl Connection {
             .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
             .root_certs(self.cacert.as_deref().map_or(Ok(RootCerts::WebPki), read_certificates)?);
         let agent = config.tls_config(tls.build()).build().into();
-        let mut client = Client { agent, base, authorization: None, timeout_seconds };
+        let mut client = Client { agent, base, host: host.into(), authorization: None, timeout_seconds };
         client.authorization = Some(match login.split_once(':') {
             Some((user, password)) => {
                 let [user, password] = [user, password].map(|part| percent_decode_str(part).collect::<Vec<_>>());
@@ -202,10 +203,14 @@ impl Client {
         &self.base
     }
 
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
     /// The same broker, as another user.
     pub fn as_user(&self, user: &str, password: &str) -> Self {
         let authorization = Some(basic(user.as_bytes(), password.as_bytes()));
-        Self { agent: self.agent.clone(), base: self.base.clone(), authorization, ..*self }
+        Self { agent: self.agent.clone(), base: self.base.clone(), host: self.host.clone(), authorization, ..*self }
     }
 
     fn local_token(&self, port: u16) -> Result<String> {
@@ -232,6 +237,10 @@ impl Client {
     fn not_an_api(&self) -> Failure {
         Exit::Unavailable.because(format!("{} does not answer as a management API does", self.base))
     }
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 fn basic(user: &[u8], password: &[u8]) -> String {

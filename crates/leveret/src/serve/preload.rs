@@ -43,15 +43,15 @@ pub fn import(engine: &mut Engine, path: &Path, skips_unchanged: bool) -> Result
     for (file, bytes) in files {
         let (refused, file) = (refused(&file), file.display());
         let parsed = definitions::parse(&bytes, None).map_err(&refused)?;
-        let kept = engine.import(&parsed.definitions).map_err(|refusal| match refusal.code {
+        let report = parsed.import(engine).map_err(|refusal| match refusal.code {
             ReplyCode::NotFound => anyhow!(Dangling(refused(refusal.reason))),
             _ => refused(refusal.reason),
         })?;
-        for notes in [parsed.unsupported, kept].concat().chunks(NOTES_PER_FLUSH) {
+        for notes in report.left_out.chunks(NOTES_PER_FLUSH) {
             notes.iter().for_each(|note| tracing::warn!("{file}: {note}"));
             logging::flush();
         }
-        tracing::info!("imported the definitions in {file}");
+        tracing::info!("imported the definitions in {file}. {report}");
     }
     if skips_unchanged {
         engine.put_global_parameter(IMPORTED_HASH, hash).map_err(|refusal| anyhow!(refusal.reason))?;

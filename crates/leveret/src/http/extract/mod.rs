@@ -1,5 +1,9 @@
 //! Paths, queries and bodies, refused with the API's own error body and read as leniently as RabbitMQ reads them.
 
+mod query;
+
+pub use crate::json::scalar;
+
 use super::{Error, Result};
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Request};
@@ -37,8 +41,8 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let query = axum::extract::Query::try_from_uri(&parts.uri);
-        query.map(|query| Self(query.0)).map_err(|rejection| Error::bad_request(rejection.body_text()))
+        let parsed = query::parse(parts.uri.query().unwrap_or_default());
+        parsed.map(Self).map_err(|cause| Error::bad_request(format!("invalid query: {cause}")))
     }
 }
 
@@ -76,21 +80,9 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
         [b'{', ..] => text,
         _ => return Err(not_json().because("the body must be a JSON object")),
     };
-    let mut reader = serde_json::Deserializer::from_slice(text);
-    let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
-        if error.inner().is_data() { Error::bad_request(error.to_string()) } else { not_json().because(error.inner()) }
-    })?;
-    reader.end().map(|()| value).map_err(|error| not_json().because(error))
-}
-
-/// A boolean or a number, which may also be written as a string. `null` is the default.
-pub fn scalar<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(from: D) -> std::result::Result<T, D::Error> {
-    let json = match Json::deserialize(from)? {
-        Json::Null => return Ok(T::default()),
-        Json::String(text) => text.to_ascii_lowercase().parse().unwrap_or(Json::String(text)),
-        other => other,
-    };
-    T::deserialize(json).map_err(D::Error::custom)
+    let (text, _) = crate::json::without_repeats(text).map_err(|error| not_json().because(error))?;
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&text))
+        .map_err(|error| Error::bad_request(error.to_string()))
 }
 
 /// RabbitMQ writes an empty object as `[]` in places, and so clients send that back.

@@ -18,14 +18,16 @@ pub fn from_text(bytes: &[u8]) -> Json {
 fn from_value(value: Value) -> Json {
     match value {
         Value::Bool(flag) => flag.into(),
-        Value::F32(number) => number.into(),
-        Value::F64(number) => number.into(),
+        Value::F32(number) if number.is_finite() => number.into(),
+        Value::F64(number) if number.is_finite() => number.into(),
+        // RabbitMQ lists a void as "undefined", and refuses to import a null.
+        Value::F32(_) | Value::F64(_) | Value::Void => value.to_string().into(),
         Value::Decimal { scale, digits } => (f64::from(digits) / 10f64.powi(scale.into())).into(),
         Value::String(bytes) | Value::Bytes(bytes) => from_text(bytes),
         Value::Timestamp(seconds) => seconds.into(),
         Value::Array(array) => array.iter().map(from_value).collect(),
         Value::Table(table) => from_table(table),
-        integer_or_void => integer_or_void.as_integer().into(),
+        integer => integer.as_integer().into(),
     }
 }
 
