@@ -17,7 +17,7 @@ from harness import TIMEOUT
 from harness.broker import BINARY
 
 ESCAPES = "\x1b[2J\x07\x9b\u202e"
-USAGE, DATA, UNAVAILABLE, NO_PERMISSION = 64, 65, 69, 77
+INCOMPLETE, USAGE, DATA, UNAVAILABLE, NO_PERMISSION = 2, 64, 65, 69, 77
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def shell(broker, tmp_path):
         result = subprocess.run(command, input=stdin, **options)
         assert result.returncode == status, result.stderr
         assert not set((result.stdout + result.stderr).decode()) & set("\x1b\x07\x9b\u202e\r")
-        return (result.stderr if status > 1 else result.stdout).decode()
+        return (result.stderr if status >= USAGE else result.stdout).decode()
 
     return shell
 
@@ -76,7 +76,7 @@ def test_find_tells_where_a_mistyped_order_went_and_prints_the_command_that_gets
     assert "exchange 'amq.topic' has no binding for routing key 'ordr.created'" in output and "two hares" in output
     assert obey(output) == "1 message replayed.\n"
     assert ch.drain(queue) == ["two hares"]
-    assert leveret("find", "4711").startswith("No message with this id is held.")
+    assert leveret("find", "4711").startswith("No message with this id is held where this user may read")
 
 
 def test_suggested_command_keeps_the_virtual_host_and_the_url_but_no_password(api, broker, connect, leveret, obey):
@@ -240,6 +240,27 @@ def test_doctor_fails_on_an_error_but_not_on_a_warning(ch, leveret, data):
     assert [item["severity"] for item in data("doctor", status=1)["items"]] == ["error", "warning"]
 
 
+def test_doctor_gives_no_all_clear_for_what_it_did_not_check(api, broker, ch, leveret, data):
+    ch.queue({"x-dead-letter-exchange": "gone"})
+    login = api.user("/", "management", read="^$")
+    url = f"http://{login['user']}:pass%20phrase@127.0.0.1:{broker.http_port}"
+    assert leveret("doctor", "--url", url, status=INCOMPLETE).endswith("0 warnings. Not everything was checked.\n")
+    file = json.dumps({"queues": [{"name": "log", "arguments": {"x-queue-type": "stream"}}, {"name": "q"}]}).encode()
+    assert "Not everything" in leveret("doctor", "-", stdin=file, status=INCOMPLETE)
+    assert "no streams" in data("doctor", "-", stdin=file, status=INCOMPLETE)["left_out"][0]
+
+
+@pytest.mark.parametrize("command", ["doctor", "find 4711"])
+def test_answer_about_the_default_vhost_says_that_there_are_others(api, broker, shell, leveret, command):
+    assert "only vhost" not in shell("bash", "-c", f"leveret {command} 2>&1")
+    api.write("vhosts", "shop")
+    assert "only vhost '/'" in shell("bash", "-c", f"leveret {command} 2>&1")
+    assert "only vhost" not in shell("bash", "-c", f"leveret {command} -p / 2>&1")
+    api.delete("permissions", "shop", "guest")
+    url = f"http://guest:guest@127.0.0.1:{broker.http_port}"
+    assert "shop" in leveret(*command.split(), "-p", "shop", "--url", url, status=NO_PERMISSION)
+
+
 DEFINITIONS = {
     "permissions": [{"user": "absent", "vhost": "/", "configure": "", "write": "", "read": ""}],
     "policies": [{"vhost": "店铺", "name": "dlx", "pattern": "^订单", "definition": {"dead-letter-exchange": "死信"}}],
@@ -265,7 +286,7 @@ def test_doctor_says_the_same_of_an_export_of_rabbitmq_as_of_a_broker_that_impor
     file = Path(__file__).with_name("recorded") / f"definitions-{name}.json"
 
     def items(*arguments):
-        listing = json.loads(shell("bash", "-c", 'leveret doctor --json "$@"; test $? -le 1', "-", *arguments))
+        listing = json.loads(shell("bash", "-c", 'leveret doctor --json "$@"; test $? -le 2', "-", *arguments))
         return sorted((item["check"], item["source"]["name"], item["problem"]) for item in listing["items"])
 
     offline = items(file)

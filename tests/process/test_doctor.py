@@ -98,6 +98,60 @@ def test_alternate_exchange_missing_and_then_unbound(ch, items, found):
     assert found() == []
 
 
+@pytest.mark.parametrize(
+    ("kind", "key", "arguments", "catches_all"),
+    [
+        ("fanout", "", {}, True),
+        ("x-consistent-hash", "1", {}, True),
+        ("topic", "#", {}, True),
+        ("topic", "#.#", {}, True),
+        ("headers", "", {"x-match": "all"}, True),
+        ("direct", "", {}, False),
+        ("direct", "#", {}, False),
+        ("topic", "", {}, False),
+        ("topic", "*.#", {}, False),
+        ("headers", "", {"x-match": "any"}, False),
+        ("headers", "", {"size": 1}, False),
+    ],
+)
+def test_alternate_exchange_partial_agrees_with_the_router(ch, found, kind, key, arguments, catches_all):
+    ch.bound_queue(ch.exchange(kind, name="rest"), key, arguments)
+    ch.exchange(arguments={"alternate-exchange": "rest"}, name="shop")
+    assert all(not ch.publish("shop", it, mandatory=True).returned for it in ("", "a.b")) == catches_all
+    assert found() == ([] if catches_all else [("alternate_exchange_partial", "shop")])
+
+
+def test_alternate_is_followed_through_further_exchanges(ch, api, found):
+    ch.exchange(arguments={"alternate-exchange": ch.exchange("fanout", name="rest")}, name="shop")
+    ch.bind_exchange("rest", ch.exchange(name="sorter"))
+    ch.bound_queue("sorter", "known")
+    assert found() == [("alternate_exchange_partial", "shop")]
+    api.policy("/", {"alternate-exchange": ch.sink()[0]}, pattern="^sorter$")
+    assert found() == []
+
+
+def test_partial_alternate_is_sound_if_nothing_reaches_it_or_dropping_is_meant(ch, found):
+    ch.bound_queue(ch.exchange(name="rest"), "known")
+    ch.sink(arguments={"alternate-exchange": "rest"})
+    ch.exchange(arguments={"alternate-exchange": "rest", "x-lost-and-found": False})
+    assert found() == []
+
+
+def test_what_lies_past_a_bound_is_reported_as_not_checked(ch, api, found):
+    def bindings(source, queue, count):
+        ends = {"source": source, "destination": queue, "destination_type": "queue"}
+        return [ends | {"routing_key": f"k{number}"} for number in range(count)]
+
+    ch.queue({DLX: ch.sink()[0]}, name="bound")
+    ch.queue({f"note{number}": 1 for number in range(17)}, name="annotated")
+    ch.exchange(arguments={"alternate-exchange": "amq.topic"}, name="wide")
+    chain = [{"name": f"x{n}", "type": "direct", "arguments": {"alternate-exchange": f"x{n + 1}"}} for n in range(33)]
+    ch.sink(name="x33")
+    many = bindings("amq.direct", "bound", 257) + bindings("amq.topic", "annotated", 4097)
+    assert api.post("definitions", "/", json={"exchanges": chain, "bindings": many}).status_code == 204
+    assert found() == [("not_checked", name) for name in ("annotated", "bound", "wide", "x0")]
+
+
 def test_alternate_that_is_its_own_exchange_is_unbound(ch, found):
     ch.exchange(arguments={"alternate-exchange": "shop"}, name="shop")
     assert found() == [("alternate_exchange_unbound", "shop")]
@@ -247,7 +301,10 @@ def test_user_sees_only_what_it_may_read(ch, api, found):
     for name in ("mine", "theirs"):
         ch.queue({DLX: "gone"}, name=name)
     login = basic_auth(api.user("/", "management", read="^mine$"))
-    assert found(auth=login) == [("dead_letter_exchange_missing", "mine")]
+    assert found(auth=login) == [("dead_letter_exchange_missing", "mine"), ("not_checked", "/")]
+    first = api.read("doctor", "/", auth=login, params={"limit": 1})
+    [last] = api.read("doctor", "/", auth=login, params={"after": first["next"]})["items"]
+    assert (last["source"]["kind"], "may not read 1 of" in last["problem"]) == ("vhost", True)
     assert api.get("doctor", "/", auth=basic_auth(api.user(tags="management"))).status_code == 401
     assert api.get("doctor", "gone").status_code == 404
     assert api.get("doctor", "/", params={"after": "nonsense"}).status_code == 400

@@ -89,6 +89,14 @@ def test_near_miss(ch, explain, kind, bound, key, expected):
     assert suggested == ([(expected, bound, queue)] if expected else [])
 
 
+def test_near_miss_is_named_although_another_queue_takes_the_message(ch, explain):
+    for queue, key in [("audit", "#"), ("audit", "order.creates"), ("orders", "order.created")]:
+        ch.bind(ch.queue(name=queue), "amq.topic", key)
+    reply = explain("amq.topic", "order.create")
+    assert (reply["queues"], [it["destination"] for it in reply["suggestions"]]) == (["audit"], ["orders"])
+    assert explain("amq.topic", "order.created")["suggestions"] == []
+
+
 def test_near_miss_of_a_header_and_of_a_queue_name(ch, explain):
     ch.bind(ch.queue(name="invoices"), "amq.headers", arguments={"x-match": "all", "version": 2})
     assert [it["kind"] for it in explain("amq.headers", "", Version="2")["suggestions"]] == ["headers"]
@@ -103,6 +111,7 @@ def test_large_exchange_is_searched_to_its_end_and_only_steps_are_cut(api, expla
     assert api.post("definitions", "/", json={"queues": [{"name": it} for it in names], "bindings": bindings}).ok
     suggestions = explain("amq.direct", "Customer.q1499")["suggestions"]
     assert (len(suggestions), suggestions[0]["destination"]) == (10, "q1499")
+    assert explain("amq.direct", "Customer.q1499")["suggestions_left_out"] > 100
     reply = explain("amq.fanout", "")
     assert (len(reply["queues"]), len(reply["steps"]), reply["truncated"]) == (1500, 1000, True)
 

@@ -152,7 +152,13 @@ type Message = {
 };
 
 type Loss = { source: Place; reason: string; kept: number; total: number; last_at: string };
-type Finding = { check: string; severity: "error" | "warning"; source: Place; problem: string; fix: string };
+type Finding = {
+  check: string;
+  severity: "error" | "warning";
+  source: Place | { kind: "vhost"; name: string };
+  problem: string;
+  fix: string;
+};
 
 type MapNode = Place & { exists: boolean; type: string | null; messages: number | null; has_more_routes: boolean };
 type RouteKind = "binding" | "alternate" | "dead_letter";
@@ -167,7 +173,15 @@ type Step =
   | { kind: "deduplication"; destination: string }
   | { kind: "exchange" | "dead_end" | "cancel" | "direct_reply"; exchange: string };
 type Suggestion = Hop & { kind: string; why: string };
-type Explanation = { routed: boolean; queues: string[]; steps: Step[]; suggestions: Suggestion[] };
+type Explanation = {
+  routed: boolean;
+  queues: string[];
+  steps: Step[];
+  truncated: boolean;
+  suggestions: Suggestion[];
+  suggestions_left_out: number;
+};
+type ImportReport = { created: Record<string, number>; existing: Record<string, number>; unsupported: string[] };
 
 interface JSON {
   rawJSON?(text: string): object;

@@ -64,6 +64,8 @@ pub struct Trace {
     pub is_truncated: bool,
     /// Nearest first. Whole once [`Engine::suggest`] has returned true.
     pub suggestions: Vec<Suggestion>,
+    /// How many further near misses there are.
+    pub suggestions_left_out: usize,
     trials: usize,
     search: Search,
 }
@@ -142,7 +144,6 @@ impl Engine {
             if is_reply && exchange.is_empty() {
                 trace.push(Step::DirectReply);
             } else if matched.is_empty() {
-                trace.search.add(key);
                 trace.push(match alternate.clone() {
                     Some(alternate) => {
                         let exists = self.vhosts[*vhost].exchanges.contains_key(alternate.as_str());
@@ -151,6 +152,7 @@ impl Engine {
                     None => Step::DeadEnd { exchange },
                 });
             }
+            trace.search.add(key, matched);
         }
         for filter in detours.filters {
             let (kind, name) = self.name_of(filter);

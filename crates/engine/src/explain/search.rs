@@ -1,4 +1,4 @@
-//! Going through the bindings of the exchanges in which nothing matched, some in each turn.
+//! Going through the bindings of the exchanges on a message's way, some in each turn.
 
 use super::near_miss::{Miss, blurred};
 use super::{Trace, fits, trial_cost};
@@ -7,7 +7,7 @@ use crate::routing::{Destination, Envelope, Matcher};
 use crate::topology::{Binding, Exchange};
 use crate::{Engine, ExchangeKey};
 use leveret_wire::{Array, Properties, Table, TableBuf};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 
 const SUGGESTIONS_MAX: usize = 10;
@@ -23,7 +23,8 @@ pub struct Suggestion {
 pub(super) struct Search {
     routing_key: String,
     blurred_headers: TableBuf,
-    exchanges: BTreeSet<ExchangeKey>,
+    /// Each with the destinations that it did pass the message to. No binding to those is a miss.
+    exchanges: BTreeMap<ExchangeKey, BTreeSet<Destination>>,
     /// How far it is in the first of those: the last binding tried, and how many were.
     last: Option<Binding>,
     tried: usize,
@@ -38,20 +39,20 @@ impl Search {
         }
     }
 
-    pub fn add(&mut self, exchange: ExchangeKey) {
-        self.exchanges.insert(exchange);
+    pub fn add(&mut self, exchange: ExchangeKey, matched: BTreeSet<Destination>) {
+        self.exchanges.insert(exchange, matched);
     }
 }
 
 impl Engine {
     /// Does one turn's share of the search for near misses, and returns whether it is over.
-    pub fn suggest(&self, Trace { search, suggestions, .. }: &mut Trace) -> bool {
+    pub fn suggest(&self, Trace { search, suggestions, suggestions_left_out, .. }: &mut Trace) -> bool {
         let properties = &Properties { headers: Some(search.blurred_headers.view()), ..Properties::default() };
         let envelope = Envelope { routing_key: b"", cc: Array::default(), bcc: Array::default(), properties };
         // An edit distance takes the product of two lengths.
         let cost = trial_cost(&envelope) + search.routing_key.len() / 32;
         for _ in 0..TRIALS_PER_TURN.div_ceil(cost) {
-            let Some(&key) = search.exchanges.first() else { break };
+            let Some((&key, matched)) = search.exchanges.first_key_value() else { break };
             let next = |exchange| Some((exchange, self.next_binding(exchange, search.last.as_ref(), search.tried)?));
             let Some((exchange, binding)) = self.exchanges.get(key).and_then(next) else {
                 search.exchanges.pop_first();
@@ -59,6 +60,7 @@ impl Engine {
                 continue;
             };
             let miss = match exchange.matcher {
+                _ if matched.contains(&binding.destination) => None,
                 Matcher::Direct(_) => Miss::between(&binding.routing_key, &search.routing_key, false),
                 Matcher::Topic(_) => Miss::between(&binding.routing_key, &search.routing_key, true),
                 Matcher::Headers(_) => {
@@ -71,6 +73,7 @@ impl Engine {
             (search.last, search.tried) = (Some(binding), search.tried + 1);
         }
         suggestions.sort_by_key(|suggestion| suggestion.miss);
+        *suggestions_left_out += suggestions.len().saturating_sub(SUGGESTIONS_MAX);
         suggestions.truncate(SUGGESTIONS_MAX);
         search.exchanges.is_empty()
     }

@@ -6,20 +6,29 @@ import { get, unless } from "./api.js";
 const VHOSTS_MAX = 20;
 
 /**
+ * Each item has gained `vhost`. `skipped` names the virtual hosts that refused the user, or came after the first few.
+ * @template T
+ * @typedef {{items: (T & {vhost: string})[], isCut: boolean, skipped: string[]}} Gathered
+ */
+
+/**
  * The first items of a list in one virtual host, or else in each of the first few that the user may enter.
  * @param {string | undefined} vhost
  * @param {(vhost: string) => string[]} path
  * @param {Query} query
- * @returns {Promise<{items: any[], isCut: boolean}>} Each item has gained `vhost`.
+ * @returns {Promise<Gathered<any>>}
  */
 export async function gather(vhost, path, query) {
   const vhosts = vhost === undefined ? account.vhosts : [vhost];
   const load = async (/** @type {string} */ name) => {
-    /** @type {Slice<object>} */
-    const { items, next } = await unless(get(path(name), query), vhost ? [] : [401, 404], { items: [], next: null });
-    return { items: items.map((item) => ({ ...item, vhost: name })), next };
+    /** @type {Slice<object> | null} */
+    const slice = await unless(get(path(name), query), vhost ? [] : [401, 404], null);
+    return slice && { items: slice.items.map((item) => ({ ...item, vhost: name })), next: slice.next };
   };
   const slices = await Promise.all(vhosts.slice(0, VHOSTS_MAX).map(load));
-  const isCut = vhosts.length > VHOSTS_MAX || slices.some((slice) => slice.next !== null);
-  return { items: slices.flatMap((slice) => slice.items), isCut };
+  return {
+    items: slices.flatMap((slice) => slice?.items ?? []),
+    isCut: slices.some((slice) => slice?.next),
+    skipped: vhosts.filter((_, index) => !slices[index]),
+  };
 }

@@ -55,6 +55,16 @@ const problems = {
   "its alternate exchange '{}' does not exist": "备用交换机“$1”不存在",
   "its alternate exchange '{}' has no binding, so what it catches is dropped":
     "备用交换机“$1”没有任何绑定，收到的消息会被丢弃",
+  "its alternate exchange '{}' routes only some messages, and drops the rest":
+    "备用交换机“$1”只能路由部分消息，其余的会被丢弃",
+  "the routes of its dead letters were not all checked, since there are more than the doctor follows":
+    "死信路由太多，未能全部检查",
+  "the routes of its alternate exchange were not all checked, since there are more than the doctor follows":
+    "备用交换机的路由太多，未能全部检查",
+  "its unknown arguments were not all checked, since there are more than the doctor follows":
+    "未知参数太多，未能全部检查",
+  "this user may not read {} of its queues and exchanges, so those were not checked":
+    "当前用户无权读取其中 $1 个队列和交换机，因此未检查它们",
   "messages are published to the exchange, but it has no binding and no alternate exchange":
     "有消息发布到该交换机，但它既没有绑定，也没有备用交换机",
   "the queue has no dead-letter exchange, and drops messages that pass its TTL":
@@ -87,6 +97,10 @@ const fixes = {
   "send them to a queue outside the loop, or take the TTL or limit off one of these queues":
     "把死信发往环路之外的队列，或去掉其中一个队列的 TTL 或上限",
   "bind a queue to it, or give it an alternate exchange": "为它绑定队列，或配置备用交换机",
+  "use a fanout exchange with a queue as the alternate, or bind a queue to a topic one with '#'":
+    "改用绑定了队列的 fanout 交换机作为备用交换机，或在 topic 交换机上用“#”绑定队列",
+  "look through them by hand; `leveret explain` follows one key": "请手动检查；`leveret explain` 可以追踪单个路由键",
+  "ask as a user who may read them all": "请使用有权读取全部对象的用户",
   "bind a queue to '{}'": "为“$1”绑定队列",
   "give it a dead-letter exchange, or set x-lost-and-found to false if this is meant":
     "配置死信交换机；如果是有意丢弃，请把 x-lost-and-found 设为 false",

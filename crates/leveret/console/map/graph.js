@@ -80,7 +80,7 @@ export function graphOf(topology, findings, explanation) {
 
   // Each error is about the one route by which its source gets rid of messages.
   for (const { source, problem } of findings.filter((finding) => finding.severity === "error")) {
-    nodes.get(idOf(source))?.problems.push(problem);
+    if (source.kind !== "vhost") nodes.get(idOf(source))?.problems.push(problem);
   }
   for (const edge of edges.values())
     edge.isBroken ||= edge.kind !== "binding" && Boolean(nodes.get(edge.from)?.problems.length);

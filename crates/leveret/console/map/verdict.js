@@ -31,9 +31,10 @@ function remark(step) {
 }
 
 /** @type {(vhost: string, explanation: Explanation) => HTMLElement} */
-export function verdict(vhost, { routed, queues, steps, suggestions }) {
+export function verdict(vhost, { routed, queues, steps, truncated, suggestions, suggestions_left_out }) {
   const title = routed ? t("It reaches {count:queue|queues}", { count: queues.length }) : t("It reaches no queue");
-  const remarks = steps.map(remark).filter(Boolean).slice(0, LISTED_MAX);
+  const remarks = steps.map(remark).filter(Boolean);
+  const isCut = truncated || suggestions_left_out > 0 || remarks.length > LISTED_MAX;
   const misses = suggestions.slice(0, LISTED_MAX).map(({ routing_key, destination, destination_type, why }) => {
     const target = placeLink(vhost, { kind: destination_type, name: destination });
     return h("p", "line", h("strong", null, t("Near miss")), literal(routing_key), "→", target, sentence(why));
@@ -46,7 +47,8 @@ export function verdict(vhost, { routed, queues, steps, suggestions }) {
       h("strong", null, title),
       queues.slice(0, LISTED_MAX).map((name) => placeLink(vhost, { kind: "queue", name })),
     ),
-    remarks.map((text) => h("p", null, text)),
+    remarks.slice(0, LISTED_MAX).map((text) => h("p", null, text)),
     misses,
+    isCut && h("p", "muted", t("Further steps or near misses are left out.")),
   );
 }

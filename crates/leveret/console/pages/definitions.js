@@ -40,22 +40,50 @@ function exportForm() {
   );
 }
 
+/** @param {Record<string, number>} counts */
+function listCounts(counts) {
+  /** @type {Record<string, string>} */
+  const kinds = {
+    vhosts: t("Virtual hosts"),
+    vhost_limits: t("Limits of virtual hosts"),
+    users: t("Users"),
+    permissions: t("Permissions"),
+    topic_permissions: t("Topic permissions"),
+    global_parameters: t("Global parameters"),
+    policies: t("Policies"),
+    operator_policies: t("Operator policies"),
+    exchanges: t("Exchanges"),
+    queues: t("Queues"),
+    bindings: t("Bindings"),
+  };
+  const parts = Object.entries(counts).map(([kind, count]) => `${kinds[kind] ?? kind} ${count}`);
+  return parts.join(" · ") || "0";
+}
+
 function importForm() {
   const [vhost, outcome] = [scopeSelect(), h("div", { class: "outcome", role: "status" })];
   const chooser = h("input", { type: "file", accept: ".json,application/json", required: true });
   /** @param {File} file */
   async function upload(file) {
     patch(outcome, null);
-    const reply = await request("POST", ["definitions", vhost.value || undefined], { body: file });
-    /** @type {string[]} */
-    const notes = reply ? JSON.parse(reply).unsupported : [];
+    const options = { body: file, query: { report: true } };
+    /** @type {ImportReport} */
+    const report = JSON.parse(await request("POST", ["definitions", vhost.value || undefined], options));
+    const notes = report.unsupported;
+    const counts = [
+      h("p", null, t("Created: {counts}", { counts: listCounts(report.created) })),
+      h("p", null, t("There already: {counts}", { counts: listCounts(report.existing) })),
+    ];
     const list = h(
       "ul",
       { lang: "en" },
       notes.slice(0, NOTES_SHOWN_MAX).map((note) => h("li", null, note)),
     );
     const partly = t("Imported, except for {count:thing|things}:", { count: notes.length });
-    patch(outcome, notes.length ? notice("warning", partly, list) : notice("good", t("Everything is imported.")));
+    patch(
+      outcome,
+      notes.length ? notice("warning", partly, list, counts) : notice("good", t("Everything is imported."), counts),
+    );
   }
   /** @param {SubmitEvent} event */
   function onsubmit(event) {

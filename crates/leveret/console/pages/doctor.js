@@ -4,9 +4,9 @@ import { h } from "../core/dom.js";
 import { gather } from "../core/gather.js";
 import { sentence, t } from "../core/i18n.js";
 import { badge, heading, panel, placeLink, vhostTag } from "../ui/parts.js";
-import { empty } from "../ui/states.js";
+import { empty, notCovered } from "../ui/states.js";
 
-/** @typedef {{items: (Finding & {vhost: string})[], isCut: boolean}} Findings */
+/** @typedef {import("../core/gather.js").Gathered<Finding>} Findings */
 
 const FINDINGS_MAX = 200;
 
@@ -21,17 +21,17 @@ export function doctorPage(view, vhost) {
 
 /** Errors first. @type {(vhost: string | undefined, limit: number) => Promise<Findings>} */
 export async function loadFindings(vhost, limit) {
-  const { items, isCut } = await gather(vhost, (name) => ["doctor", name], { limit });
-  return { items: items.toSorted((a, b) => a.severity.localeCompare(b.severity)), isCut };
+  const { items, ...rest } = await gather(vhost, (name) => ["doctor", name], { limit });
+  return { items: items.toSorted((a, b) => a.severity.localeCompare(b.severity)), ...rest };
 }
 
 /** @type {(findings: Findings, limit: number) => Child} */
-export function findingsList({ items, isCut }, limit) {
+export function findingsList({ items, isCut, skipped }, limit) {
   const more = (isCut || items.length > limit) && h("p", "footnote", t("There may be more. Errors are listed first."));
-  if (items.length === 0) {
-    return [empty(t("Nothing to fix"), t("No broken route or risky setting was found.")), more];
+  if (items.length === 0 && skipped.length === 0) {
+    return empty(t("Nothing to fix"), t("No broken route or risky setting was found."));
   }
-  return [h("ul", "findings", items.slice(0, limit).map(finding)), more];
+  return [notCovered(skipped), h("ul", "findings", items.slice(0, limit).map(finding)), more];
 }
 
 /** @param {Findings["items"][number]} finding */
@@ -40,7 +40,7 @@ function finding({ vhost, severity, check, source, problem, fix }) {
   return h(
     "li",
     null,
-    h("div", "line", label, placeLink(vhost, source), vhostTag(vhost)),
+    h("div", "line", label, source.kind !== "vhost" && placeLink(vhost, source), vhostTag(vhost)),
     h("p", null, sentence(problem)),
     h("p", "muted", t("Fix: {advice}", { advice: sentence(fix) })),
   );

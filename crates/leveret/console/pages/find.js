@@ -7,7 +7,7 @@ import { t } from "../core/i18n.js";
 import { PAYLOAD_BYTES_SHOWN, messageRows } from "../messages/list.js";
 import { input } from "../ui/fields.js";
 import { heading, panel } from "../ui/parts.js";
-import { empty } from "../ui/states.js";
+import { empty, notCovered } from "../ui/states.js";
 
 const COPIES_MAX = 50;
 
@@ -17,7 +17,7 @@ async function search(vhost, id, truncate) {
     gather(vhost, (name) => ["messages", name], { [key]: id, limit: COPIES_MAX, truncate });
   const both = await Promise.all([by("message_id"), by("correlation_id")]);
   const copies = new Map(both.flatMap(({ items }) => items).map((copy) => [copy.id, copy]));
-  return { items: [...copies.values()], isCut: both.some(({ isCut }) => isCut) };
+  return { items: [...copies.values()], isCut: both.some(({ isCut }) => isCut), skipped: both[0].skipped };
 }
 
 /** @type {(view: import("../core/view.js").View, vhost?: string) => Child} */
@@ -47,8 +47,9 @@ function results(view, vhost, id) {
     () => true,
   );
   const nothing = () =>
-    empty(t("No copy is held"), t("It may have been consumed and acknowledged, or never have arrived."));
-  return found.region(({ items, isCut }) => [
+    empty(t("No copy was found"), t("It was acknowledged, never arrived, or is where your account may not read."));
+  return found.region(({ items, isCut, skipped }) => [
+    notCovered(skipped),
     items.length === 0
       ? nothing()
       : messageRows(view, items, {

@@ -23,10 +23,13 @@ const SOURCES_SHOWN_MAX = 500;
 const nothingLost = () =>
   empty(t("Nothing is lost"), t("What would be dropped silently is kept here, with the cause."));
 
-/** Newest first. @type {(vhost: string | undefined, filter?: Query) => Promise<PlacedLoss[]>} */
+/** Newest first. @type {(vhost: string | undefined, filter?: Query) => Promise<{items: PlacedLoss[], skipped: string[]}>} */
 export async function loadLosses(vhost, filter) {
-  const { items } = await gather(vhost, (name) => ["lost", name, "summary"], { ...filter, limit: SOURCES_MAX });
-  return items.toSorted((a, b) => Date.parse(b.last_at) - Date.parse(a.last_at));
+  const { items, skipped } = await gather(vhost, (name) => ["lost", name, "summary"], {
+    ...filter,
+    limit: SOURCES_MAX,
+  });
+  return { items: items.toSorted((a, b) => Date.parse(b.last_at) - Date.parse(a.last_at)), skipped };
 }
 
 /** @type {(loss: PlacedLoss) => string} */
@@ -61,7 +64,7 @@ export function lostPage(view, vhost) {
   const everything = isNarrowed ? { source, reason } : { all: true };
   const losses = view.watch(() => loadLosses(vhost, { source, reason }));
   const shown = view.query.has("sources") ? SOURCES_SHOWN_MAX : SOURCES_SHOWN;
-  const sources = losses.region((found) => [
+  const sources = losses.region(({ items: found }) => [
     lossesTable(found.slice(0, shown), true),
     found.length > shown &&
       h(
@@ -90,7 +93,7 @@ export function lostPage(view, vhost) {
   });
   const narrowing = [source && displayName(source), reason && reasonName(reason)].filter(Boolean).join(" · ");
   const messages = card(t("Messages"), list);
-  losses.each((found) => (messages.hidden = found.length === 0));
+  losses.each(({ items }) => (messages.hidden = items.length === 0));
   return [
     heading(t("Lost and found"), { lead: t("Messages that RabbitMQ would have dropped without a word.") }),
     card(narrowing || t("By source and reason"), sources, isNarrowed && link(t("See all"), href(["lost", vhost]))),

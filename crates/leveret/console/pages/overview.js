@@ -9,7 +9,7 @@ import { t } from "../core/i18n.js";
 import { growth } from "../core/stats.js";
 import { COUNT, DEPTH, RATE, TRAFFIC, chart, levelPlot, rangeSelect, ratePlot, sampling } from "../ui/chart.js";
 import { card, columns, facts, figures, heading, link } from "../ui/parts.js";
-import { notice } from "../ui/states.js";
+import { notCovered, notice } from "../ui/states.js";
 import { clusterLine } from "./cluster.js";
 import { findingsList, loadFindings } from "./doctor.js";
 import { lossesTable, loadLosses } from "./lost.js";
@@ -54,7 +54,10 @@ export function overviewPage(view) {
       ),
       card(
         t("Lost lately"),
-        losses.region((found) => lossesTable(found.slice(0, LOSSES_SHOWN))),
+        losses.region(({ items, skipped }) => [
+          notCovered(skipped),
+          (items.length > 0 || skipped.length === 0) && lossesTable(items.slice(0, LOSSES_SHOWN)),
+        ]),
         link(t("See all"), href(["lost"])),
       ),
     ),

@@ -23,13 +23,16 @@ pub struct Options {
 struct Tally {
     errors: u64,
     warnings: u64,
+    unchecked: u64,
 }
 
 impl Tally {
     fn add(&mut self, items: &[Json]) {
         let errors = items.iter().filter(|item| item["severity"] == "error").count() as u64;
+        let unchecked = items.iter().filter(|item| item["check"] == "not_checked").count() as u64;
         self.errors += errors;
-        self.warnings += items.len() as u64 - errors;
+        self.unchecked += unchecked;
+        self.warnings += items.len() as u64 - errors - unchecked;
     }
 }
 
@@ -42,15 +45,24 @@ pub(super) fn run(Options { file }: Options, shared: Shared) -> Result<ExitCode>
             .map_err(|cause| Exit::Data.because(format!("{}: {cause}", path.display())))?;
         notes.iter().for_each(|note| screen::warn(note));
         tally.add(&items);
-        if is_json { screen::json(&json!({"items": items, "next": null})) } else { show(&items) }?;
+        tally.unchecked += notes.len() as u64;
+        if is_json { screen::json(&json!({"items": items, "next": null, "left_out": notes})) } else { show(&items) }?;
     } else {
-        Paging::whole().open(&shared.connect()?, &["doctor"], Vec::new())?.print_observed(|it| tally.add(it), show)?;
+        let broker = shared.connect()?;
+        Paging::whole().open(&broker, &["doctor"], Vec::new())?.print_observed(|it| tally.add(it), show)?;
+        broker.warn_of_other_vhosts("checked")?;
     }
+    let Tally { errors, warnings, unchecked } = tally;
     if !is_json {
-        let Tally { errors, warnings } = tally;
-        screen::line(format!("{}, {}.", screen::counted(errors, "error"), screen::counted(warnings, "warning")))?;
+        let (errors, warnings) = (screen::counted(errors, "error"), screen::counted(warnings, "warning"));
+        let caveat = if unchecked > 0 { " Not everything was checked." } else { "" };
+        screen::line(format!("{errors}, {warnings}.{caveat}"))?;
     }
-    Ok(if tally.errors > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(match (errors, unchecked) {
+        (1.., _) => ExitCode::FAILURE,
+        (0, 1..) => ExitCode::from(Exit::Incomplete as u8),
+        (0, 0) => ExitCode::SUCCESS,
+    })
 }
 
 fn show(items: &[Json]) -> Result {
@@ -77,9 +89,7 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
 
 /// The findings, and sentences about what in the file was left out.
 fn examine(bytes: &[u8], only: Option<&str>) -> std::result::Result<(Vec<Json>, Vec<String>), String> {
-    // The export of one virtual host does not name it.
-    let parsed = definitions::parse(bytes, None).or_else(|_| definitions::parse(bytes, Some(only.unwrap_or("/"))));
-    let Parsed { definitions, unsupported } = parsed?;
+    let Parsed { definitions, unsupported } = definitions::parse_with_default(bytes, only.unwrap_or("/"))?;
     let reason = |refusal: Refusal| refusal.reason;
     let (mut model, left_out) = Engine::model_of(definitions).map_err(reason)?;
     let every = || model.vhosts().map(|vhost| vhost.name.clone()).collect();

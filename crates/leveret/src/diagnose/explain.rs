@@ -69,5 +69,8 @@ fn show(trace: &Json) -> Result {
         screen::line("Near misses:")?;
         screen::table(SUGGESTIONS, suggestions)?;
     }
+    if let Some(count @ 1..) = trace["suggestions_left_out"].as_u64() {
+        screen::line(format!("And {count} more, none of them nearer."))?;
+    }
     Ok(())
 }

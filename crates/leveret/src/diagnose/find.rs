@@ -8,8 +8,9 @@ use std::process::ExitCode;
 
 /// How many of a page's copies get a paragraph of their own.
 const STORIES_MAX: usize = 20;
-const NOT_HELD: &str = "No message with this id is held. It was acknowledged, never arrived, is in another virtual \
-                        host, or went with no copy kept, which `leveret lost summary` counts.";
+const NOT_HELD: &str = "No message with this id is held where this user may read, in this virtual host. Unless it is \
+                        elsewhere, it was acknowledged, never arrived, or went with no copy kept, which \
+                        `leveret lost summary` counts.";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -33,6 +34,7 @@ pub(super) fn run(Options { id, correlation_id, view }: Options, shared: Shared)
         let stories = items.iter().map(|item| broker.story(item)).filter(|story| !story.is_empty()).take(STORIES_MAX);
         stories.flat_map(|story| [String::new()].into_iter().chain(story)).try_for_each(screen::line)
     })?;
+    broker.warn_of_other_vhosts("searched")?;
     Ok(ExitCode::SUCCESS)
 }
 

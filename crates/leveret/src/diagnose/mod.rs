@@ -89,6 +89,8 @@ impl<T: clap::Args> With<T> {
 struct Broker {
     api: Client,
     vhost: String,
+    /// False if it is the default for want of `-p`.
+    is_vhost_chosen: bool,
     is_json: bool,
     /// What a command that this one suggests needs in order to reach the same place.
     repeated_options: Vec<(&'static str, String)>,
@@ -98,8 +100,8 @@ impl Shared {
     fn connect(self) -> Result<Broker> {
         let mut repeated_options = self.connection.options_to_repeat();
         repeated_options.extend(self.vhost.clone().map(|vhost| ("--vhost", vhost)));
-        let vhost = self.vhost.unwrap_or("/".into());
-        Ok(Broker { api: self.connection.open()?, vhost, is_json: self.json, repeated_options })
+        let (is_vhost_chosen, vhost) = (self.vhost.is_some(), self.vhost.unwrap_or("/".into()));
+        Ok(Broker { api: self.connection.open()?, vhost, is_vhost_chosen, is_json: self.json, repeated_options })
     }
 
     fn connect_for_long_work(mut self) -> Result<Broker> {
@@ -112,6 +114,19 @@ impl Broker {
     /// `path` leaves out the virtual host, which is always the second segment.
     fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Json> {
         self.call(Method::GET, path, query, None)
+    }
+
+    /// Whoever names no virtual host may take the answer to be about the whole broker.
+    fn warn_of_other_vhosts(&self, verb: &str) -> Result {
+        if self.is_vhost_chosen {
+            return Ok(());
+        }
+        let vhosts = self.api.list(&["vhosts"], &[("columns", "name"), ("disable_stats", "true")])?;
+        if vhosts.len() > 1 {
+            let (vhost, others) = (&self.vhost, screen::counted(vhosts.len() as u64 - 1, "other"));
+            screen::warn(&format!("only vhost '{vhost}' was {verb}, and not {others}. Choose one with -p."));
+        }
+        Ok(())
     }
 
     fn post(&self, path: &[&str], body: Json) -> Result<Json> {

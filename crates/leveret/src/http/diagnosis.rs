@@ -6,13 +6,15 @@ use super::held::{self, ListQuery};
 use super::view::extend;
 use super::{Reply, Routes, Session, document, properties};
 use crate::json;
-use leveret_engine::admin::{BindingDefinition, Finding, Step, Suggestion};
+use leveret_engine::admin::{BindingDefinition, Check, Finding, Place, Step, Suggestion};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 use std::collections::BTreeMap;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
+
+const LAST: Place = [u64::MAX; 3];
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(explain)).routes(routes!(doctor))
@@ -47,6 +49,7 @@ async fn explain(
         "steps": Json::from_iter(trace.steps.iter().map(render_step)),
         "truncated": trace.is_truncated,
         "suggestions": Json::from_iter(trace.suggestions.iter().map(render_suggestion)),
+        "suggestions_left_out": trace.suggestions_left_out,
     })))
 }
 
@@ -90,7 +93,8 @@ fn render_suggestion(Suggestion { binding, miss }: &Suggestion) -> Json {
 async fn doctor(session: Session, Path(vhost): Path<String>, Query(query): Query<ListQuery>) -> Reply {
     session.enter(&vhost).await?;
     let (app, caller, after, limit) = (&session.app, session.caller.clone(), query.after(None)?, query.limit()?);
-    let mut examination = app.ask(move |engine| engine.begin_examination(&caller, &vhost)).await??;
+    let name = vhost.clone();
+    let mut examination = app.ask(move |engine| engine.begin_examination(&caller, &name)).await??;
     let mut foremost = BTreeMap::new();
     while !examination.is_over() {
         let findings;
@@ -100,7 +104,20 @@ async fn doctor(session: Session, Path(vhost): Path<String>, Query(query): Query
             foremost.pop_last();
         }
     }
-    query.page_of(foremost.into_iter().map(|(place, finding)| (place, render_finding(&finding))).collect())
+    let items = foremost.into_iter().map(|(place, finding)| (place, render_finding(&finding)));
+    let unreadable =
+        (examination.unreadable() > 0).then(|| (LAST, render_unreadable(&vhost, examination.unreadable())));
+    query.page_of(items.chain(unreadable).collect())
+}
+
+fn render_unreadable(vhost: &str, count: usize) -> Json {
+    json!({
+        "check": Check::NotChecked,
+        "severity": Check::NotChecked.severity(),
+        "source": {"kind": "vhost", "name": vhost},
+        "problem": format!("this user may not read {count} of its queues and exchanges, so those were not checked"),
+        "fix": "ask as a user who may read them all",
+    })
 }
 
 pub fn render_finding(Finding { check, source, problem, fix, .. }: &Finding) -> Json {
