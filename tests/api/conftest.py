@@ -1,0 +1,1 @@
+from harness.process import *  # noqa: F403
