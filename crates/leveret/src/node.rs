@@ -2,12 +2,13 @@
 
 use crate::metrics::SyncLatency;
 use crate::serve::{EngineHandle, Names, Snapshots, Vitals};
+use crate::tls::Identity;
 use leveret_cluster::{Cluster, NodeId};
 use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 use tokio::sync::watch;
 
@@ -59,6 +60,7 @@ pub struct Listener {
     /// As RabbitMQ names it: `amqp`, `amqp/ssl`, `http`, `https`, `http/prometheus` or `clustering`.
     pub protocol: &'static str,
     pub address: SocketAddr,
+    pub identity: Option<Arc<Identity>>,
 }
 
 #[derive(Default)]

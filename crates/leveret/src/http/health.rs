@@ -5,10 +5,12 @@ use super::openapi::Aliases;
 use super::view::extend;
 use super::{App, DETAILS_PER_TURN, Error, Reply, Routes, Session, messages};
 use crate::serve::Vitals;
+use crate::tls::Period;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use jiff::Timestamp;
 use leveret_engine::Engine;
 use leveret_engine::admin::{AckMode, QueueRequest};
 use leveret_wire::{Properties, Table};
@@ -18,6 +20,7 @@ use std::collections::BTreeSet;
 use utoipa_axum::routes;
 
 const ALIVENESS_QUEUE: &str = "aliveness-test";
+const DAY_SECONDS: u64 = 24 * 3600;
 
 pub fn routes() -> Routes {
     let node_checks = ["/api/healthchecks/node", "/api/healthchecks/node/{node}"];
@@ -38,6 +41,7 @@ pub fn routes() -> Routes {
         .routes_also(routes!(in_service), &service_checks)
         .routes_also(routes!(connection_limit), &["/api/health/checks/ready-to-serve-clients"])
         .routes(routes!(virtual_hosts))
+        .routes(routes!(certificate_expiration))
         .routes(routes!(port_listener))
         .routes(routes!(protocol_listener))
         .routes(routes!(aliveness))
@@ -156,6 +160,40 @@ async fn virtual_hosts(session: Session) -> Reply {
     }
     let visible = session.vhosts(super::Tag::Monitoring).await?;
     Ok(verdict(Some("Some virtual hosts have damaged queues"), json!({"virtual-hosts": &damaged & &visible})))
+}
+
+/// Passes if every certificate of the node that is asked is valid, and stays so for some days, weeks, months or years
+#[utoipa::path(get, path = "/api/health/checks/certificate-expiration/{within}/{unit}")]
+async fn certificate_expiration(session: Session, Path((within, unit)): Path<(String, String)>) -> Reply {
+    let within: u32 = within.parse().map_err(|_| Error::bad_request("Invalid expiration value."))?;
+    let unit_seconds = match unit.to_lowercase().as_str() {
+        "days" => DAY_SECONDS,
+        "weeks" => 7 * DAY_SECONDS,
+        "months" => 365 * DAY_SECONDS / 12,
+        "years" => 365 * DAY_SECONDS,
+        _ => return Err(Error::bad_request("Time unit not recognised. Supported units: days, weeks, months, years.")),
+    };
+    let (node, now) = (session.asked(), Timestamp::now().as_second().unsigned_abs());
+    let falls_short = |period: &Period| period.from > now || period.until < now + u64::from(within) * unit_seconds;
+    let date = |seconds: u64| Timestamp::from_second(seconds as i64).unwrap_or(Timestamp::MAX).strftime("%F %T");
+    let describe = |period: Period| match period.from > now {
+        true => format!("not valid before {}", date(period.from)),
+        false => date(period.until).to_string(),
+    };
+    let mut expired = Vec::new();
+    for (protocol, address, dates) in &node.certificates {
+        let [own, trusted] = [dates.chain, dates.authorities].map(|it| it.filter(falls_short).map(describe));
+        if own.is_some() || trusted.is_some() {
+            expired.push(json!({
+                "node": node.name, "protocol": protocol, "interface": address.ip(), "port": address.port(),
+                "certfile_expires_on": own.as_slice(), "cacertfile_expires_on": trusted.as_slice(),
+            }));
+        }
+    }
+    Ok(match expired.is_empty() {
+        true => verdict(None::<&str>, json!({})),
+        false => verdict(Some("Certificates expiring"), json!({"expired": expired})),
+    })
 }
 
 /// Passes if the node that is asked listens on a port

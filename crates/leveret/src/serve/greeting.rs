@@ -13,7 +13,7 @@ pub fn greeting(settings: &Settings, node: &Node, engine: Option<&Engine>) -> Ve
         (true, false) => ("guest:guest@", " (guest may log in from this machine only)"),
         (true, true) => ("guest:guest@", " (guest may log in from anywhere)"),
     };
-    let ports = node.listeners.iter().map(|Listener { protocol, address }| {
+    let ports = node.listeners.iter().map(|Listener { protocol, address, .. }| {
         match protocol.split_once('/').unwrap_or((protocol, "")) {
             ("amqp", "") => format!("connect to amqp://{login}{address}/{caveat}"),
             ("amqp", _) => format!("connect to amqps://{login}{address}/{caveat}"),

@@ -112,7 +112,7 @@ impl Listener {
             (Service::Cluster, false) => "clustering",
             (Service::Cluster, true) => "clustering/ssl",
         };
-        node::Listener { protocol, address: self.address }
+        node::Listener { protocol, address: self.address, identity: self.plan.identity.clone() }
     }
 }
 

@@ -1,10 +1,12 @@
 //! A listener's certificate and the clients that it trusts, kept up with their files.
 
+mod dates;
 mod peer;
 mod pem;
 mod revocation;
 mod trust;
 
+pub use dates::{Dates, Period};
 pub use peer::describe;
 
 use crate::config::{self, Revocation};
@@ -34,6 +36,7 @@ pub struct Configs {
     pub server: Arc<ServerConfig>,
     /// For connecting to another node.
     pub client: Option<Arc<ClientConfig>>,
+    pub dates: Dates,
     expires_at: SystemTime,
 }
 
@@ -133,6 +136,7 @@ impl Files {
         let leaf = Certificate::from_der(&chain[0]).with_context(|| format!("{path} holds a damaged certificate"))?;
         // RabbitMQ's users keep intermediate certificates in `cacertfile`, and count on clients being sent them.
         trust::complete(&mut chain, &authorities);
+        let dates = Dates::of(&chain, &authorities);
         let key = self.key.private_key(settings.key_password.as_deref())?;
         let mut config = builder
             .with_single_cert(chain.clone(), key.clone_key())
@@ -146,6 +150,6 @@ impl Files {
             anyhow::Ok(Arc::new(builder.with_webpki_verifier(trust.of_servers()?).with_client_auth_cert(chain, key)?))
         });
         let expires_at = UNIX_EPOCH + leaf.tbs_certificate().validity().not_after.to_unix_duration();
-        Ok(Configs { server: config.into(), client: client.transpose()?, expires_at })
+        Ok(Configs { server: config.into(), client: client.transpose()?, dates, expires_at })
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::node::Node;
 use crate::system;
+use crate::tls::Dates;
 use leveret_cluster::{Member, Status};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -29,6 +30,8 @@ pub struct Vitals {
     pub data_dir: String,
     pub config_file: Option<String>,
     pub listeners: Vec<(String, SocketAddr)>,
+    /// Of each listener that has TLS.
+    pub certificates: Vec<(String, SocketAddr, Dates)>,
     pub memory: Reading,
     pub free_disk: Reading,
 }
@@ -48,6 +51,7 @@ impl Vitals {
             limit_bytes: gauge.limit_bytes.load(Relaxed),
             is_alarmed: gauge.is_alarmed.load(Relaxed),
         });
+        let secure = node.listeners.iter().filter_map(|it| Some((it, it.identity.as_ref()?.current().dates)));
         Self {
             name: node.name.clone(),
             cluster_name: node.names.cluster(),
@@ -60,6 +64,7 @@ impl Vitals {
             data_dir: node.data_dir.to_string_lossy().into(),
             config_file: node.config_file.as_ref().map(|path| path.to_string_lossy().into()),
             listeners: node.listeners.iter().map(|listener| (listener.protocol.into(), listener.address)).collect(),
+            certificates: secure.map(|(it, dates)| (it.protocol.into(), it.address, dates)).collect(),
             memory,
             free_disk,
         }
