@@ -264,3 +264,14 @@ def test_node_has_what_rabbitmqadmin_and_telegraf_parse(broker, api):
     assert (strategy, set(total), sum(memory.values())) == ("rss", {"rss", "allocated", "erlang"}, total["rss"])
     assert 1 << 20 < total["rss"] <= peak_memory(broker) * 1.1
     assert api.get("nodes", "rabbit@staging", "memory").status_code == 404
+
+
+def test_flags_in_every_body_may_be_strings_and_a_default_type_may_be_erlangs_module(api, ch):
+    ch.put(ch.queue(name="from"), "m")
+    ch.publish("amq.direct", "nowhere")
+    flags = {"all": "True", "dry_run": "true"}
+    assert api.post("queues", "/", "from", "move", json=flags | {"to_queue": ch.queue()}).ok
+    assert api.post("lost", "/", "discard", json=flags).ok
+    assert (ch.depth("from"), len(api.read("lost", "/")["items"])) == (1, 1)
+    api.write("vhosts", "v", json={"default_queue_type": "rabbit_quorum_queue"})
+    assert api.read("vhosts", "v")["default_queue_type"] == "quorum"

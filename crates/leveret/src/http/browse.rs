@@ -1,6 +1,6 @@
 //! Finding messages, looking into a queue, and moving what is in it.
 
-use super::extract::{JsonBody, Path, Query};
+use super::extract::{self, JsonBody, Path, Query};
 use super::held::{self, ListQuery, Order, Progress, Scan};
 use super::{Error, Reply, Routes, Session, document};
 use leveret_engine::admin::{Action, Rehearsal, Sending};
@@ -57,12 +57,14 @@ async fn peek(session: Session, Path((vhost, name)): Path<(String, String)>, Que
 struct Move {
     ids: Option<Vec<String>>,
     message_id: Option<String>,
+    #[serde(deserialize_with = "extract::scalar")]
     all: bool,
     /// Selects no more than this many
     limit: Option<u64>,
     /// Without it, each goes back to where it failed
     to_queue: Option<String>,
     /// Counts what would happen, and changes nothing
+    #[serde(deserialize_with = "extract::scalar")]
     dry_run: bool,
 }
 

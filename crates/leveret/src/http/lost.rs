@@ -1,6 +1,6 @@
 //! Lost and found.
 
-use super::extract::{JsonBody, Path, Query};
+use super::extract::{self, JsonBody, Path, Query};
 use super::held::{self, ListQuery, Order, Progress, Scan};
 use super::{Error, Reply, Result, Routes, Session, document, exchanges};
 use leveret_engine::QueueKey;
@@ -33,10 +33,12 @@ struct Chosen {
     reason: Option<String>,
     source: Option<String>,
     message_id: Option<String>,
+    #[serde(deserialize_with = "extract::scalar")]
     all: bool,
     /// Where a replay sends them, in place of where they were dropped
     to_queue: Option<String>,
     /// Counts what would happen, and changes nothing
+    #[serde(deserialize_with = "extract::scalar")]
     dry_run: bool,
 }
 

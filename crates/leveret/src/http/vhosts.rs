@@ -107,8 +107,8 @@ async fn put(admin: Admin, Path(name): Path<String>, JsonBody(body): JsonBody<Ne
     }
     let queue_kind = match body.default_queue_type.as_deref() {
         None | Some("" | "undefined") => None,
-        Some("classic") => Some(QueueKind::Classic),
-        Some("quorum") => Some(QueueKind::Quorum),
+        Some("classic" | "rabbit_classic_queue") => Some(QueueKind::Classic),
+        Some("quorum" | "rabbit_quorum_queue") => Some(QueueKind::Quorum),
         Some(other) => {
             return Err(Error::bad_request(format!("default_queue_type: '{other}' is not classic or quorum")));
         }
