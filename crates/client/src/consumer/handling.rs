@@ -6,7 +6,6 @@ use crate::topology::text;
 use crate::{Backoff, Error, Message, Publisher};
 use futures_util::FutureExt;
 use lapin::BasicProperties;
-use lapin::types::AMQPValue;
 use lru::LruCache;
 use std::hash::{BuildHasher, RandomState};
 use std::num::NonZeroUsize;
@@ -19,6 +18,9 @@ use tokio::sync::watch;
 const REMEMBERED_MAX: NonZeroUsize = NonZeroUsize::new(65_536).unwrap();
 /// Each of the two exception headers is cut to this, so that they fit in a frame.
 const EXCEPTION_BYTES_MAX: usize = 16 << 10;
+/// A quorum queue drops a message that has come back more than 20 times. One that has come back this often is kept
+/// here instead, which leaves the rest of the count for restarts and for other consumers.
+const DELIVERY_COUNT_MAX: u32 = 10;
 
 /// How a passing failure is tried again.
 #[derive(Debug, Clone, Copy)]
@@ -26,17 +28,23 @@ pub enum Retry {
     /// Calls the handler again, keeping the delivery meanwhile.
     Stateless(Backoff),
     /// Waits, and then requeues the message, so that each attempt is a delivery of its own. The count is kept by
-    /// message id, or else by body; a queue's `x-delivery-count` carries it across consumers and restarts.
+    /// message id, or else by body; a queue's `x-delivery-count` carries it across consumers and restarts. Once
+    /// that count is 10, further attempts keep the delivery, so that the queue's delivery limit does not drop it.
     Stateful(Backoff),
 }
 
 /// What becomes of a message whose failure is fatal, or whose attempts have run out.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub enum Recoverer {
+    /// Keeps the delivery, and goes on trying for as long as the failure is a passing one. The waits go on growing up
+    /// to the back-off's longest. A fatal failure is rejected.
+    #[default]
+    Hold,
     /// See [`Delivery::reject`].
     Reject,
     /// Puts it back to start over. One that failed fatally is rejected instead, or it would come back for ever.
+    /// Once a quorum queue has counted 10 returns, it starts over without going back.
     Requeue,
     /// Publishes it with Spring's `x-exception-*` and `x-original-*` headers, and acknowledges the original once that
     /// is confirmed. If it is not, the original is requeued.
@@ -46,6 +54,16 @@ pub enum Recoverer {
         /// The default is `error.` and the original key.
         routing_key: Option<String>,
     },
+}
+
+/// What follows an attempt that failed, after a wait.
+#[derive(Clone, Copy)]
+enum Next {
+    Attempt,
+    /// The next attempt is a delivery of its own.
+    Redelivery,
+    /// As that, and it counts as the first.
+    FreshStart,
 }
 
 pub(super) struct Handling<H> {
@@ -76,7 +94,7 @@ impl<H: Fn(Delivery) -> F, F: Future<Output = Result<(), Failure>>> Handling<H> 
     }
 
     pub async fn handle(&self, inner: lapin::message::Delivery) {
-        let delivery = Delivery { inner: inner.into(), attempt: 1, needs_answer: self.mode != AckMode::None };
+        let delivery = Delivery::new(inner, self.mode != AckMode::None);
         if let Err(error) = self.attempt(delivery).await {
             tracing::warn!("cannot answer a delivery, so the broker will make it again: {error}");
         }
@@ -88,6 +106,7 @@ impl<H: Fn(Delivery) -> F, F: Future<Output = Result<(), Failure>>> Handling<H> 
         if is_stateful && delivery.is_redelivered() {
             delivery.attempt = self.recall_failures(&delivery).saturating_add(1);
         }
+        let may_go_back = delivery.needs_answer && delivery.delivery_count() < Some(DELIVERY_COUNT_MAX);
         loop {
             let outcome = AssertUnwindSafe(async { (self.handler)(delivery.clone()).await }).catch_unwind().await;
             let Err(failure) = outcome.unwrap_or_else(|panic| Err(Failure::of_panic(&*panic))) else {
@@ -95,20 +114,32 @@ impl<H: Fn(Delivery) -> F, F: Future<Output = Result<(), Failure>>> Handling<H> 
             };
             let id = delivery.message_id().unwrap_or_default();
             tracing::warn!("attempt {} at message {id:?} failed: {:?}", delivery.attempt, failure.to_string());
-            if delivery.is_settled() {
+            // The broker's consumer timeout takes a message back too, and would at last use up its count. The consumer
+            // subscribes again only when this returns, so trying on with this copy leaves the queue alone.
+            if delivery.is_answered() || (delivery.is_taken_back() && may_go_back) {
                 return Ok(());
             }
-            let Some(wait) = backoff.wait_after(delivery.attempt).filter(|_| !failure.is_fatal()) else {
-                return self.recover(&delivery, &failure, backoff.wait(delivery.attempt)).await;
-            };
-            let is_stopping = self.pause(wait).await;
-            if is_stateful {
-                self.remember_failure(&delivery);
+            let is_last = failure.is_fatal() || backoff.wait_after(delivery.attempt).is_none();
+            let usual = if is_stateful { Next::Redelivery } else { Next::Attempt };
+            let next = if is_last { self.recover(&delivery, &failure).await? } else { Some(usual) };
+            let Some(next) = next else { return Ok(()) };
+            let is_stopping = self.pause(backoff.wait(delivery.attempt)).await;
+            match next {
+                _ if is_stopping && delivery.needs_answer => return delivery.requeue().await,
+                _ if is_stopping && is_last => {
+                    tracing::error!(
+                        "message {id:?} is lost: it failed until the shutdown, and needs no acknowledgement"
+                    );
+                    return Ok(());
+                }
+                Next::Redelivery if may_go_back => {
+                    self.remember_failure(&delivery);
+                    return delivery.requeue().await;
+                }
+                Next::FreshStart if may_go_back => return delivery.requeue().await,
+                Next::FreshStart => delivery.attempt = 1,
+                Next::Attempt | Next::Redelivery => delivery.attempt = delivery.attempt.saturating_add(1),
             }
-            if is_stateful || (is_stopping && delivery.needs_answer) {
-                return delivery.requeue().await;
-            }
-            delivery.attempt += 1;
         }
     }
 
@@ -124,8 +155,7 @@ impl<H: Fn(Delivery) -> F, F: Future<Output = Result<(), Failure>>> Handling<H> 
     fn recall_failures(&self, delivery: &Delivery) -> u32 {
         let own = self.failures.lock().expect("nothing panics with it").pop(&self.identity(delivery));
         // A message that this recoverer puts back starts over, which the broker's count would not let it.
-        let count = delivery.header("x-delivery-count").filter(|_| !matches!(self.recoverer, Recoverer::Requeue));
-        let brokers = count.and_then(AMQPValue::as_long_long_int).and_then(|count| count.try_into().ok());
+        let brokers = delivery.delivery_count().filter(|_| !matches!(self.recoverer, Recoverer::Requeue));
         own.max(brokers).unwrap_or(0)
     }
 
@@ -137,8 +167,8 @@ impl<H: Fn(Delivery) -> F, F: Future<Output = Result<(), Failure>>> Handling<H> 
         }
     }
 
-    /// Whatever puts the message back first waits for `rest`, so that there is no hot loop.
-    async fn recover(&self, delivery: &Delivery, failure: &Failure, rest: Duration) -> Result<(), Error> {
+    /// `None` once the message has left the queue.
+    async fn recover(&self, delivery: &Delivery, failure: &Failure) -> Result<Option<Next>, Error> {
         match (&self.recoverer, &self.publisher) {
             (Recoverer::Republish { exchange, routing_key }, Some(publisher)) => {
                 let outcome = match error_message(delivery, failure, exchange, routing_key.as_deref()) {
@@ -146,15 +176,19 @@ impl<H: Fn(Delivery) -> F, F: Future<Output = Result<(), Failure>>> Handling<H> 
                     Err(error) => crate::Outcome::Nacked { cause: error.to_string() },
                 };
                 if outcome.is_confirmed() {
-                    return delivery.ack().await;
+                    return delivery.ack().await.map(|()| None);
                 }
                 tracing::error!("cannot republish a failed message to {exchange:?}: {outcome}");
+                Ok(Some(Next::FreshStart))
             }
-            (Recoverer::Requeue, _) if !failure.is_fatal() => {}
-            _ => return delivery.reject().await,
+            (Recoverer::Hold, _) if !failure.is_fatal() => Ok(Some(Next::Attempt)),
+            (Recoverer::Requeue, _) if !failure.is_fatal() => Ok(Some(Next::FreshStart)),
+            _ => {
+                let id = delivery.message_id().unwrap_or_default();
+                tracing::error!("rejecting message {id:?}: {:?}", failure.to_string());
+                delivery.reject().await.map(|()| None)
+            }
         }
-        self.pause(rest).await;
-        delivery.requeue().await
     }
 }
 

@@ -45,8 +45,8 @@ pub struct Consumer {
 }
 
 impl Consumer {
-    /// By default it handles one message at a time, makes three stateless attempts from a second apart, and then
-    /// rejects.
+    /// By default it handles one message at a time, and tries a passing failure again until it has passed, one to ten
+    /// seconds apart. Only a [fatal](Failure::fatal) failure is rejected.
     pub fn new(broker: &Broker, queue: impl Into<String>) -> Self {
         Self {
             broker: broker.clone(),
@@ -55,7 +55,7 @@ impl Consumer {
             prefetch: 250,
             concurrency: 1,
             retry: Retry::Stateless(Backoff::new(Duration::from_secs(1))),
-            recoverer: Recoverer::Reject,
+            recoverer: Recoverer::default(),
             grace: Duration::from_secs(30),
         }
     }
@@ -75,12 +75,12 @@ impl Consumer {
         Self { concurrency: handlers.max(1), ..self }
     }
 
-    /// How a passing failure is tried again.
+    /// How a passing failure is tried again. The default is three stateless attempts, from a second apart.
     pub fn retry(self, retry: Retry) -> Self {
         Self { retry, ..self }
     }
 
-    /// What becomes of a message that is not tried again.
+    /// What becomes of a message whose attempts have run out. The default is [`Recoverer::Hold`].
     pub fn recoverer(self, recoverer: Recoverer) -> Self {
         Self { recoverer, ..self }
     }

@@ -39,10 +39,10 @@ async fn success_acknowledges_and_a_passing_failure_or_a_panic_is_retried() {
 }
 
 #[tokio::test]
-async fn message_is_rejected_when_its_attempts_run_out() {
+async fn rejecting_recoverer_rejects_when_the_attempts_run_out() {
     for (retry, is_redelivered) in [(Retry::Stateless(quickly(3)), false), (Retry::Stateful(quickly(3)), true)] {
         let (server, _, consumer) = shop([1]).await;
-        let mut running = Running::start(consumer.retry(retry), fail);
+        let mut running = Running::start(consumer.retry(retry).recoverer(Recoverer::Reject), fail);
         assert_eq!(attempts(&running.see(3).await), [(1, false), (2, is_redelivered), (3, is_redelivered)]);
         assert_eq!(numbers(&server.next_in("dead").await), [1]);
         assert_eq!(running.stop().await, 0);

@@ -3,5 +3,6 @@
 mod consumer;
 #[cfg(feature = "exactly-once")]
 mod exactly_once;
+mod outage;
 mod publisher;
 mod support;
