@@ -151,3 +151,12 @@ def test_the_leader_checks_a_scraper_s_login(plan_cluster):
     assert metrics(follower, auth=login)["leveret_cluster_is_leader"] == 0
     isolate(cluster, follower)
     assert fetch_metrics(follower, auth=login).status_code == 503
+
+
+def test_the_feature_level_and_what_each_member_supports_are_shown(cluster):
+    follower = cluster.followers()[0]
+    shown = follower.status()
+    assert shown["feature_level"] == status(follower)["feature_level"] == 1
+    assert [member["feature_levels"] for member in shown["members"]] == [{"min": 1, "max": 1}] * 3
+    text = follower.ctl("cluster_status")
+    assert "Feature level: 1\n" in text and text.count(", feature levels 1 to 1\n") == 3

@@ -96,7 +96,7 @@ impl Cluster {
     async fn run(self) {
         let local = &self.local;
         founding::find_cluster(local).await;
-        let (config, network) = (Arc::new(configure(&local.settings)), Network(local.clone()));
+        let (config, network) = (Arc::new(configure(&local.settings)), Network::new(local.clone()));
         let raft = Raft::new(local.id, config, network, local.log.clone(), local.machine.clone());
         match Runtime::scope(u64::from_le_bytes(local.host.random()), raft).await {
             Ok(raft) => drop(self.raft.set(raft)),
@@ -104,6 +104,7 @@ impl Cluster {
         }
         tokio::spawn(self.clone().survey_members());
         tokio::spawn(self.clone().tend_members());
+        tokio::spawn(self.clone().raise_level());
         tokio::spawn(self.clone().trim_log());
         self.watch().await;
     }
@@ -150,8 +151,8 @@ fn configure(settings: &Settings) -> Config {
         quorum_loss_probe_interval: Some(2 * lease_ms),
         // It may have sent entries that its own disk lost, and would give their ids to others.
         enable_leader_restore: Some(false),
-        // Otherwise a follower that was restored from an old copy of its disk makes the leader panic.
-        allow_log_reversion: Some(true),
+        // A follower that has lost entries must not go on voting. It retires its id before Raft hears of the loss.
+        allow_log_reversion: Some(false),
         // The store takes checkpoints by size, and `trim` purges by size too.
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX,

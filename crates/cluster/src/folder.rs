@@ -2,11 +2,11 @@
 
 use crate::format::{self, Card, Mark};
 use crate::log::Index;
-use crate::types::Entry;
-use crate::{Host, Log, Machine};
+use crate::types::{Entry, batch_in, level_in};
+use crate::{Host, Level, Levels, Log, Machine, Unsupported};
 use leveret_store::disk::Disk;
 use leveret_store::{Change, Journal, Position, Replica, Store, Tuning};
-use openraft::{EntryPayload, LogIdOptionExt};
+use openraft::LogIdOptionExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -20,6 +20,8 @@ pub enum Error {
     Gap(u64),
     #[error("{0}: the data folder does not belong to a cluster")]
     NotClustered(PathBuf),
+    #[error("this node cannot use its data folder: {0}")]
+    Level(#[from] Unsupported),
 }
 
 /// A data folder that has been recovered, and is not yet in use.
@@ -38,7 +40,7 @@ pub struct Folder {
 
 impl Folder {
     /// The seeds should be unpredictable: one salts checksums, and the other is the id of a node that has none yet.
-    pub fn open(disk: Arc<dyn Disk>, tuning: Tuning, [seed, new_id]: [u64; 2]) -> Result<Self, Error> {
+    pub fn open(disk: Arc<dyn Disk>, tuning: Tuning, levels: Levels, [seed, new_id]: [u64; 2]) -> Result<Self, Error> {
         let (root, mut found, mut unreadable) = (disk.root().to_owned(), Vec::<(Entry, _)>::new(), Ok(()));
         let mut visit = |change: Change, location| match change {
             Change::Append { index, head, .. } => match format::decode_head(index, head) {
@@ -48,8 +50,12 @@ impl Folder {
             Change::Cut { from } => while found.pop_if(|(entry, _)| entry.log_id.index >= from).is_some() {},
         };
         let (journal, store, replica) = leveret_store::open_replica(disk, tuning, seed, &mut visit)?;
-        unreadable?;
         let mark = store.checkpointed_mark().map(Mark::decode).transpose()?;
+        if let Some(mark) = &mark {
+            // First, since a later level is why an entry may be unreadable.
+            levels.check(found.iter().filter_map(|(entry, _)| level_in(entry)).fold(mark.level, Level::max))?;
+        }
+        unreadable?;
         let (card, log_start) = match replica.card()? {
             Some((card, start)) if mark.is_some() => (Card::decode(&card)?, Some(start)),
             // It has no log, whatever it had in a cluster that it left.
@@ -81,8 +87,8 @@ impl Folder {
     pub fn leave(mut self) -> Result<(), Error> {
         let mark = self.mark.ok_or(Error::NotClustered(self.root))?;
         for slot in self.index.slots(mark.applied.next_index()..) {
-            if let EntryPayload::Normal(proposal) = slot.clone().load(&self.replica)?.payload {
-                self.store.apply_replicated(proposal.decode()?, proposal.records.len() as u64);
+            if let Some(batch) = batch_in(&slot.clone().load(&self.replica)?) {
+                self.store.apply_replicated(batch.decode()?, batch.records.len() as u64);
             }
         }
         self.store.leave_cluster(self.journal.end())?;

@@ -1,6 +1,9 @@
 //! How Raft's state is stored. None of openraft's own types reaches the disk, so that it is free to change them.
 
-use crate::types::{ClusterId, Entry, LeaderId, LogId, Membership, NodeId, Proposal, StoredMembership, Vote};
+use crate::level::{FIRST_LEVEL, Level};
+use crate::types::{
+    ClusterId, EncodedBatch, Entry, LeaderId, LogId, Membership, NodeId, Proposal, StoredMembership, Vote,
+};
 use bytes::Bytes;
 use leveret_store::BatchId;
 use leveret_store::check::ClusterFormat;
@@ -20,13 +23,15 @@ enum Kind {
     Blank,
     Batch(BatchId),
     Members(StoredMembers),
+    Level(Level),
 }
 
 /// All of an entry but its index and its records.
 pub(crate) fn encode_head(entry: &Entry) -> Vec<u8> {
     let kind = match &entry.payload {
         EntryPayload::Blank => Kind::Blank,
-        EntryPayload::Normal(proposal) => Kind::Batch(proposal.id),
+        EntryPayload::Normal(Proposal::Batch(batch)) => Kind::Batch(batch.id),
+        EntryPayload::Normal(Proposal::Level(level)) => Kind::Level(*level),
         EntryPayload::Membership(members) => Kind::Members(store_members(members)),
     };
     encode(&(store_log_id(entry.log_id).0, kind))
@@ -36,7 +41,8 @@ pub(crate) fn decode_head(index: u64, bytes: &[u8]) -> postcard::Result<Entry> {
     let (leader, kind) = postcard::from_bytes(bytes)?;
     let payload = match kind {
         Kind::Blank => EntryPayload::Blank,
-        Kind::Batch(id) => EntryPayload::Normal(Proposal { id, records: Bytes::new() }),
+        Kind::Batch(id) => EntryPayload::Normal(Proposal::Batch(EncodedBatch { id, records: Bytes::new() })),
+        Kind::Level(level) => EntryPayload::Normal(Proposal::Level(level)),
         Kind::Members(members) => EntryPayload::Membership(load_members(members)),
     };
     Ok(Entry { log_id: load_log_id((leader, index)), payload })
@@ -65,23 +71,36 @@ impl Card {
 }
 
 /// How far a store has come. It is part of each checkpoint, and so of each snapshot.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub(crate) struct Mark {
     pub cluster: ClusterId,
     pub applied: Option<LogId>,
     pub members: StoredMembership,
+    pub level: Level,
+}
+
+impl Default for Mark {
+    fn default() -> Self {
+        Self { cluster: 0, applied: None, members: StoredMembership::default(), level: FIRST_LEVEL }
+    }
 }
 
 impl Mark {
     pub fn encode(&self) -> Vec<u8> {
         let (since, members) = (self.members.log_id().map(store_log_id), store_members(self.members.membership()));
-        encode(&(self.cluster, self.applied.map(store_log_id), since, members))
+        let mut bytes = encode(&(self.cluster, self.applied.map(store_log_id), since, members));
+        if self.level != FIRST_LEVEL {
+            bytes.extend(encode(&self.level));
+        }
+        bytes
     }
 
     pub fn decode(bytes: &[u8]) -> postcard::Result<Self> {
-        let (cluster, applied, since, members): (_, Option<_>, Option<_>, _) = postcard::from_bytes(bytes)?;
+        let ((cluster, applied, since, members), rest): ((_, Option<_>, Option<_>, _), _) =
+            postcard::take_from_bytes(bytes)?;
+        let level = if rest.is_empty() { FIRST_LEVEL } else { postcard::from_bytes(rest)? };
         let members = StoredMembership::new(since.map(load_log_id), load_members(members));
-        Ok(Self { cluster, applied: applied.map(load_log_id), members })
+        Ok(Self { cluster, applied: applied.map(load_log_id), members, level })
     }
 }
 
@@ -137,10 +156,11 @@ mod tests {
 
     #[test]
     fn every_kind_of_entry_keeps_its_bytes() {
-        let batch = Proposal { id: BatchId { epoch: 4, sequence: 5 }, records: Bytes::new() };
+        let batch = EncodedBatch { id: BatchId { epoch: 4, sequence: 5 }, records: Bytes::new() };
         for (payload, kind) in [
             (EntryPayload::Blank, vec![0]),
-            (EntryPayload::Normal(batch), vec![1, 4, 5]),
+            (EntryPayload::Normal(Proposal::Batch(batch)), vec![1, 4, 5]),
+            (EntryPayload::Normal(Proposal::Level(6)), vec![3, 6]),
             (EntryPayload::Membership(members()), [&[2], MEMBERS].concat()),
         ] {
             let bytes = [b"\x02\xac\x02".to_vec(), kind].concat();
@@ -155,8 +175,11 @@ mod tests {
         let card = b"\x07\x01\x03\x08\x01\x01\x02\xac\x02\x09";
         assert_eq!(Card { id: 7, vote: Some(Vote::new_committed(3, 8)), purged: id }.encode(), card);
         assert_eq!(Card::decode(card).unwrap().encode(), card);
-        let mark = [b"\x06\x01\x02\xac\x02\x09\x00", MEMBERS].concat();
-        assert_eq!(Mark { cluster: 6, applied: id, members: StoredMembership::new(None, members()) }.encode(), mark);
-        assert_eq!(Mark::decode(&mark).unwrap().encode(), mark);
+        for (level, tail) in [(FIRST_LEVEL, &b""[..]), (5, b"\x05")] {
+            let mark = [b"\x06\x01\x02\xac\x02\x09\x00", MEMBERS, tail].concat();
+            let members = StoredMembership::new(None, members());
+            assert_eq!(Mark { cluster: 6, applied: id, members, level }.encode(), mark);
+            assert_eq!(Mark::decode(&mark).unwrap().encode(), mark);
+        }
     }
 }

@@ -1,18 +1,18 @@
 //! What a node does until it is a member, or knows that there is a cluster to take it in.
 
-use crate::NodeId;
 use crate::local::Local;
 use crate::machine::Standing;
 use crate::net::Report;
-use crate::survey::{Survey, Surveyor};
+use crate::survey::{Survey, Surveyor, check_own_level};
 use crate::types::Membership;
 use crate::worker::lock;
+use crate::{Level, NodeId};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 enum Step {
-    Found(BTreeMap<NodeId, String>),
+    Found(BTreeMap<NodeId, String>, Level),
     /// The cluster's leader will send it a snapshot.
     Join,
 }
@@ -25,10 +25,10 @@ pub(crate) async fn find_cluster(local: &Arc<Local>) {
     }
     while local.cluster().is_none() {
         match decide(local, &surveyor.ask(local.report().peers).await) {
-            Ok(Step::Found(nodes)) => {
+            Ok(Step::Found(nodes, level)) => {
                 let cluster = u64::from_le_bytes(local.host.random());
                 let members = Membership::new(vec![nodes.keys().copied().collect()], nodes);
-                local.machine.found(cluster, members.expect("every voter has an address")).await;
+                local.machine.found(cluster, members.expect("every voter has an address"), level).await;
                 tracing::info!("founded the cluster {cluster:016x}");
             }
             Ok(Step::Join) => {
@@ -54,6 +54,7 @@ fn note(local: &Local, reason: String) {
 /// Only a node that hears from every peer founds, and all who hear the same pick the same founder. So a majority that
 /// has lost its disks cannot start afresh beside the node that still has the data.
 fn decide(local: &Local, survey: &Survey) -> Result<Step, String> {
+    check_own_level(local, survey)?;
     // The list may be out of date, and name no member any more.
     if local.is_wanted.load(Relaxed) && local.standing() == Standing::Empty {
         return Ok(Step::Join);
@@ -87,5 +88,22 @@ fn decide(local: &Local, survey: &Survey) -> Result<Step, String> {
             return Err(format!("both {one} and {other} hold data; empty the data folder of all but one"));
         }
     };
-    if founder == own_address { Ok(Step::Found(nodes)) } else { Err(format!("waiting for {founder} to found it")) }
+    let level = founding_level(survey)?;
+    if founder == own_address {
+        Ok(Step::Found(nodes, level))
+    } else {
+        Err(format!("waiting for {founder} to found it"))
+    }
+}
+
+/// The highest that all support. A single node uses all that its release can do, so its data sets the level.
+fn founding_level(survey: &Survey) -> Result<Level, String> {
+    let holder = survey.reports().find(|report| report.standing == Standing::Alone);
+    let oldest = || survey.reports().min_by_key(|report| report.levels.max).expect("this node is among them");
+    let level = holder.unwrap_or_else(oldest).levels.max;
+    for (address, report) in &survey.0 {
+        let Ok(report) = report else { continue };
+        report.levels.check(level).map_err(|unsupported| format!("waiting for {address}: {unsupported}"))?;
+    }
+    Ok(level)
 }

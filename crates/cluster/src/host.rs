@@ -1,5 +1,6 @@
 //! What a cluster needs from the process that it runs in.
 
+use crate::Levels;
 use futures_util::future::BoxFuture;
 use leveret_store::{Pace, Release, Store};
 use std::any::Any;
@@ -10,7 +11,10 @@ use tokio::io::{AsyncRead, AsyncWrite};
 pub struct Settings {
     /// The addresses of the founding nodes, this one among them. A member goes by its log instead.
     pub peers: Vec<String>,
-    pub secret: String,
+    /// Whoever proves this key is taken for a node.
+    pub key: [u8; 32],
+    /// [`Levels::SUPPORTED`], unless a test plays another release.
+    pub levels: Levels,
     /// A follower calls an election when it has heard nothing for one and a half to two times this long.
     pub election_timeout: Duration,
     /// How much log is kept behind the checkpoint for a member that lags.
@@ -29,10 +33,11 @@ pub trait Stream: AsyncRead + AsyncWrite + Any + Send + Sync + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Any + Send + Sync + Unpin> Stream for T {}
 
+/// The host encrypts it, and need not know who is at the other end: the cluster finds that out.
 pub struct Connection {
     pub stream: Box<dyn Stream>,
-    /// Keying material of the TLS session, if there is one. A proof of the secret holds for that session only.
-    pub binding: Vec<u8>,
+    /// Keying material that the two ends of this TLS session share, and no other session has.
+    pub binding: [u8; 32],
 }
 
 pub trait Host: Send + Sync {

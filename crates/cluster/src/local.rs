@@ -5,7 +5,7 @@ use crate::net::Report;
 use crate::survey::Survey;
 use crate::trim::CatchUp;
 use crate::worker::{Worker, lock};
-use crate::{ClusterId, Host, Log, Machine, NodeId, Settings};
+use crate::{ClusterId, Host, Level, Log, Machine, NodeId, Settings};
 use leveret_store::{Replica, Tuning};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
@@ -46,10 +46,18 @@ impl Local {
         if let Standing::Member(cluster) = self.standing() { Some(cluster) } else { None }
     }
 
+    /// What a node must support to be sent this one's log. That counts a rise which is not yet committed.
+    pub fn logged_level(&self) -> Level {
+        let applied = self.machine.progress().level;
+        self.log.index().level().map_or(applied, |logged| logged.max(applied))
+    }
+
     pub fn report(&self) -> Report {
         Report {
             id: self.id,
             standing: self.standing(),
+            levels: self.settings.levels,
+            level: self.cluster().map(|_| self.machine.progress().level),
             peers: self.settings.peers.iter().cloned().collect(),
             leads: lock(&self.leads).clone(),
             is_short_of_disk: self.host.is_short_of_disk(),

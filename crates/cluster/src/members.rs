@@ -32,7 +32,7 @@ impl Cluster {
         if let Some(known) = members.get_node(&report.id) {
             return Err(refused(&format!("it is a member already, as {known}")));
         }
-        obstacle(&self.local, report).map_or(Ok(()), |cause| Err(refused(cause)))?;
+        obstacle(&self.local, report).map_or(Ok(()), |cause| Err(refused(&cause)))?;
         self.change(Change::AddNodes([(report.id, address.clone())].into()), format!("adding {address}")).await
     }
 

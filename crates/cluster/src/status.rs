@@ -1,8 +1,9 @@
 //! Who leads, and how each member is doing, as far as this node knows.
 
+use crate::survey::check_own_level;
 use crate::types::{Membership, Metrics};
 use crate::worker::lock;
-use crate::{Cluster, ClusterId, NodeId};
+use crate::{Cluster, ClusterId, Level, Levels, NodeId};
 use openraft::{Instant as _, LogIdOptionExt, LogIndexOptionExt, ServerState};
 use std::time::Duration;
 use tokio::time::Instant;
@@ -17,6 +18,8 @@ pub struct Leader {
 pub struct Status {
     /// `None` until this node has joined one.
     pub cluster: Option<ClusterId>,
+    /// The cluster's feature level. `None` until this node has joined one.
+    pub level: Option<Level>,
     pub term: u64,
     /// Or why there is none.
     pub leader: Result<Leader, String>,
@@ -31,6 +34,8 @@ pub struct Member {
     /// How many entries of the log it has yet to sync. Only the leader knows.
     pub lag: Option<u64>,
     pub is_short_of_disk: bool,
+    /// The feature levels that it supports, if it answers.
+    pub levels: Option<Levels>,
     /// What its host says of it, or why it is out.
     pub vitals: Result<String, String>,
 }
@@ -41,7 +46,9 @@ impl Cluster {
         let members = metrics.as_ref().map_or(Vec::new(), |metrics| self.describe_members(metrics));
         let leader = metrics.as_ref().and_then(|metrics| self.leader_in(metrics));
         let leader = leader.ok_or_else(|| self.explain_vacancy(&members));
-        Status { cluster: self.local.cluster(), term: metrics.map_or(0, |it| it.current_term), leader, members }
+        let cluster = self.local.cluster();
+        let level = cluster.map(|_| self.local.machine.progress().level);
+        Status { cluster, level, term: metrics.map_or(0, |it| it.current_term), leader, members }
     }
 
     pub(crate) fn members(&self) -> Membership {
@@ -83,6 +90,7 @@ impl Cluster {
                 is_voter: metrics.membership_config.voter_ids().any(|voter| voter == id),
                 lag: matched.map(|it| metrics.last_log_index.next_index().saturating_sub(it.next_index())),
                 is_short_of_disk: report.as_ref().is_ok_and(|report| report.is_short_of_disk),
+                levels: survey.reports().chain([&own]).find(|it| it.id == id).map(|it| it.levels),
                 vitals: report.map(|report| report.vitals.clone()),
             }
         };
@@ -97,7 +105,9 @@ impl Cluster {
         let survey = lock(&self.local.survey).clone();
         let reports = members.iter().filter_map(|member| survey.member(&self.local, member.id, &member.address).ok());
         let is_left_out = reports.filter_map(|it| it.leads.as_ref()).any(|led| !led.contains(&self.local.id));
-        if members.is_empty() {
+        if let Err(cause) = check_own_level(&self.local, &survey) {
+            cause
+        } else if members.is_empty() {
             format!("this node is not in a cluster yet: {}", lock(&self.local.waits_for))
         } else if is_left_out || members.iter().all(|member| member.id != self.local.id) {
             "this node is not a member of the cluster".into()

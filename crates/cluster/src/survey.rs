@@ -15,11 +15,15 @@ use tokio::time::timeout;
 pub(crate) struct Survey(pub BTreeMap<String, Result<Report, String>>);
 
 impl Survey {
+    pub fn reports(&self) -> impl Iterator<Item = &Report> {
+        self.0.values().flatten()
+    }
+
     /// The report of this very member, or what is wrong with it.
     pub fn member(&self, local: &Local, id: NodeId, address: &str) -> Result<&Report, String> {
         let report = self.0.get(address).ok_or("it has not been asked yet")?.as_ref()?;
         match obstacle(local, report) {
-            Some(obstacle) => Err(obstacle.into()),
+            Some(obstacle) => Err(obstacle),
             None if report.id != id => Err("another node has taken its place".into()),
             None => Ok(report),
         }
@@ -27,12 +31,20 @@ impl Survey {
 }
 
 /// What keeps a node out of this one's cluster.
-pub(crate) fn obstacle(local: &Local, report: &Report) -> Option<&'static str> {
+pub(crate) fn obstacle(local: &Local, report: &Report) -> Option<String> {
     match (report.standing, local.cluster()) {
-        (Standing::Member(theirs), Some(own)) if theirs != own => Some("it belongs to another cluster"),
-        (Standing::Alone, _) => Some("it holds data of its own, and only an empty node can join"),
-        _ => None,
+        (Standing::Member(theirs), Some(own)) if theirs != own => Some("it belongs to another cluster".into()),
+        (Standing::Alone, _) => Some("it holds data of its own, and only an empty node can join".into()),
+        (_, Some(_)) => report.levels.check(local.logged_level()).err().map(|unsupported| unsupported.to_string()),
+        (_, None) => None,
     }
+}
+
+/// Whether this node supports the feature level that the members of its cluster, or of any if it has none, are at.
+pub(crate) fn check_own_level(local: &Local, survey: &Survey) -> Result<(), String> {
+    let is_fellow = |report: &&Report| local.cluster().is_none_or(|own| report.standing == Standing::Member(own));
+    let Some(level) = survey.reports().filter(is_fellow).filter_map(|report| report.level).max() else { return Ok(()) };
+    local.settings.levels.check(level).map_err(|unsupported| format!("this node is left out: {unsupported}"))
 }
 
 pub(crate) struct Surveyor {
@@ -64,8 +76,11 @@ impl Surveyor {
     pub async fn publish(&mut self, addresses: BTreeSet<String>) {
         let (new, local) = (self.ask(addresses).await, &self.local);
         let old = std::mem::replace(&mut *lock(&local.survey), new.clone());
+        if let (Ok(()), Err(cause)) = (check_own_level(local, &old), check_own_level(local, &new)) {
+            tracing::error!("{cause}");
+        }
         let trouble = |report: &Result<Report, String>| match report {
-            Ok(report) => obstacle(local, report).map(String::from),
+            Ok(report) => obstacle(local, report),
             Err(cause) => Some(cause.clone()),
         };
         for (address, report) in &new.0 {

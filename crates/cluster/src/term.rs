@@ -1,8 +1,8 @@
 //! One engine's time as the leader's: from its first batch until it stops, or is discarded.
 
-use crate::types::{LeaderId, Proposal};
+use crate::types::{EncodedBatch, LeaderId, Proposal};
 use crate::worker::lock;
-use crate::{Cluster, Machine};
+use crate::{Cluster, Level, Machine};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use leveret_store::{Batch, Page, Store, Ticket};
@@ -34,6 +34,11 @@ impl Term {
     /// To build the engine from. It has all that any earlier engine committed, and nothing more of theirs can come.
     pub fn store(&self) -> MutexGuard<'_, Store> {
         self.machine.store()
+    }
+
+    /// A batch may hold only what this feature level allows. It can rise during the term, and never falls.
+    pub fn level(&self) -> Level {
+        self.machine.progress().level
     }
 
     pub fn submit(&self, batch: Batch) {
@@ -126,7 +131,8 @@ impl Proposer {
                 batch = batches.recv(), if is_open && cluster.local.log.index().has_room() => batch,
             };
             is_open = batch.is_some();
-            let proposal = batch.as_ref().filter(|batch| !batch.records.is_empty()).map(Proposal::of);
+            let proposal =
+                batch.as_ref().filter(|batch| !batch.records.is_empty()).map(EncodedBatch::of).map(Proposal::Batch);
             batch.into_iter().for_each(|batch| cluster.local.machine.expect(batch));
             if let Some(proposal) = proposal {
                 let (responder, verdict) = ProgressResponder::complete_only();

@@ -1,7 +1,9 @@
 //! The types that openraft works with.
 
+use crate::Level;
 use bytes::Bytes;
 use leveret_store::{Batch, BatchId};
+use openraft::EntryPayload;
 use openraft::type_config::alias;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -27,15 +29,23 @@ pub(crate) type SnapshotMeta = alias::SnapshotMetaOf<Types>;
 pub(crate) type Snapshot = alias::SnapshotOf<Types, leveret_store::Snapshot>;
 pub(crate) type Metrics = openraft::RaftMetrics<Types>;
 
+/// What the leader puts in the log.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Proposal {
+    Batch(EncodedBatch),
+    /// The cluster is at this feature level from here on.
+    Level(Level),
+}
+
 /// The durable part of a batch. It is encoded once, and journaled and sent as these bytes.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Proposal {
+pub struct EncodedBatch {
     pub(crate) id: BatchId,
     /// Empty where they were left in the log.
     pub(crate) records: Bytes,
 }
 
-impl Proposal {
+impl EncodedBatch {
     pub(crate) fn of(batch: &Batch) -> Self {
         let mut records = Vec::new();
         postcard::to_io(&batch.records, &mut records).expect("a Vec accepts every write");
@@ -47,9 +57,20 @@ impl Proposal {
     }
 }
 
+pub(crate) fn batch_in(entry: &Entry) -> Option<&EncodedBatch> {
+    if let EntryPayload::Normal(Proposal::Batch(batch)) = &entry.payload { Some(batch) } else { None }
+}
+
+pub(crate) fn level_in(entry: &Entry) -> Option<Level> {
+    if let EntryPayload::Normal(Proposal::Level(level)) = entry.payload { Some(level) } else { None }
+}
+
 impl fmt::Display for Proposal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "batch {} of epoch {}", self.id.sequence, self.id.epoch)
+        match self {
+            Self::Batch(EncodedBatch { id, .. }) => write!(f, "batch {} of epoch {}", id.sequence, id.epoch),
+            Self::Level(level) => write!(f, "feature level {level}"),
+        }
     }
 }
 

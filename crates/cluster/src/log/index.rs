@@ -1,7 +1,8 @@
 //! The log as it is in memory: the head of every entry, and the records of the latest.
 
+use crate::Level;
 use crate::format::Card;
-use crate::types::{Entry, LogId};
+use crate::types::{Entry, LogId, Proposal, batch_in, level_in};
 use bytes::Bytes;
 use leveret_store::{Location, Position, Replica};
 use openraft::{EntryPayload, LogIdOptionExt};
@@ -16,6 +17,8 @@ const UNWRITTEN_BYTES_MAX: u64 = 24 << 20;
 pub(crate) struct Index {
     pub card: Card,
     slots: VecDeque<Slot>,
+    /// The index and the level of each entry that raises the feature level.
+    rises: Vec<(u64, Level)>,
     /// The entries before this one have left the cache.
     cached_from: u64,
     cached_bytes: u64,
@@ -32,13 +35,13 @@ pub(crate) struct Slot {
 
 impl Slot {
     pub fn is_cached(&self) -> bool {
-        !matches!(&self.entry.payload, EntryPayload::Normal(proposal) if proposal.records.is_empty())
+        batch_in(&self.entry).is_none_or(|batch| !batch.records.is_empty())
     }
 
     /// The whole entry. This blocks unless it is cached.
     pub fn load(mut self, replica: &Replica) -> leveret_store::Result<Entry> {
-        if let (false, EntryPayload::Normal(proposal)) = (self.is_cached(), &mut self.entry.payload) {
-            proposal.records = replica.read_body(self.location.expect("only what is written is evicted"))?.into();
+        if let (false, EntryPayload::Normal(Proposal::Batch(batch))) = (self.is_cached(), &mut self.entry.payload) {
+            batch.records = replica.read_body(self.location.expect("only what is written is evicted"))?.into();
         }
         Ok(self.entry)
     }
@@ -56,18 +59,18 @@ impl Slot {
 
     /// Returns the memory that this frees.
     fn evict(&mut self) -> u64 {
-        let EntryPayload::Normal(proposal) = &mut self.entry.payload else { return 0 };
-        std::mem::replace(&mut proposal.records, Bytes::new()).len() as u64
+        let EntryPayload::Normal(Proposal::Batch(batch)) = &mut self.entry.payload else { return 0 };
+        std::mem::replace(&mut batch.records, Bytes::new()).len() as u64
     }
 }
 
 pub(super) fn records(entry: &Entry) -> &[u8] {
-    if let EntryPayload::Normal(proposal) = &entry.payload { &proposal.records } else { &[] }
+    batch_in(entry).map_or(&[], |batch| &batch.records)
 }
 
 impl Index {
     pub fn new(card: Card, end: Position) -> Self {
-        Self { card, slots: VecDeque::new(), cached_from: 0, cached_bytes: 0, end }
+        Self { card, slots: VecDeque::new(), rises: Vec::new(), cached_from: 0, cached_bytes: 0, end }
     }
 
     pub fn last(&self) -> Option<LogId> {
@@ -76,6 +79,11 @@ impl Index {
 
     pub fn next(&self) -> u64 {
         self.last().next_index()
+    }
+
+    /// That of the last rise, committed or not.
+    pub fn level(&self) -> Option<Level> {
+        self.rises.last().map(|&(_, level)| level)
     }
 
     pub fn has_room(&self) -> bool {
@@ -95,6 +103,7 @@ impl Index {
     pub fn push(&mut self, entry: Entry, location: Option<Location>) {
         assert!(self.slots.is_empty() || entry.log_id.index == self.next(), "the log has no holes");
         self.cached_bytes += records(&entry).len() as u64;
+        self.rises.extend(level_in(&entry).map(|level| (entry.log_id.index, level)));
         self.slots.push_back(Slot { entry, location });
     }
 
@@ -114,6 +123,7 @@ impl Index {
     }
 
     pub fn cut(&mut self, from: u64) {
+        self.rises.retain(|&(index, _)| index < from);
         self.cached_from = self.cached_from.min(from);
         self.cached_bytes -= self.slots.drain(self.offset(from)..).map(|mut slot| slot.evict()).sum::<u64>();
     }

@@ -7,7 +7,7 @@ pub(crate) use index::Index;
 
 use crate::types::{Entry, LogId, Vote};
 use crate::worker::{Worker, lock, outcome};
-use crate::{Host, Types};
+use crate::{Host, NodeId, Types};
 use futures_util::{Stream, stream};
 use index::Slot;
 use leveret_store::{Journal, Pace, Position, Replica};
@@ -17,11 +17,14 @@ use std::fmt::Debug;
 use std::io;
 use std::ops::RangeBounds;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use writer::{Job, Writer};
 
 /// A request to a follower takes no further entry once it has this much.
 const REQUEST_BYTES_MAX: u64 = 1 << 20;
+/// Raft drops a stream that it has given up within a turn of its loop. This is far longer.
+const ABANDONED_STREAM_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Log {
@@ -62,6 +65,13 @@ impl Log {
         self.ask(Job::Pace(pace));
     }
 
+    /// The node has this id from its next start.
+    pub(crate) async fn rename(&self, id: NodeId) {
+        let (done, answer) = oneshot::channel();
+        self.ask(Job::Rename(id, done));
+        outcome(answer).await;
+    }
+
     /// The writer goes only when it has failed the node.
     fn ask(&self, job: Job) {
         let _ = self.jobs.send(job);
@@ -83,17 +93,23 @@ impl RaftLogReader<Types> for Log {
         self.read(slots).await
     }
 
+    /// Raft's contract allows no empty answer, and what follows a purge would leave a gap. Only a stream that Raft has
+    /// given up asks for entries that are gone, and an error would stop the node, so that stream waits to be dropped.
     async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
-        // A stream that Raft has given up may still ask. What follows a purge would not follow what it has sent.
-        if start < self.index().card.purged.next_index() {
-            return Ok(Vec::new());
-        }
         let mut bytes = 0;
         let has_room = |slot: &&Slot| {
             bytes += slot.bytes();
             bytes - slot.bytes() < REQUEST_BYTES_MAX
         };
-        let slots = self.index().slots(start..end).take_while(has_room).cloned().collect();
+        let slots = {
+            let index = self.index();
+            let is_there = start >= end || (index.card.purged.next_index()..index.next()).contains(&start);
+            is_there.then(|| index.slots(start..end).take_while(has_room).cloned().collect())
+        };
+        let Some(slots) = slots else {
+            tokio::time::sleep(ABANDONED_STREAM_TIMEOUT).await;
+            return Err(io::Error::other(format!("entry {start} is to be replicated, and is not in the log")));
+        };
         self.read(slots).await
     }
 

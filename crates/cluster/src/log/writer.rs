@@ -4,7 +4,7 @@ use super::index::{Index, records};
 use crate::format::{self, Card};
 use crate::types::{Entry, Vote};
 use crate::worker::lock;
-use crate::{Host, Types};
+use crate::{Host, NodeId, Types};
 use leveret_store::{Change, Journal, Pace, Position, Replica, Result, unless_full};
 use openraft::storage::IOFlushed;
 use std::mem;
@@ -21,6 +21,7 @@ pub(super) enum Job {
     Append(Vec<Entry>, IOFlushed<Types>),
     Cut(u64, oneshot::Sender<()>),
     Vote(Vote, oneshot::Sender<()>),
+    Rename(NodeId, oneshot::Sender<()>),
     /// Up to where the index has come by then.
     Purge,
     Pace(Pace),
@@ -33,6 +34,7 @@ struct Group {
     callbacks: Vec<IOFlushed<Types>>,
     cut: Option<(u64, oneshot::Sender<()>)>,
     vote: Option<(Vote, oneshot::Sender<()>)>,
+    rename: Option<(NodeId, oneshot::Sender<()>)>,
     has_purge: bool,
     may_release: bool,
 }
@@ -86,6 +88,7 @@ impl Writer {
             }
             Job::Cut(from, done) => group.cut = Some((from, done)),
             Job::Vote(vote, done) => group.vote = Some((vote, done)),
+            Job::Rename(id, done) => group.rename = Some((id, done)),
             Job::Purge => group.has_purge = true,
             Job::Pace(pace) => (self.pace, group.may_release) = (pace, true),
         }
@@ -114,6 +117,10 @@ impl Writer {
             self.write_card(Card { vote: Some(vote), ..self.card }, self.log_start)?;
         }
         group.vote.take().map(|(_, done)| done.send(()));
+        if let Some((id, _)) = group.rename {
+            self.write_card(Card { id, ..self.card }, self.log_start)?;
+        }
+        group.rename.take().map(|(_, done)| done.send(()));
         Ok(())
     }
 

@@ -1,10 +1,11 @@
 //! The store's worker. It applies what is committed, and takes checkpoints.
 
 use crate::format::Mark;
+use crate::level::FIRST_LEVEL;
 use crate::term::Listener;
-use crate::types::{ClusterId, Entry, LeaderId, LogId, Membership, StoredMembership};
+use crate::types::{ClusterId, Entry, LeaderId, LogId, Membership, Proposal, StoredMembership, batch_in};
 use crate::worker::lock;
-use crate::{Error, Host, Log, Outcome};
+use crate::{Error, Host, Level, Log, Outcome};
 use leveret_store::{Batch, Pace, Store, Ticket};
 use openraft::EntryPayload;
 use serde::{Deserialize, Serialize};
@@ -42,6 +43,8 @@ pub(crate) struct Progress {
     pub standing: Standing,
     /// The index of the last entry in the checkpoint.
     pub checkpointed: Option<u64>,
+    /// As far as the log is applied.
+    pub level: Level,
 }
 
 pub(crate) struct Keeper {
@@ -110,12 +113,15 @@ impl Keeper {
             (EntryPayload::Membership(members), _) => {
                 self.mark.members = StoredMembership::new(Some(entry.log_id), members);
             }
-            (EntryPayload::Normal(_), _) => {
-                let EntryPayload::Normal(proposal) = self.log.load(entry.log_id.index)?.payload else {
-                    unreachable!("a committed entry never changes");
-                };
-                self.round_bytes += proposal.records.len() as u64;
-                store.apply_replicated(proposal.decode()?, proposal.records.len() as u64);
+            (EntryPayload::Normal(Proposal::Level(level)), _) => {
+                self.mark.level = self.mark.level.max(level);
+                lock(&self.progress).level = self.mark.level;
+            }
+            (EntryPayload::Normal(Proposal::Batch(_)), _) => {
+                let entry = self.log.load(entry.log_id.index)?;
+                let batch = batch_in(&entry).expect("a committed entry never changes");
+                self.round_bytes += batch.records.len() as u64;
+                store.apply_replicated(batch.decode()?, batch.records.len() as u64);
             }
         }
         Ok(())
@@ -142,9 +148,15 @@ impl Keeper {
     }
 
     /// Makes the store's contents the first entry of a new cluster. Every other member thus starts from a snapshot.
-    pub fn found(&mut self, store: &mut Store, cluster: ClusterId, members: Membership) -> Result<(), Error> {
+    pub fn found(
+        &mut self,
+        store: &mut Store,
+        cluster: ClusterId,
+        members: Membership,
+        level: Level,
+    ) -> Result<(), Error> {
         let first = Some(LogId::new(LeaderId { term: 0, node_id: 0 }, 0));
-        self.mark = Mark { cluster, applied: first, members: StoredMembership::new(first, members) };
+        self.mark = Mark { cluster, applied: first, members: StoredMembership::new(first, members), level };
         self.wrap_up(store);
         store.checkpoint(Pace::Idle)?;
         self.announce(store).map(drop)
@@ -153,7 +165,9 @@ impl Keeper {
     /// Tells of the checkpoint on disk, and returns its mark.
     pub fn announce(&self, store: &Store) -> Result<Option<Mark>, Error> {
         let mark = store.checkpointed_mark().map(Mark::decode).transpose()?;
-        *lock(&self.progress) = Progress::of(store, mark.as_ref());
+        // The checkpoint is ahead if it came as a snapshot, and otherwise behind.
+        let checkpointed = Progress::of(store, mark.as_ref());
+        *lock(&self.progress) = Progress { level: checkpointed.level.max(self.mark.level), ..checkpointed };
         Ok(mark)
     }
 }
@@ -165,6 +179,7 @@ impl Progress {
             None if store.is_unused() => Standing::Empty,
             None => Standing::Alone,
         };
-        Self { standing, checkpointed: checkpointed.and_then(|mark| mark.applied).map(|id| id.index) }
+        let level = checkpointed.map_or(FIRST_LEVEL, |mark| mark.level);
+        Self { standing, checkpointed: checkpointed.and_then(|mark| mark.applied).map(|id| id.index), level }
     }
 }

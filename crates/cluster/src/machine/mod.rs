@@ -9,7 +9,7 @@ use crate::format::Mark;
 use crate::term::Listener;
 use crate::types::{ClusterId, LeaderId, LogId, Membership, Snapshot, SnapshotMeta, StoredMembership};
 use crate::worker::{lock, outcome};
-use crate::{Error, Host, Log, Types};
+use crate::{Error, Host, Level, Log, Types};
 use futures_util::{Stream, TryStreamExt};
 use keeper::{Job, Keeper};
 use leveret_store::{Batch, Pace, Store, unless_full};
@@ -48,8 +48,8 @@ impl Machine {
         lock(&self.store)
     }
 
-    pub(crate) async fn found(&self, cluster: ClusterId, members: Membership) {
-        self.call(move |keeper, store| keeper.found(store, cluster, members)).await;
+    pub(crate) async fn found(&self, cluster: ClusterId, members: Membership, level: Level) {
+        self.call(move |keeper, store| keeper.found(store, cluster, members, level)).await;
     }
 
     /// Returns once the store has all that was committed before.

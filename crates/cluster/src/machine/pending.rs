@@ -3,9 +3,8 @@
 use super::keeper::Job;
 use crate::Outcome;
 use crate::term::Listener;
-use crate::types::{Entry, LeaderId};
+use crate::types::{Entry, LeaderId, batch_in};
 use leveret_store::Batch;
-use openraft::EntryPayload;
 use std::collections::VecDeque;
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -29,8 +28,8 @@ impl Pending {
 
     /// Another leader's engine may have the same epoch, if this one never had a batch committed.
     pub fn is_next(&self, entry: &Entry) -> bool {
-        let EntryPayload::Normal(proposal) = &entry.payload else { return false };
-        entry.log_id.leader_id == self.leader && self.batches.front().is_some_and(|batch| batch.id == proposal.id)
+        let Some(proposed) = batch_in(entry) else { return false };
+        entry.log_id.leader_id == self.leader && self.batches.front().is_some_and(|batch| batch.id == proposed.id)
     }
 
     /// Commits the batch of `entry`, and then those that need no entry.

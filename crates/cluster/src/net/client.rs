@@ -3,7 +3,8 @@
 use super::{Call, Peer, Request, WINDOW, snapshot};
 use crate::local::Local;
 use crate::trim::Transfer;
-use crate::types::{Snapshot, Vote};
+use crate::types::{LeaderId, LogId, Snapshot, Vote};
+use crate::worker::lock;
 use crate::{NodeId, Types};
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream, Fuse, FusedStream, Stream, StreamExt};
@@ -15,24 +16,45 @@ use openraft::raft::{
 };
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use serde::de::DeserializeOwned;
+use std::collections::BTreeMap;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 type Rpc<T> = Result<T, RPCError<Types>>;
 
-pub(crate) struct Network(pub Arc<Local>);
+/// The last entry that each follower has said is synced, and to which leader. A follower has several [`Client`]s.
+type Synced = Arc<Mutex<BTreeMap<NodeId, (LeaderId, u64)>>>;
+
+pub(crate) struct Network {
+    local: Arc<Local>,
+    synced: Synced,
+}
+
+impl Network {
+    pub fn new(local: Arc<Local>) -> Self {
+        Self { local, synced: Synced::default() }
+    }
+}
 
 impl RaftNetworkFactory<Types> for Network {
     type Network = Client;
 
     async fn new_client(&mut self, target: NodeId, address: &String) -> Client {
-        Client { target, peer: Peer::new(self.0.clone(), address.clone()) }
+        Client {
+            target,
+            peer: Peer::new(self.local.clone(), address.clone()),
+            leader: None,
+            synced: self.synced.clone(),
+        }
     }
 }
 
 pub(crate) struct Client {
     target: NodeId,
     peer: Peer,
+    /// In whose name it sends entries. Raft makes new clients for each term.
+    leader: Option<LeaderId>,
+    synced: Synced,
 }
 
 impl Client {
@@ -44,6 +66,25 @@ impl Client {
         Ok(self.peer.call(&self.request(call)).await.map_err(unreachable)?)
     }
 
+    fn append(&mut self, request: AppendEntriesRequest<Types>) -> Call {
+        self.leader = Some(request.vote.leader_id);
+        let synced = lock(&self.synced).get(&self.target).copied();
+        Call::Append {
+            request,
+            synced: synced.filter(|&(leader, _)| Some(leader) == self.leader).map(|(_, index)| index),
+        }
+    }
+
+    fn note_synced(&self, last: Option<LogId>) {
+        if let Some(now) = self.leader.zip(last.map(|id| id.index)) {
+            lock(&self.synced).entry(self.target).and_modify(|known| *known = now.max(*known)).or_insert(now);
+        }
+    }
+
+    fn note_appended(&self, answer: &StreamAppendResult<Types>) {
+        self.note_synced(answer.as_ref().ok().copied().flatten());
+    }
+
     /// Sends as much of `input` as the window allows, until an answer comes. `None` once all are answered.
     async fn next_appended<S>(&mut self, input: &mut Fuse<S>) -> io::Result<Option<StreamAppendResult<Types>>>
     where
@@ -53,11 +94,12 @@ impl Client {
             let may_send = !input.is_terminated() && self.peer.unanswered() < WINDOW;
             let request = tokio::select! {
                 biased;
-                answer = self.peer.answer() => return answer.map(Some),
+                answer = self.peer.answer() => return answer.inspect(|answer| self.note_appended(answer)).map(Some),
                 request = input.next(), if may_send => request,
             };
             if let Some(request) = request {
-                self.peer.queue(&self.request(Call::Append(request)));
+                let call = self.append(request);
+                self.peer.queue(&self.request(call))?;
                 self.peer.flush().await?;
             }
         }
@@ -78,7 +120,8 @@ impl RaftNetworkV2<Types> for Client {
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Rpc<AppendEntriesResponse<Types>> {
-        self.call::<StreamAppendResult<Types>>(Call::Append(request)).await.map(Into::into)
+        let call = self.append(request);
+        self.call(call).await.inspect(|answer| self.note_appended(answer)).map(Into::into)
     }
 
     fn stream_append<'s, S>(
@@ -122,13 +165,16 @@ impl RaftNetworkV2<Types> for Client {
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let (local, last) = (self.peer.local.clone(), meta.last_log_id.map_or(0, |id| id.index));
+        let (local, last) = (self.peer.local.clone(), meta.last_log_id);
+        self.leader = Some(vote.leader_id);
         let request = self.request(Call::Snapshot(snapshot::Offer::new(vote, meta, &snapshot)));
         let send = async {
             let mut link = self.peer.detach().await?;
             snapshot::offer(&local, &mut link, &request).await?;
-            let transfer = Transfer::begin(&local, self.target, last);
-            snapshot::send(&local, &mut link, snapshot).await.inspect(|_| transfer.succeed())
+            let transfer = Transfer::begin(&local, self.target, last.map_or(0, |id| id.index));
+            let response = snapshot::send(&local, &mut link, snapshot).await.inspect(|_| transfer.succeed())?;
+            self.note_synced(last.filter(|_| response.vote == vote));
+            Ok(response)
         };
         tokio::select! {
             biased;

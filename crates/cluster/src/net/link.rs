@@ -1,16 +1,16 @@
 //! Messages on one connection. No call loses or tears one by being cancelled.
 
-use super::Answer;
+use super::{Answer, wire};
 use crate::Stream;
 use bytes::{BufMut, Bytes, BytesMut};
 use futures_util::{SinkExt, StreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use std::io;
+use std::io::{self, ErrorKind};
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
 const LENGTH_BYTES: usize = size_of::<u32>();
-/// Until the peer has proved the secret.
+/// Until the peer has proved the key.
 const STRANGER_BYTES_MAX: usize = 256;
 /// A write buffer larger than this is not kept for the next message.
 const BUFFER_BYTES_KEPT: usize = 4 << 20;
@@ -31,7 +31,7 @@ impl Link {
         let buffer = self.0.write_buffer_mut();
         let start = buffer.len() + LENGTH_BYTES;
         buffer.put_u32(0);
-        postcard::to_io(message, buffer.writer()).expect("a buffer accepts every write");
+        wire::write(&mut buffer.writer(), message);
         let length = buffer.len() - start;
         let prefix = u32::try_from(length).expect("a batch is far smaller than 4 GiB").to_be_bytes();
         buffer[start - LENGTH_BYTES..start].copy_from_slice(&prefix);
@@ -57,12 +57,14 @@ impl Link {
     }
 
     pub async fn receive_bytes(&mut self) -> io::Result<BytesMut> {
-        let closed = || io::Error::new(io::ErrorKind::UnexpectedEof, "it closed the connection");
-        self.0.next().await.ok_or_else(closed)?
+        // Messages have lengths, so it makes no difference whether TLS was ended in good order.
+        let is_open = |next: &io::Result<_>| !matches!(next, Err(error) if error.kind() == ErrorKind::UnexpectedEof);
+        let closed = || io::Error::new(ErrorKind::UnexpectedEof, "it closed the connection");
+        self.0.next().await.filter(is_open).ok_or_else(closed)?
     }
 
     pub async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
-        postcard::from_bytes(&self.receive_bytes().await?).map_err(io::Error::other)
+        wire::decode(&self.receive_bytes().await?)
     }
 
     /// A refusal is an error.

@@ -1,7 +1,7 @@
 //! What nodes say to each other.
 //!
 //! After a handshake, the node that connected sends requests, and the other answers each in order with a value or a
-//! refusal in words. Every message is a length and then postcard's encoding.
+//! refusal in words. Every message is a length and then the encoding of [`wire`].
 
 mod client;
 mod handshake;
@@ -9,6 +9,7 @@ mod link;
 mod peer;
 mod server;
 mod snapshot;
+mod wire;
 
 pub(crate) use client::Network;
 pub(crate) use peer::Peer;
@@ -16,13 +17,11 @@ pub use server::Visitor;
 pub(crate) use server::serve;
 
 use crate::machine::Standing;
-use crate::{ClusterId, NodeId, Types};
+use crate::{ClusterId, Level, Levels, NodeId, Types};
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
-/// Nodes talk only if they have the same. It covers these messages, the records in them, and the files of a snapshot.
-const PROTOCOL_VERSION: u32 = 1;
 /// How many requests may be unanswered. Times their size, it bounds a follower's memory.
 const WINDOW: usize = 8;
 
@@ -35,14 +34,18 @@ pub(crate) enum Request {
         is_from_member: bool,
     },
     /// After the answer, the connection carries a client's bytes. The text means nothing to the cluster.
-    Pass(String),
+    Pass { description: String },
     /// A node answers only to its own id, so one that was wiped casts no vote in the name of the one before.
     Raft { cluster: Option<ClusterId>, target: NodeId, call: Box<Call> },
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Call {
-    Append(AppendEntriesRequest<Types>),
+    Append {
+        request: AppendEntriesRequest<Types>,
+        /// The last entry that the follower has told this leader is synced.
+        synced: Option<u64>,
+    },
     Vote(VoteRequest<Types>),
     PreVote(VoteRequest<Types>),
     Transfer(TransferLeaderRequest<Types>),
@@ -54,6 +57,9 @@ pub(crate) enum Call {
 pub(crate) struct Report {
     pub id: NodeId,
     pub standing: Standing,
+    pub levels: Levels,
+    /// Its cluster's feature level, as far as it has applied the log.
+    pub level: Option<Level>,
     pub peers: BTreeSet<String>,
     /// The members, if it leads them. A node that was removed may never get the entry that says so.
     pub leads: Option<BTreeSet<NodeId>>,

@@ -1,11 +1,12 @@
 //! One connection to another node, made when it is needed.
 
+use super::handshake::{self, Hello};
 use super::link::Link;
-use super::{Request, handshake};
+use super::{Answer, Request, wire};
 use crate::Stream;
 use crate::local::Local;
 use futures_util::future::BoxFuture;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use std::collections::VecDeque;
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -15,16 +16,18 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 /// A request gets longer to be answered, as if the link and the disk were this slow.
 const BYTES_PER_SECOND_MIN: f64 = 1e6;
 
+type Dialling = BoxFuture<'static, io::Result<(Link, Hello)>>;
+
 /// Raft gives up on a heartbeat long before the connection counts as dead. So all that is under way is kept here, and
 /// the next call goes on from there.
 pub(crate) struct Peer {
     pub local: Arc<Local>,
     address: String,
     /// The lock only makes it `Sync`.
-    dialling: Mutex<Option<BoxFuture<'static, io::Result<Link>>>>,
+    dialling: Mutex<Option<Dialling>>,
     /// Raft tries again at once if a connection cannot be made.
     dial_at: Instant,
-    link: Option<Link>,
+    link: Option<(Link, Hello)>,
     /// When each answer is due.
     owed: VecDeque<Instant>,
 }
@@ -36,21 +39,22 @@ impl Peer {
 
     pub async fn call<T: DeserializeOwned>(&mut self, request: &Request) -> io::Result<T> {
         self.begin().await?;
-        self.queue(request);
+        self.queue(request)?;
         self.flush().await?;
         self.answer().await
     }
 
     /// A connection on which the peer takes a client's bytes.
     pub async fn pass(mut self, description: String) -> io::Result<Box<dyn Stream>> {
-        self.call::<()>(&Request::Pass(description)).await?;
-        Ok(self.link.expect("it has just answered").into_stream())
+        self.call::<IgnoredAny>(&Request::Pass { description }).await?;
+        Ok(self.link.expect("it has just answered").0.into_stream())
     }
 
     /// Takes the connection, for an exchange with other rules.
     pub(super) async fn detach(&mut self) -> io::Result<Link> {
         self.begin().await?;
-        Ok(self.link.take().expect("it has just connected"))
+        self.check_level()?;
+        Ok(self.link.take().expect("it has just connected").0)
     }
 
     /// Leaves it connected, with no answer owed.
@@ -75,24 +79,35 @@ impl Peer {
         self.owed.len()
     }
 
-    pub(super) fn queue(&mut self, request: &Request) {
-        let bytes = self.link.as_mut().expect("it has begun").queue(request);
+    pub(super) fn queue(&mut self, request: &Request) -> io::Result<()> {
+        if matches!(request, Request::Raft { .. }) {
+            self.check_level()?;
+        }
+        let bytes = self.link.as_mut().expect("it has begun").0.queue(request);
         self.owed.push_back(self.deadline(bytes));
+        Ok(())
+    }
+
+    /// A node is sent nothing of a log that it could not read, and so can never come to lead it.
+    fn check_level(&mut self) -> io::Result<()> {
+        let (_, hello) = self.link.as_ref().expect("it has begun");
+        // The next connection may reach another release.
+        hello.levels.check(self.local.logged_level()).map_err(io::Error::other).inspect_err(|_| self.close())
     }
 
     pub(super) async fn flush(&mut self) -> io::Result<()> {
-        let Some((link, &deadline)) = self.link.as_mut().zip(self.owed.back()) else { return Ok(()) };
+        let Some(((link, _), &deadline)) = self.link.as_mut().zip(self.owed.back()) else { return Ok(()) };
         within(deadline, link.flush()).await.inspect_err(|_| self.close())
     }
 
     /// With none owed, this waits for the connection to end.
     pub(super) async fn answer<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         let answer = self.receive().await?;
-        postcard::from_bytes::<super::Answer<T>>(&answer).map_err(io::Error::other)?.map_err(io::Error::other)
+        wire::decode::<Answer<T>>(&answer)?.map_err(io::Error::other)
     }
 
     async fn receive(&mut self) -> io::Result<bytes::BytesMut> {
-        let link = self.link.as_mut().expect("it has begun");
+        let (link, _) = self.link.as_mut().expect("it has begun");
         let received = match self.owed.front() {
             Some(&deadline) => within(deadline, link.receive_bytes()).await,
             None => link.receive_bytes().await.and(Err(io::Error::other("it answered what was not asked"))),

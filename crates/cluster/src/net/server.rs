@@ -2,8 +2,8 @@
 
 use super::link::Link;
 use super::peer::within;
+use super::wire::{self, encode};
 use super::{Answer, Call, Request, WINDOW, handshake, snapshot};
-use crate::format::encode;
 use crate::local::Local;
 use crate::machine::Standing;
 use crate::types::Raft;
@@ -51,16 +51,21 @@ pub(crate) async fn serve(local: &Local, raft: &OnceLock<Raft>, connection: Conn
                 link.send_bytes(answer.into()).await?;
                 continue;
             }
-            request = link.receive(), if answers.len() < WINDOW => request?,
+            request = link.receive_bytes(), if answers.len() < WINDOW => request?,
         };
-        let (cluster, target, call) = match request {
-            Request::Pass(description) => return Ok(Some(Visitor { description, link })),
-            Request::Report { is_from_member } => {
+        let (cluster, target, call) = match wire::decode(&request) {
+            Err(error) => {
+                let refusal = Answer::<()>::Err(format!("it does not know the request: {error}"));
+                answers.push_back(future::ready(encode(&refusal)).boxed());
+                continue;
+            }
+            Ok(Request::Pass { description }) => return Ok(Some(Visitor { description, link })),
+            Ok(Request::Report { is_from_member }) => {
                 local.is_wanted.fetch_or(is_from_member, Relaxed);
                 answers.push_back(future::ready(encode(&Answer::Ok(local.report()))).boxed());
                 continue;
             }
-            Request::Raft { cluster, target, call } => (cluster, target, *call),
+            Ok(Request::Raft { cluster, target, call }) => (cluster, target, *call),
         };
         // Whose node this is must not change between the check and the snapshot's installation.
         let _receiving = if matches!(call, Call::Snapshot(_)) { Some(local.receiving.lock().await) } else { None };
@@ -72,20 +77,10 @@ pub(crate) async fn serve(local: &Local, raft: &OnceLock<Raft>, connection: Conn
             (Ok(raft), Call::Vote(request)) => raft.vote(request).map(answer).boxed(),
             (Ok(raft), Call::PreVote(request)) => raft.pre_vote(request).map(answer).boxed(),
             (Ok(raft), Call::Transfer(request)) => raft.handle_transfer_leader(request).map(answer).boxed(),
-            (Ok(_), Call::Append(request)) if !is_gapless(&request) => {
+            (Ok(_), Call::Append { request, .. }) if !is_gapless(&request) => {
                 return Err(io::Error::other("its entries have a gap"));
             }
-            (Ok(raft), Call::Append(request)) => {
-                let previous = request.prev_log_id;
-                let last = request.entries.last().map(|entry| entry.log_id).or(previous);
-                let appended = raft.append_entries(request).map(move |response| {
-                    if !matches!(response, Ok(AppendEntriesResponse::HigherVote(_))) {
-                        *lock(&local.heard_at) = Some(Instant::now());
-                    }
-                    answer(response.map(|response| response.into_stream_result(previous, last)))
-                });
-                appended.boxed()
-            }
+            (Ok(raft), Call::Append { request, synced }) => append(local, raft, request, synced).boxed(),
         };
         answers.push_back(answer);
     }
@@ -98,6 +93,29 @@ fn admit<'a>(local: &Local, raft: &'a OnceLock<Raft>, cluster: Option<ClusterId>
         Standing::Alone => Err("it holds data of its own".into()),
         _ => raft.get().ok_or_else(|| "it is starting".into()),
     }
+}
+
+async fn append(local: &Local, raft: &Raft, request: AppendEntriesRequest<Types>, synced: Option<u64>) -> Vec<u8> {
+    let previous = request.prev_log_id;
+    let last = request.entries.last().map(|entry| entry.log_id).or(previous);
+    let response = raft.append_entries(request).await;
+    if matches!(response, Ok(AppendEntriesResponse::Conflict)) && previous.map(|id| id.index) <= synced {
+        return retire(local).await;
+    }
+    if !matches!(response, Ok(AppendEntriesResponse::HigherVote(_))) {
+        *lock(&local.heard_at) = Some(Instant::now());
+    }
+    answer(response.map(|response| response.into_stream_result(previous, last)))
+}
+
+/// A node that has lost what it had synced could elect a leader that lacks confirmed messages. Under a new id it is
+/// taken in as a wiped one is, and votes only once it has caught up.
+async fn retire(local: &Local) -> Vec<u8> {
+    const CAUSE: &str = "this node has lost entries that it had synced, as when its disk is restored from a copy. It has \
+        given up its vote, and rejoins as a new member at its next start";
+    local.log.rename(u64::from_le_bytes(local.host.random())).await;
+    local.host.fail(&CAUSE);
+    encode(&Answer::<()>::Err("it has lost entries that it had synced".into()))
 }
 
 fn is_gapless(request: &AppendEntriesRequest<Types>) -> bool {

@@ -9,6 +9,7 @@ use crate::types::{Raft, SnapshotMeta, Vote};
 use bytes::Bytes;
 use leveret_store::Snapshot;
 use openraft::raft::SnapshotResponse;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use std::io;
 use std::sync::Arc;
@@ -45,7 +46,7 @@ async fn step<T>(local: &Local, work: impl Future<Output = io::Result<T>>) -> io
 
 pub(super) async fn offer(local: &Local, link: &mut Link, request: &Request) -> io::Result<()> {
     step(local, link.send(request)).await?;
-    step(local, link.receive_answer()).await
+    step(local, link.receive_answer::<IgnoredAny>()).await.map(drop)
 }
 
 pub(super) async fn send(local: &Local, link: &mut Link, snapshot: Snapshot) -> io::Result<SnapshotResponse<Types>> {

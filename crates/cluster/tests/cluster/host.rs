@@ -33,7 +33,7 @@ impl SimHost {
 impl Host for SimHost {
     fn connect(&self, address: &str) -> BoxFuture<'static, io::Result<Connection>> {
         let address = address.to_owned();
-        Box::pin(async { Ok(Connection { stream: Box::new(TcpStream::connect(address).await?), binding: Vec::new() }) })
+        Box::pin(async { Ok(Connection { stream: Box::new(TcpStream::connect(address).await?), binding: [0; 32] }) })
     }
 
     /// Whatever wakes a worker, it acts a little later, and now and then much later.

@@ -5,7 +5,7 @@ use super::value::{Outcome, expected};
 use anyhow::{Result, ensure};
 use leveret_cluster::MEMBERS_MAX;
 
-/// Whoever overhears a handshake can try guesses at leisure.
+/// Whoever poses as a node is sent a proof of the secret, and can then try guesses at leisure.
 const SECRET_CHARS_MIN: usize = 16;
 
 /// In the one spelling by which every node knows it.

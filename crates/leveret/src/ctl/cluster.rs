@@ -102,13 +102,12 @@ impl Ctl {
         }
         let (running, out): (Vec<_>, Vec<_>) = members.iter().partition(|it| it["running"] == true);
         let trouble = |it: &&Json| format!("{}: {}", cell(&it["address"]), cell(&it["trouble"]));
-        let version = |it: &&Json| format!("{}: Leveret {}", cell(&it["name"]), cell(&it["version"]));
         let listener = |it: Json| format!("Node: {}, interface: {}", cell(&it["node"]), describe_listener(&it));
         let sections: [(_, Vec<String>); 6] = [
             ("Members That Are Out", out.iter().map(trouble).collect()),
             ("Disk Nodes", items(&status["disk_nodes"]).map(cell).collect()),
             ("Running Nodes", items(&status["running_nodes"]).map(cell).collect()),
-            ("Versions", running.iter().map(version).collect()),
+            ("Versions", running.iter().map(|it| describe_version(it)).collect()),
             ("Alarms", items(&status["alarms"]).map(describe_alarm).collect()),
             ("Listeners", running.iter().flat_map(|it| list_listeners(&it["listeners"])).map(listener).collect()),
         ];
@@ -132,7 +131,16 @@ fn describe_basics(cluster: &Json) -> Vec<String> {
         return vec![name, "This is a single node.".into()];
     }
     let leader = if cluster["leader"].is_null() { format!("(none) {}", text("trouble")) } else { text("leader") };
-    vec![name, format!("Leader: {leader}"), format!("Term: {}", text("term"))]
+    let level = if cluster["feature_level"].is_null() { "(unknown)".into() } else { text("feature_level") };
+    vec![name, format!("Leader: {leader}"), format!("Term: {}", text("term")), format!("Feature level: {level}")]
+}
+
+fn describe_version(member: &Json) -> String {
+    let version = format!("{}: Leveret {}", cell(&member["name"]), cell(&member["version"]));
+    match &member["feature_levels"] {
+        Json::Null => version,
+        levels => format!("{version}, feature levels {} to {}", levels["min"], levels["max"]),
+    }
 }
 
 fn summarise(cluster: &Json) -> Json {
@@ -154,6 +162,7 @@ fn summarise(cluster: &Json) -> Json {
         "clustered": cluster["clustered"],
         "leader": cluster["leader"],
         "term": cluster["term"],
+        "feature_level": cluster["feature_level"],
         "trouble": cluster["trouble"],
         "members": cluster["members"],
     })

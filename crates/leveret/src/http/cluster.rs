@@ -50,7 +50,13 @@ async fn show(session: Session) -> Reply {
     };
     let render = |member: &Member| {
         let (role, node) = (role(&status, member), session.recognise(member));
-        let mut json = json!({"id": hex(member.id), "address": member.address, "role": role, "lag": member.lag});
+        let mut json = json!({
+            "id": hex(member.id),
+            "address": member.address,
+            "role": role,
+            "lag": member.lag,
+            "feature_levels": member.levels,
+        });
         extend(&mut json, render_node(&node.name, node.vitals.as_ref().map_err(String::as_str)));
         json
     };
@@ -60,6 +66,7 @@ async fn show(session: Session) -> Reply {
         "name": name,
         "node": asked.name,
         "term": status.term,
+        "feature_level": status.level,
         "leader": status.leader.as_ref().ok().map(|leader| &leader.address),
         "trouble": status.leader.as_ref().err(),
         "members": status.members.iter().map(render).collect::<Json>(),

@@ -2,6 +2,7 @@
 
 use super::ledger::{Bug, Ledger};
 use super::node::{self, Machine, NAMES, World};
+use leveret_cluster::{Level, Levels};
 use leveret_store::disk::{Fault, MemoryDisk};
 use std::cell::RefCell;
 use std::io::ErrorKind;
@@ -19,12 +20,13 @@ const BROKEN: ErrorKind = ErrorKind::BrokenPipe;
 pub struct Summary {
     pub confirmed: usize,
     pub terms: u64,
+    pub level: Level,
     pub elapsed: Duration,
 }
 
 pub struct Run {
     sim: turmoil::Sim<'static>,
-    world: Rc<RefCell<World>>,
+    pub world: Rc<RefCell<World>>,
     random: fastrand::Rng,
 }
 
@@ -32,6 +34,9 @@ impl Run {
     /// An error is a broken promise.
     pub fn play(seed: u64, bug: Option<Bug>) -> Result<Summary, String> {
         let mut run = Self::new(seed, bug);
+        // Each machine comes back as the next release, so the level rises at some time during the bad luck.
+        run.pass_some_time()?;
+        run.world.borrow_mut().machines.iter_mut().for_each(|machine| machine.levels.max += 1);
         for _ in 0..FAULTS {
             run.pass_some_time()?;
             run.strike();
@@ -40,30 +45,41 @@ impl Run {
                 run.heal();
             }
         }
-        run.heal();
-        run.until("the three nodes are not all voters", is_whole)?;
-        run.world.borrow_mut().is_auditing = true;
-        run.until("not every node has led", |world| world.ledger.inventories.len() == NAMES.len())?;
-        let ledger = &run.world.borrow().ledger;
-        ledger.audit().map(|()| Summary {
-            confirmed: ledger.confirmed.len(),
-            terms: ledger.terms,
-            elapsed: run.sim.elapsed(),
-        })
+        run.audit()
     }
 
-    fn new(seed: u64, bug: Option<Bug>) -> Self {
+    /// Ends the bad luck, and has every node show what it holds.
+    pub fn audit(mut self) -> Result<Summary, String> {
+        self.heal();
+        self.until("the three nodes are not all voters", is_whole)?;
+        self.world.borrow_mut().is_auditing = true;
+        self.until("not every node has led", |world| world.ledger.inventories.len() == NAMES.len())?;
+        let World { ledger, engine_level, .. } = &*self.world.borrow();
+        let (confirmed, terms) = (ledger.confirmed.len(), ledger.terms);
+        ledger.audit().map(|()| Summary { confirmed, terms, level: *engine_level, elapsed: self.sim.elapsed() })
+    }
+
+    pub fn new(seed: u64, bug: Option<Bug>) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         let machines = NAMES.map(|_| Machine {
             disk: MemoryDisk::with_seed(random.u64(..)),
             skew: Duration::from_millis(random.u64(..60_000)),
             election_timeout: Duration::from_millis(random.u64(250..450)),
+            levels: Levels { min: 1, max: 1 },
             process: None,
+            status: None,
             voters: None,
             is_leading: false,
             should_hand_over: false,
         });
-        let world = World { machines, ledger: Ledger::default(), random: random.fork(), bug, is_auditing: false };
+        let world = World {
+            machines,
+            ledger: Ledger::default(),
+            random: random.fork(),
+            engine_level: 0,
+            bug,
+            is_auditing: false,
+        };
         let world = Rc::new(RefCell::new(world));
         let mut builder = turmoil::Builder::new();
         builder.rng_seed(seed).enable_random_order().tick_duration(TICK).simulation_duration(Duration::MAX);
@@ -102,7 +118,7 @@ impl Run {
         }
     }
 
-    fn heal(&mut self) {
+    pub fn heal(&mut self) {
         tracing::warn!("all is healed at {:?}", self.sim.elapsed());
         for (index, name) in NAMES.into_iter().enumerate() {
             self.sim.release(name, NAMES[(index + 1) % NAMES.len()]);
@@ -115,7 +131,7 @@ impl Run {
     }
 
     /// The machine has `disk` when it starts again.
-    fn stop(&mut self, index: usize, disk: MemoryDisk) {
+    pub fn stop(&mut self, index: usize, disk: MemoryDisk) {
         // Its sockets would say goodbye in an order that the seed does not decide.
         let others = [1, 2].map(|offset| NAMES[(index + offset) % NAMES.len()]);
         others.into_iter().for_each(|other| self.sim.partition_oneway(NAMES[index], other));
@@ -123,23 +139,29 @@ impl Run {
         others.into_iter().for_each(|other| self.sim.repair_oneway(NAMES[index], other));
         let machine = &mut self.world.borrow_mut().machines[index];
         (machine.disk, machine.process, machine.voters, machine.is_leading) = (disk, None, None, false);
+        machine.status = None;
     }
 
-    fn cut_power(&mut self, index: usize) {
+    pub fn cut_power(&mut self, index: usize) {
         let disk = self.world.borrow().machines[index].disk.after_power_cut();
         self.stop(index, disk);
         self.sim.bounce(NAMES[index]);
     }
 
     fn pass_some_time(&mut self) -> Result<(), String> {
-        let end = self.sim.elapsed() + Duration::from_millis(self.random.u64(20..2000));
+        let span = Duration::from_millis(self.random.u64(20..2000));
+        self.pass(span)
+    }
+
+    pub fn pass(&mut self, span: Duration) -> Result<(), String> {
+        let end = self.sim.elapsed() + span;
         while self.sim.elapsed() < end {
             self.step()?;
         }
         Ok(())
     }
 
-    fn until(&mut self, otherwise: &str, is_reached: impl Fn(&World) -> bool) -> Result<(), String> {
+    pub fn until(&mut self, otherwise: &str, is_reached: impl Fn(&World) -> bool) -> Result<(), String> {
         let end = self.sim.elapsed() + RECOVERY_MAX;
         while !is_reached(&self.world.borrow()) {
             if self.sim.elapsed() > end {
@@ -155,7 +177,9 @@ impl Run {
         for index in 0..NAMES.len() {
             let process = self.world.borrow().machines[index].process.clone();
             let Some(cause) = process.and_then(|(host, _)| host.failure.lock().unwrap().take()) else { continue };
-            if ![BROKEN, ErrorKind::StorageFull].iter().any(|kind| cause.ends_with(&kind.to_string())) {
+            let is_disk = [BROKEN, ErrorKind::StorageFull].iter().any(|kind| cause.ends_with(&kind.to_string()));
+            let is_planted = self.world.borrow().bug == Some(Bug::SyncsLate) && cause.contains("has lost entries");
+            if !is_disk && !is_planted {
                 return Err(format!("node {index} failed: {cause}"));
             }
             self.cut_power(index);
@@ -165,7 +189,7 @@ impl Run {
 }
 
 /// Whether every node runs, and knows the three as the voters.
-fn is_whole(world: &World) -> bool {
+pub fn is_whole(world: &World) -> bool {
     let ids: Option<Vec<_>> = world.machines.iter().map(|machine| Some(machine.process.as_ref()?.1)).collect();
     ids.is_some() && world.machines.iter().all(|machine| machine.voters == ids)
 }

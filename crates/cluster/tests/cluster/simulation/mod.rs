@@ -8,6 +8,8 @@ mod faults;
 mod lazy_disk;
 mod ledger;
 mod node;
+mod restoring;
+mod upgrading;
 
 #[expect(dead_code, reason = "the engine's tests use the rest")]
 #[path = "../../../../engine/tests/engine/support/frames.rs"]
@@ -33,13 +35,14 @@ fn every_promise_holds_through_bad_luck() {
     if let Ok(level) = std::env::var("LOG") {
         tracing_subscriber::fmt().with_max_level(level.parse::<tracing::Level>().unwrap()).without_time().init();
     }
-    let (mut confirmed, mut terms) = (0, 0);
+    let (mut confirmed, mut terms, mut rises) = (0, 0, 0);
     for seed in chosen.unwrap_or(QUICK) {
         println!("seed {seed}");
         let summary = Run::play(seed, None).unwrap_or_else(|broken| panic!("seed {seed}: {broken}"));
         (confirmed, terms) = (confirmed + summary.confirmed, terms + summary.terms);
+        rises += summary.level - 1;
     }
-    println!("{confirmed} messages were confirmed in {terms} terms");
+    println!("{confirmed} messages were confirmed in {terms} terms, and the feature level rose {rises} times");
     assert!(confirmed > 0, "nothing was put to the test");
 }
 

@@ -4,7 +4,7 @@ use super::clients::Clients;
 use super::lazy_disk::Lazy;
 use super::ledger::{Bug, Ledger};
 use crate::host::{SimHost, TINY};
-use leveret_cluster::{Cluster, Connection, Folder, NodeId, Outcome, Settings};
+use leveret_cluster::{Cluster, Connection, Folder, Level, Levels, NodeId, Outcome, Settings, Status};
 use leveret_engine::{Config, Engine, Now};
 use leveret_store::disk::{Disk, MemoryDisk};
 use std::cell::RefCell;
@@ -26,10 +26,13 @@ pub struct Machine {
     pub skew: Duration,
     /// Each machine's is different, as if its clock ran at another speed.
     pub election_timeout: Duration,
+    /// Those of the release that it runs from its next start.
+    pub levels: Levels,
     /// While it runs.
     pub process: Option<(Arc<SimHost>, NodeId)>,
     /// As it sees them, unless one does not vote.
     pub voters: Option<Vec<NodeId>>,
+    pub status: Option<Status>,
     pub is_leading: bool,
     pub should_hand_over: bool,
 }
@@ -38,6 +41,8 @@ pub struct World {
     pub machines: [Machine; 3],
     pub ledger: Ledger,
     pub random: fastrand::Rng,
+    /// The highest feature level that any engine was told.
+    pub engine_level: Level,
     pub bug: Option<Bug>,
     pub is_auditing: bool,
 }
@@ -52,13 +57,15 @@ pub async fn run(world: Rc<RefCell<World>>, index: usize) -> turmoil::Result {
     let accept = async {
         while let Ok((stream, _)) = listener.accept().await {
             let (cluster, stream) = (cluster.clone(), Box::new(stream));
-            tokio::spawn(async move { cluster.accept(Connection { stream, binding: Vec::new() }).await.map(drop) });
+            tokio::spawn(async move { cluster.accept(Connection { stream, binding: [0; 32] }).await.map(drop) });
         }
     };
     let observe = async {
         loop {
-            let members = cluster.status().members.into_iter();
-            world.borrow_mut().machines[index].voters = members.map(|it| it.is_voter.then_some(it.id)).collect();
+            let status = cluster.status();
+            let voters = status.members.iter().map(|it| it.is_voter.then_some(it.id)).collect();
+            world.borrow_mut().machines[index].voters = voters;
+            world.borrow_mut().machines[index].status = Some(status);
             sleep(20 * TURN).await;
         }
     };
@@ -80,11 +87,12 @@ fn start(world: &mut World, index: usize) -> Option<Cluster> {
     };
     let settings = Settings {
         peers: (0..NAMES.len()).map(address).collect(),
-        secret: "only for the simulation".into(),
+        key: [1; 32],
+        levels: machine.levels,
         election_timeout: machine.election_timeout,
         log_bytes_max: 6 * TINY.journal_file_bytes,
     };
-    let folder = Folder::open(disk, TINY, [world.random.u64(..), world.random.u64(..)]);
+    let folder = Folder::open(disk, TINY, machine.levels, [world.random.u64(..), world.random.u64(..)]);
     let started = folder.and_then(|folder| Cluster::start(folder, settings, host.clone()));
     let started = started.inspect_err(|error| leveret_cluster::Host::fail(&*host, error)).ok();
     machine.process = Some((host, started.as_ref().map_or(0, Cluster::id)));
@@ -105,7 +113,7 @@ async fn serve_term(world: &RefCell<World>, index: usize, cluster: &Cluster) {
     let mut clients = Clients::connect(&mut engine, &mut world.borrow_mut().ledger, was_auditing);
     while clients.is_connected() {
         let outcome = timeout(TURN, outcomes.recv()).await.ok().flatten();
-        let World { machines, ledger, random, bug, is_auditing } = &mut *world.borrow_mut();
+        let World { machines, ledger, random, engine_level, bug, is_auditing } = &mut *world.borrow_mut();
         let machine = &mut machines[index];
         machine.is_leading = true;
         engine.set_time(now(machine.skew));
@@ -118,6 +126,9 @@ async fn serve_term(world: &RefCell<World>, index: usize, cluster: &Cluster) {
                 pages.into_iter().for_each(|page| engine.handle_page(page));
             }
             _ => {}
+        }
+        if term.level() < std::mem::replace(engine_level, term.level()) || term.level() > machine.levels.max {
+            ledger.report(format!("the engine on node {index} was told the feature level {}", term.level()));
         }
         clients.speak(&mut engine, ledger, random);
         engine.run();

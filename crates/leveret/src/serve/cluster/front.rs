@@ -1,16 +1,14 @@
 //! Bringing each client to the engine, on whichever node that runs.
 
-use super::{forward, host, relay};
+use super::{forward, relay};
 use crate::http::Token;
 use crate::node::{Node, Via};
 use crate::serve::accept::{self, Accepted};
 use crate::serve::inbox::{EngineHandle, Event};
-use crate::serve::side;
 use axum::Router;
 use leveret_cluster::{Cluster, Leader, Stream};
 use leveret_engine::{Endpoints, Tls};
 use serde::{Deserialize, Serialize};
-use std::any::Any;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -49,7 +47,7 @@ pub struct Front {
     api: Mutex<Router>,
     /// When there last was a leader. `None` while there is one.
     vacant_since: Mutex<Option<Instant>>,
-    http: Handle,
+    pub http: Handle,
 }
 
 impl Front {
@@ -123,7 +121,8 @@ impl Front {
         let _ = self.cluster.leader().wait_for(|now| now.as_ref() != Some(leader)).await;
     }
 
-    fn explain(&self) -> String {
+    /// Why this node has no engine.
+    pub fn explain(&self) -> String {
         match self.cluster.status().leader {
             _ if *self.node.is_stopping.borrow() => "this node is stopping".into(),
             Ok(_) => "the lead is changing hands".into(),
@@ -145,28 +144,6 @@ impl Front {
             Err(reason) => {
                 tracing::debug!("turning away {}: {reason}", endpoints.peer);
                 let _ = timeout(relay::REFUSAL_TIMEOUT, relay::turn_away(stream, &reason)).await;
-            }
-        }
-        Some(())
-    }
-
-    pub async fn serve_peer(self: Arc<Self>, stream: Accepted, peer: SocketAddr) -> Option<()> {
-        let accepted = async { self.cluster.accept(host::connection_of(stream)?).await }.await;
-        let visitor = accepted
-            .inspect_err(|error| tracing::debug!("the cluster connection from {peer} ended: {error}"))
-            .ok()??;
-        let client = serde_json::from_str(&visitor.description).map_err(|error| error.to_string());
-        let (client, engine) =
-            match client.and_then(|client| Ok((client, self.node.engine().ok_or_else(|| self.explain())?))) {
-                Ok(both) => both,
-                Err(reason) => return visitor.refuse(reason).await.ok(),
-            };
-        let stream: Box<dyn Any> = visitor.admit().await.ok()?;
-        let stream: Accepted = *stream.downcast().expect("it is the one that was accepted");
-        match client {
-            Client::Amqp { endpoints, tls } => engine.send(Event::Arrival(accept::arrival(stream, endpoints, tls)?)),
-            Client::Http { peer, via } => {
-                self.http.spawn(side::serve_http(stream, peer, Some(via), self.api(), side::HEADER_TIMEOUT));
             }
         }
         Some(())

@@ -1,56 +1,45 @@
 //! The sockets, threads and alarms that the cluster runs on.
 
 use super::Vitals;
+use super::secure::PeerTls;
 use crate::node::Node;
-use crate::serve::accept::{self, Accepted};
 use crate::serve::descriptors::{self, Spare};
 use crate::serve::room::Room;
 use crate::serve::{side, storage};
-use crate::tls::Identity;
 use futures_util::future::BoxFuture;
 use leveret_cluster::{Connection, Host};
 use leveret_store::{Pace, Release, Store};
-use rustls::ConnectionCommon;
-use rustls::pki_types::ServerName;
 use socket2::{SockRef, TcpKeepalive};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io};
 use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
-use tokio_util::either::Either;
 
 /// A machine that loses power says nothing, and the leader would keep the clients that came through it.
 const KEEPALIVE: TcpKeepalive =
     TcpKeepalive::new().with_time(Duration::from_secs(5)).with_interval(Duration::from_secs(1));
-/// As RFC 9266 has it.
-const BINDING_LABEL: &[u8] = b"EXPORTER-Channel-Binding";
 
 pub struct Process {
     node: Arc<Node>,
-    identity: Option<Arc<Identity>>,
+    tls: PeerTls,
     room: Mutex<Room>,
 }
 
 impl Process {
-    pub fn new(node: Arc<Node>, identity: Option<Arc<Identity>>, free_bytes: u64) -> Self {
-        Self { room: Mutex::new(Room::new(node.clone(), free_bytes)), node, identity }
+    pub fn new(node: Arc<Node>, tls: PeerTls, free_bytes: u64) -> Self {
+        Self { room: Mutex::new(Room::new(node.clone(), free_bytes)), node, tls }
     }
 }
 
 impl Host for Process {
     fn connect(&self, address: &str) -> BoxFuture<'static, io::Result<Connection>> {
-        let (address, tls) = (address.to_owned(), self.identity.as_ref().and_then(|it| it.current().client));
+        let (address, tls) = (address.to_owned(), self.tls.clone());
         Box::pin(async move {
             let stream = TcpStream::connect(&address).await?;
             descriptors::check(&stream, Spare::AfterPeers)?;
             tune(&stream)?;
-            let Some(tls) = tls else { return Ok(Connection { stream: Box::new(stream), binding: Vec::new() }) };
-            let host = address.rsplit_once(':').unwrap_or_default().0.trim_matches(['[', ']']).to_owned();
-            let name = ServerName::try_from(host).map_err(io::Error::other)?;
-            let stream = TlsConnector::from(tls).connect(name, stream).await?;
-            Ok(Connection { binding: binding(stream.get_ref().1)?, stream: Box::new(stream) })
+            tls.connect(&address, stream).await
         })
     }
 
@@ -89,21 +78,7 @@ impl Host for Process {
     }
 }
 
-/// The stream is an [`Accepted`].
-pub fn connection_of(accepted: Accepted) -> io::Result<Connection> {
-    tune(match &accepted {
-        Either::Left(stream) => stream,
-        Either::Right(stream) => stream.get_ref().0,
-    })?;
-    let binding = accept::session_of(&accepted).map(|session| binding(session)).transpose()?.unwrap_or_default();
-    Ok(Connection { stream: Box::new(accepted), binding })
-}
-
-fn tune(stream: &TcpStream) -> io::Result<()> {
+pub fn tune(stream: &TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
     SockRef::from(stream).set_tcp_keepalive(&KEEPALIVE)
-}
-
-fn binding<Side>(session: &ConnectionCommon<Side>) -> io::Result<Vec<u8>> {
-    session.export_keying_material(vec![0; 32], BINDING_LABEL, None).map_err(io::Error::other)
 }

@@ -3,12 +3,13 @@
 mod forward;
 mod front;
 mod host;
+mod port;
 mod relay;
+mod secure;
 mod vitals;
 
 pub use vitals::{Names, Vitals, role};
 
-use super::accept;
 use super::clock::Clock;
 use super::inbox::{Ending, EngineHandle, Event};
 use super::listeners::{Listener, Service};
@@ -20,9 +21,10 @@ use crate::node::Node;
 use anyhow::{Result, ensure};
 use front::Front;
 use host::Process;
-use leveret_cluster::{Cluster, Folder, Outcome, Term};
+use leveret_cluster::{Cluster, Folder, Levels, Outcome, Term};
 use leveret_store::disk::{Disk, OsDisk};
 use leveret_store::{Batch, Tuning};
+use secure::PeerTls;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -40,7 +42,8 @@ pub struct Opened {
 }
 
 pub fn open(disk: Arc<OsDisk>) -> Result<Opened> {
-    let folder = Folder::open(disk.clone(), Tuning::default(), [getrandom::u64()?, getrandom::u64()?])?;
+    let seeds = [getrandom::u64()?, getrandom::u64()?];
+    let folder = Folder::open(disk.clone(), Tuning::default(), Levels::SUPPORTED, seeds)?;
     Ok(Opened { folder, free_bytes: disk.free_bytes()? })
 }
 
@@ -57,10 +60,12 @@ pub fn run(settings: &Settings, node: &Arc<Node>, mut listeners: Vec<Listener>, 
     let side = Side::start(settings, &listeners, node)?;
     let peers = listeners.extract_if(.., |it| it.plan.service == Service::Cluster).next().expect("it was configured");
     let (raft, own) = (side::start_thread("raft")?, &settings.cluster);
-    let host = Arc::new(Process::new(node.clone(), peers.plan.identity.clone(), opened.free_bytes));
+    let tls = PeerTls::new(peers.plan.identity)?;
+    let host = Arc::new(Process::new(node.clone(), tls.clone(), opened.free_bytes));
     let cluster_settings = leveret_cluster::Settings {
         peers: own.peers.clone(),
-        secret: own.secret.clone(),
+        key: secure::derive_key(&own.secret),
+        levels: Levels::SUPPORTED,
         election_timeout: own.election_timeout,
         log_bytes_max: own.log_bytes_max,
     };
@@ -78,8 +83,7 @@ pub fn run(settings: &Settings, node: &Arc<Node>, mut listeners: Vec<Listener>, 
         let front = front.clone();
         side.serve_amqp(listener, Some(&relays), move |stream, ends, tls| front.clone().serve_amqp(stream, ends, tls))?;
     }
-    let (securer, own_front) = (side.securer(&peers), front.clone());
-    accept::accept(&raft, peers.socket, securer, move |stream, ends| own_front.clone().serve_peer(stream, ends.peer))?;
+    port::serve(&raft, peers.socket, front.clone(), tls, settings.tls_handshake_timeout)?;
     super::greet(&super::greeting(settings, node, None));
 
     let (clock, has_committed) = (Clock::start(), Arc::new(AtomicBool::new(false)));
