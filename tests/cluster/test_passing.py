@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import socket
 import ssl
 import subprocess
 
@@ -99,3 +100,23 @@ def test_a_certificate_that_a_follower_verified_logs_in(plan_cluster, pki):
     with pika.BlockingConnection(target):
         [listed] = leader.api.read("connections")
     assert pick(listed, "user", "ssl", "peer_cert_issuer") == {"user": user, "ssl": True, "peer_cert_issuer": "CN=root"}
+
+
+def test_what_a_blocked_client_sent_before_it_hung_up_is_published(cluster):
+    leader, (follower, low) = cluster.leader(), cluster.followers()
+    ch = follower.connect().channel(confirm=False)
+    ch.queue(name="q")
+    low.kill()
+    low.config = "disk_free_limit.absolute = 1000TB"
+    low.start()
+    eventually(lambda: leader.health().status_code, 503)
+    # Frozen, the leader finds the messages and the end of TLS in one read.
+    leader.freeze()
+    for number in range(3):
+        ch.send_message("", "q", str(number))
+    ch.client.socket.shutdown(socket.SHUT_WR)
+    follower.api.http.get(f"{follower.url}/metrics", timeout=TIMEOUT)
+    leader.resume()
+    eventually(lambda: [it["state"] for it in leader.api.read("connections")], ["blocked"])
+    low.kill()
+    assert leader.channel().drain("q", at_least=3) == ["0", "1", "2"]

@@ -257,13 +257,19 @@ impl Sockets {
 
     /// Hands the engine all that the start of the buffer decrypts to, so that no input hides in a session.
     fn decrypt(&mut self, key: ConnectionKey, length: usize, engine: &mut Engine) {
-        let session = self.open[key].session.as_mut().expect("only a TLS socket is decrypted");
+        let socket = &mut self.open[key];
+        let session = socket.session.as_mut().expect("only a TLS socket is decrypted");
         self.decrypted.clear();
         let outcome = session.decrypt(&self.buffer[..length], &mut self.decrypted);
-        engine.handle_input(key, &self.decrypted);
+        socket.feed(key, &self.decrypted, engine);
         match outcome {
             Ok(ControlFlow::Continue(())) => self.to_write.push(key),
-            Ok(ControlFlow::Break(())) => self.close(key, engine),
+            // The engine may have paused with input in hand. The next read, once it wants one, finds the end.
+            Ok(ControlFlow::Break(())) => {
+                let _ = socket.stream.shutdown(Shutdown::Read);
+                (socket.has_ended, socket.is_readable) = (true, true);
+                self.line_up(key);
+            }
             Err(error) => {
                 engine.handle_broken(key, &format!("TLS failed: {error}"));
                 self.close(key, engine);
