@@ -144,3 +144,18 @@ tests:
       - eval_time: 4m
         expr: *firing
         exp_samples: [{labels: '{alertname="LeveretElectionsFrequent",job="leveret"}', value: 1}]
+
+  - name: a message that its consumers do not get to is reported
+    interval: 1m
+    input_series:
+      - {series: 'leveret_oldest_message_age_seconds{job="leveret",instance="a"}', values: 0+60x45}
+      - {series: 'leveret_oldest_message_age_seconds{job="leveret-quick",instance="b"}', values: 90x45}
+    alert_rule_test:
+      - {alertname: LeveretMessagesOld, eval_time: 35m}
+      - alertname: LeveretMessagesOld
+        eval_time: 37m
+        exp_alerts:
+          - exp_labels: {job: leveret, severity: warning}
+            exp_annotations:
+              summary: A queue of leveret has consumers, and has held a message for over 30 minutes
+              description: "`leveret_queue_oldest_message_age_seconds` shows which, as does `oldest_message_at` in the API."

@@ -29,6 +29,14 @@ groups:
         annotations:
           summary: "Messages wait in {{ $labels.job }}, and none is delivered"
           description: "`leveret ctl list_queues name messages consumers` shows where."
+      # A queue with no consumer may keep messages on purpose, as one for dead letters or for a wait does.
+      - alert: LeveretMessagesOld
+        expr: max by (job) (leveret_oldest_message_age_seconds) > 1800
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A queue of {{ $labels.job }} has consumers, and has held a message for over 30 minutes"
+          description: "`leveret_queue_oldest_message_age_seconds` shows which, as does `oldest_message_at` in the API."
 
   - name: leveret-nodes
     rules:

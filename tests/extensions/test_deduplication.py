@@ -7,6 +7,7 @@ import pytest
 from harness import QUORUM, Exchange, Queue, Tx, channel_error
 
 ON = {"x-message-deduplication": True}
+BY_ID = {"x-deduplication-key": "message_id"}
 FILTERS = {
     "exchange": ("direct", ON, {}),
     "exchange type": ("x-message-deduplication", {}, {}),
@@ -30,7 +31,8 @@ def pay(ch, keys):
 
 @pytest.mark.parametrize("name", FILTERS)
 def test_duplicates_are_confirmed_counted_and_not_returned_across_kill_9(ch, api, connect, crash_and_restart, name):
-    build(ch, *FILTERS[name])
+    kind, exchange_arguments, queue_arguments = FILTERS[name]
+    build(ch, kind, exchange_arguments | BY_ID, queue_arguments | BY_ID)
     for number, key in enumerate("aaba"):
         ch.send_message("gate", "", f"{key}{number}", message_id=key, mandatory=True)
     assert all(ch.confirms(4)) and ch.inbox == []
@@ -42,8 +44,33 @@ def test_duplicates_are_confirmed_counted_and_not_returned_across_kill_9(ch, api
     assert pay(ch, "a") == ("a" if name in ("queue", "quorum queue") else "")
 
 
+@pytest.mark.parametrize("name", FILTERS)
+def test_one_id_on_different_bodies_is_no_duplicate_across_kill_9(ch, connect, crash_and_restart, name):
+    build(ch, *FILTERS[name])
+    for body in ["created", "paid", "paid"]:
+        ch.publish("gate", "", body, message_id="order-1")
+    crash_and_restart()
+    ch = connect().channel()
+    for message_id, body in [("order-1", "created"), ("order-1", "shipped"), ("order-2", "paid")]:
+        ch.publish("gate", "", body, message_id=message_id)
+    assert ch.drain("payments") == ["created", "paid", "shipped", "paid"]
+
+
+def test_the_plugins_numbers_may_be_strings(ch):
+    build(ch, "x-message-deduplication", {"x-cache-size": "1", "x-cache-ttl": "60000"}, {})
+    ch.exchange("x-message-deduplication", {"x-cache-size": 1, "x-cache-ttl": 60000}, name="gate")
+    assert pay(ch, "aaba") == "aba"
+
+
+def test_the_plugins_policy_key_reaches_only_classic_queues(ch, api):
+    api.policy("/", {"x-message-deduplication": True})
+    build(ch, "direct", {}, {})
+    ch.bind(ch.queue(QUORUM, name="audit"), "gate")
+    assert (pay(ch, "aa"), ch.drain("audit")) == ("a", ["a", "a"])
+
+
 def test_the_key_is_the_header_or_else_the_id(ch):
-    build(ch, *FILTERS["exchange"])
+    build(ch, "direct", ON | BY_ID, {})
     sent = [("a", "k"), ("b", "k"), ("k", None), ("a", None), (None, 7), (None, 7), (None, None), (None, None)]
     for number, (message_id, header) in enumerate(sent):
         ch.publish("gate", "", str(number), message_id=message_id, headers={"x-deduplication-header": header})
@@ -89,7 +116,7 @@ def test_delayed_messages_are_filtered_by_the_queue_when_they_are_due(ch):
 
 
 def test_dead_letters_retries_replays_and_moves_pass(ch, api):
-    build(ch, "fanout", ON, ON | {"x-cache-size": 9, "x-delayed-retry-type": "all", "x-delayed-retry-min": 1})
+    build(ch, "fanout", ON | BY_ID, ON | BY_ID | {"x-cache-size": 9, "x-delayed-retry-type": "all", "x-delayed-retry-min": 1})
     ch.publish("gate", "", "first", message_id="a")
     ch.reject_next("payments", requeue=True)
     ch.reject_next("payments")

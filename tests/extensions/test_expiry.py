@@ -49,3 +49,10 @@ def test_messages_deep_on_disk_expire_after_kill_9(ch, connect, crash_and_restar
     ch = connect().channel()
     assert [int(text) for text in ch.drain(dead, at_least=4)] == [499, 999, 1499, 1999]
     assert ch.depth(queue) == 1996
+
+
+def test_a_policy_may_set_a_span_of_any_length(ch, api, connect, crash_and_restart):
+    api.policy("/", {"message-ttl": 10**19, "expires": 10**19, "consumer-timeout": 10**19})
+    ch.put(ch.queue(name="patient"), "m")
+    crash_and_restart()
+    assert connect().channel().take("patient", no_ack=False).text == "m"

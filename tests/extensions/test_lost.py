@@ -6,7 +6,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from harness import QUORUM, Exchange, Queue, Tx, channel_error, eventually
+from harness import QUORUM, Basic, Channel, Exchange, Queue, Tx, channel_error, eventually, frame, method_payload
 from harness.client import Outcome
 from harness.held import answer, payloads
 
@@ -85,9 +85,37 @@ def rejected(ch, api, name):
 
 
 @loss("rejected", "there is no dead-letter exchange")
-def nacked_in_an_exclusive_queue(ch, api, name):
-    ch.put(ch.queue(name=name, exclusive=True), name, message_id=name)
-    ch.nack(ch.take(name, no_ack=False), requeue=False)
+def nacked(ch, api, name):
+    ch.nack(ch.take(enqueue(ch, name), no_ack=False), requeue=False)
+
+
+@loss("deleted", "auto-delete")
+def auto_deleted(ch, api, name):
+    ch.put(ch.queue(name=name, auto_delete=True), name, message_id=name)
+    worker = ch.client.channel()
+    worker.consume(name)
+    worker.close()
+
+
+@loss("maxlen", "the queue is full")
+def refused_as_one_of_two_dead_letters(ch, api, name):
+    exchange, _ = ch.sink()
+    ch.bind(ch.queue(REJECTS, name), exchange)
+    ch.put(ch.queue({"x-message-ttl": 0, "x-dead-letter-exchange": exchange}), name, message_id=name)
+
+
+@loss("expired", "loop")
+def cut_as_one_of_two_dead_letters(ch, api, name):
+    exchange, _ = ch.sink()
+    ch.bind(enqueue(ch, name, {"x-dead-letter-exchange": exchange}), exchange)
+    ch.take(name)
+    ch.put(name, name, message_id=name, expiration="0")
+
+
+@loss("unroutable", "no binding")
+def delayed_and_returned(ch, api, name):
+    exchange = ch.exchange("x-delayed-message", DELAYED, name)
+    assert ch.publish(exchange, "key", name, message_id=name, headers={"x-delay": 10}, mandatory=True).returned
 
 
 @loss("expired", "there is no dead-letter exchange")
@@ -178,7 +206,8 @@ def test_every_loss_is_found_with_its_cause_and_recovered_after_kill_9(ch, conne
     ch = connect().channel()
     rescue = ch.queue()
     for name, item in by_name.items():
-        assert held.find(message_id=name) == [item]
+        # A dead letter that went to two queues has its other copy too.
+        assert [copy for copy in held.find(message_id=name) if copy["state"] == "lost" or "two" not in name] == [item]
         assert held.replay(ids=[item["id"]], to_queue=rescue) == (1, 0)
         assert ch.take(rescue).text == name
     crash_and_restart()
@@ -209,7 +238,7 @@ def test_deliberate_removals_are_counted_and_their_bodies_go(ch, connect, held, 
     ch.call(Queue.Delete(queue=ch.queue(name="empty")))
     ch.publish(ch.exchange("x-delayed-message", DELAYED, "delayed"), "", headers={"x-delay": 600_000})
     ch.call(Exchange.Delete(exchange="delayed"))
-    ch.put(ch.queue(name="auto-delete", auto_delete=True), "a")
+    ch.put(ch.queue(name="auto-delete", durable=False, auto_delete=True), "a")
     ch.cancel(ch.consume("auto-delete"))
     ch.put(ch.queue({"x-expires": 500}, "transient", durable=False), "a")
     owner = connect().channel()
@@ -227,6 +256,34 @@ def test_deliberate_removals_are_counted_and_their_bodies_go(ch, connect, held, 
     crash_and_restart()
     assert (held.summary(), held.lost()) == (expected, [])
     assert held.items("lost", "/", "summary", source="delayed")[0]["source"]["kind"] == "exchange"
+
+
+def test_delayed_messages_of_an_auto_delete_exchange_outlive_its_last_binding(ch, connect, held, crash_and_restart):
+    exchange, worker = ch.exchange("x-delayed-message", DELAYED, "later", auto_delete=True), connect()
+    worker.channel().bind(worker.channel().queue(exclusive=True), exchange)
+    ch.publish(exchange, "", "reminder", headers={"x-delay": 600_000})
+    worker.drop()
+    eventually(lambda: ch.exists(exchange=exchange), False)
+    crash_and_restart()
+    [item] = held.await_lost(1)
+    assert (item["payload"], item["reason"], item["source"]["kind"]) == ("reminder", "deleted", "exchange")
+
+
+def test_message_that_is_acknowledged_after_its_auto_delete_queue_went_is_not_lost(ch, held):
+    ch.put(ch.queue(name="work", auto_delete=True), "handled", "left")
+    ch.qos(1)
+    tag = ch.consume("work")
+    message = ch.delivery()
+    ch.cancel(tag)
+    ch.ack(message)
+    ch.close()
+    assert (payloads(held.await_lost(1)), held.summary()) == (["left"], {("work", "deleted"): (1, 1)})
+
+
+def test_publish_behind_the_close_of_its_channel_is_counted(ch, held):
+    methods = [Channel.Close(200, "bye", 0, 0), Basic.Publish(exchange="amq.direct")]
+    ch.client.write(b"".join(frame(1, ch.number, method_payload(method)) for method in methods))
+    eventually(held.summary, {("amq.direct", "undelivered"): (0, 1)})
 
 
 def test_an_item_is_the_message_as_get_shows_it_with_the_time_of_its_loss(ch, api, held):

@@ -25,7 +25,7 @@ def scrape(fetch):
     """Checks the format, and returns a function that sums the series with a name and labels."""
 
     def scrape(*arguments, **options):
-        response, series, types = fetch(*arguments, **options), {}, []
+        response, series, types = fetch(*arguments, **{"auth": ("guest", "guest"), **options}), {}, []
         assert response.headers["content-type"].startswith("text/plain; version=0.0.4")
         for line in response.text.removesuffix("\n").split("\n"):
             if line.startswith("# TYPE "):

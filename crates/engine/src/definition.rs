@@ -187,10 +187,23 @@ pub(crate) struct AnnexDefinition {
 pub(crate) enum Contents {
     Delayed,
     DeduplicationKeys,
-    /// These two outlive their owner.
+    /// These three outlive their owner.
     Lost(DropReason),
     /// It is the queue itself, on its way to lost and found after `x-expires` ran out.
     Expired,
+    /// The same for an auto-delete queue, or for the schedule of an auto-delete exchange.
+    AutoDeleted,
+}
+
+impl Contents {
+    /// Why all of it is on its way to lost and found, if it is.
+    pub fn abandoned_for(self) -> Option<DropReason> {
+        match self {
+            Self::Expired => Some(DropReason::QueueExpired),
+            Self::AutoDeleted => Some(DropReason::Deleted),
+            _ => None,
+        }
+    }
 }
 
 /// The data folder holds a definition that this version cannot put into effect.

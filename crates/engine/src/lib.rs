@@ -97,6 +97,7 @@ pub struct Engine {
     stopping: bool,
 
     agenda: queue::Agenda,
+    ages: queue::Ages,
     queue_timers: BTreeSet<(u64, QueueKey)>,
     next_sweep_at: u64,
     /// Virtual hosts whose policies changed, and the queues and exchanges that have yet to be matched again.
@@ -113,6 +114,7 @@ pub struct Engine {
     /// Connections whose input waits, and whether something has happened that may let it go on.
     paused: Vec<ConnectionKey>,
     may_resume: bool,
-    /// Channels with confirms that wait for a commit.
+    /// Channels that are owed confirms, and whether any of those wait for no commit.
     confirming: Vec<ChannelKey>,
+    has_due_confirms: bool,
 }

@@ -61,6 +61,7 @@ impl Engine {
             alarm: None,
             stopping: false,
             agenda: Default::default(),
+            ages: Default::default(),
             queue_timers: Default::default(),
             next_sweep_at: now.monotonic_us,
             stale_vhosts: Default::default(),
@@ -73,6 +74,7 @@ impl Engine {
             paused: Vec::new(),
             may_resume: false,
             confirming: Vec::new(),
+            has_due_confirms: false,
         }
     }
 

@@ -25,6 +25,7 @@ pub(crate) enum Purpose {
     Screening { case: u64, check: usize },
     Visit(VisitKey),
     Trim { budget: u64 },
+    Age { is_last: bool },
 }
 
 impl Purpose {
@@ -85,6 +86,7 @@ impl Engine {
             Purpose::Screening { case, check } => self.handle_screening_page(case, check, page),
             Purpose::Visit(visit) => self.handle_visit_page(visit, key, page),
             Purpose::Trim { budget } => self.handle_trim_page(key, budget, page),
+            Purpose::Age { is_last } => self.handle_age_page(key, is_last, page),
             _ if !self.queues.contains_key(key) => {}
             Purpose::Window => self.handle_window_page(key, page),
             Purpose::Bodies => self.handle_bodies_page(key, page),

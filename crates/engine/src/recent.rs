@@ -15,9 +15,9 @@ impl<T> Default for Recent<T> {
     }
 }
 
-impl<T: Ord + Copy> Recent<T> {
+impl<T: Ord + Clone> Recent<T> {
     pub fn insert(&mut self, reads_asked: u64, fact: T) {
-        self.facts.insert(fact);
+        self.facts.insert(fact.clone());
         self.order.push_back((reads_asked, fact));
     }
 

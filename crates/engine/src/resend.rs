@@ -60,8 +60,8 @@ fn afresh(message: &Message, address: Option<(&[u8], &[u8])>, now_us: u64) -> Me
     let replays = old.get(REPLAY_COUNT).and_then(Value::as_integer).unwrap_or(0);
     headers.push(REPLAY_COUNT, Value::I64(replays.max(0).saturating_add(1)));
 
-    let Annotations { bcc, rerouted, .. } = Annotations::parse(parts.annotations);
-    let annotations = Annotations { bcc, rerouted, resent: true, ..Annotations::default() }.encode();
+    let Annotations { bcc, rerouted, fingerprint, .. } = Annotations::parse(parts.annotations);
+    let annotations = Annotations { bcc, rerouted, fingerprint, resent: true, ..Annotations::default() }.encode();
     let (exchange, routing_key) = address.unwrap_or((parts.exchange, parts.routing_key));
     Message::new(MessageParts {
         received_at: now_us,
@@ -89,24 +89,18 @@ impl Engine {
         if actor.authorize(Permission::Write, actor.resource(&way.to)).is_err() {
             return false;
         }
-        let targets = match to {
+        let mut targets = match to {
             Destination::Queue(queue) => Targets { queues: vec![queue], ..Targets::default() },
             Destination::Exchange(key) => {
                 // A header is a publisher's word, and opens no way that a publisher does not have.
                 let is_closed = way.address.is_some() && self.exchanges[key].definition.internal;
-                let mut may_write = true;
-                crate::routing::with_envelope(&message, |envelope| {
-                    envelope.for_each_key(|topic| {
-                        may_write &=
-                            actor.authorize_topic(Permission::Write, &self.exchanges[key].definition, topic).is_ok();
-                    })
-                });
-                if is_closed || !may_write {
+                if is_closed || !actor.may_publish(&self.exchanges[key].definition, &message) {
                     return false;
                 }
                 self.route_message(key, &message, Passage::Move)
             }
         };
+        targets.repliers.retain(|&channel| self.takes_reply(channel));
         let offer = Offer::of(self.meter.admit(message));
         let is_full = |queue| {
             let (count, bytes) = rehearsal.as_ref().and_then(|added| added.0.get(queue)).copied().unwrap_or_default();

@@ -82,6 +82,7 @@ fn label_of(definition: &Definition) -> Label {
                 Contents::DeduplicationKeys => "deduplication keys of".into(),
                 Contents::Lost(reason) => format!("lost and found ({}) of", reason.name()),
                 Contents::Expired => "expired".into(),
+                Contents::AutoDeleted => "auto-deleted".into(),
             };
             (format!("{contents} {}", annex.owner_kind.name()), Some(vhost), annex.owner.clone())
         }
@@ -94,7 +95,7 @@ fn distinction(id: DefinitionId, definition: &Definition) -> Vec<u8> {
     match definition {
         Definition::Policy { policy, .. } => vec![policy.kind as u8],
         Definition::Binding { .. } => definition.encode(),
-        Definition::Annex { annex, .. } if annex.contents == Contents::Expired => id.0.to_le_bytes().into(),
+        Definition::Annex { annex, .. } if annex.contents.abandoned_for().is_some() => id.0.to_le_bytes().into(),
         _ => Vec::new(),
     }
 }

@@ -42,6 +42,7 @@ impl Engine {
         }
         if self.now.monotonic_us >= self.next_sweep_at {
             self.next_sweep_at = self.now.monotonic_us + SWEEP_INTERVAL_US;
+            self.answer_waiting_logins();
             self.sweep_connections();
             self.evict_idle_queues();
         }
@@ -54,6 +55,10 @@ impl Engine {
         self.match_policies();
         self.serve_deferred_queues(VISITS_MAX);
         self.trim_lost();
+        self.survey_ages();
+        if self.has_due_confirms {
+            self.release_confirms();
+        }
     }
 
     /// Timers are monotonic. After a jump back they fire early and are set again, but a jump ahead must be noticed.
@@ -68,13 +73,20 @@ impl Engine {
 
     /// How long the driver may sleep if nothing happens, or `None` for as long as it likes.
     pub fn poll_timeout(&self) -> Option<Duration> {
-        let has_work = self.may_resume || !self.agenda.is_empty() || self.has_policy_work();
+        let has_work = self.may_resume || self.has_due_confirms || !self.agenda.is_empty() || self.has_policy_work();
         if has_work || !self.noticed.is_empty() || !self.log.is_empty() {
             return Some(Duration::ZERO);
         }
         let sweep = (!self.connections.is_empty()).then_some(self.next_sweep_at);
-        let deadline =
-            self.queue_timers.first().map(|&(at, _)| at).into_iter().chain(sweep).chain(self.trim_deadline()).min()?;
+        let deadline = self
+            .queue_timers
+            .first()
+            .map(|&(at, _)| at)
+            .into_iter()
+            .chain(sweep)
+            .chain(self.trim_deadline())
+            .chain(self.ages.deadline())
+            .min()?;
         Some(Duration::from_micros(deadline.saturating_sub(self.now.monotonic_us)))
     }
 

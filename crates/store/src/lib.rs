@@ -29,7 +29,7 @@ pub use batch::{Batch, BatchId, Ticket};
 pub use books::{Books, DropReason, Exit};
 pub use error::{Error, Result, unless_full};
 pub use folder::FORMAT_VERSION;
-pub use index::{Key, KeyKind, SPRING_CORRELATION_HEADER};
+pub use index::{FINGERPRINT_ANNOTATION, Key, KeyKind, SPRING_CORRELATION_HEADER};
 pub use journal::{Change, Journal, Location, Position};
 pub use lane::LaneSummary;
 pub use message::{Message, MessageParts};

@@ -12,10 +12,12 @@ pub use password::{HashAlgorithm, PasswordHash};
 pub(crate) use pattern::Pattern;
 pub use pcre::from_pcre;
 
-use crate::definition::{ExchangeDefinition, Permissions, TopicPermissions, UserDefinition};
+use crate::definition::{DestinationKind, ExchangeDefinition, Permissions, TopicPermissions, UserDefinition};
 use crate::error::{Resource, Result, refuse};
+use crate::lost::Source;
+use crate::routing::with_envelope;
 use crate::{ConnectionKey, Engine, VhostKey};
-use leveret_store::DefinitionId;
+use leveret_store::{DefinitionId, Message};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -94,15 +96,11 @@ impl Actor {
         Self { user, vhost, vhost_name: vhost_name.into(), connection: None, is_impersonator: true, grant }
     }
 
-    pub fn without_rights(&self) -> Self {
-        Self { is_impersonator: false, grant: Grant::uniform(Pattern::Nothing), ..self.clone() }
-    }
-
     pub fn queue<'a>(&'a self, name: &'a str) -> Resource<'a> {
         Resource { kind: "queue", name, vhost: &self.vhost_name }
     }
 
-    pub fn resource<'a>(&'a self, source: &'a crate::lost::Source) -> Resource<'a> {
+    pub fn resource<'a>(&'a self, source: &'a Source) -> Resource<'a> {
         Resource { kind: source.kind.name(), name: &source.name, vhost: &self.vhost_name }
     }
 
@@ -129,18 +127,51 @@ impl Actor {
     /// Publishing to a topic exchange writes its routing key, and binding from one reads it.
     #[inline]
     pub fn authorize_topic(&self, permission: Permission, exchange: &ExchangeDefinition, key: &[u8]) -> Result<()> {
-        let Some(grant) = self.grant.topics.get(&exchange.name).filter(|_| exchange.matching_kind() == "topic") else {
+        if self.grant.topics.is_empty()
+            || exchange.matching_kind() != "topic"
+            || self.may_use_topic(permission, &exchange.name, key)
+        {
             return Ok(());
-        };
-        let (verb, pattern) = match permission {
-            Permission::Read => ("read", &grant.read),
-            _ => ("write", &grant.write),
-        };
-        let (key, exchange) = (String::from_utf8_lossy(key), self.exchange(&exchange.name));
-        if !pattern.matches(&key) {
-            refuse!(AccessRefused, "{verb} access to topic '{key}' in {exchange} refused for user '{}'", self.user);
         }
-        Ok(())
+        let verb = if let Permission::Read = permission { "read" } else { "write" };
+        let (key, exchange) = (String::from_utf8_lossy(key), self.exchange(&exchange.name));
+        refuse!(AccessRefused, "{verb} access to topic '{key}' in {exchange} refused for user '{}'", self.user)
+    }
+
+    /// By the exchange's name alone, since the exchange may be gone.
+    pub fn may_use_topic(&self, permission: Permission, exchange: &str, key: &[u8]) -> bool {
+        self.grant.topics.get(exchange).is_none_or(|grant| {
+            let pattern = if let Permission::Read = permission { &grant.read } else { &grant.write };
+            pattern.matches(&String::from_utf8_lossy(key))
+        })
+    }
+
+    /// Whether it could publish this message to the exchange, under each of its routing keys.
+    pub fn may_publish(&self, exchange: &ExchangeDefinition, message: &Message) -> bool {
+        let mut may_write = self.authorize(Permission::Write, self.exchange(&exchange.name)).is_ok();
+        with_envelope(message, |envelope| {
+            envelope.for_each_key(|key| may_write &= self.authorize_topic(Permission::Write, exchange, key).is_ok())
+        });
+        may_write
+    }
+
+    /// Whether reading `source` is not enough to see all of its messages, as routing keys count too.
+    pub fn sees_by_key(&self, Source { kind, name }: &Source) -> bool {
+        let pattern =
+            if name.is_empty() { Some(&self.grant.read) } else { self.grant.topics.get(name).map(|it| &it.read) };
+        *kind == DestinationKind::Exchange && pattern.is_some_and(|pattern| !matches!(pattern, Pattern::Everything))
+    }
+
+    /// Whether it could have consumed a message in an exchange that it may read. The default exchange's routing keys
+    /// name queues.
+    pub fn may_see(&self, exchange: &str, message: &Message) -> bool {
+        let may_read = |key: &[u8]| match exchange {
+            "" => self.grant.read.matches(&String::from_utf8_lossy(key)),
+            _ => self.may_use_topic(Permission::Read, exchange, key),
+        };
+        let mut may_see = false;
+        with_envelope(message, |envelope| envelope.for_each_key(|key| may_see |= may_read(key)));
+        may_see
     }
 }
 

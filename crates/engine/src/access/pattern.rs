@@ -14,7 +14,6 @@ const COMPILED_BYTES_MAX: usize = 1 << 20;
 pub(crate) enum Pattern {
     /// The usual permission, which every publish is checked against.
     Everything,
-    Nothing,
     Regex(Box<Regex>),
 }
 
@@ -68,7 +67,6 @@ impl Pattern {
     pub fn matches(&self, name: &str) -> bool {
         match self {
             Self::Everything => true,
-            Self::Nothing => false,
             Self::Regex(regex) => regex.is_match(name).unwrap_or(false),
         }
     }

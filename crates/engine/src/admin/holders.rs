@@ -17,6 +17,8 @@ pub struct BinInfo {
     pub reason: DropReason,
     pub kept: u64,
     pub total: u64,
+    /// The caller may see only some routing keys here, so perhaps not all that is kept.
+    pub is_partial: bool,
     /// Microseconds since the Unix epoch.
     pub last_at: u64,
 }
@@ -33,19 +35,19 @@ impl Engine {
         Ok(exchange.annexes.delayed)
     }
 
-    /// Even another connection's exclusive queue can be visited.
     pub fn holder_named(&self, caller: &Caller, vhost: &str, name: &str) -> Result<(QueueKey, QueueId)> {
         let actor = self.acting(caller, vhost)?;
         actor.authorize(Permission::Read, actor.queue(name))?;
-        let key = self.queue_key(vhost, name).ok_or_else(|| actor.queue(name).not_found())?;
+        let key = self.find_queue(&actor, name)?;
         Ok((key, self.queues[key].id))
     }
 
-    /// All in a virtual host that hold a message. A visit finds out whether the caller may read one.
+    /// All in a virtual host that hold a message, but for exclusive queues. A visit finds out whether the caller may read one.
     pub fn holders(&self, caller: &Caller, vhost: &str) -> Result<Vec<QueueKey>> {
         let vhost = self.acting(caller, vhost)?.vhost;
         let has_messages = |queue: &Queue| {
-            queue.contents != Some(Contents::DeduplicationKeys)
+            queue.owner.is_none()
+                && queue.contents != Some(Contents::DeduplicationKeys)
                 && queue.ready.count + queue.unacked + queue.waiting.count + queue.dying.len() as u64 > 0
         };
         Ok(self
@@ -63,7 +65,8 @@ impl Engine {
             let (bin, Queue { id, waiting, books, .. }) = (&self.lost.bins[&holder], &self.queues[holder]);
             actor.authorize(Permission::Read, actor.resource(&bin.source)).ok()?;
             let (source, reason, last_at) = (bin.source.clone(), bin.reason, bin.last_at);
-            Some(BinInfo { holder, id: *id, source, reason, kept: waiting.count, total: books.entered, last_at })
+            let (kept, total, is_partial) = (waiting.count, books.entered, actor.sees_by_key(&source));
+            Some(BinInfo { holder, id: *id, source, reason, kept, total, is_partial, last_at })
         };
         Ok(self.vhosts[actor.vhost].bins.values().flatten().filter_map(describe).collect())
     }
@@ -73,7 +76,10 @@ impl Engine {
         if !self.lost.bins.contains_key(&holder) {
             return Ok(0);
         }
-        self.visitor(caller, holder)?;
+        let (actor, source) = (self.visitor(caller, holder)?, self.source_of(holder));
+        if actor.sees_by_key(&source) {
+            refuse!(AccessRefused, "user '{}' may read only part of {}", actor.user, actor.resource(&source));
+        }
         Ok(self.empty_bin(holder))
     }
 

@@ -84,6 +84,8 @@ impl Engine {
             owner: queue.owner.map(|owner| self.connections[owner].endpoints),
             policies: policy_info(&queue.policies),
             depth: depth(queue),
+            oldest: self.oldest_in(key),
+            oldest_age_us: self.oldest_age_us(key),
             consumers: queue.consumers.all().len(),
             exclusive_consumer_tag: exclusive.map(tag),
             single_active_consumer_tag: queue.consumers.single_active.map(tag),
@@ -95,6 +97,10 @@ impl Engine {
             traffic: queue.traffic,
             damage: self.damage_of(key).map(Into::into),
         })
+    }
+
+    fn oldest_age_us(&self, key: QueueKey) -> u64 {
+        self.oldest_in(key).map_or(0, |oldest| self.now.wall_us.saturating_sub(oldest.received_at))
     }
 
     pub fn exchange_info(&self, key: ExchangeKey) -> Option<ExchangeInfo> {
@@ -198,13 +204,13 @@ impl Engine {
                 },
             );
         }
-        let mut books = self.closed_books.clone();
-        for queue in self.queues.values() {
+        let (mut books, mut consumed_age_us) = (self.closed_books.clone(), 0);
+        for (key, queue) in &self.queues {
             let totals = &mut by_vhost[queue.vhost];
             match queue.contents {
                 None => totals.depth.add(depth(queue)),
                 Some(Contents::Delayed) => totals.delayed += queue.waiting.count,
-                Some(Contents::Expired) => {}
+                Some(Contents::Expired | Contents::AutoDeleted) => {}
                 Some(Contents::Lost(_)) => {
                     totals.lost += queue.waiting.count;
                     continue;
@@ -216,6 +222,9 @@ impl Engine {
             }
             totals.consumers += queue.consumers.all().len() as u64;
             books.add(&queue.books);
+            if !queue.consumers.is_empty() {
+                consumed_age_us = consumed_age_us.max(self.oldest_age_us(key));
+            }
         }
         for channel in self.channels.values() {
             by_vhost[channel.actor.vhost].channels += 1;
@@ -230,7 +239,15 @@ impl Engine {
         let mut totals = Totals { traffic: self.past_traffic, ..Totals::default() };
         by_vhost.values().for_each(|part| totals.add(part));
         let vhosts = self.vhost_names.iter().map(|(name, &key)| (name.clone(), by_vhost[key].clone())).collect();
-        Overview { totals, vhosts, churn: self.churn, intake: self.intake, books, lost_bytes: self.lost.bytes }
+        Overview {
+            totals,
+            vhosts,
+            churn: self.churn,
+            intake: self.intake,
+            books,
+            consumed_age_us,
+            lost_bytes: self.lost.bytes,
+        }
     }
 }
 

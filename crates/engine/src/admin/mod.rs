@@ -25,7 +25,8 @@ pub use crate::definition::{
 pub use crate::doctor::{Check, Examination, Finding, Severity};
 pub use crate::explain::{Miss, Step, Suggestion, Trace};
 pub use crate::lost::Source;
-pub use crate::policy::is_policy_key;
+pub use crate::policy::{is_policy_key, is_retired_policy_key};
+pub use crate::queue::Oldest;
 pub use crate::resend::Rehearsal;
 pub use crate::topology::{DeleteConditions, QueueRequest};
 pub use crate::traffic::{Churn, ExchangeTraffic, Intake, Octets, Traffic};

@@ -1,6 +1,6 @@
 //! Copies of the engine's state that can leave its thread. Each is exact at the moment that it is made.
 
-use super::{Churn, ExchangeDefinition, ExchangeTraffic, Intake, Octets, QueueDefinition, Traffic};
+use super::{Churn, ExchangeDefinition, ExchangeTraffic, Intake, Octets, Oldest, QueueDefinition, Traffic};
 use crate::{ChannelKey, ConnectionKey, Endpoints, ExchangeKey, QueueKey, Tls};
 use leveret_store::Books;
 use leveret_wire::TableBuf;
@@ -32,6 +32,9 @@ pub struct QueueInfo {
     pub owner: Option<Endpoints>,
     pub policies: PolicyInfo,
     pub depth: Depth,
+    pub oldest: Option<Oldest>,
+    /// How long that message has been in the queue, or 0.
+    pub oldest_age_us: u64,
     pub consumers: usize,
     pub exclusive_consumer_tag: Option<String>,
     pub single_active_consumer_tag: Option<String>,
@@ -141,6 +144,8 @@ pub struct Overview {
     pub vhosts: Vec<(String, Totals)>,
     pub churn: Churn,
     pub intake: Intake,
+    /// The age of the oldest message in any queue that has a consumer.
+    pub consumed_age_us: u64,
     /// The size of lost and found.
     pub lost_bytes: u64,
     /// Of every queue, deleted ones included, and of messages that were dropped before they reached any.

@@ -54,9 +54,12 @@ impl Engine {
         while let Some((_, &queue)) = self.vhosts[key].queues.last() {
             self.remove_queue(queue, DropReason::Deleted);
         }
-        self.remove_exchanges(self.vhosts[key].exchanges.values().copied().collect());
-        let expired = self.queues.iter().filter(|(_, queue)| queue.vhost == key && queue.is_live()).map(|(key, _)| key);
-        for queue in expired.collect::<Vec<_>>() {
+        while let Some((_, &exchange)) = self.vhosts[key].exchanges.last() {
+            self.remove_exchange(exchange);
+        }
+        let abandoned =
+            self.queues.iter().filter(|(_, queue)| queue.vhost == key && queue.is_live()).map(|(key, _)| key);
+        for queue in abandoned.collect::<Vec<_>>() {
             self.close_queue(queue, Some(DropReason::Deleted));
         }
         for bin in self.vhosts[key].bins.values().flatten().copied().collect::<Vec<_>>() {

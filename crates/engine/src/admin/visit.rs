@@ -10,7 +10,7 @@ use crate::queue::{Annotations, WAITING_LANE};
 use crate::reads::Purpose;
 use crate::resend::{Rehearsal, Way};
 use crate::{Engine, QueueKey, lost};
-use leveret_store::{DropReason, Exit, Mark, Page, QueueId, Selection, Stored};
+use leveret_store::{DropReason, Exit, Mark, Message, Page, QueueId, Selection, Stored};
 use std::task::Poll;
 
 slotmap::new_key_type! { pub struct VisitKey; }
@@ -104,14 +104,15 @@ impl Held {
 }
 
 impl Engine {
-    fn source_of(&self, holder: QueueKey) -> Source {
-        self.lost.bins.get(&holder).map_or_else(|| self.queues[holder].source(), |bin| bin.source.clone())
+    pub(super) fn source_of(&self, holder: QueueKey) -> Source {
+        self.queues[holder].source()
     }
 
     /// The caller, if it may read what `holder` has.
     pub(super) fn visitor(&self, caller: &Caller, holder: QueueKey) -> Result<Actor> {
         let actor = self.acting(caller, &self.vhosts[self.queues[holder].vhost].definition.name)?;
-        actor.authorize(Permission::Read, actor.resource(&self.source_of(holder))).map(|()| actor)
+        actor.authorize(Permission::Read, actor.resource(&self.source_of(holder)))?;
+        self.check_owner(&actor, holder).map(|()| actor)
     }
 
     /// Whether the caller may send messages to this queue, and it exists.
@@ -140,7 +141,9 @@ impl Engine {
         {
             refuse!(ResourceError, "messages cannot be moved: {reason}");
         }
-        let with_bodies = matches!(action, Action::Look { with_bodies: true } | Action::Release | Action::Send(_));
+        // A lost message has its routing keys inside the body that wraps it.
+        let with_bodies = matches!(action, Action::Look { with_bodies: true } | Action::Release | Action::Send(_))
+            || (self.lost.bins.contains_key(&holder) && actor.sees_by_key(&self.source_of(holder)));
         let key = self.visits.insert(Visiting::Reading(actor, action));
         self.read(holder, Purpose::Visit(key), selection, with_bodies);
         Ok(key)
@@ -170,7 +173,9 @@ impl Engine {
                     && (stored.seq.number() >= below || visited.done + visited.left >= limit)
                 {
                     visited.rest = None;
-                } else if let Some(state) = self.state_of(holder, &stored) {
+                } else if let Some(state) = self.state_of(holder, &stored)
+                    && self.may_touch(&actor, holder, state, &stored.message, &action)
+                {
                     self.visit(&actor, holder, state, stored, &action, &mut visited);
                 }
             }
@@ -190,6 +195,18 @@ impl Engine {
             (true, WAITING_LANE) => self.lost.bins.get(&holder).map_or(State::Retrying, |bin| State::Lost(bin.reason)),
             (true, _) => State::Ready,
         })
+    }
+
+    /// Nobody sees or acts on a message that they could not have consumed.
+    fn may_touch(&self, actor: &Actor, holder: QueueKey, state: State, held: &Message, action: &Action) -> bool {
+        let source = self.source_of(holder);
+        let may_see = !actor.sees_by_key(&source)
+            || match state {
+                State::Lost(_) => actor.may_see(&source.name, &lost::unwrap(held)),
+                _ => actor.may_see(&source.name, held),
+            };
+        let is_write = matches!(action, Action::Cancel | Action::Release);
+        may_see && (!is_write || actor.may_use_topic(Permission::Write, &source.name, held.parts().routing_key))
     }
 
     fn visit(

@@ -53,11 +53,9 @@ impl Engine {
             Some((latest, tag)) if *latest >= ticket => *tag = confirms.last_tag,
             _ => confirms.waiting.push_back((ticket, confirms.last_tag)),
         }
-        if ticket <= self.log.committed {
-            if let Some(ack) = confirms.poll_ack(self.log.committed) {
-                self.reply(key, &ack);
-            }
-        } else if !std::mem::replace(&mut confirms.is_listed, true) {
+        // One that need not wait is sent at the end of the turn, with the others of its burst.
+        self.has_due_confirms |= ticket <= self.log.committed;
+        if !std::mem::replace(&mut confirms.is_listed, true) {
             self.confirming.push(key);
         }
     }
@@ -82,6 +80,7 @@ impl Engine {
     }
 
     pub(crate) fn release_confirms(&mut self) {
+        self.has_due_confirms = false;
         let mut listed = std::mem::take(&mut self.confirming);
         listed.retain(|&key| {
             let Some(Mode::Confirm(confirms)) = self.channels.get_mut(key).map(|channel| &mut channel.mode) else {

@@ -12,6 +12,9 @@ use crate::{ChannelKey, Engine, QueueKey};
 use leveret_wire::Value;
 use leveret_wire::method::{BasicCancel, BasicCancelOk, BasicConsume, BasicConsumeOk};
 
+/// What RabbitMQ allows a consumer of a quorum queue that has set no prefetch.
+const QUORUM_PREFETCH: u16 = 2000;
+
 impl Engine {
     pub(super) fn consume(&mut self, key: ChannelKey, consume: BasicConsume) -> Result<()> {
         let tag =
@@ -59,7 +62,12 @@ impl Engine {
             no_ack: consume.no_ack,
             exclusive,
             priority: integer("x-priority").unwrap_or(0),
-            prefetch: if consume.no_ack { 0 } else { channel.consumer_prefetch },
+            prefetch: match channel.consumer_prefetch {
+                _ if consume.no_ack => 0,
+                0 if kind == QueueKind::Quorum => QUORUM_PREFETCH,
+                asked => asked,
+            },
+            shares_prefetch: kind == QueueKind::Classic,
             unacked: 0,
             own_timeout_us: own_timeout_ms.map(|ms| ms.saturating_mul(1000)),
             arguments: consume.arguments.to_buf(),
@@ -91,10 +99,8 @@ impl Engine {
 
     /// Tells a client that can understand it that the broker has cancelled its consumer.
     pub(crate) fn announce_cancel(&mut self, key: ChannelKey, tag: &str) {
-        let channel = &mut self.channels[key];
-        if channel.consumers.swap_remove(tag).is_some()
-            && self.connections[channel.connection].capabilities.cancel_notify
-        {
+        let channel = self.channels.get(key).filter(|channel| !channel.is_closing);
+        if channel.is_some_and(|channel| self.connections[channel.connection].capabilities.cancel_notify) {
             self.reply(key, &BasicCancel { consumer_tag: tag, no_wait: true });
         }
     }

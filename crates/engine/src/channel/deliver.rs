@@ -38,6 +38,8 @@ impl Engine {
         let (queue, channel) = (&mut self.queues[queue_key], &mut self.channels[channel_key]);
         let connection = &mut self.connections[connection_key];
         let (mut entry, redelivered) = queue.check_out(head);
+        let delivery_count = queue.delivery_count(&entry);
+        let redelivered = redelivered || delivery_count > 0;
         channel.last_delivery_tag += 1;
         let delivery_tag = channel.last_delivery_tag;
         queue.traffic.count_delivery(consumer.is_some(), no_ack, redelivered);
@@ -58,7 +60,7 @@ impl Engine {
                     .write(channel.number, out);
             }
         }
-        let counted = (entry.requeues > 0).then(|| with_delivery_count(parts.properties, entry.requeues));
+        let counted = (delivery_count > 0).then(|| with_delivery_count(parts.properties, delivery_count));
         let properties = counted.as_deref().unwrap_or(parts.properties);
         connection.output.push_content(channel.number, message, properties, parts.body);
         if consumer.is_some() {
@@ -72,10 +74,20 @@ impl Engine {
         if no_ack {
             connection.unsent.push_back(Unsent { end: connection.output.end(), queue: queue_key, entry });
         } else {
+            let shares_prefetch = consumer.is_some_and(|key| self.consumers[key].shares_prefetch);
             channel.consumer_unacked += u32::from(consumer.is_some());
+            channel.shared_unacked += u32::from(shares_prefetch);
             let (deadline, tag) = (self.now.monotonic_us.saturating_add(timeout_us), delivery_tag);
             channel.first_deadline = channel.first_deadline.min(deadline);
-            channel.unacked.push(Delivery { tag, queue: queue_key, consumer, deadline, timeout_us, entry });
+            channel.unacked.push(Delivery {
+                tag,
+                queue: queue_key,
+                consumer,
+                shares_prefetch,
+                deadline,
+                timeout_us,
+                entry,
+            });
         }
     }
 
@@ -128,6 +140,7 @@ impl Engine {
         }
         let channel = &mut self.channels[key];
         channel.consumer_unacked -= 1;
+        channel.shared_unacked -= u32::from(delivery.shares_prefetch);
         if !channel.waiting.is_empty() {
             let waiting = std::mem::take(&mut channel.waiting);
             self.wake_all(waiting, Wait::Channel);

@@ -4,6 +4,7 @@ use super::Mode;
 use crate::access::{Actor, Permission};
 use crate::admin::ChannelInfo;
 use crate::{ChannelKey, ConsumerKey, Engine};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 impl Engine {
@@ -38,12 +39,29 @@ impl Engine {
         self.channels.get(key).map_or(Vec::new(), |channel| channel.consumers.values().copied().collect())
     }
 
-    /// Cancels the consumers whose queues `actor` may not read. What they hold can still be acknowledged.
+    /// Whether the channel holds a delivery that `actor` may not read, or a publish that it may not write.
+    pub(crate) fn holds_forbidden(&self, key: ChannelKey, actor: &Actor) -> bool {
+        let channel = &self.channels[key];
+        let transaction = if let Mode::Transaction(transaction) = &channel.mode { Some(transaction) } else { None };
+        let deliveries = channel.unacked.iter().chain(transaction.iter().flat_map(|it| it.deliveries()));
+        let queues = BTreeSet::from_iter(deliveries.map(|delivery| delivery.queue));
+        let mut queues = queues.into_iter().filter_map(|key| self.queues.get(key));
+        let mut publishes = transaction.iter().flat_map(|it| it.publishes());
+        queues.any(|queue| actor.authorize(Permission::Read, actor.queue(&queue.definition.name)).is_err())
+            || publishes.any(|routed| {
+                let exchange = self.exchanges.get(routed.exchange);
+                exchange.is_some_and(|exchange| !actor.may_publish(&exchange.definition, &routed.offer.message))
+            })
+    }
+
+    /// Cancels the consumers whose queues `actor` may not read.
     pub(crate) fn renew_channel_grant(&mut self, key: ChannelKey, actor: Rc<Actor>) {
         for consumer_key in self.consumers_of_channel(key) {
             let consumer = &self.consumers[consumer_key];
             if actor.authorize(Permission::Read, actor.queue(&self.queues[consumer.queue].definition.name)).is_err() {
-                self.announce_cancel(key, &consumer.tag.clone());
+                let tag = consumer.tag.clone();
+                self.channels[key].forget_consumer(&tag);
+                self.announce_cancel(key, &tag);
                 self.remove_consumer(consumer_key);
             }
         }

@@ -53,8 +53,9 @@ pub(crate) struct Channel {
     /// The prefetch of consumers started from now on, and the one that all share. 0 means no limit.
     consumer_prefetch: u16,
     shared_prefetch: u16,
-    /// Deliveries that count toward `shared_prefetch`.
+    /// Open deliveries to consumers, and those of them that count toward `shared_prefetch`.
     consumer_unacked: u32,
+    shared_unacked: u32,
     /// Consumers that wait for the channel to have room.
     pub waiting: Vec<ConsumerKey>,
     pub traffic: Traffic,
@@ -92,6 +93,7 @@ impl Channel {
             consumer_prefetch: 0,
             shared_prefetch: 0,
             consumer_unacked: 0,
+            shared_unacked: 0,
             waiting: Vec::new(),
             traffic: Traffic::default(),
         }
@@ -118,9 +120,17 @@ impl Channel {
         !matches!(self.mode, Mode::Plain)
     }
 
+    /// How many more deliveries a consumer may leave unacknowledged here.
     #[inline]
-    pub fn is_full(&self) -> bool {
-        self.consumer_unacked >= if self.shared_prefetch == 0 { UNACKED_MAX } else { self.shared_prefetch.into() }
+    pub fn room(&self, shares_prefetch: bool) -> u32 {
+        match self.shared_prefetch {
+            shared @ 1.. if shares_prefetch => u32::from(shared).saturating_sub(self.shared_unacked),
+            _ => UNACKED_MAX.saturating_sub(self.consumer_unacked),
+        }
+    }
+
+    pub fn forget_consumer(&mut self, tag: &str) {
+        self.consumers.swap_remove(tag);
     }
 }
 

@@ -193,7 +193,7 @@ impl Engine {
         let envelope = Envelope { routing_key, cc, bcc, properties: &parsed };
         let mut targets = self.route(exchange_key, &envelope, Passage::Publish);
         if targets.detours.is_some() {
-            self.check_detours(exchange_key, &envelope, &mut targets, publish.mandatory)?;
+            self.check_detours(actor, exchange_key, &envelope, &mut targets, publish.mandatory)?;
         }
         let traffic = &mut self.exchanges[exchange_key].traffic;
         traffic.publish_in += 1;
@@ -205,6 +205,7 @@ impl Engine {
 
     fn check_detours(
         &mut self,
+        actor: &Actor,
         first: ExchangeKey,
         envelope: &Envelope,
         targets: &mut Targets,
@@ -212,10 +213,12 @@ impl Engine {
     ) -> Result<()> {
         let detours = targets.detours.as_mut().expect("the caller looked");
         detours.fault.take().map_or(Ok(()), Err)?;
+        detours.canceller = (!detours.cancels.is_empty()).then(|| actor.clone());
         if mandatory && targets.queues.is_empty() && !detours.schedules.is_empty() {
             let later = self.route(first, envelope, Passage::Probe);
             if later.is_empty() {
                 detours.schedules.clear();
+                (detours.is_turned_back, targets.dead_end) = (true, later.dead_end);
             }
             self.router.recycle(later);
         }
@@ -230,20 +233,23 @@ impl Engine {
         {
             exchange.traffic.unroutable += 1;
         }
-        if outcome.is_unroutable && !(routed.mandatory && channel.is_some()) {
+        // The delay plugin returns every mandatory message, so applications written for it ignore those returns.
+        let is_turned_back = || routed.targets.detours.as_ref().is_some_and(|detours| detours.is_turned_back);
+        if outcome.is_unroutable && (!routed.mandatory || channel.is_none() || is_turned_back()) {
             self.drop_unqueued(DropReason::Unroutable);
             self.lose_unroutable(routed);
             outcome.is_recorded = true;
         }
         if outcome.refused && !channel.is_some_and(|key| self.channels[key].is_confirming()) {
-            self.lose_refused(&routed.offer.message);
+            self.lose_refused(&routed.offer.message, true);
         }
         let Some(key) = channel else { return };
         let is_to_confirm = self.channels[key].is_confirming();
         self.intake.count(routed.offer.body_bytes.into(), routed.targets.queues.len(), is_to_confirm);
         let traffic = &mut self.channels[key].traffic;
         traffic.publish += 1;
-        if routed.mandatory && (outcome.is_unroutable || outcome.is_idle_cancel) {
+        let is_returned = routed.mandatory && (outcome.is_unroutable || outcome.is_idle_cancel);
+        if is_returned {
             traffic.return_unroutable += 1;
             self.send_back(key, &routed.offer.message);
         } else if outcome.is_unroutable {
@@ -254,13 +260,19 @@ impl Engine {
         } else {
             self.confirm_after(key, if outcome.is_recorded { self.log.durable_ticket() } else { Ticket::default() });
         }
+        if is_returned && !outcome.is_recorded {
+            // A client that pairs a return with the next confirm needs that to be for this publish alone.
+            self.flush_confirms(key);
+        }
     }
 
     /// `targets` must exist.
     #[inline]
     pub(crate) fn distribute(&mut self, offer: &Offer, targets: &Targets, cause: Cause) -> Outcome {
         let mut outcome = self.enqueue(&targets.queues, offer, cause);
-        targets.repliers.iter().for_each(|&channel| self.deliver_reply(channel, &offer.message, cause));
+        for &channel in &targets.repliers {
+            outcome.taken |= self.deliver_reply(channel, &offer.message, cause);
+        }
         if let Some(detours) = &targets.detours {
             for &exchange in &detours.schedules {
                 outcome.is_recorded |= self.schedule(exchange, &offer.message, detours.delay_us);

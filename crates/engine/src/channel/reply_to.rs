@@ -57,19 +57,25 @@ impl Engine {
         Ok(is_address || name == REPLY_QUEUE)
     }
 
-    /// With no queue to wait in, a reply to a requester that has gone or has stopped reading is dropped.
-    pub(super) fn deliver_reply(&mut self, key: ChannelKey, message: &Message, cause: Cause) {
-        let vhost = self.channels[key].actor.vhost;
-        let channel = self.channels.get_mut(key);
-        let channel = channel.filter(|channel| !self.connections[channel.connection].output.is_overflowing());
-        let Some(Channel { reply_consumer: Some(consumer), last_delivery_tag, connection, .. }) = channel else {
-            let source = Source { kind: DestinationKind::Exchange, name: String::new() };
+    /// Whether the requester is still there, and reading.
+    pub(crate) fn takes_reply(&self, key: ChannelKey) -> bool {
+        let channel = &self.channels[key];
+        channel.reply_consumer.is_some() && !self.connections[channel.connection].output.is_overflowing()
+    }
+
+    /// Returns whether it went. With no queue to wait in, a reply that the requester does not take is dropped.
+    pub(super) fn deliver_reply(&mut self, key: ChannelKey, message: &Message, cause: Cause) -> bool {
+        let is_taken = self.takes_reply(key);
+        let Channel { reply_consumer, last_delivery_tag, connection, actor, .. } = &mut self.channels[key];
+        let Some(consumer) = reply_consumer.as_ref().filter(|_| is_taken) else {
+            let (vhost, source) = (actor.vhost, Source { kind: DestinationKind::Exchange, name: String::new() });
             self.count_losses(Loss { vhost, source, reason: DropReason::Undelivered }, 1, &Explanation::UNDELIVERED);
-            return self.drop_unqueued(DropReason::Undelivered);
+            self.drop_unqueued(DropReason::Undelivered);
+            return false;
         };
         *last_delivery_tag += 1;
         let (tag, delivery_tag, connection) = (consumer.tag.clone(), *last_delivery_tag, *connection);
-        if cause == Cause::Atomic {
+        if cause != Cause::Publish {
             let ticket = self.log.await_open_batch();
             self.hold_output(connection, ticket);
         }
@@ -77,5 +83,6 @@ impl Engine {
         let deliver =
             BasicDeliver { consumer_tag: tag.as_bytes(), delivery_tag, redelivered: false, exchange, routing_key };
         self.send_message(key, &deliver, message);
+        true
     }
 }

@@ -41,6 +41,10 @@ impl Transaction {
         (self.publishes.len() as u64, self.settlements.len() as u64)
     }
 
+    pub fn publishes(&self) -> &[Routed] {
+        &self.publishes
+    }
+
     pub fn deliveries(&self) -> impl Iterator<Item = &Delivery> {
         self.settlements.iter().map(|(delivery, _)| delivery)
     }
@@ -84,7 +88,7 @@ impl Engine {
         } else {
             publishes.iter_mut().for_each(|routed| self.forget_deleted_targets(&mut routed.targets));
             self.finish_commit(key, publishes, |engine, _, it| {
-                engine.distribute(&it.offer, &it.targets, Cause::Atomic)
+                engine.distribute(&it.offer, &it.targets, Cause::Transaction)
             })?;
         }
         Ok(Progress::Done)
@@ -151,14 +155,24 @@ impl Engine {
 
     /// The text is RabbitMQ's, but here no part of the transaction takes effect.
     fn check_room(&self, publishes: &[Routed]) -> Result<()> {
-        let mut added: Map<QueueKey, (u64, u64)> = Map::default();
+        struct Load {
+            /// How many more the queue's consumers would take as they come, so that they need no room.
+            credit: u64,
+            count: u64,
+            bytes: u64,
+        }
+        let mut loads: Map<QueueKey, Load> = Map::default();
         for Routed { offer, targets, .. } in publishes {
             for &queue in &targets.queues {
-                let (count, bytes) = added.entry(queue).or_default();
-                if self.queues[queue].refuses(*count, *bytes, offer.body_bytes) {
+                let load =
+                    loads.entry(queue).or_insert_with(|| Load { credit: self.credit(queue), count: 0, bytes: 0 });
+                if self.queues[queue].refuses(load.count, load.bytes, offer.body_bytes) {
                     refuse!(PreconditionFailed, "partial tx completion");
                 }
-                (*count, *bytes) = (*count + 1, *bytes + u64::from(offer.body_bytes));
+                match load.credit.checked_sub(1) {
+                    Some(rest) => load.credit = rest,
+                    None => (load.count, load.bytes) = (load.count + 1, load.bytes + u64::from(offer.body_bytes)),
+                }
             }
         }
         Ok(())

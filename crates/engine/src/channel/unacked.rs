@@ -9,6 +9,7 @@ pub(super) struct Delivery {
     pub queue: QueueKey,
     /// `None` for `basic.get`.
     pub consumer: Option<ConsumerKey>,
+    pub shares_prefetch: bool,
     /// On the monotonic clock.
     pub deadline: u64,
     pub timeout_us: u64,

@@ -150,13 +150,9 @@ impl Engine {
         })
     }
 
-    /// Answers the logins that have waited long enough. Call it before each [`Engine::run`].
-    pub fn answer_waiting_logins(&mut self) {
+    /// Answers the logins that have waited long enough.
+    pub(crate) fn answer_waiting_logins(&mut self) {
         let now = self.now.monotonic_us;
-        // The sweep's timer is the one that wakes the driver for this.
-        if now < self.next_sweep_at {
-            return;
-        }
         let due: Vec<_> = self.logins.waiting.extract_if(.., |_, (due_at, _)| *due_at <= now).collect();
         for (key, (_, outcome)) in due {
             if !self.connections.get(key).is_some_and(|it| matches!(it.phase, Phase::AwaitingStartOk)) {

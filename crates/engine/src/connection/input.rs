@@ -121,7 +121,10 @@ impl Engine {
             )));
         }
         let Some(&channel_key) = self.connections[key].channels.get(&frame.channel) else {
-            return self.open_channel(key, frame).map(|()| Progress::Done);
+            if !self.discards_after_close(key, frame) {
+                self.open_channel(key, frame)?;
+            }
+            return Ok(Progress::Done);
         };
         let channel = &mut self.channels[channel_key];
         if channel.is_closing {
@@ -151,6 +154,8 @@ impl Engine {
                 // Whoever closes in good order can count on its acknowledgements being safe.
                 self.hold_output(key, self.log.durable_ticket());
                 self.send(key, frame.channel, &ChannelCloseOk {});
+                let connection = &mut self.connections[key];
+                connection.closed_channels.push_back((frame.channel, connection.output.end()));
                 Ok(Progress::Done)
             }
             // With `no-wait`, nothing else would keep these from outrunning the disk.
@@ -172,6 +177,20 @@ impl Engine {
 
     fn is_screening(&self, key: ConnectionKey) -> bool {
         self.connections[key].channels.values().any(|&channel| self.channels[channel].screened > 0)
+    }
+
+    /// Until its `close-ok` is out, another thread of the client may still be using a channel.
+    fn discards_after_close(&mut self, key: ConnectionKey, frame: Frame) -> bool {
+        let (connection, method) = (&self.connections[key], expect_method(frame));
+        if matches!(method, Ok(Method::ChannelOpen(_)))
+            || !connection.closed_channels.iter().rev().any(|&(number, _)| number == frame.channel)
+        {
+            return false;
+        }
+        if let (Ok(Method::BasicPublish(publish)), Some(actor)) = (method, connection.actor().cloned()) {
+            self.count_publish_after_close(&actor, &String::from_utf8_lossy(publish.exchange));
+        }
+        true
     }
 
     fn open_channel(&mut self, key: ConnectionKey, frame: Frame) -> Result<(), Fault> {

@@ -48,7 +48,7 @@ impl Engine {
             heartbeat_seconds: (connection.heartbeat_us / 1_000_000) as u16,
             channels: connection.channels.values().copied().collect(),
             octets: connection.octets,
-            send_pending: connection.output.end() - connection.octets.send_oct,
+            send_pending: connection.output.unsent_bytes(),
         })
     }
 
@@ -62,14 +62,21 @@ impl Engine {
         chosen.into_iter().for_each(|key| self.force_close_one(key, reason));
     }
 
-    /// Gives a user's open connections the permissions that the user has now.
+    /// Gives a user's open connections the permissions that the user has now. One that may no longer be in its virtual
+    /// host, or holds what it may no longer have, is closed, which requeues its deliveries.
     pub(crate) fn renew_grants(&mut self, user: &str) {
         for key in self.connections.keys().collect::<Vec<_>>() {
             let Some(old) = self.connections[key].actor().filter(|actor| actor.user == user) else { continue };
-            let actor = Rc::new(self.actor(user, &old.vhost_name, Some(key)).unwrap_or_else(|_| old.without_rights()));
-            self.connections[key].phase = Phase::Open(actor.clone());
-            for channel in self.connections[key].channels.values().copied().collect::<Vec<_>>() {
-                self.renew_channel_grant(channel, actor.clone());
+            let channels = Vec::from_iter(self.connections[key].channels.values().copied());
+            match self.actor(user, &old.vhost_name, Some(key)).map(Rc::new) {
+                Ok(actor) if !channels.iter().any(|&channel| self.holds_forbidden(channel, &actor)) => {
+                    self.connections[key].phase = Phase::Open(actor.clone());
+                    channels.into_iter().for_each(|channel| self.renew_channel_grant(channel, actor.clone()));
+                }
+                _ => {
+                    let reason = format!("user '{user}' has lost a permission in vhost '{}'", old.vhost_name);
+                    self.force_close_one(key, &reason);
+                }
             }
         }
     }

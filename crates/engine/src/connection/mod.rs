@@ -84,6 +84,8 @@ pub(crate) struct Connection {
     pub unsent: VecDeque<Unsent>,
 
     pub channels: Map<u16, ChannelKey>,
+    /// Channels that the client has closed, each with the end of a `close-ok` that has yet to be sent.
+    closed_channels: VecDeque<(u16, u64)>,
     pub exclusive_queues: BTreeSet<QueueKey>,
 }
 
@@ -160,6 +162,7 @@ impl Engine {
             waiting: Vec::new(),
             unsent: VecDeque::new(),
             channels: Map::default(),
+            closed_channels: VecDeque::new(),
             exclusive_queues: BTreeSet::new(),
         })
     }
@@ -190,7 +193,10 @@ impl Engine {
         let connection = &mut self.connections[key];
         connection.sent_at = self.now.monotonic_us;
         let written = connection.output.advance(bytes);
-        connection.octets.send_oct = written;
+        connection.octets.send_oct += bytes as u64;
+        while connection.closed_channels.front().is_some_and(|&(_, end)| connection.output.has_sent(end)) {
+            connection.closed_channels.pop_front();
+        }
         self.may_resume |= connection.is_paused;
         if !connection.output.is_full() {
             let waiting = mem::take(&mut connection.waiting);

@@ -2,7 +2,7 @@
 
 use bytes::{Buf, Bytes};
 use leveret_store::{Message, Ticket};
-use leveret_wire::frame::{self, BASIC_CLASS, ContentHeader, Kind};
+use leveret_wire::frame::{self, BASIC_CLASS, ContentHeader, HEARTBEAT, Kind};
 use std::collections::VecDeque;
 use std::mem;
 
@@ -25,6 +25,8 @@ pub(crate) struct Output {
     delivered: u64,
     /// What lies past each position waits for its ticket. Both rise.
     holds: VecDeque<(u64, Ticket)>,
+    /// What is left of a heartbeat, which has no position: it goes before all else, and passes the holds.
+    heartbeat: &'static [u8],
     body_frame_bytes: usize,
 }
 
@@ -37,6 +39,7 @@ impl Output {
             written: 0,
             delivered: 0,
             holds: VecDeque::new(),
+            heartbeat: &[],
             body_frame_bytes: frame_max as usize - frame::OVERHEAD_BYTES,
         }
     }
@@ -57,7 +60,25 @@ impl Output {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.end() == self.written
+        self.end() == self.written && self.heartbeat.is_empty()
+    }
+
+    /// Adds a heartbeat unless other bytes can be sent, and returns whether it did.
+    pub fn beat(&mut self) -> bool {
+        let is_between_frames = self.sendable().next().is_none();
+        if is_between_frames {
+            self.heartbeat = &HEARTBEAT;
+        }
+        is_between_frames
+    }
+
+    /// Whether the socket has taken all that lies before `position`.
+    pub fn has_sent(&self, position: u64) -> bool {
+        self.written >= position
+    }
+
+    pub fn unsent_bytes(&self) -> u64 {
+        self.end() - self.written
     }
 
     #[inline]
@@ -116,15 +137,18 @@ impl Output {
 
     pub fn sendable(&self) -> impl Iterator<Item = &[u8]> {
         let mut left = (self.holds.front().map_or(self.end(), |&(position, _)| position) - self.written) as usize;
-        self.chunks.iter().map(Bytes::as_ref).chain([self.buffer.as_slice()]).map_while(move |piece| {
+        let frames = self.chunks.iter().map(Bytes::as_ref).chain([self.buffer.as_slice()]).map_while(move |piece| {
             let piece = &piece[..piece.len().min(left)];
             left -= piece.len();
             (!piece.is_empty()).then_some(piece)
-        })
+        });
+        (!self.heartbeat.is_empty()).then_some(self.heartbeat).into_iter().chain(frames)
     }
 
     /// Drops `bytes` from the front, and returns the position reached.
     pub fn advance(&mut self, mut bytes: usize) -> u64 {
+        let of_heartbeat = bytes.min(self.heartbeat.len());
+        (self.heartbeat, bytes) = (&self.heartbeat[of_heartbeat..], bytes - of_heartbeat);
         self.written += bytes as u64;
         while let Some(chunk) = self.chunks.front_mut() {
             if bytes < chunk.len() {

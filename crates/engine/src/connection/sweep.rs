@@ -2,10 +2,11 @@
 
 use super::Phase;
 use crate::{ConnectionKey, Engine};
-use leveret_wire::frame::HEARTBEAT;
 
 /// A connection that has been quiet for this long gives its buffers back.
 const IDLE_US: u64 = 500_000;
+/// RabbitMQ hangs up after two to three silent intervals, so no client that lasts there is cut off here.
+const SILENT_INTERVALS_MAX: u64 = 3;
 
 impl Engine {
     pub(crate) fn sweep_connections(&mut self) {
@@ -28,7 +29,7 @@ impl Engine {
             connection.received_at = if connection.output.is_overflowing() { connection.sent_at } else { now };
         }
         let heartbeat_us = connection.heartbeat_us;
-        if heartbeat_us > 0 && now - connection.received_at > 2 * heartbeat_us {
+        if heartbeat_us > 0 && now - connection.received_at > SILENT_INTERVALS_MAX * heartbeat_us {
             return self
                 .hang_up(key, format_args!("missed heartbeats from client, timeout: {}s", heartbeat_us / 1_000_000));
         }
@@ -39,8 +40,7 @@ impl Engine {
         }
         // Its acknowledgements may be waiting in the socket behind a publish.
         let channels = if connection.is_paused { 0 } else { connection.channels.len() };
-        if heartbeat_us > 0 && now - connection.sent_at >= heartbeat_us / 2 && connection.output.is_empty() {
-            connection.output.buffer().extend_from_slice(&HEARTBEAT);
+        if heartbeat_us > 0 && now - connection.sent_at >= heartbeat_us / 2 && connection.output.beat() {
             self.notice(key);
         }
         for index in 0..channels {

@@ -43,6 +43,7 @@ pub enum Check {
     AlternateExchangePartial,
     DropsWithoutDeadLetterExchange,
     UnknownArgument,
+    PolicySkipped,
     PolicyShadowed,
     ExchangeUnbound,
     RedeliveryLoop,

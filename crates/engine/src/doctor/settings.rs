@@ -2,7 +2,7 @@
 
 use super::{Chart, Check};
 use crate::definition::{DestinationKind, PolicyKind, QueueKind};
-use crate::policy::Applied;
+use crate::policy::{Applied, is_foreign};
 use crate::queue::Queue;
 use crate::topology::{Exchange, known_arguments};
 use crate::{Engine, VhostKey};
@@ -66,7 +66,28 @@ impl Engine {
             };
             matters && !queue.sets(key)
         };
+        self.check_skipped_policies(queue, chart);
         self.check_policies((queue.vhost, name, Some(kind)), &queue.policies, is_missed, chart);
+    }
+
+    /// The policy and the operator policy that would apply, but for a key that the queue's type lacks.
+    fn check_skipped_policies(&self, queue: &Queue, chart: &mut Chart) {
+        let (name, kind) = (&queue.definition.name, queue.definition.kind);
+        for (policy_kind, title) in [(PolicyKind::User, "policy"), (PolicyKind::Operator, "operator policy")] {
+            let policies = self.vhosts[queue.vhost].policies.iter().inspect(|_| chart.work += 1);
+            let mut policies = policies.filter(|policy| policy.definition.kind == policy_kind);
+            let first = policies.find(|policy| policy.selects(name, Some(kind))).map(|policy| &policy.definition);
+            if let Some((policy, key)) = first.and_then(|policy| Some((&policy.name, policy.ruled_out_by(kind)?))) {
+                let kind = kind.name();
+                chart.note(
+                    Check::PolicySkipped,
+                    format!("all of {title} '{policy}' is skipped, as in RabbitMQ, since {kind} queues lack '{key}'"),
+                    format!(
+                        "if it is meant for this queue, take '{key}' out, or add one that applies to {kind}_queues"
+                    ),
+                );
+            }
+        }
     }
 
     pub(super) fn check_exchange_policies(&self, exchange: &Exchange, chart: &mut Chart) {
@@ -92,10 +113,16 @@ impl Engine {
             let keys: Vec<_> =
                 policy.definition.settings.keys().map(String::as_str).filter(|it| is_missed(it)).collect();
             if !keys.is_empty() && policy.covers(name, kind) {
+                // Such a key would make the queue skip the winner, unless that names the queue's type.
+                let lacking = kind.filter(|&kind| keys.iter().any(|key| is_foreign(key, kind)));
                 let (hidden, keys) = (&policy.definition.name, keys.join(" and "));
+                let fix = match lacking {
+                    None => format!("add {keys} to policy '{winner}'"),
+                    Some(kind) => format!("add {keys} to policy '{winner}', and apply it to {}_queues", kind.name()),
+                };
                 let problem =
                     format!("only one policy applies, and '{winner}' outranks '{hidden}', which would set {keys}");
-                return chart.note(Check::PolicyShadowed, problem, format!("add {keys} to policy '{winner}'"));
+                return chart.note(Check::PolicyShadowed, problem, fix);
             }
         }
     }

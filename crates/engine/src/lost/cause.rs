@@ -1,10 +1,11 @@
 //! Why a message was lost, in a sentence, and what to do about it.
 
 use super::{Loss, Source};
+use crate::access::{Actor, Permission};
 use crate::channel::Routed;
 use crate::definition::DestinationKind;
 use crate::routing::Targets;
-use crate::{Engine, ExchangeKey};
+use crate::{Engine, ExchangeKey, QueueKey};
 use leveret_store::{DropReason, Message};
 use std::borrow::Cow;
 
@@ -20,6 +21,14 @@ impl Explanation {
     );
     pub const QUEUE_EXPIRED: Self =
         Self::fixed("the queue went unused for longer than its x-expires", "raise x-expires, or keep a consumer on it");
+    pub const AUTO_DELETED: Self = Self::fixed(
+        "it is auto-delete, and its last consumer or binding went",
+        "declare it without auto-delete if its messages matter",
+    );
+    pub const AFTER_CLOSE: Self = Self::fixed(
+        "it was published on a channel that its client had just closed",
+        "do not share a channel between threads, and publish with confirms",
+    );
     pub const PURGED: Self = Self::fixed("the queue was purged", "if that was not meant, narrow who may read it");
     pub const DELETED: Self = Self::fixed(
         "it was deleted while it held messages",
@@ -113,12 +122,34 @@ impl Engine {
         );
     }
 
-    /// For the message that full queues have just turned away, if its publisher does not hear of that.
-    pub(crate) fn lose_refused(&mut self, message: &Message) {
-        for key in std::mem::take(&mut self.agenda.refusers) {
-            self.tally(key, DropReason::MaxLength, 1);
-            let is_wanted = self.queues[key].settings.keeps_lost;
-            self.lose(self.loss_in(key, DropReason::MaxLength), is_wanted, message, &Explanation::REFUSED);
+    /// The protocol has a broker discard such a publish, and leaves no channel on which to say so.
+    pub(crate) fn count_publish_after_close(&mut self, actor: &Actor, exchange: &str) {
+        let may_write = actor.authorize(Permission::Write, actor.exchange(exchange)).is_ok();
+        if may_write && self.find_exchange(actor, exchange).is_ok() {
+            let source = Source { kind: DestinationKind::Exchange, name: exchange.into() };
+            let loss = Loss { vhost: actor.vhost, source, reason: DropReason::Undelivered };
+            self.count_losses(loss, 1, &Explanation::AFTER_CLOSE);
+            self.drop_unqueued(DropReason::Undelivered);
         }
+    }
+
+    /// For the message that full queues have just turned away, if its publisher does not hear of that.
+    pub(crate) fn lose_refused(&mut self, message: &Message, is_wanted: bool) {
+        for key in std::mem::take(&mut self.agenda.refusers) {
+            self.lose_copy(key, DropReason::MaxLength, is_wanted, message, &Explanation::REFUSED);
+        }
+    }
+
+    /// For a copy that was routed to a queue and never entered it.
+    pub(crate) fn lose_copy(
+        &mut self,
+        key: QueueKey,
+        reason: DropReason,
+        is_wanted: bool,
+        message: &Message,
+        why: &Explanation,
+    ) {
+        self.tally(key, reason, 1);
+        self.lose(self.loss_in(key, reason), is_wanted && self.queues[key].keeps_lost(), message, why);
     }
 }

@@ -13,9 +13,10 @@ pub(crate) use item::unwrap;
 use crate::definition::{AnnexDefinition, Contents, DestinationKind};
 use crate::{Engine, Map, QueueKey, VhostKey};
 use leveret_store::{DropReason, Message};
+use std::cmp::Reverse;
 use stretches::Stretches;
 
-/// Past this, the bins that have been quiet longest are closed, one part in eight at a time and empty ones first.
+/// Past this, one part in eight of the bins is closed.
 const BINS_MAX: usize = 20_000;
 const CLOSED_SHARE: usize = 8;
 /// Of bins that keep nothing and whose source is gone, such as those of reply queues, only the latest stay.
@@ -181,27 +182,44 @@ impl Engine {
     fn make_room_for_bin(&mut self) {
         self.lost.opened += 1;
         if self.lost.opened.is_multiple_of(ORPHAN_CHECK_INTERVAL) {
-            let orphans = self.quietest_bins(|key, Source { kind, name }| {
+            let orphans = self.bins_by_claim(|key, Source { kind, name }| {
                 let queue = &self.queues[key];
                 queue.waiting.count == 0 && self.vhosts[queue.vhost].find(*kind, name).is_none()
             });
-            orphans.into_iter().rev().skip(ORPHANS_MAX).for_each(|key| self.merge_into_others(key));
+            orphans.into_iter().skip(ORPHANS_MAX).for_each(|key| self.merge_into_others(key));
         }
         if self.lost.bins.len() >= BINS_MAX {
-            let all = self.quietest_bins(|_, _| true);
-            all.into_iter().take(BINS_MAX / CLOSED_SHARE).for_each(|key| self.merge_into_others(key));
+            let closed = self.bins_by_claim(|_, _| true).into_iter().rev().take(BINS_MAX / CLOSED_SHARE);
+            let mut bodies = 0;
+            for key in closed {
+                bodies += self.queues[key].waiting.count;
+                self.merge_into_others(key);
+            }
+            if bodies > 0 {
+                tracing::warn!("lost and found has {BINS_MAX} sources and reasons, and gave up {bodies} messages");
+            }
         }
     }
 
-    /// Empty ones first.
-    fn quietest_bins(&self, is_chosen: impl Fn(QueueKey, &Source) -> bool) -> Vec<QueueKey> {
+    /// Best claim to stay first. The virtual hosts take turns, so one with many bins pushes out only its own. Each
+    /// puts forward those that keep bodies, and then those with the latest loss.
+    fn bins_by_claim(&self, is_chosen: impl Fn(QueueKey, &Source) -> bool) -> Vec<QueueKey> {
         let chosen =
             self.lost.bins.iter().filter(|&(&key, bin)| bin.source.name != OTHERS && is_chosen(key, &bin.source));
-        let mut ranked: Vec<_> = chosen
-            .map(|(&key, bin)| (self.queues[key].waiting.count > 0, bin.last_at, self.queues[key].id, key))
-            .collect();
-        ranked.sort_unstable();
-        ranked.into_iter().map(|(.., key)| key).collect()
+        let mut keys = Vec::from_iter(chosen.map(|(&key, _)| key));
+        keys.sort_by_cached_key(|key| {
+            let queue = &self.queues[*key];
+            Reverse((queue.waiting.count > 0, self.lost.bins[key].last_at, queue.id))
+        });
+        let mut turns: Map<VhostKey, usize> = Map::default();
+        let mut take_turn = |key: QueueKey| {
+            let turn = turns.entry(self.queues[key].vhost).or_default();
+            *turn += 1;
+            (*turn, key)
+        };
+        let mut ranked = Vec::from_iter(keys.into_iter().map(&mut take_turn));
+        ranked.sort_by_key(|&(turn, _)| turn);
+        ranked.into_iter().map(|(_, key)| key).collect()
     }
 
     fn merge_into_others(&mut self, key: QueueKey) {

@@ -5,18 +5,26 @@ use super::stretches::{Stretch, Stretches};
 use crate::queue::WAITING_LANE;
 use crate::reads::Purpose;
 use crate::turn::micros;
-use crate::{Engine, QueueKey};
+use crate::{Engine, Map, QueueKey, VhostKey};
 use leveret_store::{Exit, Page, Selection, Seq};
+use std::collections::BinaryHeap;
 
 /// Items are read only to learn their age, or the sizes of those from before the start. They come without bodies.
 const PAGE_BYTES_MIN: u64 = 64 << 10;
 const PAGE_BYTES_MAX: u64 = 4 << 20;
 const TRIMS_MAX: usize = 16;
-/// Among bins of about one size, each gives up one part in this many before the largest is looked for again.
+/// Among virtual hosts or bins of about one size, each gives up one part in this many before the largest is looked for again.
 const TURN_SHARE: u64 = 8;
 /// Of the size limit, one part in this many is never given up for the disk. It would not help, and it holds the rare
 /// losses that a flood would otherwise push out by filling the disk.
 const SPARED_SHARE: u64 = 16_384;
+
+/// Takes the largest size off a heap, with how much of it to give up before the largest is looked for again.
+fn pop_largest<K: Ord>(sizes: &mut BinaryHeap<(u64, K)>) -> Option<(K, u64, u64)> {
+    let (bytes, key) = sizes.pop()?;
+    let second_bytes = sizes.peek().map_or(0, |(bytes, _)| *bytes);
+    Some((key, bytes, (bytes - second_bytes).max(bytes.div_ceil(TURN_SHARE))))
+}
 
 impl Engine {
     /// Says how much more of the disk lost and found may take. If that is negative, it gives up as much.
@@ -42,13 +50,14 @@ impl Engine {
         is_set.then(|| self.now.monotonic_us.saturating_add(self.lost.aging_at.saturating_sub(self.now.wall_us)))
     }
 
-    /// Asks for the oldest items of the largest bin if the whole is too large, and of bins that may have too old ones.
+    /// Asks for the oldest items of bins that may have too old ones, and if the whole is too large, of the largest
+    /// bin in the largest virtual host.
     pub(crate) fn trim_lost(&mut self) {
         let mut excess = self.lost.bytes.saturating_sub(self.lost_bytes_max());
         if (excess == 0 && self.now.wall_us < self.lost.aging_at) || self.lost.trims > 0 || self.stopping {
             return;
         }
-        let (mut largest, mut second_bytes, mut trims) = (None::<(u64, QueueKey)>, 0, Vec::new());
+        let (mut vhosts, mut trims) = (Map::<VhostKey, BinaryHeap<(u64, QueueKey)>>::default(), Vec::new());
         let mut aging_at = u64::MAX;
         for (&key, bin) in &self.lost.bins {
             let (bytes, aged_at) = (self.bin_bytes(key), self.aged_at(bin.oldest_at));
@@ -62,17 +71,25 @@ impl Engine {
             } else {
                 aging_at = aging_at.min(aged_at);
             }
-            second_bytes = second_bytes.max(largest.map_or(0, |(most, _)| most.min(bytes)));
-            largest = largest.max(Some((bytes, key)));
+            vhosts.entry(self.queues[key].vhost).or_default().push((bytes, key));
         }
         self.lost.aging_at = aging_at;
-        if let Some((bytes, key)) = largest.filter(|_| excess > 0) {
-            let budget = excess.min((bytes - second_bytes).max(bytes.div_ceil(TURN_SHARE)));
-            if self.lost.bins[&key].stretches.cover_all() {
-                self.drop_stretches(key, budget);
-            } else {
+        let mut sizes = vhosts.iter().map(|(&vhost, bins)| (bins.iter().map(|(bytes, _)| bytes).sum(), vhost)).collect();
+        while excess > 0
+            && let Some((vhost, vhost_bytes, vhost_share)) = pop_largest(&mut sizes)
+            && let Some((key, bytes, bin_share)) = pop_largest(&mut vhosts[&vhost])
+        {
+            let budget = excess.min(vhost_share).min(bin_share);
+            if !self.lost.bins[&key].stretches.cover_all() {
+                // Its items must be read first, and until then it is not known who is largest.
                 trims.push((key, budget));
+                break;
             }
+            self.drop_stretches(key, budget);
+            let freed = bytes - self.bin_bytes(key);
+            excess = excess.saturating_sub(freed);
+            vhosts[&vhost].extend((bytes > freed).then_some((bytes - freed, key)));
+            sizes.push((vhost_bytes - freed, vhost));
         }
         for (key, budget) in trims {
             let (first, bytes) = (Seq::new(WAITING_LANE, 0), budget.clamp(PAGE_BYTES_MIN, PAGE_BYTES_MAX));

@@ -2,7 +2,8 @@
 
 mod keys;
 
-pub use keys::is_policy_key;
+pub(crate) use keys::is_foreign;
+pub use keys::{is_policy_key, is_retired_policy_key};
 
 use crate::access::Pattern;
 use crate::deduplication::Deduplication;
@@ -12,6 +13,7 @@ use crate::queue::keeps_lost;
 use crate::routing::Destination;
 use crate::topology::ALTERNATE;
 use crate::{Engine, ExchangeKey, QueueKey, VhostKey};
+use keys::Subject;
 use leveret_store::DefinitionId;
 use leveret_wire::Value;
 use std::rc::Rc;
@@ -40,6 +42,11 @@ impl Policy {
 
     /// `queue` is `None` for an exchange.
     pub fn covers(&self, name: &str, queue: Option<QueueKind>) -> bool {
+        self.selects(name, queue) && queue.is_none_or(|kind| self.definition.ruled_out_by(kind).is_none())
+    }
+
+    /// By its pattern and `apply-to` alone.
+    pub fn selects(&self, name: &str, queue: Option<QueueKind>) -> bool {
         let is_for_it = match self.definition.apply_to {
             ApplyTo::All => true,
             ApplyTo::Exchanges => queue.is_none(),
@@ -55,8 +62,14 @@ impl Policy {
 impl Engine {
     /// Adds or replaces a policy, and returns whether it is new. It is in effect once [`Engine::is_safe`] holds.
     pub fn put_policy(&mut self, vhost_name: &str, policy: PolicyDefinition) -> Result<bool> {
+        keys::check(&policy, false)?;
+        self.import_policy(vhost_name, policy)
+    }
+
+    /// The same for a policy that may have keys of RabbitMQ 3.
+    pub(crate) fn import_policy(&mut self, vhost_name: &str, policy: PolicyDefinition) -> Result<bool> {
         let vhost = self.find_vhost(vhost_name)?;
-        keys::check(&policy)?;
+        keys::check(&policy, true)?;
         Pattern::check_bounded(&policy.pattern).map_err(|cause| refusal!(PreconditionFailed, "{cause}"))?;
         let old = self.find_policy(vhost, policy.kind, &policy.name).map(|index| self.vhosts[vhost].policies[index].id);
         let id = old.unwrap_or_else(|| self.log.allocate_id());
@@ -132,7 +145,7 @@ impl Engine {
         if !applied.is_same(&queue.policies) {
             let arguments = keys::with_policies(
                 queue.definition.arguments.view(),
-                Some(queue.definition.kind),
+                Subject::Queue(queue.definition.kind),
                 &applied.effective(),
             );
             self.queues[key].policies = applied;
@@ -149,7 +162,8 @@ impl Engine {
         let applied = self.applied(exchange.vhost, &exchange.definition.name, None);
         let by_policy = applied.user.as_ref().and_then(|policy| policy.definition.settings.get(ALTERNATE)?.as_str());
         let alternate = exchange.definition.arguments.view().get(ALTERNATE).and_then(Value::as_str).or(by_policy);
-        let arguments = keys::with_policies(exchange.definition.arguments.view(), None, &applied.effective());
+        let subject = Subject::Exchange { kind: exchange.definition.matching_kind() };
+        let arguments = keys::with_policies(exchange.definition.arguments.view(), subject, &applied.effective());
         let deduplication = Deduplication::of_exchange(exchange.definition.matching_kind(), arguments.view());
         let (alternate, exchange) = (alternate.map(Into::into), &mut self.exchanges[key]);
         (exchange.alternate, exchange.deduplication, exchange.policies) = (alternate, deduplication, applied);
@@ -169,7 +183,7 @@ impl Applied {
     pub fn effective(&self) -> keys::Settings {
         let mut settings = self.user.as_ref().map(|policy| policy.definition.settings.clone()).unwrap_or_default();
         for (key, value) in self.operator.iter().flat_map(|policy| &policy.definition.settings) {
-            let both = settings.get(key).and_then(|own| own.as_i64()).zip(value.as_i64());
+            let both = settings.get(key).and_then(keys::integer).zip(keys::integer(value));
             settings.insert(key.clone(), both.map_or_else(|| value.clone(), |(a, b)| keys::stricter(a, b).into()));
         }
         settings

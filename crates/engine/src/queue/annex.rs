@@ -6,7 +6,7 @@ use super::settings::Settings;
 use super::{Queue, RETRY_INTERVAL_US};
 use crate::definition::{AnnexDefinition, Contents, Definition, DestinationKind, QueueDefinition, QueueKind};
 use crate::routing::Destination;
-use crate::{Engine, QueueKey, VhostKey};
+use crate::{Engine, ExchangeKey, QueueKey, VhostKey};
 use leveret_store::{DropReason, QueueId, QueueSummary};
 
 /// Each is made when it is first needed.
@@ -57,11 +57,11 @@ impl Engine {
         let key = self.queues.insert(Queue::new(id, vhost, definition, None, stored));
         self.annex_count += 1;
         let annex = &mut self.queues[key];
-        annex.contents = Some(contents);
+        (annex.contents, annex.named_for) = (Some(contents), owner_kind);
         self.agenda.defer(key, annex);
         match contents {
             Contents::Lost(reason) => self.install_bin(key, owner_kind, reason, last_at),
-            Contents::Expired => self.drain_expired(key),
+            Contents::Expired | Contents::AutoDeleted => self.drain_abandoned(key),
             Contents::Delayed | Contents::DeduplicationKeys => {
                 let owner = owner?;
                 if let (Contents::Delayed, Destination::Exchange(exchange)) = (contents, owner) {
@@ -75,30 +75,45 @@ impl Engine {
         Ok(key)
     }
 
-    /// Removes a queue whose lease has run out. A durable one stays out of sight until lost and found has its messages.
-    pub(super) fn expire_queue(&mut self, key: QueueKey) {
+    /// Removes a queue that nobody asked to delete. A durable one stays out of sight until lost and found has its
+    /// messages.
+    pub(super) fn abandon_queue(&mut self, key: QueueKey, contents: Contents) {
         let queue = &self.queues[key];
-        if !queue.id.is_durable() || queue.books.held() == 0 || !self.keeps_lost(queue.settings.keeps_lost) {
-            return self.remove_queue(key, DropReason::QueueExpired);
+        if queue.books.held() == 0 || !self.keeps_lost(queue.keeps_lost()) {
+            return self.remove_queue(key, contents.abandoned_for().expect("the caller gives a cause"));
         }
-        let (id, vhost) = (queue.id.definition(), self.vhosts[queue.vhost].definition.name.clone());
-        let (owner, contents) = (queue.definition.name.clone(), Contents::Expired);
         self.detach_queue(key);
-        let annex = AnnexDefinition { owner, owner_kind: DestinationKind::Queue, contents };
-        self.define(id, &Definition::Annex { vhost, annex });
         self.annex_count += 1;
-        self.queues[key].contents = Some(contents);
-        self.drain_expired(key);
+        self.abandon(key, contents);
+    }
+
+    /// The same for the delayed messages of an auto-delete exchange that is about to go.
+    pub(crate) fn abandon_schedule(&mut self, key: ExchangeKey) {
+        let is_kept = self.keeps_lost(self.exchanges[key].keeps_lost);
+        if let Some(schedule) = self.exchanges[key].annexes.delayed.take_if(|_| is_kept) {
+            self.queues[schedule].scheduler = None;
+            self.abandon(schedule, Contents::AutoDeleted);
+        }
+    }
+
+    fn abandon(&mut self, key: QueueKey, contents: Contents) {
+        let queue = &mut self.queues[key];
+        queue.contents = Some(contents);
+        let (id, vhost) = (queue.id.definition(), self.vhosts[queue.vhost].definition.name.clone());
+        let annex = AnnexDefinition { owner: queue.definition.name.clone(), owner_kind: queue.named_for, contents };
+        self.define(id, &Definition::Annex { vhost, annex });
+        self.drain_abandoned(key);
     }
 
     /// With room for nothing, it drops all that it has. Its timer deletes it once that is done.
-    pub(super) fn drain_expired(&mut self, key: QueueKey) {
+    pub(super) fn drain_abandoned(&mut self, key: QueueKey) {
         let queue = &mut self.queues[key];
         if queue.books.held() == 0 {
-            return drop(self.close_queue(key, Some(DropReason::QueueExpired)));
+            let reason = queue.contents.and_then(Contents::abandoned_for);
+            return drop(self.close_queue(key, reason));
         }
         queue.settings = Settings::new(QueueKind::Classic, Default::default());
-        self.bound_queue(key, 0, None);
+        self.bound_queue(key, 0);
         self.set_queue_timer(key, self.now.monotonic_us + RETRY_INTERVAL_US);
     }
 
@@ -122,7 +137,7 @@ impl Engine {
         match contents {
             Contents::Delayed => &mut annexes.delayed,
             Contents::DeduplicationKeys => &mut annexes.keys,
-            Contents::Lost(_) | Contents::Expired => unreachable!("these have no owner"),
+            Contents::Lost(_) | Contents::Expired | Contents::AutoDeleted => unreachable!("these have no owner"),
         }
     }
 }

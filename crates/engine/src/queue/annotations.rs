@@ -1,5 +1,6 @@
 //! What the broker knows about a message and consumers do not see. It is stored as a field table.
 
+use leveret_store::FINGERPRINT_ANNOTATION;
 use leveret_wire::{Array, Table, TableBuf, Value};
 
 #[derive(Default, Clone, Copy)]
@@ -13,6 +14,10 @@ pub(crate) struct Annotations<'a> {
     /// These two are kept here while it waits for a retry, so that a waiting message costs no memory.
     pub requeues: u32,
     pub expires_at: u64,
+    /// How often consumers of quorum queues have rejected it, over all its rounds as a dead letter.
+    pub rejections: u32,
+    /// The digest of its id and body, by which a queue that deduplicates finds it.
+    pub fingerprint: &'a [u8],
     /// A replay or a move sent it on its present way.
     pub resent: bool,
     /// Why it is in lost and found.
@@ -30,6 +35,8 @@ impl<'a> Annotations<'a> {
             resent: table.get("resent").is_some(),
             loss: table.get("loss").and_then(Value::as_str).unwrap_or_default(),
             requeues: number("requeues") as u32,
+            rejections: number("rejections") as u32,
+            fingerprint: if let Some(Value::Bytes(bytes)) = table.get(FINGERPRINT_ANNOTATION) { bytes } else { &[] },
             expires_at: number("expires_at") as u64,
         }
     }
@@ -46,6 +53,8 @@ impl<'a> Annotations<'a> {
             self.rerouted.then_some(("rerouted", Value::Void)),
             (self.requeues != 0).then_some(("requeues", Value::U32(self.requeues))),
             (self.expires_at != 0).then_some(("expires_at", Value::I64(self.expires_at as i64))),
+            (self.rejections != 0).then_some(("rejections", Value::U32(self.rejections))),
+            (!self.fingerprint.is_empty()).then_some((FINGERPRINT_ANNOTATION, Value::Bytes(self.fingerprint))),
             self.resent.then_some(("resent", Value::Void)),
             (!self.loss.is_empty()).then_some(("loss", Value::text(self.loss))),
         ];

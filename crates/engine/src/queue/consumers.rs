@@ -1,9 +1,8 @@
 //! A queue's consumers, and whose turn it is.
 
 use super::Queue;
-use crate::definition::QueueKind;
+use crate::definition::{Contents, QueueKind};
 use crate::{ChannelKey, ConsumerKey, Engine, QueueKey};
-use leveret_store::DropReason;
 use leveret_wire::TableBuf;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
@@ -17,6 +16,8 @@ pub(crate) struct Consumer {
     pub priority: i64,
     /// 0 for no limit.
     pub prefetch: u16,
+    /// Whether its channel's shared prefetch limits it too. A quorum queue's consumers ignore that.
+    pub shares_prefetch: bool,
     pub unacked: u32,
     pub own_timeout_us: Option<u64>,
     pub arguments: TableBuf,
@@ -122,7 +123,7 @@ impl Engine {
         queue.consumers.single_active.take_if(|active| *active == key);
         // A broker that stops is not the application letting go of its queue.
         if queue.consumers.is_empty() && queue.definition.auto_delete && !self.stopping {
-            return self.remove_queue(queue_key, DropReason::Deleted);
+            return self.abandon_queue(queue_key, Contents::AutoDeleted);
         }
         if queue.settings.single_active_consumer {
             self.elect(queue_key);
@@ -134,7 +135,8 @@ impl Engine {
     pub(crate) fn cancel_consumers_of(&mut self, queue: QueueKey) {
         for key in std::mem::take(&mut self.queues[queue].consumers).all.into_values() {
             let consumer = self.consumers.remove(key).expect("a queue lists only live consumers");
-            self.announce_cancel(consumer.channel, &consumer.tag);
+            self.channels[consumer.channel].forget_consumer(&consumer.tag);
+            self.agenda.cancelled.push((consumer.channel, consumer.tag));
         }
     }
 
@@ -169,7 +171,7 @@ impl Engine {
             let connection = &mut self.connections[channel.connection];
             consumer.wait = if consumer.prefetch != 0 && consumer.unacked >= consumer.prefetch.into() {
                 Some(Wait::Prefetch)
-            } else if !consumer.no_ack && channel.is_full() {
+            } else if !consumer.no_ack && channel.room(consumer.shares_prefetch) == 0 {
                 channel.waiting.push(key);
                 Some(Wait::Channel)
             } else if connection.output.is_full()
@@ -183,6 +185,20 @@ impl Engine {
             available.pop_front();
         }
         None
+    }
+
+    /// How many messages the consumers that wait at an empty queue would take with no acknowledgement.
+    pub(crate) fn credit(&self, key: QueueKey) -> u64 {
+        let queue = &self.queues[key];
+        let waiting = queue.consumers.available.iter().filter_map(|&(_, key)| self.consumers.get(key));
+        let credit = |consumer: &Consumer| {
+            let channel = &self.channels[consumer.channel];
+            let own = if consumer.prefetch == 0 { u32::MAX } else { consumer.prefetch.into() };
+            let shared = if consumer.no_ack { u32::MAX } else { channel.room(consumer.shares_prefetch) };
+            let is_reading = !self.connections[channel.connection].output.is_full();
+            u64::from(own.saturating_sub(consumer.unacked).min(shared)) * u64::from(is_reading)
+        };
+        if queue.ready.count == 0 { waiting.map(credit).sum() } else { 0 }
     }
 
     /// Picks the single active consumer. On a quorum queue a higher priority takes over, once the active consumer

@@ -2,7 +2,6 @@
 
 use super::deaths::{DeadLetter, Death};
 use super::{Cause, Entry, Fate, Offer, RETRY_INTERVAL_US};
-use crate::definition::Contents;
 use crate::lost::Explanation;
 use crate::routing::Passage;
 use crate::{Engine, QueueKey};
@@ -29,8 +28,8 @@ impl Engine {
 
     /// Whether a message that the queue gives up on goes somewhere, so that its body is needed.
     pub(crate) fn needs_dead_bodies(&self, key: QueueKey) -> bool {
-        let settings = &self.queues[key].settings;
-        settings.dead_letter.is_some() || self.keeps_lost(settings.keeps_lost)
+        let queue = &self.queues[key];
+        queue.settings.dead_letter.is_some() || self.keeps_lost(queue.keeps_lost())
     }
 
     /// A move needs room for a second copy, so it waits with the publishers. Lost and found makes its own room.
@@ -131,15 +130,18 @@ impl Engine {
         let Some(&exchange) = self.vhosts[queue.vhost].exchanges.get(&route.exchange) else {
             return Err((!at_least_once).then(|| Explanation::missing_dead_letter_exchange(&route.exchange)));
         };
-        let death = Death { queue: &queue.definition.name, reason, at_us: self.now.wall_us };
+        let is_wanted = queue.settings.keeps_lost;
+        let death =
+            Death { queue: &queue.definition.name, kind: queue.definition.kind, reason, at_us: self.now.wall_us };
         let letter = DeadLetter::new(message, death, route);
         let mut targets = self.route_message(exchange, &letter.message, Passage::Move);
-        targets.repliers.clear();
+        targets.repliers.retain(|&channel| self.takes_reply(channel));
         let Some(first) = targets.queues.first().copied().or((!targets.is_empty()).then_some(key)) else {
             let explain = || self.explain_dead_end("the dead-letter exchange", exchange, &targets, &letter.message);
             return Err((!at_least_once).then(explain));
         };
-        targets.queues.retain(|&target| !letter.would_loop(&self.queues[target].definition.name));
+        let would_loop = |target: &mut QueueKey| letter.would_loop(&self.queues[*target].definition.name);
+        let cut = Vec::from_iter(targets.queues.extract_if(.., would_loop));
         let offer = Offer::of(self.meter.admit(letter.message));
         let full = targets.queues.iter().copied().find(|&target| self.queues[target].refuses(0, 0, offer.body_bytes));
         if at_least_once && full.is_some() {
@@ -147,23 +149,35 @@ impl Engine {
         }
         let outcome = self.distribute(&offer, &targets, Cause::Atomic);
         self.router.recycle(targets);
-        let name = |queue: QueueKey| &self.queues[queue].definition.name;
-        match full {
-            _ if outcome.taken || outcome.passed_on => Ok(()),
-            Some(full) => Err(Some(Explanation::full_dead_letter_queue(name(full)))),
-            None => Err(Some(Explanation::dead_letter_loop(name(first)))),
+        if outcome.taken || outcome.passed_on {
+            // Each copy that did not arrive is kept under the queue that it was for, so a replay reaches no other.
+            if outcome.refused {
+                self.lose_refused(&offer.message, is_wanted);
+            }
+            for target in cut {
+                let why = Explanation::dead_letter_loop(&self.queues[target].definition.name);
+                self.lose_copy(target, reason, is_wanted, &offer.message, &why);
+            }
+            return Ok(());
         }
+        let name = |queue: QueueKey| &self.queues[queue].definition.name;
+        Err(Some(match full {
+            Some(full) => Explanation::full_dead_letter_queue(name(full)),
+            None => Explanation::dead_letter_loop(name(first)),
+        }))
     }
 
     /// Tells lost and found of a message that no dead-letter route took.
     fn drop_dead(&mut self, key: QueueKey, message: Option<&Message>, reason: DropReason, why: Explanation) -> Exit {
         let queue = &self.queues[key];
-        let has_expired = queue.contents == Some(Contents::Expired);
-        let (reason, why) =
-            if has_expired { (DropReason::QueueExpired, Explanation::QUEUE_EXPIRED) } else { (reason, why) };
+        let (reason, why) = match queue.contents.and_then(|contents| contents.abandoned_for()) {
+            Some(DropReason::QueueExpired) => (DropReason::QueueExpired, Explanation::QUEUE_EXPIRED),
+            Some(reason) => (reason, Explanation::AUTO_DELETED),
+            None => (reason, why),
+        };
         match message {
             _ if !queue.is_live() => {}
-            Some(message) => self.lose(self.loss_in(key, reason), queue.settings.keeps_lost, message, &why),
+            Some(message) => self.lose(self.loss_in(key, reason), queue.keeps_lost(), message, &why),
             None => self.count_losses(self.loss_in(key, reason), 1, &why),
         }
         Exit::Dropped(reason)

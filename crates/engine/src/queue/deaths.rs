@@ -2,14 +2,16 @@
 
 use super::Annotations;
 use super::settings::DeadLetterRoute;
+use crate::definition::QueueKind;
 use leveret_store::{DropReason, Message, MessageParts};
-use leveret_wire::{ArrayBuf, Properties, Table, TableBuf, Value};
+use leveret_wire::{Array, ArrayBuf, Properties, Table, TableBuf, Value};
 
 const FIRST: [&str; 3] = ["x-first-death-exchange", "x-first-death-queue", "x-first-death-reason"];
 const LAST: [&str; 3] = ["x-last-death-exchange", "x-last-death-queue", "x-last-death-reason"];
 
 pub(super) struct Death<'a> {
     pub queue: &'a str,
+    pub kind: QueueKind,
     pub reason: DropReason,
     pub at_us: u64,
 }
@@ -60,9 +62,12 @@ impl DeadLetter {
         FIRST.iter().zip(summary).for_each(|(key, value)| headers.push(key, own_headers.get(key).unwrap_or(value)));
         LAST.iter().zip(summary).for_each(|(key, value)| headers.push(key, value));
 
+        let is_counted = death.kind == QueueKind::Quorum && death.reason == DropReason::Rejected;
+        let rejections = annotations.rejections.saturating_add(is_counted.into());
+        let annotations = Annotations { died: true, requeues: 0, expires_at: 0, rejections, ..annotations };
         let annotations = match route.routing_key {
-            Some(_) => Annotations { died: true, rerouted: true, ..Annotations::default() },
-            None => Annotations { died: true, requeues: 0, expires_at: 0, ..annotations },
+            Some(_) => Annotations { rerouted: true, bcc: Array::default(), ..annotations },
+            None => annotations,
         };
         let message = Message::new(MessageParts {
             received_at: death.at_us,

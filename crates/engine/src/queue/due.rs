@@ -81,9 +81,9 @@ impl Engine {
         self.read(key, purpose, Selection::Due { lanes, from, until, bytes }, needs_bodies);
     }
 
-    /// What is due by this time is due now. In a queue that has expired, no retry waits any longer.
+    /// What is due by this time is due now. In a queue that was abandoned, nothing waits any longer.
     fn horizon(&self, key: QueueKey, is_waiting: bool) -> u64 {
-        if is_waiting && self.queues[key].contents == Some(Contents::Expired) { u64::MAX } else { self.now.wall_us }
+        if is_waiting && self.queues[key].is_abandoned() { u64::MAX } else { self.now.wall_us }
     }
 
     pub(crate) fn handle_expiry_page(&mut self, key: QueueKey, page: Page) {

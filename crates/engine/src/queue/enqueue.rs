@@ -33,13 +33,15 @@ impl Offer {
 pub(crate) enum Cause {
     /// It may be delivered before it is safe.
     Publish,
-    /// Part of a move or a transaction, which nobody may see until it is safe.
+    /// Part of a move, which nobody may see until it is safe.
     Atomic,
+    /// The same for a transaction, for all of which room has been found.
+    Transaction,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Outcome {
-    /// By at least one queue or schedule.
+    /// By at least one queue, schedule or requester.
     pub taken: bool,
     /// Its confirm must wait for the journal.
     pub is_recorded: bool,
@@ -75,7 +77,7 @@ impl Engine {
         let (cache_bytes, cache_has_room) = (self.config.cache_bytes, self.meter.bytes() < self.config.cache_bytes);
         for &key in queues {
             let queue = &mut self.queues[key];
-            if queue.refuses(0, 0, offer.body_bytes) {
+            if queue.refuses(0, 0, offer.body_bytes) && cause != Cause::Transaction {
                 if !std::mem::replace(&mut outcome.refused, true) {
                     self.agenda.refusers.clear();
                 }
@@ -87,17 +89,19 @@ impl Engine {
                 }
                 continue;
             }
-            let ttl_us = offer.ttl_us.into_iter().chain(queue.settings.message_ttl_us).min();
-            let expires_at = ttl_us.map_or(0, |ttl_us| (self.now.wall_us + ttl_us).max(1));
+            let expires_at = queue.settings.expires_at(offer.ttl_us, self.now.wall_us);
             let seq = queue.ready.next_seq(queue.settings.lane_for(offer.priority));
             let is_copy = std::mem::replace(&mut recorded[usize::from(queue.id.is_durable())], true);
             self.log.enqueue(queue.id, seq, expires_at, &offer.message, is_copy);
             queue.traffic.publish += 1;
-            if cause == Cause::Atomic {
+            if cause != Cause::Publish {
                 queue.hold_until = self.log.latest_ticket();
             }
             let message = Some(offer.message.clone());
             let entry = Entry { seq, expires_at, body_bytes: offer.body_bytes, requeues: 0, message };
+            if queue.ready.count == 0 {
+                self.ages.note_change(key, queue, self.now.monotonic_us);
+            }
             queue.admit(entry, cache_bytes, cache_has_room);
             self.agenda.add(key, queue);
         }

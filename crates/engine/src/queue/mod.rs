@@ -1,5 +1,6 @@
 //! Queues: what they hold, and how messages come, wait and go.
 
+mod age;
 mod annex;
 mod annotations;
 mod consumers;
@@ -16,6 +17,8 @@ mod settings;
 mod settle;
 mod waiting;
 
+pub(crate) use age::Ages;
+pub use age::Oldest;
 pub(crate) use annex::Annexes;
 pub(crate) use annotations::Annotations;
 pub(crate) use consumers::{Consumer, Wait};
@@ -26,7 +29,7 @@ pub(crate) use serve::Agenda;
 pub(crate) use settings::{Overflow, keeps_lost};
 pub(crate) use settle::Verdict;
 
-use crate::definition::{Contents, DestinationKind, QueueDefinition};
+use crate::definition::{Contents, DestinationKind, QueueDefinition, QueueKind};
 use crate::doctor::LoopWatch;
 use crate::lost::{Explanation, Source};
 use crate::memory::Resident;
@@ -80,6 +83,8 @@ pub(crate) struct Queue {
     /// What it keeps, if it is itself an annex, and the exchange that its messages leave through when they are due.
     pub contents: Option<Contents>,
     pub scheduler: Option<ExchangeKey>,
+    /// What its name is the name of: an annex has its owner's.
+    pub named_for: DestinationKind,
 
     pub books: Books,
     pub ready: ready::Ready,
@@ -110,6 +115,7 @@ struct Flags {
     /// It was over its limit with no consumer to take the excess, so the excess goes even if one turns up.
     trimming: bool,
     fetching_bodies: bool,
+    is_age_stale: bool,
     /// A message left since the last sweep.
     flowing: bool,
     /// Reading it back failed. It delivers nothing more from the store until it is purged.
@@ -150,6 +156,7 @@ impl Queue {
             annexes: Annexes::default(),
             contents: None,
             scheduler: None,
+            named_for: DestinationKind::Queue,
             waiting: waiting::Waiting::new(&stored),
             expiry: due::Watch::new(stored.lanes.iter().any(|lane| lane.may_fall_due && lane.lane != WAITING_LANE)),
             books: stored.books,
@@ -167,10 +174,14 @@ impl Queue {
         }
     }
 
-    /// The queue or the exchange under whose name it holds messages. A bin knows its own.
+    /// The queue or the exchange under whose name it holds messages.
     pub fn source(&self) -> Source {
-        let kind = if self.scheduler.is_some() { DestinationKind::Exchange } else { DestinationKind::Queue };
-        Source { kind, name: self.definition.name.clone() }
+        Source { kind: self.named_for, name: self.definition.name.clone() }
+    }
+
+    /// Whether it has gone by itself, and stays out of sight only until lost and found has its messages.
+    pub fn is_abandoned(&self) -> bool {
+        self.contents.is_some_and(|contents| contents.abandoned_for().is_some())
     }
 
     /// Whether what it holds are clients' messages on their way, so that dropping one is a loss.
@@ -191,6 +202,23 @@ impl Queue {
         self.unacked_bytes += u64::from(entry.body_bytes);
         let redelivered = self.ready.mark_seen(entry.seq);
         (entry, redelivered)
+    }
+
+    /// For `x-delivery-count`. As in RabbitMQ, a quorum queue shows a dead letter's rejections until it is requeued.
+    #[inline]
+    pub fn delivery_count(&self, entry: &Entry) -> u32 {
+        match &entry.message {
+            Some(message) if entry.requeues == 0 && self.definition.kind == QueueKind::Quorum => {
+                let annotations = message.parts().annotations;
+                if annotations.is_empty() { 0 } else { Annotations::parse(annotations).rejections }
+            }
+            _ => entry.requeues,
+        }
+    }
+
+    /// Whether lost and found should have what it drops. What is in a transient queue was never meant for the disk.
+    pub fn keeps_lost(&self) -> bool {
+        self.settings.keeps_lost && self.id.is_durable()
     }
 
     /// Whether it would turn away a body after taking `more` messages of `more_bytes` first.
@@ -215,6 +243,7 @@ impl fmt::Display for Queue {
             Some(Contents::DeduplicationKeys) => "the deduplication cache of",
             Some(Contents::Lost(_)) => "lost and found for",
             Some(Contents::Expired) => "expired queue",
+            Some(Contents::AutoDeleted) => "auto-deleted",
         };
         write!(f, "{what} {:?}", self.definition.name)
     }
@@ -226,6 +255,7 @@ impl Engine {
     fn leave(&mut self, key: QueueKey, run: lane::Run, exit: Exit) {
         let queue = &mut self.queues[key];
         queue.books.record_exit(exit, run.count);
+        self.ages.note_change(key, queue, self.now.monotonic_us);
         self.log.remove(queue.id, run.first, run.span, run.body_bytes, exit);
     }
 
@@ -242,9 +272,9 @@ impl Engine {
     }
 
     /// Limits a queue that has no arguments, such as an annex.
-    pub(crate) fn bound_queue(&mut self, key: QueueKey, max_length: u64, ttl_us: Option<u64>) {
+    pub(crate) fn bound_queue(&mut self, key: QueueKey, max_length: u64) {
         let queue = &mut self.queues[key];
-        (queue.settings.max_length, queue.settings.message_ttl_us) = (max_length, ttl_us);
+        queue.settings.max_length = max_length;
         self.agenda.defer(key, queue);
     }
 

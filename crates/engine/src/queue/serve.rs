@@ -5,7 +5,7 @@ use crate::channel::Recipient;
 use crate::definition::Contents;
 use crate::error::{Result, refuse};
 use crate::memory::Resident;
-use crate::{Engine, QueueKey};
+use crate::{ChannelKey, Engine, QueueKey};
 use leveret_store::DropReason;
 use std::collections::VecDeque;
 
@@ -23,6 +23,8 @@ pub(crate) struct Agenda {
     pub(super) overflowed: VecDeque<(QueueKey, Resident)>,
     /// The queues that turned away the latest message that any did, and do not dead-letter it.
     pub refusers: Vec<QueueKey>,
+    /// The consumers of deleted queues, who hear of that after the reply to the delete.
+    pub(super) cancelled: Vec<(ChannelKey, Box<str>)>,
     /// While a transaction commits, its dead letters go into its batch, even ahead of others that wait.
     pub in_transaction: bool,
 }
@@ -42,7 +44,7 @@ impl Agenda {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.urgent.is_empty() && self.deferred.is_empty()
+        self.urgent.is_empty() && self.deferred.is_empty() && self.cancelled.is_empty()
     }
 }
 
@@ -54,8 +56,11 @@ impl Engine {
                 self.dead_letter_overflow(key, &message);
             } else if let Some(key) = self.agenda.urgent.pop_front() {
                 self.serve(key);
-            } else {
+            } else if self.agenda.cancelled.is_empty() {
                 return;
+            } else {
+                let cancelled = std::mem::take(&mut self.agenda.cancelled);
+                cancelled.iter().for_each(|(channel, tag)| self.announce_cancel(*channel, tag));
             }
         }
     }
@@ -188,11 +193,11 @@ impl Engine {
         let queue = &mut self.queues[key];
         queue.timer_at = u64::MAX;
         self.agenda.add(key, queue);
-        if queue.contents == Some(Contents::Expired) {
-            return self.drain_expired(key);
+        if queue.is_abandoned() {
+            return self.drain_abandoned(key);
         }
         match queue.settings.expires_us.filter(|_| queue.consumers.is_empty()).map(|lease| queue.used_at + lease) {
-            Some(at) if at <= self.now.monotonic_us => self.expire_queue(key),
+            Some(at) if at <= self.now.monotonic_us => self.abandon_queue(key, Contents::Expired),
             Some(at) => self.set_queue_timer(key, at),
             None => {}
         }

@@ -5,6 +5,8 @@ use crate::deduplication::Deduplication;
 use crate::definition::QueueKind;
 use leveret_wire::{Table, Value};
 
+/// A policy may set any span. A thousand years is as good as any longer one, and can be added to a time.
+const SPAN_MS_MAX: u64 = 1000 * 365 * 86_400_000;
 const QUORUM_DELIVERY_LIMIT: i64 = 20;
 /// A quorum queue has two priorities: normal up to this, and high above it.
 const QUORUM_NORMAL_PRIORITY_MAX: u8 = 4;
@@ -56,7 +58,7 @@ impl Settings {
     pub fn new(kind: QueueKind, arguments: Table) -> Self {
         let integer = |name: &str| arguments.get(name).and_then(Value::as_integer);
         let size = |name: &str| integer(name).and_then(|n| u64::try_from(n).ok());
-        let micros = |name: &str| size(name).map(|ms| ms.saturating_mul(1000));
+        let micros = |name: &str| size(name).map(|ms| ms.min(SPAN_MS_MAX) * 1000);
         let text = |name: &str| arguments.get(name).and_then(Value::as_str);
 
         let overflow = match text("x-overflow") {
@@ -96,6 +98,12 @@ impl Settings {
             QueueKind::Classic => priority.min(self.max_priority).into(),
             QueueKind::Quorum => u16::from(priority > QUORUM_NORMAL_PRIORITY_MAX),
         }
+    }
+
+    /// When a message with this TTL of its own expires, or 0 for never.
+    #[inline]
+    pub fn expires_at(&self, own_ttl_us: Option<u64>, wall_us: u64) -> u64 {
+        own_ttl_us.into_iter().chain(self.message_ttl_us).min().map_or(0, |ttl_us| (wall_us + ttl_us).max(1))
     }
 
     /// Whether a burst would overflow it before a consumer's socket could take anything.

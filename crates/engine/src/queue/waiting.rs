@@ -12,7 +12,7 @@ pub(crate) struct Waiting {
     pub body_bytes: u64,
     pub(super) watch: Watch,
     /// A page may still show messages with lower numbers.
-    pub(super) purged_below: u64,
+    pub purged_below: u64,
 }
 
 impl Waiting {

@@ -2,6 +2,7 @@
 
 use super::{Destination, Envelope};
 use crate::ExchangeKey;
+use crate::access::Actor;
 use crate::delay;
 use crate::error::Refusal;
 use crate::topology::Exchange;
@@ -13,6 +14,9 @@ pub(crate) struct Detours {
     pub delay_us: u64,
     /// The delayed exchanges in which it cancels messages.
     pub cancels: Vec<ExchangeKey>,
+    pub canceller: Option<Actor>,
+    /// It is returned to its publisher in place of being delayed, as it could reach no queue.
+    pub is_turned_back: bool,
     /// The exchanges and queues that must first be asked whether they have seen it.
     pub filters: Vec<Destination>,
     /// It has a header that makes no sense, and so went no further in these delayed exchanges.

@@ -7,7 +7,7 @@ mod verdict;
 
 use crate::admin::PublicationKey;
 use crate::channel::Routed;
-use crate::deduplication::{Digest, digest};
+use crate::deduplication::{self, Digest, Identity, Place, digest};
 use crate::delay;
 use crate::reads::Purpose;
 use crate::recent::Recent;
@@ -16,6 +16,7 @@ use crate::{ChannelKey, Engine, QueueKey};
 use leveret_store::{Key, KeyKind, Page, Selection, Seq};
 use leveret_wire::Properties;
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 /// A key is mostly on one message or none, and thousands of these pages may be on their way.
 const FIRST_PAGE_BYTES: u64 = 4 << 10;
@@ -61,11 +62,14 @@ struct Check {
     has_failed: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Found {
     seq: Seq,
-    due_at: u64,
+    /// For a filter: when the key stops counting, or 0 for never.
+    counts_until: u64,
+    /// These two are for a cancel.
     body_bytes: u32,
+    routing_key: Option<Rc<[u8]>>,
 }
 
 #[derive(Default)]
@@ -101,9 +105,9 @@ impl Routed {
 
 impl Engine {
     /// Decides these publishes together: at once if nothing is to be asked and nobody is ahead.
-    pub(crate) fn screen(&mut self, origin: Origin, publishes: Vec<Routed>) {
+    pub(crate) fn screen(&mut self, origin: Origin, mut publishes: Vec<Routed>) {
         let mut checks = Vec::new();
-        for (index, routed) in publishes.iter().enumerate().filter(|(_, routed)| routed.needs_screening()) {
+        for (index, routed) in publishes.iter_mut().enumerate().filter(|(_, routed)| routed.needs_screening()) {
             self.ask_about(routed, index, &mut checks);
         }
         if let Origin::Channel(channel) | Origin::Commit(channel) = origin {
@@ -120,7 +124,7 @@ impl Engine {
         }
     }
 
-    fn ask_about(&mut self, routed: &Routed, publish: usize, checks: &mut Vec<Check>) {
+    fn ask_about(&mut self, routed: &mut Routed, publish: usize, checks: &mut Vec<Check>) {
         let detours = routed.targets.detours.as_ref().expect("it needs screening");
         let properties = Properties::parse(routed.offer.message.parts().properties).expect("checked when published");
         let mut ask = |engine: &mut Self, filter, digest, place: Option<(QueueKey, Key)>| {
@@ -143,12 +147,10 @@ impl Engine {
                 has_failed: false,
             });
         };
-        if let Some(key) = Key::for_deduplication(&properties).filter(|_| !detours.filters.is_empty()) {
-            let digest = digest(&key.bytes);
-            for &filter in &detours.filters {
-                if let Some(place) = self.memory_of(filter, &key, digest) {
-                    ask(self, Some(filter), digest, Some(place));
-                }
+        let mut identity = Identity::of(&routed.offer.message);
+        for &filter in &detours.filters {
+            if let Some(Place { memory, key, digest }) = self.key_place(filter, &mut identity) {
+                ask(self, Some(filter), digest, Some((memory, key)));
             }
         }
         for &exchange in &detours.cancels {
@@ -157,6 +159,9 @@ impl Engine {
             // A message that is ahead in the line may yet need the annex.
             let annex = self.exchanges.contains_key(exchange).then(|| self.delayed_annex(exchange));
             ask(self, None, digest(&key.bytes), annex.map(|annex| (annex, key)));
+        }
+        if let Some(message) = identity.annotated() {
+            routed.offer.message = self.meter.admit(message);
         }
     }
 
@@ -171,8 +176,9 @@ impl Engine {
         match page.messages {
             Ok(messages) => check.found.extend(messages.iter().map(|stored| Found {
                 seq: stored.seq,
-                due_at: stored.due_at,
+                counts_until: deduplication::found_counts_until(stored),
                 body_bytes: stored.body_bytes,
+                routing_key: check.filter.is_none().then(|| stored.message.parts().routing_key.into()),
             })),
             Err(error) => {
                 tracing::error!("{error}; a key cannot be looked up");
@@ -207,7 +213,7 @@ impl Engine {
             if check.filter.is_some() {
                 check.found.clear();
             } else if check.found.len() >= CANCELS_PER_BATCH_MAX {
-                self.cancel_found(check);
+                self.cancel_found(check, &case.publishes[check.publish]);
             }
             case.unanswered += 1;
             self.read(memory, Purpose::Screening { case: self.screening.decided, check: index }, rest, false);

@@ -1,17 +1,15 @@
 //! What becomes of a publish once its look-ups are answered.
 
 use super::{Case, Check, Found, Origin};
+use crate::access::Permission;
 use crate::channel::Routed;
-use crate::deduplication::{Digest, digest};
+use crate::deduplication::{self, Digest, digest};
 use crate::definition::Contents;
 use crate::queue::{Cause, Outcome, WAITING_LANE};
 use crate::routing::{Destination, Passage};
 use crate::{Engine, QueueKey};
 use leveret_store::{DropReason, Exit, Seq};
 use leveret_wire::Properties;
-
-const LOWEST: Found = Found { seq: Seq::MIN, due_at: 0, body_bytes: 0 };
-const HIGHEST: Found = Found { seq: Seq::MAX, due_at: u64::MAX, body_bytes: u32::MAX };
 
 impl Engine {
     pub(super) fn decide(&mut self, Case { origin, mut publishes, mut checks, .. }: Case) {
@@ -31,7 +29,7 @@ impl Engine {
             return self.finish_screened_commit(channel, publishes, has_failed, |engine, index, routed| {
                 let own =
                     checks.partition_point(|it| it.publish < index)..checks.partition_point(|it| it.publish <= index);
-                engine.pass(routed, &mut checks[own], Cause::Atomic)
+                engine.pass(routed, &mut checks[own], Cause::Transaction)
             });
         }
 
@@ -43,7 +41,7 @@ impl Engine {
                 if outcome.is_unroutable {
                     self.lose_unroutable(&routed);
                 } else if outcome.refused {
-                    self.lose_refused(&routed.offer.message);
+                    self.lose_refused(&routed.offer.message, true);
                 }
                 let exit = if outcome.is_unroutable { Exit::Dropped(DropReason::Unroutable) } else { Exit::Moved };
                 self.take(annex, seq, routed.offer.body_bytes, exit);
@@ -77,7 +75,7 @@ impl Engine {
         let (mut is_cancel, mut has_cancelled) = (false, false);
         for check in checks.iter_mut().filter(|check| check.filter.is_none()) {
             check.found.extend(self.added(check));
-            self.cancel_found(check);
+            self.cancel_found(check, routed);
             (is_cancel, has_cancelled) = (true, has_cancelled || check.has_cancelled);
         }
         let (seen, mut unseen): (Vec<_>, Vec<_>) =
@@ -101,20 +99,23 @@ impl Engine {
             }
         }
 
-        let memories = unseen.iter().filter_map(|check| Some((check.memory?, check.digest)));
-        let memories: Vec<_> =
-            memories.filter_map(|(key, digest)| Some((key, digest, self.queues.get(key)?.books.entered))).collect();
-        let cause = if memories.is_empty() { cause } else { Cause::Atomic };
+        let entered = |check: &Check| Some(self.queues.get(check.memory?)?.books.entered);
+        let unseen = Vec::from_iter(unseen.into_iter().filter_map(|check| Some((check, entered(check)?))));
+        let cause = if unseen.is_empty() || cause == Cause::Transaction { cause } else { Cause::Atomic };
         let mut outcome = self.distribute(&routed.offer, &routed.targets, cause);
-        for (memory, digest, entered) in memories {
+        for (&Check { filter, memory, digest, .. }, entered) in unseen {
+            let (Some(filter), Some(memory), offer) = (filter, memory, &routed.offer) else { continue };
             let queue = &self.queues[memory];
             if queue.contents != Some(Contents::DeduplicationKeys) {
                 if queue.books.entered > entered {
-                    self.note_added(memory, digest, queue.settings.lane_for(routed.offer.priority), 0, 0);
+                    let expires_at = queue.settings.expires_at(offer.ttl_us, self.now.wall_us);
+                    let counts_until = deduplication::counts_until(&offer.message, expires_at);
+                    let lane = queue.settings.lane_for(offer.priority);
+                    self.note_added(memory, digest, lane, Found { counts_until, ..Found::default() });
                 }
             } else if outcome.taken && !outcome.refused {
-                let due_at = self.remember(memory, digest);
-                self.note_added(memory, digest, 0, due_at, 0);
+                let counts_until = self.remember(filter, memory, digest, &offer.message);
+                self.note_added(memory, digest, 0, Found { counts_until, ..Found::default() });
             }
         }
         self.note_scheduled(routed);
@@ -129,14 +130,19 @@ impl Engine {
 
     pub(super) fn is_duplicate(&self, check: &Check) -> bool {
         let Some(memory) = check.memory.filter(|&memory| self.queues.contains_key(memory)) else { return false };
-        let mut candidates = check.found.iter().copied().chain(self.added(check));
-        candidates.any(|found| self.is_remembered(memory, found.seq, found.due_at))
+        let mut candidates = check.found.iter().cloned().chain(self.added(check));
+        candidates.any(|found| self.is_remembered(memory, found.seq, found.counts_until))
     }
 
-    pub(super) fn cancel_found(&mut self, check: &mut Check) {
+    /// A cancel leaves alone the topics that its publisher may not write.
+    pub(super) fn cancel_found(&mut self, check: &mut Check, cancel: &Routed) {
         let Some(annex) = check.memory else { return };
-        for Found { seq, body_bytes, .. } in check.found.drain(..) {
-            if self.still_holds(annex, seq) {
+        let canceller = cancel.targets.detours.as_ref().and_then(|detours| detours.canceller.as_ref());
+        for Found { seq, body_bytes, routing_key, .. } in check.found.drain(..) {
+            let routing_key = routing_key.unwrap_or_default();
+            let may_cancel =
+                |name| canceller.is_none_or(|actor| actor.may_use_topic(Permission::Write, name, &routing_key));
+            if self.still_holds(annex, seq) && may_cancel(&self.queues[annex].definition.name) {
                 self.take(annex, seq, body_bytes, Exit::Dropped(DropReason::Cancelled));
                 check.has_cancelled = true;
             }
@@ -144,14 +150,15 @@ impl Engine {
     }
 
     fn added(&self, &Check { memory, digest, .. }: &Check) -> impl Iterator<Item = Found> + use<'_> {
-        let under = move |memory| self.screening.added.range((memory, digest, LOWEST)..=(memory, digest, HIGHEST));
-        memory.into_iter().flat_map(under).map(|&(_, _, found)| found)
+        let bound = move |memory, seq| (memory, digest, Found { seq, ..Found::default() });
+        let under = move |memory| self.screening.added.range(bound(memory, Seq::MIN)..=bound(memory, Seq::MAX));
+        memory.into_iter().flat_map(under).map(|(_, _, found)| found.clone())
     }
 
-    /// For the message that has just entered `memory`.
-    fn note_added(&mut self, memory: QueueKey, digest: Digest, lane: u16, due_at: u64, body_bytes: u32) {
-        let found = Found { seq: Seq::new(lane, self.queues[memory].ready.next_number - 1), due_at, body_bytes };
-        self.screening.added.insert(self.reads.asked, (memory, digest, found));
+    /// For the message that has just entered `lane` of `memory`.
+    fn note_added(&mut self, memory: QueueKey, digest: Digest, lane: u16, found: Found) {
+        let seq = Seq::new(lane, self.queues[memory].ready.next_number - 1);
+        self.screening.added.insert(self.reads.asked, (memory, digest, Found { seq, ..found }));
     }
 
     /// So that a cancel behind it in the line finds it.
@@ -161,7 +168,9 @@ impl Engine {
                 Properties::parse(routed.offer.message.parts().properties).expect("checked when published");
             if let Some(id) = properties.message_id {
                 let annex = self.delayed_annex(exchange);
-                self.note_added(annex, digest(id), WAITING_LANE, 0, routed.offer.body_bytes);
+                let routing_key = Some(routed.offer.message.parts().routing_key.into());
+                let found = Found { body_bytes: routed.offer.body_bytes, routing_key, ..Found::default() };
+                self.note_added(annex, digest(id), WAITING_LANE, found);
             }
         }
     }

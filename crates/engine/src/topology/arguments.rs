@@ -3,10 +3,10 @@
 use super::equivalence;
 use crate::definition::QueueKind::{self, Classic, Quorum};
 use crate::definition::{DestinationKind, ExchangeDefinition};
-use crate::delay;
 use crate::error::{Resource, Result, refuse};
 use crate::queue::RETRY_TYPES;
 use crate::routing::Matcher;
+use crate::{deduplication, delay};
 use leveret_wire::{Table, Value};
 
 /// Ten years, as in RabbitMQ.
@@ -26,6 +26,8 @@ enum Rule {
         max: i64,
         too_large: &'static str,
     },
+    /// From 1 to this, as an integer or as its digits, which the deduplication plugin takes too.
+    Amount(i64),
     /// A number of any type that is at least 1.
     Factor,
     /// A string that fits where a name goes on the wire.
@@ -41,13 +43,14 @@ const fn ttl_from(min: i64) -> Rule {
     Rule::Integer { min, max: TTL_MS_MAX, too_large: "value_too_large" }
 }
 
-const LOCATORS: &[&str] = &["balanced", "client-local", "random", "least-leaders"];
+const LOCATORS: &[&str] = &["balanced", "client-local", "random", "least-leaders", "min-masters"];
 
 /// Queues take these too.
 const EXCHANGE_ARGUMENTS: &[(&str, &[QueueKind], Rule)] = &[
     ("x-message-deduplication", BOTH, Rule::Flag),
-    ("x-cache-size", BOTH, at_least(1)),
-    ("x-cache-ttl", BOTH, ttl_from(1)),
+    ("x-cache-size", BOTH, Rule::Amount(i64::MAX)),
+    ("x-cache-ttl", BOTH, Rule::Amount(TTL_MS_MAX)),
+    (deduplication::KEY_ARGUMENT, BOTH, Rule::OneOf(deduplication::KEYS, "unsupported deduplication key")),
     ("x-lost-and-found", BOTH, Rule::Flag),
 ];
 
@@ -71,6 +74,7 @@ const ARGUMENTS: &[(&str, &[QueueKind], Rule)] = &[
     EXCHANGE_ARGUMENTS[1],
     EXCHANGE_ARGUMENTS[2],
     EXCHANGE_ARGUMENTS[3],
+    EXCHANGE_ARGUMENTS[4],
     ("x-single-active-consumer", BOTH, Rule::Flag),
     ("x-queue-mode", &[Classic], Rule::OneOf(&["default", "lazy"], "unsupported queue mode")),
     ("x-queue-version", &[Classic], Rule::Integer { min: 1, max: 2, too_large: "unsupported queue version" }),
@@ -110,6 +114,8 @@ impl Rule {
                 Some(n) if n > max && too_large.contains(' ') => Some(format!("\"{too_large} '{n}'\"")),
                 Some(n) => (n > max).then(|| format!("{{{too_large},{n}}}")),
             },
+            (Self::Amount(max), _) => Self::Integer { min: 1, max, too_large: "value_too_large" }
+                .fault(deduplication::amount(value).map_or(value, Value::I64)),
             (Self::Factor, _) if value.as_number().is_some_and(|factor| factor >= 1.0) => None,
             (Self::Factor, _) => {
                 Some(format!("\"expected a number of at least 1, got {} '{value}'\"", value.type_name()))

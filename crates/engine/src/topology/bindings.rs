@@ -54,7 +54,7 @@ impl Engine {
             && self.exchanges[source].bindings.contains_key(&binding)
         {
             self.remove_binding(source, &binding);
-            self.remove_exchanges(self.is_spent(source).then_some(source).into_iter().collect());
+            self.remove_spent_exchanges(self.is_spent(source).then_some(source).into_iter().collect());
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Whether a declaration agrees with what exists, in RabbitMQ's words if it does not.
 
+use crate::deduplication::amount;
 use crate::error::{Resource, Result, refuse};
 use leveret_wire::{Table, Value};
 use std::fmt::Display;
@@ -24,7 +25,8 @@ pub(super) fn check_argument(resource: Resource, name: &str, received: Table, cu
         (Some(received), None) => inequivalent(resource, name, in_full(received), "none".into()),
         (None, Some(current)) => inequivalent(resource, name, "none".into(), in_full(current)),
         (Some(received), Some(current)) => {
-            if received == current || received.as_integer().is_some_and(|n| Some(n) == current.as_integer()) {
+            let integer = |value: Value| if name.starts_with("x-cache-") { amount(value) } else { value.as_integer() };
+            if received == current || integer(received).is_some_and(|n| Some(n) == integer(current)) {
                 Ok(())
             } else if received.to_string() == current.to_string() {
                 inequivalent(resource, name, in_full(received), in_full(current))

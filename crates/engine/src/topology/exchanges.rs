@@ -150,21 +150,30 @@ impl Engine {
         if if_unused && !self.exchanges[key].bindings.is_empty() {
             refuse!(PreconditionFailed, "{resource} in use");
         }
-        self.remove_exchanges(vec![key]);
+        let spent = self.remove_exchange(key);
+        self.remove_spent_exchanges(spent);
         Ok(())
     }
 
-    /// Removes these exchanges, and then each auto-delete one that lost its last binding with them.
-    pub(crate) fn remove_exchanges(&mut self, mut doomed: Vec<ExchangeKey>) {
-        while let Some(key) = doomed.pop() {
-            let Some(exchange) = self.exchanges.get(key) else { continue };
-            let outgoing: Vec<Binding> = exchange.bindings.keys().cloned().collect();
-            outgoing.iter().for_each(|binding| self.remove_binding(key, binding));
-            doomed.extend(self.remove_bindings_to(Destination::Exchange(key)));
-            let exchange = self.exchanges.remove(key).expect("found above");
-            self.vhosts[exchange.vhost].exchanges.swap_remove(exchange.definition.name.as_str());
-            self.remove_annexes(exchange.annexes);
-            self.undefine(exchange.id);
+    /// Removes auto-delete exchanges that have lost their last binding, and then each that loses its last with them.
+    pub(crate) fn remove_spent_exchanges(&mut self, mut spent: Vec<ExchangeKey>) {
+        while let Some(key) = spent.pop() {
+            if self.exchanges.contains_key(key) {
+                self.abandon_schedule(key);
+                spent.extend(self.remove_exchange(key));
+            }
         }
+    }
+
+    /// Returns the auto-delete exchanges that this leaves with no binding.
+    pub(crate) fn remove_exchange(&mut self, key: ExchangeKey) -> Vec<ExchangeKey> {
+        let outgoing: Vec<Binding> = self.exchanges[key].bindings.keys().cloned().collect();
+        outgoing.iter().for_each(|binding| self.remove_binding(key, binding));
+        let spent = self.remove_bindings_to(Destination::Exchange(key));
+        let exchange = self.exchanges.remove(key).expect("found above");
+        self.vhosts[exchange.vhost].exchanges.swap_remove(exchange.definition.name.as_str());
+        self.remove_annexes(exchange.annexes);
+        self.undefine(exchange.id);
+        spent
     }
 }

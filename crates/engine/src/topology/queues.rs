@@ -46,7 +46,7 @@ impl Engine {
         self.queues.len() - self.annex_count
     }
 
-    pub(super) fn check_owner(&self, actor: &Actor, key: QueueKey) -> Result<()> {
+    pub(crate) fn check_owner(&self, actor: &Actor, key: QueueKey) -> Result<()> {
         let queue = &self.queues[key];
         if queue.owner.is_some() && queue.owner != actor.connection {
             return Err(locked(actor.queue(&queue.definition.name)));
@@ -127,6 +127,7 @@ impl Engine {
             // Until `Started` is safe, a crash would still look like a clean stop, with these messages unseen.
             self.queues[key].hold_until = self.log.durable_ticket();
             self.agenda.defer(key, &mut self.queues[key]);
+            self.ages.note_change(key, &mut self.queues[key], self.now.monotonic_us);
         }
         self.match_queue(key);
         self.touch_queue(key);
@@ -171,7 +172,7 @@ impl Engine {
     pub(crate) fn detach_queue(&mut self, key: QueueKey) {
         self.cancel_consumers_of(key);
         let spent = self.remove_bindings_to(Destination::Queue(key));
-        self.remove_exchanges(spent);
+        self.remove_spent_exchanges(spent);
         let annexes = std::mem::take(&mut self.queues[key].annexes);
         self.remove_annexes(annexes);
 

@@ -10,10 +10,16 @@ use serde_json::json;
 
 const SIZE: &str = "x-cache-size";
 const TTL: &str = "x-cache-ttl";
+const BY_ID: Argument = ("x-deduplication-key", Value::String(b"message_id"));
 const FULL_AT_ONE: [Argument; 2] = [("x-max-length", Value::I64(1)), ("x-overflow", Value::String(b"reject-publish"))];
 
-/// The fanout `gate` leads to the queue `payments`.
+/// One that takes the id alone for the key, so that each body can tell which copy got through.
 fn bank(exchange_arguments: &[Argument], queue_arguments: &[Argument]) -> Sim {
+    plain_bank(&[exchange_arguments, &[BY_ID]].concat(), &[queue_arguments, &[BY_ID]].concat())
+}
+
+/// The fanout `gate` leads to the queue `payments`.
+fn plain_bank(exchange_arguments: &[Argument], queue_arguments: &[Argument]) -> Sim {
     let mut sim = Sim::new().with_queue("payments", queue_arguments);
     sim.add_exchange("gate", "fanout", exchange_arguments);
     sim.bind("payments", "gate", "");
@@ -58,15 +64,66 @@ fn duplicates_in_one_burst_are_confirmed_counted_and_not_returned() {
     }
 }
 
+fn with_key(letter: Letter, key: &str) -> Letter {
+    letter.header("x-deduplication-header", Value::text(key))
+}
+
 #[test]
-fn key_is_the_header_or_else_the_id_and_a_message_with_neither_passes() {
-    let header = |letter: Letter, key| letter.header("x-deduplication-header", Value::text(key));
-    for mut sim in filters() {
-        let with_keys = [header(letter(0).named("a"), "k"), header(letter(1).named("b"), "k"), letter(2).named("a")];
-        sim.mail("gate", with_keys.into_iter().chain([letter(3).named("k"), letter(4), letter(5)]));
-        sim.mail("gate", [letter(6).named("a"), letter(7).named("b"), letter(8).named(""), letter(9).named("")]);
-        assert_eq!(sim.drain_ids("payments"), [0, 2, 4, 5, 7, 8, 9]);
+fn key_is_the_header_or_else_the_id_and_body_and_a_message_with_neither_passes() {
+    for (exchange, queue) in [(&[DEDUPLICATING][..], &[][..]), (&[], &[DEDUPLICATING])] {
+        let mut sim = plain_bank(exchange, queue);
+        let first = [with_key(letter(0).named("a"), "k"), with_key(letter(1).named("b"), "k"), letter(2).named("a")];
+        sim.mail("gate", first.into_iter().chain([letter(3).named("k"), letter(2).named("a"), letter(4), letter(4)]));
+        sim.checkpoint();
+        sim.lose_power_and_restart();
+        sim.mail("gate", [letter(2).named("a"), letter(5).named("a"), letter(2).named("b"), with_key(letter(6), "a")]);
+        sim.mail("gate", [letter(7).named(""), letter(7).named("")]);
+        assert_eq!(sim.drain_ids("payments"), [0, 2, 3, 4, 4, 5, 2, 6, 7, 7]);
     }
+}
+
+#[test]
+fn header_sets_how_long_its_own_key_counts() {
+    let lasting = |id, key, ttl_ms| with_key(letter(id), key).header(TTL, ttl_ms);
+    for mut sim in caches(&[integer(TTL, 10_000)]) {
+        sim.mail("gate", [lasting(0, "brief", Value::I32(1000)), lasting(1, "long", Value::text("60000"))]);
+        sim.mail("gate", [lasting(2, "none", Value::I32(0)), lasting(3, "none", Value::I32(0))]);
+        sim.lose_power_and_restart();
+        for (wait_s, id) in [(1, 4), (58, 5)] {
+            sim.advance(wait_s * SECOND);
+            sim.mail("gate", [with_key(letter(id), "brief"), with_key(letter(9), "long")]);
+        }
+        assert_eq!(sim.drain_ids("payments"), [0, 1, 2, 3, 4, 5]);
+    }
+    let mut sim = plain_bank(&[], &[DEDUPLICATING]);
+    sim.mail("gate", [lasting(0, "k", Value::I32(1000)), with_key(letter(1), "k")]);
+    sim.advance(SECOND);
+    sim.mail("gate", [with_key(letter(2), "k")]);
+    assert_eq!(sim.drain_ids("payments"), [0, 2]);
+}
+
+#[test]
+fn queue_declared_for_the_plugin_remembers_a_header_only_while_it_holds_the_message() {
+    let mut sim = plain_bank(&[], &[DEDUPLICATING, integer(SIZE, 100), integer(TTL, 60_000)]);
+    for expected in [vec![0, 2], vec![0]] {
+        sim.mail("gate", [with_key(letter(0), "k"), with_key(letter(1), "k"), letter(2).named("a")]);
+        assert_eq!(sim.drain_ids("payments"), expected);
+    }
+    assert!(sim.try_policy("payments", json!({"cache-ttl": 60_000})));
+    for expected in [vec![0], vec![]] {
+        sim.mail("gate", [with_key(letter(0), "k")]);
+        assert_eq!(sim.drain_ids("payments"), expected);
+    }
+}
+
+#[test]
+fn purge_forgets_the_key_of_a_message_that_a_consumer_has() {
+    let mut sim = bank(&[], &[DEDUPLICATING]);
+    sim.mail("gate", payments("a"));
+    let client = sim.connect();
+    sim.get(client, "payments").unwrap();
+    sim.call(QueuePurge { queue: "payments", ..Default::default() });
+    assert_eq!(passing(&mut sim, "aa"), [0]);
 }
 
 #[test]
@@ -86,7 +143,7 @@ fn publishers_that_race_get_one_copy_through_even_deep_on_disk() {
 #[test]
 fn exchange_of_that_type_is_a_fanout_that_remembers_for_ten_minutes() {
     let mut sim = Sim::new().with_queue("payments", &[]);
-    sim.add_exchange("gate", "x-message-deduplication", &[]);
+    sim.add_exchange("gate", "x-message-deduplication", &[BY_ID]);
     sim.bind("payments", "gate", "any key");
     assert_eq!(passing(&mut sim, "aa"), [0]);
     sim.advance(600 * SECOND - MILLISECOND);
@@ -143,13 +200,13 @@ fn queue_without_a_cache_remembers_while_it_holds_the_first_copy_in_any_state() 
 }
 
 #[test]
-fn first_copy_that_is_past_its_ttl_counts_only_while_a_consumer_has_it() {
+fn first_copy_that_is_past_its_ttl_no_longer_counts_even_if_a_consumer_has_it() {
     let mut sim = bank(&[], &[DEDUPLICATING]);
     sim.mail("gate", [letter(7).named("a").expiring(100), letter(8), letter(9).named("b").expiring(100)]);
     let client = sim.connect();
     sim.get(client, "payments").unwrap();
     sim.tick(SECOND);
-    assert_eq!(passing(&mut sim, "ab"), [8, 1]);
+    assert_eq!(passing(&mut sim, "ab"), [8, 0, 1]);
 }
 
 #[test]
@@ -271,7 +328,7 @@ fn delayed_message_meets_a_filter_behind_its_exchange_when_it_is_due() {
 #[test]
 fn delayed_exchange_filters_once_on_arrival() {
     let mut sim = Sim::new().with_queue("payments", &[]);
-    sim.add_delayed_exchange("gate", &[DEDUPLICATING]);
+    sim.add_delayed_exchange("gate", &[DEDUPLICATING, BY_ID]);
     sim.bind("payments", "gate", "");
     sim.mail("gate", payments("aab").map(|it| it.delayed(100)));
     assert_eq!(sim.exchange_report("gate").delayed, Some(2));

@@ -256,7 +256,7 @@ fn policy_sets_what_the_queue_does_not_and_a_wait_outlives_it() {
         assert_waits(&mut sim, wait_ms);
     }
     fail(&mut sim);
-    assert!(sim.try_policy("jobs", json!({"delivery-limit": 3})));
+    assert!(sim.try_policy("jobs", json!({"delivery-limit": 3, "delayed-retry-type": "disabled"})));
     assert_waits(&mut sim, 200);
     fail(&mut sim);
     assert_eq!(sim.drain_ids("dead"), [0]);

@@ -24,7 +24,7 @@ fn handshake_that_stalls_anywhere_is_dropped_after_ten_seconds() {
 }
 
 #[test]
-fn heartbeats_go_both_ways_and_two_missed_ones_end_the_connection() {
+fn heartbeats_go_both_ways_and_three_missed_ones_end_the_connection() {
     let mut sim = Sim::new().with_queue("orders", &[]);
     sim.fill("orders", 0..1, 8);
     let client = sim.connect_with_heartbeat(2);
@@ -34,11 +34,25 @@ fn heartbeats_go_both_ways_and_two_missed_ones_end_the_connection() {
         assert!(sim.received(client).contains(&Other("heartbeat")));
         sim.send_bytes(client, &HEARTBEAT);
     }
-    sim.advance(4 * SECOND);
+    sim.advance(6 * SECOND);
     assert!(sim.is_connected(client));
     sim.advance(SECOND / 2);
     assert!(!sim.is_connected(client));
     assert_eq!(sim.report("orders").ready, 1);
+}
+
+#[test]
+fn heartbeats_pass_a_reply_that_waits_for_the_disk() {
+    let mut sim = Sim::new();
+    let client = sim.connect_with_heartbeat(2);
+    sim.is_disk_stalled = true;
+    sim.send(client, QueueDeclare { queue: "orders", durable: true, ..Default::default() });
+    sim.set_room(client, 3);
+    sim.advance(SECOND);
+    sim.set_room(client, usize::MAX);
+    sim.advance(2 * SECOND);
+    sim.is_disk_stalled = false;
+    assert_eq!(sim.events(client), ["heartbeat", "heartbeat", "heartbeat", "queue.declare_ok"].map(Other));
 }
 
 #[test]
@@ -171,4 +185,27 @@ fn lease_starts_again_at_a_restart() {
     assert!(sim.has_queue("session"));
     sim.advance(MILLISECOND);
     assert!(!sim.has_queue("session"));
+}
+
+#[test]
+fn oldest_message_is_known_on_disk_with_a_consumer_and_after_a_restart() {
+    let age = |sim: &mut Sim| {
+        sim.advance(2 * SECOND);
+        let queue = sim.engine.queue_info(sim.engine.queue_key("/", "orders").unwrap()).unwrap();
+        queue.oldest.map(|_| queue.oldest_age_us / 1_000_000)
+    };
+    let mut sim = Sim::new().with_queue("orders", &[integer("x-max-priority", 5)]);
+    assert_eq!(age(&mut sim), None);
+    sim.put("orders", [letter(0).sized(5000)]);
+    sim.advance(100 * SECOND);
+    sim.put("orders", [letter(1).sized(5000).priority(5)]);
+    assert_eq!(age(&mut sim), Some(102));
+    sim.lose_power_and_restart();
+    assert_eq!((age(&mut sim), sim.engine.overview().consumed_age_us), (Some(104), 0));
+    let (client, _) = sim.hold("orders", 0);
+    assert_eq!((age(&mut sim), sim.engine.overview().consumed_age_us), (Some(106), 106_000_000));
+    sim.ack(client, 2);
+    assert_eq!(age(&mut sim), Some(8));
+    sim.ack(client, 1);
+    assert_eq!(age(&mut sim), None);
 }

@@ -2,7 +2,7 @@
 
 use super::file::{Object, Parameter, Policy};
 use super::{Reader, quoted};
-use leveret_engine::admin::{ApplyTo, PolicyDefinition, PolicyKind, is_policy_key};
+use leveret_engine::admin::{ApplyTo, PolicyDefinition, PolicyKind, is_policy_key, is_retired_policy_key};
 use std::collections::HashMap;
 
 impl Reader {
@@ -33,8 +33,9 @@ impl Reader {
     }
 
     fn read_policies_of(&mut self, kind: PolicyKind, policies: Vec<Policy>) -> Result<(), String> {
+        let is_kept = |key: &str| is_policy_key(kind, key) || is_retired_policy_key(key);
         let mut lowest_priorities: HashMap<Option<String>, i64> = HashMap::new();
-        for policy in policies.iter().filter(|it| it.definition.0.keys().any(|key| is_policy_key(kind, key))) {
+        for policy in policies.iter().filter(|it| it.definition.0.keys().any(|key| is_kept(key))) {
             let lowest = lowest_priorities.entry(self.target.clone().or(policy.vhost.clone())).or_insert(i64::MAX);
             *lowest = policy.priority.unwrap_or(0).min(*lowest);
         }
@@ -44,10 +45,18 @@ impl Reader {
             let (apply_to, priority) = (apply_to.unwrap_or(ApplyTo::All), priority.unwrap_or(0));
             let (mut settings, mut lost) = (definition.0, Vec::new());
             settings.retain(|key, _| {
-                let is_known = is_policy_key(kind, key);
-                lost.extend((!is_known).then(|| quoted(key)));
-                is_known
+                lost.extend((!is_kept(key)).then(|| quoted(key)));
+                is_kept(key)
             });
+            let retired =
+                Vec::from_iter(settings.keys().filter(|key| is_retired_policy_key(key)).map(|key| quoted(key)));
+            if !retired.is_empty() {
+                self.note(format!(
+                    "{entry} sets {}, which only keeps it from quorum queues, as in RabbitMQ 4.2. A cluster copies \
+                     every durable queue by itself.",
+                    retired.join(", ")
+                ));
+            }
             let lost = lost.join(", ");
             let outranks_another = lowest_priorities.get(&Some(vhost.clone())).is_some_and(|&low| low < priority);
             match (lost.is_empty(), settings.is_empty()) {

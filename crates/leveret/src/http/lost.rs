@@ -90,11 +90,11 @@ async fn summary(
     if filter.message_id.is_some() {
         return Err(Error::bad_request("message_id: the summary can be filtered only by reason and source"));
     }
-    let describe = |BinInfo { id, source, reason, kept, total, last_at, .. }| {
+    let describe = |BinInfo { id, source, reason, kept, total, last_at, is_partial, .. }| {
         let (source, reason, last_at) = (held::source(&source), reason.name(), held::time(last_at));
         (
             [!id.definition().0, 0, 0],
-            json!({"source": source, "reason": reason, "kept": kept, "total": total, "last_at": last_at}),
+            json!({"source": source, "reason": reason, "kept": kept, "total": total, "last_at": last_at, "partial": is_partial}),
         )
     };
     query.page_of(bins(&session, vhost, &filter).await?.into_iter().map(describe).collect())
@@ -171,24 +171,26 @@ async fn discard(session: Session, Path(vhost): Path<String>, JsonBody(chosen): 
     if chosen.to_queue.is_some() {
         return Err(Error::bad_request("to_queue: only a replay sends messages anywhere"));
     }
-    let discarded = match select(&session, vhost, &chosen).await? {
-        Selected::Bins(bins) if chosen.dry_run => bins.iter().map(|bin| bin.kept).sum(),
-        Selected::Bins(bins) => {
+    let (bins, mut scans) = match select(&session, vhost, &chosen).await? {
+        Selected::Bins(bins) => (bins, Vec::new()),
+        Selected::Scans(scans) => (Vec::new(), scans),
+    };
+    // Where the user may see only some messages, each is looked at.
+    let (partial, whole): (Vec<_>, Vec<_>) = bins.into_iter().partition(|bin| bin.is_partial);
+    scans.extend(partial.iter().map(|bin| Scan { holder: bin.holder, selection: Visit::by_time(held::PAGE_BYTES) }));
+    let action = if chosen.dry_run { Action::Look { with_bodies: false } } else { Action::Discard };
+    let mut progress = Progress::default();
+    for scan in scans {
+        progress.act(&session, scan, &action).await?;
+    }
+    let in_whole_bins: u64 = match chosen.dry_run {
+        true => whole.iter().map(|bin| bin.kept).sum(),
+        false => {
             session
-                .change(move |engine, caller| bins.iter().map(|bin| Ok(engine.discard_bin(caller, bin.holder)?)).sum())
+                .change(move |engine, caller| whole.iter().map(|bin| Ok(engine.discard_bin(caller, bin.holder)?)).sum())
                 .await?
         }
-        Selected::Scans(scans) => {
-            let action = if chosen.dry_run { Action::Look { with_bodies: false } } else { Action::Discard };
-            let mut progress = Progress::default();
-            for scan in scans {
-                progress.act(&session, scan, &action).await?;
-            }
-            if !chosen.dry_run {
-                session.log_change();
-            }
-            progress.done
-        }
     };
+    let discarded = progress.done + in_whole_bins;
     Ok(document(json!({"discarded": discarded})))
 }

@@ -6,7 +6,7 @@ use super::listing::{Item, ListQuery, Listing};
 use super::openapi::Aliases;
 use super::sampler::Counts;
 use super::view::{View, ViewQuery, extend};
-use super::{Reply, Routes, Session, channels, connections, done, policies, stored};
+use super::{Reply, Routes, Session, channels, connections, done, held, policies, stored};
 use crate::json;
 use leveret_engine::Engine;
 use leveret_engine::admin::{DeleteConditions, QueueInfo, QueueKind, QueueRequest};
@@ -82,6 +82,8 @@ impl Item for QueueInfo {
                 "exclusive_consumer_tag": self.exclusive_consumer_tag,
                 "single_active_consumer_tag": self.single_active_consumer_tag,
                 "messages_deduplicated": self.books.dropped_for(DropReason::Duplicate),
+                "head_message_timestamp": self.oldest.and_then(|oldest| oldest.timestamp),
+                "oldest_message_at": self.oldest.map(|oldest| held::time(oldest.received_at)),
                 "memory": self.memory_bytes,
                 "message_bytes": depth.bytes(),
                 "message_bytes_ready": depth.ready_bytes,

@@ -100,7 +100,7 @@ pub fn messages(text: &mut Text, Overview { totals, intake, .. }: &Overview, pub
 }
 
 /// What RabbitMQ has no name for.
-pub fn own(text: &mut Text, Overview { books, totals, lost_bytes, .. }: &Overview) {
+pub fn own(text: &mut Text, Overview { books, totals, lost_bytes, consumed_age_us, .. }: &Overview) {
     for (name, value, help) in [
         ("leveret_messages_entered_total", books.entered, "Messages that entered a queue, or were dropped before one"),
         ("leveret_messages_acknowledged_total", books.acknowledged, "Messages that left a queue as consumed"),
@@ -108,6 +108,11 @@ pub fn own(text: &mut Text, Overview { books, totals, lost_bytes, .. }: &Overvie
         ("leveret_messages_delayed", totals.delayed, "Messages that wait in an exchange for their due time"),
         ("leveret_messages_retrying", totals.depth.retrying, "Messages that wait in a queue for a retry"),
         ("leveret_messages_deduplicated_total", books.dropped_for(DropReason::Duplicate), "Duplicates held back"),
+        (
+            "leveret_oldest_message_age_seconds",
+            consumed_age_us / 1_000_000,
+            "The longest stay in a queue with a consumer",
+        ),
         ("leveret_lost_and_found_messages", totals.lost, "Dropped messages that lost and found keeps"),
         ("leveret_lost_and_found_bytes", *lost_bytes, "What they count toward lost_and_found.max_size"),
     ] {

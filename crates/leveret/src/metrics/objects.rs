@@ -21,6 +21,8 @@ pub struct Row {
     channels: u64,
     capacity: u64,
     memory_bytes: u64,
+    oldest_age_seconds: u64,
+    head_timestamp: u64,
     unconfirmed: u64,
     uncommitted_publishes: u64,
     uncommitted_acks: u64,
@@ -71,6 +73,7 @@ pub const FAMILIES: &[Family] = &[
         ("queue_consumer_capacity", "1 if a new message would go straight to a consumer", |it| it.capacity),
         ("queue_consumer_utilisation", "The same as the capacity", |it| it.capacity),
         ("queue_process_memory_bytes", "Memory of a queue and its cached messages", |it| it.memory_bytes),
+        ("queue_head_message_timestamp", "The oldest message's timestamp property, or 0", |it| it.head_timestamp),
     ]),
     family("channel_queue_exchange_metrics", Kind::Queue, true, &[
         ("queue_messages_published_total", "Messages routed to a queue", |it| it.traffic.publish),
@@ -127,6 +130,7 @@ pub const FAMILIES: &[Family] = &[
 pub const OWN_FAMILIES: &[Family] = &[
     family("queue_coarse_metrics", Kind::Queue, false, &[
         ("leveret_queue_messages_retrying", "Messages that wait for a retry", |it| it.depth.retrying),
+        ("leveret_queue_oldest_message_age_seconds", "The oldest message's time in a queue", |it| it.oldest_age_seconds),
     ]),
     family("queue_metrics", Kind::Queue, false, &[
         ("leveret_queue_messages_deduplicated_total", "Duplicates that a queue held back", |it| it.deduplicated),
@@ -168,6 +172,8 @@ impl Row {
             consumers: queue.consumers as u64,
             capacity: queue.has_capacity.into(),
             memory_bytes: queue.memory_bytes,
+            oldest_age_seconds: queue.oldest_age_us / 1_000_000,
+            head_timestamp: queue.oldest.and_then(|oldest| oldest.timestamp).unwrap_or(0),
             ..Self::default()
         })
     }

@@ -110,7 +110,6 @@ impl<'a> Reactor<'a> {
         self.sockets.write(&mut self.engine);
         self.sockets.accept(&mut self.engine, self.poll.registry());
         self.sockets.read(&mut self.engine, self.clock);
-        self.engine.answer_waiting_logins();
         self.engine.run();
         self.errands.retain_mut(|errand| errand(&mut self.engine).is_pending());
         self.submit();

@@ -1,20 +1,22 @@
 //! The ids by which a message can be looked up.
 
 use crate::Message;
-use leveret_wire::{Properties, TableBuf, Value};
+use leveret_wire::{Properties, Table, TableBuf, Value};
 use std::borrow::Cow;
 use twox_hash::XxHash3_64;
 
 /// Spring AMQP puts the id of its `CorrelationData` here.
 pub const SPRING_CORRELATION_HEADER: &str = "spring_returned_message_correlation";
 const DEDUPLICATION_HEADER: &str = "x-deduplication-header";
+/// The annotation that stands in for that header in a message without one.
+pub const FINGERPRINT_ANNOTATION: &str = "fingerprint";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum KeyKind {
     MessageId,
     /// The property, or Spring's header.
     CorrelationId,
-    /// The deduplication header, or else the message id.
+    /// The deduplication header, or else the fingerprint.
     Deduplication,
 }
 
@@ -50,21 +52,32 @@ impl<'a> Ids<'a> {
             },
         }
     }
+
+    fn of_message(message: &'a Message) -> Option<Self> {
+        let parts = message.parts();
+        let mut ids = Self::of(&Properties::parse(parts.properties).ok()?);
+        if ids.deduplication.is_none()
+            && let Ok(annotations) = Table::parse(parts.annotations)
+            && let Some(Value::Bytes(fingerprint)) = annotations.get(FINGERPRINT_ANNOTATION)
+        {
+            ids.deduplication = Some(fingerprint.into());
+        }
+        Some(ids)
+    }
 }
 
 impl Key {
+    /// The key in `x-deduplication-header`, if there is one.
     pub fn for_deduplication(properties: &Properties) -> Option<Self> {
-        let Ids { message, deduplication, .. } = Ids::of(properties);
-        Some(Self { kind: KeyKind::Deduplication, bytes: deduplication.as_deref().or(message)?.into() })
+        Some(Self { kind: KeyKind::Deduplication, bytes: Ids::of(properties).deduplication?.into() })
     }
 
     pub fn is_carried_by(&self, message: &Message) -> bool {
-        let Ok(properties) = Properties::parse(message.parts().properties) else { return false };
-        let (ids, wanted) = (Ids::of(&properties), Some(&*self.bytes));
+        let (Some(ids), wanted) = (Ids::of_message(message), Some(&*self.bytes)) else { return false };
         match self.kind {
             KeyKind::MessageId => ids.message == wanted,
             KeyKind::CorrelationId => ids.correlation.contains(&wanted),
-            KeyKind::Deduplication => ids.deduplication.as_deref().or(ids.message) == wanted,
+            KeyKind::Deduplication => ids.deduplication.as_deref() == wanted,
         }
     }
 
@@ -75,8 +88,9 @@ impl Key {
 
 /// Visits the hash of each of the message's ids, once.
 pub(super) fn for_each_hash(message: &Message, visit: impl FnMut(u64)) {
-    let Ok(properties) = Properties::parse(message.parts().properties) else { return };
-    let Ids { message, correlation: [property, spring], deduplication } = Ids::of(&properties);
+    let Some(Ids { message, correlation: [property, spring], deduplication }) = Ids::of_message(message) else {
+        return;
+    };
     let hashes = [message, property, spring, deduplication.as_deref()].map(|id| id.map(XxHash3_64::oneshot));
     (0..hashes.len()).filter_map(|at| hashes[at].filter(|_| !hashes[..at].contains(&hashes[at]))).for_each(visit);
 }

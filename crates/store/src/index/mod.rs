@@ -6,7 +6,7 @@
 mod key;
 mod run;
 
-pub use key::{Key, KeyKind, SPRING_CORRELATION_HEADER};
+pub use key::{FINGERPRINT_ANNOTATION, Key, KeyKind, SPRING_CORRELATION_HEADER};
 pub(crate) use run::{Run, RunEntry};
 
 use crate::{Mark, Message, Seq};

@@ -160,11 +160,9 @@ fn deduplication_key(value: Value) -> Vec<u8> {
 fn deduplication_header_of_any_type_keeps_its_key() {
     let array = ArrayBuf::from_iter([Value::Bool(true)]);
     let table = TableBuf::from_iter([(b"\xff", Value::Bool(true))]);
-    let cases: [(Value, &[u8]); 11] = [
+    let cases: [(Value, &[u8]); 9] = [
         (Value::text("订单"), "订单".as_bytes()),
         (Value::Bytes(b"\xff"), b"\xff"),
-        (Value::text(""), b"id"),
-        (Value::Void, b"id"),
         (Value::I64(-42), b"-42"),
         (Value::Bool(true), b"true"),
         (Value::F64(1.5), b"1.5"),
@@ -176,4 +174,20 @@ fn deduplication_header_of_any_type_keeps_its_key() {
     for (value, expected) in cases {
         assert_eq!(deduplication_key(value), expected, "{value:?}");
     }
+}
+
+#[test]
+fn fingerprint_stands_in_for_a_deduplication_header_that_is_absent_empty_or_void() {
+    let annotations = TableBuf::from_iter([(FINGERPRINT_ANNOTATION, Value::Bytes(b"print"))]);
+    let mut rig = Rig::new();
+    for (number, value) in (0..).zip([None, Some(Value::text("")), Some(Value::Void), Some(Value::text("own"))]) {
+        let headers = TableBuf::from_iter(value.map(|value| (DEDUPLICATION_HEADER, value)));
+        let properties = &Properties { headers: Some(headers.view()), ..Properties::default() }.encode();
+        let annotations = annotations.view().as_bytes();
+        let message = Message::new(MessageParts { annotations, properties, ..MessageParts::default() });
+        rig.commit([Record::Enqueue { queue: ORDERS, seq: Seq::new(0, number), due_at: 0, message }]);
+    }
+    rig.checkpoint(Pace::Busy).unwrap();
+    let found = rig.read(ORDERS, keyed(key(KeyKind::Deduplication, "print"), true)).unwrap();
+    assert_eq!(Vec::from_iter(found.iter().map(|stored| stored.seq.number())), [0, 1, 2]);
 }

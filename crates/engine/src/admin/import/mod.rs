@@ -65,7 +65,7 @@ impl Engine {
         }
         for (vhost, policy) in &definitions.policies {
             let kind = if policy.kind == PolicyKind::User { "policies" } else { "operator_policies" };
-            report.count(kind, self.put_policy(vhost, policy.clone()).map_err(within("policy", &policy.name))?);
+            report.count(kind, self.import_policy(vhost, policy.clone()).map_err(within("policy", &policy.name))?);
         }
         self.apply_topology(definitions, &mut report)?;
         Ok(report)

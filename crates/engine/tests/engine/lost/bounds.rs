@@ -2,7 +2,7 @@
 
 use super::*;
 use leveret_engine::Config;
-use leveret_engine::admin::DestinationKind;
+use leveret_engine::admin::{DestinationKind, ExchangeDefinition, VhostDefinition};
 use leveret_wire::method::{QueueDeclare, QueueDelete, QueuePurge};
 use std::time::Duration;
 
@@ -181,4 +181,41 @@ fn queues_that_come_and_go_leave_few_bins_and_spare_those_that_matter() {
     assert!((1000..=1101).contains(&deleted.len()), "{}", deleted.len());
     assert_eq!(deleted.iter().map(|bin| bin.total).sum::<u64>(), 2000);
     assert_eq!([bin(&sim, "reply 1999").total, bin(&sim, "purged").total, bin(&sim, "gone").kept], [1; 3]);
+}
+
+/// Has each of these new exchanges in the virtual host `noisy` lose one message.
+fn make_noise(sim: &mut Sim, sources: Range<u64>, bytes: usize) {
+    sim.engine.put_vhost(VhostDefinition { name: "noisy".into(), ..Default::default() }).unwrap();
+    for number in sources {
+        let (name, kind, arguments) = (format!("x{number}"), "direct".into(), Default::default());
+        let exchange = ExchangeDefinition {
+            name: name.clone(),
+            kind,
+            durable: true,
+            auto_delete: false,
+            internal: false,
+            arguments,
+        };
+        sim.engine.put_exchange(&Caller::Owner, "noisy", exchange).unwrap();
+        let publication = sim.engine.begin_publication(&Caller::Owner, "noisy", (&name, ""), &[0, 0], &body(0, bytes));
+        assert!(sim.engine.poll_publication(publication.unwrap()).is_ready());
+    }
+    sim.settle();
+}
+
+#[test]
+fn many_sources_in_one_virtual_host_push_out_only_their_own() {
+    let mut sim = Sim::new();
+    misroute(&mut sim, "amq.direct", 0..1, 8);
+    make_noise(&mut sim, 0..20_100, 8);
+    assert_eq!(all_ids(&mut sim), [0]);
+    assert!(sim.engine.bins(&Caller::Owner, "noisy").unwrap().len() < 20_000);
+}
+
+#[test]
+fn many_small_sources_in_one_virtual_host_do_not_outweigh_a_larger_one_in_another() {
+    let mut sim = of_size(SIZE);
+    misroute(&mut sim, "amq.direct", 0..20, 500);
+    make_noise(&mut sim, 0..200, 500);
+    assert_eq!((all_ids(&mut sim), bytes(&sim) <= SIZE), (Vec::from_iter(0..20), true));
 }

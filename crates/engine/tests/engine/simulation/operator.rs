@@ -110,7 +110,7 @@ impl Run {
             json!({"max-length-bytes": 900}),
             json!({"dead-letter-exchange": "", "dead-letter-routing-key": target}),
             json!({"dead-letter-strategy": "at-least-once"}),
-            json!({"delivery-limit": self.random.u8(..3)}),
+            json!({"delivery-limit": self.random.u8(..3), "lost-and-found": true}),
             json!({"delayed-retry-type": "all", "delayed-retry-min": 100}),
             json!({"message-deduplication": true}),
         ];

@@ -84,7 +84,7 @@ impl Run {
             ..Fate::default()
         };
         self.model.messages.entry(id).or_insert_with(|| queues.into_iter().map(fate).collect());
-        let letter = letter.sized(self.random.usize(8..BODY_BYTES_MAX)).delivery_mode(self.random.u8(1..3));
+        let letter = letter.sized(body_bytes(id)).delivery_mode(self.random.u8(1..3));
         self.send(sent, exchange, letter);
     }
 
@@ -146,4 +146,9 @@ impl Run {
         }
         Ok(())
     }
+}
+
+/// The same for each copy of a message, since the body is part of what makes a duplicate.
+pub fn body_bytes(id: u64) -> usize {
+    fastrand::Rng::with_seed(id).usize(8..BODY_BYTES_MAX)
 }

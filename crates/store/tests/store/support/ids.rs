@@ -45,7 +45,7 @@ pub fn kinds_of(id: &[u8], message: &Message) -> Vec<KeyKind> {
         (KeyKind::MessageId, properties.message_id),
         (KeyKind::CorrelationId, properties.correlation_id),
         (KeyKind::CorrelationId, header(SPRING_CORRELATION_HEADER)),
-        (KeyKind::Deduplication, header(DEDUPLICATION_HEADER).or(properties.message_id)),
+        (KeyKind::Deduplication, header(DEDUPLICATION_HEADER)),
     ];
     places.into_iter().filter(|&(_, held)| held == Some(id)).map(|(kind, _)| kind).collect()
 }
