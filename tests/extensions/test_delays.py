@@ -190,6 +190,6 @@ def test_definitions_carry_delayed_and_deduplicating_exchanges(ch, api):
     ch.bind("orders", "wait", "order.*")
     delay(ch, "a", 1, exchange="wait", key="order.new")
     assert ch.take("orders").headers == {"x-delay": -1}
-    for wrong, name in [({"type": KIND}, "x-delayed-type"), ({"arguments": {"x-cache-ttl": "5"}}, "x-cache-ttl")]:
+    for wrong, name in [({"type": KIND}, "x-delayed-type"), ({"arguments": {"x-cache-ttl": "soon"}}, "x-cache-ttl")]:
         response = api.post("definitions", "/", json={"exchanges": [{"name": "bad", "type": "direct"} | wrong]})
         assert (response.status_code, name in response.text) == (400, True)

@@ -74,7 +74,8 @@ impl Engine {
             vhosts.entry(self.queues[key].vhost).or_default().push((bytes, key));
         }
         self.lost.aging_at = aging_at;
-        let mut sizes = vhosts.iter().map(|(&vhost, bins)| (bins.iter().map(|(bytes, _)| bytes).sum(), vhost)).collect();
+        let mut sizes =
+            vhosts.iter().map(|(&vhost, bins)| (bins.iter().map(|(bytes, _)| bytes).sum(), vhost)).collect();
         while excess > 0
             && let Some((vhost, vhost_bytes, vhost_share)) = pop_largest(&mut sizes)
             && let Some((key, bytes, bin_share)) = pop_largest(&mut vhosts[&vhost])

@@ -4,6 +4,8 @@
 const causes = {
   "there is no dead-letter exchange": "队列没有配置死信交换机",
   "the queue went unused for longer than its x-expires": "队列闲置时间超过了 x-expires",
+  "it is auto-delete, and its last consumer or binding went": "它会自动删除，而最后一个消费者或绑定已经离开",
+  "it was published on a channel that its client had just closed": "消息发布在客户端刚刚关闭的通道上",
   "the queue is full, and no publisher could be told": "队列已满，且无法通知生产者",
   "the dead-letter exchange '{}' does not exist": "死信交换机“$1”不存在",
   "the dead-letter exchange leads to queue '{}', which is full": "死信交换机指向的队列“$1”已满",
@@ -81,6 +83,10 @@ const problems = {
   "the argument '{}' is unknown here, and has no effect": "无法识别参数“$1”，它不会生效",
   "only one policy applies, and '{}' outranks '{}', which would set {}":
     "只有一个策略会生效：“$1”优先于“$2”，后者设置的 $3 未生效",
+  "all of policy '{}' is skipped, as in RabbitMQ, since {} queues lack '{}'":
+    "$2 队列不支持“$3”，因此与 RabbitMQ 一样跳过了整个策略“$1”",
+  "all of operator policy '{}' is skipped, as in RabbitMQ, since {} queues lack '{}'":
+    "$2 队列不支持“$3”，因此与 RabbitMQ 一样跳过了整个运维策略“$1”",
   "a client publishes here without confirms, so it cannot know which messages a failure has lost":
     "有客户端未开启发布确认，发生故障时无法得知丢了哪些消息",
   "consumer '{}' uses auto-ack, so what it has been sent is lost if it fails":
@@ -110,6 +116,9 @@ const fixes = {
   "set it on a queue": "该参数应设置在队列上",
   "set it on an exchange": "该参数应设置在交换机上",
   "remove it, or check its name": "删除该参数，或检查拼写",
+  "if it is meant for this queue, take '{}' out, or add one that applies to {}":
+    "如果它本应作用于该队列，请去掉“$1”，或另建一个应用于 $2 的策略",
+  "add {} to policy '{}', and apply it to {}": "把 $1 加入策略“$2”，并将其应用于 $3",
   "add {} to policy '{}'": "把 $1 加入策略“$2”",
   "turn on publisher confirms, and wait for them": "开启发布确认，并等待确认结果",
   "acknowledge each message once it has been handled": "改为处理完成后手动确认",

@@ -67,7 +67,10 @@ struct NewLimit {
 #[utoipa::path(get, path = "/api/vhost-limits")]
 async fn list_of_vhosts(session: Session, Path(scope): Path<Scope>) -> Reply {
     let visible = match scope.vhost {
-        Some(vhost) if session.has(Tag::Monitoring) => [vhost].into(),
+        Some(vhost) if session.has(Tag::Monitoring) => {
+            let found = session.vhosts(Tag::Monitoring).await?.take(&vhost);
+            [found.ok_or_else(Error::not_found)?].into()
+        }
         Some(vhost) => session.scope(Some(vhost)).await?,
         None => session.vhosts(Tag::Monitoring).await?,
     };

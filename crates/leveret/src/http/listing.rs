@@ -10,6 +10,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use fancy_regex::{Regex, RegexBuilder};
 use leveret_engine::Engine;
+use leveret_engine::from_pcre;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use std::cmp::Ordering;
@@ -117,10 +118,12 @@ fn compile(name: &str, is_regex: bool) -> Result<Regex> {
     if name.len() > PATTERN_BYTES_MAX {
         return Err(Error::bad_request(format!("the name to look for is at most {PATTERN_BYTES_MAX} bytes long")));
     }
-    let source = format!("(?i){}", if is_regex { name.into() } else { fancy_regex::escape(name) });
+    let invalid = |why: String| Error::bad_request(format!("invalid regular expression '{name}': {why}"));
+    let source = if is_regex { from_pcre(name).map_err(invalid)? } else { fancy_regex::escape(name).into() };
+    let source = format!("(?i){source}");
     let built =
         RegexBuilder::new(&source).backtrack_limit(BACKTRACKS_MAX).delegate_size_limit(COMPILED_BYTES_MAX).build();
-    built.map_err(|error| Error::bad_request(format!("invalid regular expression '{name}': {error}")))
+    built.map_err(|error| invalid(error.to_string()))
 }
 
 impl Listing {

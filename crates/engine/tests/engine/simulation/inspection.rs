@@ -167,7 +167,9 @@ impl Model {
     /// A key is there exactly if its message is, so sending all again leaves one copy of each.
     fn check_keys(&self, broker: &mut Sim, client: Client, stock: &Stock) -> Verdict {
         let payments = Vec::from_iter(self.fates().filter(|(_, fate)| fate.queue == FILTERED[0]).map(|(id, _)| id));
-        payments.iter().for_each(|&id| broker.post(client, "payments", letter(id).named(id).sized(super::publisher::body_bytes(id))));
+        payments.iter().for_each(|&id| {
+            broker.post(client, "payments", letter(id).named(id).sized(super::publisher::body_bytes(id)))
+        });
         let again = BTreeSet::from_iter(broker.deliveries(client).into_iter().map(|it| (it.id, it.queue)));
         for (id, queue) in payments.into_iter().flat_map(|id| FILTERED.map(|queue| (id, queue))) {
             let has_passed = again.contains(&(id, queue.into()));

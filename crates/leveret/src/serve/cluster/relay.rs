@@ -37,7 +37,7 @@ pub async fn carry(client: Accepted, leader: Box<dyn Stream>) {
 pub async fn turn_away(mut client: Accepted, reason: &str) -> io::Result<()> {
     let (mut input, mut output) = (Vec::new(), Vec::new());
     client.read_exact(&mut [0; PROTOCOL_HEADER.len()]).await?;
-    let properties = [("product", "Leveret"), ("version", leveret_engine::COMPATIBLE_VERSION)];
+    let properties = [("product", "RabbitMQ"), ("version", leveret_engine::COMPATIBLE_VERSION)];
     let properties = TableBuf::from_iter(properties.map(|(name, text)| (name, Value::text(text))));
     let (mechanisms, locales) = (Long(b"PLAIN AMQPLAIN ANONYMOUS EXTERNAL"), Long(b"en_US"));
     ConnectionStart { major: 0, minor: 9, server_properties: properties.view(), mechanisms, locales }
