@@ -67,7 +67,8 @@ mod tests {
         let members = json!({"configs": [[7]], "nodes": {"7": "a:1"}});
         let batch = json!({"Normal": {"Batch": {"id": {"epoch": 4, "sequence": 5}, "records": [1, 2]}}});
         let candidacy = json!({"vote": vote(), "last_log_id": log_id(), "leadership_transfer": false});
-        let meta = json!({"last_log_id": log_id(), "last_membership": {"log_id": log_id(), "membership": members}});
+        let membership = json!({"log_id": log_id(), "membership": members});
+        let meta = json!({"last_log_id": log_id(), "last_membership": membership, "snapshot_id": ""});
         for request in [
             json!({"Report": {"is_from_member": true}}),
             json!({"Pass": {"description": "{}"}}),

@@ -61,7 +61,9 @@ impl Clients {
             let id = again.unwrap_or_else(|| ledger.new_message(queue));
             let name = id.to_string();
             let properties = Properties { message_id: Some(name.as_bytes()), ..Properties::default() };
-            self.socket.outbox.extend(publish_frames(to("", queue), properties, &body(id, random.usize(8..400))));
+            // A message that is sent again has the same body, or it would be no duplicate.
+            let body = body(id, fastrand::Rng::with_seed(id).usize(8..400));
+            self.socket.outbox.extend(publish_frames(to("", queue), properties, &body));
             self.published += 1;
             self.unconfirmed.insert(self.published, id);
         }

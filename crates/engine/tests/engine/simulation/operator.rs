@@ -86,9 +86,8 @@ impl Run {
 
     pub fn hear_as_operator(&mut self, event: Event) -> Verdict {
         match (event, self.clients.operator.request.take()) {
-            (Event::Other("basic.cancel"), request @ Some(Request::Empty(..))) => {
-                self.clients.operator.request = request
-            }
+            // The cancel of the operator's own consumer follows the delete-ok, perhaps behind its next request.
+            (Event::Other("basic.cancel"), request) => self.clients.operator.request = request,
             (Event::Other("queue.bind_ok"), Some(Request::Declare(queue))) => {
                 self.model.extras.insert(queue, true);
             }
