@@ -2,15 +2,16 @@
 
 #![no_main]
 
-// The module wants one name from each of two large crates. This one stands in for both.
-extern crate http;
-extern crate self as axum;
+// The module wants one name from the cluster's large crate. This crate stands in for it.
 extern crate self as leveret_cluster;
 const MEMBERS_MAX: usize = 7;
 
 #[allow(dead_code, unused_imports)]
-#[path = "../../crates/leveret/src/config/mod.rs"]
+#[path = "../../crates/server/src/config/mod.rs"]
 mod config;
+#[allow(dead_code)]
+#[path = "../../crates/server/src/text.rs"]
+mod text;
 
 use libfuzzer_sys::Corpus;
 use std::fs;

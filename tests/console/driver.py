@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 import pytest
 from playwright.sync_api import expect
 
-SOURCES = Path(__file__).resolve().parents[2] / "crates/leveret/console"
+SOURCES = Path(__file__).resolve().parents[2] / "crates/management/console"
 ENTRIES = re.findall(r'^  (?:"(.+?)"|(\w+)):\s+"(.+)",$', (SOURCES / "locales/zh.js").read_text("utf-8"), re.MULTILINE)
 CHINESE = {quoted or bare: translation for quoted, bare, translation in ENTRIES}
 PLACEHOLDER = re.compile(r"\{(\w+)(?::([^|}]*)\|([^}]*))?\}")

@@ -1,4 +1,4 @@
-"""What the configuration does to a running broker. Its syntax is tested in crates/leveret/src/config."""
+"""What the configuration does to a running broker. Its syntax is tested in crates/server/src/config."""
 
 import subprocess
 

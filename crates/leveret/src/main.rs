@@ -1,23 +1,14 @@
 //! The `leveret` command.
 
-mod config;
 mod ctl;
-mod definitions;
 mod diagnose;
-mod http;
-mod json;
-mod logging;
-mod metrics;
-mod node;
 mod remote;
 mod rescue;
-mod serve;
-mod system;
-mod text;
-mod tls;
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
+use leveret_management::Manager;
+use leveret_server::{config, logging};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -72,8 +63,8 @@ fn main() -> ExitCode {
         Ok(Command::Ctl(options)) => return ctl::run(options),
         Ok(Command::Diagnose(command)) => return diagnose::run(command),
         Ok(Command::Rescue(command)) => return rescue::run(command),
-        Ok(Command::Serve(options)) => serve::run(&options),
-        Ok(Command::LeaveCluster { data_dir }) => serve::leave_cluster(&data_dir),
+        Ok(Command::Serve(options)) => leveret_server::run(&options, &Manager),
+        Ok(Command::LeaveCluster { data_dir }) => leveret_server::leave_cluster(&data_dir),
         Ok(Command::Completions { shell, rabbitmqctl }) => print_completions(shell, rabbitmqctl),
         Ok(Command::ManPages { folder }) => write_man_pages(&folder),
         Err(error) => return misused(&error),

@@ -1,6 +1,6 @@
 //! Values as `rabbitmqctl` prints them, which is mostly as Erlang does.
 
-use crate::text::harmless;
+use leveret_server::text::harmless;
 use serde_json::{Value as Json, json};
 
 /// How the API, too, shows a void.

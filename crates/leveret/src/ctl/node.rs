@@ -1,9 +1,9 @@
 //! Whether the broker is up, its name, and its definitions.
 
 use super::Ctl;
-use crate::definitions::BYTES_MAX;
 use crate::remote::{Client, Exit, Failure, Method, Refused, Result};
 use leveret_engine::admin::Imported;
+use leveret_management::definitions::BYTES_MAX;
 use leveret_store::disk::private_file;
 use serde_json::json;
 use std::fs::File;
@@ -82,7 +82,7 @@ impl Ctl {
         };
         let mut definitions = Vec::new();
         if source.take(BYTES_MAX as u64 + 1).read_to_end(&mut definitions)? > BYTES_MAX {
-            return Err(Exit::Data.because(crate::definitions::too_large()));
+            return Err(Exit::Data.because(leveret_management::definitions::too_large()));
         }
         let (api, path) = (self.api()?, self.definitions_path()?);
         let reply = api.send(Method::POST, &path, &[("report", "true")], &[], &definitions).invalid_as(Exit::Data)?;

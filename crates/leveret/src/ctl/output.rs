@@ -2,8 +2,8 @@
 
 use super::erlang::{self, join};
 use crate::remote::{Exit, Failure, Result};
-use crate::text::{harmless, harmless_json};
 use comfy_table::{ContentLineStyle, LineStyle, TableStyle};
+use leveret_server::text::{harmless, harmless_json};
 use serde_json::{Value as Json, json};
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;

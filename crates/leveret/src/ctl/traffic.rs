@@ -76,7 +76,7 @@ impl Ctl {
 
     /// One that has closed meanwhile is no error.
     fn close(&self, name: &str, explanation: &str) -> Result {
-        let reason = crate::text::harmless(explanation);
+        let reason = leveret_server::text::harmless(explanation);
         let headers = [("x-reason", reason.as_bytes())];
         self.api()?.send(Method::DELETE, &["connections", name], &[], &headers, b"").found().map(drop)
     }

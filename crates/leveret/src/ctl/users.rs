@@ -59,7 +59,10 @@ impl Ctl {
             }
             Users::HashPassword { password } => {
                 let password = self.given_or_read(password)?;
-                out.text(crate::definitions::hash_password(&password).map_err(|it| Exit::Software.because(it))?)
+                out.text(
+                    leveret_management::definitions::hash_password(&password)
+                        .map_err(|it| Exit::Software.because(it))?,
+                )
             }
             Users::SetUserTags { user, tags } => {
                 out.banner(format!("Setting tags for user \"{user}\" to [{}] ...", tags.join(", ")))?;

@@ -2,11 +2,11 @@
 
 use super::listing::Paging;
 use super::{Shared, progress, screen, text};
-use crate::definitions::{self, BYTES_MAX, Parsed};
-use crate::http::render_finding;
 use crate::remote::{Exit, Result};
 use leveret_engine::admin::Caller;
 use leveret_engine::{Engine, Refusal};
+use leveret_management::definitions::{self, BYTES_MAX, Parsed};
+use leveret_management::render_finding;
 use serde_json::{Value as Json, json};
 use std::fs::File;
 use std::io::{self, Read};

@@ -1,7 +1,7 @@
 //! Commands that are printed to be pasted into a shell.
 
 use super::Broker;
-use crate::text::is_harmful;
+use leveret_server::text::is_harmful;
 
 impl Broker {
     pub(super) fn command(&self, name: &str, options: &[(&str, &str)], operands: &[&str]) -> String {

@@ -2,7 +2,7 @@
 
 use super::{Broker, elements, progress, screen};
 use crate::remote::Result;
-use crate::text::harmless_json;
+use leveret_server::text::harmless_json;
 use serde_json::Value as Json;
 
 const PAGE_ITEMS_MAX: u64 = 10_000;

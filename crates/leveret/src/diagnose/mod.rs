@@ -12,7 +12,7 @@ mod queues;
 mod screen;
 
 use crate::remote::{Client, Connection, Exit, Failure, Method, Result};
-use crate::text::{harmless, harmless_json};
+use leveret_server::text::{harmless, harmless_json};
 use serde_json::{Value as Json, json};
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -2,8 +2,8 @@
 
 use super::{DEFAULT_EXCHANGE, text};
 use crate::remote::Result;
-use crate::text::{harmless, harmless_json};
 use comfy_table::{Table, presets};
+use leveret_server::text::{harmless, harmless_json};
 use serde_json::Value as Json;
 use std::io::{self, Write};
 

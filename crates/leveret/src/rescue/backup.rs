@@ -2,7 +2,7 @@
 
 use super::draft::Draft;
 use crate::remote::{Connection, Exit, Result};
-use crate::text::harmless;
+use leveret_server::text::harmless;
 use leveret_store::Tuning;
 use std::path::PathBuf;
 

@@ -6,8 +6,8 @@ mod report;
 mod salvage;
 
 use crate::remote::{Exit, Failure, Result};
-use crate::text::{harmless, harmless_json};
 use leveret_cluster::MemberFormat;
+use leveret_server::text::{harmless, harmless_json};
 use leveret_store::disk::{Disk, ReadOnlyDisk};
 use report::Report;
 use serde_json::json;

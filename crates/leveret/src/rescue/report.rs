@@ -1,8 +1,8 @@
 //! What a check found, for people and as JSON.
 
 use super::salvage::{Adoption, Salvaged};
-use crate::text::harmless;
 use leveret_engine::review::{Label, Review};
+use leveret_server::text::harmless;
 use leveret_store::DefinitionId;
 use leveret_store::check::{Damage, Inspection, Part};
 use serde_json::{Value as Json, json};

@@ -1,0 +1,255 @@
+//! Writing definitions as RabbitMQ 4.2 exports them over HTTP, a page of topology for each turn of the engine.
+
+use super::access::ALGORITHMS;
+use super::arguments;
+use super::topology::RESERVED_PREFIX;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use leveret_engine::admin::{BindingDefinition, DestinationKind, PolicyDefinition, PolicyKind};
+use leveret_engine::admin::{UserDefinition, VhostDefinition};
+use leveret_engine::{COMPATIBLE_VERSION, Engine, ExchangeKey};
+use leveret_server::EngineHandle;
+use serde_json::{Map, Value as Json, json};
+use std::collections::{HashSet, VecDeque};
+
+/// How many queues, exchanges or bindings one turn of the engine copies.
+const PAGE: usize = 256;
+
+/// The JSON of one virtual host, or of the whole broker. `None` if the engine has stopped.
+pub async fn export(engine: &EngineHandle, only: Option<&str>) -> Option<Vec<u8>> {
+    let wanted = only.map(String::from);
+    let (cluster, vhosts) = engine
+        .call(move |engine| {
+            let vhosts = engine.vhosts().filter(|vhost| wanted.as_ref().is_none_or(|name| *name == vhost.name));
+            (engine.cluster_name().to_owned(), vhosts.cloned().collect::<Vec<_>>())
+        })
+        .await?;
+    let mut export = Export::default();
+    for vhost in &vhosts {
+        export.vhost_field = only.is_none().then(|| vhost.name.clone());
+        export.add_vhost(engine, vhost).await?;
+    }
+
+    let mut head = json!({
+        "rabbit_version": COMPATIBLE_VERSION,
+        "rabbitmq_version": COMPATIBLE_VERSION,
+        "product_name": "Leveret",
+        "product_version": env!("CARGO_PKG_VERSION"),
+        "rabbitmq_definition_format": if only.is_some() { "single_virtual_host" } else { "cluster" },
+    });
+    let mut sections = Vec::new();
+    match (only, vhosts.first()) {
+        (None, _) => {
+            head["original_cluster_name"] = cluster.into();
+            sections.extend(access_sections(engine, &vhosts).await?);
+        }
+        (Some(_), Some(vhost)) => {
+            head["original_vhost_name"] = vhost.name.as_str().into();
+            head["description"] = vhost.description.as_str().into();
+            (head["metadata"], head["limits"]) = (metadata(vhost), vhost_limits(vhost).into());
+        }
+        (Some(_), None) => {}
+    }
+    let Export { parameters, policies, queues, exchanges, bindings, .. } = export;
+    sections.extend([("parameters", parameters), ("policies", policies)]);
+    sections.extend([("queues", queues), ("exchanges", exchanges), ("bindings", bindings)]);
+
+    let mut document = head.to_string().into_bytes();
+    document.pop();
+    for (name, Section(entries)) in sections {
+        for part in [b",\n\"", name.as_bytes(), b"\":[", &entries, b"]"] {
+            document.extend_from_slice(part);
+        }
+    }
+    document.extend_from_slice(b"}\n");
+    Some(document)
+}
+
+/// The entries of a JSON array, one to a line. As text they take a fraction of the memory that values would.
+#[derive(Default)]
+struct Section(Vec<u8>);
+
+impl Section {
+    fn add(&mut self, vhost: &Option<String>, mut entry: Json) {
+        if let Some(vhost) = vhost {
+            entry["vhost"] = vhost.as_str().into();
+        }
+        self.0.extend_from_slice(if self.0.is_empty() { b"\n" } else { b",\n" });
+        serde_json::to_writer(&mut self.0, &entry).expect("a Vec accepts every write");
+    }
+}
+
+#[derive(Default)]
+struct Export {
+    /// What each entry says of its virtual host.
+    vhost_field: Option<String>,
+    parameters: Section,
+    policies: Section,
+    queues: Section,
+    exchanges: Section,
+    bindings: Section,
+}
+
+impl Export {
+    async fn add_vhost(&mut self, engine: &EngineHandle, vhost: &VhostDefinition) -> Option<()> {
+        let name = vhost.name.clone();
+        let listing = move |engine: &mut Engine| {
+            (engine.policies(&name).cloned().collect(), engine.queue_keys(&name), engine.exchange_keys(&name))
+        };
+        let (policies, queue_keys, exchange_keys) = engine.call(listing).await?;
+        self.add_policies(vhost, policies);
+
+        // Topology may change between pages, and a binding must not name what the file lacks.
+        let (mut queues, mut exchanges) = (HashSet::new(), HashSet::new());
+        for page in queue_keys.chunks(PAGE).map(<[_]>::to_vec) {
+            let copy = |engine: &mut Engine| page.into_iter().filter_map(|key| engine.queue_info(key)).collect();
+            let page: Vec<_> = engine.call(copy).await?;
+            for queue in page.into_iter().filter(|queue| queue.owner.is_none()).map(|queue| queue.definition) {
+                let mut entry = json!({"name": queue.name, "durable": queue.durable, "auto_delete": queue.auto_delete});
+                arguments::write_declared(&mut entry, queue.arguments.view().without(&["x-queue-type"]).view());
+                entry["arguments"]["x-queue-type"] = queue.kind.name().into();
+                self.queues.add(&self.vhost_field, entry);
+                queues.insert(queue.name);
+            }
+        }
+        for page in exchange_keys.chunks(PAGE).map(<[_]>::to_vec) {
+            let copy = |engine: &mut Engine| page.into_iter().filter_map(|key| engine.exchange_info(key)).collect();
+            let page: Vec<_> = engine.call(copy).await?;
+            for exchange in page.into_iter().map(|exchange| exchange.definition) {
+                if !exchange.name.is_empty() && !exchange.name.starts_with(RESERVED_PREFIX) {
+                    let mut entry = json!({
+                        "name": exchange.name, "type": exchange.kind, "durable": exchange.durable,
+                        "auto_delete": exchange.auto_delete, "internal": exchange.internal,
+                    });
+                    arguments::write_declared(&mut entry, exchange.arguments.view());
+                    self.exchanges.add(&self.vhost_field, entry);
+                }
+                exchanges.insert(exchange.name);
+            }
+        }
+        let is_exported = |binding: &BindingDefinition| match binding.destination_kind {
+            DestinationKind::Queue => queues.contains(&binding.destination),
+            DestinationKind::Exchange => exchanges.contains(&binding.destination),
+        };
+        self.add_bindings(engine, exchange_keys.into(), is_exported).await
+    }
+
+    async fn add_bindings(
+        &mut self,
+        engine: &EngineHandle,
+        mut sources: VecDeque<ExchangeKey>,
+        is_exported: impl Fn(&BindingDefinition) -> bool,
+    ) -> Option<()> {
+        let mut cursor = None;
+        while !sources.is_empty() {
+            let next_page = move |engine: &mut Engine| {
+                let mut page = Vec::new();
+                for _ in 0..PAGE {
+                    let Some(&source) = sources.front().filter(|_| page.len() < PAGE) else { break };
+                    let bindings;
+                    (bindings, cursor) = engine.bindings_from(source, cursor.as_ref(), PAGE);
+                    page.extend(bindings);
+                    if cursor.is_none() {
+                        sources.pop_front();
+                    }
+                }
+                (page, sources, cursor)
+            };
+            let page;
+            (page, sources, cursor) = engine.call(next_page).await?;
+            for binding in page.into_iter().filter(&is_exported) {
+                let mut entry = json!({
+                    "source": binding.source, "destination": binding.destination,
+                    "destination_type": binding.destination_kind, "routing_key": binding.routing_key,
+                });
+                arguments::write(&mut entry, binding.arguments.view());
+                self.bindings.add(&self.vhost_field, entry);
+            }
+        }
+        Some(())
+    }
+
+    fn add_policies(&mut self, vhost: &VhostDefinition, policies: Vec<PolicyDefinition>) {
+        let limits = vhost_limits(vhost);
+        if !limits.is_empty() {
+            let entry = json!({"component": "vhost-limits", "name": "limits", "value": limits});
+            self.parameters.add(&self.vhost_field, entry);
+        }
+        for PolicyDefinition { name, kind, pattern, apply_to, priority, settings } in policies {
+            let mut policy =
+                json!({"pattern": pattern, "apply-to": apply_to, "priority": priority, "definition": settings});
+            if kind == PolicyKind::User {
+                policy["name"] = name.into();
+                self.policies.add(&self.vhost_field, policy);
+            } else {
+                let entry = json!({"component": "operator_policy", "name": name, "value": policy});
+                self.parameters.add(&self.vhost_field, entry);
+            }
+        }
+    }
+}
+
+async fn access_sections(engine: &EngineHandle, vhosts: &[VhostDefinition]) -> Option<[(&'static str, Section); 5]> {
+    let copy = |engine: &mut Engine| {
+        let parameters = engine.global_parameters().map(|(name, value)| json!({"name": name, "value": value}));
+        (engine.users().cloned().collect::<Vec<_>>(), parameters.collect::<Vec<_>>())
+    };
+    let (all_users, all_parameters) = engine.call(copy).await?;
+    let [mut users, mut hosts, mut permissions, mut topics, mut parameters]: [Section; 5] = Default::default();
+    for vhost in vhosts {
+        let (name, description, tags) = (&vhost.name, &vhost.description, &vhost.tags);
+        hosts.add(&None, json!({"name": name, "description": description, "tags": tags, "metadata": metadata(vhost)}));
+    }
+    let exported: HashSet<_> = vhosts.iter().map(|vhost| &vhost.name).collect();
+    for user in &all_users {
+        users.add(&None, user_entry(user));
+        let name = &user.name;
+        for (vhost, it) in user.permissions.iter().filter(|(vhost, _)| exported.contains(vhost)) {
+            let entry = json!({"user": name, "configure": it.configure, "write": it.write, "read": it.read});
+            permissions.add(&Some(vhost.clone()), entry);
+        }
+        for (vhost, exchanges) in user.topic_permissions.iter().filter(|(vhost, _)| exported.contains(vhost)) {
+            for (exchange, it) in exchanges {
+                let entry = json!({"user": name, "exchange": exchange, "write": it.write, "read": it.read});
+                topics.add(&Some(vhost.clone()), entry);
+            }
+        }
+    }
+    all_parameters.into_iter().for_each(|parameter| parameters.add(&None, parameter));
+    Some([
+        ("users", users),
+        ("vhosts", hosts),
+        ("permissions", permissions),
+        ("topic_permissions", topics),
+        ("global_parameters", parameters),
+    ])
+}
+
+pub fn user_entry(user: &UserDefinition) -> Json {
+    let algorithm = ALGORITHMS.iter().find(|(algorithm, ..)| *algorithm == user.password.algorithm);
+    json!({
+        "name": user.name,
+        "password_hash": BASE64_STANDARD.encode(&user.password.salted),
+        "hashing_algorithm": algorithm.map(|(_, name, _)| name),
+        "tags": user.tags,
+        "limits": limits([("max-connections", user.limits.max_connections), ("max-channels", user.limits.max_channels)]),
+    })
+}
+
+fn metadata(vhost: &VhostDefinition) -> Json {
+    let mut metadata = json!({"description": vhost.description, "tags": vhost.tags});
+    if let Some(kind) = vhost.default_queue_kind {
+        metadata["default_queue_type"] = kind.name().into();
+    }
+    if vhost.protected_from_deletion {
+        metadata["protected_from_deletion"] = true.into();
+    }
+    metadata
+}
+
+fn vhost_limits(vhost: &VhostDefinition) -> Map<String, Json> {
+    limits([("max-connections", vhost.limits.max_connections), ("max-queues", vhost.limits.max_queues)])
+}
+
+fn limits(all: [(&str, Option<u64>); 2]) -> Map<String, Json> {
+    all.into_iter().filter_map(|(name, limit)| Some((name.into(), limit?.into()))).collect()
+}

@@ -1,0 +1,64 @@
+//! Importing definitions at start.
+
+use crate::definitions;
+use anyhow::{Context, Result, anyhow};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use leveret_engine::Engine;
+use leveret_server::{DanglingDefinitions, config, logging};
+use leveret_wire::ReplyCode;
+use sha2::{Digest, Sha256};
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+/// The global parameter that remembers what was imported, as in RabbitMQ.
+const IMPORTED_HASH: &str = "imported_definition_hash_value";
+const NOTES_PER_FLUSH: usize = 1000;
+
+/// Finds what mistakes it can without an engine.
+pub fn check(path: &Path) -> Result<()> {
+    let parse = |(file, bytes): (PathBuf, Vec<u8>)| definitions::parse(&bytes, None).map(drop).map_err(refused(&file));
+    read(path)?.into_iter().try_for_each(parse)
+}
+
+/// After an error the engine must be dropped with nothing committed, so that a folder too imports whole or not at all.
+pub fn import(engine: &mut Engine, path: &Path, skips_unchanged: bool) -> Result<()> {
+    let (files, mut hasher) = (read(path)?, Sha256::new());
+    files.iter().for_each(|(_, bytes)| hasher.update(bytes));
+    let hash = serde_json::Value::from(BASE64_STANDARD.encode(hasher.finalize()));
+    if skips_unchanged && engine.global_parameters().any(|parameter| parameter == (IMPORTED_HASH, &hash)) {
+        tracing::info!("the definitions in {} are unchanged, and are not imported again", path.display());
+        return Ok(());
+    }
+    for (file, bytes) in files {
+        let (refused, file) = (refused(&file), file.display());
+        let parsed = definitions::parse(&bytes, None).map_err(&refused)?;
+        let report = parsed.import(engine).map_err(|refusal| match refusal.code {
+            ReplyCode::NotFound => anyhow!(DanglingDefinitions(refused(refusal.reason))),
+            _ => refused(refusal.reason),
+        })?;
+        for notes in report.left_out.chunks(NOTES_PER_FLUSH) {
+            notes.iter().for_each(|note| tracing::warn!("{file}: {note}"));
+            logging::flush();
+        }
+        tracing::info!("imported the definitions in {file}. {report}");
+    }
+    if skips_unchanged {
+        engine.put_global_parameter(IMPORTED_HASH, hash).map_err(|refusal| anyhow!(refusal.reason))?;
+    }
+    Ok(())
+}
+
+fn refused(file: &Path) -> impl Fn(String) -> anyhow::Error {
+    move |cause| anyhow!("cannot import the definitions in {}: {cause}", file.display())
+}
+
+fn read(path: &Path) -> Result<Vec<(PathBuf, Vec<u8>)>> {
+    let unreadable = |path: &Path| format!("cannot read definitions from {}", path.display());
+    let read = |file: PathBuf| {
+        let (mut bytes, limit) = (Vec::new(), definitions::BYTES_MAX as u64 + 1);
+        File::open(&file).and_then(|it| it.take(limit).read_to_end(&mut bytes)).with_context(|| unreadable(&file))?;
+        Ok((file, bytes))
+    };
+    config::files_at(path).with_context(|| unreadable(path))?.into_iter().map(read).collect()
+}

@@ -1,0 +1,106 @@
+//! This crate as the server sees it.
+
+use crate::definitions::preload;
+use crate::forward::{self, Forwarder};
+use crate::http::{self, Token};
+use crate::peer::Peer;
+use crate::{metrics, middleware};
+use anyhow::Result;
+use axum::Router;
+use futures_util::future::BoxFuture;
+use hyper::server::conn::http1;
+use hyper::service::{Service as _, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use leveret_engine::Engine;
+use leveret_server::config::{Settings, Site};
+use leveret_server::{EngineHandle, Entrance, Front, HttpConnection, HttpService, Management, Node};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+/// For a request's head, and so for the silence between two requests.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
+const HEADER_BYTES_MAX: usize = 64 << 10;
+
+/// Give this to [`leveret_server::run`].
+pub struct Manager;
+
+impl Management for Manager {
+    fn check_definitions(&self, path: &Path) -> Result<()> {
+        preload::check(path)
+    }
+
+    fn import_definitions(&self, engine: &mut Engine, path: &Path, skips_unchanged: bool) -> Result<()> {
+        preload::import(engine, path, skips_unchanged)
+    }
+
+    fn start_http(
+        &self,
+        settings: &Settings,
+        node: &Arc<Node>,
+        front: Option<Arc<Front>>,
+        runtime: &Handle,
+    ) -> Result<Arc<dyn HttpService>> {
+        let (token, site) = (Arc::new(Token::issue(node)?), settings.site.clone());
+        let standby = http::router(EngineHandle::vacant(), node, token.clone(), &site, runtime);
+        let (api, latest) = watch::channel(standby.clone());
+        let anywhere = match front {
+            Some(front) => {
+                let forwarder = Forwarder { front, standby, api: latest, token: token.clone() };
+                Router::new().fallback(forward::respond).with_state(Arc::new(forwarder))
+            }
+            None => Router::new().fallback(move |request: axum::extract::Request| {
+                TowerToHyperService::new(latest.borrow().clone()).call(request)
+            }),
+        };
+        let [metrics_port, beside_api] = metrics::routers(node.clone(), anywhere.clone(), &settings.metrics, &site);
+        let management_port = middleware::router(anywhere, &beside_api, &site);
+        let (node, runtime) = (node.clone(), runtime.clone());
+        Ok(Arc::new(Service { node, token, site, runtime, api, management_port, metrics_port }))
+    }
+}
+
+struct Service {
+    node: Arc<Node>,
+    token: Arc<Token>,
+    site: Site,
+    runtime: Handle,
+    /// The API of this node's latest engine.
+    api: watch::Sender<Router>,
+    management_port: Router,
+    metrics_port: Router,
+}
+
+impl HttpService for Service {
+    fn attach(&self, engine: EngineHandle) {
+        let router = http::router(engine, &self.node, self.token.clone(), &self.site, &self.runtime);
+        drop(self.api.send_replace(router));
+    }
+
+    fn serve(&self, connection: HttpConnection) -> BoxFuture<'static, ()> {
+        let HttpConnection { stream, peer, entrance, header_timeout } = connection;
+        let (router, via) = match entrance {
+            Entrance::ManagementPort => (self.management_port.clone(), None),
+            Entrance::MetricsPort => (self.metrics_port.clone(), None),
+            Entrance::Forwarded(via) => (self.api.borrow().clone(), Some(via)),
+        };
+        let router = TowerToHyperService::new(router);
+        let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+            http::mark_old_protocol(&mut request);
+            request.extensions_mut().insert(Peer(peer));
+            via.clone().map(|via| request.extensions_mut().insert(via));
+            router.call(request)
+        });
+        let mut server = http1::Builder::new();
+        server.timer(TokioTimer::new()).max_buf_size(HEADER_BYTES_MAX);
+        server.header_read_timeout(header_timeout.unwrap_or(HEADER_TIMEOUT));
+        Box::pin(async move {
+            if let Err(error) = server.serve_connection(TokioIo::new(stream), service).await {
+                tracing::debug!("the HTTP connection from {peer} ended: {error}");
+            }
+        })
+    }
+}

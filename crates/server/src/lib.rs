@@ -1,0 +1,17 @@
+//! The broker as a process: its configuration, threads, sockets, TLS and log. It speaks no HTTP, and leaves that to the
+//! [`Management`] that [`run`] is given.
+
+pub mod config;
+pub mod latency;
+pub mod logging;
+mod management;
+mod node;
+mod serve;
+pub mod system;
+pub mod text;
+mod tls;
+
+pub use management::{DanglingDefinitions, Entrance, HttpConnection, HttpService, Management};
+pub use node::{Node, Via};
+pub use serve::{Client, EngineHandle, Front, Passage, Route, Vitals, leave_cluster, role, run};
+pub use tls::Period;

@@ -1,0 +1,125 @@
+//! Bringing each client to the engine, on whichever node that runs.
+
+use super::relay;
+use crate::node::{Node, Via};
+use crate::serve::accept::{self, Accepted};
+use crate::serve::inbox::{EngineHandle, Event};
+use leveret_cluster::{Cluster, Leader, Stream};
+use leveret_engine::{Endpoints, Tls};
+use serde::{Deserialize, Serialize};
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use tokio::runtime::Handle;
+use tokio::time::{Instant, sleep, timeout};
+
+/// How many election timeouts after the leader has gone a client is kept waiting for the next.
+const ELECTION_PATIENCE: u32 = 3;
+const RETRY: Duration = Duration::from_millis(20);
+
+/// What the leader is told of a client that is passed to it. It travels as JSON.
+#[derive(Serialize, Deserialize)]
+pub enum Client {
+    Amqp { endpoints: Endpoints, tls: Option<Tls> },
+    Http { peer: SocketAddr, via: Via },
+}
+
+pub enum Route {
+    Here(EngineHandle),
+    There(Passage),
+}
+
+pub struct Passage {
+    pub leader: Leader,
+    pub stream: Box<dyn Stream>,
+}
+
+pub struct Front {
+    pub node: Arc<Node>,
+    pub cluster: Cluster,
+    pub election_timeout: Duration,
+    /// When there last was a leader. `None` while there is one.
+    vacant_since: Mutex<Option<Instant>>,
+    pub http: Handle,
+}
+
+impl Front {
+    pub fn start(node: Arc<Node>, election_timeout: Duration, http: &Handle) -> Arc<Self> {
+        let cluster = node.cluster.get().expect("it has started").clone();
+        let vacant_since = Mutex::new(Some(Instant::now()));
+        let front = Arc::new(Self { node, cluster, election_timeout, vacant_since, http: http.clone() });
+        let (own, mut leader) = (front.clone(), front.cluster.leader());
+        leader.mark_changed();
+        http.spawn(async move {
+            while leader.changed().await.is_ok() {
+                *own.vacant_since.lock().expect("a panic ends the process") =
+                    leader.borrow().is_none().then(Instant::now);
+            }
+        });
+        front
+    }
+
+    /// As [`Self::try_route`], but a client that comes during an election waits for its outcome.
+    pub async fn route(&self, client: &Client) -> Result<Route, String> {
+        let vacant_since = *self.vacant_since.lock().expect("a panic ends the process");
+        let deadline = vacant_since.unwrap_or_else(Instant::now) + ELECTION_PATIENCE * self.election_timeout;
+        loop {
+            match self.try_route(client).await {
+                Err(_) if Instant::now() < deadline && !*self.node.is_stopping.borrow() => sleep(RETRY).await,
+                routed => return routed,
+            }
+        }
+    }
+
+    /// An error says why no engine takes the client.
+    pub async fn try_route(&self, client: &Client) -> Result<Route, String> {
+        if let Some(engine) = self.node.engine() {
+            return Ok(Route::Here(engine));
+        }
+        let leader = self.cluster.leader().borrow().clone();
+        let Some(leader) = leader.filter(|it| it.id != self.cluster.id() && !*self.node.is_stopping.borrow()) else {
+            return Err(self.explain());
+        };
+        let description = serde_json::to_string(client).expect("it has only plain fields");
+        tokio::select! {
+            passed = self.cluster.pass(&leader, description) => match passed {
+                Ok(stream) => Ok(Route::There(Passage { leader, stream })),
+                Err(error) => Err(format!("cannot reach the leader at {}: {error}", leader.address)),
+            },
+            () = self.departure_of(&leader) => Err(self.explain()),
+        }
+    }
+
+    /// Returns once this node no longer takes `leader` for the leader. One that is frozen closes no connection.
+    pub async fn departure_of(&self, leader: &Leader) {
+        let _ = self.cluster.leader().wait_for(|now| now.as_ref() != Some(leader)).await;
+    }
+
+    /// Why this node has no engine.
+    pub fn explain(&self) -> String {
+        match self.cluster.status().leader {
+            _ if *self.node.is_stopping.borrow() => "this node is stopping".into(),
+            Ok(_) => "the lead is changing hands".into(),
+            Err(reason) => reason,
+        }
+    }
+
+    pub async fn serve_amqp(self: Arc<Self>, stream: Accepted, endpoints: Endpoints, tls: Option<Tls>) -> Option<()> {
+        match self.route(&Client::Amqp { endpoints, tls: tls.clone() }).await {
+            Ok(Route::Here(engine)) => engine.send(Event::Arrival(accept::arrival(stream, endpoints, tls)?)),
+            Ok(Route::There(Passage { leader, stream: upstream })) => {
+                let mut is_stopping = self.node.is_stopping.subscribe();
+                tokio::select! {
+                    () = relay::carry(stream, upstream) => {}
+                    () = self.departure_of(&leader) => {}
+                    _ = is_stopping.wait_for(|&is_stopping| is_stopping) => {}
+                }
+            }
+            Err(reason) => {
+                tracing::debug!("turning away {}: {reason}", endpoints.peer);
+                let _ = timeout(relay::REFUSAL_TIMEOUT, relay::turn_away(stream, &reason)).await;
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,169 @@
+//! A node of a cluster: Raft on a thread of its own, and on this one an engine for each term that the node leads.
+
+mod front;
+mod host;
+mod port;
+mod relay;
+mod secure;
+mod vitals;
+
+pub use front::{Client, Front, Passage, Route};
+pub use vitals::{Names, Vitals, role};
+
+use super::clock::Clock;
+use super::inbox::{Ending, Event};
+use super::listeners::{Listener, Service};
+use super::reactor::{Committer, Inlet, Reactor};
+use super::side::{self, Side};
+use crate::config::Settings;
+use crate::management::Management;
+use crate::node::Node;
+use anyhow::{Result, ensure};
+use host::Process;
+use leveret_cluster::{Cluster, Folder, Levels, Outcome, Term};
+use leveret_store::disk::{Disk, OsDisk};
+use leveret_store::{Batch, Tuning};
+use secure::PeerTls;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+use tokio::runtime::Handle;
+use tokio::time::{sleep, timeout};
+
+/// For the last batch of an engine that has stopped. Without it the next one flags more messages as redelivered.
+const FINISH_TIMEOUT: Duration = Duration::from_secs(5);
+const PEER_ALARM_INTERVAL: Duration = Duration::from_millis(200);
+
+pub struct Opened {
+    folder: Folder,
+    free_bytes: u64,
+}
+
+pub fn open(disk: Arc<OsDisk>) -> Result<Opened> {
+    let seeds = [getrandom::u64()?, getrandom::u64()?];
+    let folder = Folder::open(disk.clone(), Tuning::default(), Levels::SUPPORTED, seeds)?;
+    Ok(Opened { folder, free_bytes: disk.free_bytes()? })
+}
+
+pub fn leave(data_dir: &Path) -> Result<()> {
+    ensure!(data_dir.join("checkpoint").exists(), "{} is not a data folder", data_dir.display());
+    open(OsDisk::lock(data_dir)?.into())?.folder.leave()?;
+    println!("{} is now a single node's. Start no other node of its cluster with its old data.", data_dir.display());
+    Ok(())
+}
+
+pub fn run(
+    settings: &Settings,
+    management: &dyn Management,
+    node: &Arc<Node>,
+    mut listeners: Vec<Listener>,
+    opened: Opened,
+) -> Result<()> {
+    // It is imported only when this node leads, and that is no time to stop.
+    settings.definitions.as_deref().map_or(Ok(()), |path| management.check_definitions(path))?;
+    let side = Side::start(settings, &listeners, node)?;
+    let peers = listeners.extract_if(.., |it| it.plan.service == Service::Cluster).next().expect("it was configured");
+    let (raft, own) = (side::start_thread("raft")?, &settings.cluster);
+    let tls = PeerTls::new(peers.plan.identity)?;
+    let host = Arc::new(Process::new(node.clone(), tls.clone(), opened.free_bytes));
+    let cluster_settings = leveret_cluster::Settings {
+        peers: own.peers.clone(),
+        key: secure::derive_key(&own.secret),
+        levels: Levels::SUPPORTED,
+        election_timeout: own.election_timeout,
+        log_bytes_max: own.log_bytes_max,
+    };
+    let cluster = raft.block_on(async { Cluster::start(opened.folder, cluster_settings, host) })?;
+    let cluster = node.cluster.get_or_init(|| cluster);
+    raft.spawn(follow_peer_alarms(node.clone(), cluster.clone()));
+
+    let front = Front::start(node.clone(), own.election_timeout, &side.http);
+    let http = management.start_http(settings, node, Some(front.clone()), &side.http)?;
+    side.serve_web(&mut listeners, &http)?;
+    let relays = side::start_thread("relay")?;
+    for listener in listeners {
+        let front = front.clone();
+        side.serve_amqp(listener, Some(&relays), move |stream, ends, tls| front.clone().serve_amqp(stream, ends, tls))?;
+    }
+    port::serve(&raft, peers.socket, front.clone(), http.clone(), tls, settings.tls_handshake_timeout)?;
+    super::greet(&super::greeting(settings, node, None));
+
+    let (clock, has_committed) = (Clock::start(), Arc::new(AtomicBool::new(false)));
+    while let Some((term, inlet)) = raft.block_on(next_term(node, cluster, has_committed.clone()))? {
+        let name = format!("leveret-{:016x}", cluster.status().cluster.unwrap_or_default());
+        let build = || super::build_engine(settings, &name, &term.store(), &clock);
+        let mut engine = build()?;
+        if !has_committed.load(Relaxed)
+            && let Err(error) = super::apply_settings(&mut engine, settings, management)
+        {
+            tracing::error!("{error:#}; leading without that");
+            engine = build()?;
+        }
+        http.attach(inlet.handle.clone());
+        let ending = Reactor::new(engine, inlet, Vec::new(), node, &clock, &term)?.run()?;
+        end_term(&raft, cluster, term, ending);
+    }
+    raft.block_on(cluster.checkpoint());
+    Ok(())
+}
+
+/// `None` once the process is to stop.
+async fn next_term(node: &Node, cluster: &Cluster, has_committed: Arc<AtomicBool>) -> Result<Option<(Term, Inlet)>> {
+    let (inlet, mut is_stopping) = (Inlet::new()?, node.is_stopping.subscribe());
+    let engine = inlet.handle.clone();
+    let listener = move |outcome| match outcome {
+        Outcome::Committed(ticket) => {
+            has_committed.store(true, Relaxed);
+            engine.send(Event::Committed(ticket));
+        }
+        Outcome::Applied(ticket, pages) => engine.send(Event::Applied(ticket, pages)),
+        Outcome::Over => engine.wake(),
+    };
+    tokio::select! {
+        biased;
+        _ = is_stopping.wait_for(|&is_stopping| is_stopping) => Ok(None),
+        term = cluster.lead(listener) => Ok(Some((term, inlet))),
+    }
+}
+
+fn end_term(raft: &Handle, cluster: &Cluster, term: Term, ending: Ending) {
+    raft.block_on(async {
+        let _ = timeout(FINISH_TIMEOUT, term.finish()).await;
+        match ending {
+            Ending::Deposed => {}
+            Ending::HandOver(successor, reply) => drop(reply.send(cluster.hand_over(&successor).await)),
+            Ending::Stop => {
+                if let Err(cause) = async { cluster.hand_over(&cluster.successor(None)?).await }.await {
+                    tracing::warn!("stopping without handing over: {cause}");
+                }
+            }
+        }
+    });
+}
+
+async fn follow_peer_alarms(node: Arc<Node>, cluster: Cluster) {
+    loop {
+        sleep(PEER_ALARM_INTERVAL).await;
+        let status = cluster.status();
+        node.names.note(&status, cluster.id());
+        let full = status.members.into_iter().find(|it| it.id != cluster.id() && it.is_short_of_disk);
+        if node.has_full_peer.swap(full.is_some(), Relaxed) != full.is_some() {
+            match full {
+                Some(member) => tracing::warn!("publishers are blocked: the node at {} is low on disk", member.address),
+                None => tracing::warn!("no other node is low on disk any more"),
+            }
+            node.announce();
+        }
+    }
+}
+
+impl Committer for Term {
+    fn submit(&self, batch: Batch) {
+        self.submit(batch);
+    }
+
+    fn is_current(&self) -> bool {
+        self.is_current()
+    }
+}

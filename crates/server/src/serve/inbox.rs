@@ -1,0 +1,124 @@
+//! How other threads reach the engine's.
+
+use super::sockets::Arrival;
+use crate::node::Node;
+use leveret_cluster::Leader;
+use leveret_engine::Engine;
+use leveret_store::{Page, Ticket};
+use mio::{Registry, Token, Waker};
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
+use std::task::Poll;
+use tokio::sync::oneshot;
+
+pub const WAKER: Token = Token(0);
+
+/// Runs at the end of every turn until it is ready.
+pub type Errand = Box<dyn FnMut(&mut Engine) -> Poll<()> + Send>;
+
+pub enum Event {
+    Committed(Ticket),
+    Applied(Ticket, Vec<Page>),
+    Call(Box<dyn FnOnce(&mut Engine) + Send>),
+    Errand(Errand),
+    Arrival(Box<Arrival>),
+    End(Ending),
+}
+
+/// Why an engine stops.
+pub enum Ending {
+    Stop,
+    HandOver(Leader, oneshot::Sender<Result<(), String>>),
+    /// Its node leads no more, so nothing further can be committed.
+    Deposed,
+}
+
+#[derive(Clone)]
+pub struct EngineHandle {
+    events: mpsc::Sender<Event>,
+    waker: Option<Arc<Waker>>,
+}
+
+pub fn channel(registry: &Registry) -> io::Result<(EngineHandle, mpsc::Receiver<Event>)> {
+    let (events, inbox) = mpsc::channel();
+    Ok((EngineHandle { events, waker: Some(Waker::new(registry, WAKER)?.into()) }, inbox))
+}
+
+impl Node {
+    /// Tells the engine of the alarms and of the spare disk space. The gauges are read on the engine's thread, so two
+    /// threads that announce at once cannot undo each other.
+    pub(super) fn announce(self: &Arc<Self>) {
+        let node = self.clone();
+        self.tell(Event::Call(Box::new(move |engine| node.brief(engine))));
+    }
+
+    pub(super) fn brief(&self, engine: &mut Engine) {
+        if engine.alarm() != self.alarm() {
+            engine.set_alarm(self.alarm());
+        }
+        engine.set_spare_disk(self.spare_disk.load(Relaxed));
+    }
+
+    pub(super) fn tell(&self, event: Event) {
+        if let Some(engine) = self.engine() {
+            engine.send(event);
+        }
+    }
+}
+
+impl EngineHandle {
+    /// One whose engine has stopped.
+    pub fn vacant() -> Self {
+        Self { events: mpsc::channel().0, waker: None }
+    }
+
+    pub(super) fn send(&self, event: Event) {
+        self.leave(event);
+        self.wake();
+    }
+
+    pub(super) fn wake(&self) {
+        self.waker.iter().for_each(|waker| waker.wake().expect("waking only writes to a descriptor of our own"));
+    }
+
+    /// Leaves an event for the engine's next turn, whenever that is. Once it has stopped, nobody needs to know.
+    pub(super) fn leave(&self, event: Event) {
+        let _ = self.events.send(event);
+    }
+
+    /// Closes the clients in good order, and returns once `successor` leads. `None` if the engine has stopped.
+    pub async fn hand_over(&self, successor: Leader) -> Option<Result<(), String>> {
+        let (reply, answer) = oneshot::channel();
+        self.send(Event::End(Ending::HandOver(successor, reply)));
+        answer.await.ok()
+    }
+
+    /// Runs `job` on the engine's thread, between two turns. `None` if the engine has stopped.
+    pub async fn call<T: Send + 'static>(&self, job: impl FnOnce(&mut Engine) -> T + Send + 'static) -> Option<T> {
+        let (reply, answer) = oneshot::channel();
+        self.send(Event::Call(Box::new(|engine| drop(reply.send(job(engine))))));
+        answer.await.ok()
+    }
+
+    /// As [`Self::call`], but returns only once what `job` did is in effect and would survive a power cut.
+    pub async fn change<T: Send + 'static>(&self, job: impl FnOnce(&mut Engine) -> T + Send + 'static) -> Option<T> {
+        let (outcome, point) = self.call(|engine| (job(engine), engine.safe_point())).await?;
+        self.poll(move |engine| if engine.is_safe(point) { Poll::Ready(()) } else { Poll::Pending }).await?;
+        Some(outcome)
+    }
+
+    /// Runs `job` at the end of every turn until it is ready, even if the caller has stopped waiting. A job that is
+    /// pending must have left the engine something to do or to hear of.
+    pub async fn poll<T: Send + 'static>(
+        &self,
+        mut job: impl FnMut(&mut Engine) -> Poll<T> + Send + 'static,
+    ) -> Option<T> {
+        let (reply, answer) = oneshot::channel();
+        let mut reply = Some(reply);
+        let errand =
+            move |engine: &mut Engine| job(engine).map(|outcome| drop(reply.take().map(|it| it.send(outcome))));
+        self.send(Event::Errand(Box::new(errand)));
+        answer.await.ok()
+    }
+}
