@@ -5,7 +5,7 @@ use crate::log::Index;
 use crate::types::{Entry, batch_in, level_in};
 use crate::{Host, Level, Levels, Log, Machine, Unsupported};
 use leveret_store::disk::Disk;
-use leveret_store::{Change, Journal, Position, Replica, Store, Tuning};
+use leveret_store::{Journal, LogChange, Position, Replica, Store, Tuning};
 use openraft::LogIdOptionExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -42,21 +42,21 @@ impl Folder {
     /// The seeds should be unpredictable: one salts checksums, and the other is the id of a node that has none yet.
     pub fn open(disk: Arc<dyn Disk>, tuning: Tuning, levels: Levels, [seed, new_id]: [u64; 2]) -> Result<Self, Error> {
         let (root, mut found, mut unreadable) = (disk.root().to_owned(), Vec::<(Entry, _)>::new(), Ok(()));
-        let mut visit = |change: Change, location| match change {
-            Change::Append { index, head, .. } => match format::decode_head(index, head) {
+        let mut visit = |change: LogChange, location| match change {
+            LogChange::Append { index, head, .. } => match format::decode_head(index, head) {
                 Ok(entry) => found.push((entry, location)),
                 Err(error) => unreadable = Err(error),
             },
-            Change::Cut { from } => while found.pop_if(|(entry, _)| entry.log_id.index >= from).is_some() {},
+            LogChange::Cut { from } => while found.pop_if(|(entry, _)| entry.log_id.index >= from).is_some() {},
         };
         let (journal, store, replica) = leveret_store::open_replica(disk, tuning, seed, &mut visit)?;
-        let mark = store.checkpointed_mark().map(Mark::decode).transpose()?;
+        let mark = store.checkpointed_applied_state().map(Mark::decode).transpose()?;
         if let Some(mark) = &mark {
             // First, since a later level is why an entry may be unreadable.
             levels.check(found.iter().filter_map(|(entry, _)| level_in(entry)).fold(mark.level, Level::max))?;
         }
         unreadable?;
-        let (card, log_start) = match replica.card()? {
+        let (card, log_start) = match replica.hard_state()? {
             Some((card, start)) if mark.is_some() => (Card::decode(&card)?, Some(start)),
             // It has no log, whatever it had in a cluster that it left.
             Some((card, _)) => (Card { purged: None, ..Card::decode(&card)? }, None),
@@ -76,7 +76,7 @@ impl Folder {
     pub fn start(self, host: &Arc<dyn Host>) -> Result<(Log, Machine), Error> {
         let log_start = self.log_start.unwrap_or(self.journal.end());
         if self.log_start.is_none() {
-            self.replica.write_card(&self.card.encode(), log_start)?;
+            self.replica.write_hard_state(&self.card.encode(), log_start)?;
         }
         let log = Log::start(host, self.index, self.journal, self.replica, log_start);
         Ok((log.clone(), Machine::start(host, self.store, self.mark, log)))
@@ -92,6 +92,6 @@ impl Folder {
             }
         }
         self.store.leave_cluster(self.journal.end())?;
-        Ok(self.replica.remove_card()?)
+        Ok(self.replica.remove_hard_state()?)
     }
 }

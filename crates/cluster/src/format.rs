@@ -117,7 +117,7 @@ impl ClusterFormat for MemberFormat {
         Ok(if let Kind::Batch(id) = kind { Some(id) } else { None })
     }
 
-    fn check_card(&self, card: &[u8]) -> postcard::Result<()> {
+    fn check_hard_state(&self, card: &[u8]) -> postcard::Result<()> {
         Card::decode(card).map(drop)
     }
 }

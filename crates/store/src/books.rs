@@ -1,4 +1,4 @@
-use crate::sense::{Sense, countable, require};
+use crate::validate::{Validity, countable, require};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exit {
     Acknowledged,
-    /// It entered another queue in the same batch.
+    /// The message entered another queue in the same batch.
     Moved,
     Dropped(DropReason),
-    /// It entered another lane of the same queue in the same batch, which does not count as entering again.
+    /// The message entered another lane of the same queue in the same batch, which does not count as entering again.
     ChangedLane,
 }
 
@@ -83,7 +83,7 @@ impl Books {
         }
     }
 
-    /// For messages that were dropped without being held.
+    /// Counts messages that were dropped without being held.
     pub fn tally(&mut self, reason: DropReason, count: u64) {
         self.entered += count;
         self.record_exit(Exit::Dropped(reason), count);
@@ -102,7 +102,7 @@ impl Books {
         self.acknowledged + self.moved + self.dropped.values().sum::<u64>()
     }
 
-    pub(crate) fn check(&self, held: u64) -> Sense {
+    pub(crate) fn check(&self, held: u64) -> Validity {
         let places = || [held, self.acknowledged, self.moved].into_iter().chain(self.dropped.values().copied());
         countable(places().chain([self.entered]))?;
         require(places().sum::<u64>() == self.entered, "the books do not balance")

@@ -1,8 +1,8 @@
 //! The checkpoint: the one file that says what the data folder holds, as of a position in the journal.
 
 use crate::folder::{self, Folder, HEADER_BYTES, Name};
-use crate::sense::countable;
-use crate::shelf::Shelf;
+use crate::queue_set::QueueSet;
+use crate::validate::countable;
 use crate::{BatchId, DefinitionId, Journal, Position, Result, Tuning};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -10,8 +10,8 @@ use std::collections::BTreeMap;
 
 /// All that is durable, apart from the messages themselves.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct State {
-    /// The journal up to here is applied.
+pub(crate) struct DurableState {
+    /// The journal is applied up to this position.
     pub position: Position,
     pub last_batch: BatchId,
     /// Whether the last engine wrote [`crate::Record::Stopped`].
@@ -19,13 +19,13 @@ pub(crate) struct State {
     /// One past the highest id ever defined, so that none is used twice.
     pub next_definition: u64,
     pub definitions: BTreeMap<DefinitionId, ByteBuf>,
-    pub shelf: Shelf,
-    /// In a cluster, how far its log is applied. It means nothing to the store, and follows the other fields on disk.
+    pub durable: QueueSet,
+    /// How far a cluster's log is applied, in the cluster's own encoding. On disk it follows the other fields.
     #[serde(skip)]
-    pub mark: Option<Vec<u8>>,
+    pub applied_state: Option<Vec<u8>>,
 }
 
-impl State {
+impl DurableState {
     pub fn empty() -> Self {
         Self {
             position: Position::START,
@@ -33,8 +33,8 @@ impl State {
             stopped: true,
             next_definition: 0,
             definitions: BTreeMap::new(),
-            shelf: Shelf::default(),
-            mark: None,
+            durable: QueueSet::default(),
+            applied_state: None,
         }
     }
 
@@ -46,26 +46,41 @@ impl State {
     /// `bytes` is the file, less its checksum.
     pub fn decode(bytes: &[u8]) -> std::result::Result<Self, String> {
         let decoded = postcard::take_from_bytes::<Self>(bytes.get(HEADER_BYTES..).unwrap_or_default());
-        let (state, mark) = decoded.map_err(|cause| cause.to_string())?;
+        let (state, applied_state) = decoded.map_err(|cause| cause.to_string())?;
         countable([state.last_batch.epoch, state.last_batch.sequence, state.next_definition])?;
         state.position.check()?;
-        state.shelf.check()?;
-        Ok(Self { mark: (!mark.is_empty()).then(|| mark.to_vec()), ..state })
+        state.durable.check()?;
+        Ok(Self { applied_state: (!applied_state.is_empty()).then(|| applied_state.to_vec()), ..state })
     }
 
-    /// Makes a single node's folder of one that has only this state's segments, synced. Creating the journal syncs
-    /// their names, and the checkpoint comes last.
-    pub fn found(self, folder: &Folder, tuning: Tuning, random: &mut fastrand::Rng) -> Result<()> {
+    /// Completes a single node's folder that so far holds only this state's segments, synced. Creating the journal
+    /// syncs the segments' names, and the checkpoint is written last.
+    pub fn complete_folder(self, folder: &Folder, tuning: Tuning, random: &mut fastrand::Rng) -> Result<()> {
         Journal::create(folder, tuning, random)?;
-        Self { position: Position::START, mark: None, ..self }.write(folder)
+        Self { position: Position::START, applied_state: None, ..self }.write(folder)
     }
 
     pub fn write(&self, folder: &Folder) -> Result<()> {
-        assert_eq!(self.shelf.tail_bytes, 0, "a checkpoint holds no message, so each must be in a segment");
-        let mut bytes = Name::Checkpoint.header_in(if self.mark.is_some() { 2 } else { 1 });
+        assert_eq!(self.durable.tail_bytes, 0, "a checkpoint holds no message, so each must be in a segment");
+        let mut bytes = Name::Checkpoint.header();
         folder::encode(self, &mut bytes);
-        bytes.extend(self.mark.iter().flatten());
+        bytes.extend(self.applied_state.iter().flatten());
         folder::seal(&mut bytes, 0);
         folder.publish(Name::NextCheckpoint, Name::Checkpoint, &bytes)
+    }
+}
+
+/// What the store remembers of the checkpoint that is on disk.
+pub(crate) struct LastCheckpoint {
+    pub position: Position,
+    pub applied_state: Option<Vec<u8>>,
+    /// The length of each segment that it names, by number.
+    pub files: BTreeMap<u64, u64>,
+}
+
+impl LastCheckpoint {
+    pub fn of(state: &DurableState) -> Self {
+        let files = state.durable.files.lengths().clone();
+        Self { position: state.position, applied_state: state.applied_state.clone(), files }
     }
 }

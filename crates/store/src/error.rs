@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// `None` if the disk is full, for a call that is made again later.
+/// Turns a full disk into `None`, for a call that will be made again later.
 pub fn unless_full<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(error) if error.is_disk_full() => Ok(None),
@@ -12,7 +12,7 @@ pub fn unless_full<T>(outcome: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// Each of these names the file and the cause.
+/// Every error names the file and the cause.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{path}: cannot {action}: {cause}")]
@@ -36,7 +36,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// Fails if the file may be sound, and this process merely has no right to it.
+    /// Returns `Err` for a denied permission, which is no sign of damage, and `Ok` for any other error.
     pub(crate) fn unless_denied(self) -> Result<Self> {
         match &self {
             Self::Io { cause, .. } if cause.kind() == io::ErrorKind::PermissionDenied => Err(self),
@@ -44,7 +44,7 @@ impl Error {
         }
     }
 
-    /// Whether the call left everything as it was, and may work once there is room.
+    /// Whether the disk was full. The failed call then changed nothing, and can be made again.
     pub fn is_disk_full(&self) -> bool {
         use io::ErrorKind::{QuotaExceeded, StorageFull};
         matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), StorageFull | QuotaExceeded))

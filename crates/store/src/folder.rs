@@ -1,13 +1,12 @@
 //! The data folder's files: their names, the header that each starts with, and errors that say which one failed.
 
 use crate::disk::{Disk, DiskFile};
+use crate::version::{FORMAT_VERSION, WRITTEN_VERSION};
 use crate::{Error, Result};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, io};
 
-/// The highest that is read. Only a cluster's files have version 2, which keeps a Leveret without clusters off them.
-pub const FORMAT_VERSION: u32 = 2;
 /// A magic number, then the format version.
 pub(crate) const HEADER_BYTES: usize = 12;
 pub(crate) const CHECKSUM_BYTES: usize = 4;
@@ -23,7 +22,7 @@ pub(crate) enum Name {
     Segment(u64),
     /// A segment of queues that do not outlive the process.
     Scratch(u64),
-    /// Who a cluster's node is, and where its log starts.
+    /// A cluster member's hard state, and where its log starts.
     Replica,
     NextReplica,
     /// A segment of a snapshot that is arriving.
@@ -31,10 +30,6 @@ pub(crate) enum Name {
 }
 
 impl Name {
-    pub fn segment(number: u64, is_scratch: bool) -> Self {
-        if is_scratch { Self::Scratch(number) } else { Self::Segment(number) }
-    }
-
     fn parse(text: &str) -> Option<Self> {
         let number = text.rsplit('-').next().and_then(|digits| digits.parse().ok());
         let numbered = number.map(|n| [Self::Journal(n), Self::Segment(n), Self::Scratch(n), Self::Incoming(n)]);
@@ -52,11 +47,7 @@ impl Name {
     }
 
     pub fn header(self) -> Vec<u8> {
-        self.header_in(1)
-    }
-
-    pub fn header_in(self, version: u32) -> Vec<u8> {
-        [self.magic().as_slice(), &version.to_le_bytes()].concat()
+        [self.magic().as_slice(), &WRITTEN_VERSION.to_le_bytes()].concat()
     }
 }
 
@@ -84,27 +75,27 @@ impl Folder {
         self.0.root().join(name.to_string())
     }
 
-    /// Leveret's own files. Any others are left alone.
+    /// Lists Leveret's own files. Any others are left alone.
     pub fn list(&self) -> Result<Vec<Name>> {
         let names = self.0.list().map_err(|cause| Error::Io { path: self.0.root().into(), action: "list", cause })?;
         Ok(names.iter().filter_map(|name| Name::parse(name)).collect())
     }
 
-    pub fn create(&self, name: Name) -> Result<File> {
+    pub fn create(&self, name: Name) -> Result<DataFile> {
         let inner = self.0.create(&name.to_string()).map_err(self.failed(name, "create"))?;
-        Ok(File { inner, path: self.path(name) })
+        Ok(DataFile { inner, path: self.path(name) })
     }
 
-    /// Opens a file that must exist.
-    pub fn open_unchecked(&self, name: Name) -> Result<File> {
+    /// Opens a file that must exist, without reading its header.
+    pub fn open_unchecked(&self, name: Name) -> Result<DataFile> {
         match self.0.open(&name.to_string()) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Err(Error::Missing { path: self.path(name) }),
-            opened => Ok(File { inner: opened.map_err(self.failed(name, "open"))?, path: self.path(name) }),
+            opened => Ok(DataFile { inner: opened.map_err(self.failed(name, "open"))?, path: self.path(name) }),
         }
     }
 
-    /// The same, and checks its header.
-    pub fn open(&self, name: Name) -> Result<File> {
+    /// Opens a file that must exist, and checks its header.
+    pub fn open(&self, name: Name) -> Result<DataFile> {
         let file = self.open_unchecked(name)?;
         let mut header = [0; HEADER_BYTES];
         file.read_at(&mut header, 0)?;
@@ -117,8 +108,8 @@ impl Folder {
         }
     }
 
-    /// The same for a segment, which must have this length.
-    pub fn open_segment(&self, number: u64, length: u64) -> Result<File> {
+    /// Opens a segment, and checks its header and that it has `length` bytes.
+    pub fn open_segment(&self, number: u64, length: u64) -> Result<DataFile> {
         let file = self.open(Name::Segment(number))?;
         match file.size()? {
             size if size == length => Ok(file),
@@ -158,12 +149,12 @@ impl Folder {
     }
 }
 
-pub(crate) struct File {
+pub(crate) struct DataFile {
     inner: Box<dyn DiskFile>,
     pub path: PathBuf,
 }
 
-impl File {
+impl DataFile {
     pub fn size(&self) -> Result<u64> {
         self.inner.size().map_err(|cause| self.failed("measure", cause))
     }
@@ -211,7 +202,7 @@ pub(crate) fn seal(buffer: &mut Vec<u8>, from: usize) {
     buffer.extend_from_slice(&checksum.to_le_bytes());
 }
 
-/// What comes before the checksum, if that is right.
+/// Returns `bytes` without their trailing checksum, or `None` if that checksum is wrong.
 pub(crate) fn unseal(bytes: &[u8]) -> Option<&[u8]> {
     let (data, &checksum) = bytes.split_last_chunk::<CHECKSUM_BYTES>()?;
     (crc32fast::hash(data).to_le_bytes() == checksum).then_some(data)

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 pub struct Read {
     pub queue: QueueId,
     pub selection: Selection,
-    /// Without this, each message comes back with its body cut off.
+    /// If this is false, each message comes back with its body cut off.
     pub with_bodies: bool,
 }
 
@@ -22,7 +22,7 @@ pub enum Selection {
     Due { lanes: RangeInclusive<u16>, from: Mark, until: u64, bytes: u64 },
     /// Messages that carry `key`, in order of number. `is_routine` says that the index is worth keeping in memory.
     ///
-    /// Those with the same id under another kind of key count toward `bytes`, so even an empty page may have a `next`.
+    /// Messages with the same id under another kind of key count toward `bytes`, so even an empty page may have a `next`.
     Keyed { key: Key, from: u64, bytes: u64, is_routine: bool },
 }
 
@@ -45,7 +45,8 @@ impl Mark {
 pub struct Page {
     pub read: Read,
     pub messages: Result<Vec<Stored>>,
-    /// Where to go on from, if `Due` or `Keyed` left something out. It may lie before the next message, never past it.
+    /// Where to go on from, if `Due` or `Keyed` left something out. The mark may lie before the next
+    /// message, but never past it.
     pub next: Option<Mark>,
 }
 
@@ -70,7 +71,7 @@ pub struct Stored {
     pub seq: Seq,
     pub due_at: u64,
     pub requeues: u32,
-    /// Also when the body was cut off.
+    /// The size of the body, even if it was cut off.
     pub body_bytes: u32,
     pub message: Message,
 }

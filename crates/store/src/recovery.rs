@@ -1,15 +1,15 @@
 //! Opening a data folder: one checkpoint, then the journal after it.
 
-use crate::checkpoint::State;
+use crate::checkpoint::DurableState;
 use crate::disk::Disk;
 use crate::folder::{Folder, Name};
 use crate::journal::Replayed;
-use crate::{Change, Error, Journal, Location, Position, Replica, Result, Store, Tuning};
+use crate::{Error, Journal, Location, LogChange, Position, Replica, Result, Store, Tuning};
 use std::sync::Arc;
 
 /// Recovers what `disk` holds, or sets it up if it is empty. `seed` should be unpredictable: it salts checksums.
 ///
-/// Nothing is deleted unless all is sound, and an existing folder needs no room, so a full disk can start.
+/// Nothing is deleted unless all is sound, and an existing folder needs no free space, so a full disk can start.
 pub fn open(disk: Arc<dyn Disk>, tuning: Tuning, seed: u64) -> Result<(Journal, Store)> {
     recover(Folder(disk), tuning, seed, None)
 }
@@ -19,16 +19,16 @@ pub fn open_replica(
     disk: Arc<dyn Disk>,
     tuning: Tuning,
     seed: u64,
-    visit: &mut dyn FnMut(Change, Location),
+    visit: &mut dyn FnMut(LogChange, Location),
 ) -> Result<(Journal, Store, Replica)> {
     let folder = Folder(disk);
     let (journal, store) = recover(folder.clone(), tuning, seed, Some(visit))?;
     Ok((journal, store, Replica::new(folder)))
 }
 
-type Visit<'a> = &'a mut dyn FnMut(Change, Location);
+type LogVisitor<'a> = &'a mut dyn FnMut(LogChange, Location);
 
-fn recover(folder: Folder, tuning: Tuning, seed: u64, mut visit: Option<Visit>) -> Result<(Journal, Store)> {
+fn recover(folder: Folder, tuning: Tuning, seed: u64, mut visit: Option<LogVisitor>) -> Result<(Journal, Store)> {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut names = folder.list()?;
     if names.contains(&Name::Checkpoint) {
@@ -39,18 +39,18 @@ fn recover(folder: Folder, tuning: Tuning, seed: u64, mut visit: Option<Visit>) 
         names = folder.list()?;
     }
 
-    let state = State::read(&folder)?;
-    let start = match state.mark {
+    let state = DurableState::read(&folder)?;
+    let start = match state.applied_state {
         None => state.position,
         Some(_) if visit.is_none() => return Err(Error::Clustered { path: folder.0.root().into() }),
         // A member's checkpoint keeps the position at which it joined.
         Some(_) => Replica::new(folder.clone()).log_start()?.later(state.position),
     };
-    for (&number, &length) in &state.shelf.files {
+    for (&number, &length) in state.durable.files.lengths() {
         folder.open_segment(number, length)?;
     }
     let is_leftover = |name: &Name| match name {
-        Name::Segment(number) => !state.shelf.files.contains_key(number),
+        Name::Segment(number) => !state.durable.files.lengths().contains_key(number),
         Name::Scratch(_) | Name::Incoming(_) | Name::NextCheckpoint | Name::NextJournal | Name::NextReplica => true,
         Name::Checkpoint | Name::Journal(_) | Name::Replica => false,
     };
@@ -72,7 +72,8 @@ fn recover(folder: Folder, tuning: Tuning, seed: u64, mut visit: Option<Visit>) 
     Ok((journal, store))
 }
 
-/// The checkpoint comes last. So a folder without one is new only if it holds no more than the steps before it leave.
+/// Sets up a new folder. Its checkpoint is written last, so a folder without one counts as new only if it holds no
+/// more than an interrupted set-up leaves.
 fn create(folder: &Folder, names: &[Name], tuning: Tuning, random: &mut fastrand::Rng) -> Result<()> {
     for &name in names {
         match name {
@@ -81,5 +82,5 @@ fn create(folder: &Folder, names: &[Name], tuning: Tuning, random: &mut fastrand
             _ => return Err(Error::Missing { path: folder.path(Name::Checkpoint) }),
         }
     }
-    State::empty().found(folder, tuning, random)
+    DurableState::empty().complete_folder(folder, tuning, random)
 }

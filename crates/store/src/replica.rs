@@ -1,14 +1,14 @@
-//! The files that only a cluster's node has: its card, and a snapshot on its way to or from another node.
+//! The files that only a cluster's node has: its hard state, and a snapshot on its way to or from another node.
 
-use crate::checkpoint::State;
-use crate::folder::{self, File, Folder, HEADER_BYTES, Name};
+use crate::checkpoint::DurableState;
+use crate::folder::{self, DataFile, Folder, HEADER_BYTES, Name};
 use crate::segment::Extent;
 use crate::{Error, Location, Position, Result};
 use serde_bytes::{ByteBuf, Bytes};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// A data folder, for whoever needs neither its journal nor its store. Any thread may use one.
+/// Reaches the files of a member that neither its journal nor its store owns. Any thread may use a clone.
 #[derive(Clone)]
 pub struct Replica {
     folder: Folder,
@@ -19,31 +19,31 @@ impl Replica {
         Self { folder }
     }
 
-    /// Keeps `card`, which means nothing to the store. Recovery will show no change from before `log_start`.
-    pub fn write_card(&self, card: &[u8], log_start: Position) -> Result<()> {
-        let mut bytes = Name::Replica.header_in(2);
-        folder::encode(&(log_start, Bytes::new(card)), &mut bytes);
+    /// Replaces the hard state, which is in the cluster's own encoding. Recovery will replay the log from `log_start`.
+    pub fn write_hard_state(&self, hard_state: &[u8], log_start: Position) -> Result<()> {
+        let mut bytes = Name::Replica.header();
+        folder::encode(&(log_start, Bytes::new(hard_state)), &mut bytes);
         folder::seal(&mut bytes, 0);
         self.folder.publish(Name::NextReplica, Name::Replica, &bytes)
     }
 
-    /// With the start of the log. `None` if none was written.
-    pub fn card(&self) -> Result<Option<(Vec<u8>, Position)>> {
-        match self.read_card() {
+    /// The hard state and the start of the log. `None` if they were never written.
+    pub fn hard_state(&self) -> Result<Option<(Vec<u8>, Position)>> {
+        match self.read_hard_state() {
             Err(Error::Missing { .. }) => Ok(None),
-            read => read.map(|(log_start, card)| Some((card.into_vec(), log_start))),
+            read => read.map(|(log_start, hard_state)| Some((hard_state.into_vec(), log_start))),
         }
     }
 
-    pub fn remove_card(&self) -> Result<()> {
+    pub fn remove_hard_state(&self) -> Result<()> {
         self.folder.remove(Name::Replica).and_then(|()| self.folder.sync())
     }
 
     pub(crate) fn log_start(&self) -> Result<Position> {
-        self.read_card().map(|(log_start, _)| log_start)
+        self.read_hard_state().map(|(log_start, _)| log_start)
     }
 
-    pub(crate) fn read_card(&self) -> Result<(Position, ByteBuf)> {
+    pub(crate) fn read_hard_state(&self) -> Result<(Position, ByteBuf)> {
         let file = self.folder.open(Name::Replica)?;
         let bytes = file.read_sealed(0, file.size()?)?;
         let body = bytes.get(HEADER_BYTES..).unwrap_or_default();
@@ -54,14 +54,15 @@ impl Replica {
         location.read(&self.folder)
     }
 
-    /// Room for a snapshot whose parts have these lengths. There may be only one at a time.
+    /// Prepares for a snapshot whose segments have these lengths. Only one may be arriving at a time.
     pub fn receive(&self, checkpoint: Vec<u8>, lengths: &[u64]) -> Snapshot {
         let parts = (0..).map(Name::Incoming).zip(lengths.iter().copied()).collect();
         Snapshot { folder: self.folder.clone(), checkpoint, parts, _pin: Arc::default() }
     }
 }
 
-/// A checkpoint and its segments. They stay on disk for as long as this lives, and those that arrived no longer.
+/// A checkpoint and its segments, here called parts. The parts stay on disk for as long as this value lives. Those
+/// that came from another node are deleted with it, unless they were installed.
 pub struct Snapshot {
     pub(crate) folder: Folder,
     pub checkpoint: Vec<u8>,
@@ -69,15 +70,23 @@ pub struct Snapshot {
     pub(crate) _pin: Arc<()>,
 }
 
+/// A stretch of one part of a snapshot.
+#[derive(Clone, Copy)]
+pub struct Piece {
+    pub part: usize,
+    pub offset: u64,
+    pub length: u64,
+}
+
 /// Where the messages are in one part of a snapshot.
-pub struct Contents {
+pub struct PartContents {
     number: u64,
     extents: Vec<Extent>,
 }
 
 /// A part that is arriving. It stays open until it is synced, or a failed write-back could go unreported.
 pub struct PartWriter {
-    file: File,
+    file: DataFile,
     written: u64,
 }
 
@@ -98,23 +107,32 @@ impl Snapshot {
         self.parts.iter().map(|&(_, length)| length)
     }
 
-    pub fn read(&self, part: usize, offset: u64, length: u64) -> Result<Vec<u8>> {
+    /// Cuts every part into pieces of at most `piece_bytes`, in order.
+    pub fn pieces(&self, piece_bytes: u64) -> Vec<Piece> {
+        let cut = |(part, length): (usize, u64)| {
+            let piece = move |offset| Piece { part, offset, length: piece_bytes.min(length - offset) };
+            (0..length).step_by(piece_bytes as usize).map(piece)
+        };
+        self.lengths().enumerate().flat_map(cut).collect()
+    }
+
+    pub fn read(&self, Piece { part, offset, length }: Piece) -> Result<Vec<u8>> {
         self.folder.open(self.parts[part].0)?.read(offset, length)
     }
 
     /// What [`Self::check`] needs to know of each part.
-    pub fn contents(&self) -> Result<Vec<Contents>> {
+    pub fn contents(&self) -> Result<Vec<PartContents>> {
         let damaged = |cause: String| Error::Damaged { path: self.folder.path(Name::Checkpoint), offset: 0, cause };
-        let shelf = State::decode(&self.checkpoint).map_err(damaged)?.shelf;
-        let mut files: BTreeMap<_, _> = shelf.files.into_keys().map(|number| (number, Vec::new())).collect();
-        for extent in shelf.queues.into_values().flat_map(|queue| queue.lanes).flat_map(|lane| lane.extents) {
+        let set = DurableState::decode(&self.checkpoint).map_err(damaged)?.durable;
+        let mut files: BTreeMap<_, _> = set.files.lengths().keys().map(|&number| (number, Vec::new())).collect();
+        for extent in set.queues.into_values().flat_map(|queue| queue.lanes).flat_map(|lane| lane.extents) {
             files.entry(extent.file).or_default().push(extent);
         }
-        Ok(files.into_iter().map(|(number, extents)| Contents { number, extents }).collect())
+        Ok(files.into_iter().map(|(number, extents)| PartContents { number, extents }).collect())
     }
 
     /// Reads every message and index of a part that has arrived. An error names the file as its sender does.
-    pub fn check(&self, part: usize, contents: &Contents) -> Result<()> {
+    pub fn check(&self, part: usize, contents: &PartContents) -> Result<()> {
         let mut file = self.folder.open(self.parts[part].0)?;
         file.path = Name::Segment(contents.number).to_string().into();
         for extent in &contents.extents {

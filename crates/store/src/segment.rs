@@ -1,8 +1,8 @@
 //! Segment files: immutable runs of messages, each run from one lane.
 
-use crate::folder::{self, File, Folder, Name};
-use crate::index::{Index, Run, RunEntry, Search};
-use crate::sense::{Sense, require};
+use crate::folder::{self, DataFile, Folder, Name};
+use crate::index::{IndexKind, IndexRun, IndexSearch, RunEntry};
+use crate::validate::{Validity, require};
 use crate::{Message, Result};
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
@@ -13,10 +13,30 @@ const WRITE_BUFFER_BYTES: usize = 256 << 10;
 
 /// A message in a lane.
 #[derive(Debug, Clone)]
-pub(crate) struct Item {
+pub(crate) struct LaneEntry {
     pub number: u64,
     pub due_at: u64,
     pub message: Message,
+}
+
+/// A [`LaneEntry`] that borrows its message. A block is a series of these, encoded.
+#[derive(Clone, Copy, Serialize)]
+pub(crate) struct EntryRef<'a> {
+    pub number: u64,
+    pub due_at: u64,
+    pub message: &'a Message,
+}
+
+impl LaneEntry {
+    pub fn borrowed(&self) -> EntryRef<'_> {
+        EntryRef { number: self.number, due_at: self.due_at, message: &self.message }
+    }
+}
+
+impl EntryRef<'_> {
+    pub fn to_owned(self) -> LaneEntry {
+        LaneEntry { number: self.number, due_at: self.due_at, message: self.message.clone() }
+    }
 }
 
 /// A run of one lane's messages in a segment file: checksummed blocks, a directory of them, and its indexes.
@@ -27,23 +47,31 @@ pub(crate) struct Extent {
     pub directory_offset: u64,
     runs_offset: u64,
     end_offset: u64,
-    pub runs: [Option<Run>; Index::ALL.len()],
+    pub runs: [Option<IndexRun>; IndexKind::ALL.len()],
     /// The number of the first message written.
     pub base: u64,
     written: u64,
     /// The messages not yet removed, as distances from `base`.
     live: RoaringBitmap,
-    /// Reading it failed, so compaction leaves it where it is.
+    /// Reading the extent failed, so compaction leaves it where it is.
     #[serde(skip)]
     pub damaged: bool,
 }
 
-/// For each block, the number of its first message and its length.
-pub(crate) type Directory = Vec<(u64, u64)>;
+/// The blocks of an extent, in order.
+pub(crate) type Directory = Vec<BlockInfo>;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct BlockInfo {
+    pub first_number: u64,
+    /// Includes the block's checksum.
+    pub length: u64,
+}
 
 impl Extent {
-    /// Its messages must be among `numbers`, which is left with those after them.
-    pub fn check(&self, numbers: &mut Range<u64>, file_bytes: u64) -> Sense {
+    /// Validates an extent that was read from a checkpoint. Its messages must be among `numbers`, whose start is then
+    /// moved past them.
+    pub fn check(&self, numbers: &mut Range<u64>, file_bytes: u64) -> Validity {
         let last = self.base.saturating_add(self.live.max().ok_or("an extent is empty")?.into());
         require(numbers.contains(&self.base) && numbers.contains(&last), "an extent is out of order")?;
         numbers.start = last + 1;
@@ -57,17 +85,17 @@ impl Extent {
         self.live.len()
     }
 
-    /// An estimate, which takes all its messages to be the same size.
+    /// Estimates the live part of the extent, taking all its messages to be the same size.
     pub fn live_bytes(&self) -> u64 {
         (self.end_offset - self.offset) * self.count() / self.written
     }
 
-    /// The same for the messages alone. The indexes of a small extent can outweigh them.
+    /// As [`Self::live_bytes`], without the indexes, which in a small extent can outweigh the messages.
     pub fn live_block_bytes(&self) -> u64 {
         (self.directory_offset - self.offset) * self.count() / self.written
     }
 
-    /// Returns how many were still there.
+    /// Returns how many of `numbers` were still live.
     pub fn remove(&mut self, numbers: &Range<u64>) -> u64 {
         let Some(last) = numbers.end.checked_sub(self.base + 1) else { return 0 };
         self.distance(numbers.start)
@@ -88,25 +116,30 @@ impl Extent {
         number.saturating_sub(self.base).try_into().ok()
     }
 
-    pub fn directory(&self, file: &File) -> Result<Directory> {
+    pub fn directory(&self, file: &DataFile) -> Result<Directory> {
         let bytes = file.read_sealed(self.directory_offset, self.runs_offset - self.directory_offset)?;
         postcard::from_bytes(&bytes).map_err(|cause| file.damaged(self.directory_offset, cause))
     }
 
-    /// Shows `visit` the first live message from `from` on. It answers with the number to go on from, if any, and
-    /// its last answer is returned. Blocks that hold nothing wanted are not read.
-    pub fn scan(&self, file: &File, mut from: u64, visit: &mut impl FnMut(Item) -> Option<u64>) -> Result<Option<u64>> {
+    /// Shows `visit` the first live message from `from` on. `visit` returns the number to go on from, or `None` to
+    /// stop, and its last answer is the result. Blocks that hold nothing wanted are not read.
+    pub fn scan(
+        &self,
+        file: &DataFile,
+        mut from: u64,
+        visit: &mut impl FnMut(LaneEntry) -> Option<u64>,
+    ) -> Result<Option<u64>> {
         let directory = self.directory(file)?;
         let mut live = self.live_from(from);
         let (mut next_offset, mut wanted) = (self.offset, live.next());
-        for (position, &(_, length)) in directory.iter().enumerate() {
+        for (position, &BlockInfo { length, .. }) in directory.iter().enumerate() {
             let offset = next_offset;
             if length > self.directory_offset - offset {
                 return Err(file.damaged(self.directory_offset, "a block does not fit its extent"));
             }
             next_offset += length;
             let Some(number) = wanted else { break };
-            if directory.get(position + 1).is_some_and(|&(next_first, _)| next_first <= number) {
+            if directory.get(position + 1).is_some_and(|next| next.first_number <= number) {
                 continue;
             }
             let block = file.read_sealed(offset, length)?;
@@ -119,7 +152,7 @@ impl Extent {
                     continue;
                 }
                 let message = Message::from_bytes(bytes).ok_or_else(|| file.damaged(offset, "malformed message"))?;
-                let Some(next) = visit(Item { number, due_at, message }) else { return Ok(None) };
+                let Some(next) = visit(LaneEntry { number, due_at, message }) else { return Ok(None) };
                 if next != number + 1 {
                     live = self.live_from(next);
                 }
@@ -132,27 +165,32 @@ impl Extent {
     }
 
     #[inline]
-    pub fn rules_out(&self, index: Index, value: u64) -> bool {
+    pub fn rules_out(&self, index: IndexKind, value: u64) -> bool {
         self.runs[index as usize].as_ref().is_none_or(|run| run.rules_out(value))
     }
 
-    pub fn search(&mut self, search: &mut Search, lane: u16, open: impl Fn(u64) -> Result<File>) -> Result<()> {
+    pub fn search(
+        &mut self,
+        search: &mut IndexSearch,
+        lane: u16,
+        open: impl Fn(u64) -> Result<DataFile>,
+    ) -> Result<()> {
         let Some(run) = &mut self.runs[search.index as usize] else { return Ok(()) };
-        run.search(search, (lane, self.base), |distance| self.live.contains(distance), || open(self.file))
+        run.search(search, lane, self.base, |distance| self.live.contains(distance), || open(self.file))
     }
 
     /// The offset and the length of each piece of its indexes that has a checksum.
     pub fn index_pieces(&self) -> impl Iterator<Item = (u64, u64)> {
-        self.runs.iter().flatten().flat_map(Run::sealed_pieces)
+        self.runs.iter().flatten().flat_map(IndexRun::sealed_pieces)
     }
 
     pub fn cached_bytes(&self) -> u64 {
-        self.runs.iter().flatten().map(Run::cached_bytes).sum()
+        self.runs.iter().flatten().map(IndexRun::cached_bytes).sum()
     }
 }
 
 pub(crate) struct SegmentWriter {
-    file: File,
+    file: DataFile,
     number: u64,
     block_bytes: usize,
     flushed_bytes: u64,
@@ -164,35 +202,39 @@ impl SegmentWriter {
         Ok(Self { file: folder.create(name)?, number, block_bytes, flushed_bytes: 0, buffer: name.header() })
     }
 
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
     /// Writes `items`, which are in order. That makes one extent, unless their numbers span more than 32 bits.
-    pub fn append<'a>(&mut self, items: impl Iterator<Item = (u64, u64, &'a Message)>) -> Result<Vec<Extent>> {
+    pub fn append<'a>(&mut self, items: impl Iterator<Item = EntryRef<'a>>) -> Result<Vec<Extent>> {
         let mut items = items.peekable();
         let mut extents = Vec::new();
-        while let Some(&(base, ..)) = items.peek() {
-            let fits = |item: &(u64, u64, &Message)| item.0 - base <= u32::MAX.into();
+        while let Some(&EntryRef { number: base, .. }) = items.peek() {
+            let fits = |item: &EntryRef| item.number - base <= u32::MAX.into();
             let (offset, mut directory, mut live) = (self.offset(), Directory::new(), RoaringBitmap::new());
-            let mut entries = Index::ALL.map(|_| Vec::new());
-            while let Some(&(first, ..)) = items.peek().filter(|item| fits(item)) {
+            let mut entries = IndexKind::ALL.map(|_| Vec::new());
+            while let Some(&EntryRef { number: first, .. }) = items.peek().filter(|item| fits(item)) {
                 let start = self.buffer.len();
                 while self.buffer.len() - start < self.block_bytes
                     && let Some(item) = items.next_if(fits)
                 {
                     folder::encode(&item, &mut self.buffer);
-                    let (distance, footprint) = ((item.0 - base) as u32, item.2.footprint() as u32);
+                    let (distance, footprint) = ((item.number - base) as u32, item.message.footprint() as u32);
                     live.insert(distance);
-                    for (index, entries) in Index::ALL.into_iter().zip(&mut entries) {
-                        index.for_each_value(item.1, item.2, |value| {
+                    for (index, entries) in IndexKind::ALL.into_iter().zip(&mut entries) {
+                        index.for_each_value(item.due_at, item.message, |value| {
                             entries.push(RunEntry { value, distance, footprint })
                         });
                     }
                 }
-                directory.push((first, self.seal(start)?));
+                directory.push(BlockInfo { first_number: first, length: self.seal(start)? });
             }
             let (directory_offset, start) = (self.offset(), self.buffer.len());
             folder::encode(&directory, &mut self.buffer);
             let runs_offset = directory_offset + self.seal(start)?;
-            let runs = Index::ALL.map(|index| {
-                Run::write(index, std::mem::take(&mut entries[index as usize]), self.offset(), &mut self.buffer)
+            let runs = IndexKind::ALL.map(|index| {
+                IndexRun::write(index, std::mem::take(&mut entries[index as usize]), self.offset(), &mut self.buffer)
             });
             live.optimize();
             let written = live.len();
@@ -213,7 +255,7 @@ impl SegmentWriter {
     }
 
     /// Returns the file, not yet synced, and its length.
-    pub fn finish(mut self) -> Result<(File, u64)> {
+    pub fn finish(mut self) -> Result<(DataFile, u64)> {
         self.flush()?;
         Ok((self.file, self.flushed_bytes))
     }

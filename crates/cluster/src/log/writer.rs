@@ -5,7 +5,7 @@ use crate::format::{self, Card};
 use crate::types::{Entry, Vote};
 use crate::worker::lock;
 use crate::{Host, NodeId, Types};
-use leveret_store::{Change, Journal, Pace, Position, Replica, Result, unless_full};
+use leveret_store::{Journal, LogChange, Pace, Position, Release, Replica, Result, unless_full};
 use openraft::storage::IOFlushed;
 use std::mem;
 use std::sync::{Arc, Mutex};
@@ -101,11 +101,11 @@ impl Writer {
             let index = lock(&self.index);
             let (purged, log_start) = (index.card.purged, index.position_of(0));
             drop(index);
-            self.write_card(Card { purged, ..self.card }, log_start)?;
+            self.write_hard_state(Card { purged, ..self.card }, log_start)?;
             (group.has_purge, group.may_release) = (false, true);
         }
         if mem::take(&mut group.may_release) {
-            unless_full(self.journal.release_before(self.log_start, self.pace))?;
+            unless_full(self.journal.release(Release { position: self.log_start, pace: self.pace }))?;
         }
         if !group.entries.is_empty() || group.cut.is_some() {
             self.write_changes(group)?;
@@ -114,11 +114,11 @@ impl Writer {
         group.callbacks.drain(..).for_each(|callback| callback.io_completed(Ok(())));
         group.cut.take().map(|(_, done)| done.send(()));
         if let Some((vote, _)) = group.vote {
-            self.write_card(Card { vote: Some(vote), ..self.card }, self.log_start)?;
+            self.write_hard_state(Card { vote: Some(vote), ..self.card }, self.log_start)?;
         }
         group.vote.take().map(|(_, done)| done.send(()));
         if let Some((id, _)) = group.rename {
-            self.write_card(Card { id, ..self.card }, self.log_start)?;
+            self.write_hard_state(Card { id, ..self.card }, self.log_start)?;
         }
         group.rename.take().map(|(_, done)| done.send(()));
         Ok(())
@@ -128,8 +128,8 @@ impl Writer {
         let heads: Vec<_> = group.entries.iter().map(format::encode_head).collect();
         let appends = group.entries.iter().zip(&heads);
         let appends =
-            appends.map(|(entry, head)| Change::Append { index: entry.log_id.index, head, body: records(entry) });
-        let changes: Vec<_> = appends.chain(group.cut.as_ref().map(|&(from, _)| Change::Cut { from })).collect();
+            appends.map(|(entry, head)| LogChange::Append { index: entry.log_id.index, head, body: records(entry) });
+        let changes: Vec<_> = appends.chain(group.cut.as_ref().map(|&(from, _)| LogChange::Cut { from })).collect();
         let began = Instant::now();
         let locations = self.journal.commit_changes(&changes)?;
         self.host.note_sync(began.elapsed());
@@ -139,8 +139,8 @@ impl Writer {
         Ok(())
     }
 
-    fn write_card(&mut self, card: Card, log_start: Position) -> Result<()> {
-        self.replica.write_card(&card.encode(), log_start)?;
+    fn write_hard_state(&mut self, card: Card, log_start: Position) -> Result<()> {
+        self.replica.write_hard_state(&card.encode(), log_start)?;
         (self.card, self.log_start) = (card, log_start);
         Ok(())
     }

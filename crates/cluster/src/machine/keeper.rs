@@ -143,7 +143,7 @@ impl Keeper {
             listener(Outcome::Applied(ticket, Vec::new()));
         }
         if self.mark.applied.is_some() {
-            store.set_mark(self.mark.encode());
+            store.set_applied_state(self.mark.encode());
         }
     }
 
@@ -164,7 +164,7 @@ impl Keeper {
 
     /// Tells of the checkpoint on disk, and returns its mark.
     pub fn announce(&self, store: &Store) -> Result<Option<Mark>, Error> {
-        let mark = store.checkpointed_mark().map(Mark::decode).transpose()?;
+        let mark = store.checkpointed_applied_state().map(Mark::decode).transpose()?;
         // The checkpoint is ahead if it came as a snapshot, and otherwise behind.
         let checkpointed = Progress::of(store, mark.as_ref());
         *lock(&self.progress) = Progress { level: checkpointed.level.max(self.mark.level), ..checkpointed };

@@ -79,7 +79,7 @@ impl Machine {
     /// Takes one if the disk has room. The folder is a member's after that.
     pub(crate) async fn checkpoint(&self) {
         let checkpoint = |keeper: &mut Keeper, store: &mut Store| {
-            store.set_mark(keeper.mark.encode());
+            store.set_applied_state(keeper.mark.encode());
             unless_full(store.checkpoint(Pace::Idle))?;
             keeper.announce(store).map(drop)
         };

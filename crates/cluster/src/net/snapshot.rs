@@ -7,7 +7,7 @@ use crate::Types;
 use crate::local::Local;
 use crate::types::{Raft, SnapshotMeta, Vote};
 use bytes::Bytes;
-use leveret_store::Snapshot;
+use leveret_store::{Piece, Snapshot};
 use openraft::raft::SnapshotResponse;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -33,13 +33,6 @@ impl Offer {
     }
 }
 
-/// The part, the offset and the length of each piece. Both sides work them out alike.
-fn pieces(snapshot: &Snapshot) -> impl Iterator<Item = (usize, u64, u64)> {
-    snapshot.lengths().enumerate().flat_map(|(part, length)| {
-        (0..length).step_by(PIECE_BYTES as usize).map(move |offset| (part, offset, PIECE_BYTES.min(length - offset)))
-    })
-}
-
 async fn step<T>(local: &Local, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     within(Instant::now() + PATIENCE * local.settings.lease(), work).await
 }
@@ -51,9 +44,9 @@ pub(super) async fn offer(local: &Local, link: &mut Link, request: &Request) -> 
 
 pub(super) async fn send(local: &Local, link: &mut Link, snapshot: Snapshot) -> io::Result<SnapshotResponse<Types>> {
     let snapshot = Arc::new(snapshot);
-    for (part, offset, length) in Vec::from_iter(pieces(&snapshot)) {
+    for piece in snapshot.pieces(PIECE_BYTES) {
         let snapshot = snapshot.clone();
-        let piece = local.copier.run(move || snapshot.read(part, offset, length)).await;
+        let piece = local.copier.run(move || snapshot.read(piece)).await;
         let piece = piece.inspect_err(|error| tracing::error!("cannot send a snapshot: {error}"));
         step(local, link.send_bytes(piece.map_err(io::Error::other)?.into())).await?;
     }
@@ -69,11 +62,11 @@ pub(super) async fn send(local: &Local, link: &mut Link, snapshot: Snapshot) -> 
 pub(super) async fn receive(local: &Local, raft: &Raft, link: &mut Link, offer: Offer) -> io::Result<()> {
     let Offer { vote, meta, checkpoint, lengths } = offer;
     let snapshot = local.replica.receive(checkpoint.into(), &lengths);
-    let pieces = Vec::from_iter(pieces(&snapshot));
+    let pieces = snapshot.pieces(PIECE_BYTES);
     tracing::info!("catching up from a snapshot of {} MiB", lengths.iter().sum::<u64>() >> 20);
     let mut taken = local.copier.run(|| snapshot.contents().map(|contents| (snapshot, contents, None))).await;
     link.send(&Answer::Ok(())).await?;
-    for (part, offset, length) in pieces {
+    for Piece { part, offset, length } in pieces {
         let (piece, ends_part) = (step(local, link.receive_bytes()).await?, offset + length == lengths[part]);
         if piece.len() as u64 != length {
             return Err(io::Error::other("a piece of the snapshot has the wrong length"));

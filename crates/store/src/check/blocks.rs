@@ -1,9 +1,9 @@
 //! Finding the sound blocks of a segment: by a directory, or else by where their checksums fall.
 
-use super::{Damage, Part};
-use crate::folder::{self, CHECKSUM_BYTES, File, HEADER_BYTES};
-use crate::index::{Index, Run};
-use crate::segment::{Directory, Extent, Item};
+use super::damage::{Damage, Part};
+use crate::folder::{self, CHECKSUM_BYTES, DataFile, HEADER_BYTES};
+use crate::index::{IndexKind, IndexRun};
+use crate::segment::{BlockInfo, Directory, Extent, LaneEntry};
 use crate::{Message, Result};
 use std::ops::Range;
 
@@ -12,18 +12,18 @@ const PIECE_BYTES: u64 = 64 << 10;
 /// Shows `visit` each live message that is sound, in order. Returns what is damaged, and how many messages that cost.
 pub(super) fn read_extent(
     extent: &Extent,
-    file: &File,
-    visit: &mut dyn FnMut(Item) -> Result<()>,
+    file: &DataFile,
+    visit: &mut dyn FnMut(LaneEntry) -> Result<()>,
 ) -> Result<Option<(Damage, u64)>> {
     let mut lost = extent.count();
-    let mut visit_live = |items: Vec<Item>| {
+    let mut visit_live = |items: Vec<LaneEntry>| {
         let live = items.into_iter().filter(|item| extent.next_live(item.number) == Some(item.number));
         live.inspect(|_| lost -= 1).try_for_each(&mut *visit)
     };
     let damage = match extent.directory(file) {
         Ok(directory) => {
             let (mut offset, mut first, mut count) = (extent.offset, None, 0);
-            for (_, length) in directory {
+            for BlockInfo { length, .. } in directory {
                 let length = length.min(extent.directory_offset - offset);
                 match file.read_sealed(offset, length).ok().as_deref().and_then(items_of) {
                     Some(items) => visit_live(items)?,
@@ -56,25 +56,29 @@ pub(super) fn read_extent(
 
 /// Shows `visit` every message of a segment that no checkpoint describes, up to the first damage, which is returned.
 ///
-/// It does not search for a later block, since a publisher can put what looks like one in a body.
-pub(super) fn read_undescribed(file: &File, visit: &mut dyn FnMut(Item) -> Result<()>) -> Result<Option<Damage>> {
+/// No later block is searched for, since a publisher can put what looks like one in a body.
+pub(super) fn read_undescribed(
+    file: &DataFile,
+    visit: &mut dyn FnMut(LaneEntry) -> Result<()>,
+) -> Result<Option<Damage>> {
     let size = file.size()?;
     let (bytes, mut at) = (read_while_possible(file, 0..size), HEADER_BYTES);
-    let (mut directory, mut entries) = (Directory::new(), Index::ALL.map(|_| 0));
+    let (mut directory, mut entries) = (Directory::new(), IndexKind::ALL.map(|_| 0));
     while (at as u64) < size {
         let rest = bytes.get(at..).unwrap_or_default();
         let mut sealed = Vec::new();
         folder::encode(&directory, &mut sealed);
         folder::seal(&mut sealed, 0);
         if !directory.is_empty() && rest.starts_with(&sealed) {
-            let runs = Index::ALL.map(|index| Run::bytes_for(index, std::mem::take(&mut entries[index as usize])));
+            let runs =
+                IndexKind::ALL.map(|index| IndexRun::bytes_for(index, std::mem::take(&mut entries[index as usize])));
             at += sealed.len() + runs.iter().sum::<u64>() as usize;
             directory.clear();
         } else if let Some((items, length)) = take_block(rest) {
-            directory.push((items[0].number, length as u64));
+            directory.push(BlockInfo { first_number: items[0].number, length: length as u64 });
             at += length;
             for item in items {
-                for index in Index::ALL {
+                for index in IndexKind::ALL {
                     index.for_each_value(item.due_at, &item.message, |_| entries[index as usize] += 1);
                 }
                 visit(item)?;
@@ -88,18 +92,18 @@ pub(super) fn read_undescribed(file: &File, visit: &mut dyn FnMut(Item) -> Resul
     Ok(is_cut.then(|| Damage::new(Part::Segment, file.damaged(size, "the file ends too soon"))))
 }
 
-fn take_item(bytes: &mut &[u8]) -> Option<Item> {
+fn take_item(bytes: &mut &[u8]) -> Option<LaneEntry> {
     let ((number, due_at, message), rest) = postcard::take_from_bytes::<(u64, u64, &[u8])>(bytes).ok()?;
     *bytes = rest;
-    Some(Item { number, due_at, message: Message::from_bytes(message)? })
+    Some(LaneEntry { number, due_at, message: Message::from_bytes(message)? })
 }
 
-fn items_of(mut block: &[u8]) -> Option<Vec<Item>> {
+fn items_of(mut block: &[u8]) -> Option<Vec<LaneEntry>> {
     std::iter::from_fn(|| (!block.is_empty()).then(|| take_item(&mut block))).collect()
 }
 
 /// The block that `bytes` starts with, and its length. It ends where a message is followed by the right checksum.
-fn take_block(bytes: &[u8]) -> Option<(Vec<Item>, usize)> {
+fn take_block(bytes: &[u8]) -> Option<(Vec<LaneEntry>, usize)> {
     let (mut items, mut hasher, mut rest) = (Vec::new(), crc32fast::Hasher::new(), bytes);
     loop {
         let start = rest;
@@ -112,7 +116,7 @@ fn take_block(bytes: &[u8]) -> Option<(Vec<Item>, usize)> {
 }
 
 /// As much of `range` as comes before the end of the file, or a sector that the disk refuses.
-fn read_while_possible(file: &File, range: Range<u64>) -> Vec<u8> {
+fn read_while_possible(file: &DataFile, range: Range<u64>) -> Vec<u8> {
     let end = range.end.min(file.size().unwrap_or(0));
     let pieces = (range.start..end).step_by(PIECE_BYTES as usize).map(|at| file.read(at, PIECE_BYTES.min(end - at)));
     let mut bytes = Vec::with_capacity(end.saturating_sub(range.start) as usize);

@@ -17,16 +17,16 @@ pub struct Fault {
     pub kind: ErrorKind,
 }
 
-/// Clones share their contents.
+/// Clones are the same disk.
 #[derive(Clone)]
-pub struct MemoryDisk(Arc<Mutex<State>>);
+pub struct MemoryDisk(Arc<Mutex<DiskState>>);
 
-type Names = BTreeMap<String, usize>;
+type FileNames = BTreeMap<String, usize>;
 
-struct State {
-    files: Vec<Contents>,
-    names: Names,
-    synced_names: Names,
+struct DiskState {
+    files: Vec<FileBytes>,
+    names: FileNames,
+    synced_names: FileNames,
     unsynced_changes: Vec<NameChange>,
     random: fastrand::Rng,
     capacity_bytes: u64,
@@ -35,11 +35,12 @@ struct State {
 }
 
 #[derive(Default)]
-struct Contents {
+struct FileBytes {
     current: Arc<Vec<u8>>,
     synced: Arc<Vec<u8>>,
-    /// What has been written since the last sync, and what a failed one has given up for good.
+    /// What has been written since the last sync.
     dirty: Vec<Range<usize>>,
+    /// What a failed sync has given up for good.
     dropped: Vec<Range<usize>>,
 }
 
@@ -51,7 +52,7 @@ struct NameChange {
 }
 
 impl NameChange {
-    fn apply(&self, names: &mut Names) {
+    fn apply(&self, names: &mut FileNames) {
         if let Some(from) = self.from.as_ref().filter(|from| names.get(*from) == Some(&self.file)) {
             names.remove(from);
         }
@@ -63,11 +64,11 @@ impl NameChange {
 
 impl MemoryDisk {
     pub fn with_seed(seed: u64) -> Self {
-        Self::holding(Vec::new(), Names::new(), seed)
+        Self::holding(Vec::new(), FileNames::new(), seed)
     }
 
-    fn holding(files: Vec<Contents>, names: Names, seed: u64) -> Self {
-        Self(Arc::new(Mutex::new(State {
+    fn holding(files: Vec<FileBytes>, names: FileNames, seed: u64) -> Self {
+        Self(Arc::new(Mutex::new(DiskState {
             files,
             synced_names: names.clone(),
             names,
@@ -110,11 +111,11 @@ impl MemoryDisk {
         self.state().used_bytes()
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, DiskState> {
         self.0.lock().expect("no thread panics while it holds the disk")
     }
 
-    fn change<T>(&self, change: impl FnOnce(&mut State) -> io::Result<T>) -> io::Result<T> {
+    fn change<T>(&self, change: impl FnOnce(&mut DiskState) -> io::Result<T>) -> io::Result<T> {
         let mut state = self.state();
         if let Some(fault) = state.fault.take() {
             let after_calls = fault.after_calls.checked_sub(1).ok_or(fault.kind)?;
@@ -129,7 +130,7 @@ impl MemoryDisk {
     }
 }
 
-impl State {
+impl DiskState {
     fn find(&self, name: &str) -> io::Result<usize> {
         self.names.get(name).copied().ok_or(ErrorKind::NotFound.into())
     }
@@ -151,13 +152,13 @@ impl State {
         for file in names.values_mut() {
             let left = self.files[*file].torn(&mut self.random);
             *file = files.len();
-            files.push(Contents { current: left.clone(), synced: left, ..Contents::default() });
+            files.push(FileBytes { current: left.clone(), synced: left, ..FileBytes::default() });
         }
         MemoryDisk::holding(files, names, self.random.u64(..))
     }
 }
 
-impl Contents {
+impl FileBytes {
     /// The synced contents, with none, some, most or all of the sectors written since.
     fn torn(&self, random: &mut fastrand::Rng) -> Arc<Vec<u8>> {
         let kept_percent = [0, 50, 95, 100][random.usize(..4)];
@@ -187,7 +188,7 @@ impl Disk for MemoryDisk {
     fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
         self.change(|state| {
             let file = state.files.len();
-            state.files.push(Contents::default());
+            state.files.push(FileBytes::default());
             state.change_name(file, None, Some(name));
             Ok(Box::new(MemoryFile { disk: self.clone(), file }) as _)
         })
@@ -257,7 +258,7 @@ impl DiskFile for MemoryFile {
     /// As on Linux, what a failed sync should have written can still be read, and no later sync writes it.
     fn sync(&self) -> io::Result<()> {
         let synced = self.disk.change(|state| {
-            let Contents { current, synced, dirty, dropped } = &mut state.files[self.file];
+            let FileBytes { current, synced, dirty, dropped } = &mut state.files[self.file];
             let old = std::mem::replace(synced, current.clone());
             for at in dropped.iter().cloned().flatten() {
                 Arc::make_mut(synced)[at] = old.get(at).copied().unwrap_or(0);
@@ -266,7 +267,7 @@ impl DiskFile for MemoryFile {
             Ok(())
         });
         synced.inspect_err(|_| {
-            let Contents { dirty, dropped, .. } = &mut self.disk.state().files[self.file];
+            let FileBytes { dirty, dropped, .. } = &mut self.disk.state().files[self.file];
             dropped.append(dirty);
         })
     }

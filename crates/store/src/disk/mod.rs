@@ -1,6 +1,7 @@
 //! The one seam between the store and a file system: a single flat folder.
 
 mod memory;
+mod none;
 mod os;
 mod read_only;
 #[cfg_attr(unix, path = "unix.rs")]
@@ -8,6 +9,7 @@ mod read_only;
 mod system;
 
 pub use memory::{Fault, MemoryDisk};
+pub(crate) use none::NoDisk;
 pub use os::OsDisk;
 pub use read_only::ReadOnlyDisk;
 pub use system::private_file;

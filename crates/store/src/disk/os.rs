@@ -15,7 +15,7 @@ pub struct OsDisk {
 }
 
 impl OsDisk {
-    /// Creates the folder if need be. It holds messages and password hashes, so only its owner may enter.
+    /// Creates the folder if need be. The folder holds messages and password hashes, so only its owner may enter.
     pub fn lock(root: &Path) -> Result<Self> {
         let failed = |path: &Path, action| {
             let path = path.to_owned();
@@ -30,8 +30,7 @@ impl OsDisk {
             Err(TryLockError::Error(cause)) => return Err(failed(&path, "lock")(cause)),
         }
         let directory = system::open_directory(root).map_err(failed(root, "open"))?;
-        // Whoever takes the file for a leftover and deletes it must not let a second broker in. Not every system can
-        // lock a folder.
+        // The folder is locked too, where the system can, so that deleting the lock file lets no second broker in.
         if matches!(directory.try_lock(), Err(TryLockError::WouldBlock)) {
             return Err(Error::Locked { path });
         }
@@ -39,7 +38,8 @@ impl OsDisk {
     }
 }
 
-/// A folder is only as safe as its entry in its parent, and one that is there may have been copied a moment ago.
+/// A folder is only as safe as its entry in its parent, so that is synced too, even for a folder that exists:
+/// it may have been copied a moment ago.
 fn create_durably(folder: &Path) -> io::Result<()> {
     let folder = std::path::absolute(folder)?;
     let Some(parent) = folder.parent() else { return Ok(()) };

@@ -16,7 +16,7 @@ pub fn create_private_directory(path: &Path) -> io::Result<()> {
     DirBuilder::new().mode(0o700).recursive(true).create(path)
 }
 
-/// Opens it so that it can be synced.
+/// Opens a directory so that it can be synced.
 pub fn open_directory(path: &Path) -> io::Result<File> {
     File::open(path)
 }

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::windows::fs::OpenOptionsExt;
 use std::path::Path;
 
-/// Without it, a directory cannot be opened.
+/// Without this flag, a directory cannot be opened.
 const FILE_FLAG_BACKUP_SEMANTICS: u32 = 0x0200_0000;
 /// Flushing needs a right to write. Whoever has made a folder in a directory has this one, even in a drive's root.
 const FILE_ADD_SUBDIRECTORY: u32 = 0x0004;
@@ -15,7 +15,7 @@ pub fn private_file() -> OpenOptions {
     OpenOptions::new()
 }
 
-/// It inherits its parent's access list.
+/// The directory inherits its parent's access list.
 pub fn create_private_directory(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path)
 }

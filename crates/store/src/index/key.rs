@@ -8,13 +8,13 @@ use twox_hash::XxHash3_64;
 /// Spring AMQP puts the id of its `CorrelationData` here.
 pub const SPRING_CORRELATION_HEADER: &str = "spring_returned_message_correlation";
 const DEDUPLICATION_HEADER: &str = "x-deduplication-header";
-/// The annotation that stands in for that header in a message without one.
+/// The annotation that stands in for `x-deduplication-header` in a message without one.
 pub const FINGERPRINT_ANNOTATION: &str = "fingerprint";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum KeyKind {
     MessageId,
-    /// The property, or Spring's header.
+    /// The `correlation_id` property, or Spring's header.
     CorrelationId,
     /// The deduplication header, or else the fingerprint.
     Deduplication,
@@ -29,6 +29,7 @@ pub struct Key {
 /// A message's ids. An empty one counts as absent.
 struct Ids<'a> {
     message: Option<&'a [u8]>,
+    /// The property, and Spring's header.
     correlation: [Option<&'a [u8]>; 2],
     deduplication: Option<Cow<'a, [u8]>>,
 }
@@ -44,7 +45,7 @@ impl<'a> Ids<'a> {
             deduplication: match header(DEDUPLICATION_HEADER) {
                 None | Some(Value::Void) => None,
                 Some(Value::String(bytes) | Value::Bytes(bytes)) => filled(Some(bytes)).map(Cow::Borrowed),
-                // The text of these is a debugging aid: it may change, and two values can share one.
+                // The text of an array or a table is a debugging aid: it may change, and two values can share one.
                 Some(nested @ (Value::Array(_) | Value::Table(_))) => {
                     Some(TableBuf::from_iter([("", nested)]).view().as_bytes().to_vec().into())
                 }

@@ -7,18 +7,18 @@ mod key;
 mod run;
 
 pub use key::{FINGERPRINT_ANNOTATION, Key, KeyKind, SPRING_CORRELATION_HEADER};
-pub(crate) use run::{Run, RunEntry};
+pub(crate) use run::{IndexRun, RunEntry};
 
 use crate::{Mark, Message, Seq};
 use std::collections::BinaryHeap;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Index {
+pub(crate) enum IndexKind {
     Due,
     Key,
 }
 
-impl Index {
+impl IndexKind {
     pub const ALL: [Self; 2] = [Self::Due, Self::Key];
 
     /// Visits each value under which this index lists a message.
@@ -32,22 +32,28 @@ impl Index {
 }
 
 /// Gathers the first messages of a range of one index, from any number of sorted sources.
-pub(crate) struct Search<'a> {
-    pub index: Index,
+pub(crate) struct IndexSearch<'a> {
+    pub index: IndexKind,
     pub from: Mark,
     until: u64,
     bytes_max: u64,
     /// How much more memory filters may take, if this search is to load them.
     pub filter_budget: Option<&'a mut u64>,
-    /// With the lane and the footprint of each.
-    found: BinaryHeap<(Mark, u16, u32)>,
+    found: BinaryHeap<Hit>,
     found_bytes: u64,
-    /// Nothing before this has been left out.
+    /// The lowest mark that has been left out, where the next page starts.
     next: Mark,
 }
 
-impl<'a> Search<'a> {
-    pub fn new(index: Index, from: Mark, until: u64, bytes_max: u64, filter_budget: Option<&'a mut u64>) -> Self {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Hit {
+    mark: Mark,
+    lane: u16,
+    footprint: u32,
+}
+
+impl<'a> IndexSearch<'a> {
+    pub fn new(index: IndexKind, from: Mark, until: u64, bytes_max: u64, filter_budget: Option<&'a mut u64>) -> Self {
         Self { index, from, until, bytes_max, filter_budget, found: BinaryHeap::new(), found_bytes: 0, next: Mark::END }
     }
 
@@ -60,14 +66,14 @@ impl<'a> Search<'a> {
         is_wanted
     }
 
-    /// Returns whether the source should go on.
+    /// Adds a live message, dropping the latest ones if the page is full. Returns whether the source should go on.
     pub fn offer(&mut self, mark: Mark, lane: u16, footprint: u32) -> bool {
         if !self.reaches(mark) {
             return false;
         }
-        self.found.push((mark, lane, footprint));
+        self.found.push(Hit { mark, lane, footprint });
         self.found_bytes += u64::from(footprint);
-        while let Some(&(last, _, bytes)) = self.found.peek()
+        while let Some(&Hit { mark: last, footprint: bytes, .. }) = self.found.peek()
             && self.found_bytes - u64::from(bytes) >= self.bytes_max.max(1)
         {
             self.found.pop();
@@ -79,7 +85,7 @@ impl<'a> Search<'a> {
 
     /// What was found, in order of seq, and where to go on from.
     pub fn finish(self) -> (Vec<Seq>, Option<Mark>) {
-        let mut seqs: Vec<_> = self.found.into_iter().map(|(mark, lane, _)| Seq::new(lane, mark.number)).collect();
+        let mut seqs: Vec<_> = self.found.into_iter().map(|hit| Seq::new(hit.lane, hit.mark.number)).collect();
         seqs.sort_unstable();
         (seqs, (self.next != Mark::END).then_some(self.next))
     }

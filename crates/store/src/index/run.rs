@@ -1,21 +1,22 @@
 //! One index of one extent: sorted entries in checksummed blocks, the first entry of each block, and for keys a filter.
 
-use super::{Index, Search};
-use crate::folder::{self, CHECKSUM_BYTES, File};
+use super::{IndexKind, IndexSearch};
+use crate::folder::{self, CHECKSUM_BYTES, DataFile};
 use crate::{Mark, Result};
 use sbbf_rs_safe::Filter;
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 
 const ENTRY_BYTES: usize = 16;
 const BLOCK_ENTRIES: usize = 256;
 const BLOCK_BYTES: u64 = (BLOCK_ENTRIES * ENTRY_BYTES + CHECKSUM_BYTES) as u64;
-/// About one look-up in 750 then reads a block for nothing.
+/// With this many, about one look-up in 750 reads a block for nothing.
 const FILTER_BITS_PER_ENTRY: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RunEntry {
     pub value: u64,
-    /// From the extent's first number.
+    /// The message's number, less the extent's first.
     pub distance: u32,
     pub footprint: u32,
 }
@@ -36,28 +37,29 @@ impl RunEntry {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Run {
+pub(crate) struct IndexRun {
     offset: u64,
     entries: u64,
     lowest: u64,
     filter_bytes: u64,
-    /// The last search found no live entry from the first of these marks up to the second.
+    /// The last search found no live entry in this range.
     #[serde(skip)]
-    vacant: Option<(Mark, Mark)>,
+    vacant: Option<Range<Mark>>,
     #[serde(skip)]
-    guide: Option<Box<Guide>>,
+    cache: Option<Box<RunCache>>,
 }
 
 /// What is kept in memory of a run that is searched by key all the time.
 #[derive(Debug)]
-struct Guide {
+struct RunCache {
+    /// The first entry of each block.
     fences: Vec<u8>,
     filter: Filter,
 }
 
-impl Run {
+impl IndexRun {
     /// Appends the run to `buffer`, whose end will lie at `offset` in the file. `None` if there are no entries.
-    pub fn write(index: Index, mut entries: Vec<RunEntry>, offset: u64, buffer: &mut Vec<u8>) -> Option<Self> {
+    pub fn write(index: IndexKind, mut entries: Vec<RunEntry>, offset: u64, buffer: &mut Vec<u8>) -> Option<Self> {
         entries.sort_unstable();
         let lowest = entries.first()?.value;
         let mut append = |bytes: &mut dyn Iterator<Item = &RunEntry>| {
@@ -69,24 +71,24 @@ impl Run {
         append(&mut entries.iter().step_by(BLOCK_ENTRIES));
 
         let start = buffer.len();
-        if index == Index::Key {
+        if index == IndexKind::Key {
             let mut filter = Filter::new(FILTER_BITS_PER_ENTRY, entries.len());
             entries.iter().for_each(|entry| _ = filter.insert_hash(entry.value));
             buffer.extend_from_slice(filter.as_bytes());
             folder::seal(buffer, start);
         }
         let (entries, filter_bytes) = (entries.len() as u64, (buffer.len() - start) as u64);
-        Some(Self { offset, entries, lowest, filter_bytes, vacant: None, guide: None })
+        Some(Self { offset, entries, lowest, filter_bytes, vacant: None, cache: None })
     }
 
-    /// Whether it ends by this offset.
+    /// Whether the run ends at or before the offset `end`.
     pub fn lies_before(&self, end: u64) -> bool {
         self.offset.max(self.entries).max(self.filter_bytes) <= end
             && self.fences_offset() + self.fences_bytes() + self.filter_bytes <= end
     }
 
     /// The length of a run with this many entries.
-    pub fn bytes_for(index: Index, entries: usize) -> u64 {
+    pub fn bytes_for(index: IndexKind, entries: usize) -> u64 {
         let mut buffer = Vec::new();
         Self::write(index, vec![RunEntry { value: 0, distance: 0, footprint: 0 }; entries], 0, &mut buffer);
         buffer.len() as u64
@@ -101,35 +103,36 @@ impl Run {
     }
 
     pub fn cached_bytes(&self) -> u64 {
-        self.guide.as_ref().map_or(0, |_| self.guide_bytes())
+        self.cache.as_ref().map_or(0, |_| self.cache_bytes())
     }
 
     /// Whether a filter in memory says that no entry has this value.
     #[inline]
     pub fn rules_out(&self, value: u64) -> bool {
-        self.guide.as_ref().is_some_and(|guide| !guide.filter.contains_hash(value))
+        self.cache.as_ref().is_some_and(|cache| !cache.filter.contains_hash(value))
     }
 
     /// Offers the live entries of the extent that starts at number `base`. The file is opened only if it is needed.
     pub fn search(
         &mut self,
-        search: &mut Search,
-        (lane, base): (u16, u64),
+        search: &mut IndexSearch,
+        lane: u16,
+        base: u64,
         is_live: impl Fn(u32) -> bool,
-        open: impl Fn() -> Result<File>,
+        open: impl Fn() -> Result<DataFile>,
     ) -> Result<()> {
         let from = search.from;
-        if self.guide.is_none()
-            && let Some(budget) = search.filter_budget.as_deref_mut().filter(|budget| **budget >= self.guide_bytes())
+        if self.cache.is_none()
+            && let Some(budget) = search.filter_budget.as_deref_mut().filter(|budget| **budget >= self.cache_bytes())
         {
-            self.guide = Some(self.load_guide(&open()?)?.into());
-            *budget -= self.guide_bytes();
+            self.cache = Some(self.load_cache(&open()?)?.into());
+            *budget -= self.cache_bytes();
         }
         if self.rules_out(from.value) {
             return Ok(());
         }
-        let resume = match self.vacant {
-            Some((start, end)) if start <= from => end,
+        let resume = match &self.vacant {
+            Some(vacant) if vacant.start <= from => vacant.end,
             _ => Mark { value: self.lowest, number: 0 },
         };
         if !search.reaches(resume.max(from)) {
@@ -137,25 +140,25 @@ impl Run {
         }
 
         let (file, first) = (open()?, resume.max(from));
-        let read_fences = self.guide.is_none().then(|| self.read_fences(&file)).transpose()?;
-        let fences = self.guide.as_ref().map_or(read_fences.as_deref().unwrap_or_default(), |guide| &guide.fences);
+        let read_fences = self.cache.is_none().then(|| self.read_fences(&file)).transpose()?;
+        let fences = self.cache.as_ref().map_or(read_fences.as_deref().unwrap_or_default(), |cache| &cache.fences);
         let is_before = |bytes: &[u8; ENTRY_BYTES]| RunEntry::decode(bytes).mark(base) < first;
-        let mut vacant = (from, Mark::END);
+        let mut vacant = from..Mark::END;
         'blocks: for block in fences.as_chunks().0.partition_point(is_before).saturating_sub(1) as u64..self.blocks() {
             let offset = self.offset + block * BLOCK_BYTES;
             let bytes = file.read_sealed(offset, BLOCK_BYTES.min(self.fences_offset() - offset))?;
             let entries = bytes.as_chunks().0;
             for entry in entries[entries.partition_point(is_before)..].iter().map(RunEntry::decode) {
                 let mark = entry.mark(base);
-                // A dead entry is no reason to wake anybody, but among keys it shows where the matches end.
-                if !is_live(entry.distance) && (search.index == Index::Due || entry.value == from.value) {
+                // A removed message must not set the next due time. But any entry of another key ends a search by key.
+                if !is_live(entry.distance) && (search.index == IndexKind::Due || entry.value == from.value) {
                     continue;
                 }
                 if !search.offer(mark, lane, entry.footprint) {
-                    vacant.1 = mark;
+                    vacant.end = mark;
                     break 'blocks;
                 }
-                vacant.0 = mark.successor();
+                vacant.start = mark.successor();
             }
         }
         self.vacant = Some(vacant);
@@ -174,18 +177,18 @@ impl Run {
         self.blocks() * ENTRY_BYTES as u64 + CHECKSUM_BYTES as u64
     }
 
-    fn guide_bytes(&self) -> u64 {
-        size_of::<Guide>() as u64 + self.fences_bytes() + self.filter_bytes
+    fn cache_bytes(&self) -> u64 {
+        size_of::<RunCache>() as u64 + self.fences_bytes() + self.filter_bytes
     }
 
-    fn read_fences(&self, file: &File) -> Result<Vec<u8>> {
+    fn read_fences(&self, file: &DataFile) -> Result<Vec<u8>> {
         file.read_sealed(self.fences_offset(), self.fences_bytes())
     }
 
-    fn load_guide(&self, file: &File) -> Result<Guide> {
+    fn load_cache(&self, file: &DataFile) -> Result<RunCache> {
         let offset = self.fences_offset() + self.fences_bytes();
         let filter = Filter::from_bytes(&file.read_sealed(offset, self.filter_bytes)?);
-        Ok(Guide {
+        Ok(RunCache {
             fences: self.read_fences(file)?,
             filter: filter.ok_or_else(|| file.damaged(offset, "malformed filter"))?,
         })

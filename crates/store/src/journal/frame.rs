@@ -1,7 +1,7 @@
 //! The journal's two units: a file, and the frame that one write and one sync add to it.
 
-use crate::folder::{self, CHECKSUM_BYTES, File, Folder, HEADER_BYTES, Name};
-use crate::{BatchId, Change, Record, Result};
+use crate::folder::{self, CHECKSUM_BYTES, DataFile, Folder, HEADER_BYTES, Name};
+use crate::{BatchId, Record, Result};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
@@ -11,22 +11,39 @@ pub(super) const HEAD_BYTES: usize = 40;
 
 /// Stored by position, so a new kind goes at the end.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Entry<'a> {
+pub(super) enum JournalEntry<'a> {
     Batch {
         id: BatchId,
         records: Cow<'a, [Record]>,
     },
     #[serde(borrow)]
-    Replicated(Change<'a>),
+    Replicated(LogChange<'a>),
+}
+
+/// A change to a cluster's log. The journal is only ever appended to, so cutting off a suffix is an entry too.
+///
+/// Stored by position, so a new kind goes at the end.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum LogChange<'a> {
+    /// `head` is meant to be kept in memory, and `body` to be read back when it is needed.
+    Append {
+        index: u64,
+        #[serde(with = "serde_bytes")]
+        head: &'a [u8],
+        #[serde(with = "serde_bytes")]
+        body: &'a [u8],
+    },
+    /// Voids the entries from this index on.
+    Cut { from: u64 },
 }
 
 /// An open journal file.
 pub(super) struct JournalFile {
-    pub file: File,
+    pub file: DataFile,
     pub size: u64,
     /// A frame that ends at or past this offset is the file's last.
     pub full_at: u64,
-    /// Starts every checksum. It differs with each generation, so a recycled file's old frames are void, and it is
+    /// The seed of every checksum. It differs with each generation, so a recycled file's old frames are void, and it is
     /// random, so no publisher can put a valid frame inside a body.
     salt: u32,
 }
@@ -48,14 +65,14 @@ impl JournalFile {
         Ok(Self { size: file.size()?, file, full_at, salt })
     }
 
-    /// For a file whose header is damaged. The salt is worked back from the head of its first frame, whose payload
-    /// must then agree. In a spare that makes the old frames look sound, and only their indexes tell otherwise.
+    /// Opens a file whose header is damaged. The salt is worked back from the head of the first frame, whose payload
+    /// must then agree. A recycled file's old frames thus look sound, and only their indexes show that they are stale.
     pub fn open_without_header(folder: &Folder, generation: u64) -> Result<Self> {
         let file = folder.open_unchecked(Name::Journal(generation))?;
         let (size, bytes) = (file.size()?, file.read(ALIGNMENT, HEAD_BYTES as u64)?);
         let (data, &checksum) = bytes.split_last_chunk().expect("a head ends with its checksum");
         let journal = Self { file, size, full_at: u64::MAX, salt: salt_of(data, u32::from_le_bytes(checksum)) };
-        let head = Head::decode(&bytes, &journal).filter(|head| head.payload_bytes < size);
+        let head = FrameHead::decode(&bytes, &journal).filter(|head| head.payload_bytes < size);
         let payload = head.map(|head| journal.file.read(ALIGNMENT + HEAD_BYTES as u64, head.payload_bytes));
         match head.zip(payload.transpose()?) {
             Some((head, payload)) if journal.checksum(&payload) == head.payload_checksum => Ok(journal),
@@ -71,7 +88,7 @@ impl JournalFile {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Head {
+pub(super) struct FrameHead {
     pub payload_bytes: u64,
     /// Entries are numbered without gaps across all frames and files.
     pub first_index: u64,
@@ -81,7 +98,7 @@ pub(super) struct Head {
     pub payload_checksum: u32,
 }
 
-impl Head {
+impl FrameHead {
     pub fn encode(self, file: &JournalFile) -> [u8; HEAD_BYTES] {
         let mut bytes = [0; HEAD_BYTES];
         let words = [self.payload_bytes, self.first_index, self.entries, self.commit_index];
@@ -98,13 +115,13 @@ impl Head {
         sound.then_some(Self { payload_bytes, first_index, entries, commit_index, payload_checksum: checksums as u32 })
     }
 
-    /// With the padding.
+    /// The size of the whole frame, padding included.
     pub fn frame_bytes(self) -> u64 {
         (HEAD_BYTES as u64 + self.payload_bytes).next_multiple_of(ALIGNMENT)
     }
 }
 
-/// Runs CRC-32 backwards, a bit at a time.
+/// The salt with which `data` has `checksum`, found by running CRC-32 backwards, a bit at a time.
 fn salt_of(data: &[u8], checksum: u32) -> u32 {
     const POLYNOMIAL: u32 = 0xEDB8_8320;
     let step_back = |state: u32, _| if state >> 31 == 1 { (state ^ POLYNOMIAL) << 1 | 1 } else { state << 1 };

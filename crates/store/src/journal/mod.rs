@@ -1,63 +1,29 @@
 //! The write-ahead journal: one write and one sync for however many batches are waiting.
 
 mod frame;
+mod location;
+mod position;
 mod replay;
-mod replicated;
 mod survey;
 
+pub use frame::LogChange;
+pub use location::Location;
+pub use position::{Position, Release};
 pub(crate) use replay::Replayed;
-pub use replicated::{Change, Location};
-pub(crate) use survey::Sighting;
+pub(crate) use survey::{Sighting, survey};
 
 use crate::folder::{self, Folder, Name};
-use crate::sense::{Sense, countable, require};
-use crate::{Batch, Pace, Release, Result, Tuning};
-use frame::{ALIGNMENT, Entry, HEAD_BYTES, Head, JournalFile};
-use replay::Doubtful;
-use serde::{Deserialize, Serialize};
+use crate::validate::Validity;
+use crate::{Batch, Pace, Result, Tuning, unless_full};
+use frame::{ALIGNMENT, FrameHead, HEAD_BYTES, JournalEntry, JournalFile};
+use replay::{JournalEnd, LastFrame};
 use std::collections::BTreeSet;
 
 /// A sync that lengthens a file costs about twice one that overwrites, so small frames lay zeros ahead of themselves.
-/// Every confirm and every due message waits while that is done, so it is done in small steps.
+/// Every confirm and every due message waits while the zeros are written, so they come in small steps.
 const GROWTH_BYTES_MAX: u64 = 256 << 10;
 /// A frame buffer larger than this is not kept for the next frame.
 const BUFFER_BYTES_KEPT: usize = 8 << 20;
-
-/// Where the next frame goes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Position {
-    pub(crate) generation: u64,
-    offset: u64,
-    index: u64,
-    /// All the frames ever written, in bytes.
-    pub(crate) written_bytes: u64,
-}
-
-impl Position {
-    pub(crate) const START: Self = Self { generation: 1, offset: ALIGNMENT, index: 0, written_bytes: 0 };
-
-    pub(crate) fn later(self, other: Self) -> Self {
-        std::cmp::max_by_key(self, other, |position| (position.generation, position.offset))
-    }
-
-    pub(crate) fn check(self) -> Sense {
-        countable([self.generation, self.offset, self.index, self.written_bytes])?;
-        require(
-            self.offset > 0 && self.offset.is_multiple_of(ALIGNMENT),
-            "no frame can start where the journal goes on",
-        )
-    }
-
-    fn after(self, head: Head, file: &JournalFile) -> Self {
-        let (index, written_bytes) = (self.index.saturating_add(head.entries), self.written_bytes + head.frame_bytes());
-        match self.offset + head.frame_bytes() {
-            end if end >= file.full_at => {
-                Self { generation: self.generation + 1, offset: ALIGNMENT, index, written_bytes }
-            }
-            offset => Self { offset, index, written_bytes, ..self },
-        }
-    }
-}
 
 pub struct Journal {
     folder: Folder,
@@ -69,7 +35,8 @@ pub struct Journal {
     end: Position,
     /// A frame was begun at `end`. Recovery may yet find it whole, and then need the next file.
     has_unfinished_frame: bool,
-    doubtful: Option<Doubtful>,
+    /// What recovery found last, until it has been written and synced again.
+    unsynced_frame: Option<LastFrame>,
     buffer: Vec<u8>,
 }
 
@@ -77,6 +44,37 @@ impl Journal {
     /// Makes the first file of a new data folder.
     pub(crate) fn create(folder: &Folder, tuning: Tuning, random: &mut fastrand::Rng) -> Result<()> {
         JournalFile::create(folder, Position::START.generation, tuning.journal_file_bytes, random.u64(..))
+    }
+
+    /// Whether the first file of a data folder is as [`Self::create`] left it.
+    pub(crate) fn is_untouched(folder: &Folder) -> Result<bool> {
+        Ok(JournalFile::open(folder, Position::START.generation)?.size == ALIGNMENT)
+    }
+
+    /// Hands `apply` every entry from `start` on, and returns a journal that continues after the last.
+    pub(crate) fn replay(
+        folder: Folder,
+        generations: BTreeSet<u64>,
+        start: Position,
+        tuning: Tuning,
+        random: fastrand::Rng,
+        apply: impl FnMut(Replayed) -> Validity,
+    ) -> Result<Self> {
+        let JournalEnd { file, position, is_torn, last_frame } = replay::replay(&folder, &generations, start, apply)?;
+        let mut journal = Self {
+            folder,
+            tuning,
+            random,
+            generations,
+            current: file,
+            end: position,
+            has_unfinished_frame: is_torn,
+            unsynced_frame: last_frame,
+            buffer: Vec::new(),
+        };
+        // A copy-on-write file system needs free space even to overwrite, and a broker must start on a full disk.
+        unless_full(journal.resync_last_frame())?;
+        Ok(journal)
     }
 
     /// Returns once the records of every batch would survive a power cut, with the position after them.
@@ -87,14 +85,36 @@ impl Journal {
         self.begin_frame();
         let mut entries = 0;
         for batch in batches.iter().filter(|batch| !batch.records.is_empty()) {
-            folder::encode(&Entry::Batch { id: batch.id, records: batch.records.as_slice().into() }, &mut self.buffer);
+            folder::encode(
+                &JournalEntry::Batch { id: batch.id, records: batch.records.as_slice().into() },
+                &mut self.buffer,
+            );
             entries += 1;
         }
         self.write_frame(entries, self.end.index + entries)
     }
 
+    /// As [`Self::commit`], for a cluster's log. Returns where each change was written.
+    pub fn commit_changes(&mut self, changes: &[LogChange]) -> Result<Vec<Location>> {
+        self.begin_frame();
+        let mut locations = Vec::with_capacity(changes.len());
+        for &change in changes {
+            folder::encode(&JournalEntry::Replicated(change), &mut self.buffer);
+            locations.push(Location::of(change, self.end, self.buffer.len()));
+        }
+        self.write_frame(changes.len() as u64, 0).map(|_| locations)
+    }
+
+    /// Where the next frame goes.
     pub fn end(&self) -> Position {
         self.end
+    }
+
+    /// No further frame may be written until this has succeeded.
+    fn resync_last_frame(&mut self) -> Result<()> {
+        self.unsynced_frame.as_ref().map_or(Ok(()), LastFrame::rewrite)?;
+        self.unsynced_frame = None;
+        Ok(())
     }
 
     fn begin_frame(&mut self) {
@@ -106,7 +126,7 @@ impl Journal {
         if entries == 0 {
             return Ok(self.end);
         }
-        self.settle_doubt()?;
+        self.resync_last_frame()?;
         let head = self.seal_frame(entries, commit_index);
         let next = self.end.after(head, &self.current);
         // A full file always has a successor, so that recovery can tell a lost file from the journal's end.
@@ -164,9 +184,9 @@ impl Journal {
         Ok(())
     }
 
-    fn seal_frame(&mut self, entries: u64, commit_index: u64) -> Head {
+    fn seal_frame(&mut self, entries: u64, commit_index: u64) -> FrameHead {
         let payload = &self.buffer[HEAD_BYTES..];
-        let head = Head {
+        let head = FrameHead {
             payload_bytes: payload.len() as u64,
             first_index: self.end.index,
             entries,

@@ -1,12 +1,13 @@
 //! Reading every frame that is sound, where recovery would stop at the first that is not.
 
 use super::frame::{ALIGNMENT, JournalFile};
-use super::replay::Reader;
-use super::{Journal, Position, Replayed};
+use super::position::Position;
+use super::replay::{FrameReader, Replayed};
 use crate::folder::{Folder, Name};
 use crate::{Error, Result};
 use std::collections::BTreeSet;
 
+/// What a survey meets on its way.
 pub(crate) enum Sighting<'a> {
     Entry(Replayed<'a>),
     /// Damage that cost no entry by itself.
@@ -17,66 +18,65 @@ pub(crate) enum Sighting<'a> {
     Torn(Error),
 }
 
-struct Survey<'a, V> {
+struct JournalSurvey<'a, V> {
     folder: &'a Folder,
     visit: V,
-    /// After the last sound frame.
+    /// The position after the last sound frame.
     end: Position,
+    /// Whether `end.index` is known. With no checkpoint, only the first sound frame tells.
     knows_index: bool,
     /// The highest first index of any head after `end`.
     begun: Option<u64>,
 }
 
-impl Journal {
-    /// Shows `visit` what the journal holds from `start` on, or else in all of its files. It changes nothing.
-    pub(crate) fn survey(
-        folder: &Folder,
-        generations: &BTreeSet<u64>,
-        start: Option<Position>,
-        visit: impl FnMut(Sighting),
-    ) -> Result<()> {
-        let generation = generations.first().copied().unwrap_or(Position::START.generation);
-        let first = start.unwrap_or(Position { generation, ..Position::START });
-        let mut survey = Survey { folder, visit, end: first, knows_index: start.is_some(), begun: None };
-        for &generation in generations {
-            let Some(journal) = survey.open(generation)? else { continue };
-            if generation == first.generation && journal.size + ALIGNMENT <= first.offset {
-                let error = journal.file.damaged(journal.size, "the file ends before the checkpoint");
-                (survey.visit)(Sighting::Gap(error, None));
-            } else if generation >= first.generation {
-                let offset = if generation == first.generation { first.offset } else { ALIGNMENT };
-                survey.read(Reader::of(journal), Position { generation, offset, ..first });
-            }
+/// Shows `visit` what the journal holds from `start` on, or else in all of its files. It changes nothing.
+pub(crate) fn survey(
+    folder: &Folder,
+    generations: &BTreeSet<u64>,
+    start: Option<Position>,
+    visit: impl FnMut(Sighting),
+) -> Result<()> {
+    let generation = generations.first().copied().unwrap_or(Position::START.generation);
+    let first = start.unwrap_or(Position { generation, ..Position::START });
+    let mut survey = JournalSurvey { folder, visit, end: first, knows_index: start.is_some(), begun: None };
+    for &generation in generations {
+        let Some(journal) = survey.open(generation)? else { continue };
+        if generation == first.generation && journal.size + ALIGNMENT <= first.offset {
+            let error = journal.file.damaged(journal.size, "the file ends before the checkpoint");
+            (survey.visit)(Sighting::Gap(error, None));
+        } else if generation >= first.generation {
+            let offset = if generation == first.generation { first.offset } else { ALIGNMENT };
+            survey.read(FrameReader::of(journal), Position { generation, offset, ..first });
         }
-        let Survey { end, begun, .. } = survey;
-        let sighting = match begun {
-            _ if !generations.contains(&end.generation) => {
-                Sighting::Gap(Error::Missing { path: folder.path(Name::Journal(end.generation)) }, None)
-            }
-            Some(index) if index > end.index => Sighting::Gap(survey.at_end("the last frames are not sound"), None),
-            Some(_) => Sighting::Torn(survey.at_end("the last frame is incomplete")),
-            None => return Ok(()),
-        };
-        (survey.visit)(sighting);
-        Ok(())
     }
+    let JournalSurvey { end, begun, .. } = survey;
+    let sighting = match begun {
+        _ if !generations.contains(&end.generation) => {
+            Sighting::Gap(Error::Missing { path: folder.path(Name::Journal(end.generation)) }, None)
+        }
+        Some(index) if index > end.index => Sighting::Gap(survey.at_end("the last frames are not sound"), None),
+        Some(_) => Sighting::Torn(survey.at_end("the last frame is incomplete")),
+        None => return Ok(()),
+    };
+    (survey.visit)(sighting);
+    Ok(())
 }
 
-impl<V: FnMut(Sighting)> Survey<'_, V> {
+impl<V: FnMut(Sighting)> JournalSurvey<'_, V> {
     fn open(&mut self, generation: u64) -> Result<Option<JournalFile>> {
         let error = match JournalFile::open(self.folder, generation) {
             Ok(journal) => return Ok(Some(journal)),
             Err(error) => error.unless_denied()?,
         };
         let journal = JournalFile::open_without_header(self.folder, generation).ok();
-        // It may be a spare, but nothing says so.
+        // The unreadable file may be only a spare, but nothing says so.
         let may_have_lost = journal.is_none() && generation >= self.end.generation;
         (self.visit)(if may_have_lost { Sighting::Gap(error, None) } else { Sighting::Flaw(error) });
         Ok(journal)
     }
 
-    /// Only the generation and the offset of `at` count.
-    fn read(&mut self, mut reader: Reader, mut at: Position) {
+    /// Visits the sound frames of one file, from the generation and the offset of `at`.
+    fn read(&mut self, mut reader: FrameReader, mut at: Position) {
         while at.offset < reader.journal.size {
             // A sector that the disk refuses is as lost as one that is wrong.
             let head = reader.head(at.offset).inspect_err(|_| self.begun = Some(u64::MAX)).ok().flatten();

@@ -2,12 +2,12 @@
 
 mod tail;
 
-pub(crate) use tail::Tail;
+pub(crate) use tail::{Removed, Tail};
 
-use crate::folder::File;
-use crate::index::Search;
-use crate::segment::{Extent, Item};
-use crate::sense::{Sense, countable, require};
+use crate::folder::DataFile;
+use crate::index::IndexSearch;
+use crate::segment::{Extent, LaneEntry};
+use crate::validate::{Validity, countable, require};
 use crate::{Message, Result, Seq, Stored};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
@@ -26,30 +26,23 @@ pub struct LaneSummary {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Lane {
+pub(crate) struct StoredLane {
     pub summary: LaneSummary,
     pub extents: VecDeque<Extent>,
+    /// How often consumers have given a message back, by its number.
     pub requeues: BTreeMap<u64, u32>,
     /// Empty at every checkpoint.
     #[serde(skip)]
     pub tail: Tail,
 }
 
-/// What a removal took away.
-#[derive(Default)]
-pub(crate) struct Removed {
-    pub count: u64,
-    pub tail_bytes: u64,
-    pub extent_bytes: u64,
-}
-
-impl Lane {
+impl StoredLane {
     pub fn new(lane: u16) -> Self {
         Self { summary: LaneSummary { lane, ..LaneSummary::default() }, ..Self::default() }
     }
 
-    /// For one with no tail. `files` has the length of each segment.
-    pub fn check(&self, next_number: u64, files: &BTreeMap<u64, u64>) -> Sense {
+    /// Validates a lane that was read from a checkpoint. `files` has the length of each segment.
+    pub fn check(&self, next_number: u64, files: &BTreeMap<u64, u64>) -> Validity {
         countable([self.summary.count, self.summary.body_bytes])?;
         let mut numbers = 0..next_number;
         for extent in &self.extents {
@@ -100,14 +93,15 @@ impl Lane {
         self.tail.get(number).is_some() || extent.is_some_and(|extent| extent.next_live(number) == Some(number))
     }
 
-    /// Shows `visit` the first message from number `from` on. It answers with the number to go on from, if any.
+    /// Shows `visit` the first message from number `from` on. `visit` returns the number to go on from, or `None`
+    /// to stop.
     pub fn scan(
         &self,
         mut from: u64,
-        open: impl Fn(u64) -> Result<File>,
+        open: impl Fn(u64) -> Result<DataFile>,
         mut visit: impl FnMut(Stored) -> Option<u64>,
     ) -> Result<()> {
-        let mut visit = |Item { number, due_at, message }| {
+        let mut visit = |LaneEntry { number, due_at, message }| {
             let requeues = self.requeues.get(&number).copied().unwrap_or(0);
             let body_bytes = Message::parts(&message).body.len() as u32;
             visit(Stored { seq: Seq::new(self.summary.lane, number), due_at, requeues, body_bytes, message })
@@ -118,15 +112,15 @@ impl Lane {
                 from = next;
             }
         }
-        while let Some((number, due_at, message)) = self.tail.items_from(from).next()
-            && let Some(next) = visit(Item { number, due_at, message: message.clone() })
+        while let Some(entry) = self.tail.items_from(from).next()
+            && let Some(next) = visit(entry.to_owned())
         {
             from = next;
         }
         Ok(())
     }
 
-    pub fn search(&mut self, search: &mut Search, open: impl Fn(u64) -> Result<File>) -> Result<()> {
+    pub fn search(&mut self, search: &mut IndexSearch, open: impl Fn(u64) -> Result<DataFile>) -> Result<()> {
         let lane = self.summary.lane;
         let (index, value) = (search.index, search.from.value);
         // Each filter is a miss in the processor's cache. In a loop this short, several are on their way at once.

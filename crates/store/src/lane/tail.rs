@@ -1,34 +1,42 @@
 //! The messages of a lane that are not yet in a segment.
 
-use super::Removed;
-use crate::index::{Index, Search};
+use crate::index::{IndexKind, IndexSearch};
+use crate::segment::EntryRef;
 use crate::{Mark, Message};
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 
-/// A tail with room for no more messages than this is not worth shrinking.
+/// A tail with no more slots than this is not worth shrinking.
 const TAIL_SLOTS_KEPT: usize = 64;
+
+/// What a removal took away.
+#[derive(Default)]
+pub(crate) struct Removed {
+    pub count: u64,
+    pub tail_bytes: u64,
+    pub extent_bytes: u64,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Tail {
-    slots: VecDeque<Slot>,
+    slots: VecDeque<TailSlot>,
     /// Slots whose message was removed from the middle.
     holes: usize,
     pub bytes: u64,
     /// Built when first searched, so that publishing pays nothing for them.
-    indexes: Option<Box<[TailIndex; Index::ALL.len()]>>,
+    indexes: Option<Box<[TailIndex; IndexKind::ALL.len()]>>,
 }
 
 #[derive(Debug, Default)]
 struct TailIndex {
-    /// Those of removed messages stay until a search meets them.
+    /// The marks of removed messages stay until a search meets them.
     marks: BTreeSet<Mark>,
     /// Messages from this number on have yet to be listed.
     unlisted: u64,
 }
 
 #[derive(Debug)]
-struct Slot {
+struct TailSlot {
     number: u64,
     due_at: u64,
     message: Option<Message>,
@@ -37,27 +45,27 @@ struct Slot {
 impl Tail {
     pub fn push(&mut self, number: u64, due_at: u64, message: Message) {
         self.bytes += message.footprint();
-        self.slots.push_back(Slot { number, due_at, message: Some(message) });
+        self.slots.push_back(TailSlot { number, due_at, message: Some(message) });
     }
 
     pub fn get(&self, number: u64) -> Option<&Message> {
         self.slots.get(self.position(number)).filter(|slot| slot.number == number)?.message.as_ref()
     }
 
-    pub fn search(&mut self, search: &mut Search, lane: u16) {
+    pub fn search(&mut self, search: &mut IndexSearch, lane: u16) {
         if self.slots.is_empty() {
             return;
         }
         let mut indexes = self.indexes.take().unwrap_or_default();
         let TailIndex { marks, unlisted } = &mut indexes[search.index as usize];
-        for (number, due_at, message) in self.items_from(*unlisted) {
+        for EntryRef { number, due_at, message } in self.items_from(*unlisted) {
             search.index.for_each_value(due_at, message, |value| _ = marks.insert(Mark { value, number }));
             *unlisted = number + 1;
         }
         let mut dead = Vec::new();
         for &mark in marks.range(search.from..) {
             // As in a run, the first mark of another key ends the search, live or not.
-            if search.index == Index::Key && !search.reaches(mark) {
+            if search.index == IndexKind::Key && !search.reaches(mark) {
                 break;
             }
             match self.get(mark.number) {
@@ -70,9 +78,11 @@ impl Tail {
         self.indexes = Some(indexes);
     }
 
-    pub fn items_from(&self, number: u64) -> impl Iterator<Item = (u64, u64, &Message)> {
+    pub fn items_from(&self, number: u64) -> impl Iterator<Item = EntryRef<'_>> {
         let slots = self.slots.range(self.position(number)..);
-        slots.filter_map(|slot| Some((slot.number, slot.due_at, slot.message.as_ref()?)))
+        slots.filter_map(|slot| {
+            Some(EntryRef { number: slot.number, due_at: slot.due_at, message: slot.message.as_ref()? })
+        })
     }
 
     fn position(&self, number: u64) -> usize {
@@ -129,7 +139,7 @@ mod tests {
     fn burst_that_has_passed_leaves_no_memory_behind() {
         let mut tail = Tail::default();
         (0..10_000).for_each(|number| tail.push(number, 1, Message::new(MessageParts::default())));
-        tail.search(&mut Search::new(Index::Due, Mark::default(), 0, 0, None), 0);
+        tail.search(&mut IndexSearch::new(IndexKind::Due, Mark::default(), 0, 0, None), 0);
         assert_eq!(tail.remove(&(1..10_000), |_| {}).count, 9_999);
         assert!(tail.indexes.is_none() && tail.slots.capacity() <= TAIL_SLOTS_KEPT);
     }

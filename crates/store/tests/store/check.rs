@@ -25,7 +25,7 @@ impl ClusterFormat for Plain {
         postcard::from_bytes(head).map(Some)
     }
 
-    fn check_card(&self, _: &[u8]) -> postcard::Result<()> {
+    fn check_hard_state(&self, _: &[u8]) -> postcard::Result<()> {
         Ok(())
     }
 }
@@ -214,14 +214,14 @@ fn books_that_do_not_balance_are_found_and_mended() {
 fn member_keeps_its_log_but_not_what_was_cut_off() {
     let disk = MemoryDisk::with_seed(1);
     let (mut journal, mut store, replica) = open_replica(Arc::new(disk.clone()), TINY, 1, &mut |_, _| {}).unwrap();
-    replica.write_card(b"card", journal.end()).unwrap();
-    store.set_mark(vec![1]);
+    replica.write_hard_state(b"hard_state", journal.end()).unwrap();
+    store.set_applied_state(vec![1]);
     store.checkpoint(Pace::Idle).unwrap();
     let mut append = |cut: Option<u64>, index, (epoch, sequence), number| {
         let head = postcard::to_stdvec(&BatchId { epoch, sequence }).unwrap();
         let body = postcard::to_stdvec(&Vec::from_iter(enqueue(ORDERS, number..number + 1))).unwrap();
-        let changes = cut.map(|from| Change::Cut { from }).into_iter();
-        journal.commit_changes(&Vec::from_iter(changes.chain([Change::Append { index, head: &head, body: &body }])))
+        let changes = cut.map(|from| LogChange::Cut { from }).into_iter();
+        journal.commit_changes(&Vec::from_iter(changes.chain([LogChange::Append { index, head: &head, body: &body }])))
     };
     for (cut, index, id, number) in [(None, 1, (1, 0), 0), (None, 2, (1, 1), 1), (None, 3, (1, 2), 9)] {
         append(cut, index, id, number).unwrap();

@@ -8,6 +8,7 @@ mod format;
 mod full_disk;
 mod indexes;
 mod nonsense;
+mod pipeline;
 mod real_folder;
 mod records;
 mod space;

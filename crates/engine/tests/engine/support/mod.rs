@@ -18,9 +18,11 @@ pub use visits::*;
 
 use leveret_engine::{Config, Endpoints, Engine, Now, QueueReport};
 use leveret_store::disk::MemoryDisk;
-use leveret_store::{Batch, Journal, Pace, Position, Result, Store, Tuning};
+use leveret_store::pipeline::{Applier, Committed, DiskSpace, JournalMonitor, LocalCommit, Notice};
+use leveret_store::{Batch, Pace, Result, Tuning};
 use socket::Socket;
 use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub const MILLISECOND: Duration = Duration::from_millis(1);
@@ -57,13 +59,31 @@ pub struct Sim {
     extra_batches: u64,
     config: Config,
     now: Now,
-    journal: Journal,
-    store: Store,
+    journal: LocalCommit,
+    applier: Applier,
+    /// What waits for the journal's thread, and for the store's.
     sealed: Vec<Batch>,
-    committed: VecDeque<(Vec<Batch>, Position)>,
+    rounds: VecDeque<Vec<Committed>>,
     sockets: Vec<Socket>,
     /// The queues whose books are checked at every turn.
     audited: BTreeSet<String>,
+}
+
+/// No metrics and no disk alarm. A full disk shows as an error, on which the simulation raises the alarm itself.
+struct Unwatched;
+
+impl JournalMonitor for Unwatched {}
+
+impl DiskSpace for Unwatched {}
+
+fn tell(engine: &mut Engine, notice: Notice) {
+    match notice {
+        Notice::Committed(ticket) => engine.handle_committed(ticket),
+        Notice::Applied { ticket, pages, .. } => {
+            engine.handle_applied(ticket);
+            pages.into_iter().for_each(|page| engine.handle_page(page));
+        }
+    }
 }
 
 impl Sim {
@@ -90,10 +110,10 @@ impl Sim {
             extra_batches: 0,
             config,
             now,
-            journal,
-            store,
+            journal: LocalCommit::new(journal, Arc::new(Unwatched)),
+            applier: Applier::new(store, Box::new(Unwatched)),
             sealed: Vec::new(),
-            committed: VecDeque::new(),
+            rounds: VecDeque::new(),
             sockets: Vec::new(),
             audited: BTreeSet::new(),
         })
@@ -129,7 +149,7 @@ impl Sim {
     }
 
     pub fn checkpoint(&mut self) {
-        self.journal.release(self.store.checkpoint(Pace::Idle).unwrap()).unwrap();
+        self.journal.release(self.applier.checkpoint(Pace::Idle).unwrap().expect("the disk has space")).unwrap();
     }
 
     /// One turn of the engine's thread, with no word from the disk.
@@ -161,13 +181,12 @@ impl Sim {
 
     /// Syncs every sealed batch as one group.
     pub fn try_commit(&mut self) -> Result<()> {
-        let Some(ticket) = self.sealed.last().map(|batch| batch.ticket) else { return Ok(()) };
-        let mut position = self.journal.end();
-        for group in self.sealed.chunks(if self.bug == Some(Bug::MovesInTwoBatches) { 1 } else { usize::MAX }) {
-            position = self.journal.commit(group)?;
+        while self.bug == Some(Bug::MovesInTwoBatches) && self.sealed.len() > 1 {
+            self.journal.submit(self.sealed.remove(0));
+            self.rounds.extend(self.journal.commit(drop)?);
         }
-        self.committed.push_back((std::mem::take(&mut self.sealed), position));
-        self.engine.handle_committed(ticket);
+        self.sealed.drain(..).for_each(|batch| self.journal.submit(batch));
+        self.rounds.extend(self.journal.commit(|notice| tell(&mut self.engine, notice))?);
         Ok(())
     }
 
@@ -175,11 +194,13 @@ impl Sim {
         self.try_apply().unwrap();
     }
 
-    /// Gives the store every committed group, and the engine its pages.
+    /// Gives the store every committed batch, and the engine its pages.
     pub fn try_apply(&mut self) -> Result<()> {
-        while let Some((batches, position)) = self.committed.pop_front() {
-            self.engine.handle_applied(batches.last().unwrap().ticket);
-            self.store.apply(batches, position).into_iter().for_each(|page| self.engine.handle_page(page));
+        self.rounds.extend(self.journal.flush());
+        while let Some(round) = self.rounds.pop_front() {
+            let mut notify = |notice| tell(&mut self.engine, notice);
+            round.into_iter().for_each(|batch| self.applier.apply(batch, &mut notify));
+            self.applier.report(notify);
             self.cache_peak = self.cache_peak.max(self.engine.cached_bytes());
             self.maintain(Pace::Busy)?;
         }
@@ -187,7 +208,7 @@ impl Sim {
     }
 
     pub fn maintain(&mut self, pace: Pace) -> Result<()> {
-        self.store.maintain(pace)?.map_or(Ok(()), |release| self.journal.release(release))
+        self.applier.maintain(pace)?.map_or(Ok(()), |release| self.journal.release(release))
     }
 
     /// Runs until nothing more can happen without time passing.
@@ -200,7 +221,11 @@ impl Sim {
             }
             if self.engine.poll_timeout() != Some(Duration::ZERO) && !self.sockets.iter().any(Socket::can_feed) {
                 for (name, report) in self.reports().filter(|_| !self.is_disk_stalled) {
-                    assert_eq!(report.books, self.store.queue(report.id).books, "the store disagrees about {name}");
+                    assert_eq!(
+                        report.books,
+                        self.applier.store().queue(report.id).books,
+                        "the store disagrees about {name}"
+                    );
                 }
                 return;
             }

@@ -1,51 +1,41 @@
 //! The state that committed batches add up to.
 
-mod member;
+use crate::checkpoint::{DurableState, LastCheckpoint};
+use crate::disk::NoDisk;
+use crate::folder::{Folder, Name};
+use crate::queue_set::QueueSet;
+use crate::validate::{Validity, countable};
+use crate::{Batch, BatchId, Books, DefinitionId, Error, LaneSummary, Pace, Page, Position, QueueId, Record, Release};
+use crate::{Result, Snapshot, Tuning};
+use std::mem;
+use std::sync::Arc;
 
-use crate::checkpoint::State;
-use crate::folder::Folder;
-use crate::sense::{Sense, countable};
-use crate::shelf::Shelf;
-use crate::{Batch, BatchId, Books, DefinitionId, Error, LaneSummary, Page, Position, QueueId, Record, Result, Tuning};
-use member::Checkpointed;
-
+/// An entry of a cluster's log counts as at least this much journal, since it may have had a frame to itself.
+const ENTRY_BYTES_MIN: u64 = 4096;
 /// When idle, a checkpoint is worth taking for this fraction of what would force one.
 const IDLE_DIVISOR: u64 = 128;
-/// A spill writes a fan-out once for each queue. It may come to this many tails' worth, so that consumers have time to
-/// take what is in flight, and no more, since the store does nothing else meanwhile.
+/// A spill writes a fan-out once for each queue. The copies may come to this many times `tail_bytes`: enough for
+/// consumers to take what is in flight first, and no more, since the store does nothing else during a spill.
 const FAN_OUT_TAILS_MAX: u64 = 8;
-/// A checkpoint lists every definition and file. A backlog is spilled early only once it has this much for each, which
-/// keeps checkpoints a small part of the work, and a long backlog in few files.
+/// A checkpoint lists every definition and file. A backlog is spilled early only once it has this much for each of
+/// them, which keeps checkpoints a small part of the work, and a long backlog in few files.
 const BACKLOG_BYTES_PER_DEFINITION: u64 = 2 << 10;
 const BACKLOG_BYTES_PER_FILE: u64 = 48 << 10;
 
 pub struct Store {
     folder: Folder,
     tuning: Tuning,
-    pub(crate) state: State,
-    scratch: Shelf,
-    checkpointed: Checkpointed,
-    /// Of a cluster's log, since the checkpoint.
+    pub(crate) state: DurableState,
+    scratch: QueueSet,
+    checkpointed: LastCheckpoint,
+    /// Each snapshot that is being sent holds a clone, and no segment is deleted meanwhile.
+    pins: Arc<()>,
+    /// How much of a cluster's log has been applied since the checkpoint.
     applied_bytes: u64,
     /// A checkpoint failed after its spill, which took away the signs that it was due.
     owes_checkpoint: bool,
     /// The pace of the last [`Release`].
     released_at: Pace,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Pace {
-    /// Batches are arriving: do only what the limits demand, and keep spare journal files.
-    Busy,
-    /// Nothing is waiting, or room is short: give back all the disk space and memory that can be had.
-    Idle,
-}
-
-/// Leave for [`crate::Journal::release`] to reuse the files behind a checkpoint.
-#[derive(Debug, Clone, Copy)]
-pub struct Release {
-    pub(crate) position: Position,
-    pub pace: Pace,
 }
 
 /// What an engine needs to know of a queue in order to serve it.
@@ -59,18 +49,24 @@ pub struct QueueSummary {
 }
 
 impl Store {
-    pub(crate) fn new(folder: Folder, tuning: Tuning, mut state: State) -> Self {
-        state.shelf.measure_sparse_files();
+    pub(crate) fn new(folder: Folder, tuning: Tuning, mut state: DurableState) -> Self {
+        state.durable.measure_sparse_files();
         Self {
             folder,
             tuning,
-            checkpointed: Checkpointed::of(&state, Default::default()),
+            checkpointed: LastCheckpoint::of(&state),
+            pins: Arc::default(),
             applied_bytes: 0,
             state,
-            scratch: Shelf::scratch(),
+            scratch: QueueSet::scratch(),
             owes_checkpoint: false,
             released_at: Pace::Busy,
         }
+    }
+
+    /// A store that holds nothing and has no disk, for building an engine that will commit nothing.
+    pub fn empty() -> Self {
+        Self::new(Folder(Arc::new(NoDisk)), Tuning::default(), DurableState::empty())
     }
 
     /// The epoch for the next engine.
@@ -82,15 +78,15 @@ impl Store {
         DefinitionId(self.state.next_definition)
     }
 
-    /// In the order in which they were first made.
+    /// Every definition, in the order in which they were first made.
     pub fn definitions(&self) -> impl Iterator<Item = (DefinitionId, &[u8])> {
         self.state.definitions.iter().map(|(&id, body)| (id, body.as_slice()))
     }
 
     /// The queue as the next engine must take it: after a crash, every message may have been seen.
     pub fn queue(&self, id: QueueId) -> QueueSummary {
-        let shelf = if id.is_durable() { &self.state.shelf } else { &self.scratch };
-        let Some(queue) = shelf.queues.get(&id) else { return QueueSummary::default() };
+        let set = if id.is_durable() { &self.state.durable } else { &self.scratch };
+        let Some(queue) = set.queues.get(&id) else { return QueueSummary::default() };
         let seen_below = if self.state.stopped { 0 } else { queue.next_number };
         let lanes = queue.lanes.iter().map(|lane| lane.summary);
         let lanes = lanes.map(|lane| LaneSummary { seen_below: lane.seen_below.max(seen_below), ..lane }).collect();
@@ -99,12 +95,12 @@ impl Store {
 
     /// The sum of the books of every durable queue that was deleted.
     pub fn closed_books(&self) -> &Books {
-        &self.state.shelf.closed_books
+        &self.state.durable.closed_books
     }
 
     /// About how much of the segment files the next checkpoint will give back.
     pub fn dead_bytes(&self) -> u64 {
-        self.state.shelf.dead_bytes
+        self.state.durable.dead_bytes
     }
 
     pub fn free_bytes(&self) -> Result<u64> {
@@ -119,8 +115,8 @@ impl Store {
             let applied = self.apply_durable(batch.id, batch.records).and_then(|()| self.apply_records(batch.scratch));
             applied.expect("an engine's records make sense");
             for read in batch.reads {
-                let shelf = if read.queue.is_durable() { &mut self.state.shelf } else { &mut self.scratch };
-                pages.push(shelf.read(&self.folder, self.tuning, read));
+                let set = if read.queue.is_durable() { &mut self.state.durable } else { &mut self.scratch };
+                pages.push(set.read(&self.folder, self.tuning, read));
             }
         }
         self.state.position = position;
@@ -128,7 +124,7 @@ impl Store {
     }
 
     /// As [`Self::apply`], for a batch that was read back. After an error the store must not be used.
-    pub(crate) fn replay(&mut self, batch: Batch, position: Position) -> Sense {
+    pub(crate) fn replay(&mut self, batch: Batch, position: Position) -> Validity {
         self.state.position = position;
         self.apply_durable(batch.id, batch.records)
     }
@@ -137,7 +133,7 @@ impl Store {
     ///
     /// One call does a bounded amount. At [`Pace::Idle`], call again for as long as it returns a [`Release`].
     pub fn maintain(&mut self, pace: Pace) -> Result<Option<Release>> {
-        // On a full disk, neither failure may stand in the way of a step that makes room.
+        // A step that finds the disk full must not keep a later step from freeing space.
         let shortage = |outcome: Result<Option<Release>>| match outcome {
             Err(error) if !error.is_disk_full() => Err(error),
             outcome => Ok(outcome),
@@ -146,7 +142,7 @@ impl Store {
         if !self.owes_checkpoint {
             self.remove_garbage()?;
         }
-        let is_due = self.owes_checkpoint || self.is_due(&self.state.shelf, self.journal_bytes(), pace);
+        let is_due = self.owes_checkpoint || self.is_due(&self.state.durable, self.journal_bytes(), pace);
         match shortage(is_due.then(|| self.checkpoint(pace)).transpose())? {
             Ok(Some(release)) => Ok(Some(release)),
             _ if pace == Pace::Idle && self.released_at == Pace::Busy => Ok(Some(self.release(pace))),
@@ -155,12 +151,12 @@ impl Store {
     }
 
     pub fn checkpoint(&mut self, pace: Pace) -> Result<Release> {
-        self.state.shelf.spill(&self.folder, self.tuning)?;
+        self.state.durable.spill(&self.folder, self.tuning)?;
         self.owes_checkpoint = true;
         // Without this, a power cut could keep the new checkpoint yet lose the names of the segments in it.
         self.folder.sync()?;
         self.state.write(&self.folder)?;
-        (self.checkpointed, self.applied_bytes) = (Checkpointed::of(&self.state, self.checkpointed.pins.clone()), 0);
+        (self.checkpointed, self.applied_bytes) = (LastCheckpoint::of(&self.state), 0);
         self.remove_garbage()?;
         self.owes_checkpoint = false;
         Ok(self.release(pace))
@@ -169,7 +165,7 @@ impl Store {
     /// About how much more a checkpoint would write than it frees. A fan-out is journaled once, but spilled for each
     /// of its queues.
     pub fn checkpoint_growth_bytes(&self) -> u64 {
-        self.state.shelf.tail_bytes.saturating_sub(self.journal_bytes() + self.state.shelf.dead_bytes)
+        self.state.durable.tail_bytes.saturating_sub(self.journal_bytes() + self.state.durable.dead_bytes)
     }
 
     /// The part of [`Self::maintain`] that needs no checkpoint.
@@ -177,29 +173,85 @@ impl Store {
         if self.is_due(&self.scratch, 0, pace) {
             self.scratch.spill(&self.folder, self.tuning)?;
         }
-        self.scratch.remove_garbage(&self.folder)
+        self.scratch.files.remove_garbage(&self.folder)
     }
 
-    /// Since the checkpoint.
+    /// How much journal has been applied since the checkpoint.
     fn journal_bytes(&self) -> u64 {
         self.state.position.bytes_since(self.checkpointed.position) + self.applied_bytes
     }
 
-    fn remove_garbage(&mut self) -> Result<()> {
-        if self.checkpointed.is_pinned() { Ok(()) } else { self.state.shelf.remove_garbage(&self.folder) }
+    /// Whether no engine has ever run on this store.
+    pub fn is_unused(&self) -> bool {
+        self.state.last_batch.epoch == 0
     }
 
-    fn is_due(&self, shelf: &Shelf, journal_bytes: u64, pace: Pace) -> bool {
+    /// Applies a batch that took `bytes` of the cluster's log.
+    pub fn apply_replicated(&mut self, batch: Batch, bytes: u64) -> Vec<Page> {
+        self.applied_bytes += if batch.records.is_empty() { 0 } else { bytes.max(ENTRY_BYTES_MIN) };
+        self.apply([batch], self.state.position)
+    }
+
+    /// Sets how far a cluster's log is applied. The next checkpoint records it, which makes the folder a member's.
+    pub fn set_applied_state(&mut self, applied_state: Vec<u8>) {
+        assert!(!applied_state.is_empty(), "an empty state would read back as none");
+        self.state.applied_state = Some(applied_state);
+    }
+
+    pub fn checkpointed_applied_state(&self) -> Option<&[u8]> {
+        self.checkpointed.applied_state.as_deref()
+    }
+
+    /// Makes the folder a single node's, whose journal goes on at `end`.
+    pub fn leave_cluster(&mut self, end: Position) -> Result<()> {
+        (self.state.applied_state, self.state.position) = (None, end);
+        self.checkpoint(Pace::Idle).map(drop)
+    }
+
+    /// Forgets the queues that do not outlive their engine. The next engine may reuse their ids.
+    pub fn clear_scratch(&mut self) -> Result<()> {
+        self.scratch.clear();
+        self.scratch.files.remove_garbage(&self.folder)
+    }
+
+    /// The last checkpoint, and the files that it names.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let file = self.folder.open(Name::Checkpoint)?;
+        let parts = self.checkpointed.files.iter().map(|(&number, &length)| (Name::Segment(number), length)).collect();
+        let checkpoint = file.read_sealed(0, file.size()?)?;
+        Ok(Snapshot { folder: self.folder.clone(), checkpoint, parts, _pin: self.pins.clone() })
+    }
+
+    /// Replaces all that is durable by a snapshot that has arrived whole. The checkpoint is the commit point.
+    pub fn install(&mut self, mut snapshot: Snapshot) -> Result<()> {
+        let damaged = |cause: String| Error::Damaged { path: self.folder.path(Name::Incoming(0)), offset: 0, cause };
+        let mut state = DurableState::decode(&snapshot.checkpoint).map_err(damaged)?;
+        if !state.durable.files.lengths().values().copied().eq(snapshot.lengths()) {
+            return Err(damaged("the snapshot's files are not those of its checkpoint".into()));
+        }
+        state.durable.take_place_of(&mut self.state.durable);
+        for (&number, (name, _)) in state.durable.files.lengths().keys().zip(mem::take(&mut snapshot.parts)) {
+            self.folder.rename(name, Name::Segment(number))?;
+        }
+        self.state = DurableState { position: self.state.position, ..state };
+        self.checkpoint(Pace::Busy).map(drop)
+    }
+
+    fn remove_garbage(&mut self) -> Result<()> {
+        if Arc::strong_count(&self.pins) > 1 { Ok(()) } else { self.state.durable.files.remove_garbage(&self.folder) }
+    }
+
+    fn is_due(&self, set: &QueueSet, journal_bytes: u64, pace: Pace) -> bool {
         let Tuning { tail_bytes, backlog_tail_bytes, checkpoint_bytes, .. } = self.tuning;
-        let stale_bytes = journal_bytes + shelf.dead_bytes;
+        let stale_bytes = journal_bytes + set.dead_bytes;
         let worthwhile_bytes = self.state.definitions.len() as u64 * BACKLOG_BYTES_PER_DEFINITION
-            + shelf.files.len() as u64 * BACKLOG_BYTES_PER_FILE;
-        shelf.tail_memory_bytes() >= tail_bytes
-            || shelf.tail_bytes >= tail_bytes * FAN_OUT_TAILS_MAX
-            || !shelf.is_in_demand && shelf.tail_bytes >= backlog_tail_bytes.max(worthwhile_bytes)
+            + set.files.lengths().len() as u64 * BACKLOG_BYTES_PER_FILE;
+        set.tail_memory_bytes() >= tail_bytes
+            || set.tail_bytes >= tail_bytes * FAN_OUT_TAILS_MAX
+            || !set.is_in_demand && set.tail_bytes >= backlog_tail_bytes.max(worthwhile_bytes)
             || match pace {
                 Pace::Busy => stale_bytes >= checkpoint_bytes,
-                Pace::Idle => stale_bytes + shelf.sparse_bytes >= (checkpoint_bytes / IDLE_DIVISOR).max(1),
+                Pace::Idle => stale_bytes + set.sparse_bytes >= (checkpoint_bytes / IDLE_DIVISOR).max(1),
             }
     }
 
@@ -208,11 +260,11 @@ impl Store {
         Release { position: self.checkpointed.position, pace }
     }
 
-    fn shelf(&mut self, queue: QueueId) -> &mut Shelf {
-        if queue.is_durable() { &mut self.state.shelf } else { &mut self.scratch }
+    fn set_of(&mut self, queue: QueueId) -> &mut QueueSet {
+        if queue.is_durable() { &mut self.state.durable } else { &mut self.scratch }
     }
 
-    fn apply_durable(&mut self, id: BatchId, records: Vec<Record>) -> Sense {
+    fn apply_durable(&mut self, id: BatchId, records: Vec<Record>) -> Validity {
         // A deposed leader's batch can reach a replicated journal after its successor's.
         if records.is_empty() || !id.follows(self.state.last_batch) {
             return Ok(());
@@ -222,7 +274,7 @@ impl Store {
         self.apply_records(records)
     }
 
-    pub(crate) fn apply_records(&mut self, records: Vec<Record>) -> Sense {
+    pub(crate) fn apply_records(&mut self, records: Vec<Record>) -> Validity {
         let mut records = records.into_iter();
         while let Some(record) = records.next() {
             match record {
@@ -236,37 +288,39 @@ impl Store {
                 Record::Undefine { id } => drop(self.state.definitions.remove(&id)),
                 Record::DeleteQueue { queue, reason } => {
                     self.state.definitions.remove(&queue.definition());
-                    self.shelf(queue).delete(queue, reason)?;
+                    self.set_of(queue).delete(queue, reason)?;
                 }
-                Record::Enqueue { queue, seq, due_at, message } => {
-                    let mut place = (queue, seq, due_at);
-                    while let Some(&Record::EnqueueCopy { queue, seq, due_at }) = records.as_slice().first() {
-                        self.shelf(place.0).enqueue(place.0, place.1, place.2, message.clone())?;
-                        if queue.is_durable() == place.0.is_durable() {
-                            self.shelf(queue).sharing.add_copy(&message);
+                Record::Enqueue { mut queue, mut seq, mut due_at, message } => {
+                    // The last queue of a fan-out takes the message itself, and the others a clone.
+                    while let Some(&Record::EnqueueCopy { queue: next, seq: next_seq, due_at: next_due_at }) =
+                        records.as_slice().first()
+                    {
+                        self.set_of(queue).enqueue(queue, seq, due_at, message.clone())?;
+                        if next.is_durable() == queue.is_durable() {
+                            self.set_of(next).sharing.add_copy(&message);
                         }
-                        place = (queue, seq, due_at);
+                        (queue, seq, due_at) = (next, next_seq, next_due_at);
                         records.next();
                     }
-                    self.shelf(place.0).enqueue(place.0, place.1, place.2, message)?;
+                    self.set_of(queue).enqueue(queue, seq, due_at, message)?;
                 }
                 Record::EnqueueCopy { .. } => return Err("a copy follows no original"),
                 Record::Remove { queue, first, span, body_bytes, exit } => {
-                    self.shelf(queue).remove(queue, first, span, body_bytes, exit)?;
+                    self.set_of(queue).remove(queue, first, span, body_bytes, exit)?;
                 }
                 Record::Requeued { queue, seq, count } => {
-                    if let Some(lane) = self.shelf(queue).existing_lane(queue, seq.lane()) {
+                    if let Some(lane) = self.set_of(queue).existing_lane(queue, seq.lane()) {
                         lane.set_requeues(seq.number(), count);
                     }
                 }
                 Record::Seen { queue, below } => {
-                    if let Some(lane) = self.shelf(queue).existing_lane(queue, below.lane()) {
+                    if let Some(lane) = self.set_of(queue).existing_lane(queue, below.lane()) {
                         // What an earlier engine's consumers saw stays seen.
                         lane.summary.seen_below = lane.summary.seen_below.max(below.number());
                     }
                 }
                 Record::Tally { queue, reason, count, at } => {
-                    let queue = self.shelf(queue).queue_mut(queue);
+                    let queue = self.set_of(queue).queue_mut(queue);
                     countable([queue.books.entered.saturating_add(count)])?;
                     queue.books.tally(reason, count);
                     queue.last_at = queue.last_at.max(at);
@@ -277,8 +331,8 @@ impl Store {
     }
 
     fn start_epoch(&mut self) {
-        if !std::mem::take(&mut self.state.stopped) {
-            for queue in self.state.shelf.queues.values_mut() {
+        if !mem::take(&mut self.state.stopped) {
+            for queue in self.state.durable.queues.values_mut() {
                 queue.lanes.iter_mut().for_each(|lane| lane.summary.seen_below = queue.next_number);
             }
         }

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 #[derive(Debug, Default)]
 pub(crate) struct Sharing {
-    /// How many tails hold a message besides the first, by its address. They keep that address from being reused.
+    /// How many tails hold a message besides the first, by its address, which cannot be reused while they do.
     copies: HashMap<usize, u64>,
     /// What those copies would take if each had an allocation of its own.
     pub saved_bytes: u64,

@@ -1,0 +1,155 @@
+//! A set of queues and the segment files that hold their messages. Durable queues form one set, and the rest another.
+
+mod files;
+mod queue;
+mod read;
+mod sharing;
+mod spill;
+
+use crate::folder::Folder;
+use crate::lane::StoredLane;
+use crate::segment::Extent;
+use crate::validate::{Validity, countable, require};
+use crate::{Books, DropReason, Exit, Message, Page, QueueId, Read, Result, Seq, Tuning};
+use files::SegmentFiles;
+use queue::{StoredQueue, StoredQueues, extents};
+use read::PageReader;
+use serde::{Deserialize, Serialize};
+use sharing::Sharing;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct QueueSet {
+    pub queues: StoredQueues,
+    /// The sum of the books of deleted queues.
+    pub closed_books: Books,
+    pub files: SegmentFiles,
+    /// The size of all the tails, in which a message counts once for each queue.
+    #[serde(skip)]
+    pub tail_bytes: u64,
+    #[serde(skip)]
+    pub sharing: Sharing,
+    /// About how much of the files has been removed since the last spill.
+    #[serde(skip)]
+    pub dead_bytes: u64,
+    /// About how much rewriting would free in the mostly dead files that the last spill left.
+    #[serde(skip)]
+    pub sparse_bytes: u64,
+    /// Since the last spill, a message has been removed or looked up.
+    #[serde(skip)]
+    pub is_in_demand: bool,
+    /// The memory that the key filters of the extents take.
+    #[serde(skip)]
+    filter_bytes: u64,
+}
+
+impl QueueSet {
+    pub fn scratch() -> Self {
+        Self { files: SegmentFiles::scratch(), ..Self::default() }
+    }
+
+    /// Validates a set that was read from a checkpoint.
+    pub fn check(&self) -> Validity {
+        self.files.check()?;
+        self.closed_books.check(0)?;
+        self.queues.values().try_for_each(|queue| queue.check(self.files.lengths()))
+    }
+
+    /// The memory that the tails take, in which a message counts once however many queues hold it.
+    pub fn tail_memory_bytes(&self) -> u64 {
+        self.tail_bytes - self.sharing.saved_bytes
+    }
+
+    pub fn queue_mut(&mut self, queue: QueueId) -> &mut StoredQueue {
+        self.queues.entry(queue).or_default()
+    }
+
+    /// Unlike [`Self::queue_mut`], this adds nothing: a late record about a deleted queue must not bring it back.
+    pub fn existing_lane(&mut self, queue: QueueId, lane: u16) -> Option<&mut StoredLane> {
+        self.queues.get_mut(&queue)?.lanes.iter_mut().find(|candidate| candidate.summary.lane == lane)
+    }
+
+    pub fn enqueue(&mut self, queue: QueueId, seq: Seq, due_at: u64, message: Message) -> Validity {
+        self.tail_bytes += message.footprint();
+        let queue = self.queue_mut(queue);
+        require(seq.number() >= queue.next_number, "a queue's numbers do not rise")?;
+        countable([seq.number()])?;
+        queue.next_number = seq.number() + 1;
+        queue.books.entered += 1;
+        // A message that changes lanes keeps its time, which may be long past.
+        queue.last_at = queue.last_at.max(message.parts().received_at);
+        queue.lane_mut(seq.lane()).push(seq.number(), due_at, message);
+        Ok(())
+    }
+
+    pub fn remove(&mut self, queue: QueueId, first: Seq, span: u64, body_bytes: u64, exit: Exit) -> Validity {
+        let Some(queue) = self.queues.get_mut(&queue) else { return Ok(()) };
+        let numbers = first.number()..first.number().saturating_add(span);
+        let lane = queue.lane_mut(first.lane());
+        require(body_bytes <= lane.summary.body_bytes, "more is removed than a queue holds")?;
+        let removed = lane.remove(numbers, body_bytes, |message| self.sharing.release(message));
+        queue.books.record_exit(exit, removed.count);
+        self.tail_bytes -= removed.tail_bytes;
+        self.dead_bytes += removed.extent_bytes;
+        self.is_in_demand = true;
+        Ok(())
+    }
+
+    pub fn delete(&mut self, queue: QueueId, reason: Option<DropReason>) -> Validity {
+        let Some(queue) = self.queues.remove(&queue) else { return Ok(()) };
+        for lane in &queue.lanes {
+            self.tail_bytes -= lane.tail.bytes;
+            lane.tail.items_from(0).for_each(|entry| self.sharing.release(entry.message));
+            self.dead_bytes += lane.extents.iter().map(|extent| extent.live_bytes()).sum::<u64>();
+        }
+        if let Some(reason) = reason {
+            self.closed_books.absorb(queue.books, reason);
+        }
+        countable([self.closed_books.entered])
+    }
+
+    pub fn read(&mut self, folder: &Folder, tuning: Tuning, read: Read) -> Page {
+        self.is_in_demand = true;
+        let Some(queue) = self.queues.get_mut(&read.queue) else {
+            return Page { read, messages: Ok(Vec::new()), next: None };
+        };
+        let mut filter_budget = tuning.filter_bytes - self.filter_bytes;
+        let page = PageReader::new(queue, &self.files, folder).answer(read, &mut filter_budget);
+        self.filter_bytes = tuning.filter_bytes - filter_budget;
+        page
+    }
+
+    /// Leaves every tail empty and every new file synced. After an error the set is as it was.
+    pub fn spill(&mut self, folder: &Folder, tuning: Tuning) -> Result<()> {
+        let mut spill = |may_compact| spill::spill(&mut self.queues, &mut self.files, folder, tuning, may_compact);
+        let has_compacted = match spill(true) {
+            // Compaction takes space before it frees any, and must not keep wholly dead files from being deleted.
+            Err(error) if error.is_disk_full() => spill(false).map(|()| false),
+            outcome => outcome.map(|()| true),
+        }?;
+        (self.tail_bytes, self.dead_bytes, self.is_in_demand) = (0, 0, false);
+        self.sharing = Sharing::default();
+        self.filter_bytes = extents(&self.queues).map(Extent::cached_bytes).sum();
+        // On a full disk, compacting again at once would only fail again.
+        self.sparse_bytes = if has_compacted { spill::sparse_bytes(&self.queues, &self.files) } else { 0 };
+        Ok(())
+    }
+
+    pub fn measure_sparse_files(&mut self) {
+        self.sparse_bytes = spill::sparse_bytes(&self.queues, &self.files);
+    }
+
+    /// Forgets every queue, and makes garbage of every file.
+    pub fn clear(&mut self) {
+        self.files.retain(|_| false);
+        *self = Self { files: std::mem::take(&mut self.files), ..Self::default() };
+    }
+
+    /// For a set from another folder, which replaces `old`. Its files get numbers that `old` has not used.
+    pub fn take_place_of(&mut self, old: &mut Self) {
+        old.clear();
+        let numbers = self.files.take_place_of(&mut old.files);
+        for lane in self.queues.values_mut().flat_map(|queue| &mut queue.lanes) {
+            lane.extents.iter_mut().for_each(|extent| extent.file = numbers[&extent.file]);
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Answering a [`Read`] from one queue.
+
+use super::files::SegmentFiles;
+use super::queue::StoredQueue;
+use crate::folder::Folder;
+use crate::index::{IndexKind, IndexSearch};
+use crate::{Mark, Page, Read, Result, Selection, Seq, Stored};
+use std::ops::RangeInclusive;
+
+pub(super) struct PageReader<'a> {
+    /// Mutable only because a search builds indexes and caches filters.
+    queue: &'a mut StoredQueue,
+    files: &'a SegmentFiles,
+    folder: &'a Folder,
+}
+
+impl<'a> PageReader<'a> {
+    pub fn new(queue: &'a mut StoredQueue, files: &'a SegmentFiles, folder: &'a Folder) -> Self {
+        Self { queue, files, folder }
+    }
+
+    /// The memory of the key filters that are cached on the way is taken from `filter_budget`.
+    pub fn answer(mut self, read: Read, filter_budget: &mut u64) -> Page {
+        match self.select(&read, filter_budget) {
+            Ok((messages, next)) => Page { read, messages: Ok(messages), next },
+            Err(error) => Page { read, messages: Err(error), next: None },
+        }
+    }
+
+    fn select(&mut self, read: &Read, filter_budget: &mut u64) -> Result<(Vec<Stored>, Option<Mark>)> {
+        match &read.selection {
+            &Selection::From { first, bytes } => Ok((self.read_from(read, first, bytes)?, None)),
+            Selection::Each(seqs) => Ok((self.read_each(read, seqs)?, None)),
+            &Selection::Due { ref lanes, from, until, bytes } => {
+                let (seqs, next) = self.search(lanes, IndexSearch::new(IndexKind::Due, from, until, bytes, None))?;
+                let mut found = self.read_each(read, &seqs)?;
+                found.sort_unstable_by_key(Stored::due_mark);
+                Ok((found, next))
+            }
+            &Selection::Keyed { ref key, from, bytes, is_routine } => {
+                let from = Mark { value: key.hash(), number: from };
+                let search =
+                    IndexSearch::new(IndexKind::Key, from, from.value, bytes, is_routine.then_some(filter_budget));
+                let (seqs, next) = self.search(&(0..=u16::MAX), search)?;
+                let mut found = self.read_each(read, &seqs)?;
+                found.retain(|stored| key.is_carried_by(&stored.message));
+                found.sort_unstable_by_key(|stored| stored.seq.number());
+                Ok((found, next.filter(|next| next.value == from.value)))
+            }
+        }
+    }
+
+    fn search(&mut self, lanes: &RangeInclusive<u16>, mut search: IndexSearch) -> Result<(Vec<Seq>, Option<Mark>)> {
+        for lane in self.queue.lanes.iter_mut().filter(|lane| lanes.contains(&lane.summary.lane)) {
+            lane.search(&mut search, |file| self.files.open(self.folder, file))?;
+        }
+        Ok(search.finish())
+    }
+
+    fn read_from(&self, read: &Read, first: Seq, mut bytes: u64) -> Result<Vec<Stored>> {
+        let mut found = Vec::new();
+        let Some(lane) = self.queue.lane(first.lane()) else { return Ok(found) };
+        let visit = |stored: Stored| {
+            bytes = bytes.saturating_sub(stored.message.footprint());
+            let next = stored.seq.number() + 1;
+            found.push(stored.with_body_if(read.with_bodies));
+            (bytes > 0).then_some(next)
+        };
+        let outcome = lane.scan(first.number(), |file| self.files.open(self.folder, file), visit);
+        // The sound messages before a damaged block are delivered; the next read reports the damage.
+        if found.is_empty() { outcome.map(|()| found) } else { Ok(found) }
+    }
+
+    fn read_each(&self, read: &Read, seqs: &[Seq]) -> Result<Vec<Stored>> {
+        let mut found = Vec::new();
+        // One scan for each rising run, so that a block is read once however many messages are wanted from it.
+        for run in seqs.chunk_by(|left, right| left.lane() == right.lane() && left < right) {
+            let Some(lane) = self.queue.lane(run[0].lane()) else { continue };
+            let mut wanted = run.iter().map(|seq| seq.number()).filter(|&number| lane.holds(number));
+            let Some(first) = wanted.next() else { continue };
+            let visit = |stored: Stored| {
+                found.push(stored.with_body_if(read.with_bodies));
+                wanted.next()
+            };
+            lane.scan(first, |file| self.files.open(self.folder, file), visit)?;
+        }
+        Ok(found)
+    }
+}

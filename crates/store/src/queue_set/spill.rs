@@ -1,0 +1,204 @@
+//! Moving the tails to segment files, and in the same pass rewriting what is mostly dead or too finely cut.
+
+use super::files::SegmentFiles;
+use super::queue::{StoredQueues, extents};
+use crate::folder::Folder;
+use crate::lane::{StoredLane, Tail};
+use crate::segment::{EntryRef, Extent, LaneEntry, SegmentWriter};
+use crate::{QueueId, Result, Tuning};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+/// A file is rewritten once less than one part in this many is live, which adds at most a third to the writes.
+const SPARSE_RATIO: u64 = 4;
+/// Small extents are merged this many at a time, so a message is rewritten only a few times before its extent is large.
+const MERGE_WIDTH: usize = 8;
+/// One pass rewrites about this many tails' worth, so that it cannot hold up the store for long.
+const REWRITE_TAILS_MAX: u64 = 4;
+
+/// Some neighbouring extents of a lane, and perhaps its tail, to be written as one extent.
+struct Rewrite {
+    queue: QueueId,
+    lane: u16,
+    extents: Range<usize>,
+    with_tail: bool,
+}
+
+impl Rewrite {
+    fn lane_in<'a>(&self, queues: &'a mut StoredQueues) -> &'a mut StoredLane {
+        queues.get_mut(&self.queue).expect("the plan was made from these queues").lane_mut(self.lane)
+    }
+}
+
+/// Empties every tail into new files, and makes garbage of the files with nothing live. An error changes no extent.
+pub(super) fn spill(
+    queues: &mut StoredQueues,
+    files: &mut SegmentFiles,
+    folder: &Folder,
+    tuning: Tuning,
+    may_compact: bool,
+) -> Result<()> {
+    let rewrites = plan(queues, files, tuning, if may_compact { tuning.tail_bytes * REWRITE_TAILS_MAX } else { 0 });
+    let mut output = NewSegments { folder, files, tuning, lengths: BTreeMap::new(), shared: None };
+    let written = match output.write(rewrites, queues) {
+        Ok(written) => written,
+        Err(error) => {
+            return output.lengths.keys().try_for_each(|&file| folder.remove(files.name(file))).and(Err(error));
+        }
+    };
+    files.add(output.lengths);
+    // Backwards, so that replacing extents does not shift those that an earlier rewrite names.
+    for (rewrite, extents) in written.into_iter().rev() {
+        let lane = rewrite.lane_in(queues);
+        lane.extents.drain(rewrite.extents.clone());
+        extents.into_iter().rev().for_each(|extent| lane.extents.insert(rewrite.extents.start, extent));
+    }
+    queues.values_mut().flat_map(|queue| &mut queue.lanes).for_each(|lane| lane.tail = Tail::default());
+    let live = live_bytes_by_file(queues);
+    files.retain(|file| live.contains_key(&file));
+    Ok(())
+}
+
+/// About how much rewriting the mostly dead files would free.
+pub(super) fn sparse_bytes(queues: &StoredQueues, files: &SegmentFiles) -> u64 {
+    let mut live = live_bytes_by_file(queues);
+    for extent in extents(queues).filter(|extent| extent.damaged) {
+        live.remove(&extent.file);
+    }
+    let sizes = live.into_iter().map(|(file, live)| (live, files.lengths()[&file]));
+    sizes.filter(|&(live, length)| is_sparse(live, length)).map(|(live, length)| length - live).sum()
+}
+
+fn is_sparse(live_bytes: u64, file_bytes: u64) -> bool {
+    live_bytes * SPARSE_RATIO < file_bytes
+}
+
+fn live_bytes_by_file(queues: &StoredQueues) -> BTreeMap<u64, u64> {
+    let mut live = BTreeMap::new();
+    for extent in extents(queues) {
+        *live.entry(extent.file).or_default() += extent.live_bytes();
+    }
+    live
+}
+
+/// Every tail is written, and of the extents that are worth rewriting about `budget` bytes.
+fn plan(queues: &StoredQueues, files: &SegmentFiles, tuning: Tuning, mut budget: u64) -> Vec<Rewrite> {
+    let lanes = || queues.iter().flat_map(|(&id, queue)| queue.lanes.iter().map(move |lane| (id, lane)));
+    // Tiny files join the one being written anyway, or each quiet checkpoint would leave another.
+    let has_tails = lanes().any(|(_, lane)| lane.tail.bytes > 0);
+    let tiny_bytes = if has_tails { tuning.own_file_bytes / SPARSE_RATIO } else { 0 };
+    let wasteful = live_bytes_by_file(queues).into_iter().filter_map(|(file, live)| {
+        let length = files.lengths()[&file];
+        (is_sparse(live, length) || length < tiny_bytes).then_some(file)
+    });
+    let wasteful: BTreeSet<u64> = wasteful.collect();
+
+    // The last rewrite may overdraw, or an extent larger than the budget would never be rewritten.
+    let mut afford = |bytes: u64| {
+        let left = budget.saturating_sub(bytes);
+        std::mem::replace(&mut budget, left) > 0
+    };
+    let mut rewrites = Vec::new();
+    for (queue, lane) in lanes() {
+        let rewrite = |extents, with_tail| Rewrite { queue, lane: lane.summary.lane, extents, with_tail };
+        let merge = mergeable(lane, tuning).filter(|&(_, bytes)| afford(bytes));
+        let kept = merge.map_or(lane.extents.len(), |(first, _)| first);
+        for (position, extent) in lane.extents.range(..kept).enumerate() {
+            if wasteful.contains(&extent.file) && !extent.damaged && afford(extent.live_bytes()) {
+                rewrites.push(rewrite(position..position + 1, false));
+            }
+        }
+        if lane.tail.bytes > 0 {
+            rewrites.push(rewrite(kept..lane.extents.len(), true));
+        }
+    }
+    rewrites
+}
+
+/// The files that one pass is writing.
+struct NewSegments<'a> {
+    folder: &'a Folder,
+    /// The files from before the pass.
+    files: &'a SegmentFiles,
+    tuning: Tuning,
+    /// The length of each new file by its number, or 0 until it is finished.
+    lengths: BTreeMap<u64, u64>,
+    /// The one file for all the lanes that have little to write.
+    shared: Option<SegmentWriter>,
+}
+
+impl NewSegments<'_> {
+    /// Returns the extents that each rewrite has made. Of `queues` it changes only which extents count as damaged.
+    fn write(&mut self, rewrites: Vec<Rewrite>, queues: &mut StoredQueues) -> Result<Vec<(Rewrite, Vec<Extent>)>> {
+        let mut written = Vec::new();
+        for mut rewrite in rewrites {
+            let lane = rewrite.lane_in(queues);
+            let old = self.load(lane.extents.range(rewrite.extents.clone())).unwrap_or_else(|error| {
+                tracing::error!("{error}; these messages stay where they are");
+                lane.extents.range_mut(rewrite.extents.clone()).for_each(|extent| extent.damaged = true);
+                rewrite.extents.start = rewrite.extents.end;
+                Vec::new()
+            });
+            let tail = rewrite.with_tail.then_some(&lane.tail);
+            let bytes = old.iter().map(|entry| entry.message.footprint()).chain(tail.map(|tail| tail.bytes)).sum();
+            let new = tail.into_iter().flat_map(|tail| tail.items_from(0));
+            written.push((rewrite, self.append(old.iter().map(LaneEntry::borrowed).chain(new), bytes)?));
+        }
+        self.shared.take().map_or(Ok(()), |writer| self.finish(writer))?;
+        Ok(written)
+    }
+
+    fn load<'e>(&self, extents: impl Iterator<Item = &'e Extent>) -> Result<Vec<LaneEntry>> {
+        let mut entries = Vec::new();
+        for extent in extents {
+            extent.scan(&self.files.open(self.folder, extent.file)?, 0, &mut |entry| {
+                let next = entry.number + 1;
+                entries.push(entry);
+                Some(next)
+            })?;
+        }
+        Ok(entries)
+    }
+
+    fn append<'e>(&mut self, entries: impl Iterator<Item = EntryRef<'e>>, bytes: u64) -> Result<Vec<Extent>> {
+        if bytes < self.tuning.own_file_bytes {
+            let shared = self.shared.take().map_or_else(|| self.create(), Ok)?;
+            return self.shared.insert(shared).append(entries);
+        }
+        let mut writer = self.create()?;
+        let extents = writer.append(entries)?;
+        self.finish(writer).map(|()| extents)
+    }
+
+    fn create(&mut self) -> Result<SegmentWriter> {
+        let number = self.files.next_number() + self.lengths.len() as u64;
+        self.lengths.insert(number, 0);
+        SegmentWriter::create(self.folder, self.files.name(number), number, self.tuning.block_bytes)
+    }
+
+    fn finish(&mut self, writer: SegmentWriter) -> Result<()> {
+        let number = writer.number();
+        let (file, length) = writer.finish()?;
+        self.lengths.insert(number, length);
+        if self.files.is_scratch() { Ok(()) } else { file.sync() }
+    }
+}
+
+/// The first of the lane's last extents that should join its tail, and their size. A slow, steady queue would
+/// otherwise gain one small extent, and the memory to describe it, at every checkpoint.
+fn mergeable(lane: &StoredLane, tuning: Tuning) -> Option<(usize, u64)> {
+    let (mut taken, mut bytes, mut best) = (0, 0, None);
+    let mut tier_bytes = lane.tail.bytes;
+    for (position, extent) in lane.extents.iter().enumerate().rev() {
+        let live_bytes = extent.live_block_bytes();
+        if extent.damaged || live_bytes > 2 * tier_bytes || live_bytes >= tuning.own_file_bytes / 2 {
+            break;
+        }
+        (taken, bytes) = (taken + 1, bytes + live_bytes);
+        // As in adding one to a number: a full tier carries into the next.
+        if taken % (MERGE_WIDTH - 1) == 0 {
+            (best, tier_bytes) = (Some((position, bytes)), lane.tail.bytes + bytes);
+        }
+    }
+    best
+}
