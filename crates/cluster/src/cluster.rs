@@ -1,55 +1,58 @@
-//! Starting a node, and the tasks that keep it going.
+//! Putting a node's parts together, and starting the tasks that keep it going.
 
+use crate::consensus::{Consensus, Leader};
+use crate::founding::Founding;
 use crate::local::Local;
-use crate::net::{self, Network, Peer};
-use crate::survey::Surveyor;
-use crate::types::{Metrics, Raft, Runtime};
-use crate::worker::{Worker, lock};
-use crate::{Connection, Error, Folder, Host, Leader, NodeId, Settings, Stream, Visitor, founding, members};
-use openraft::async_runtime::WatchReceiver;
-use openraft::{Config, SnapshotPolicy};
+use crate::members::{self, Members};
+use crate::net::{PassedClient, PeerClient, RaftNetwork, Responder, SnapshotCopier};
+use crate::retention::Retention;
+use crate::status::{Observer, Status};
+use crate::survey::{Survey, Surveyor};
+use crate::term::{Term, TermEvent, Terms};
+use crate::{ClusterSettings, Error, Host, MemberFolder, NodeId, PeerConnection, Stream, handover, raise, trim};
+use leveret_store::Snapshot;
+use leveret_store::pipeline::DiskSpace;
 use std::io;
-use std::sync::{Arc, Mutex, OnceLock};
-use tokio::runtime::Handle;
+use std::sync::Arc;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
 /// One node's view of its cluster. Clones share it.
 #[derive(Clone)]
 pub struct Cluster {
-    pub(crate) local: Arc<Local>,
-    /// Set once there is a cluster to be in.
-    raft: Arc<OnceLock<Raft>>,
+    local: Arc<Local>,
+    consensus: Arc<Consensus>,
+    responder: Arc<Responder>,
+    observer: Arc<Observer>,
+    members: Arc<Members>,
+    terms: Arc<Terms>,
     leader: watch::Sender<Option<Leader>>,
-    pub(crate) turn: Arc<tokio::sync::Mutex<()>>,
-    pub(crate) runtime: Handle,
 }
 
 impl Cluster {
-    /// Its tasks run on the current runtime. Give every connection from a peer to [`Self::accept`].
-    pub fn start(folder: Folder, settings: Settings, host: Arc<dyn Host>) -> Result<Self, Error> {
-        let (id, tuning, replica) = (folder.card.id, folder.tuning, folder.replica.clone());
-        let (log, machine) = folder.start(&host)?;
-        let local = Local {
-            id,
-            settings,
-            tuning,
-            copier: Worker::start(&*host, "snapshots"),
-            host,
-            log,
-            machine,
-            replica,
-            receiving: Default::default(),
-            catching_up: Default::default(),
-            heard_at: Default::default(),
-            leads: Default::default(),
-            survey: Default::default(),
-            is_wanted: Default::default(),
-            waits_for: Mutex::new("it is starting".into()),
-        };
-        let (local, leader, runtime) = (Arc::new(local), watch::Sender::new(None), Handle::current());
-        let cluster = Self { local, raft: Arc::default(), leader, turn: Arc::default(), runtime };
-        tokio::spawn(cluster.clone().run());
+    /// The node's tasks run on the current runtime. Give every connection from a peer to [`Self::accept`].
+    pub fn start(
+        folder: MemberFolder,
+        settings: ClusterSettings,
+        host: Arc<dyn Host>,
+        space: Box<dyn DiskSpace>,
+    ) -> Result<Self, Error> {
+        let (id, tuning, replica) = (folder.hard_state.id, folder.tuning, folder.replica.clone());
+        let (log, machine) = folder.start(&host, space)?;
+        let copier = Arc::new(SnapshotCopier::start(&*host, replica, settings.lease()));
+        let retention = Arc::new(Retention::new(log.clone(), tuning, settings.log_bytes_max));
+        let local = Arc::new(Local { id, settings, host, log, machine });
+        let consensus = Arc::new(Consensus::new(local.clone()));
+        let responder = Arc::new(Responder::new(local.clone(), consensus.clone(), copier.clone()));
+        let founding = Founding::new(local.clone(), responder.clone());
+        let survey = watch::Sender::new(Survey::default());
+        let observer =
+            Arc::new(Observer::new(local.clone(), consensus.clone(), survey.subscribe(), founding.obstacle()));
+        let members = Arc::new(Members::new(local.clone(), consensus.clone(), observer.clone()));
+        let terms = Arc::new(Terms::new(local.clone(), consensus.clone()));
+        let network = RaftNetwork::new(local.clone(), copier, retention.clone());
+        let cluster = Self { local, consensus, responder, observer, members, terms, leader: watch::Sender::new(None) };
+        tokio::spawn(cluster.clone().run(founding, network, retention, survey));
         Ok(cluster)
     }
 
@@ -57,19 +60,48 @@ impl Cluster {
         self.local.id
     }
 
+    pub fn status(&self) -> Status {
+        self.observer.status()
+    }
+
     /// The leader, while this node hears from it. [`Self::status`] says why there is none.
     pub fn leader(&self) -> watch::Receiver<Option<Leader>> {
         self.leader.subscribe()
     }
 
+    /// Waits until this node leads. `listener` hears what becomes of the term's batches.
+    pub async fn lead(&self, listener: impl Fn(TermEvent) + Send + Sync + 'static) -> Term {
+        self.terms.next(listener).await
+    }
+
+    /// The voter that would take over: the one at `address`, or else the one that lags least.
+    pub fn successor(&self, address: Option<&str>) -> Result<Leader, String> {
+        handover::successor(self.status(), self.id(), address)
+    }
+
+    /// Returns once another node leads. Finish the term first, so that its clients get their confirms.
+    pub async fn hand_over(&self, successor: &Leader) -> Result<(), String> {
+        handover::hand_over(&self.local, self.consensus.running_raft(), self.leader(), successor).await
+    }
+
+    /// Takes in the empty node at `address`, which votes once it has caught up. Only the leader can do this.
+    pub async fn add_member(&self, address: String) -> Result<(), String> {
+        self.members.add(address).await
+    }
+
+    /// Only the leader can do this. It refuses if the voters that remain would have no majority.
+    pub async fn remove_member(&self, address: &str) -> Result<(), String> {
+        self.members.remove(address).await
+    }
+
     /// Serves a peer's connection until it ends, or turns out to be for a client.
-    pub async fn accept(&self, connection: Connection) -> io::Result<Option<Visitor>> {
-        net::serve(&self.local, &self.raft, connection).await
+    pub async fn accept(&self, connection: PeerConnection) -> io::Result<Option<PassedClient>> {
+        self.responder.serve(connection).await
     }
 
     /// Asks the leader to take a client. The client must be the first to speak on the connection.
     pub async fn pass(&self, leader: &Leader, description: String) -> io::Result<Box<dyn Stream>> {
-        Peer::new(self.local.clone(), leader.address.clone()).pass(description).await
+        PeerClient::new(self.local.clone(), leader.address.clone()).pass(description).await
     }
 
     /// Takes a checkpoint, so that the next start is quick.
@@ -79,52 +111,36 @@ impl Cluster {
         }
     }
 
-    /// For a backup, on the leader. It has all that its engine was told is committed. `None` if the disk is too full.
-    pub async fn snapshot(&self) -> Option<leveret_store::Snapshot> {
-        self.local.machine.fresh_snapshot(self.local.host.is_short_of_disk()).await
+    /// A snapshot for a backup, with all that this node's engine was told is committed. `None` if the disk is too full.
+    pub async fn snapshot(&self) -> Option<Snapshot> {
+        self.local.machine.fresh_snapshot().await
     }
 
-    /// Only where there are [`Self::metrics`].
-    pub(crate) fn raft(&self) -> &Raft {
-        self.raft.get().expect("it has metrics")
-    }
-
-    pub(crate) fn metrics(&self) -> Option<Metrics> {
-        Some(self.raft.get()?.metrics().borrow_watched().clone())
-    }
-
-    async fn run(self) {
-        let local = &self.local;
-        founding::find_cluster(local).await;
-        let (config, network) = (Arc::new(configure(&local.settings)), Network::new(local.clone()));
-        let raft = Raft::new(local.id, config, network, local.log.clone(), local.machine.clone());
-        match Runtime::scope(u64::from_le_bytes(local.host.random()), raft).await {
-            Ok(raft) => drop(self.raft.set(raft)),
-            Err(error) => return local.host.fail(&error),
+    async fn run(
+        self,
+        founding: Founding,
+        network: RaftNetwork,
+        retention: Arc<Retention>,
+        survey: watch::Sender<Survey>,
+    ) {
+        founding.run().await;
+        if let Err(error) = self.consensus.start(network).await {
+            return self.local.host.fail(&error);
         }
-        tokio::spawn(self.clone().survey_members());
-        tokio::spawn(self.clone().tend_members());
-        tokio::spawn(self.clone().raise_level());
-        tokio::spawn(self.clone().trim_log());
-        self.watch().await;
+        tokio::spawn(survey_members(self.local.clone(), self.consensus.clone(), survey));
+        tokio::spawn(self.members.clone().tend());
+        tokio::spawn(raise::raise_level(self.local.clone(), self.consensus.clone(), self.observer.clone()));
+        tokio::spawn(trim::trim_log(self.local.clone(), self.consensus.clone(), retention));
+        self.follow_leader().await;
     }
 
-    async fn survey_members(self) {
-        let mut surveyor = Surveyor::new(self.local.clone());
-        loop {
-            surveyor.publish(members::addresses(&self.members())).await;
-            sleep(self.local.settings.lease() / 5).await;
-        }
-    }
-
-    async fn watch(&self) {
-        while let Some(metrics) = self.metrics() {
+    /// Keeps [`Self::leader`] up to date, and fails the node if Raft stops.
+    async fn follow_leader(&self) {
+        while let Some(metrics) = self.consensus.metrics() {
             if let Err(error) = metrics.running_state {
                 return self.local.host.fail(&error);
             }
-            let leader = self.leader_in(&metrics);
-            let members = || metrics.membership_config.nodes().map(|(&id, _)| id).collect();
-            *lock(&self.local.leads) = self.has_lease(&metrics).then(members);
+            let leader = self.consensus.leader_in(&metrics);
             if *self.leader.borrow() != leader {
                 match &leader {
                     Some(leader) if leader.id == self.local.id => tracing::info!("this node leads the cluster"),
@@ -133,30 +149,15 @@ impl Cluster {
                 }
                 self.leader.send_replace(leader);
             }
-            sleep(self.local.settings.lease() / 40).await;
+            sleep(self.local.lease() / 40).await;
         }
     }
 }
 
-fn configure(settings: &Settings) -> Config {
-    let lease_ms = settings.lease().as_millis() as u64;
-    let config = Config {
-        election_timeout_min: lease_ms / 2,
-        election_timeout_max: lease_ms,
-        heartbeat_interval: lease_ms / 10,
-        backoff: format!("{}ms ...{}ms", lease_ms / 20, lease_ms / 5),
-        // A node that was cut off must not unseat a working leader when it comes back.
-        enable_pre_vote: Some(true),
-        // A leader that is heard but cannot hear falls silent for a while, so that another can be elected.
-        quorum_loss_probe_interval: Some(2 * lease_ms),
-        // It may have sent entries that its own disk lost, and would give their ids to others.
-        enable_leader_restore: Some(false),
-        // A follower that has lost entries must not go on voting. It retires its id before Raft hears of the loss.
-        allow_log_reversion: Some(false),
-        // The store takes checkpoints by size, and `trim` purges by size too.
-        snapshot_policy: SnapshotPolicy::Never,
-        max_in_snapshot_log_to_keep: u64::MAX,
-        ..Config::default()
-    };
-    config.validate().expect("the election timeout was checked")
+async fn survey_members(local: Arc<Local>, consensus: Arc<Consensus>, latest: watch::Sender<Survey>) {
+    let mut surveyor = Surveyor::new(local.clone());
+    loop {
+        surveyor.publish(members::addresses(&consensus.members()), &latest).await;
+        sleep(local.lease() / 5).await;
+    }
 }

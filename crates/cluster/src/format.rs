@@ -1,8 +1,8 @@
-//! How Raft's state is stored. None of openraft's own types reaches the disk, so that it is free to change them.
+//! How Raft's state is stored. None of openraft's own types reaches the disk, so that openraft is free to change them.
 
 use crate::level::{FIRST_LEVEL, Level};
 use crate::types::{
-    ClusterId, EncodedBatch, Entry, LeaderId, LogId, Membership, NodeId, Proposal, StoredMembership, Vote,
+    ClusterId, EncodedBatch, LeaderId, LogEntry, LogId, Membership, NodeId, Proposal, StoredMembership, Vote,
 };
 use bytes::Bytes;
 use leveret_store::BatchId;
@@ -19,45 +19,45 @@ type StoredMembers = (Vec<BTreeSet<NodeId>>, BTreeMap<NodeId, String>);
 
 /// Stored by position, so a new kind goes at the end.
 #[derive(Serialize, Deserialize)]
-enum Kind {
+enum EntryKind {
     Blank,
     Batch(BatchId),
     Members(StoredMembers),
     Level(Level),
 }
 
-/// All of an entry but its index and its records.
-pub(crate) fn encode_head(entry: &Entry) -> Vec<u8> {
+/// Encodes all of an entry but its index and its records.
+pub(crate) fn encode_head(entry: &LogEntry) -> Vec<u8> {
     let kind = match &entry.payload {
-        EntryPayload::Blank => Kind::Blank,
-        EntryPayload::Normal(Proposal::Batch(batch)) => Kind::Batch(batch.id),
-        EntryPayload::Normal(Proposal::Level(level)) => Kind::Level(*level),
-        EntryPayload::Membership(members) => Kind::Members(store_members(members)),
+        EntryPayload::Blank => EntryKind::Blank,
+        EntryPayload::Normal(Proposal::Batch(batch)) => EntryKind::Batch(batch.id),
+        EntryPayload::Normal(Proposal::Level(level)) => EntryKind::Level(*level),
+        EntryPayload::Membership(members) => EntryKind::Members(store_members(members)),
     };
     encode(&(store_log_id(entry.log_id).0, kind))
 }
 
-pub(crate) fn decode_head(index: u64, bytes: &[u8]) -> postcard::Result<Entry> {
+pub(crate) fn decode_head(index: u64, bytes: &[u8]) -> postcard::Result<LogEntry> {
     let (leader, kind) = postcard::from_bytes(bytes)?;
     let payload = match kind {
-        Kind::Blank => EntryPayload::Blank,
-        Kind::Batch(id) => EntryPayload::Normal(Proposal::Batch(EncodedBatch { id, records: Bytes::new() })),
-        Kind::Level(level) => EntryPayload::Normal(Proposal::Level(level)),
-        Kind::Members(members) => EntryPayload::Membership(load_members(members)),
+        EntryKind::Blank => EntryPayload::Blank,
+        EntryKind::Batch(id) => EntryPayload::Normal(Proposal::Batch(EncodedBatch { id, records: Bytes::new() })),
+        EntryKind::Level(level) => EntryPayload::Normal(Proposal::Level(level)),
+        EntryKind::Members(members) => EntryPayload::Membership(load_members(members)),
     };
-    Ok(Entry { log_id: load_log_id((leader, index)), payload })
+    Ok(LogEntry { log_id: load_log_id((leader, index)), payload })
 }
 
-/// What a node must remember besides its log.
+/// What a node must remember across restarts, besides its log and its store.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Card {
+pub(crate) struct HardState {
     pub id: NodeId,
     pub vote: Option<Vote>,
-    /// The log starts after this.
+    /// The last entry that was purged. The log starts after it.
     pub purged: Option<LogId>,
 }
 
-impl Card {
+impl HardState {
     pub fn encode(&self) -> Vec<u8> {
         let vote = self.vote.map(|vote| ((vote.leader_id.term, vote.leader_id.node_id), vote.committed));
         encode(&(self.id, vote, self.purged.map(store_log_id)))
@@ -70,22 +70,22 @@ impl Card {
     }
 }
 
-/// How far a store has come. It is part of each checkpoint, and so of each snapshot.
+/// How far the log is applied to a store. It is part of each checkpoint, and so of each snapshot.
 #[derive(Debug, Clone)]
-pub(crate) struct Mark {
+pub(crate) struct AppliedState {
     pub cluster: ClusterId,
     pub applied: Option<LogId>,
     pub members: StoredMembership,
     pub level: Level,
 }
 
-impl Default for Mark {
+impl Default for AppliedState {
     fn default() -> Self {
         Self { cluster: 0, applied: None, members: StoredMembership::default(), level: FIRST_LEVEL }
     }
 }
 
-impl Mark {
+impl AppliedState {
     pub fn encode(&self) -> Vec<u8> {
         let (since, members) = (self.members.log_id().map(store_log_id), store_members(self.members.membership()));
         let mut bytes = encode(&(self.cluster, self.applied.map(store_log_id), since, members));
@@ -108,17 +108,17 @@ impl Mark {
 pub struct MemberFormat;
 
 impl ClusterFormat for MemberFormat {
-    fn first_unapplied(&self, mark: &[u8]) -> postcard::Result<u64> {
-        Ok(Mark::decode(mark)?.applied.next_index())
+    fn first_unapplied(&self, applied_state: &[u8]) -> postcard::Result<u64> {
+        Ok(AppliedState::decode(applied_state)?.applied.next_index())
     }
 
     fn batch_id(&self, head: &[u8]) -> postcard::Result<Option<BatchId>> {
         let (_, kind): (StoredLeader, _) = postcard::from_bytes(head)?;
-        Ok(if let Kind::Batch(id) = kind { Some(id) } else { None })
+        Ok(if let EntryKind::Batch(id) = kind { Some(id) } else { None })
     }
 
-    fn check_hard_state(&self, card: &[u8]) -> postcard::Result<()> {
-        Card::decode(card).map(drop)
+    fn check_hard_state(&self, hard_state: &[u8]) -> postcard::Result<()> {
+        HardState::decode(hard_state).map(drop)
     }
 }
 
@@ -139,7 +139,11 @@ fn store_members(members: &Membership) -> StoredMembers {
 }
 
 fn load_members((voters, addresses): StoredMembers) -> Membership {
-    if voters.is_empty() { Membership::default() } else { Membership::new(voters, addresses).expect("it was valid") }
+    if voters.is_empty() {
+        Membership::default()
+    } else {
+        Membership::new(voters, addresses).expect("the membership was valid when it was stored")
+    }
 }
 
 /// If one of these fails, existing data folders can no longer be read.
@@ -164,22 +168,22 @@ mod tests {
             (EntryPayload::Membership(members()), [&[2], MEMBERS].concat()),
         ] {
             let bytes = [b"\x02\xac\x02".to_vec(), kind].concat();
-            assert_eq!(encode_head(&Entry { log_id: load_log_id(LOG_ID), payload }), bytes);
+            assert_eq!(encode_head(&LogEntry { log_id: load_log_id(LOG_ID), payload }), bytes);
             assert_eq!(encode_head(&decode_head(9, &bytes).unwrap()), bytes);
         }
     }
 
     #[test]
-    fn the_card_and_the_mark_keep_their_bytes() {
+    fn the_hard_state_and_the_applied_state_keep_their_bytes() {
         let id = Some(load_log_id(LOG_ID));
-        let card = b"\x07\x01\x03\x08\x01\x01\x02\xac\x02\x09";
-        assert_eq!(Card { id: 7, vote: Some(Vote::new_committed(3, 8)), purged: id }.encode(), card);
-        assert_eq!(Card::decode(card).unwrap().encode(), card);
+        let hard_state = b"\x07\x01\x03\x08\x01\x01\x02\xac\x02\x09";
+        assert_eq!(HardState { id: 7, vote: Some(Vote::new_committed(3, 8)), purged: id }.encode(), hard_state);
+        assert_eq!(HardState::decode(hard_state).unwrap().encode(), hard_state);
         for (level, tail) in [(FIRST_LEVEL, &b""[..]), (5, b"\x05")] {
-            let mark = [b"\x06\x01\x02\xac\x02\x09\x00", MEMBERS, tail].concat();
+            let applied_state = [b"\x06\x01\x02\xac\x02\x09\x00", MEMBERS, tail].concat();
             let members = StoredMembership::new(None, members());
-            assert_eq!(Mark { cluster: 6, applied: id, members, level }.encode(), mark);
-            assert_eq!(Mark::decode(&mark).unwrap().encode(), mark);
+            assert_eq!(AppliedState { cluster: 6, applied: id, members, level }.encode(), applied_state);
+            assert_eq!(AppliedState::decode(&applied_state).unwrap().encode(), applied_state);
         }
     }
 }

@@ -2,73 +2,92 @@
 
 use crate::local::Local;
 use crate::machine::Standing;
-use crate::net::Report;
+use crate::net::{NodeReport, Responder};
 use crate::survey::{Survey, Surveyor, check_own_level};
 use crate::types::Membership;
-use crate::worker::lock;
 use crate::{Level, NodeId};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use tokio::sync::watch;
+use tokio::time::sleep;
 
-enum Step {
-    Found(BTreeMap<NodeId, String>, Level),
-    /// The cluster's leader will send it a snapshot.
+enum Decision {
+    Found {
+        nodes: BTreeMap<NodeId, String>,
+        level: Level,
+    },
+    /// Wait for the leader of an existing cluster to send a snapshot.
     Join,
 }
 
-pub(crate) async fn find_cluster(local: &Arc<Local>) {
-    let mut surveyor = Surveyor::new(local.clone());
-    // With no peer to ask, only time can tell that this is not a member whose disk was wiped.
-    if local.settings.peers.len() == 1 && local.standing() == Standing::Empty {
-        tokio::time::sleep(3 * local.settings.lease()).await;
+pub(crate) struct Founding {
+    local: Arc<Local>,
+    responder: Arc<Responder>,
+    obstacle: watch::Sender<String>,
+}
+
+impl Founding {
+    pub fn new(local: Arc<Local>, responder: Arc<Responder>) -> Self {
+        Self { local, responder, obstacle: watch::Sender::new("it is starting".into()) }
     }
-    while local.cluster().is_none() {
-        match decide(local, &surveyor.ask(local.report().peers).await) {
-            Ok(Step::Found(nodes, level)) => {
-                let cluster = u64::from_le_bytes(local.host.random());
-                let members = Membership::new(vec![nodes.keys().copied().collect()], nodes);
-                local.machine.found(cluster, members.expect("every voter has an address"), level).await;
-                tracing::info!("founded the cluster {cluster:016x}");
-            }
-            Ok(Step::Join) => {
-                return note(
-                    local,
-                    "this node has yet to be taken in; if its address is new, run `ctl add_member`".into(),
-                );
-            }
-            Err(reason) => {
-                note(local, reason);
-                tokio::time::sleep(local.settings.lease() / 10).await;
+
+    /// Why the node is not in a cluster yet.
+    pub fn obstacle(&self) -> watch::Receiver<String> {
+        self.obstacle.subscribe()
+    }
+
+    /// Returns once Raft can start.
+    pub async fn run(self) {
+        let (local, mut surveyor) = (&self.local, Surveyor::new(self.local.clone()));
+        // With no peer to ask, only waiting to be called can show that this is a member whose disk was wiped.
+        if local.settings.peers.len() == 1 && local.standing() == Standing::Empty {
+            sleep(3 * local.lease()).await;
+        }
+        while local.cluster().is_none() {
+            let survey = surveyor.ask(local.founding_peers()).await;
+            match decide(local, &survey, self.responder.is_wanted()) {
+                Ok(Decision::Found { nodes, level }) => {
+                    let cluster = u64::from_le_bytes(local.host.random());
+                    let members = Membership::new(vec![nodes.keys().copied().collect()], nodes);
+                    local.machine.found(cluster, members.expect("every voter has an address"), level).await;
+                    tracing::info!("founded the cluster {cluster:016x}");
+                }
+                Ok(Decision::Join) => {
+                    return self.note("this node has yet to be taken in; if its address is new, run `ctl add_member`");
+                }
+                Err(reason) => {
+                    self.note(&reason);
+                    sleep(local.lease() / 10).await;
+                }
             }
         }
     }
-}
 
-fn note(local: &Local, reason: String) {
-    if std::mem::replace(&mut *lock(&local.waits_for), reason.clone()) != reason {
-        tracing::info!("not in a cluster yet: {reason}");
+    fn note(&self, obstacle: &str) {
+        if self.obstacle.send_replace(obstacle.into()) != obstacle {
+            tracing::info!("not in a cluster yet: {obstacle}");
+        }
     }
 }
 
 /// Only a node that hears from every peer founds, and all who hear the same pick the same founder. So a majority that
 /// has lost its disks cannot start afresh beside the node that still has the data.
-fn decide(local: &Local, survey: &Survey) -> Result<Step, String> {
+fn decide(local: &Local, survey: &Survey, is_wanted: bool) -> Result<Decision, String> {
     check_own_level(local, survey)?;
-    // The list may be out of date, and name no member any more.
-    if local.is_wanted.load(Relaxed) && local.standing() == Standing::Empty {
-        return Ok(Step::Join);
+    // A member has called. That counts even if this node's own list of peers is stale, and names no member.
+    if is_wanted && local.standing() == Standing::Empty {
+        return Ok(Decision::Join);
     }
-    let is_member = |report: &Report| matches!(report.standing, Standing::Member(_));
+    let is_member = |report: &NodeReport| matches!(report.standing, Standing::Member(_));
     if let Some((address, _)) = survey.0.iter().find(|(_, report)| report.as_ref().is_ok_and(is_member)) {
         return match local.standing() {
-            Standing::Empty => Ok(Step::Join),
+            Standing::Empty => Ok(Decision::Join),
             _ => {
                 Err(format!("{address} is in a cluster already, which only a node with an empty data folder can join"))
             }
         };
     }
-    let (own_peers, mut nodes, mut holders) = (local.report().peers, BTreeMap::new(), Vec::new());
+    let (own_peers, mut nodes, mut holders) = (local.founding_peers(), BTreeMap::new(), Vec::new());
     for (address, report) in &survey.0 {
         let report = report.as_ref().map_err(|cause| format!("waiting for {address}: {cause}"))?;
         if let Some(same) = nodes.insert(report.id, address.clone()) {
@@ -77,7 +96,7 @@ fn decide(local: &Local, survey: &Survey) -> Result<Step, String> {
         holders.extend((report.standing == Standing::Alone).then_some(address));
     }
     let own_address = nodes.get(&local.id).ok_or("none of the peers is this node; the list must include it")?;
-    let differs = |report: &Report| report.peers != own_peers;
+    let differs = |report: &NodeReport| report.peers != own_peers;
     if let Some((address, _)) = survey.0.iter().find(|(_, report)| report.as_ref().is_ok_and(differs)) {
         return Err(format!("{address} was given another list of peers"));
     }
@@ -90,13 +109,14 @@ fn decide(local: &Local, survey: &Survey) -> Result<Step, String> {
     };
     let level = founding_level(survey)?;
     if founder == own_address {
-        Ok(Step::Found(nodes, level))
+        Ok(Decision::Found { nodes, level })
     } else {
         Err(format!("waiting for {founder} to found it"))
     }
 }
 
-/// The highest that all support. A single node uses all that its release can do, so its data sets the level.
+/// The highest level that all nodes support. But a single node uses all that its release can do, so if one brings
+/// data, its release sets the level.
 fn founding_level(survey: &Survey) -> Result<Level, String> {
     let holder = survey.reports().find(|report| report.standing == Standing::Alone);
     let oldest = || survey.reports().min_by_key(|report| report.levels.max).expect("this node is among them");

@@ -8,7 +8,7 @@ use std::fmt;
 
 pub type Level = u32;
 
-/// That of a data folder which names none.
+/// The level of a data folder that names none.
 pub(crate) const FIRST_LEVEL: Level = 1;
 
 /// The levels that a node can work at.
@@ -19,10 +19,10 @@ pub struct Levels {
 }
 
 impl Levels {
-    /// Those of this release.
+    /// The levels that this release supports.
     pub const SUPPORTED: Self = Self { min: FIRST_LEVEL, max: 1 };
 
-    /// Whether a node with these can be in a cluster that is at `level`.
+    /// Whether a node that supports these levels can be in a cluster that is at `level`.
     pub(crate) fn check(self, level: Level) -> Result<(), Unsupported> {
         if (self.min..=self.max).contains(&level) { Ok(()) } else { Err(Unsupported { level, levels: self }) }
     }

@@ -1,25 +1,37 @@
 //! Changes of membership. The leader makes most by itself, going only by the members and by who answers at their
 //! addresses, so that its successor can finish what it began.
 
+use crate::NodeId;
+use crate::consensus::Consensus;
+use crate::local::Local;
+use crate::status::Observer;
 use crate::survey::{Survey, Surveyor, obstacle};
-use crate::types::{Membership, Metrics};
-use crate::worker::lock;
-use crate::{Cluster, NodeId};
+use crate::types::{Membership, RaftMetrics};
 use openraft::ChangeMembers;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use tokio::time::{sleep, timeout};
 
-/// A majority of this many is as many failures as anybody plans for, and each costs the leader a copy of the log.
+/// Seven members outlast three failures, which is all that anybody plans for. Each costs the leader a copy of the log.
 pub const MEMBERS_MAX: usize = 7;
 /// How many leases a change may take.
 const PATIENCE: u32 = 5;
 
-type Change = ChangeMembers<NodeId, String>;
+type MemberChange = ChangeMembers<NodeId, String>;
 
-impl Cluster {
-    /// Takes in the empty node at `address`. It votes once it has caught up. Only the leader can.
-    pub async fn add_member(&self, address: String) -> Result<(), String> {
-        let members = self.members();
+pub(crate) struct Members {
+    local: Arc<Local>,
+    consensus: Arc<Consensus>,
+    observer: Arc<Observer>,
+}
+
+impl Members {
+    pub fn new(local: Arc<Local>, consensus: Arc<Consensus>, observer: Arc<Observer>) -> Self {
+        Self { local, consensus, observer }
+    }
+
+    pub async fn add(&self, address: String) -> Result<(), String> {
+        let members = self.consensus.members();
         if members.nodes().any(|(_, known)| *known == address) {
             return Ok(());
         }
@@ -33,12 +45,11 @@ impl Cluster {
             return Err(refused(&format!("it is a member already, as {known}")));
         }
         obstacle(&self.local, report).map_or(Ok(()), |cause| Err(refused(&cause)))?;
-        self.change(Change::AddNodes([(report.id, address.clone())].into()), format!("adding {address}")).await
+        self.change(MemberChange::AddNodes([(report.id, address.clone())].into()), format!("adding {address}")).await
     }
 
-    /// Only the leader can. It refuses if those who remain would have no majority.
-    pub async fn remove_member(&self, address: &str) -> Result<(), String> {
-        let (members, survey) = (self.members(), lock(&self.local.survey).clone());
+    pub async fn remove(&self, address: &str) -> Result<(), String> {
+        let (members, survey) = (self.consensus.members(), self.observer.survey());
         let leaving: BTreeSet<_> = at(&members, address).collect();
         let voters: BTreeSet<_> = members.voter_ids().filter(|id| !leaving.contains(id)).collect();
         let is_up = |(id, address): &(&NodeId, &String)| {
@@ -54,18 +65,20 @@ impl Cluster {
             ));
         }
         let learners = members.learner_ids().filter(|id| leaving.contains(id)).collect();
-        let change = Change::Batch(vec![Change::RemoveNodes(learners), Change::ReplaceAllVoters(voters)]);
+        let change =
+            MemberChange::Batch(vec![MemberChange::RemoveNodes(learners), MemberChange::ReplaceAllVoters(voters)]);
         self.change(change, format!("removing {address}")).await
     }
 
-    pub(crate) async fn tend_members(self) {
+    /// While this node leads, makes one change after another until the members are the nodes that answer.
+    pub async fn tend(self: Arc<Self>) {
         // The log's end one round ago. A learner that has come so far is close enough to vote.
-        let mut mark = None;
+        let mut earlier_end = None;
         loop {
-            sleep(self.local.settings.lease() / 4).await;
-            let Some(metrics) = self.metrics().filter(|metrics| self.has_lease(metrics)) else { continue };
-            let survey = lock(&self.local.survey).clone();
-            let caught_up = std::mem::replace(&mut mark, metrics.last_log_index);
+            sleep(self.local.lease() / 4).await;
+            let Some(metrics) = self.consensus.leader_metrics() else { continue };
+            let survey = self.observer.survey();
+            let caught_up = std::mem::replace(&mut earlier_end, metrics.last_log_index);
             if let Some((change, what)) = self.next_change(&metrics, &survey, caught_up)
                 && let Err(cause) = self.change(change, what).await
             {
@@ -74,39 +87,44 @@ impl Cluster {
         }
     }
 
-    fn next_change(&self, metrics: &Metrics, survey: &Survey, caught_up: Option<u64>) -> Option<(Change, String)> {
+    fn next_change(
+        &self,
+        metrics: &RaftMetrics,
+        survey: &Survey,
+        caught_up: Option<u64>,
+    ) -> Option<(MemberChange, String)> {
         let members = metrics.membership_config.membership();
         if metrics.membership_config != metrics.committed_membership_config {
             return None;
         }
         if let [_, goal] = &members.get_joint_config()[..] {
-            return Some((Change::ReplaceAllVoters(goal.clone()), "finishing a change of members".into()));
+            return Some((MemberChange::ReplaceAllVoters(goal.clone()), "finishing a change of members".into()));
         }
         members.nodes().find_map(|(&id, address)| {
             let report = survey.0.get(address)?.as_ref().ok().filter(|it| obstacle(&self.local, it).is_none())?;
             let matched = metrics.replication.as_ref()?.get(&id).copied().flatten().map(|id| id.index);
             if members.get_node(&report.id).is_none() {
-                let change = Change::AddNodes([(report.id, address.clone())].into());
+                let change = MemberChange::AddNodes([(report.id, address.clone())].into());
                 Some((change, format!("taking in the new node at {address}")))
             } else if members.voter_ids().any(|voter| voter == id) {
                 None
             } else if report.id != id {
-                Some((Change::RemoveNodes([id].into()), format!("forgetting an earlier node at {address}")))
+                Some((MemberChange::RemoveNodes([id].into()), format!("forgetting an earlier node at {address}")))
             } else if caught_up.is_some() && matched >= caught_up {
                 let replaced: Vec<_> = at(members, address).collect();
                 let voters = members.voter_ids().filter(|voter| !replaced.contains(voter)).chain([id]).collect();
-                Some((Change::ReplaceAllVoters(voters), format!("giving a vote to the node at {address}")))
+                Some((MemberChange::ReplaceAllVoters(voters), format!("giving a vote to the node at {address}")))
             } else {
                 None
             }
         })
     }
 
-    async fn change(&self, change: Change, what: String) -> Result<(), String> {
-        self.check_leads()?;
+    async fn change(&self, change: MemberChange, what: String) -> Result<(), String> {
+        self.observer.status().check_led_by(self.local.id)?;
         tracing::info!("{what}");
-        let changed = self.raft().change_membership(change, false);
-        match timeout(PATIENCE * self.local.settings.lease(), changed).await {
+        let changed = self.consensus.running_raft().change_membership(change, false);
+        match timeout(PATIENCE * self.local.lease(), changed).await {
             Ok(changed) => changed.map(drop).map_err(|error| format!("{what} failed: {error}")),
             Err(_) => Err(format!("{what} is taking long, and may yet be done")),
         }
@@ -117,7 +135,7 @@ pub(crate) fn addresses(members: &Membership) -> BTreeSet<String> {
     members.nodes().map(|(_, address)| address.clone()).collect()
 }
 
-/// There are two while a node takes over from the one that it replaces.
+/// The members at `address`. There are two while a node takes over from the one that it replaces.
 fn at(members: &Membership, address: &str) -> impl Iterator<Item = NodeId> {
     members.nodes().filter(move |(_, own)| *own == address).map(|(&id, _)| id)
 }

@@ -1,29 +1,31 @@
 //! Raising the feature level, which the leader does by itself.
 
-use crate::types::{Metrics, Proposal};
-use crate::worker::lock;
-use crate::{Cluster, Level};
+use crate::Level;
+use crate::consensus::Consensus;
+use crate::local::Local;
+use crate::status::Observer;
+use crate::survey::Survey;
+use crate::types::{Proposal, RaftMetrics};
+use std::sync::Arc;
 use tokio::time::sleep;
 
-impl Cluster {
-    pub(crate) async fn raise_level(self) {
-        loop {
-            sleep(self.local.settings.lease() / 4).await;
-            let Some(metrics) = self.metrics().filter(|metrics| self.has_lease(metrics)) else { continue };
-            let next = self.local.logged_level() + 1;
-            if self.all_support(&metrics, next) && self.raft().client_write(Proposal::Level(next)).await.is_ok() {
-                tracing::info!("raised the cluster's feature level to {next}");
-            }
+pub(crate) async fn raise_level(local: Arc<Local>, consensus: Arc<Consensus>, observer: Arc<Observer>) {
+    loop {
+        sleep(local.lease() / 4).await;
+        let Some(metrics) = consensus.leader_metrics() else { continue };
+        let next = local.logged_level() + 1;
+        if all_support(&local, &metrics, &observer.survey(), next)
+            && consensus.running_raft().client_write(Proposal::Level(next)).await.is_ok()
+        {
+            tracing::info!("raised the cluster's feature level to {next}");
         }
     }
+}
 
-    /// A member that is out holds the level back, since it may return with any release.
-    fn all_support(&self, metrics: &Metrics, level: Level) -> bool {
-        let survey = lock(&self.local.survey).clone();
-        let supports = |(&id, address): (_, &String)| {
-            survey.member(&self.local, id, address).is_ok_and(|report| report.levels.check(level).is_ok())
-        };
-        metrics.membership_config == metrics.committed_membership_config
-            && metrics.membership_config.nodes().all(supports)
-    }
+/// A member that is out holds the level back, since it may return with any release.
+fn all_support(local: &Local, metrics: &RaftMetrics, survey: &Survey, level: Level) -> bool {
+    let supports = |(&id, address): (_, &String)| {
+        survey.member(local, id, address).is_ok_and(|report| report.levels.check(level).is_ok())
+    };
+    metrics.membership_config == metrics.committed_membership_config && metrics.membership_config.nodes().all(supports)
 }

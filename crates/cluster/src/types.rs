@@ -8,17 +8,16 @@ use openraft::type_config::alias;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// Random, and kept in the data folder. A node that has lost its disk is thus a new node.
+/// A node's id is random, and kept in the data folder. A node that has lost its disk is thus a new node.
 pub type NodeId = u64;
 pub type ClusterId = u64;
 
 openraft::declare_raft_types!(pub Types: D = Proposal, R = (), NodeId = NodeId, Node = String, AsyncRuntime = Runtime);
 
-/// Takes its randomness from a seed, so that a simulation repeats. Raft must be started in its scope.
+/// Gives Raft its randomness from a seed, so that a simulation repeats. Raft must be started inside `Runtime::scope`.
 pub(crate) type Runtime = openraft_rt::deterministic_rng::DeterministicRng<openraft::TokioRuntime>;
 
-pub(crate) type Raft = openraft::Raft<Types, crate::Machine>;
-pub(crate) type Entry = alias::EntryOf<Types>;
+pub(crate) type LogEntry = alias::EntryOf<Types>;
 pub(crate) type LogId = alias::LogIdOf<Types>;
 pub(crate) type LeaderId = alias::CommittedLeaderIdOf<Types>;
 pub(crate) type Vote = alias::VoteOf<Types>;
@@ -26,8 +25,8 @@ pub(crate) type Vote = alias::VoteOf<Types>;
 pub(crate) type Membership = openraft::Membership<NodeId, String>;
 pub(crate) type StoredMembership = alias::StoredMembershipOf<Types>;
 pub(crate) type SnapshotMeta = alias::SnapshotMetaOf<Types>;
-pub(crate) type Snapshot = alias::SnapshotOf<Types, leveret_store::Snapshot>;
-pub(crate) type Metrics = openraft::RaftMetrics<Types>;
+pub(crate) type RaftSnapshot = alias::SnapshotOf<Types, leveret_store::Snapshot>;
+pub(crate) type RaftMetrics = openraft::RaftMetrics<Types>;
 
 /// What the leader puts in the log.
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,7 +40,7 @@ pub enum Proposal {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct EncodedBatch {
     pub(crate) id: BatchId,
-    /// Empty where they were left in the log.
+    /// Empty if the records are only on disk, and have yet to be read back.
     pub(crate) records: Bytes,
 }
 
@@ -57,11 +56,11 @@ impl EncodedBatch {
     }
 }
 
-pub(crate) fn batch_in(entry: &Entry) -> Option<&EncodedBatch> {
+pub(crate) fn batch_in(entry: &LogEntry) -> Option<&EncodedBatch> {
     if let EntryPayload::Normal(Proposal::Batch(batch)) = &entry.payload { Some(batch) } else { None }
 }
 
-pub(crate) fn level_in(entry: &Entry) -> Option<Level> {
+pub(crate) fn level_in(entry: &LogEntry) -> Option<Level> {
     if let EntryPayload::Normal(Proposal::Level(level)) = entry.payload { Some(level) } else { None }
 }
 
@@ -74,7 +73,7 @@ impl fmt::Display for Proposal {
     }
 }
 
-/// Messages stay out of the log.
+/// Shows no records, so that no message reaches the log file.
 impl fmt::Debug for Proposal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         fmt::Display::fmt(self, f)

@@ -4,9 +4,9 @@ use crate::Host;
 use tokio::sync::{mpsc, oneshot};
 
 #[derive(Clone)]
-pub(crate) struct Worker(mpsc::UnboundedSender<Box<dyn FnOnce() + Send>>);
+pub(crate) struct DiskWorker(mpsc::UnboundedSender<Box<dyn FnOnce() + Send>>);
 
-impl Worker {
+impl DiskWorker {
     pub fn start(host: &dyn Host, name: &'static str) -> Self {
         let (jobs, mut inbox) = mpsc::unbounded_channel::<Box<dyn FnOnce() + Send>>();
         let work = async move {
@@ -25,7 +25,7 @@ impl Worker {
     }
 }
 
-/// A worker that goes without answering has failed the node, so there is nothing more to do but wait for its end.
+/// Waits for a worker's answer. A worker that ends without one has failed the node, and then this never returns.
 pub(crate) async fn outcome<T>(answer: oneshot::Receiver<T>) -> T {
     match answer.await {
         Ok(outcome) => outcome,

@@ -9,18 +9,18 @@ pub const BOUNDS_US: [u64; 14] =
 const RECENT_SECONDS: u64 = 60;
 
 #[derive(Default)]
-pub struct SyncLatency(Mutex<State>);
+pub struct SyncLatency(Mutex<Samples>);
 
 #[derive(Default)]
-struct State {
+struct Samples {
     histogram: Histogram,
-    /// By the second of uptime, oldest first.
+    /// A summary for each second of uptime that had a sync, oldest first.
     recent: VecDeque<(u64, Summary)>,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Histogram {
-    /// By the first of [`BOUNDS_US`] that a sync stayed within. The last count is of slower ones.
+    /// Each sync counts under the first of [`BOUNDS_US`] that it stayed within, or else in the last place.
     pub counts: [u64; BOUNDS_US.len() + 1],
     pub total: Duration,
 }
@@ -48,7 +48,7 @@ impl Summary {
 
 impl SyncLatency {
     pub fn record(&self, took: Duration, uptime: Duration) {
-        let State { histogram, recent } = &mut *self.lock();
+        let Samples { histogram, recent } = &mut *self.lock();
         histogram.counts[BOUNDS_US.partition_point(|&bound| Duration::from_micros(bound) < took)] += 1;
         histogram.total += took;
         let one = Summary { count: 1, total: took, slowest: took };
@@ -65,14 +65,14 @@ impl SyncLatency {
         self.lock().histogram
     }
 
-    /// Of the minute before `uptime`.
+    /// Sums up the syncs of the minute before `uptime`.
     pub fn recent(&self, uptime: Duration) -> Summary {
         let state = self.lock();
         let fresh = state.recent.iter().filter(|(second, _)| second + RECENT_SECONDS > uptime.as_secs());
         fresh.fold(Summary::default(), |sum, &(_, summary)| sum.plus(summary))
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, Samples> {
         self.0.lock().expect("a panic ends the process")
     }
 }

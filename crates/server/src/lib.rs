@@ -5,6 +5,7 @@ pub mod config;
 pub mod latency;
 pub mod logging;
 mod management;
+mod names;
 mod node;
 mod serve;
 pub mod system;
@@ -12,6 +13,6 @@ pub mod text;
 mod tls;
 
 pub use management::{DanglingDefinitions, Entrance, HttpConnection, HttpService, Management};
-pub use node::{Node, Via};
-pub use serve::{Client, EngineHandle, Front, Passage, Route, Vitals, leave_cluster, role, run};
+pub use node::Node;
+pub use serve::{Client, EngineHandle, Front, Passage, Route, Via, Vitals, leave_cluster, role, run};
 pub use tls::Period;

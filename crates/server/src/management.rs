@@ -1,8 +1,8 @@
 //! What the server leaves to the management crate, which depends on it: HTTP, and the definitions file.
 
 use crate::config::Settings;
-use crate::node::{Node, Via};
-use crate::serve::{EngineHandle, Front};
+use crate::node::Node;
+use crate::serve::{EngineHandle, Front, Via};
 use anyhow::Result;
 use futures_util::future::BoxFuture;
 use leveret_cluster::Stream;

@@ -1,47 +1,138 @@
 //! What the process knows about itself, apart from the engine. Every thread shares one of these.
 
 use crate::latency::SyncLatency;
-use crate::serve::{EngineHandle, Names, Snapshots, Vitals};
-use crate::tls::Identity;
-use leveret_cluster::{Cluster, NodeId};
-use serde::{Deserialize, Serialize};
+use crate::names::Names;
+use crate::serve::{Ending, EngineHandle, Event, Snapshots};
+use crate::tls::TlsIdentity;
+use leveret_cluster::Cluster;
+use leveret_engine::Engine;
+use leveret_store::pipeline::JournalMonitor;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use tokio::sync::watch;
 
 pub struct Node {
-    /// As in `leveret@host`.
+    /// The node's name, such as `leveret@host`.
     pub name: String,
     pub started: Instant,
     pub data_dir: PathBuf,
     pub config_file: Option<PathBuf>,
-    pub listeners: Vec<Listener>,
-    /// Publishers are blocked while less than its limit is free.
+    pub listeners: Vec<ListenerInfo>,
+    /// Publishers are blocked while less than the limit is free.
     pub free_disk: Gauge,
-    /// Publishers are blocked while more than its limit is resident.
+    /// Publishers are blocked while more than the limit is resident.
     pub memory: Gauge,
     pub sync_latency: SyncLatency,
-    /// How many more bytes lost and found may take, or must give up.
-    pub spare_disk: AtomicI64,
-    /// The engine that takes clients. A cluster's node has one only while it leads.
-    pub engine: watch::Sender<Option<EngineHandle>>,
     pub is_stopping: watch::Sender<bool>,
+    /// Set at start on a cluster's node.
     pub cluster: OnceLock<Cluster>,
-    /// Only on a single node.
+    /// Set at start on a single node.
     pub snapshots: OnceLock<Snapshots>,
-    /// Another member has a disk alarm. With two of them full, not even an acknowledgement could be committed.
-    pub has_full_peer: AtomicBool,
-    /// The journal finds no room. Under a quota, or with no inode left, the disk may still report plenty.
-    pub has_full_journal: AtomicBool,
     pub names: Names,
+    /// The engine that takes clients. A cluster's node has one only while it leads.
+    engine: watch::Sender<Option<EngineHandle>>,
+    /// How many more bytes lost and found may take, or if negative must give up.
+    spare_disk: AtomicI64,
+    /// Another member has a disk alarm. If two members filled up, not even an acknowledgement could be committed.
+    has_full_peer: AtomicBool,
+    /// The journal finds the disk full. Under a quota, or with no inode left, the disk may still report plenty.
+    has_full_journal: AtomicBool,
 }
 
 impl Node {
+    pub(crate) fn new(
+        name: String,
+        data_dir: PathBuf,
+        config_file: Option<PathBuf>,
+        listeners: Vec<ListenerInfo>,
+        free_disk: Gauge,
+        memory: Gauge,
+    ) -> Self {
+        Self {
+            name,
+            started: Instant::now(),
+            data_dir,
+            config_file,
+            listeners,
+            free_disk,
+            memory,
+            sync_latency: SyncLatency::default(),
+            is_stopping: watch::Sender::new(false),
+            cluster: OnceLock::new(),
+            snapshots: OnceLock::new(),
+            names: Names::default(),
+            engine: watch::Sender::new(None),
+            spare_disk: i64::MAX.into(),
+            has_full_peer: false.into(),
+            has_full_journal: false.into(),
+        }
+    }
+
     pub fn engine(&self) -> Option<EngineHandle> {
         self.engine.borrow().clone()
+    }
+
+    /// Makes `engine` the node's, and tells it of the alarms, and of a stop, that came while the node had none.
+    pub(crate) fn attach(&self, handle: EngineHandle, engine: &mut Engine) {
+        self.engine.send_replace(Some(handle));
+        self.brief(engine);
+        if *self.is_stopping.borrow() {
+            self.tell(Event::End(Ending::Stop));
+        }
+    }
+
+    /// From now on, no client or request is sent to the engine.
+    pub(crate) fn detach(&self) {
+        self.engine.send_replace(None);
+    }
+
+    pub(crate) fn stop(&self) {
+        self.is_stopping.send_replace(true);
+        self.tell(Event::End(Ending::Stop));
+    }
+
+    /// Sends `event` to the engine, if there is one.
+    pub(crate) fn tell(&self, event: Event) {
+        if let Some(engine) = self.engine() {
+            engine.send(event);
+        }
+    }
+
+    pub(crate) fn has_full_journal(&self) -> bool {
+        self.has_full_journal.load(Relaxed)
+    }
+
+    /// Returns whether this is a change.
+    pub(crate) fn set_full_peer(self: &Arc<Self>, is_full: bool) -> bool {
+        let has_changed = self.has_full_peer.swap(is_full, Relaxed) != is_full;
+        if has_changed {
+            self.announce();
+        }
+        has_changed
+    }
+
+    /// The engine hears only of a change in whole mebibytes.
+    pub(crate) fn set_spare_disk(self: &Arc<Self>, bytes: i64) {
+        if self.spare_disk.swap(bytes, Relaxed) >> 20 != bytes >> 20 {
+            self.announce();
+        }
+    }
+
+    /// Tells the engine of the alarms and of the spare disk space. They are read on the engine's thread, so two
+    /// threads that announce at once cannot undo each other.
+    pub(crate) fn announce(self: &Arc<Self>) {
+        let node = self.clone();
+        self.tell(Event::Call(Box::new(move |engine| node.brief(engine))));
+    }
+
+    fn brief(&self, engine: &mut Engine) {
+        if engine.alarm() != self.alarm() {
+            engine.set_alarm(self.alarm());
+        }
+        engine.set_spare_disk(self.spare_disk.load(Relaxed));
     }
 
     /// Why publishers must be blocked, in RabbitMQ's words.
@@ -56,25 +147,28 @@ impl Node {
     }
 }
 
-pub struct Listener {
-    /// As RabbitMQ names it: `amqp`, `amqp/ssl`, `http`, `https`, `http/prometheus` or `clustering`.
-    pub protocol: &'static str,
-    pub address: SocketAddr,
-    pub identity: Option<Arc<Identity>>,
+impl JournalMonitor for Node {
+    fn note_sync(&self, duration: Duration) {
+        self.sync_latency.record(duration, self.started.elapsed().saturating_sub(duration));
+    }
+
+    fn note_full(&self, is_full: bool) {
+        self.has_full_journal.store(is_full, Relaxed);
+    }
 }
 
+/// A port that is open.
+pub struct ListenerInfo {
+    /// The protocol as RabbitMQ names it, such as `amqp`, `amqp/ssl`, `http`, `https`, `http/prometheus` or `clustering`.
+    pub protocol: &'static str,
+    pub address: SocketAddr,
+    pub identity: Option<Arc<TlsIdentity>>,
+}
+
+/// The latest reading of a resource, and its alarm.
 #[derive(Default)]
 pub struct Gauge {
     pub bytes: AtomicU64,
     pub limit_bytes: AtomicU64,
     pub is_alarmed: AtomicBool,
-}
-
-/// The extension of an HTTP request that another node of the cluster has passed on.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Via {
-    pub node: NodeId,
-    /// The request had the token in that node's data folder.
-    pub is_owner: bool,
-    pub vitals: Box<Vitals>,
 }

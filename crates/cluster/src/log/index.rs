@@ -1,24 +1,24 @@
 //! The log as it is in memory: the head of every entry, and the records of the latest.
 
 use crate::Level;
-use crate::format::Card;
-use crate::types::{Entry, LogId, Proposal, batch_in, level_in};
+use crate::format::HardState;
+use crate::types::{LogEntry, LogId, Proposal, batch_in, level_in};
 use bytes::Bytes;
 use leveret_store::{Location, Position, Replica};
 use openraft::{EntryPayload, LogIdOptionExt};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::{Bound, RangeBounds};
 
-/// Enough for what is on its way to the followers and to the store. One that lags more is served from the journal.
+/// Enough for what is on its way to the followers and to the store. A follower that lags more is served from the journal.
 const CACHE_BYTES: u64 = 8 << 20;
-/// The followers can commit without the leader's own disk. It may fall this far behind them, and no further.
+/// The followers can commit without the leader's own disk, which may fall this far behind them, and no further.
 const UNWRITTEN_BYTES_MAX: u64 = 24 << 20;
 
-pub(crate) struct Index {
-    pub card: Card,
-    slots: VecDeque<Slot>,
-    /// The index and the level of each entry that raises the feature level.
-    rises: Vec<(u64, Level)>,
+pub(crate) struct LogIndex {
+    pub hard_state: HardState,
+    slots: VecDeque<LogSlot>,
+    /// The level of each entry that raises the feature level, by its index.
+    rises: BTreeMap<u64, Level>,
     /// The entries before this one have left the cache.
     cached_from: u64,
     cached_bytes: u64,
@@ -27,19 +27,19 @@ pub(crate) struct Index {
 }
 
 #[derive(Clone)]
-pub(crate) struct Slot {
-    entry: Entry,
-    /// `None` until it is written.
+pub(crate) struct LogSlot {
+    entry: LogEntry,
+    /// `None` until the entry is written.
     location: Option<Location>,
 }
 
-impl Slot {
+impl LogSlot {
     pub fn is_cached(&self) -> bool {
         batch_in(&self.entry).is_none_or(|batch| !batch.records.is_empty())
     }
 
-    /// The whole entry. This blocks unless it is cached.
-    pub fn load(mut self, replica: &Replica) -> leveret_store::Result<Entry> {
+    /// The whole entry. This blocks on the disk unless the entry is cached.
+    pub fn load(mut self, replica: &Replica) -> leveret_store::Result<LogEntry> {
         if let (false, EntryPayload::Normal(Proposal::Batch(batch))) = (self.is_cached(), &mut self.entry.payload) {
             batch.records = replica.read_body(self.location.expect("only what is written is evicted"))?.into();
         }
@@ -47,7 +47,7 @@ impl Slot {
     }
 
     /// The entry without its records.
-    pub fn bare(&self) -> Entry {
+    pub fn bare(&self) -> LogEntry {
         let mut slot = self.clone();
         slot.evict();
         slot.entry
@@ -57,40 +57,41 @@ impl Slot {
         self.location.map_or(records(&self.entry).len() as u64, Location::bytes)
     }
 
-    /// Returns the memory that this frees.
+    /// Drops the records from memory, and returns their size.
     fn evict(&mut self) -> u64 {
         let EntryPayload::Normal(Proposal::Batch(batch)) = &mut self.entry.payload else { return 0 };
         std::mem::replace(&mut batch.records, Bytes::new()).len() as u64
     }
 }
 
-pub(super) fn records(entry: &Entry) -> &[u8] {
+pub(super) fn records(entry: &LogEntry) -> &[u8] {
     batch_in(entry).map_or(&[], |batch| &batch.records)
 }
 
-impl Index {
-    pub fn new(card: Card, end: Position) -> Self {
-        Self { card, slots: VecDeque::new(), rises: Vec::new(), cached_from: 0, cached_bytes: 0, end }
+impl LogIndex {
+    pub fn new(hard_state: HardState, end: Position) -> Self {
+        Self { hard_state, slots: VecDeque::new(), rises: BTreeMap::new(), cached_from: 0, cached_bytes: 0, end }
     }
 
     pub fn last(&self) -> Option<LogId> {
-        self.slots.back().map(|slot| slot.entry.log_id).or(self.card.purged)
+        self.slots.back().map(|slot| slot.entry.log_id).or(self.hard_state.purged)
     }
 
     pub fn next(&self) -> u64 {
         self.last().next_index()
     }
 
-    /// That of the last rise, committed or not.
+    /// The feature level of the last rise in the log, committed or not.
     pub fn level(&self) -> Option<Level> {
-        self.rises.last().map(|&(_, level)| level)
+        self.rises.values().next_back().copied()
     }
 
+    /// Whether the journal keeps up well enough for a further proposal.
     pub fn has_room(&self) -> bool {
         self.cached_bytes < CACHE_BYTES + UNWRITTEN_BYTES_MAX
     }
 
-    pub fn slots(&self, range: impl RangeBounds<u64>) -> impl Iterator<Item = &Slot> {
+    pub fn slots(&self, range: impl RangeBounds<u64>) -> impl Iterator<Item = &LogSlot> {
         let offset = |bound: Bound<&u64>, is_end: bool| match bound {
             Bound::Included(&index) => self.offset(index.saturating_add(u64::from(is_end))),
             Bound::Excluded(&index) => self.offset(index.saturating_add(u64::from(!is_end))),
@@ -100,11 +101,11 @@ impl Index {
         self.slots.range(start..offset(range.end_bound(), true).max(start))
     }
 
-    pub fn push(&mut self, entry: Entry, location: Option<Location>) {
+    pub fn push(&mut self, entry: LogEntry, location: Option<Location>) {
         assert!(self.slots.is_empty() || entry.log_id.index == self.next(), "the log has no holes");
         self.cached_bytes += records(&entry).len() as u64;
         self.rises.extend(level_in(&entry).map(|level| (entry.log_id.index, level)));
-        self.slots.push_back(Slot { entry, location });
+        self.slots.push_back(LogSlot { entry, location });
     }
 
     /// Notes where an entry was written, unless it has gone since, and brings the cache back within its size.
@@ -123,13 +124,13 @@ impl Index {
     }
 
     pub fn cut(&mut self, from: u64) {
-        self.rises.retain(|&(index, _)| index < from);
+        self.rises.retain(|&index, _| index < from);
         self.cached_from = self.cached_from.min(from);
         self.cached_bytes -= self.slots.drain(self.offset(from)..).map(|mut slot| slot.evict()).sum::<u64>();
     }
 
     pub fn purge(&mut self, upto: LogId) {
-        self.card.purged = Some(upto);
+        self.hard_state.purged = Some(upto);
         self.cached_bytes -= self.slots.drain(..self.offset(upto.index + 1)).map(|mut slot| slot.evict()).sum::<u64>();
     }
 
@@ -140,7 +141,7 @@ impl Index {
 
     /// The first entry that is within `bytes` of the journal's end.
     pub fn first_within(&self, bytes: u64) -> u64 {
-        let is_beyond = |slot: &Slot| slot.location.is_some_and(|it| self.end.bytes_since(it.frame) > bytes);
+        let is_beyond = |slot: &LogSlot| slot.location.is_some_and(|it| self.end.bytes_since(it.frame) > bytes);
         self.next() - (self.slots.len() - self.slots.partition_point(is_beyond)) as u64
     }
 

@@ -3,13 +3,13 @@
 mod index;
 mod writer;
 
-pub(crate) use index::Index;
+pub(crate) use index::LogIndex;
 
-use crate::types::{Entry, LogId, Vote};
-use crate::worker::{Worker, lock, outcome};
-use crate::{Host, NodeId, Types};
+use crate::types::{LogEntry, LogId, Types, Vote};
+use crate::worker::{DiskWorker, lock, outcome};
+use crate::{Host, NodeId};
 use futures_util::{Stream, stream};
-use index::Slot;
+use index::LogSlot;
 use leveret_store::{Journal, Pace, Position, Replica};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogIdOptionExt, LogState, RaftLogReader};
@@ -19,73 +19,77 @@ use std::ops::RangeBounds;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
-use writer::{Job, Writer};
+use writer::{LogJob, LogWriter};
 
 /// A request to a follower takes no further entry once it has this much.
 const REQUEST_BYTES_MAX: u64 = 1 << 20;
-/// Raft drops a stream that it has given up within a turn of its loop. This is far longer.
+/// Raft drops a stream that it has given up within one turn of its loop, which takes far less than this.
 const ABANDONED_STREAM_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-pub struct Log {
-    index: Arc<Mutex<Index>>,
-    jobs: mpsc::UnboundedSender<Job>,
-    reader: Worker,
+pub struct RaftLog {
+    index: Arc<Mutex<LogIndex>>,
+    jobs: mpsc::UnboundedSender<LogJob>,
+    reader: DiskWorker,
     replica: Replica,
 }
 
-impl Log {
+impl RaftLog {
     pub(crate) fn start(
         host: &Arc<dyn Host>,
-        index: Index,
+        index: LogIndex,
         journal: Journal,
         replica: Replica,
         log_start: Position,
     ) -> Self {
-        let (card, index, (jobs, inbox)) = (index.card, Arc::new(Mutex::new(index)), mpsc::unbounded_channel());
-        let log =
-            Self { index: index.clone(), jobs, reader: Worker::start(&**host, "log-reader"), replica: replica.clone() };
-        let writer = Writer { host: host.clone(), index, journal, replica, card, log_start, pace: Pace::Busy };
+        let (index, (jobs, inbox)) = (Arc::new(Mutex::new(index)), mpsc::unbounded_channel());
+        let reader = DiskWorker::start(&**host, "log-reader");
+        let writer = LogWriter::new(host.clone(), index.clone(), journal, replica.clone(), log_start);
         host.spawn_disk_work("journal", Box::pin(writer.run(inbox)));
-        log
+        Self { index, jobs, reader, replica }
     }
 
-    pub(crate) fn index(&self) -> MutexGuard<'_, Index> {
+    pub(crate) fn index(&self) -> MutexGuard<'_, LogIndex> {
         lock(&self.index)
     }
 
-    /// An entry that is committed and not yet applied. This may block.
-    pub(crate) fn load(&self, index: u64) -> leveret_store::Result<Entry> {
+    /// Loads an entry that is committed and not yet applied. This may block on the disk.
+    pub(crate) fn load(&self, index: u64) -> leveret_store::Result<LogEntry> {
         let slot = self.index().slots(index..=index).next().cloned();
         slot.expect("only what is applied is purged").load(&self.replica)
     }
 
-    /// Says whether spare journal files are wanted.
-    pub(crate) fn set_pace(&self, pace: Pace) {
-        self.ask(Job::Pace(pace));
+    /// The size of the records of the entry at `index`, whether or not they are in memory.
+    pub(crate) fn bytes_at(&self, index: u64) -> u64 {
+        self.index().slots(index..=index).map(LogSlot::bytes).sum()
     }
 
-    /// The node has this id from its next start.
+    /// Tells the journal whether to keep spare files.
+    pub(crate) fn set_pace(&self, pace: Pace) {
+        self.ask(LogJob::Pace(pace));
+    }
+
+    /// Gives the node `id` from its next start on.
     pub(crate) async fn rename(&self, id: NodeId) {
         let (done, answer) = oneshot::channel();
-        self.ask(Job::Rename(id, done));
+        self.ask(LogJob::Rename(id, done));
         outcome(answer).await;
     }
 
-    /// The writer goes only when it has failed the node.
-    fn ask(&self, job: Job) {
+    /// The writer ends only after it has failed the node, so a job that it misses no longer matters.
+    fn ask(&self, job: LogJob) {
         let _ = self.jobs.send(job);
     }
 
-    async fn read(&self, slots: Vec<Slot>) -> io::Result<Vec<Entry>> {
-        let (is_cached, replica) = (slots.iter().all(Slot::is_cached), self.replica.clone());
+    async fn read(&self, slots: Vec<LogSlot>) -> io::Result<Vec<LogEntry>> {
+        let (is_cached, replica) = (slots.iter().all(LogSlot::is_cached), self.replica.clone());
         let load = move || slots.into_iter().map(|slot| slot.load(&replica).map_err(io::Error::other)).collect();
         if is_cached { load() } else { self.reader.run(load).await }
     }
 }
 
-impl RaftLogReader<Types> for Log {
-    async fn try_get_log_entries<R>(&mut self, range: R) -> io::Result<Vec<Entry>>
+impl RaftLogReader<Types> for RaftLog {
+    async fn try_get_log_entries<R>(&mut self, range: R) -> io::Result<Vec<LogEntry>>
     where
         R: RangeBounds<u64> + Clone + Debug + Send,
     {
@@ -95,15 +99,15 @@ impl RaftLogReader<Types> for Log {
 
     /// Raft's contract allows no empty answer, and what follows a purge would leave a gap. Only a stream that Raft has
     /// given up asks for entries that are gone, and an error would stop the node, so that stream waits to be dropped.
-    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<LogEntry>> {
         let mut bytes = 0;
-        let has_room = |slot: &&Slot| {
+        let has_room = |slot: &&LogSlot| {
             bytes += slot.bytes();
             bytes - slot.bytes() < REQUEST_BYTES_MAX
         };
         let slots = {
             let index = self.index();
-            let is_there = start >= end || (index.card.purged.next_index()..index.next()).contains(&start);
+            let is_there = start >= end || (index.hard_state.purged.next_index()..index.next()).contains(&start);
             is_there.then(|| index.slots(start..end).take_while(has_room).cloned().collect())
         };
         let Some(slots) = slots else {
@@ -113,8 +117,9 @@ impl RaftLogReader<Types> for Log {
         self.read(slots).await
     }
 
-    /// Only the state machine asks for these, and for any number at once. It fetches each one's records by itself.
-    async fn entries_stream<R>(&mut self, range: R) -> impl Stream<Item = io::Result<Entry>> + Send
+    /// Yields entries without their records. Only the state machine asks for these, and for any number at once, so it
+    /// loads the records of each by itself.
+    async fn entries_stream<R>(&mut self, range: R) -> impl Stream<Item = io::Result<LogEntry>> + Send
     where
         R: RangeBounds<u64> + Clone + Debug + Send,
     {
@@ -122,16 +127,16 @@ impl RaftLogReader<Types> for Log {
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
-        Ok(self.index().card.vote)
+        Ok(self.index().hard_state.vote)
     }
 }
 
-impl RaftLogStorage<Types> for Log {
+impl RaftLogStorage<Types> for RaftLog {
     type LogReader = Self;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
         let index = self.index();
-        Ok(LogState { last_purged_log_id: index.card.purged, last_log_id: index.last() })
+        Ok(LogState { last_purged_log_id: index.hard_state.purged, last_log_id: index.last() })
     }
 
     async fn get_log_reader(&mut self) -> Self {
@@ -140,34 +145,34 @@ impl RaftLogStorage<Types> for Log {
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
         let (done, answer) = oneshot::channel();
-        self.ask(Job::Vote(*vote, done));
+        self.ask(LogJob::Vote(*vote, done));
         outcome(answer).await;
-        self.index().card.vote = Some(*vote);
+        self.index().hard_state.vote = Some(*vote);
         Ok(())
     }
 
     async fn append<I>(&mut self, entries: I, callback: IOFlushed<Types>) -> io::Result<()>
     where
-        I: IntoIterator<Item = Entry> + Send,
+        I: IntoIterator<Item = LogEntry> + Send,
     {
         let (entries, mut index) = (Vec::from_iter(entries), self.index());
         entries.iter().for_each(|entry| index.push(entry.clone(), None));
-        self.ask(Job::Append(entries, callback));
+        self.ask(LogJob::Append(entries, callback));
         Ok(())
     }
 
-    /// It waits for the disk, or a checkpoint of the entries that replace these could be there first.
+    /// Waits until the cut is synced. Otherwise a checkpoint of the entries that replace these could be on disk first.
     async fn truncate_after(&mut self, last: Option<LogId>) -> io::Result<()> {
         let (done, answer) = oneshot::channel();
         self.index().cut(last.next_index());
-        self.ask(Job::Cut(last.next_index(), done));
+        self.ask(LogJob::Cut(last.next_index(), done));
         outcome(answer).await;
         Ok(())
     }
 
     async fn purge(&mut self, upto: LogId) -> io::Result<()> {
         self.index().purge(upto);
-        self.ask(Job::Purge);
+        self.ask(LogJob::Purge);
         Ok(())
     }
 }

@@ -1,123 +1,130 @@
 //! Raft's state machine, which is the store. A snapshot is its last checkpoint.
 
-mod keeper;
+mod applier;
 mod pending;
+mod progress;
+mod queue;
 
-pub(crate) use keeper::{Progress, Standing};
+pub(crate) use applier::Notify;
+pub(crate) use progress::{Standing, StoreProgress};
 
-use crate::format::Mark;
-use crate::term::Listener;
-use crate::types::{ClusterId, LeaderId, LogId, Membership, Snapshot, SnapshotMeta, StoredMembership};
+use crate::format::AppliedState;
+use crate::log::RaftLog;
+use crate::types::{
+    LeaderId, LogEntry, LogId, Membership, RaftSnapshot, SnapshotMeta, StoredMembership, Types, batch_in,
+};
 use crate::worker::{lock, outcome};
-use crate::{Error, Host, Level, Log, Types};
+use crate::{ClusterId, Error, Host, Level};
+use applier::{LogApplier, StoreJob};
 use futures_util::{Stream, TryStreamExt};
-use keeper::{Job, Keeper};
-use leveret_store::{Batch, Pace, Store, unless_full};
+use leveret_store::pipeline::{Applier, Urgency};
+use leveret_store::{Batch, Pace, Snapshot, Store};
 use openraft::RaftSnapshotBuilder;
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use pending::Pending;
+use queue::StoreQueue;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard};
-use tokio::sync::{mpsc, oneshot};
+use std::sync::{Arc, Mutex};
+use tokio::sync::oneshot;
 
-/// Raft takes an entry for applied once it is in the keeper's queue, so that a checkpoint holds up no confirm. All
-/// that Raft asks afterwards goes through the same queue.
+pub(crate) type Raft = openraft::Raft<Types, StateMachine>;
+
+/// Raft counts an entry as applied once it is in the store's queue, so that a checkpoint holds up no confirm. All that
+/// Raft asks afterwards goes through the same queue, and so sees that entry.
 #[derive(Clone)]
-pub struct Machine {
-    keeper: mpsc::UnboundedSender<Job>,
-    store: Arc<Mutex<Store>>,
-    progress: Arc<Mutex<Progress>>,
+pub struct StateMachine {
+    queue: Arc<StoreQueue>,
+    applier: Arc<Mutex<LogApplier>>,
+    log: RaftLog,
+    progress: Arc<Mutex<StoreProgress>>,
+    /// Set while this node has an engine.
     pending: Arc<Mutex<Option<Pending>>>,
 }
 
-impl Machine {
-    pub(crate) fn start(host: &Arc<dyn Host>, store: Store, mark: Option<Mark>, log: Log) -> Self {
-        let progress = Arc::new(Mutex::new(Progress::of(&store, mark.as_ref())));
-        let (store, (jobs, inbox)) = (Arc::new(Mutex::new(store)), mpsc::unbounded_channel());
-        let keeper = Keeper::new(host.clone(), log, mark.unwrap_or_default(), progress.clone());
-        host.spawn_disk_work("store", Box::pin(keeper.run(store.clone(), inbox)));
-        Self { keeper: jobs, store, progress, pending: Arc::default() }
+impl StateMachine {
+    pub(crate) fn start(host: &Arc<dyn Host>, applier: Applier, state: Option<AppliedState>, log: RaftLog) -> Self {
+        let progress = Arc::new(Mutex::new(StoreProgress::of(applier.store(), state.as_ref())));
+        let applier = LogApplier::new(applier, log.clone(), state.unwrap_or_default(), progress.clone());
+        let applier = Arc::new(Mutex::new(applier));
+        Self { queue: StoreQueue::start(host, applier.clone()), applier, log, progress, pending: Arc::default() }
     }
 
-    pub(crate) fn progress(&self) -> Progress {
+    pub(crate) fn progress(&self) -> StoreProgress {
         *lock(&self.progress)
     }
 
-    /// This waits for the keeper to pause.
-    pub(crate) fn store(&self) -> MutexGuard<'_, Store> {
-        lock(&self.store)
+    /// Blocks until the store's worker is between two rounds.
+    pub(crate) fn with_store<T>(&self, read: impl FnOnce(&Store) -> T) -> T {
+        read(lock(&self.applier).store())
     }
 
     pub(crate) async fn found(&self, cluster: ClusterId, members: Membership, level: Level) {
-        self.call(move |keeper, store| keeper.found(store, cluster, members, level)).await;
+        self.call(move |applier| applier.found(cluster, members, level)).await;
     }
 
-    /// Returns once the store has all that was committed before.
-    pub(crate) async fn begin_term(&self, leader: LeaderId, listener: Listener) {
-        *lock(&self.pending) = Some(Pending::new(leader, listener.clone()));
-        let begin = |keeper: &mut Keeper, _: &mut Store| {
-            keeper.listener = Some(listener);
+    /// Returns once the store has all that was committed before the call.
+    pub(crate) async fn begin_term(&self, leader: LeaderId, notify: Notify) {
+        *lock(&self.pending) = Some(Pending::new(leader, notify.clone(), self.queue.clone()));
+        let begin = |applier: &mut LogApplier| {
+            applier.begin_term(notify);
             Ok(())
         };
         self.call(begin).await;
     }
 
+    /// Takes a batch of the term's engine, before its records are proposed.
     pub(crate) fn expect(&self, batch: Batch) {
-        lock(&self.pending).as_mut().expect("a term has begun").push(batch, &self.keeper);
+        lock(&self.pending).as_mut().expect("a term has begun").push(batch);
     }
 
-    /// What is committed of the term's batches after this is applied as a follower would.
+    /// Those of the term's batches that are committed later are applied as on a follower.
     pub(crate) fn end_term(&self) {
         *lock(&self.pending) = None;
-        let end = |keeper: &mut Keeper, store: &mut Store| {
-            keeper.listener = None;
-            Ok(store.clear_scratch()?)
-        };
-        let _ = self.keeper.send(Job::Call(Box::new(end)));
+        self.queue.push(StoreJob::Call(Box::new(LogApplier::end_term)), Urgency::Awaited);
     }
 
-    /// Takes one if the disk has room. The folder is a member's after that.
+    /// Takes a checkpoint if the disk has space. The folder is then a member's.
     pub(crate) async fn checkpoint(&self) {
-        let checkpoint = |keeper: &mut Keeper, store: &mut Store| {
-            store.set_applied_state(keeper.mark.encode());
-            unless_full(store.checkpoint(Pace::Idle))?;
-            keeper.announce(store).map(drop)
-        };
-        self.call(checkpoint).await;
+        self.call(|applier| applier.checkpoint(Pace::Idle)).await;
     }
 
-    pub(crate) async fn fresh_snapshot(&self, is_short_of_disk: bool) -> Option<leveret_store::Snapshot> {
-        // The engine hears of a commit just before the keeper does, under this lock.
+    /// A snapshot with all that the engine knows to be committed. `None` if the disk has no space for a checkpoint.
+    pub(crate) async fn fresh_snapshot(&self) -> Option<Snapshot> {
+        // A batch is queued just after the engine hears of its commit, under this lock.
         drop(lock(&self.pending));
-        let take = move |keeper: &mut Keeper, store: &mut Store| {
-            let may_checkpoint = !is_short_of_disk || store.checkpoint_growth_bytes() == 0;
-            if !may_checkpoint || unless_full(store.checkpoint(Pace::Busy))?.is_none() {
-                return Ok(None);
-            }
-            keeper.announce(store)?;
-            Ok(Some(store.snapshot()?))
-        };
-        self.call(take).await
+        self.call(|applier| Ok(applier.checkpoint(Pace::Busy)?.then(|| applier.store().snapshot()).transpose()?)).await
     }
 
-    /// An error fails the node.
+    fn queue_committed(&self, entry: LogEntry) {
+        if let Some(pending) = lock(&self.pending).as_mut().filter(|pending| pending.is_next(&entry)) {
+            return pending.commit(Some(entry.log_id));
+        }
+        let urgency = match batch_in(&entry) {
+            Some(_) => Urgency::Deferrable { bytes: self.log.bytes_at(entry.log_id.index) },
+            None => Urgency::Awaited,
+        };
+        self.queue.push(StoreJob::Entry(entry), urgency);
+    }
+
+    /// Runs `job` on the store's worker, after all that is queued. An error fails the node.
     async fn call<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&mut Keeper, &mut Store) -> Result<T, Error> + Send + 'static,
+        job: impl FnOnce(&mut LogApplier) -> Result<T, Error> + Send + 'static,
     ) -> T {
         let (reply, answer) = oneshot::channel();
-        let _ =
-            self.keeper.send(Job::Call(Box::new(|keeper, store| job(keeper, store).map(|it| drop(reply.send(it))))));
+        let call = |applier: &mut LogApplier| job(applier).map(|value| drop(reply.send(value)));
+        self.queue.push(StoreJob::Call(Box::new(call)), Urgency::Awaited);
         outcome(answer).await
     }
 }
 
-impl RaftStateMachine<Types> for Machine {
-    type SnapshotData = leveret_store::Snapshot;
+impl RaftStateMachine<Types> for StateMachine {
+    type SnapshotData = Snapshot;
     type SnapshotBuilder = Self;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
-        Ok(self.call(|keeper, _| Ok((keeper.mark.applied, keeper.mark.members.clone()))).await)
+        let AppliedState { applied, members, .. } = self.call(|applier| Ok(applier.state().clone())).await;
+        Ok((applied, members))
     }
 
     async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
@@ -125,10 +132,7 @@ impl RaftStateMachine<Types> for Machine {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         while let Some((entry, responder)) = entries.try_next().await? {
-            match lock(&self.pending).as_mut().filter(|pending| pending.is_next(&entry)) {
-                Some(pending) => pending.pass_on(Some(entry), &self.keeper),
-                None => drop(self.keeper.send(Job::Apply(entry, None))),
-            }
+            self.queue_committed(entry);
             responder.into_iter().for_each(|responder| responder.send(()));
         }
         Ok(())
@@ -147,30 +151,20 @@ impl RaftStateMachine<Types> for Machine {
         self.clone()
     }
 
-    async fn install_snapshot(&mut self, _: &SnapshotMeta, snapshot: Self::SnapshotData) -> io::Result<()> {
-        let install = |keeper: &mut Keeper, store: &mut Store| {
-            store.install(snapshot)?;
-            keeper.mark = keeper.announce(store)?.expect("only a member sends a snapshot");
-            Ok(())
-        };
-        self.call(install).await;
+    async fn install_snapshot(&mut self, _: &SnapshotMeta, snapshot: Snapshot) -> io::Result<()> {
+        self.call(|applier| applier.install(snapshot)).await;
         Ok(())
     }
 
-    async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
-        let pin = |keeper: &mut Keeper, store: &mut Store| {
-            let Some(Mark { applied, members, .. }) = keeper.announce(store)? else { return Ok(None) };
-            let meta = SnapshotMeta { last_log_id: applied, last_membership: members };
-            Ok(Some(Snapshot { meta, snapshot: store.snapshot()? }))
-        };
-        Ok(self.call(pin).await)
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<RaftSnapshot>> {
+        Ok(self.call(|applier| applier.last_snapshot()).await)
     }
 }
 
-impl RaftSnapshotBuilder<Types> for Machine {
-    type SnapshotData = leveret_store::Snapshot;
+impl RaftSnapshotBuilder<Types> for StateMachine {
+    type SnapshotData = Snapshot;
 
-    async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
+    async fn build_snapshot(&mut self) -> io::Result<RaftSnapshot> {
         self.get_current_snapshot().await?.ok_or_else(|| io::Error::other("there is no checkpoint"))
     }
 }

@@ -1,50 +1,50 @@
 //! The engine's batches between being proposed and being committed.
 
-use super::keeper::Job;
-use crate::Outcome;
-use crate::term::Listener;
-use crate::types::{Entry, LeaderId, batch_in};
+use super::applier::{Notify, StoreJob};
+use super::queue::StoreQueue;
+use crate::types::{LeaderId, LogEntry, LogId, batch_in};
 use leveret_store::Batch;
+use leveret_store::pipeline::{Notice, Urgency};
 use std::collections::VecDeque;
-use tokio::sync::mpsc::UnboundedSender;
+use std::sync::Arc;
 
-/// The log has only a batch's records. Its scratch records and its reads wait here, and rejoin them in order.
+/// The log has only a batch's durable records. Its scratch records and its reads wait here, and rejoin them in order.
 pub(super) struct Pending {
     leader: LeaderId,
-    listener: Listener,
-    /// The first has records.
+    notify: Notify,
+    queue: Arc<StoreQueue>,
+    /// The first batch always has records, since one without any is committed as soon as all before it are.
     batches: VecDeque<Batch>,
 }
 
 impl Pending {
-    pub fn new(leader: LeaderId, listener: Listener) -> Self {
-        Self { leader, listener, batches: VecDeque::new() }
+    pub fn new(leader: LeaderId, notify: Notify, queue: Arc<StoreQueue>) -> Self {
+        Self { leader, notify, queue, batches: VecDeque::new() }
     }
 
-    pub fn push(&mut self, batch: Batch, keeper: &UnboundedSender<Job>) {
+    pub fn push(&mut self, batch: Batch) {
         self.batches.push_back(batch);
-        self.pass_on(None, keeper);
+        self.commit(None);
     }
 
-    /// Another leader's engine may have the same epoch, if this one never had a batch committed.
-    pub fn is_next(&self, entry: &Entry) -> bool {
+    /// Whether `entry` holds the first batch. Its id alone would not tell: another leader's engine may have the same
+    /// epoch, if this one never had a batch committed.
+    pub fn is_next(&self, entry: &LogEntry) -> bool {
         let Some(proposed) = batch_in(entry) else { return false };
         entry.log_id.leader_id == self.leader && self.batches.front().is_some_and(|batch| batch.id == proposed.id)
     }
 
-    /// Commits the batch of `entry`, and then those that need no entry.
-    pub fn pass_on(&mut self, mut entry: Option<Entry>, keeper: &UnboundedSender<Job>) {
-        let own = usize::from(entry.is_some());
-        let count = own + self.batches.range(own..).take_while(|batch| batch.records.is_empty()).count();
+    /// Commits the first batch if `entry` names its entry, and then the batches that need no entry.
+    pub fn commit(&mut self, mut entry: Option<LogId>) {
+        let logged = usize::from(entry.is_some());
+        let count = logged + self.batches.range(logged..).take_while(|batch| batch.records.is_empty()).count();
         // The engine must hear of a commit before it hears what the store made of it.
         if let Some(last) = self.batches.range(..count).next_back() {
-            (self.listener)(Outcome::Committed(last.ticket));
+            (self.notify)(Notice::Committed(last.ticket));
         }
         for batch in self.batches.drain(..count) {
-            let _ = keeper.send(match entry.take() {
-                Some(entry) => Job::Apply(entry, Some(batch)),
-                None => Job::Local(batch),
-            });
+            let urgency = Urgency::of(&batch);
+            self.queue.push(StoreJob::Own(batch, entry.take()), urgency);
         }
     }
 }

@@ -3,11 +3,11 @@
 //! Whoever stands between two nodes has one session with each, so a proof is of no use to pass on or to keep. The node
 //! that connects goes first, so whoever can merely reach the port gets nothing to test guesses against.
 
-use super::Answer;
-use super::link::Link;
+use super::link::PeerLink;
+use super::message::Answer;
 use crate::format::encode;
 use crate::local::Local;
-use crate::{Connection, Levels};
+use crate::{Levels, PeerConnection};
 use hmac::{Hmac, KeyInit, Mac};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use sha2::Sha256;
 use std::io;
 
 const MAGIC: [u8; 8] = *b"LEVERETP";
-/// Of the two proofs only, which are in postcard's encoding. Feature levels govern all that follows them.
+/// The version of the handshake alone, which is in postcard's encoding. Feature levels govern all that follows it.
 const VERSION: u32 = 2;
 
 type Proof = [u8; 32];
@@ -26,12 +26,12 @@ pub(super) struct Hello {
     pub levels: Levels,
 }
 
-struct Session<'a> {
+struct Prover<'a> {
     key: &'a [u8; 32],
     binding: [u8; 32],
 }
 
-impl Session<'_> {
+impl Prover<'_> {
     /// The role keeps one side's proof from serving as the other's.
     fn signed_by(&self, role: &[u8; 6]) -> Hmac<Sha256> {
         let mac = Hmac::new_from_slice(self.key).expect("a key may have any length");
@@ -48,23 +48,23 @@ impl Session<'_> {
     }
 }
 
-pub(super) async fn dial(local: &Local, address: &str) -> io::Result<(Link, Hello)> {
-    let Connection { stream, binding } = local.host.connect(address).await?;
-    let (mut link, session) = (Link::new(stream), Session { key: &local.settings.key, binding });
-    link.send_bytes(encode(&(MAGIC, VERSION, session.proof(b"client"))).into()).await?;
+pub(super) async fn dial(local: &Local, address: &str) -> io::Result<(PeerLink, Hello)> {
+    let PeerConnection { stream, binding } = local.host.connect(address).await?;
+    let (mut link, prover) = (PeerLink::new(stream), Prover { key: &local.settings.key, binding });
+    link.send_bytes(encode(&(MAGIC, VERSION, prover.proof(b"client"))).into()).await?;
     let answer: Answer<Proof> = receive(&mut link).await?;
-    // The refusal is a stranger's text, on its way to the log.
+    // The refusal comes from a stranger and ends up in the log, so it may hold no control character.
     let proof = answer.map_err(|refusal| io::Error::other(refusal.replace(char::is_control, " ")))?;
-    session.check(b"server", proof).map_err(io::Error::other)?;
+    prover.check(b"server", proof).map_err(io::Error::other)?;
     link.trust();
     let hello = link.receive().await?;
     Ok((link, hello))
 }
 
-pub(super) async fn greet(local: &Local, Connection { stream, binding }: Connection) -> io::Result<Link> {
-    let (mut link, session) = (Link::new(stream), Session { key: &local.settings.key, binding });
+pub(super) async fn greet(local: &Local, PeerConnection { stream, binding }: PeerConnection) -> io::Result<PeerLink> {
+    let (mut link, prover) = (PeerLink::new(stream), Prover { key: &local.settings.key, binding });
     let answer = match receive(&mut link).await? {
-        (MAGIC, VERSION, proof) => session.check(b"client", proof).map(|()| session.proof(b"server")),
+        (MAGIC, VERSION, proof) => prover.check(b"client", proof).map(|()| prover.proof(b"server")),
         (MAGIC, version, _) => {
             Err(format!("the two nodes speak versions {version} and {VERSION} of the cluster's protocol"))
         }
@@ -77,6 +77,6 @@ pub(super) async fn greet(local: &Local, Connection { stream, binding }: Connect
     Ok(link)
 }
 
-async fn receive<T: DeserializeOwned>(link: &mut Link) -> io::Result<T> {
+async fn receive<T: DeserializeOwned>(link: &mut PeerLink) -> io::Result<T> {
     postcard::from_bytes(&link.receive_bytes().await?).map_err(|_| io::Error::other("it is not a Leveret node"))
 }

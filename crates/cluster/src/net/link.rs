@@ -1,6 +1,7 @@
 //! Messages on one connection. No call loses or tears one by being cancelled.
 
-use super::{Answer, wire};
+use super::message::Answer;
+use super::wire;
 use crate::Stream;
 use bytes::{BufMut, Bytes, BytesMut};
 use futures_util::{SinkExt, StreamExt};
@@ -10,23 +11,24 @@ use std::io::{self, ErrorKind};
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
 const LENGTH_BYTES: usize = size_of::<u32>();
-/// Until the peer has proved the key.
+/// The largest message that is read until the peer has proved the key.
 const STRANGER_BYTES_MAX: usize = 256;
 /// A write buffer larger than this is not kept for the next message.
 const BUFFER_BYTES_KEPT: usize = 4 << 20;
 
-pub(crate) struct Link(Framed<Box<dyn Stream>, LengthDelimitedCodec>);
+pub(crate) struct PeerLink(Framed<Box<dyn Stream>, LengthDelimitedCodec>);
 
-impl Link {
+impl PeerLink {
     pub fn new(stream: Box<dyn Stream>) -> Self {
         Self(LengthDelimitedCodec::builder().max_frame_length(STRANGER_BYTES_MAX).new_framed(stream))
     }
 
+    /// Lifts the limit on the size of messages.
     pub fn trust(&mut self) {
         self.0.codec_mut().set_max_frame_length(u32::MAX as usize);
     }
 
-    /// Returns the size of the message.
+    /// Buffers `message` until the next flush, and returns its size.
     pub fn queue(&mut self, message: &impl Serialize) -> usize {
         let buffer = self.0.write_buffer_mut();
         let start = buffer.len() + LENGTH_BYTES;
@@ -67,12 +69,12 @@ impl Link {
         wire::decode(&self.receive_bytes().await?)
     }
 
-    /// A refusal is an error.
+    /// Receives an [`Answer`], and turns a refusal into an error.
     pub async fn receive_answer<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         self.receive::<Answer<T>>().await?.map_err(io::Error::other)
     }
 
-    /// Nothing may have come after the last message.
+    /// Call this only if the peer has sent nothing after its last message, since buffered input is lost.
     pub fn into_stream(self) -> Box<dyn Stream> {
         self.0.into_inner()
     }

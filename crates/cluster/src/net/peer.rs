@@ -1,8 +1,9 @@
 //! One connection to another node, made when it is needed.
 
 use super::handshake::{self, Hello};
-use super::link::Link;
-use super::{Answer, Request, wire};
+use super::link::PeerLink;
+use super::message::{Answer, PeerRequest};
+use super::wire;
 use crate::Stream;
 use crate::local::Local;
 use futures_util::future::BoxFuture;
@@ -13,51 +14,51 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-/// A request gets longer to be answered, as if the link and the disk were this slow.
+/// A large request is given extra time, as if the link and the disk were this slow.
 const BYTES_PER_SECOND_MIN: f64 = 1e6;
 
-type Dialling = BoxFuture<'static, io::Result<(Link, Hello)>>;
+type Dialling = BoxFuture<'static, io::Result<(PeerLink, Hello)>>;
 
 /// Raft gives up on a heartbeat long before the connection counts as dead. So all that is under way is kept here, and
 /// the next call goes on from there.
-pub(crate) struct Peer {
-    pub local: Arc<Local>,
+pub(crate) struct PeerClient {
+    local: Arc<Local>,
     address: String,
-    /// The lock only makes it `Sync`.
+    /// A connection that is being made. The lock is never taken, and only makes the client `Sync`.
     dialling: Mutex<Option<Dialling>>,
-    /// Raft tries again at once if a connection cannot be made.
+    /// The earliest time to dial again. Raft itself would try again at once.
     dial_at: Instant,
-    link: Option<(Link, Hello)>,
-    /// When each answer is due.
+    link: Option<(PeerLink, Hello)>,
+    /// The deadline of each request that has yet to be answered.
     owed: VecDeque<Instant>,
 }
 
-impl Peer {
+impl PeerClient {
     pub fn new(local: Arc<Local>, address: String) -> Self {
         Self { local, address, dialling: Mutex::new(None), dial_at: Instant::now(), link: None, owed: VecDeque::new() }
     }
 
-    pub async fn call<T: DeserializeOwned>(&mut self, request: &Request) -> io::Result<T> {
+    pub async fn call<T: DeserializeOwned>(&mut self, request: &PeerRequest) -> io::Result<T> {
         self.begin().await?;
         self.queue(request)?;
         self.flush().await?;
         self.answer().await
     }
 
-    /// A connection on which the peer takes a client's bytes.
+    /// Returns a connection on which the peer takes a client's bytes.
     pub async fn pass(mut self, description: String) -> io::Result<Box<dyn Stream>> {
-        self.call::<IgnoredAny>(&Request::Pass { description }).await?;
+        self.call::<IgnoredAny>(&PeerRequest::Pass { description }).await?;
         Ok(self.link.expect("it has just answered").0.into_stream())
     }
 
-    /// Takes the connection, for an exchange with other rules.
-    pub(super) async fn detach(&mut self) -> io::Result<Link> {
+    /// Takes the connection away, for sending a snapshot.
+    pub(super) async fn detach(&mut self) -> io::Result<PeerLink> {
         self.begin().await?;
         self.check_level()?;
         Ok(self.link.take().expect("it has just connected").0)
     }
 
-    /// Leaves it connected, with no answer owed.
+    /// Discards the answers that are still owed, and connects if need be.
     pub(super) async fn begin(&mut self) -> io::Result<()> {
         // An error has closed the connection, and says nothing of the next.
         while !self.owed.is_empty() && self.flush().await.is_ok() && self.receive().await.is_ok() {}
@@ -69,7 +70,7 @@ impl Peer {
             let dial = async move { within(deadline, handshake::dial(&local, &address)).await };
             let dialling = self.dialling.get_mut().expect("it is never locked");
             let dialled = dialling.get_or_insert_with(|| Box::pin(dial)).await;
-            (*dialling, self.dial_at) = (None, Instant::now() + self.local.settings.lease() / 20);
+            (*dialling, self.dial_at) = (None, Instant::now() + self.local.lease() / 20);
             self.link = Some(dialled?);
         }
         Ok(())
@@ -79,18 +80,18 @@ impl Peer {
         self.owed.len()
     }
 
-    pub(super) fn queue(&mut self, request: &Request) -> io::Result<()> {
-        if matches!(request, Request::Raft { .. }) {
+    pub(super) fn queue(&mut self, request: &PeerRequest) -> io::Result<()> {
+        if matches!(request, PeerRequest::Raft { .. }) {
             self.check_level()?;
         }
-        let bytes = self.link.as_mut().expect("it has begun").0.queue(request);
+        let bytes = self.link.as_mut().expect("`begin` has connected").0.queue(request);
         self.owed.push_back(self.deadline(bytes));
         Ok(())
     }
 
     /// A node is sent nothing of a log that it could not read, and so can never come to lead it.
     fn check_level(&mut self) -> io::Result<()> {
-        let (_, hello) = self.link.as_ref().expect("it has begun");
+        let (_, hello) = self.link.as_ref().expect("`begin` has connected");
         // The next connection may reach another release.
         hello.levels.check(self.local.logged_level()).map_err(io::Error::other).inspect_err(|_| self.close())
     }
@@ -100,14 +101,14 @@ impl Peer {
         within(deadline, link.flush()).await.inspect_err(|_| self.close())
     }
 
-    /// With none owed, this waits for the connection to end.
+    /// The next answer. With none owed, this waits for the connection to end.
     pub(super) async fn answer<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         let answer = self.receive().await?;
         wire::decode::<Answer<T>>(&answer)?.map_err(io::Error::other)
     }
 
     async fn receive(&mut self) -> io::Result<bytes::BytesMut> {
-        let (link, _) = self.link.as_mut().expect("it has begun");
+        let (link, _) = self.link.as_mut().expect("`begin` has connected");
         let received = match self.owed.front() {
             Some(&deadline) => within(deadline, link.receive_bytes()).await,
             None => link.receive_bytes().await.and(Err(io::Error::other("it answered what was not asked"))),
@@ -122,7 +123,7 @@ impl Peer {
 
     fn deadline(&self, bytes: usize) -> Instant {
         let transfer = Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND_MIN);
-        Instant::now() + 2 * self.local.settings.lease() + transfer
+        Instant::now() + 2 * self.local.lease() + transfer
     }
 }
 

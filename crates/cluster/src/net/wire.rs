@@ -25,9 +25,9 @@ pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Types;
     use crate::net::handshake::Hello;
-    use crate::net::{Answer, Report, Request};
+    use crate::net::message::{Answer, NodeReport, PeerRequest};
+    use crate::types::Types;
     use openraft::raft::{SnapshotResponse, StreamAppendResult, TransferLeaderResponse, VoteResponse};
     use serde_json::{Value as Json, json};
 
@@ -78,15 +78,15 @@ mod tests {
             raft(json!({"Transfer": {"from_leader": vote(), "to_node_id": 8, "last_log_id": log_id()}})),
             raft(json!({"Snapshot": {"vote": vote(), "meta": meta, "checkpoint": [1], "lengths": [2]}})),
         ] {
-            keeps_its_names::<Request>(request);
+            keeps_its_names::<PeerRequest>(request);
         }
     }
 
     #[test]
     fn every_answer_keeps_its_names() {
         keeps_its_names::<Hello>(json!({"levels": {"min": 1, "max": 2}}));
-        keeps_its_names::<Answer<Report>>(json!({"Ok": report()}));
-        keeps_its_names::<Answer<Report>>(json!({"Err": "it is starting"}));
+        keeps_its_names::<Answer<NodeReport>>(json!({"Ok": report()}));
+        keeps_its_names::<Answer<NodeReport>>(json!({"Err": "it is starting"}));
         for answer in
             [json!({"Ok": log_id()}), json!({"Err": {"Conflict": log_id()}}), json!({"Err": {"HigherVote": vote()}})]
         {
@@ -103,7 +103,7 @@ mod tests {
         for path in ["/Raft", "/Raft/call/Append", "/Raft/call/Append/request", "/Raft/call/Append/request/entries/0"] {
             later.pointer_mut(path).unwrap()["added"] = json!({"by": ["a later release"]});
         }
-        let understood = decode::<Request>(&encode(&later)).unwrap();
+        let understood = decode::<PeerRequest>(&encode(&later)).unwrap();
         assert_eq!(serde_json::to_value(understood).unwrap(), append(&[json!("Blank")]));
     }
 
@@ -111,6 +111,6 @@ mod tests {
     fn an_optional_field_may_be_missing() {
         let mut earlier = report();
         earlier.as_object_mut().unwrap().remove("level");
-        assert_eq!(decode::<Report>(&encode(&earlier)).unwrap().level, None);
+        assert_eq!(decode::<NodeReport>(&encode(&earlier)).unwrap().level, None);
     }
 }

@@ -1,8 +1,9 @@
 //! A machine in the simulation: turmoil's network, and a disk that takes its time.
 
 use futures_util::future::BoxFuture;
-use leveret_cluster::{Connection, Host};
-use leveret_store::{Pace, Release, Store, Tuning};
+use leveret_cluster::{Host, PeerConnection};
+use leveret_store::pipeline::{DiskSpace, JournalMonitor};
+use leveret_store::{Pace, Release, Result, Store, Tuning, unless_full};
 use std::sync::Mutex;
 use std::time::Duration;
 use std::{fmt, future, io, task};
@@ -30,10 +31,23 @@ impl SimHost {
     }
 }
 
+/// Maintenance that finds the disk full is left for the next round.
+pub struct RetryWhenFull;
+
+impl DiskSpace for RetryWhenFull {
+    fn maintain(&mut self, store: &mut Store, pace: Pace, _: u64) -> Result<Option<Release>> {
+        unless_full(store.maintain(pace)).map(Option::flatten)
+    }
+}
+
+impl JournalMonitor for SimHost {}
+
 impl Host for SimHost {
-    fn connect(&self, address: &str) -> BoxFuture<'static, io::Result<Connection>> {
+    fn connect(&self, address: &str) -> BoxFuture<'static, io::Result<PeerConnection>> {
         let address = address.to_owned();
-        Box::pin(async { Ok(Connection { stream: Box::new(TcpStream::connect(address).await?), binding: [0; 32] }) })
+        Box::pin(async {
+            Ok(PeerConnection { stream: Box::new(TcpStream::connect(address).await?), binding: [0; 32] })
+        })
     }
 
     /// Whatever wakes a worker, it acts a little later, and now and then much later.
@@ -52,10 +66,6 @@ impl Host for SimHost {
         self.random.lock().unwrap().fill(bytes);
     }
 
-    fn maintain(&self, store: &mut Store, pace: Pace, _: u64) -> leveret_store::Result<Option<Release>> {
-        store.maintain(pace).or_else(|error| if error.is_disk_full() { Ok(None) } else { Err(error) })
-    }
-
     fn is_short_of_disk(&self) -> bool {
         false
     }
@@ -63,10 +73,6 @@ impl Host for SimHost {
     fn vitals(&self) -> String {
         String::new()
     }
-
-    fn note_sync(&self, _: Duration) {}
-
-    fn note_full(&self, _: bool) {}
 
     fn fail(&self, cause: &dyn fmt::Display) {
         self.failure.lock().unwrap().get_or_insert(cause.to_string());

@@ -1,7 +1,8 @@
 //! openraft's own tests of a store, and the parts of its contract that they leave out.
 
-use crate::host::{SimHost, TINY};
-use leveret_cluster::{Folder, Host, Levels, Log, Machine, Types};
+use crate::host::{RetryWhenFull, SimHost, TINY};
+use leveret_cluster::testing::{RaftLog, StateMachine, Types};
+use leveret_cluster::{Host, Levels, MemberFolder};
 use leveret_store::disk::MemoryDisk;
 use openraft::entry::RaftEntry;
 use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
@@ -14,11 +15,11 @@ use tokio::time::timeout;
 
 struct Fresh;
 
-impl StoreBuilder<Types, Log, Machine> for Fresh {
-    async fn build(&self) -> Result<((), Log, Machine), StorageError<Types>> {
+impl StoreBuilder<Types, RaftLog, StateMachine> for Fresh {
+    async fn build(&self) -> Result<((), RaftLog, StateMachine), StorageError<Types>> {
         let host: Arc<dyn Host> = Arc::new(SimHost::new(1));
-        let folder = Folder::open(Arc::new(MemoryDisk::with_seed(1)), TINY, Levels::SUPPORTED, [1, 2]).unwrap();
-        let (log, machine) = folder.start(&host).unwrap();
+        let folder = MemberFolder::open(Arc::new(MemoryDisk::with_seed(1)), TINY, Levels::SUPPORTED, 1, 2).unwrap();
+        let (log, machine) = folder.into_raft_storage(&host, Box::new(RetryWhenFull)).unwrap();
         Ok(((), log, machine))
     }
 }

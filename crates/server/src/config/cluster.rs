@@ -1,14 +1,14 @@
 //! The values that a cluster needs, and whether they fit together.
 
-use super::Cluster;
-use super::value::{Outcome, expected};
+use super::ClusterConfig;
+use super::value::{Parsed, expected};
 use anyhow::{Result, ensure};
 use leveret_cluster::MEMBERS_MAX;
 
 /// Whoever poses as a node is sent a proof of the secret, and can then try guesses at leisure.
 const SECRET_CHARS_MIN: usize = 16;
 
-/// In the one spelling by which every node knows it.
+/// Normalises an address, so that every node spells it alike.
 pub fn peer_address(text: &str) -> Result<String, String> {
     let address = text.trim().to_lowercase();
     let is_host = |host: &str| {
@@ -33,13 +33,13 @@ pub(super) fn peers(list: &str) -> Result<Vec<String>, String> {
     }
 }
 
-/// One that was read from a file often ends with a line break on one node and not on another.
-pub(super) fn secret(text: String) -> Outcome<String> {
+/// Trims the secret. One that was read from a file often ends with a line break on one node and not on another.
+pub(super) fn secret(text: String) -> Parsed<String> {
     let secret = Some(text.trim()).filter(|secret| secret.chars().count() >= SECRET_CHARS_MIN);
     secret.map(Into::into).ok_or_else(|| expected(format_args!("a secret of at least {SECRET_CHARS_MIN} characters")))
 }
 
-pub(super) fn check(cluster: &Cluster) -> Result<()> {
+pub(super) fn check(cluster: &ClusterConfig) -> Result<()> {
     let is_wanted = cluster.listen.is_some();
     ensure!(is_wanted != cluster.peers.is_empty(), "a cluster needs both --cluster-listen and --cluster-peers");
     ensure!(

@@ -5,11 +5,11 @@
 use super::pattern;
 use super::value::Objection;
 
-/// These stop a start, whatever their value.
+/// These keys stop a start, whatever their value.
 const REFUSED: &[(&str, &str)] =
     &[("Leveret has no trust store, and would admit every certificate of its cacertfile", "trust_store.**")];
 
-/// A reason, and the patterns that it goes for.
+/// A reason, and the patterns of the keys that it applies to.
 const IGNORED: &[(&str, &str)] = &[
     (
         "it tunes RabbitMQ's Erlang runtime or storage",

@@ -2,8 +2,8 @@
 //!
 //! Where two keys set the same thing, the lower one here wins.
 
-use super::value::{Objection, Outcome, Value, expected};
-use super::{AlternativeKind, Limit, LoginSource, Revocation, Settings, Tls, cluster};
+use super::value::{KeyValue, Objection, Parsed, expected};
+use super::{AlternativeKind, Limit, LoginSource, Revocation, Settings, TlsConfig, cluster};
 use http::header::{self, HeaderName};
 use leveret_engine::Mechanism;
 use leveret_engine::admin::{ApplyTo, HashAlgorithm, QueueKind};
@@ -13,11 +13,11 @@ use std::mem;
 use std::time::Duration;
 use tracing::level_filters::LevelFilter;
 
-type Setter<T> = fn(&mut T, &Value) -> Outcome<()>;
-type Part<T> = fn(&mut Settings) -> &mut T;
-type BoxedSetter = Box<dyn Fn(&mut Settings, &Value) -> Outcome<()>>;
+type Setter<T> = fn(&mut T, &KeyValue) -> Parsed<()>;
+type Section<T> = fn(&mut Settings) -> &mut T;
+type BoxedSetter = Box<dyn Fn(&mut Settings, &KeyValue) -> Parsed<()>>;
 
-pub struct Row {
+pub struct KeyRule {
     pub pattern: String,
     pub set: BoxedSetter,
 }
@@ -180,7 +180,7 @@ const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "log.file.rotation.count" => s.log.rotation_count = v.number(0..=10_000)?,
 };
 
-const TLS_PREFIXES: [(&str, Part<Tls>); 5] = [
+const TLS_PREFIXES: [(&str, Section<TlsConfig>); 5] = [
     ("ssl_options", |s| &mut s.tls),
     ("management.listener.ssl_opts", |s| &mut s.management.tls),
     ("management.ssl", |s| &mut s.management.tls),
@@ -188,7 +188,7 @@ const TLS_PREFIXES: [(&str, Part<Tls>); 5] = [
     ("cluster.ssl", |s| &mut s.cluster.tls),
 ];
 
-const TLS_KEYS: &[(&str, Setter<Tls>)] = keys! { |tls, v|
+const TLS_KEYS: &[(&str, Setter<TlsConfig>)] = keys! { |tls, v|
     "certfile" => tls.certificate_file = Some(v.path()?),
     "keyfile" => tls.key_file = Some(v.path()?),
     "cacertfile" => tls.authorities_file = Some(v.path()?),
@@ -205,11 +205,11 @@ const TLS_KEYS: &[(&str, Setter<Tls>)] = keys! { |tls, v|
     "ciphers.*" => tls.ciphers.get_or_insert_default().push(cipher(v)?),
 };
 
-pub fn rows() -> Vec<Row> {
-    let mut rows: Vec<_> = KEYS.iter().map(|&(key, set)| Row { pattern: key.into(), set: Box::new(set) }).collect();
+pub fn rows() -> Vec<KeyRule> {
+    let mut rows: Vec<_> = KEYS.iter().map(|&(key, set)| KeyRule { pattern: key.into(), set: Box::new(set) }).collect();
     for (prefix, part) in TLS_PREFIXES {
         for &(key, set) in TLS_KEYS {
-            rows.push(Row { pattern: format!("{prefix}.{key}"), set: Box::new(move |s, v| set(part(s), v)) });
+            rows.push(KeyRule { pattern: format!("{prefix}.{key}"), set: Box::new(move |s, v| set(part(s), v)) });
         }
     }
     rows
@@ -272,45 +272,45 @@ const LEVELS: &[(&str, LevelFilter)] = &[
     ("none", LevelFilter::OFF),
 ];
 
-fn words(value: &Value) -> Vec<String> {
+fn words(value: &KeyValue) -> Vec<String> {
     value.text.split(',').map(str::trim).filter(|word| !word.is_empty()).map(Into::into).collect()
 }
 
-fn backend(value: &Value) -> Outcome<()> {
+fn backend(value: &KeyValue) -> Parsed<()> {
     value.insist(&["internal", "rabbit_auth_backend_internal"], "only the broker's own users can log in")
 }
 
-fn other_log(settings: &mut Settings, value: &Value) -> Outcome<()> {
+fn other_log(settings: &mut Settings, value: &KeyValue) -> Parsed<()> {
     settings.log.wants_other_output |= value.flag()?;
     value.only(&["false"], "the log goes to a file, or else to the console")
 }
 
-fn seed_policy(settings: &mut Settings, value: &Value, key: &str, number: u64) -> Outcome<()> {
+fn seed_policy(settings: &mut Settings, value: &KeyValue, key: &str, number: u64) -> Parsed<()> {
     value.group(&mut settings.engine.seeds.policies)?.seed.settings.insert(key.into(), number.into());
     Ok(())
 }
 
-fn add_header(settings: &mut Settings, value: &Value, name: HeaderName) -> Outcome<()> {
+fn add_header(settings: &mut Settings, value: &KeyValue, name: HeaderName) -> Parsed<()> {
     let text = &value.text.lines().map(str::trim).collect::<Vec<_>>().join(" ");
-    settings.site.headers.insert(name, Value { text, ..*value }.parse("text that an HTTP header can carry")?);
+    settings.site.headers.insert(name, KeyValue { text, ..*value }.parse("text that an HTTP header can carry")?);
     Ok(())
 }
 
-fn metrics_path(value: &Value) -> Outcome<String> {
+fn metrics_path(value: &KeyValue) -> Parsed<String> {
     let path = value.url_path()?;
     let is_taken = matches!(path.split('/').nth(1), None | Some("api" | "health"));
     if is_taken { Err(expected("a path other than /, /api and /health")) } else { Ok(path) }
 }
 
-fn tls_version(value: &Value) -> Outcome<&'static rustls::SupportedProtocolVersion> {
+fn tls_version(value: &KeyValue) -> Parsed<&'static rustls::SupportedProtocolVersion> {
     if ["tlsv1.1", "tlsv1", "sslv3"].iter().any(|old| value.is(old)) {
         return Err(Objection::Ignored("only TLS 1.2 and 1.3 are offered"));
     }
     value.choice(&[("tlsv1.3", &version::TLS13), ("tlsv1.2", &version::TLS12)])
 }
 
-/// By OpenSSL's names.
-fn cipher(value: &Value) -> Outcome<SupportedCipherSuite> {
+/// Looks a cipher suite up by its name in OpenSSL.
+fn cipher(value: &KeyValue) -> Parsed<SupportedCipherSuite> {
     let suites = [
         ("TLS_AES_256_GCM_SHA384", suite::TLS13_AES_256_GCM_SHA384),
         ("TLS_AES_128_GCM_SHA256", suite::TLS13_AES_128_GCM_SHA256),

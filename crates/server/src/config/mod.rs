@@ -13,13 +13,14 @@ mod value;
 
 pub use cluster::peer_address;
 pub use settings::*;
+pub use syntax::Environment;
 
 use anyhow::{Result, anyhow, bail};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
-use syntax::{Entry, Reader};
-use value::{Objection, Value};
+use syntax::{ConfigLine, ConfigReader};
+use value::{KeyValue, Objection};
 
 /// Variables that stand for keys.
 const VARIABLES: [(&str, &str); 6] = [
@@ -58,8 +59,6 @@ pub struct Options {
     pub check: bool,
 }
 
-pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
-
 pub struct Loaded {
     pub settings: Settings,
     pub file: Option<PathBuf>,
@@ -77,12 +76,13 @@ pub fn load(options: &Options, environment: Environment) -> Result<Loaded> {
             main.into_iter().chain(variable("RABBITMQ_CONFIG_FILES").map(PathBuf::from)).collect()
         }
     };
-    let mut reader = Reader::new(environment);
+    let mut reader = ConfigReader::new(environment);
     files.iter().try_for_each(|path| reader.read(path))?;
-    let Reader { mut entries, mut remarks, .. } = reader;
+    let ConfigReader { mut entries, mut remarks, .. } = reader;
     for (name, key) in VARIABLES {
         entries.extend(
-            variable(name).map(|text| (key.split('.').map(Into::into).collect(), Entry::from_variable(name, text))),
+            variable(name)
+                .map(|text| (key.split('.').map(Into::into).collect(), ConfigLine::from_variable(name, text))),
         );
     }
 
@@ -122,7 +122,8 @@ pub fn load(options: &Options, environment: Environment) -> Result<Loaded> {
     Ok(Loaded { settings, file: files.into_iter().next(), warnings, summary })
 }
 
-/// The file that a setting names, or the folder's files in order of name. Editors and Kubernetes leave hidden ones.
+/// The file that a setting names, or the folder's files in order of name. Hidden files, which editors and
+/// Kubernetes leave, are skipped.
 pub fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
@@ -138,9 +139,10 @@ fn with_extension(path: PathBuf) -> PathBuf {
     if path.extension().is_none() && !path.exists() { path.with_extension("conf") } else { path }
 }
 
-/// Goes by the order of the table of keys, so that the order of a file's lines never matters.
+/// Applies `entries` in the order of the table of keys, so that the order of a file's lines never matters. Returns the
+/// summary.
 fn apply(
-    entries: &BTreeMap<Vec<String>, Entry>,
+    entries: &BTreeMap<Vec<String>, ConfigLine>,
     settings: &mut Settings,
     remarks: &mut Vec<syntax::Remark>,
 ) -> Vec<String> {
@@ -150,7 +152,7 @@ fn apply(
         for (index, (key, entry)) in left.extract_if(.., |(key, _)| pattern::matches(&row.pattern, key)).enumerate() {
             let name = pattern::wildcard(&row.pattern, key).unwrap_or_default();
             let shown = key.join(".");
-            match (row.set)(settings, &Value { text: &entry.text, name, is_first: index == 0 }) {
+            match (row.set)(settings, &KeyValue { text: &entry.text, name, is_first: index == 0 }) {
                 Ok(()) if entry.is_secret => summary.push(format!("{shown} = (hidden)")),
                 Ok(()) => summary.push(format!("{shown} = {}", crate::text::harmless(&entry.text))),
                 Err(objection) => remarks.push(remark(entry, &shown, objection)),
@@ -171,7 +173,7 @@ fn apply(
     summary
 }
 
-fn remark(entry: &Entry, key: &str, objection: Objection) -> syntax::Remark {
+fn remark(entry: &ConfigLine, key: &str, objection: Objection) -> syntax::Remark {
     match objection {
         Objection::Refused(why) => entry.mistake(format_args!("{key}: {why}")),
         Objection::Ignored(why) => entry.warning(format_args!("{key} is ignored: {why}")),

@@ -22,25 +22,25 @@ pub struct Settings {
 
     pub amqp: Vec<Address>,
     pub amqp_tls: Vec<Address>,
-    pub tcp: Tcp,
+    pub tcp: TcpConfig,
     /// Each AMQP connection begins with a header of the PROXY protocol.
     pub is_proxied: bool,
-    pub tls: Tls,
+    pub tls: TlsConfig,
     pub tls_handshake_timeout: Duration,
     pub certificate_login: CertificateLogin,
-    /// `--http-listen`.
+    /// The value of `--http-listen`.
     pub http_flag: Option<String>,
     pub management: Web,
     pub prometheus: Web,
     pub site: Site,
     pub metrics: Metrics,
-    pub cluster: Cluster,
+    pub cluster: ClusterConfig,
 
     pub memory_limit: Limit,
     pub memory_total: Option<u64>,
     pub transaction_bytes_max: Option<u64>,
     pub disk_limit: Limit,
-    pub log: Log,
+    pub log: LogConfig,
 }
 
 impl Default for Settings {
@@ -56,9 +56,9 @@ impl Default for Settings {
             skips_unchanged_definitions: false,
             amqp: vec![loopback(5672)],
             amqp_tls: Vec::new(),
-            tcp: Tcp::default(),
+            tcp: TcpConfig::default(),
             is_proxied: false,
-            tls: Tls::default(),
+            tls: TlsConfig::default(),
             tls_handshake_timeout: Duration::from_secs(5),
             certificate_login: CertificateLogin::default(),
             http_flag: None,
@@ -66,12 +66,12 @@ impl Default for Settings {
             prometheus: Web::default(),
             site: Site::default(),
             metrics: Metrics { path: "/metrics".into(), is_per_object: false, needs_login: false },
-            cluster: Cluster::default(),
+            cluster: ClusterConfig::default(),
             memory_limit: Limit::Share(0.6),
             memory_total: None,
             transaction_bytes_max: None,
             disk_limit: Limit::Bytes(0),
-            log: Log::default(),
+            log: LogConfig::default(),
         }
     }
 }
@@ -112,17 +112,17 @@ impl fmt::Display for Address {
     }
 }
 
-pub struct Cluster {
+pub struct ClusterConfig {
     /// `None` for a single node.
     pub listen: Option<Address>,
     pub peers: Vec<String>,
     pub secret: String,
     pub election_timeout: Duration,
     pub log_bytes_max: u64,
-    pub tls: Tls,
+    pub tls: TlsConfig,
 }
 
-impl Default for Cluster {
+impl Default for ClusterConfig {
     fn default() -> Self {
         Self {
             listen: None,
@@ -130,7 +130,7 @@ impl Default for Cluster {
             secret: String::new(),
             election_timeout: Duration::from_secs(1),
             log_bytes_max: 1 << 30,
-            tls: Tls { verifies_peer: true, is_for_peers: true, ..Tls::default() },
+            tls: TlsConfig { verifies_peer: true, is_for_peers: true, ..TlsConfig::default() },
         }
     }
 }
@@ -138,12 +138,12 @@ impl Default for Cluster {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Limit {
     Bytes(u64),
-    /// Of the memory that the process may use.
+    /// A share of the memory that the process may use.
     Share(f64),
 }
 
 #[derive(Default)]
-pub struct Tcp {
+pub struct TcpConfig {
     pub backlog: Option<i32>,
     pub keepalive: bool,
     pub send_buffer_bytes: Option<usize>,
@@ -151,13 +151,13 @@ pub struct Tcp {
 }
 
 #[derive(Clone, Default)]
-pub struct Tls {
+pub struct TlsConfig {
     pub certificate_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
     pub authorities_file: Option<PathBuf>,
     pub key_password: Option<String>,
     pub verifies_peer: bool,
-    /// `None` for whenever the peer is verified.
+    /// If this is `None`, a certificate is demanded whenever `verifies_peer` is set.
     pub demands_certificate: Option<bool>,
     /// How many intermediate authorities a client's chain may have.
     pub depth: Option<usize>,
@@ -178,11 +178,11 @@ pub struct Tls {
 pub enum Revocation {
     #[default]
     Off,
-    /// Each in the chain for which there is a list, however old.
+    /// Each certificate in the chain for which there is a list, however old.
     BestEffort,
-    /// The peer's own, for which there must be a current list.
+    /// The peer's own certificate, for which there must be a current list.
     Peer,
-    /// Each in the chain, and for each there must be a current list.
+    /// Each certificate in the chain, and for each there must be a current list.
     Chain,
 }
 
@@ -212,12 +212,12 @@ pub enum AlternativeKind {
     Other,
 }
 
-/// A pair of HTTP listeners.
+/// A plain and a TLS listener for one HTTP service.
 #[derive(Default)]
 pub struct Web {
     pub plain: Endpoint,
     pub secure: Endpoint,
-    pub tls: Tls,
+    pub tls: TlsConfig,
 }
 
 #[derive(Default)]
@@ -228,7 +228,7 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// `None` if it is not configured.
+    /// `None` if the endpoint is not configured.
     pub fn address(&self, usual_port: u16) -> Option<Address> {
         let on_ip = self.ip.map(|ip| SocketAddr::new(ip, self.port.unwrap_or(usual_port)).into());
         on_ip.or(self.port.map(Address::Everywhere))
@@ -255,32 +255,32 @@ pub struct Metrics {
 }
 
 #[derive(Default)]
-pub struct Log {
-    /// `None` for on, unless there is a file.
+pub struct LogConfig {
+    /// If this is `None`, the console is logged to unless there is a file.
     pub has_console: Option<bool>,
     pub uses_stdout: bool,
     /// An output is asked for that Leveret lacks, such as syslog.
     pub wants_other_output: bool,
-    pub console: Output,
+    pub console: LogOutput,
     pub folder: Option<PathBuf>,
     pub file_name: Option<PathBuf>,
-    pub file: Output,
-    /// 0 for never.
+    pub file: LogOutput,
+    /// The size at which the file is rotated, or 0 for never.
     pub rotation_bytes: u64,
     pub rotation_count: u32,
     pub default_level: Option<LevelFilter>,
-    /// By the path of the module that logs. These beat the level of an output.
+    /// Levels by the path of the module that logs, which override the level of an output.
     pub module_levels: Vec<(&'static str, LevelFilter)>,
 }
 
-impl Log {
+impl LogConfig {
     pub fn path(&self) -> Option<PathBuf> {
         self.file_name.as_ref().map(|name| self.folder.clone().unwrap_or_default().join(name))
     }
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Output {
+pub struct LogOutput {
     pub level: Option<LevelFilter>,
     pub is_json: bool,
 }

@@ -1,6 +1,5 @@
 //! The syntax of `rabbitmq.conf`. No remark quotes a value, or a line that did not parse, since either may be a secret.
 
-use super::Environment;
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
 use std::fmt::Arguments;
@@ -8,31 +7,37 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-/// Of all files together.
+/// The most that all the files together may hold.
 const BYTES_MAX: u64 = 1 << 20;
 const LINES_MAX: usize = 20_000;
 const KEY_BYTES_MAX: usize = 512;
 const VALUE_BYTES_MAX: usize = 16 << 10;
 const INCLUDE_DEPTH_MAX: usize = 8;
-/// Around a value that may run over several lines.
+/// The quote around a value that may run over several lines.
 const LONG_QUOTE: &str = "'''";
 
+/// Looks up an environment variable.
+pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// The value that one line, or one variable, gives to a key.
 #[derive(Default)]
-pub struct Entry {
+pub struct ConfigLine {
     pub text: String,
     pub is_secret: bool,
-    /// A file and a line, or a variable.
+    /// Where the value comes from: a file and a line, or a variable.
     origin: String,
+    /// Counts the lines of all files, so that remarks can be shown in order.
     order: usize,
 }
 
+/// A mistake or a warning about one line.
 pub struct Remark {
     pub is_mistake: bool,
     pub text: String,
     pub order: usize,
 }
 
-impl Entry {
+impl ConfigLine {
     pub fn from_variable(name: &str, text: String) -> Self {
         Self { text, is_secret: is_secret(name), origin: name.into(), order: 0 }
     }
@@ -51,9 +56,9 @@ fn is_secret(name: &str) -> bool {
     ["pass", "password", "secret"].iter().any(|word| name.ends_with(word))
 }
 
-pub struct Reader<'a> {
+pub struct ConfigReader<'a> {
     /// By the key's dot-separated words. Of two lines with one key, the later counts.
-    pub entries: BTreeMap<Vec<String>, Entry>,
+    pub entries: BTreeMap<Vec<String>, ConfigLine>,
     pub remarks: Vec<Remark>,
     environment: Environment<'a>,
     bytes: u64,
@@ -61,12 +66,12 @@ pub struct Reader<'a> {
     depth: usize,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ConfigReader<'a> {
     pub fn new(environment: Environment<'a>) -> Self {
         Self { entries: BTreeMap::new(), remarks: Vec::new(), environment, bytes: 0, lines: 0, depth: 0 }
     }
 
-    /// A file, or a folder's `*.conf` in order of name.
+    /// Reads a file, or a folder's `*.conf` in order of name.
     pub fn read(&mut self, path: &Path) -> Result<()> {
         if path.is_dir() {
             return self.include(path, "*.conf");
@@ -77,7 +82,7 @@ impl<'a> Reader<'a> {
             self.lines += 1;
             ensure!(self.lines <= LINES_MAX, "{}: a configuration has at most {LINES_MAX} lines", path.display());
             let origin = format!("{}, line {}", path.display(), index + 1);
-            let mut entry = Entry { origin, order: self.lines, ..Entry::default() };
+            let mut entry = ConfigLine { origin, order: self.lines, ..ConfigLine::default() };
             let code = line.split('#').next().unwrap_or_default().trim();
             match code.split_once(char::is_whitespace) {
                 _ if code.is_empty() => {}
@@ -117,7 +122,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn parse(&mut self, line: &str, folder: &Path, entry: &mut Entry) -> Result<Vec<String>, String> {
+    fn parse(&mut self, line: &str, folder: &Path, entry: &mut ConfigLine) -> Result<Vec<String>, String> {
         let malformed = match line {
             _ if line.starts_with(['[', '{', '%']) => "expected key = value; sections and Erlang terms are not read",
             _ if line.contains('＝') => "expected key = value, with an ASCII = and not a full-width one",

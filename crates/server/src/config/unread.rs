@@ -1,7 +1,7 @@
 //! The other places that RabbitMQ takes settings from. Leveret reads none of them, and must not start if one guards
 //! the broker.
 
-use super::Environment;
+use super::syntax::Environment;
 use anyhow::{Context, Result, bail};
 use fancy_regex::Regex;
 use std::collections::BTreeSet;
@@ -17,7 +17,7 @@ const GUARDS: &str = "auth ssl tls cert crl trust loopback listener proxy user p
 const ERLANG_TOKEN: &str = r#""(?:[^"\\]|\\.)*"|%.*|([a-z]\w*)"#;
 const ERLANG_VARIABLES: [&str; 2] = ["RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", "RABBITMQ_SERVER_START_ARGS"];
 
-/// Returns a warning for each. `files` are those that are read, or folders of them.
+/// Returns a warning for each such place that is in use. `files` are the configuration files, or folders of them.
 pub fn check(files: &[PathBuf], variable: Environment) -> Result<Vec<String>> {
     for name in ["RABBITMQ_DEFAULT_USER", "RABBITMQ_DEFAULT_PASS"] {
         if variable(&format!("{name}_FILE")).is_some() {

@@ -14,13 +14,13 @@ pub enum Objection {
     Ignored(&'static str),
 }
 
-pub type Outcome<T> = Result<T, Objection>;
+pub type Parsed<T> = Result<T, Objection>;
 
 pub fn expected(what: impl Display) -> Objection {
     Objection::Refused(format!("expected {what}"))
 }
 
-pub struct Value<'a> {
+pub struct KeyValue<'a> {
     pub text: &'a str,
     /// The word of the key that its pattern's `*` stands for.
     pub name: &'a str,
@@ -28,8 +28,8 @@ pub struct Value<'a> {
     pub is_first: bool,
 }
 
-impl Value<'_> {
-    pub fn parse<T: FromStr>(&self, what: &str) -> Outcome<T> {
+impl KeyValue<'_> {
+    pub fn parse<T: FromStr>(&self, what: &str) -> Parsed<T> {
         self.text.parse().map_err(|_| expected(what))
     }
 
@@ -37,7 +37,7 @@ impl Value<'_> {
         self.text.eq_ignore_ascii_case(word)
     }
 
-    pub fn choice<T: Clone>(&self, choices: &[(&str, T)]) -> Outcome<T> {
+    pub fn choice<T: Clone>(&self, choices: &[(&str, T)]) -> Parsed<T> {
         let words = || choices.iter().map(|(word, _)| *word);
         choices.iter().find(|(word, _)| self.is(word)).map(|(_, choice)| choice.clone()).ok_or_else(|| {
             let likely =
@@ -47,53 +47,54 @@ impl Value<'_> {
         })
     }
 
-    pub fn flag(&self) -> Outcome<bool> {
+    pub fn flag(&self) -> Parsed<bool> {
         self.choice(&[("true", true), ("false", false)])
     }
 
     /// For a key whose only value, `none`, empties a list.
-    pub fn none<T: Default>(&self) -> Outcome<T> {
+    pub fn none<T: Default>(&self) -> Parsed<T> {
         let advice = "none; to give values, add a name to the key, as in KEY.1";
         self.is("none").then(T::default).ok_or_else(|| expected(advice))
     }
 
     /// Takes the one value that describes what Leveret does anyway.
-    pub fn only(&self, words: &[&str], why: &'static str) -> Outcome<()> {
+    pub fn only(&self, words: &[&str], why: &'static str) -> Parsed<()> {
         if words.iter().any(|word| self.is(word)) { Ok(()) } else { Err(Objection::Ignored(why)) }
     }
 
-    /// The same, where to go on without the value would leave the broker less guarded than its operator believes.
-    pub fn insist(&self, words: &[&str], why: &'static str) -> Outcome<()> {
+    /// As [`Self::only`], but refuses other values, since ignoring one would
+    /// leave the broker less guarded than its operator believes.
+    pub fn insist(&self, words: &[&str], why: &'static str) -> Parsed<()> {
         self.only(words, why).map_err(|_| Objection::Refused(format!("{why}; expected {}", words[0])))
     }
 
-    pub fn number<T: FromStr + PartialOrd + Display>(&self, range: RangeInclusive<T>) -> Outcome<T> {
+    pub fn number<T: FromStr + PartialOrd + Display>(&self, range: RangeInclusive<T>) -> Parsed<T> {
         let number = self.text.parse().ok().filter(|number| range.contains(number));
         number.ok_or_else(|| expected(format_args!("a number from {} to {}", range.start(), range.end())))
     }
 
-    pub fn port(&self) -> Outcome<u16> {
+    pub fn port(&self) -> Parsed<u16> {
         self.number(0..=u16::MAX)
     }
 
-    pub fn ip(&self) -> Outcome<IpAddr> {
+    pub fn ip(&self) -> Parsed<IpAddr> {
         self.parse("an IP address")
     }
 
-    /// `None` for no limit.
-    pub fn count(&self) -> Outcome<Option<u64>> {
+    /// A count, or `None` for no limit.
+    pub fn count(&self) -> Parsed<Option<u64>> {
         if self.is("infinity") { Ok(None) } else { self.parse("a whole number, or infinity").map(Some) }
     }
 
-    pub fn milliseconds(&self) -> Outcome<Duration> {
+    pub fn milliseconds(&self) -> Parsed<Duration> {
         const CENTURY_MS: u64 = 100 * 365 * 86_400_000;
         let number = if self.is("infinity") { Some(CENTURY_MS) } else { self.text.parse().ok().filter(|&it| it > 0) };
         let number = number.ok_or_else(|| expected("a number of milliseconds above 0, or infinity"))?;
         Ok(Duration::from_millis(number.min(CENTURY_MS)))
     }
 
-    /// In milliseconds, from a number of them or from a span such as `1h30m`.
-    pub fn span_ms(&self) -> Outcome<u64> {
+    /// A time in milliseconds, from a number of them or from a span such as `1h30m`.
+    pub fn span_ms(&self) -> Parsed<u64> {
         const DAY_MS: u64 = 86_400_000;
         let units = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000), ("d", DAY_MS), ("w", 7 * DAY_MS)];
         let (mut rest, mut total) = (self.text, 0);
@@ -110,16 +111,16 @@ impl Value<'_> {
     }
 
     /// RabbitMQ's information units: `1MB` is 1,000,000 bytes, and `1M`, `1Mi` and `1MiB` are 1,048,576.
-    pub fn bytes(&self, range: RangeInclusive<u64>) -> Outcome<u64> {
+    pub fn bytes(&self, range: RangeInclusive<u64>) -> Parsed<u64> {
         self.scaled(1000, range)
     }
 
     /// The units of `frame_max` and a few others, in which `1KB` too is 1,024 bytes.
-    pub fn binary_bytes(&self, range: RangeInclusive<u64>) -> Outcome<u64> {
+    pub fn binary_bytes(&self, range: RangeInclusive<u64>) -> Parsed<u64> {
         self.scaled(1024, range)
     }
 
-    fn scaled(&self, kilobyte: u64, range: RangeInclusive<u64>) -> Outcome<u64> {
+    fn scaled(&self, kilobyte: u64, range: RangeInclusive<u64>) -> Parsed<u64> {
         let digits = self.text.bytes().take_while(u8::is_ascii_digit).count();
         let unit = self.text[digits..].trim_start().to_ascii_lowercase();
         let scale = match unit.as_bytes() {
@@ -142,16 +143,16 @@ impl Value<'_> {
         }
     }
 
-    pub fn absolute(&self) -> Outcome<Limit> {
+    pub fn absolute(&self) -> Parsed<Limit> {
         self.bytes(0..=u64::MAX).map(Limit::Bytes)
     }
 
-    /// Of a user, a virtual host or the like.
-    pub fn short(&self) -> Outcome<String> {
+    /// The name of a user, a virtual host or the like.
+    pub fn short(&self) -> Parsed<String> {
         short(self.text)
     }
 
-    pub fn secret(&self) -> Outcome<String> {
+    pub fn secret(&self) -> Parsed<String> {
         match self.text {
             "" => Err(expected("a password that is not empty")),
             text if text.starts_with("encrypted:") => {
@@ -161,23 +162,23 @@ impl Value<'_> {
         }
     }
 
-    pub fn path(&self) -> Outcome<PathBuf> {
+    pub fn path(&self) -> Parsed<PathBuf> {
         if self.text.is_empty() { Err(expected("a path")) } else { Ok(self.text.into()) }
     }
 
-    pub fn pattern(&self) -> Outcome<String> {
+    pub fn pattern(&self) -> Parsed<String> {
         leveret_engine::admin::check_pattern(self.text).map(|()| self.text.into()).map_err(Objection::Refused)
     }
 
-    /// With a slash before it and none after it, or empty.
-    pub fn url_path(&self) -> Outcome<String> {
+    /// A path with a slash before it and none after it, or else empty.
+    pub fn url_path(&self) -> Parsed<String> {
         let words = self.text.split('/').filter(|word| !word.is_empty());
         let is_plain = self.text.chars().all(|it| it.is_ascii_alphanumeric() || "/-_.~".contains(it));
         is_plain.then(|| words.flat_map(|word| ["/", word]).collect()).ok_or_else(|| expected("a path such as /mq"))
     }
 
     /// A port alone means every interface. An IPv6 address needs no brackets, as in `:::5672`.
-    pub fn address(&self) -> Outcome<Address> {
+    pub fn address(&self) -> Parsed<Address> {
         let with_ip = || {
             let (ip, port) = self.text.rsplit_once(':')?;
             Some(SocketAddr::new(ip.trim_matches(['[', ']']).parse().ok()?, port.parse().ok()?).into())
@@ -186,7 +187,7 @@ impl Value<'_> {
         address.ok_or_else(|| expected("a port, or an IP address and a port, as in 127.0.0.1:5672"))
     }
 
-    /// The first of a list's keys replaces its default.
+    /// The list to add this value to. The first of a list's keys clears its default.
     pub fn list<'a, T>(&self, list: &'a mut Vec<T>) -> &'a mut Vec<T> {
         if self.is_first {
             list.clear();
@@ -195,16 +196,16 @@ impl Value<'_> {
     }
 
     /// The key's own name, if its value is `true`.
-    pub fn name_if_true(&self) -> Outcome<Option<String>> {
+    pub fn name_if_true(&self) -> Parsed<Option<String>> {
         self.flag()?.then(|| short(self.name)).transpose()
     }
 
     /// The part of `groups` that the key names.
-    pub fn group<'a, T: Default>(&self, groups: &'a mut std::collections::BTreeMap<String, T>) -> Outcome<&'a mut T> {
+    pub fn group<'a, T: Default>(&self, groups: &'a mut std::collections::BTreeMap<String, T>) -> Parsed<&'a mut T> {
         Ok(groups.entry(short(self.name)?).or_default())
     }
 }
 
-fn short(name: &str) -> Outcome<String> {
+fn short(name: &str) -> Parsed<String> {
     if (1..=255).contains(&name.len()) { Ok(name.into()) } else { Err(expected("a name of 1 to 255 bytes")) }
 }

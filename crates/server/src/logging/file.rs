@@ -4,10 +4,10 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-/// It is opened for each write, so `logrotate` may move it at any time and needs to send no signal.
+/// The file is opened for each write, so `logrotate` may move it at any time and needs to send no signal.
 pub struct LogFile {
     path: PathBuf,
-    /// What takes the lines while the path cannot be opened, as when the process has no file descriptor left.
+    /// The file that was opened last. It takes the lines while the path cannot be opened, as when the process has no file descriptor left.
     last: File,
     rotation_bytes: u64,
     rotation_count: u32,

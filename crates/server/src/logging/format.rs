@@ -48,7 +48,7 @@ impl Line {
         line + "\n"
     }
 
-    /// With the field names of RabbitMQ's JSON log.
+    /// The line as JSON, with the field names of RabbitMQ's log.
     pub fn json(&self) -> String {
         let Self { time, module, message, .. } = self;
         let (level, message) = (self.level_name(), serde_json::Value::from(message.as_str()));

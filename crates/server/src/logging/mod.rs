@@ -3,7 +3,7 @@
 mod file;
 mod format;
 
-use crate::config::{self, Output};
+use crate::config::{self, LogOutput};
 use anyhow::{Context as _, Result};
 use file::LogFile;
 use format::Line;
@@ -21,16 +21,16 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 /// With this many lines waiting, further ones are dropped and counted.
 const WAITING_MAX: usize = 8192;
 const LINES_PER_WRITE_MAX: usize = 256;
-/// A log that takes nothing must not keep the process from starting or ending.
+/// A log that is stuck must not keep the process from starting or ending.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
-static QUEUE: OnceLock<SyncSender<Request>> = OnceLock::new();
+static QUEUE: OnceLock<SyncSender<LogRequest>> = OnceLock::new();
 static DROPPED: AtomicU64 = AtomicU64::new(0);
 
-enum Request {
+enum LogRequest {
     /// Boxed, since the queue takes the memory for all its places at the start.
     Write(Box<Line>),
-    /// Dropped once all before it is written.
+    /// The sender is dropped once all earlier lines are written.
     Flush(mpsc::Sender<()>),
 }
 
@@ -40,10 +40,10 @@ struct Sink {
     writer: Box<dyn Write + Send>,
 }
 
-pub fn start(settings: &config::Log) -> Result<()> {
-    let sink = |output: Output, writer| {
+pub fn start(settings: &config::LogConfig) -> Result<()> {
+    let sink = |output: LogOutput, writer| {
         let level = output.level.or(settings.default_level).unwrap_or(LevelFilter::INFO);
-        // It reports every missed heartbeat as an error. The cluster logs what an operator can act on.
+        // openraft reports every missed heartbeat as an error. The cluster logs what an operator can act on.
         let openraft = if level >= LevelFilter::DEBUG { LevelFilter::INFO } else { LevelFilter::OFF };
         let filter = Targets::new()
             .with_default(level)
@@ -79,7 +79,7 @@ pub fn start(settings: &config::Log) -> Result<()> {
 pub fn flush() {
     let (Some(queue), (done, wait)) = (QUEUE.get(), mpsc::channel()) else { return };
     let deadline = Instant::now() + FLUSH_TIMEOUT;
-    while queue.try_send(Request::Flush(done.clone())).is_err() && Instant::now() < deadline {
+    while queue.try_send(LogRequest::Flush(done.clone())).is_err() && Instant::now() < deadline {
         thread::sleep(Duration::from_millis(1));
     }
     drop(done);
@@ -92,7 +92,7 @@ pub fn dropped_lines() -> u64 {
 
 struct Forwarder {
     filters: Vec<Targets>,
-    queue: &'static SyncSender<Request>,
+    queue: &'static SyncSender<LogRequest>,
 }
 
 impl<S: Subscriber> Layer<S> for Forwarder {
@@ -101,20 +101,20 @@ impl<S: Subscriber> Layer<S> for Forwarder {
     }
 
     fn on_event(&self, event: &Event, _: Context<S>) {
-        if self.queue.try_send(Request::Write(Line::of(event).into())).is_err() {
+        if self.queue.try_send(LogRequest::Write(Line::of(event).into())).is_err() {
             DROPPED.fetch_add(1, Relaxed);
         }
     }
 }
 
-fn write_all(requests: &Receiver<Request>, mut sinks: Vec<Sink>) {
+fn write_all(requests: &Receiver<LogRequest>, mut sinks: Vec<Sink>) {
     let mut reported = 0;
     for first in requests {
         let (mut lines, mut waiters) = (Vec::new(), Vec::new());
         for request in [first].into_iter().chain(requests.try_iter().take(LINES_PER_WRITE_MAX)) {
             match request {
-                Request::Write(line) => lines.push(*line),
-                Request::Flush(waiter) => waiters.push(waiter),
+                LogRequest::Write(line) => lines.push(*line),
+                LogRequest::Flush(waiter) => waiters.push(waiter),
             }
         }
         let dropped = dropped_lines() - reported;

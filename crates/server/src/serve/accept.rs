@@ -1,11 +1,11 @@
 //! Accepting connections beside the engine's thread, with TLS or without.
 
+use super::arrival::Arrival;
 use super::descriptors::{self, Spare};
 use super::listeners::{canonical, pause_after};
 use super::proxied;
-use super::session::Session;
-use super::sockets::Arrival;
-use crate::tls::Identity;
+use super::tls_session::TlsSession;
+use crate::tls::TlsIdentity;
 use leveret_engine::{Endpoints, Tls};
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
@@ -20,11 +20,12 @@ use tokio_util::either::Either;
 
 pub type Accepted = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
+/// Does the TLS handshakes of one listener.
 #[derive(Clone)]
 pub struct Securer {
-    pub identity: Arc<Identity>,
+    pub identity: Arc<TlsIdentity>,
     pub patience: Duration,
-    /// A handshake costs milliseconds, which no other work should wait for.
+    /// Where the handshakes run. Each costs milliseconds, which no other work should wait for.
     pub handshakes: Handle,
 }
 
@@ -35,7 +36,7 @@ impl Securer {
     }
 }
 
-/// Something that must succeed before a connection is served. The log says why it did not.
+/// Runs `work`, which must succeed within `patience` before a connection is served, and logs a failure.
 async fn step<T>(
     name: &str,
     patience: Duration,
@@ -67,7 +68,7 @@ where
     accept_behind(None, runtime, socket, securer, serve)
 }
 
-/// The same. If there is a `proxy_patience`, each connection has that long for a header of the PROXY protocol.
+/// As [`accept`]. If there is a `proxy_patience`, each connection has that long for a header of the PROXY protocol.
 pub fn accept_behind<F>(
     proxy_patience: Option<Duration>,
     runtime: &Handle,
@@ -124,7 +125,7 @@ pub fn arrival(accepted: Accepted, endpoints: Endpoints, tls: Option<Tls>) -> Op
         Either::Left(stream) => (stream, None),
         Either::Right(stream) => {
             let (stream, connection) = stream.into_inner();
-            (stream, Some(Session::new(connection)))
+            (stream, Some(TlsSession::new(connection)))
         }
     };
     Some(Arrival { stream: stream.into_std().ok()?, session, endpoints, tls }.into())

@@ -1,15 +1,14 @@
 //! `leveret serve --check`: a start, as far as one goes without opening a port or changing a folder.
 
 use super::clock::Clock;
+use super::engine_setup::{apply_settings, build_engine};
 use super::listeners::{self, Plan};
 use crate::config::Settings;
 use crate::management::{DanglingDefinitions, Management};
 use anyhow::{Context, Result, ensure};
-use leveret_store::Tuning;
-use leveret_store::disk::MemoryDisk;
+use leveret_store::Store;
 use std::fs::OpenOptions;
 use std::path::{self, Path};
-use std::sync::Arc;
 
 pub fn rehearse(settings: &Settings, management: &dyn Management, plans: &[Plan]) -> Result<()> {
     if let Some(path) = settings.log.path() {
@@ -19,9 +18,8 @@ pub fn rehearse(settings: &Settings, management: &dyn Management, plans: &[Plan]
     check_folder(folder).with_context(|| format!("cannot keep the data in {}", folder.display()))?;
     listeners::check(plans)?;
 
-    let (_, store) = leveret_store::open(Arc::new(MemoryDisk::with_seed(0)), Tuning::default(), 0)?;
-    let mut engine = super::build_engine(settings, "leveret", &store, &Clock::start())?;
-    match super::apply_settings(&mut engine, settings, management) {
+    let mut engine = build_engine(settings, "leveret", &Store::empty(), &Clock::start())?;
+    match apply_settings(&mut engine, settings, management) {
         Err(error) if error.is::<DanglingDefinitions>() && folder.join("checkpoint").exists() => {
             tracing::warn!("{error}, unless {} has it; what follows in the file is not checked", folder.display());
             Ok(())
@@ -38,7 +36,7 @@ fn check_log(path: &Path) -> Result<()> {
     }
 }
 
-/// Whether files could be made in it, once it has been made itself.
+/// Checks that `folder` exists or could be made, and could take files.
 fn check_folder(folder: &Path) -> Result<()> {
     let folder = path::absolute(Path::new(".").join(folder))?;
     let nearest = folder.ancestors().find(|it| it.exists()).context("no part of that path exists")?;

@@ -1,13 +1,12 @@
 //! A node's name and limits, from its settings and its machine.
 
+use super::disk_space;
 use super::listeners::{Listener, Service};
-use super::room;
 use crate::config::{Limit, Settings};
 use crate::node::{Gauge, Node};
 use crate::system;
 use anyhow::Result;
 use std::path::{self, PathBuf};
-use std::time::Instant;
 
 const CLUSTER_PORT: u16 = 25672;
 
@@ -38,25 +37,15 @@ pub fn describe_node(settings: &Settings, config_file: Option<PathBuf>, listener
         }
         limit => limit,
     };
-    if let Limit::Bytes(1..room::RESERVE_BYTES) = settings.disk_limit {
-        tracing::warn!("disk_free_limit is raised to the {} MiB that the store needs", room::RESERVE_BYTES >> 20);
+    if let Limit::Bytes(1..disk_space::RESERVE_BYTES) = settings.disk_limit {
+        tracing::warn!("disk_free_limit is raised to the {} MiB that the store needs", disk_space::RESERVE_BYTES >> 20);
     }
-    Ok(Node {
-        name: if name.contains('@') { name.into() } else { format!("{name}@{host}") },
-        started: Instant::now(),
-        data_dir: path::absolute(&settings.data_dir)?,
-        config_file: config_file.map(path::absolute).transpose()?,
-        listeners: listeners.iter().map(Listener::describe).collect(),
-        free_disk: gauge(settings.disk_limit, room::RESERVE_BYTES),
-        memory: gauge(memory_limit, 0),
-        sync_latency: Default::default(),
-        spare_disk: i64::MAX.into(),
-        engine: Default::default(),
-        is_stopping: Default::default(),
-        cluster: Default::default(),
-        snapshots: Default::default(),
-        has_full_peer: Default::default(),
-        has_full_journal: Default::default(),
-        names: Default::default(),
-    })
+    Ok(Node::new(
+        if name.contains('@') { name.into() } else { format!("{name}@{host}") },
+        path::absolute(&settings.data_dir)?,
+        config_file.map(path::absolute).transpose()?,
+        listeners.iter().map(Listener::describe).collect(),
+        gauge(settings.disk_limit, disk_space::RESERVE_BYTES),
+        gauge(memory_limit, 0),
+    ))
 }

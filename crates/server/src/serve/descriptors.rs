@@ -5,9 +5,9 @@ use std::io;
 /// How many descriptors must stay free.
 #[derive(Clone, Copy)]
 pub enum Spare {
-    /// Before a connection is accepted.
+    /// The reserve that accepting a connection must leave.
     AfterClients = 64,
-    /// Once one to another node is made, which therefore still works when clients have to wait.
+    /// The reserve that connecting to another node must leave. It is smaller, so nodes connect while clients wait.
     AfterPeers = 32,
 }
 

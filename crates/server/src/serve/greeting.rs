@@ -1,7 +1,7 @@
 //! What a broker says once it is ready.
 
 use crate::config::Settings;
-use crate::node::{Listener, Node};
+use crate::node::{ListenerInfo, Node};
 use crate::{logging, system};
 use leveret_engine::Engine;
 
@@ -13,7 +13,7 @@ pub fn greeting(settings: &Settings, node: &Node, engine: Option<&Engine>) -> Ve
         (true, false) => ("guest:guest@", " (guest may log in from this machine only)"),
         (true, true) => ("guest:guest@", " (guest may log in from anywhere)"),
     };
-    let ports = node.listeners.iter().map(|Listener { protocol, address, .. }| {
+    let ports = node.listeners.iter().map(|ListenerInfo { protocol, address, .. }| {
         match protocol.split_once('/').unwrap_or((protocol, "")) {
             ("amqp", "") => format!("connect to amqp://{login}{address}/{caveat}"),
             ("amqp", _) => format!("connect to amqps://{login}{address}/{caveat}"),

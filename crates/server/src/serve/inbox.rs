@@ -1,25 +1,22 @@
 //! How other threads reach the engine's.
 
-use super::sockets::Arrival;
-use crate::node::Node;
+use super::arrival::Arrival;
 use leveret_cluster::Leader;
 use leveret_engine::Engine;
-use leveret_store::{Page, Ticket};
+use leveret_store::pipeline::Notice;
 use mio::{Registry, Token, Waker};
 use std::io;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::task::Poll;
 use tokio::sync::oneshot;
 
 pub const WAKER: Token = Token(0);
 
-/// Runs at the end of every turn until it is ready.
+/// A job that runs at the end of every turn until it is ready.
 pub type Errand = Box<dyn FnMut(&mut Engine) -> Poll<()> + Send>;
 
 pub enum Event {
-    Committed(Ticket),
-    Applied(Ticket, Vec<Page>),
+    Storage(Notice),
     Call(Box<dyn FnOnce(&mut Engine) + Send>),
     Errand(Errand),
     Arrival(Box<Arrival>),
@@ -30,7 +27,7 @@ pub enum Event {
 pub enum Ending {
     Stop,
     HandOver(Leader, oneshot::Sender<Result<(), String>>),
-    /// Its node leads no more, so nothing further can be committed.
+    /// The engine's node leads no more, so nothing further can be committed.
     Deposed,
 }
 
@@ -45,45 +42,27 @@ pub fn channel(registry: &Registry) -> io::Result<(EngineHandle, mpsc::Receiver<
     Ok((EngineHandle { events, waker: Some(Waker::new(registry, WAKER)?.into()) }, inbox))
 }
 
-impl Node {
-    /// Tells the engine of the alarms and of the spare disk space. The gauges are read on the engine's thread, so two
-    /// threads that announce at once cannot undo each other.
-    pub(super) fn announce(self: &Arc<Self>) {
-        let node = self.clone();
-        self.tell(Event::Call(Box::new(move |engine| node.brief(engine))));
-    }
-
-    pub(super) fn brief(&self, engine: &mut Engine) {
-        if engine.alarm() != self.alarm() {
-            engine.set_alarm(self.alarm());
-        }
-        engine.set_spare_disk(self.spare_disk.load(Relaxed));
-    }
-
-    pub(super) fn tell(&self, event: Event) {
-        if let Some(engine) = self.engine() {
-            engine.send(event);
-        }
-    }
-}
-
 impl EngineHandle {
-    /// One whose engine has stopped.
+    /// A handle with no engine behind it, which answers as if its engine had stopped.
     pub fn vacant() -> Self {
         Self { events: mpsc::channel().0, waker: None }
     }
 
-    pub(super) fn send(&self, event: Event) {
+    pub(crate) fn send(&self, event: Event) {
         self.leave(event);
         self.wake();
+    }
+
+    pub(super) fn notify(&self, notice: Notice) {
+        if notice.is_urgent() { self.send(Event::Storage(notice)) } else { self.leave(Event::Storage(notice)) }
     }
 
     pub(super) fn wake(&self) {
         self.waker.iter().for_each(|waker| waker.wake().expect("waking only writes to a descriptor of our own"));
     }
 
-    /// Leaves an event for the engine's next turn, whenever that is. Once it has stopped, nobody needs to know.
-    pub(super) fn leave(&self, event: Event) {
+    /// Leaves an event for the engine's next turn, whenever that is. An engine that has stopped drops it.
+    fn leave(&self, event: Event) {
         let _ = self.events.send(event);
     }
 

@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
-/// A client that fills this many reads at once is not saying goodbye.
+/// A client that fills this many reads at once is still sending, and is cut off.
 const READS_MAX: usize = 16;
 
 #[derive(Default)]
 pub struct Lingering {
-    /// Each with its deadline.
+    /// Each socket, and when to close it at the latest.
     sockets: HashMap<Token, (TcpStream, Instant)>,
     sweep_at: Option<Instant>,
 }
@@ -31,7 +31,7 @@ impl Lingering {
         }
     }
 
-    /// Closes the socket if its client has.
+    /// Reads and drops what the client has sent, and closes the socket if the client has closed its end.
     pub fn discard_input(&mut self, token: Token, buffer: &mut [u8]) {
         let Some((stream, _)) = self.sockets.get_mut(&token) else { return };
         let last = (0..READS_MAX).map(|_| stream.read(buffer)).find(|read| !matches!(read, Ok(1..)));

@@ -1,8 +1,8 @@
 //! Opening every port that the settings name.
 
-use crate::config::{self, Address, Settings, Tcp};
+use crate::config::{self, Address, Settings, TcpConfig};
 use crate::node;
-use crate::tls::Identity;
+use crate::tls::TlsIdentity;
 use anyhow::{Context, Result, ensure};
 use socket2::{Domain, Socket, Type};
 use std::io::{self, ErrorKind};
@@ -26,7 +26,7 @@ pub enum Service {
 pub struct Plan {
     pub service: Service,
     address: Address,
-    pub identity: Option<Arc<Identity>>,
+    pub identity: Option<Arc<TlsIdentity>>,
     pub header_timeout: Option<Duration>,
 }
 
@@ -36,17 +36,18 @@ pub struct Listener {
     pub address: SocketAddr,
 }
 
-/// Loads the certificates too.
+/// Lists the listeners that `settings` ask for, and loads their certificates.
 pub fn plan(settings: &Settings) -> Result<Vec<Plan>> {
     let Settings { management, prometheus, .. } = settings;
     let mut plans = Vec::new();
-    let mut add = |service, addresses: &[Address], tls: Option<(_, &config::Tls)>, header_timeout| -> Result<()> {
-        let identity =
-            tls.filter(|_| !addresses.is_empty()).map(|(name, tls)| Identity::load(name, tls)).transpose()?;
-        let plan = |address| Plan { service, address, identity: identity.clone(), header_timeout };
-        plans.extend(addresses.iter().cloned().map(plan));
-        Ok(())
-    };
+    let mut add =
+        |service, addresses: &[Address], tls: Option<(_, &config::TlsConfig)>, header_timeout| -> Result<()> {
+            let identity =
+                tls.filter(|_| !addresses.is_empty()).map(|(name, tls)| TlsIdentity::load(name, tls)).transpose()?;
+            let plan = |address| Plan { service, address, identity: identity.clone(), header_timeout };
+            plans.extend(addresses.iter().cloned().map(plan));
+            Ok(())
+        };
     add(Service::Amqp, &settings.amqp, None, None)?;
     add(Service::Amqp, &settings.amqp_tls, Some(("ssl_options", &settings.tls)), None)?;
     for (service, name, web, plain, secure_port) in [
@@ -93,15 +94,15 @@ impl Plan {
         format!("cannot listen for {name} on {}", self.address)
     }
 
-    pub fn open(self, tcp: &Tcp) -> Result<Listener> {
-        let tcp = if self.service == Service::Amqp { tcp } else { &Tcp::default() };
+    pub fn open(self, tcp: &TcpConfig) -> Result<Listener> {
+        let tcp = if self.service == Service::Amqp { tcp } else { &TcpConfig::default() };
         let socket = listen(&self.address, tcp).with_context(|| self.failure())?;
         Ok(Listener { address: socket.local_addr()?, socket, plan: self })
     }
 }
 
 impl Listener {
-    pub fn describe(&self) -> node::Listener {
+    pub fn describe(&self) -> node::ListenerInfo {
         let protocol = match (self.plan.service, self.plan.identity.is_some()) {
             (Service::Amqp, false) => "amqp",
             (Service::Amqp, true) => "amqp/ssl",
@@ -112,7 +113,7 @@ impl Listener {
             (Service::Cluster, false) => "clustering",
             (Service::Cluster, true) => "clustering/ssl",
         };
-        node::Listener { protocol, address: self.address, identity: self.plan.identity.clone() }
+        node::ListenerInfo { protocol, address: self.address, identity: self.plan.identity.clone() }
     }
 }
 
@@ -126,7 +127,7 @@ fn resolve(address: &Address) -> io::Result<SocketAddr> {
     }
 }
 
-fn listen(address: &Address, tcp: &Tcp) -> io::Result<TcpListener> {
+fn listen(address: &Address, tcp: &TcpConfig) -> io::Result<TcpListener> {
     match (bind(resolve(address)?, tcp), address) {
         // A machine may have no IPv6.
         (Err(_), Address::Everywhere(port)) => bind((Ipv4Addr::UNSPECIFIED, *port).into(), tcp),
@@ -134,13 +135,13 @@ fn listen(address: &Address, tcp: &Tcp) -> io::Result<TcpListener> {
     }
 }
 
-/// Accepted sockets inherit the options.
-fn bind(address: SocketAddr, tcp: &Tcp) -> io::Result<TcpListener> {
+/// The options are set on the listener, and accepted sockets inherit them.
+fn bind(address: SocketAddr, tcp: &TcpConfig) -> io::Result<TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     if address.is_ipv6() {
         socket.set_only_v6(false)?;
     }
-    // Windows needs no leave to listen again at once, and takes this as leave to share a port that is in use.
+    // Windows can listen again at once without this option, and would take it as permission to share a port.
     socket.set_reuse_address(cfg!(unix))?;
     socket.set_nonblocking(true)?;
     socket.set_tcp_nodelay(true)?;
@@ -152,7 +153,7 @@ fn bind(address: SocketAddr, tcp: &Tcp) -> io::Result<TcpListener> {
     Ok(socket.into())
 }
 
-/// A listener for both families sees an IPv4 client as `::ffff:…`.
+/// Undoes the mapping by which a listener for both families sees an IPv4 client as `::ffff:…`.
 pub fn canonical(address: SocketAddr) -> SocketAddr {
     SocketAddr::new(address.ip().to_canonical(), address.port())
 }

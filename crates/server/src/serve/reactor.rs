@@ -1,11 +1,12 @@
 //! The engine's thread: wait for something to happen, tell the engine, and carry out what it decides.
 
 use super::clock::Clock;
+use super::committer::Committer;
 use super::inbox::{self, Ending, EngineHandle, Errand, Event, WAKER};
 use super::sockets::Sockets;
 use crate::node::Node;
 use leveret_engine::Engine;
-use leveret_store::Batch;
+use leveret_store::pipeline::Notice;
 use mio::{Events, Poll};
 use std::collections::VecDeque;
 use std::io;
@@ -14,17 +15,10 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 const EVENTS_MAX: usize = 1024;
-/// A whole cluster waits while its leader's clients close, so one that does not answer is given little time.
+/// A whole cluster waits while its leader's clients close, so a client that does not answer is given little time.
 const HAND_OVER_PATIENCE: Duration = Duration::from_millis(100);
 
-/// Where an engine's batches go: to the journal, or to the cluster.
-pub trait Committer {
-    fn submit(&self, batch: Batch);
-    /// Whether the engine may still speak for the broker.
-    fn is_current(&self) -> bool;
-}
-
-/// What an engine will be woken by. It exists first, so that others can be given the handle.
+/// The poller and the inbox of a reactor that is yet to be made, so that other threads can be given the handle first.
 pub struct Inlet {
     pub handle: EngineHandle,
     poll: Poll,
@@ -49,7 +43,7 @@ pub struct Reactor<'a> {
     inbox: Receiver<Event>,
     arrived: VecDeque<Event>,
     errands: Vec<Errand>,
-    /// With when it began.
+    /// Why the engine is stopping, and since when.
     ending: Option<(Ending, Instant)>,
 }
 
@@ -64,12 +58,7 @@ impl<'a> Reactor<'a> {
         committer: &'a dyn Committer,
     ) -> io::Result<Self> {
         let sockets = Sockets::new(poll.registry(), listeners)?;
-        node.engine.send_replace(Some(handle.clone()));
-        // What happened before that was told to nobody.
-        node.brief(&mut engine);
-        if *node.is_stopping.borrow() {
-            handle.send(Event::End(Ending::Stop));
-        }
+        node.attach(handle, &mut engine);
         let (arrived, errands) = Default::default();
         Ok(Self { engine, node, clock, committer, poll, sockets, inbox, arrived, errands, ending: None })
     }
@@ -83,7 +72,7 @@ impl<'a> Reactor<'a> {
                 Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
                 _ if self.committer.is_current() => self.turn(&events),
                 _ => {
-                    self.node.engine.send_replace(None);
+                    self.node.detach();
                     let reason = "this node has lost the lead, or the cluster its majority; connect again";
                     tracing::warn!("closing every connection: {reason}");
                     self.sockets.abandon(&mut self.engine, reason);
@@ -101,7 +90,8 @@ impl<'a> Reactor<'a> {
         for event in events.iter().filter(|event| event.token() != WAKER) {
             self.sockets.note(event);
         }
-        // Only those that are here now. Whoever answers one call with the next could else keep the turn from ending.
+        // Only the events that are here now, or a caller that follows each answer with a new call would never let the
+        // turn end.
         self.arrived.extend(self.inbox.try_iter());
         while let Some(event) = self.arrived.pop_front() {
             self.handle(event);
@@ -122,8 +112,8 @@ impl<'a> Reactor<'a> {
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Committed(ticket) => self.engine.handle_committed(ticket),
-            Event::Applied(ticket, pages) => {
+            Event::Storage(Notice::Committed(ticket)) => self.engine.handle_committed(ticket),
+            Event::Storage(Notice::Applied { ticket, pages, .. }) => {
                 self.engine.handle_applied(ticket);
                 pages.into_iter().for_each(|page| self.engine.handle_page(page));
             }
@@ -135,7 +125,7 @@ impl<'a> Reactor<'a> {
                 let why = if matches!(ending, Ending::Stop) { "stopping" } else { "handing over" };
                 tracing::info!("{why}: closing every connection");
                 self.ending = Some((ending, Instant::now()));
-                self.node.engine.send_replace(None);
+                self.node.detach();
                 self.sockets.stop_listening();
                 self.engine.begin_stop();
             }

@@ -1,11 +1,12 @@
 //! The AMQP sockets. Readiness is edge-triggered, so each remembers whether it may have more to give or take.
 
+use super::arrival::Arrival;
 use super::clock::Clock;
 use super::descriptors::{self, Spare};
 use super::linger::Lingering;
 use super::listeners::{canonical, pause_after};
-use super::session::Session;
-use leveret_engine::{ConnectionKey, Endpoints, Engine, Tls};
+use super::tls_session::TlsSession;
+use leveret_engine::{ConnectionKey, Endpoints, Engine};
 use mio::net::{TcpListener, TcpStream};
 use mio::{Interest, Registry, Token};
 use slotmap::{Key, KeyData, SecondaryMap};
@@ -16,7 +17,7 @@ use std::ops::ControlFlow;
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// A connection's token is its key, whose upper half is never zero.
+/// Listeners have the tokens from this one on. A connection's token is its key, whose upper half is never zero.
 const FIRST_LISTENER: usize = 1;
 /// One read of this much is a connection's share of a turn.
 const READ_BYTES: usize = 256 << 10;
@@ -26,6 +27,7 @@ const TURN_BYTES: usize = 1 << 20;
 const CONSUMER_SLICE_BYTES: usize = 6 << 10;
 const ACCEPTS_MAX: usize = 64;
 const SLICES_MAX: usize = 32;
+/// How long the sockets of a discarded engine stay half open, so that clients can read their last bytes.
 const LINGER: Duration = Duration::from_millis(300);
 /// With epoll and kqueue, whatever arrives after a short read is a new event, which saves the call that would find the
 /// socket empty. Elsewhere mio only imitates edges, and reports a socket again only after it has seen `WouldBlock`.
@@ -33,18 +35,8 @@ const SHORT_READ_DRAINS: bool = cfg!(any(target_os = "linux", target_os = "macos
 
 const _: () = assert!(usize::BITS >= 64, "a token must hold a connection's whole key");
 
-/// A client that another thread has accepted.
-pub struct Arrival {
-    pub stream: std::net::TcpStream,
-    /// If what `stream` carries is encrypted.
-    pub session: Option<Session>,
-    /// Those of the client's own connection, which may be to another node of the cluster.
-    pub endpoints: Endpoints,
-    pub tls: Option<Tls>,
-}
-
 pub struct Sockets {
-    listeners: Vec<Listener>,
+    listeners: Vec<PlainListener>,
     is_stopping: bool,
     open: SecondaryMap<ConnectionKey, Socket>,
     lingering: Lingering,
@@ -54,7 +46,7 @@ pub struct Sockets {
     decrypted: Vec<u8>,
 }
 
-struct Listener {
+struct PlainListener {
     socket: TcpListener,
     /// When to accept, if a client may be waiting.
     accept_at: Option<Instant>,
@@ -62,11 +54,12 @@ struct Listener {
 
 struct Socket {
     stream: TcpStream,
-    session: Option<Box<Session>>,
+    session: Option<Box<TlsSession>>,
     is_readable: bool,
     is_writable: bool,
+    /// The socket is in `Sockets::to_read`.
     is_in_line: bool,
-    /// Since the last read.
+    /// How much was sent since the last read. A client that is sent more than it sends is taken for a consumer.
     sent_bytes: usize,
     /// The end of the stream has arrived, and no further event will say so.
     has_ended: bool,
@@ -77,7 +70,7 @@ impl Sockets {
         let mut listeners = Vec::new();
         for mut socket in sockets.into_iter().map(TcpListener::from_std) {
             registry.register(&mut socket, Token(FIRST_LISTENER + listeners.len()), Interest::READABLE)?;
-            listeners.push(Listener { socket, accept_at: None });
+            listeners.push(PlainListener { socket, accept_at: None });
         }
         Ok(Self {
             listeners,
@@ -109,6 +102,7 @@ impl Sockets {
         deadlines.min().map(|at| at.saturating_duration_since(Instant::now()))
     }
 
+    /// Remembers what a socket has become ready for.
     pub fn note(&mut self, event: &mio::event::Event) {
         if let Some(listener) = self.listeners.get_mut(event.token().0 - FIRST_LISTENER) {
             listener.accept_at.get_or_insert_with(Instant::now);
@@ -130,7 +124,7 @@ impl Sockets {
         self.lingering.sweep();
         for index in 0..self.listeners.len() {
             for _ in 0..ACCEPTS_MAX {
-                let Listener { socket, accept_at } = &self.listeners[index];
+                let PlainListener { socket, accept_at } = &self.listeners[index];
                 if accept_at.is_none_or(|at| at > Instant::now()) {
                     break;
                 }
@@ -152,6 +146,7 @@ impl Sockets {
         }
     }
 
+    /// Gives the engine a client that another thread has accepted.
     pub fn take_over(&mut self, client: Arrival, engine: &mut Engine, registry: &Registry) {
         if self.is_stopping {
             return;
@@ -164,7 +159,7 @@ impl Sockets {
         tls.into_iter().for_each(|tls| engine.handle_tls(key, tls));
         if let Some(session) = session {
             self.open[key].session = Some(session.into());
-            // The greeting may have come with the end of the handshake.
+            // The client's protocol header may have come with the end of the handshake.
             self.decrypt(key, 0, engine);
         }
     }
@@ -190,7 +185,8 @@ impl Sockets {
         self.close_all();
     }
 
-    /// Closing a socket with bytes unread resets it, and the client would lose the last that it was sent.
+    /// Shuts the sockets for writing, and closes them a little later. Closing a socket with bytes unread resets it, and
+    /// the client would lose the last that it was sent.
     fn close_all(&mut self) {
         let open = std::mem::take(&mut self.open);
         open.values().for_each(|socket| drop(socket.stream.shutdown(Shutdown::Write)));

@@ -1,4 +1,4 @@
-//! Readings from `/proc` and the cgroups, and the word that systemd waits for.
+//! Readings from `/proc` and the cgroups, and telling systemd that the broker is ready.
 
 use std::path::Path;
 use std::{fs, io};
@@ -15,7 +15,7 @@ pub fn resident_bytes() -> Option<u64> {
     read_field("/proc/self/status".as_ref(), "VmRSS:")
 }
 
-/// Since Linux 6.2 this folder's size is the count, which saves listing it.
+/// How many files are open, if that is cheap to learn: since Linux 6.2 it is the size of `/proc/self/fd`.
 pub fn open_files_if_counted() -> Option<u64> {
     fs::metadata("/proc/self/fd").map(|folder| folder.len()).ok().filter(|&count| count > 0)
 }
@@ -25,7 +25,7 @@ pub fn report_ready() -> io::Result<()> {
     sd_notify::notify(&[sd_notify::NotifyState::Ready])
 }
 
-/// The machine's memory, or the lowest limit of the process's cgroup and those above it. `root` is `/`.
+/// The machine's memory, or the lowest limit of the process's cgroup and those above it. Outside tests, `root` is `/`.
 fn total_bytes(root: &Path) -> Option<u64> {
     let groups = fs::read_to_string(root.join("proc/self/cgroup")).unwrap_or_default();
     let limits = groups.lines().filter_map(|line| {
@@ -35,7 +35,7 @@ fn total_bytes(root: &Path) -> Option<u64> {
             _ if controllers.split(',').any(|it| it == "memory") => ("sys/fs/cgroup/memory", "memory.limit_in_bytes"),
             _ => return None,
         };
-        // A container may have its own group mounted as the root, and so only the last of these.
+        // A container may have its own group mounted as the root, and then only the last of these files exists.
         let files = Path::new(group).ancestors().map(|group| root.join(mount).join(group).join(file));
         files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok()).min()
     });

@@ -24,7 +24,7 @@ pub fn open_files_if_counted() -> Option<u64> {
     None
 }
 
-/// Only systemd asks.
+/// Does nothing, since only systemd waits for this.
 pub fn report_ready() -> io::Result<()> {
     Ok(())
 }

@@ -14,7 +14,7 @@ pub fn stop_request() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-/// Once one has been made, SIGHUP no longer ends the process.
+/// A stream of SIGHUPs. Once one exists, SIGHUP no longer ends the process.
 pub struct Hangups(Signal);
 
 impl Hangups {

@@ -5,15 +5,15 @@ use serde::{Deserialize, Serialize};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
 
-/// Of the certificates that are loaded, which after a refused reload are not those in the files.
+/// The validity of the certificates that are loaded. After a refused reload, those are not the ones in the files.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Dates {
-    /// Its own, with those that it sends along.
+    /// For the listener's own certificate, and those that it sends along.
     pub chain: Option<Period>,
     pub authorities: Option<Period>,
 }
 
-/// In which each of some certificates is valid, in seconds since 1970.
+/// The time during which all of some certificates are valid, in seconds since 1970.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Period {
     pub from: u64,

@@ -21,14 +21,14 @@ use trust::Trust;
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
 
-pub struct Identity {
-    /// The prefix of its keys in the configuration.
+pub struct TlsIdentity {
+    /// The prefix of the listener's TLS keys in the configuration.
     name: &'static str,
-    settings: config::Tls,
+    settings: config::TlsConfig,
     current: Mutex<Configs>,
     /// What the last look at the files found. Their contents are compared, because a swapped link or a copy that
     /// keeps its time stamp changes nothing else.
-    seen: Mutex<Result<Files, String>>,
+    seen: Mutex<Result<PemFiles, String>>,
 }
 
 #[derive(Clone)]
@@ -47,7 +47,7 @@ impl Configs {
 }
 
 #[derive(PartialEq)]
-struct Files {
+struct PemFiles {
     certificate: Pem,
     key: Pem,
     authorities: Option<Pem>,
@@ -55,9 +55,9 @@ struct Files {
     revocations: Option<Vec<Pem>>,
 }
 
-impl Identity {
-    pub fn load(name: &'static str, settings: &config::Tls) -> Result<Arc<Self>> {
-        let files = Files::read(settings).context(name)?;
+impl TlsIdentity {
+    pub fn load(name: &'static str, settings: &config::TlsConfig) -> Result<Arc<Self>> {
+        let files = PemFiles::read(settings).context(name)?;
         let config = files.build(settings).context(name)?;
         if config.has_expired() {
             tracing::warn!("{name}: the certificate in {} has expired", files.certificate.path.display());
@@ -70,17 +70,17 @@ impl Identity {
         self.current.lock().expect("a panic ends the process").clone()
     }
 
-    /// New connections get what the files hold now, unless that is unusable. Open ones go on as they are.
+    /// New connections get what the files hold now, unless that is unusable. Open connections are not affected.
     pub fn reload(&self, even_if_unchanged: bool) {
         let mut seen = self.seen.lock().expect("a panic ends the process");
-        let found = Files::read(&self.settings).map_err(|error| format!("{error:#}"));
+        let found = PemFiles::read(&self.settings).map_err(|error| format!("{error:#}"));
         if found == *seen && !even_if_unchanged {
             return;
         }
         *seen = found;
         let built = seen.as_ref().map_err(|cause| anyhow::anyhow!("{cause}")).and_then(|files| {
             let config = files.build(&self.settings)?;
-            // If the one in use has expired too, that must not keep a new revocation out.
+            // An expired certificate is taken if the one in use has expired too, so that a new revocation gets in.
             let is_no_worse = !config.has_expired() || self.current().has_expired();
             ensure!(is_no_worse, "the certificate in {} has expired", files.certificate.path.display());
             Ok(config)
@@ -95,8 +95,8 @@ impl Identity {
     }
 }
 
-impl Files {
-    fn read(settings: &config::Tls) -> Result<Self> {
+impl PemFiles {
+    fn read(settings: &config::TlsConfig) -> Result<Self> {
         let certificate = settings.certificate_file.as_ref().context("a TLS listener needs a certfile")?;
         Ok(Self {
             certificate: Pem::read(certificate)?,
@@ -108,7 +108,7 @@ impl Files {
         })
     }
 
-    fn build(&self, settings: &config::Tls) -> Result<Configs> {
+    fn build(&self, settings: &config::TlsConfig) -> Result<Configs> {
         #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
         let mut provider = ring::default_provider();
         provider.cipher_suites = settings.ciphers.clone().unwrap_or(provider.cipher_suites);

@@ -26,7 +26,7 @@ pub fn describe(connection: &ServerConnection, login: CertificateLogin) -> Tls {
     }
 }
 
-/// As RFC 4514 writes it, with RabbitMQ's word for an e-mail address.
+/// A name as RFC 4514 writes it, with RabbitMQ's word for an e-mail address.
 fn distinguished(name: &x509_cert::name::Name) -> String {
     let mut parts: Vec<_> = name.iter_rdn().map(ToString::to_string).collect();
     parts.reverse();

@@ -25,7 +25,7 @@ impl Pem {
         Ok(Self { path: path.into(), text: text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).into() })
     }
 
-    /// At least one.
+    /// It is an error if the file has no certificate.
     pub fn certificates(&self) -> Result<Vec<CertificateDer<'static>>> {
         match CertificateDer::pem_slice_iter(&self.text).collect::<Result<Vec<_>, _>>() {
             Ok(certificates) if !certificates.is_empty() => Ok(certificates),

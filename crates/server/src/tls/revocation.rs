@@ -11,10 +11,10 @@ use x509_cert::der::Decode;
 use x509_cert::der::oid::AssociatedOid;
 use x509_cert::ext::pkix::CrlNumber;
 
-/// Of all the files together, which are read every second.
+/// The most that all the files together may hold, since they are read every second.
 const BYTES_MAX: usize = 16 << 20;
 
-pub type List = CertificateRevocationListDer<'static>;
+pub type RevocationList = CertificateRevocationListDer<'static>;
 
 /// Each path is a file or a folder of them.
 pub fn read<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Result<Vec<Pem>> {
@@ -30,12 +30,13 @@ pub fn read<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Result<Vec<Pem>> {
     Ok(files)
 }
 
-/// Newest first, because rustls consults only the first list that covers a certificate.
-pub fn lists(files: &[Pem]) -> Result<Vec<List>> {
+/// Returns the newest list first, because rustls consults only the first list that covers a certificate.
+pub fn lists(files: &[Pem]) -> Result<Vec<RevocationList>> {
     let mut lists = Vec::new();
     for Pem { path, text } in files {
         let damaged = || format!("{} holds no whole revocation list, in PEM or DER format", path.display());
-        let mut found = List::pem_slice_iter(text).collect::<Result<Vec<_>, _>>().ok().with_context(damaged)?;
+        let mut found =
+            RevocationList::pem_slice_iter(text).collect::<Result<Vec<_>, _>>().ok().with_context(damaged)?;
         // A folder in OpenSSL's layout has the authorities' certificates too.
         if found.is_empty() && CertificateDer::from_pem_slice(text).is_err() {
             found.push(text.clone().into());
@@ -49,8 +50,8 @@ pub fn lists(files: &[Pem]) -> Result<Vec<List>> {
     Ok(lists.into_iter().map(|(_, list)| list).collect())
 }
 
-/// The second of issue, and then the list's number: its length and its digits.
-fn recency(list: &List) -> Option<(u64, usize, Vec<u8>)> {
+/// A key that sorts lists by age: the second of issue, then the length of the list's number, then its digits.
+fn recency(list: &RevocationList) -> Option<(u64, usize, Vec<u8>)> {
     let list = <CertificateList>::from_der(list).ok()?.tbs_cert_list;
     let number = list.crl_extensions.iter().flatten().find(|extension| extension.extn_id == CrlNumber::OID);
     let number = number.map_or(&[][..], |number| number.extn_value.as_bytes());

@@ -1,6 +1,6 @@
 //! Whose certificates are accepted.
 
-use super::revocation::List;
+use super::revocation::RevocationList;
 use crate::config::{self, Revocation};
 use anyhow::{Context, Result};
 use rustls::client::WebPkiServerVerifier;
@@ -18,9 +18,9 @@ use x509_cert::name::Name;
 const CHAIN_LENGTH_MAX: usize = 8;
 
 pub struct Trust<'a> {
-    pub settings: &'a config::Tls,
+    pub settings: &'a config::TlsConfig,
     pub authorities: &'a [CertificateDer<'static>],
-    pub lists: Vec<List>,
+    pub lists: Vec<RevocationList>,
     pub provider: Arc<CryptoProvider>,
 }
 
@@ -70,7 +70,7 @@ fn store(authorities: &[CertificateDer<'static>]) -> Arc<RootCertStore> {
     roots.into()
 }
 
-/// Its subject and its issuer.
+/// A certificate's subject and issuer.
 fn names(der: &CertificateDer) -> Option<(Name, Name)> {
     let certificate = Certificate::from_der(der).ok()?;
     Some((certificate.tbs_certificate().subject().clone(), certificate.tbs_certificate().issuer().clone()))

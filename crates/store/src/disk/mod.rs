@@ -1,5 +1,6 @@
 //! The one seam between the store and a file system: a single flat folder.
 
+#[cfg(feature = "testing")]
 mod memory;
 mod none;
 mod os;
@@ -8,6 +9,7 @@ mod read_only;
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
+#[cfg(feature = "testing")]
 pub use memory::{Fault, MemoryDisk};
 pub(crate) use none::NoDisk;
 pub use os::OsDisk;

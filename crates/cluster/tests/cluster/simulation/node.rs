@@ -3,10 +3,13 @@
 use super::clients::Clients;
 use super::lazy_disk::Lazy;
 use super::ledger::{Bug, Ledger};
-use crate::host::{SimHost, TINY};
-use leveret_cluster::{Cluster, Connection, Folder, Level, Levels, NodeId, Outcome, Settings, Status};
+use crate::host::{RetryWhenFull, SimHost, TINY};
+use leveret_cluster::{
+    Cluster, ClusterSettings, Level, Levels, MemberFolder, NodeId, PeerConnection, Status, TermEvent,
+};
 use leveret_engine::{Config, Engine, Now};
 use leveret_store::disk::{Disk, MemoryDisk};
+use leveret_store::pipeline::Notice;
 use std::cell::RefCell;
 use std::future;
 use std::rc::Rc;
@@ -57,7 +60,7 @@ pub async fn run(world: Rc<RefCell<World>>, index: usize) -> turmoil::Result {
     let accept = async {
         while let Ok((stream, _)) = listener.accept().await {
             let (cluster, stream) = (cluster.clone(), Box::new(stream));
-            tokio::spawn(async move { cluster.accept(Connection { stream, binding: [0; 32] }).await.map(drop) });
+            tokio::spawn(async move { cluster.accept(PeerConnection { stream, binding: [0; 32] }).await.map(drop) });
         }
     };
     let observe = async {
@@ -85,15 +88,15 @@ fn start(world: &mut World, index: usize) -> Option<Cluster> {
         Some(Bug::SyncsLate) => Arc::new(Lazy(machine.disk.clone())),
         _ => Arc::new(machine.disk.clone()),
     };
-    let settings = Settings {
+    let settings = ClusterSettings {
         peers: (0..NAMES.len()).map(address).collect(),
         key: [1; 32],
         levels: machine.levels,
         election_timeout: machine.election_timeout,
         log_bytes_max: 6 * TINY.journal_file_bytes,
     };
-    let folder = Folder::open(disk, TINY, machine.levels, [world.random.u64(..), world.random.u64(..)]);
-    let started = folder.and_then(|folder| Cluster::start(folder, settings, host.clone()));
+    let folder = MemberFolder::open(disk, TINY, machine.levels, world.random.u64(..), world.random.u64(..));
+    let started = folder.and_then(|folder| Cluster::start(folder, settings, host.clone(), Box::new(RetryWhenFull)));
     let started = started.inspect_err(|error| leveret_cluster::Host::fail(&*host, error)).ok();
     machine.process = Some((host, started.as_ref().map_or(0, Cluster::id)));
     started
@@ -108,7 +111,8 @@ async fn serve_term(world: &RefCell<World>, index: usize, cluster: &Cluster) {
         Now { wall_us: wall.as_micros() as u64, monotonic_us: monotonic.as_micros() as u64 }
     };
     let config = Config { cache_bytes: 16 << 10, pipeline_bytes: 64 << 10, ..Config::default() };
-    let mut engine = Engine::new(config, &term.store(), now(world.borrow().machines[index].skew), [7; 32]).unwrap();
+    let started = now(world.borrow().machines[index].skew);
+    let mut engine = term.with_store(|store| Engine::new(config, store, started, [7; 32])).unwrap();
     let was_auditing = world.borrow().is_auditing;
     let mut clients = Clients::connect(&mut engine, &mut world.borrow_mut().ledger, was_auditing);
     while clients.is_connected() {
@@ -119,9 +123,11 @@ async fn serve_term(world: &RefCell<World>, index: usize, cluster: &Cluster) {
         engine.set_time(now(machine.skew));
         match outcome {
             _ if !term.is_current() => return,
-            Some(Outcome::Over) => return,
-            Some(Outcome::Committed(ticket)) if *bug != Some(Bug::ConfirmsAtOnce) => engine.handle_committed(ticket),
-            Some(Outcome::Applied(ticket, pages)) => {
+            Some(TermEvent::Over) => return,
+            Some(TermEvent::Notice(Notice::Committed(ticket))) if *bug != Some(Bug::ConfirmsAtOnce) => {
+                engine.handle_committed(ticket)
+            }
+            Some(TermEvent::Notice(Notice::Applied { ticket, pages, .. })) => {
                 engine.handle_applied(ticket);
                 pages.into_iter().for_each(|page| engine.handle_page(page));
             }

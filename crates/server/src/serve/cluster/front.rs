@@ -1,7 +1,8 @@
 //! Bringing each client to the engine, on whichever node that runs.
 
 use super::relay;
-use crate::node::{Node, Via};
+use super::vitals::Via;
+use crate::node::Node;
 use crate::serve::accept::{self, Accepted};
 use crate::serve::inbox::{EngineHandle, Event};
 use leveret_cluster::{Cluster, Leader, Stream};
@@ -38,14 +39,14 @@ pub struct Front {
     pub node: Arc<Node>,
     pub cluster: Cluster,
     pub election_timeout: Duration,
-    /// When there last was a leader. `None` while there is one.
+    /// Since when there has been no leader. `None` while there is one.
     vacant_since: Mutex<Option<Instant>>,
     pub http: Handle,
 }
 
 impl Front {
     pub fn start(node: Arc<Node>, election_timeout: Duration, http: &Handle) -> Arc<Self> {
-        let cluster = node.cluster.get().expect("it has started").clone();
+        let cluster = node.cluster.get().expect("the cluster starts before its front").clone();
         let vacant_since = Mutex::new(Some(Instant::now()));
         let front = Arc::new(Self { node, cluster, election_timeout, vacant_since, http: http.clone() });
         let (own, mut leader) = (front.clone(), front.cluster.leader());
@@ -90,7 +91,8 @@ impl Front {
         }
     }
 
-    /// Returns once this node no longer takes `leader` for the leader. One that is frozen closes no connection.
+    /// Returns once this node no longer takes `leader` for the leader. A frozen leader closes no connection, so
+    /// waiting for that would not do.
     pub async fn departure_of(&self, leader: &Leader) {
         let _ = self.cluster.leader().wait_for(|now| now.as_ref() != Some(leader)).await;
     }

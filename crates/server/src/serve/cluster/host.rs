@@ -1,17 +1,16 @@
 //! The sockets, threads and alarms that the cluster runs on.
 
-use super::Vitals;
 use super::secure::PeerTls;
+use super::vitals::Vitals;
 use crate::node::Node;
 use crate::serve::descriptors::{self, Spare};
-use crate::serve::room::Room;
-use crate::serve::{side, storage};
+use crate::serve::{helpers, storage};
 use futures_util::future::BoxFuture;
-use leveret_cluster::{Connection, Host};
-use leveret_store::{Pace, Release, Store};
+use leveret_cluster::{Host, PeerConnection};
+use leveret_store::pipeline::JournalMonitor;
 use socket2::{SockRef, TcpKeepalive};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io};
 use tokio::net::TcpStream;
@@ -23,17 +22,26 @@ const KEEPALIVE: TcpKeepalive =
 pub struct Process {
     node: Arc<Node>,
     tls: PeerTls,
-    room: Mutex<Room>,
 }
 
 impl Process {
-    pub fn new(node: Arc<Node>, tls: PeerTls, free_bytes: u64) -> Self {
-        Self { room: Mutex::new(Room::new(node.clone(), free_bytes)), node, tls }
+    pub fn new(node: Arc<Node>, tls: PeerTls) -> Self {
+        Self { node, tls }
+    }
+}
+
+impl JournalMonitor for Process {
+    fn note_sync(&self, duration: Duration) {
+        self.node.note_sync(duration);
+    }
+
+    fn note_full(&self, is_full: bool) {
+        self.node.note_full(is_full);
     }
 }
 
 impl Host for Process {
-    fn connect(&self, address: &str) -> BoxFuture<'static, io::Result<Connection>> {
+    fn connect(&self, address: &str) -> BoxFuture<'static, io::Result<PeerConnection>> {
         let (address, tls) = (address.to_owned(), self.tls.clone());
         Box::pin(async move {
             let stream = TcpStream::connect(&address).await?;
@@ -44,17 +52,11 @@ impl Host for Process {
     }
 
     fn spawn_disk_work(&self, name: &'static str, work: BoxFuture<'static, ()>) {
-        side::start_thread(name).unwrap_or_else(|error| storage::fail(&error)).spawn(work);
+        helpers::start_thread(name).unwrap_or_else(|error| storage::fail(&error)).spawn(work);
     }
 
     fn fill_random(&self, bytes: &mut [u8]) {
         getrandom::fill(bytes).unwrap_or_else(|error| storage::fail(&error));
-    }
-
-    fn maintain(&self, store: &mut Store, pace: Pace, bytes: u64) -> leveret_store::Result<Option<Release>> {
-        let mut released = None;
-        self.room.lock().expect("a panic ends the process").tend(store, pace, bytes, |it| released = Some(it))?;
-        Ok(released)
     }
 
     fn is_short_of_disk(&self) -> bool {
@@ -63,14 +65,6 @@ impl Host for Process {
 
     fn vitals(&self) -> String {
         serde_json::to_string(&Vitals::of(&self.node)).expect("it has only plain fields")
-    }
-
-    fn note_full(&self, is_full: bool) {
-        self.node.has_full_journal.store(is_full, Relaxed);
-    }
-
-    fn note_sync(&self, duration: Duration) {
-        self.node.sync_latency.record(duration, self.node.started.elapsed().saturating_sub(duration));
     }
 
     fn fail(&self, cause: &dyn fmt::Display) {

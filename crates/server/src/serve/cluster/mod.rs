@@ -8,20 +8,25 @@ mod secure;
 mod vitals;
 
 pub use front::{Client, Front, Passage, Route};
-pub use vitals::{Names, Vitals, role};
+pub use vitals::{Via, Vitals, role};
 
 use super::clock::Clock;
-use super::inbox::{Ending, Event};
+use super::committer::Committer;
+use super::disk_space::DiskWatch;
+use super::engine_setup::{apply_settings, build_engine};
+use super::greeting::{greet, greeting};
+use super::helpers::{self, HelperThreads};
+use super::inbox::Ending;
 use super::listeners::{Listener, Service};
-use super::reactor::{Committer, Inlet, Reactor};
-use super::side::{self, Side};
+use super::reactor::{Inlet, Reactor};
 use crate::config::Settings;
 use crate::management::Management;
 use crate::node::Node;
 use anyhow::{Result, ensure};
 use host::Process;
-use leveret_cluster::{Cluster, Folder, Levels, Outcome, Term};
+use leveret_cluster::{Cluster, ClusterSettings, Levels, MemberFolder, Term, TermEvent};
 use leveret_store::disk::{Disk, OsDisk};
+use leveret_store::pipeline::Notice;
 use leveret_store::{Batch, Tuning};
 use secure::PeerTls;
 use std::path::Path;
@@ -31,18 +36,18 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 
-/// For the last batch of an engine that has stopped. Without it the next one flags more messages as redelivered.
+/// How long to wait for a stopped engine's last batch. If that is lost, more messages are flagged as redelivered.
 const FINISH_TIMEOUT: Duration = Duration::from_secs(5);
 const PEER_ALARM_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Opened {
-    folder: Folder,
+    folder: MemberFolder,
     free_bytes: u64,
 }
 
 pub fn open(disk: Arc<OsDisk>) -> Result<Opened> {
-    let seeds = [getrandom::u64()?, getrandom::u64()?];
-    let folder = Folder::open(disk.clone(), Tuning::default(), Levels::SUPPORTED, seeds)?;
+    let (seed, new_id) = (getrandom::u64()?, getrandom::u64()?);
+    let folder = MemberFolder::open(disk.clone(), Tuning::default(), Levels::SUPPORTED, seed, new_id)?;
     Ok(Opened { folder, free_bytes: disk.free_bytes()? })
 }
 
@@ -60,42 +65,47 @@ pub fn run(
     mut listeners: Vec<Listener>,
     opened: Opened,
 ) -> Result<()> {
-    // It is imported only when this node leads, and that is no time to stop.
+    // The definitions are imported only when this node comes to lead, which is too late to refuse to start.
     settings.definitions.as_deref().map_or(Ok(()), |path| management.check_definitions(path))?;
-    let side = Side::start(settings, &listeners, node)?;
-    let peers = listeners.extract_if(.., |it| it.plan.service == Service::Cluster).next().expect("it was configured");
-    let (raft, own) = (side::start_thread("raft")?, &settings.cluster);
+    let helpers = HelperThreads::start(settings, &listeners, node)?;
+    let peers =
+        listeners.extract_if(.., |it| it.plan.service == Service::Cluster).next().expect("a member has a cluster port");
+    let (raft, own) = (helpers::start_thread("raft")?, &settings.cluster);
     let tls = PeerTls::new(peers.plan.identity)?;
-    let host = Arc::new(Process::new(node.clone(), tls.clone(), opened.free_bytes));
-    let cluster_settings = leveret_cluster::Settings {
+    let host = Arc::new(Process::new(node.clone(), tls.clone()));
+    let space = Box::new(DiskWatch::new(node.clone(), opened.free_bytes));
+    let cluster_settings = ClusterSettings {
         peers: own.peers.clone(),
         key: secure::derive_key(&own.secret),
         levels: Levels::SUPPORTED,
         election_timeout: own.election_timeout,
         log_bytes_max: own.log_bytes_max,
     };
-    let cluster = raft.block_on(async { Cluster::start(opened.folder, cluster_settings, host) })?;
+    let cluster = raft.block_on(async { Cluster::start(opened.folder, cluster_settings, host, space) })?;
     let cluster = node.cluster.get_or_init(|| cluster);
     raft.spawn(follow_peer_alarms(node.clone(), cluster.clone()));
 
-    let front = Front::start(node.clone(), own.election_timeout, &side.http);
-    let http = management.start_http(settings, node, Some(front.clone()), &side.http)?;
-    side.serve_web(&mut listeners, &http)?;
-    let relays = side::start_thread("relay")?;
+    let front = Front::start(node.clone(), own.election_timeout, &helpers.http);
+    let http = management.start_http(settings, node, Some(front.clone()), &helpers.http)?;
+    helpers.serve_web(&mut listeners, &http)?;
+    let relays = helpers::start_thread("relay")?;
     for listener in listeners {
         let front = front.clone();
-        side.serve_amqp(listener, Some(&relays), move |stream, ends, tls| front.clone().serve_amqp(stream, ends, tls))?;
+        helpers.serve_amqp(listener, Some(&relays), move |stream, ends, tls| {
+            front.clone().serve_amqp(stream, ends, tls)
+        })?;
     }
     port::serve(&raft, peers.socket, front.clone(), http.clone(), tls, settings.tls_handshake_timeout)?;
-    super::greet(&super::greeting(settings, node, None));
+    greet(&greeting(settings, node, None));
 
+    // The settings are applied by each engine of this process until one has committed them.
     let (clock, has_committed) = (Clock::start(), Arc::new(AtomicBool::new(false)));
     while let Some((term, inlet)) = raft.block_on(next_term(node, cluster, has_committed.clone()))? {
         let name = format!("leveret-{:016x}", cluster.status().cluster.unwrap_or_default());
-        let build = || super::build_engine(settings, &name, &term.store(), &clock);
+        let build = || term.with_store(|store| build_engine(settings, &name, store, &clock));
         let mut engine = build()?;
         if !has_committed.load(Relaxed)
-            && let Err(error) = super::apply_settings(&mut engine, settings, management)
+            && let Err(error) = apply_settings(&mut engine, settings, management)
         {
             tracing::error!("{error:#}; leading without that");
             engine = build()?;
@@ -108,17 +118,18 @@ pub fn run(
     Ok(())
 }
 
-/// `None` once the process is to stop.
+/// Waits until this node leads. `None` once the process is to stop.
 async fn next_term(node: &Node, cluster: &Cluster, has_committed: Arc<AtomicBool>) -> Result<Option<(Term, Inlet)>> {
     let (inlet, mut is_stopping) = (Inlet::new()?, node.is_stopping.subscribe());
     let engine = inlet.handle.clone();
-    let listener = move |outcome| match outcome {
-        Outcome::Committed(ticket) => {
-            has_committed.store(true, Relaxed);
-            engine.send(Event::Committed(ticket));
+    let listener = move |event| match event {
+        TermEvent::Notice(notice) => {
+            if matches!(notice, Notice::Committed(_)) {
+                has_committed.store(true, Relaxed);
+            }
+            engine.notify(notice);
         }
-        Outcome::Applied(ticket, pages) => engine.send(Event::Applied(ticket, pages)),
-        Outcome::Over => engine.wake(),
+        TermEvent::Over => engine.wake(),
     };
     tokio::select! {
         biased;
@@ -146,14 +157,13 @@ async fn follow_peer_alarms(node: Arc<Node>, cluster: Cluster) {
     loop {
         sleep(PEER_ALARM_INTERVAL).await;
         let status = cluster.status();
-        node.names.note(&status, cluster.id());
+        vitals::note_names(&node.names, &status, cluster.id());
         let full = status.members.into_iter().find(|it| it.id != cluster.id() && it.is_short_of_disk);
-        if node.has_full_peer.swap(full.is_some(), Relaxed) != full.is_some() {
+        if node.set_full_peer(full.is_some()) {
             match full {
                 Some(member) => tracing::warn!("publishers are blocked: the node at {} is low on disk", member.address),
                 None => tracing::warn!("no other node is low on disk any more"),
             }
-            node.announce();
         }
     }
 }

@@ -5,11 +5,11 @@ use super::host;
 use super::secure::{Inbound, PeerTls};
 use crate::management::{Entrance, HttpConnection, HttpService};
 use crate::serve::accept::{self, Accepted};
+use crate::serve::arrival::Arrival;
+use crate::serve::helpers;
 use crate::serve::inbox::Event;
-use crate::serve::session::Session;
-use crate::serve::side;
-use crate::serve::sockets::Arrival;
-use leveret_cluster::Visitor;
+use crate::serve::tls_session::TlsSession;
+use leveret_cluster::PassedClient;
 use std::any::Any;
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
@@ -19,7 +19,7 @@ use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout};
 use tokio_util::either::Either;
 
-/// A node that is refused tries again many times a second.
+/// The least time between two warnings, since a node that is refused tries again many times a second.
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 struct Port {
@@ -40,7 +40,7 @@ pub fn serve(
     tls: PeerTls,
     handshake_timeout: Duration,
 ) -> io::Result<()> {
-    let (handshakes, warn_at) = (side::start_thread("peer-tls")?, Mutex::new(Instant::now()));
+    let (handshakes, warn_at) = (helpers::start_thread("peer-tls")?, Mutex::new(Instant::now()));
     let port = Arc::new(Port { front, http, tls, handshake_timeout, handshakes, warn_at });
     accept::accept(raft, socket, None, move |stream, endpoints| {
         let port = port.clone();
@@ -52,7 +52,7 @@ pub fn serve(
 }
 
 impl Port {
-    async fn serve_node(&self, accepted: Accepted) -> io::Result<Option<Visitor>> {
+    async fn serve_node(&self, accepted: Accepted) -> io::Result<Option<PassedClient>> {
         let Either::Left(stream) = accepted else { unreachable!("the listener was given no certificate") };
         host::tune(&stream)?;
         let (tls, patience) = (self.tls.clone(), self.handshake_timeout);
@@ -71,7 +71,7 @@ impl Port {
         }
     }
 
-    async fn serve_client(&self, visitor: Visitor) -> Option<()> {
+    async fn serve_client(&self, visitor: PassedClient) -> Option<()> {
         let front = &self.front;
         let client = serde_json::from_str(&visitor.description).map_err(|error| error.to_string());
         let (client, engine) =
@@ -85,7 +85,7 @@ impl Port {
             Client::Amqp { endpoints, tls } => {
                 // The buffer is empty: the client speaks only once it is admitted, and nothing was read since.
                 let (buffered, session) = stream.into_inner();
-                let (stream, session) = (buffered.into_inner().into_std().ok()?, Some(Session::new(session)));
+                let (stream, session) = (buffered.into_inner().into_std().ok()?, Some(TlsSession::new(session)));
                 engine.send(Event::Arrival(Arrival { stream, session, endpoints, tls }.into()));
             }
             Client::Http { peer, via } => {

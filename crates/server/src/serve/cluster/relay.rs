@@ -10,11 +10,11 @@ use std::{future, io};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, copy_buf, split};
 
 pub const REFUSAL_TIMEOUT: Duration = Duration::from_secs(5);
-/// In each direction, for each client.
+/// The buffer for each direction of each client.
 const BUFFER_BYTES: usize = 32 << 10;
 const FRAME_MAX: u32 = 128 << 10;
 
-/// Ends when the leader has said all. It does that soon after the client has gone.
+/// Copies bytes both ways until the leader closes its end, which it does soon after the client has gone.
 pub async fn carry(client: Accepted, leader: Box<dyn Stream>) {
     let ((from_client, mut to_client), (from_leader, mut to_leader)) = (split(client), split(leader));
     let up = async {
@@ -32,8 +32,8 @@ pub async fn carry(client: Accepted, leader: Box<dyn Stream>) {
     }
 }
 
-/// The handshake goes as far as `connection.open`. Clients take an earlier close for a wrong password, and Spring
-/// then gives up.
+/// Closes the connection with `reason`, but only once the handshake has come to `connection.open`. Clients take an
+/// earlier close for a wrong password, and Spring then gives up.
 pub async fn turn_away(mut client: Accepted, reason: &str) -> io::Result<()> {
     let (mut input, mut output) = (Vec::new(), Vec::new());
     client.read_exact(&mut [0; PROTOCOL_HEADER.len()]).await?;

@@ -2,12 +2,12 @@
 //!
 //! Without `cluster.ssl`, a node shows a key that it made at start, and accepts any. That session is private, but
 //! with nobody in particular. The cluster's handshake then proves the secret for that very session, and nothing else
-//! is sent before it has. This is the channel binding of RFC 9266. A key that was derived from the secret would be
+//! is sent before it has. This is the channel binding of RFC 9266. If the TLS key were derived from the secret, it would be
 //! shown to whoever connects, who could then test guesses at leisure.
 
-use crate::tls::Identity;
+use crate::tls::TlsIdentity;
 use anyhow::{Result, anyhow};
-use leveret_cluster::Connection;
+use leveret_cluster::PeerConnection;
 use ring::rand::SystemRandom;
 use ring::signature::Ed25519KeyPair;
 use rustls::client::Resumption;
@@ -27,15 +27,15 @@ use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-/// As RFC 9266 has it.
+/// The label that RFC 9266 gives to the keying material.
 const BINDING_LABEL: &[u8] = b"EXPORTER-Channel-Binding";
 /// rustls reads 4 KiB at a time, which without a buffer would be a system call each.
 const READ_BYTES: usize = 64 << 10;
-/// Every node must derive the same key, so these never change.
+/// Every node must derive the same key, so the salt and the rounds never change.
 const KEY_SALT: &[u8] = b"leveret cluster key";
 const KEY_ROUNDS: NonZeroU32 = NonZeroU32::new(100_000).unwrap();
 
-/// The stream in a [`Connection`] that was accepted.
+/// The stream in a [`PeerConnection`] that was accepted.
 pub type Inbound = tokio_rustls::server::TlsStream<BufReader<TcpStream>>;
 
 /// An impostor at a node's address is sent a proof. The rounds slow down each guess that it tests against that.
@@ -48,11 +48,11 @@ pub fn derive_key(secret: &str) -> [u8; 32] {
 #[derive(Clone)]
 pub enum PeerTls {
     Anonymous(Arc<ServerConfig>, Arc<ClientConfig>),
-    Certified(Arc<Identity>),
+    Certified(Arc<TlsIdentity>),
 }
 
 impl PeerTls {
-    pub fn new(identity: Option<Arc<Identity>>) -> Result<Self> {
+    pub fn new(identity: Option<Arc<TlsIdentity>>) -> Result<Self> {
         identity.map_or_else(Self::anonymous, |identity| Ok(Self::Certified(identity)))
     }
 
@@ -82,7 +82,7 @@ impl PeerTls {
         Ok(Self::Anonymous(server.into(), client.into()))
     }
 
-    pub async fn connect(&self, address: &str, stream: TcpStream) -> io::Result<Connection> {
+    pub async fn connect(&self, address: &str, stream: TcpStream) -> io::Result<PeerConnection> {
         let (config, name) = match self {
             Self::Anonymous(_, client) => (client.clone(), stream.peer_addr()?.ip().into()),
             Self::Certified(identity) => {
@@ -93,17 +93,17 @@ impl PeerTls {
         };
         let stream = TlsConnector::from(config).connect(name, BufReader::with_capacity(READ_BYTES, stream)).await;
         let stream = stream.map_err(explain)?;
-        Ok(Connection { binding: binding(stream.get_ref().1)?, stream: Box::new(stream) })
+        Ok(PeerConnection { binding: binding(stream.get_ref().1)?, stream: Box::new(stream) })
     }
 
-    pub async fn accept(&self, stream: TcpStream) -> io::Result<Connection> {
+    pub async fn accept(&self, stream: TcpStream) -> io::Result<PeerConnection> {
         let config = match self {
             Self::Anonymous(server, _) => server.clone(),
             Self::Certified(identity) => identity.current().server,
         };
         let stream = TlsAcceptor::from(config).accept(BufReader::with_capacity(READ_BYTES, stream)).await;
         let stream: Inbound = stream.map_err(explain)?;
-        Ok(Connection { binding: binding(stream.get_ref().1)?, stream: Box::new(stream) })
+        Ok(PeerConnection { binding: binding(stream.get_ref().1)?, stream: Box::new(stream) })
     }
 }
 

@@ -1,21 +1,21 @@
 //! What a node tells the others of itself, for them to show.
 
+use crate::names::Names;
 use crate::node::Node;
 use crate::system;
 use crate::tls::Dates;
-use leveret_cluster::{Member, Status};
+use leveret_cluster::{Member, NodeId, Status};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::thread;
 
-/// Finding out reads several files.
+/// Cached, since counting the processors reads several files.
 static PROCESSORS: LazyLock<Option<usize>> = LazyLock::new(|| thread::available_parallelism().map(usize::from).ok());
 
-/// It travels as JSON, so that nodes of different versions can add to it. Raft's thread takes it several times a
-/// second, so every field must be cheap.
+/// Vitals travel as JSON, so that a later release can add fields. Raft's thread gathers them several times a second, so
+/// every field must be cheap.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Vitals {
@@ -29,8 +29,9 @@ pub struct Vitals {
     pub open_files_max: Option<u64>,
     pub data_dir: String,
     pub config_file: Option<String>,
+    /// Each listener's protocol and address.
     pub listeners: Vec<(String, SocketAddr)>,
-    /// Of each listener that has TLS.
+    /// The same for each listener that has TLS, with the validity of its certificates.
     pub certificates: Vec<(String, SocketAddr, Dates)>,
     pub memory: Reading,
     pub free_disk: Reading,
@@ -90,43 +91,23 @@ pub fn role(status: &Status, member: &Member) -> &'static str {
     }
 }
 
-/// The names that this process last heard. A member that is out cannot say its own, and only an engine knows the
-/// cluster's.
-#[derive(Default)]
-pub struct Names(Mutex<Heard>);
-
-#[derive(Default)]
-struct Heard {
-    cluster: Option<String>,
-    by_address: BTreeMap<String, String>,
-}
-
-impl Names {
-    pub fn cluster(&self) -> Option<String> {
-        self.lock().cluster.clone()
-    }
-
-    pub fn set_cluster(&self, name: String) {
-        self.lock().cluster = Some(name);
-    }
-
-    pub fn at(&self, address: &str) -> Option<String> {
-        self.lock().by_address.get(address).cloned()
-    }
-
-    pub(super) fn note(&self, status: &Status, own: leveret_cluster::NodeId) {
-        let mut heard = self.lock();
-        heard.by_address.retain(|address, _| status.members.iter().any(|member| member.address == *address));
-        for member in &status.members {
-            let Some(Vitals { name, cluster_name, .. }) = Vitals::of_member(member) else { continue };
-            heard.by_address.insert(member.address.clone(), name);
-            if member.id != own && role(status, member) == "leader" && cluster_name.is_some() {
-                heard.cluster = cluster_name;
-            }
+/// Remembers the name of each member that answers, and the cluster's name as another node that leads gives it.
+pub(super) fn note_names(names: &Names, status: &Status, own: NodeId) {
+    names.retain_members(|address| status.members.iter().any(|member| member.address == address));
+    for member in &status.members {
+        let Some(Vitals { name, cluster_name, .. }) = Vitals::of_member(member) else { continue };
+        names.set_member(member.address.clone(), name);
+        if let Some(name) = cluster_name.filter(|_| member.id != own && role(status, member) == "leader") {
+            names.set_cluster(name);
         }
     }
+}
 
-    fn lock(&self) -> MutexGuard<'_, Heard> {
-        self.0.lock().expect("a panic ends the process")
-    }
+/// The node of the cluster that has passed an HTTP request on to this one.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Via {
+    pub node: NodeId,
+    /// The request had the token in that node's data folder.
+    pub is_owner: bool,
+    pub vitals: Box<Vitals>,
 }

@@ -1,11 +1,13 @@
 //! Raft's requests to other nodes.
 
-use super::{Call, Peer, Request, WINDOW, snapshot};
+use super::message::{PeerRequest, RaftCall, SnapshotOffer, WINDOW};
+use super::peer::PeerClient;
+use super::snapshot::SnapshotCopier;
+use crate::NodeId;
 use crate::local::Local;
-use crate::trim::Transfer;
-use crate::types::{LeaderId, LogId, Snapshot, Vote};
+use crate::retention::Retention;
+use crate::types::{LeaderId, LogId, RaftSnapshot, Types, Vote};
 use crate::worker::lock;
-use crate::{NodeId, Types};
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream, Fuse, FusedStream, Stream, StreamExt};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
@@ -22,62 +24,67 @@ use std::sync::{Arc, Mutex};
 
 type Rpc<T> = Result<T, RPCError<Types>>;
 
-/// The last entry that each follower has said is synced, and to which leader. A follower has several [`Client`]s.
-type Synced = Arc<Mutex<BTreeMap<NodeId, (LeaderId, u64)>>>;
+/// The last entry that a follower has said is synced, and to which leader it said so.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Synced {
+    leader: LeaderId,
+    index: u64,
+}
 
-pub(crate) struct Network {
+/// Makes Raft's clients, and holds what they share.
+#[derive(Clone)]
+pub(crate) struct RaftNetwork {
     local: Arc<Local>,
-    synced: Synced,
+    copier: Arc<SnapshotCopier>,
+    retention: Arc<Retention>,
+    /// By follower, each of which has several clients.
+    synced: Arc<Mutex<BTreeMap<NodeId, Synced>>>,
 }
 
-impl Network {
-    pub fn new(local: Arc<Local>) -> Self {
-        Self { local, synced: Synced::default() }
+impl RaftNetwork {
+    pub fn new(local: Arc<Local>, copier: Arc<SnapshotCopier>, retention: Arc<Retention>) -> Self {
+        Self { local, copier, retention, synced: Arc::default() }
     }
 }
 
-impl RaftNetworkFactory<Types> for Network {
-    type Network = Client;
+impl RaftNetworkFactory<Types> for RaftNetwork {
+    type Network = RaftClient;
 
-    async fn new_client(&mut self, target: NodeId, address: &String) -> Client {
-        Client {
-            target,
-            peer: Peer::new(self.local.clone(), address.clone()),
-            leader: None,
-            synced: self.synced.clone(),
-        }
+    async fn new_client(&mut self, target: NodeId, address: &String) -> RaftClient {
+        let peer = PeerClient::new(self.local.clone(), address.clone());
+        RaftClient { network: self.clone(), target, peer, leader: None }
     }
 }
 
-pub(crate) struct Client {
+pub(crate) struct RaftClient {
+    network: RaftNetwork,
     target: NodeId,
-    peer: Peer,
-    /// In whose name it sends entries. Raft makes new clients for each term.
+    peer: PeerClient,
+    /// The leader in whose name this client sends entries. Raft makes new clients for each term.
     leader: Option<LeaderId>,
-    synced: Synced,
 }
 
-impl Client {
-    fn request(&self, call: Call) -> Request {
-        Request::Raft { cluster: self.peer.local.cluster(), target: self.target, call: call.into() }
+impl RaftClient {
+    fn request(&self, call: RaftCall) -> PeerRequest {
+        PeerRequest::Raft { cluster: self.network.local.cluster(), target: self.target, call: call.into() }
     }
 
-    async fn call<T: DeserializeOwned>(&mut self, call: Call) -> Rpc<T> {
+    async fn call<T: DeserializeOwned>(&mut self, call: RaftCall) -> Rpc<T> {
         Ok(self.peer.call(&self.request(call)).await.map_err(unreachable)?)
     }
 
-    fn append(&mut self, request: AppendEntriesRequest<Types>) -> Call {
+    fn append(&mut self, request: AppendEntriesRequest<Types>) -> RaftCall {
         self.leader = Some(request.vote.leader_id);
-        let synced = lock(&self.synced).get(&self.target).copied();
-        Call::Append {
+        let synced = lock(&self.network.synced).get(&self.target).copied();
+        RaftCall::Append {
             request,
-            synced: synced.filter(|&(leader, _)| Some(leader) == self.leader).map(|(_, index)| index),
+            synced: synced.filter(|synced| Some(synced.leader) == self.leader).map(|synced| synced.index),
         }
     }
 
     fn note_synced(&self, last: Option<LogId>) {
-        if let Some(now) = self.leader.zip(last.map(|id| id.index)) {
-            lock(&self.synced).entry(self.target).and_modify(|known| *known = now.max(*known)).or_insert(now);
+        if let Some(now) = self.leader.zip(last).map(|(leader, last)| Synced { leader, index: last.index }) {
+            lock(&self.network.synced).entry(self.target).and_modify(|known| *known = now.max(*known)).or_insert(now);
         }
     }
 
@@ -107,12 +114,12 @@ impl Client {
     }
 }
 
-/// Raft then pauses before it tries again.
+/// With this kind of error, Raft pauses before it tries again.
 fn unreachable(error: io::Error) -> Unreachable<Types> {
     Unreachable::new(&error)
 }
 
-impl RaftNetworkV2<Types> for Client {
+impl RaftNetworkV2<Types> for RaftClient {
     type SnapshotData = leveret_store::Snapshot;
 
     async fn append_entries(
@@ -143,11 +150,11 @@ impl RaftNetworkV2<Types> for Client {
     }
 
     async fn vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Rpc<VoteResponse<Types>> {
-        self.call(Call::Vote(request)).await
+        self.call(RaftCall::Vote(request)).await
     }
 
     async fn pre_vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Rpc<VoteResponse<Types>> {
-        self.call(Call::PreVote(request)).await
+        self.call(RaftCall::PreVote(request)).await
     }
 
     async fn transfer_leader(
@@ -155,24 +162,24 @@ impl RaftNetworkV2<Types> for Client {
         request: TransferLeaderRequest<Types>,
         _: RPCOption,
     ) -> Rpc<TransferLeaderResponse<Types>> {
-        self.call(Call::Transfer(request)).await
+        self.call(RaftCall::Transfer(request)).await
     }
 
     async fn full_snapshot(
         &mut self,
         vote: Vote,
-        Snapshot { meta, snapshot }: Snapshot,
+        RaftSnapshot { meta, snapshot }: RaftSnapshot,
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let (local, last) = (self.peer.local.clone(), meta.last_log_id);
+        let (RaftNetwork { copier, retention, .. }, last) = (self.network.clone(), meta.last_log_id);
         self.leader = Some(vote.leader_id);
-        let request = self.request(Call::Snapshot(snapshot::Offer::new(vote, meta, &snapshot)));
+        let request = self.request(RaftCall::Snapshot(SnapshotOffer::new(vote, meta, &snapshot)));
         let send = async {
             let mut link = self.peer.detach().await?;
-            snapshot::offer(&local, &mut link, &request).await?;
-            let transfer = Transfer::begin(&local, self.target, last.map_or(0, |id| id.index));
-            let response = snapshot::send(&local, &mut link, snapshot).await.inspect(|_| transfer.succeed())?;
+            copier.offer(&mut link, &request).await?;
+            let transfer = retention.begin_transfer(self.target, last.map_or(0, |id| id.index));
+            let response = copier.send(&mut link, snapshot).await.inspect(|_| transfer.succeed())?;
             self.note_synced(last.filter(|_| response.vote == vote));
             Ok(response)
         };

@@ -9,19 +9,19 @@ use std::ops::ControlFlow;
 /// At most this much is sealed ahead of the socket.
 const SEALED_BYTES_MAX: usize = 64 << 10;
 
-pub struct Session {
+pub struct TlsSession {
     connection: ServerConnection,
     /// How much of the engine's output is in records that the socket has yet to take.
     sealed_bytes: usize,
 }
 
-impl Session {
+impl TlsSession {
     pub fn new(mut connection: ServerConnection) -> Self {
         connection.set_buffer_limit(Some(SEALED_BYTES_MAX));
         Self { connection, sealed_bytes: 0 }
     }
 
-    /// Takes all of `records`, and breaks if the client has said that they are its last.
+    /// Decrypts all of `records` into `plain`, and breaks if the client has said that they are its last.
     pub fn decrypt(&mut self, mut records: &[u8], plain: &mut Vec<u8>) -> io::Result<ControlFlow<()>> {
         loop {
             self.connection.process_new_packets().map_err(io::Error::other)?;
@@ -49,7 +49,7 @@ impl Session {
         Ok(mem::take(&mut self.sealed_bytes))
     }
 
-    /// Says goodbye, or why the session failed, if the socket takes that at once.
+    /// Sends `close_notify`, or the alert of a failed session, if the socket takes that at once.
     pub fn close(mut self, socket: &mut impl Write) {
         // Sealed deliveries are about to be requeued, so they had better not arrive as well.
         if self.sealed_bytes == 0 {

@@ -1,8 +1,9 @@
-//! The disk alarm, and the room that lets consumers go on when something else fills the disk.
+//! The disk alarm, and the space that lets consumers go on when something else fills the disk.
 
 use super::memory;
 use crate::node::Node;
 use leveret_store::disk::private_file;
+use leveret_store::pipeline::DiskSpace;
 use leveret_store::{Pace, Release, Result, Store};
 use std::fs;
 use std::mem;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-/// The limit on free space is never below this. It is room for acknowledgements, for what is already in the pipeline,
+/// The limit on free space is never below this. It leaves space for acknowledgements, for what is already in the pipeline,
 /// and for the checkpoint that frees the journal.
 pub const RESERVE_BYTES: u64 = 64 << 20;
 /// Publishers go on once there is this much more than the limit, so that the alarm does not flap.
@@ -31,42 +32,27 @@ const MEASURE_INTERVAL: Duration = Duration::from_millis(250);
 const _: () = assert!(ACKS_BYTES < RESERVE_BYTES, "an ordinary checkpoint must not wait before the alarm is set");
 const _: () = assert!(2 * BALLAST_BYTES < RESERVE_BYTES + MARGIN_BYTES, "dropping the ballast must not end the alarm");
 
-pub struct Room {
+pub struct DiskWatch {
     node: Arc<Node>,
-    /// `None` until it was first laid or dropped.
+    /// `None` until the ballast file has first been made or deleted.
     has_ballast: Option<bool>,
     last_free_bytes: u64,
-    /// When the store last found no room, unless it has found some since.
+    /// When the store last found the disk full, unless it has succeeded since.
     failed_at: Option<Instant>,
     unmeasured_bytes: u64,
     measured_at: Instant,
 }
 
-impl Room {
+impl DiskWatch {
     pub fn new(node: Arc<Node>, free_bytes: u64) -> Self {
         let (has_ballast, failed_at, measured_at) = (None, None, Instant::now());
-        let mut room = Self { node, has_ballast, last_free_bytes: 0, failed_at, unmeasured_bytes: 0, measured_at };
-        room.note(free_bytes);
-        room
+        let mut watch = Self { node, has_ballast, last_free_bytes: 0, failed_at, unmeasured_bytes: 0, measured_at };
+        watch.note(free_bytes);
+        watch
     }
 
-    /// All that the store's thread does between batches. `bytes` were applied since the last call.
-    pub fn tend(&mut self, store: &mut Store, pace: Pace, bytes: u64, release: impl FnOnce(Release)) -> Result<()> {
-        self.unmeasured_bytes += bytes;
-        let has_released = self.maintain(store, pace)?.map(release).is_some();
-        if has_released || self.unmeasured_bytes >= MEASURE_BYTES || self.measured_at.elapsed() >= MEASURE_INTERVAL {
-            (self.unmeasured_bytes, self.measured_at) = (0, Instant::now());
-            let free_bytes = store.free_bytes()?;
-            self.share(free_bytes, store);
-            self.note(free_bytes);
-            self.tend_ballast(free_bytes);
-            memory::give_back_if_high(&self.node);
-        }
-        Ok(())
-    }
-
-    /// A checkpoint that has to wait for room raises the alarm too.
-    fn maintain(&mut self, store: &mut Store, pace: Pace) -> Result<Option<Release>> {
+    /// A checkpoint that has to wait for space raises the alarm too.
+    fn maintain_if_it_fits(&mut self, store: &mut Store, pace: Pace) -> Result<Option<Release>> {
         if self.failed_at.is_some_and(|at| at.elapsed() < CHECKPOINT_RETRY) {
             return Ok(None);
         }
@@ -90,18 +76,13 @@ impl Room {
         Ok(None)
     }
 
-    /// One that grows the folder must not take the room for acknowledgements, or nothing could ever shrink it again.
-    pub fn may_checkpoint(&self, store: &Store) -> bool {
-        let growth = store.checkpoint_growth_bytes();
-        growth == 0 || growth + ACKS_BYTES <= self.node.free_disk.bytes.load(Relaxed)
-    }
-
+    /// Records a measurement, and sets or clears the alarm.
     fn note(&mut self, free_bytes: u64) {
         let gauge = &self.node.free_disk;
         gauge.bytes.store(free_bytes, Relaxed);
         let (limit, was_short) = (gauge.limit_bytes.load(Relaxed), gauge.is_alarmed.load(Relaxed));
         let enough = limit.saturating_add(if was_short { MARGIN_BYTES } else { 0 });
-        let is_short = free_bytes < enough || self.failed_at.is_some() || self.node.has_full_journal.load(Relaxed);
+        let is_short = free_bytes < enough || self.failed_at.is_some() || self.node.has_full_journal();
         if is_short != was_short {
             let verdict = if is_short { "set: publishers are blocked" } else { "cleared" };
             let (free, limit) = (free_bytes >> 20, limit >> 20);
@@ -111,28 +92,27 @@ impl Room {
         }
     }
 
-    /// Tells lost and found how much room it has. What it has already given up counts as free, and the copies that
+    /// Tells lost and found how much space it has. What it has already given up counts as free, and the copies that
     /// a fan-out has yet to write count as taken.
     fn share(&mut self, free_bytes: u64, store: &Store) {
         let spare = self.spare_bytes(match store.checkpoint_growth_bytes() {
             0 => free_bytes + store.dead_bytes(),
             growth => free_bytes.saturating_sub(growth),
         });
-        if self.node.spare_disk.swap(spare, Relaxed) >> 20 != spare >> 20 {
-            self.node.announce();
-        }
+        self.node.set_spare_disk(spare);
     }
 
+    /// How much of `free_bytes` lost and found may take. If this is negative, it must give that much up.
     fn spare_bytes(&self, free_bytes: u64) -> i64 {
         let needed = self.node.free_disk.limit_bytes.load(Relaxed).saturating_add(LOST_MARGIN_BYTES);
         free_bytes.cast_signed().saturating_sub_unsigned(needed)
     }
 
-    /// Not part of a start, since some file systems take milliseconds to set the space aside.
+    /// Makes or deletes the ballast file. A start does not wait for this, which takes some file systems milliseconds.
     fn tend_ballast(&mut self, free_bytes: u64) {
         let gauge = &self.node.free_disk;
         let (limit, is_short) = (gauge.limit_bytes.load(Relaxed), gauge.is_alarmed.load(Relaxed));
-        // Whatever is still filling the disk would take this room too.
+        // Whatever is still filling the disk would take the ballast's space too.
         let is_falling = free_bytes < mem::replace(&mut self.last_free_bytes, free_bytes);
         if free_bytes < BALLAST_BYTES {
             if !is_falling {
@@ -157,5 +137,28 @@ impl Room {
         } else if fs::remove_file(&path).is_ok() {
             tracing::warn!("the disk is nearly full: deleted {}, so that consumers can go on", path.display());
         }
+    }
+}
+
+impl DiskSpace for DiskWatch {
+    /// A checkpoint that grows the folder must leave space for acknowledgements, or nothing could shrink it again.
+    fn may_checkpoint(&self, store: &Store) -> bool {
+        let growth = store.checkpoint_growth_bytes();
+        growth == 0 || growth + ACKS_BYTES <= self.node.free_disk.bytes.load(Relaxed)
+    }
+
+    fn maintain(&mut self, store: &mut Store, pace: Pace, applied_bytes: u64) -> Result<Option<Release>> {
+        self.unmeasured_bytes += applied_bytes;
+        let release = self.maintain_if_it_fits(store, pace)?;
+        if release.is_some() || self.unmeasured_bytes >= MEASURE_BYTES || self.measured_at.elapsed() >= MEASURE_INTERVAL
+        {
+            (self.unmeasured_bytes, self.measured_at) = (0, Instant::now());
+            let free_bytes = store.free_bytes()?;
+            self.share(free_bytes, store);
+            self.note(free_bytes);
+            self.tend_ballast(free_bytes);
+            memory::give_back_if_high(&self.node);
+        }
+        Ok(release)
     }
 }

@@ -1,13 +1,12 @@
-//! Two threads beside the engine's: one for HTTP, signals and the memory alarm, and one for TLS handshakes and certificates.
+//! The helper threads: one for HTTP, signals and the memory alarm, and one for TLS handshakes and certificates.
 
 use super::accept::{self, Securer};
-use super::inbox::{Ending, Event};
 use super::listeners::{Listener, Service};
 use crate::config::Settings;
 use crate::management::{Entrance, HttpConnection, HttpService};
 use crate::node::Node;
 use crate::system::{self, Hangups};
-use crate::tls::{self, Identity};
+use crate::tls::{self, TlsIdentity};
 use anyhow::Result;
 use futures_util::FutureExt;
 use leveret_engine::{Endpoints, Tls};
@@ -19,13 +18,13 @@ use tokio::time::timeout;
 
 const CERTIFICATE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-pub struct Side<'a> {
+pub struct HelperThreads<'a> {
     settings: &'a Settings,
     pub http: Handle,
     handshakes: Handle,
 }
 
-impl<'a> Side<'a> {
+impl<'a> HelperThreads<'a> {
     /// The signal handlers are in place when this returns.
     pub fn start(settings: &'a Settings, listeners: &[Listener], node: &Arc<Node>) -> Result<Self> {
         let http = start_thread("http")?;
@@ -33,8 +32,7 @@ impl<'a> Side<'a> {
         let (request, stopping) = (system::stop_request()?, node.clone());
         http.spawn(async move {
             request.await;
-            stopping.is_stopping.send_replace(true);
-            stopping.tell(Event::End(Ending::Stop));
+            stopping.stop();
         });
         super::memory::watch(node.clone());
         let mut identities: Vec<_> = listeners.iter().filter_map(|listener| listener.plan.identity.clone()).collect();
@@ -84,6 +82,7 @@ impl<'a> Side<'a> {
     }
 }
 
+/// Starts a thread that runs a tokio runtime until the process ends.
 pub fn start_thread(name: &str) -> io::Result<Handle> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let handle = runtime.handle().clone();
@@ -92,7 +91,7 @@ pub fn start_thread(name: &str) -> io::Result<Handle> {
 }
 
 /// Reloads certificates when their files change, and on SIGHUP.
-async fn watch(identities: Vec<Arc<Identity>>, mut hangups: Hangups) {
+async fn watch(identities: Vec<Arc<TlsIdentity>>, mut hangups: Hangups) {
     while !identities.is_empty() {
         let is_asked = timeout(CERTIFICATE_CHECK_INTERVAL, hangups.next()).await.is_ok();
         identities.iter().for_each(|identity| identity.reload(is_asked));
