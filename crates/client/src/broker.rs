@@ -19,7 +19,7 @@ pub struct Broker {
 }
 
 /// A connection with one channel.
-pub(crate) struct Link {
+pub(crate) struct OpenChannel {
     pub connection: Connection,
     pub channel: Channel,
     timeout: Duration,
@@ -81,7 +81,7 @@ impl Broker {
         Ok(())
     }
 
-    pub(crate) async fn connect(&self) -> Result<Link, Error> {
+    pub(crate) async fn connect(&self) -> Result<OpenChannel, Error> {
         let mut failures = 0;
         loop {
             for (index, address) in self.addresses.iter().enumerate() {
@@ -98,7 +98,7 @@ impl Broker {
         }
     }
 
-    async fn connect_to(&self, address: &AMQPUri) -> Result<Link, Error> {
+    async fn connect_to(&self, address: &AMQPUri) -> Result<OpenChannel, Error> {
         let properties = self.name.iter().fold(ConnectionProperties::default(), |properties, name| {
             properties.with_connection_name(name.as_str().into())
         });
@@ -107,15 +107,20 @@ impl Broker {
         address.query.connection_timeout = Some(self.timeout.as_millis().try_into().unwrap_or(u64::MAX));
         let opening = async {
             let connection = Connection::connect_uri(address, properties).await?;
-            Ok::<_, Error>(Link { channel: connection.create_channel().await?, connection, timeout: self.timeout })
+            Ok::<_, Error>(OpenChannel {
+                channel: connection.create_channel().await?,
+                connection,
+                timeout: self.timeout,
+            })
         };
         let link = timeout(self.timeout, opening).await.map_err(|_| Error::Timeout)??;
         self.topology.declare(&link.channel).await.map(|()| link)
     }
 }
 
-impl Link {
-    /// Leveret answers once this connection's acknowledgements are safe. If it does not, they are redelivered.
+impl OpenChannel {
+    /// Leveret answers once this connection's acknowledgements are safe. If no answer comes, those messages may be
+    /// redelivered.
     pub async fn close(self) {
         let _ = timeout(self.timeout, self.connection.close(200, "OK".into())).await;
     }

@@ -1,5 +1,3 @@
-use lapin::types::ShortString;
-
 /// What stops a client from doing as it was asked.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -33,8 +31,4 @@ impl Error {
             other => matches!(other, Self::TooLong(_)),
         }
     }
-}
-
-pub(crate) fn short(text: &str) -> Result<ShortString, Error> {
-    ShortString::try_new(text).map_err(|_| Error::TooLong(text.into()))
 }

@@ -34,6 +34,7 @@ pub mod exactly_once;
 mod message;
 mod publisher;
 mod topology;
+mod values;
 
 pub use backoff::Backoff;
 pub use broker::Broker;

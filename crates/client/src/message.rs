@@ -1,5 +1,5 @@
-use crate::error::{Error, short};
-use crate::topology::text;
+use crate::Error;
+use crate::values::{header, milliseconds, short, text, with_header};
 use lapin::BasicProperties;
 use lapin::types::{AMQPValue, ShortString};
 use serde::Serialize;
@@ -18,13 +18,8 @@ pub struct Message {
     pub(crate) routing_key: ShortString,
     pub(crate) is_mandatory: bool,
     pub(crate) properties: BasicProperties,
-    /// Shared with the copy that is on its way.
+    /// Shared with the copy that is being published.
     pub(crate) body: Arc<Vec<u8>>,
-}
-
-/// Rounded up, so that nothing is early.
-pub(crate) fn milliseconds(duration: Duration) -> i64 {
-    duration.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(i64::MAX)
 }
 
 impl Message {
@@ -127,14 +122,4 @@ impl Message {
     pub(crate) fn set_header(self, name: ShortString, value: AMQPValue) -> Self {
         self.with(|properties| with_header(properties, name, value))
     }
-}
-
-pub(crate) fn with_header(properties: BasicProperties, name: ShortString, value: AMQPValue) -> BasicProperties {
-    let mut headers = properties.headers().clone().unwrap_or_default();
-    headers.insert(name, value);
-    properties.with_headers(headers)
-}
-
-pub(crate) fn header<'a>(properties: &'a BasicProperties, name: &str) -> Option<&'a AMQPValue> {
-    properties.headers().as_ref()?.inner().get(name)
 }

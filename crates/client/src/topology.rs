@@ -1,5 +1,5 @@
-use crate::error::{Error, short};
-use crate::message::milliseconds;
+use crate::Error;
+use crate::values::{milliseconds, short, text};
 use lapin::options::{ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{Channel, ExchangeKind};
@@ -28,25 +28,26 @@ pub struct Exchange {
     name: String,
     kind: String,
     is_internal: bool,
-    arguments: Arguments,
+    arguments: DeclareArguments,
 }
 
 /// A durable queue.
 #[derive(Debug, Clone)]
 pub struct Queue {
     name: String,
-    arguments: Arguments,
-    /// Exchange and routing key.
-    bindings: Vec<(String, String)>,
+    arguments: DeclareArguments,
+    bindings: Vec<QueueBinding>,
 }
 
-type Arguments = Vec<(String, AMQPValue)>;
-
-pub(crate) fn text(text: &str) -> AMQPValue {
-    AMQPValue::LongString(text.into())
+#[derive(Debug, Clone)]
+struct QueueBinding {
+    exchange: String,
+    routing_key: String,
 }
 
-pub(crate) fn table(entries: &[(String, AMQPValue)]) -> Result<FieldTable, Error> {
+type DeclareArguments = Vec<(String, AMQPValue)>;
+
+fn table(entries: &[(String, AMQPValue)]) -> Result<FieldTable, Error> {
     let mut table = FieldTable::default();
     for (name, value) in entries {
         table.insert(short(name)?, value.clone());
@@ -82,7 +83,7 @@ impl Topology {
         }
         for Queue { name, arguments, bindings } in &self.queues {
             channel.queue_declare(short(name)?, QueueDeclareOptions::durable(), table(arguments)?).await?;
-            for (exchange, key) in bindings {
+            for QueueBinding { exchange, routing_key: key } in bindings {
                 channel
                     .queue_bind(short(name)?, short(exchange)?, short(key)?, Default::default(), Default::default())
                     .await?;
@@ -149,7 +150,7 @@ impl Queue {
     /// Binds it to an exchange.
     #[must_use]
     pub fn bind(mut self, exchange: impl Into<String>, routing_key: impl Into<String>) -> Self {
-        self.bindings.push((exchange.into(), routing_key.into()));
+        self.bindings.push(QueueBinding { exchange: exchange.into(), routing_key: routing_key.into() });
         self
     }
 

@@ -1,6 +1,6 @@
 use super::Failure;
 use crate::Error;
-use crate::message::header;
+use crate::values::header;
 use lapin::BasicProperties;
 use lapin::options::{BasicNackOptions, BasicRejectOptions};
 use lapin::types::{AMQPValue, ShortString};
@@ -107,7 +107,7 @@ impl Delivery {
         self.needs_answer && self.inner.poisoned()
     }
 
-    /// How often it has gone back to its queue, if that is one which counts.
+    /// How often the message has gone back to its queue. Only a quorum queue counts that.
     pub(super) fn delivery_count(&self) -> Option<u32> {
         self.header("x-delivery-count")?.as_long_long_int()?.try_into().ok()
     }

@@ -2,23 +2,23 @@ use std::any::Any;
 use std::error::Error;
 use std::{fmt, iter};
 
-type Cause = Box<dyn Error + Send + Sync>;
+type BoxedError = Box<dyn Error + Send + Sync>;
 
 /// Why a handler did not succeed. `?` makes a passing failure of any error.
 #[derive(Debug)]
 pub struct Failure {
-    cause: Cause,
+    cause: BoxedError,
     is_fatal: bool,
 }
 
 impl Failure {
     /// Another attempt may succeed, as when a database is away.
-    pub fn passing(cause: impl Into<Cause>) -> Self {
+    pub fn passing(cause: impl Into<BoxedError>) -> Self {
         Self { cause: cause.into(), is_fatal: false }
     }
 
     /// No attempt ever will, so the message is not retried.
-    pub fn fatal(cause: impl Into<Cause>) -> Self {
+    pub fn fatal(cause: impl Into<BoxedError>) -> Self {
         Self { cause: cause.into(), is_fatal: true }
     }
 

@@ -1,9 +1,8 @@
 //! One delivery, from its first attempt to its answer.
 
-use super::{AckMode, Delivery, Failure};
-use crate::error::short;
-use crate::topology::text;
-use crate::{Backoff, Error, Message, Publisher};
+use super::{AckMode, Delivery, Failure, Recoverer, Retry};
+use crate::values::{short, text};
+use crate::{Broker, Error, Message, Publisher};
 use futures_util::FutureExt;
 use lapin::BasicProperties;
 use lru::LruCache;
@@ -22,47 +21,13 @@ const EXCEPTION_BYTES_MAX: usize = 16 << 10;
 /// here instead, which leaves the rest of the count for restarts and for other consumers.
 const DELIVERY_COUNT_MAX: u32 = 10;
 
-/// How a passing failure is tried again.
-#[derive(Debug, Clone, Copy)]
-pub enum Retry {
-    /// Calls the handler again, keeping the delivery meanwhile.
-    Stateless(Backoff),
-    /// Waits, and then requeues the message, so that each attempt is a delivery of its own. The count is kept by
-    /// message id, or else by body; a queue's `x-delivery-count` carries it across consumers and restarts. Once
-    /// that count is 10, further attempts keep the delivery, so that the queue's delivery limit does not drop it.
-    Stateful(Backoff),
-}
-
-/// What becomes of a message whose failure is fatal, or whose attempts have run out.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub enum Recoverer {
-    /// Keeps the delivery, and goes on trying for as long as the failure is a passing one. The waits go on growing up
-    /// to the back-off's longest. A fatal failure is rejected.
-    #[default]
-    Hold,
-    /// See [`Delivery::reject`].
-    Reject,
-    /// Puts it back to start over. One that failed fatally is rejected instead, or it would come back for ever.
-    /// Once a quorum queue has counted 10 returns, it starts over without going back.
-    Requeue,
-    /// Publishes it with Spring's `x-exception-*` and `x-original-*` headers, and acknowledges the original once that
-    /// is confirmed. If it is not, the original is requeued.
-    Republish {
-        /// The error exchange.
-        exchange: String,
-        /// The default is `error.` and the original key.
-        routing_key: Option<String>,
-    },
-}
-
 /// What follows an attempt that failed, after a wait.
 #[derive(Clone, Copy)]
 enum Next {
     Attempt,
     /// The next attempt is a delivery of its own.
     Redelivery,
-    /// As that, and it counts as the first.
+    /// The next attempt is a delivery of its own, and counts as the first.
     FreshStart,
 }
 
@@ -73,24 +38,30 @@ pub(super) struct Handling<H> {
     recoverer: Recoverer,
     /// For [`Recoverer::Republish`].
     publisher: Option<Publisher>,
+    /// For a stateful retry: how often each message that went back has failed, by the hash of its id or its body.
     failures: Mutex<LruCache<u64, u32, RandomState>>,
     hasher: RandomState,
-    pub is_stopping: watch::Sender<bool>,
+    is_stopping: watch::Sender<bool>,
 }
 
 impl<H: Fn(Delivery) -> F, F: Future<Output = Result<(), Failure>>> Handling<H> {
-    pub fn new(handler: H, consumer: &super::Consumer) -> Self {
-        let republishes = matches!(consumer.recoverer, Recoverer::Republish { .. });
+    pub fn new(handler: H, broker: &Broker, mode: AckMode, retry: Retry, recoverer: Recoverer) -> Self {
+        let republishes = matches!(recoverer, Recoverer::Republish { .. });
         Self {
             handler,
-            mode: consumer.mode,
-            retry: consumer.retry,
-            recoverer: consumer.recoverer.clone(),
-            publisher: republishes.then(|| Publisher::builder(&consumer.broker).start()),
+            mode,
+            retry,
+            recoverer,
+            publisher: republishes.then(|| Publisher::builder(broker).start()),
             failures: LruCache::unbounded_with_hasher(RandomState::new()).into(),
             hasher: RandomState::new(),
             is_stopping: watch::Sender::new(false),
         }
+    }
+
+    /// Cuts every wait between attempts short, now and later.
+    pub fn stop(&self) {
+        self.is_stopping.send_replace(true);
     }
 
     pub async fn handle(&self, inner: lapin::message::Delivery) {
@@ -114,8 +85,8 @@ impl<H: Fn(Delivery) -> F, F: Future<Output = Result<(), Failure>>> Handling<H> 
             };
             let id = delivery.message_id().unwrap_or_default();
             tracing::warn!("attempt {} at message {id:?} failed: {:?}", delivery.attempt, failure.to_string());
-            // The broker's consumer timeout takes a message back too, and would at last use up its count. The consumer
-            // subscribes again only when this returns, so trying on with this copy leaves the queue alone.
+            // A message that the broker's consumer timeout has taken back is left to be redelivered, unless that could
+            // exhaust its delivery limit. This copy is then tried on, and the consumer subscribes again only afterwards.
             if delivery.is_answered() || (delivery.is_taken_back() && may_go_back) {
                 return Ok(());
             }
@@ -167,7 +138,7 @@ impl<H: Fn(Delivery) -> F, F: Future<Output = Result<(), Failure>>> Handling<H> 
         }
     }
 
-    /// `None` once the message has left the queue.
+    /// Applies the recoverer to a message whose attempts are over. `None` once the message has left the queue.
     async fn recover(&self, delivery: &Delivery, failure: &Failure) -> Result<Option<Next>, Error> {
         match (&self.recoverer, &self.publisher) {
             (Recoverer::Republish { exchange, routing_key }, Some(publisher)) => {

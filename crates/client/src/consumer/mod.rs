@@ -1,13 +1,14 @@
 mod delivery;
 mod failure;
 mod handling;
+mod policy;
 
 pub use delivery::Delivery;
 pub use failure::Failure;
-pub use handling::{Recoverer, Retry};
+pub use policy::{AckMode, Recoverer, Retry};
 
-use crate::broker::Link;
-use crate::error::short;
+use crate::broker::OpenChannel;
+use crate::values::short;
 use crate::{Backoff, Broker, Error};
 use futures_util::StreamExt;
 use handling::Handling;
@@ -17,18 +18,6 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
-
-/// Who acknowledges a message. The names are Spring's.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum AckMode {
-    /// Nobody: the broker forgets a message as it sends it, and sends without limit. A crash loses messages.
-    None,
-    /// The handler, through [`Delivery::ack`]. If it fails before answering, the message is retried as in `Auto`.
-    Manual,
-    /// The consumer, when the handler has succeeded.
-    #[default]
-    Auto,
-}
 
 /// Runs a handler on each message of a queue, through any number of reconnections.
 #[derive(Clone)]
@@ -99,7 +88,7 @@ impl Consumer {
         H: Fn(Delivery) -> F + Send + Sync + 'static,
         F: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        let handling = Arc::new(Handling::new(handler, &self));
+        let handling = Arc::new(Handling::new(handler, &self.broker, self.mode, self.retry, self.recoverer.clone()));
         let (mut running, mut subscription) = (JoinSet::new(), None);
         let consuming = async {
             loop {
@@ -111,7 +100,7 @@ impl Consumer {
                     Err(error) if error.is_refusal() => return error,
                     Err(error) => tracing::error!("cannot consume from {:?}: {error}", self.queue),
                 }
-                // If only the consumer was cancelled, these can still acknowledge.
+                // If only the consumer was cancelled, the running handlers can still acknowledge.
                 while running.join_next().await.is_some() {}
                 if let Some((link, _)) = subscription.take() {
                     link.close().await;
@@ -124,11 +113,11 @@ impl Consumer {
             () = pin!(shutdown) => {}
         }
 
-        handling.is_stopping.send_replace(true);
+        handling.stop();
         let finishing = async {
             if let Some((link, deliveries)) = &mut subscription {
                 let _ = link.channel.basic_cancel(deliveries.tag(), Default::default()).await;
-                // The broker has forgotten these already.
+                // Without acknowledgements the broker has already forgotten what it sent, so that must still be handled.
                 if self.mode == AckMode::None {
                     self.dispatch(deliveries, &handling, &mut running).await;
                 }
@@ -145,7 +134,7 @@ impl Consumer {
         Ok(())
     }
 
-    async fn subscribe(&self) -> Result<(Link, lapin::Consumer), Error> {
+    async fn subscribe(&self) -> Result<(OpenChannel, lapin::Consumer), Error> {
         let link = self.broker.connect().await?;
         link.channel.basic_qos(self.prefetch, Default::default()).await?;
         let options = BasicConsumeOptions { no_ack: self.mode == AckMode::None, ..Default::default() };
@@ -169,7 +158,7 @@ impl Consumer {
                 running.join_next().await;
             }
             let Some(Ok(delivery)) = deliveries.next().await else { return };
-            // One that was prefetched on a channel that has since closed is back in its queue.
+            // A delivery that was prefetched on a channel that has since closed is back in its queue.
             if self.mode == AckMode::None || !delivery.poisoned() {
                 let handling = handling.clone();
                 running.spawn(async move { handling.handle(delivery).await });

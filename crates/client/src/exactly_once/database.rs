@@ -1,7 +1,7 @@
 //! The little that the inbox and the outbox ask of a database. They use the SQL that SQLite and PostgreSQL share.
 
 use super::{PRUNE_ROWS_MAX, now_ms};
-use crate::message::milliseconds;
+use crate::values::milliseconds;
 use sqlx::{AssertSqlSafe, Pool, Result};
 use std::time::Duration;
 
@@ -9,16 +9,25 @@ use std::time::Duration;
 pub trait Database: sqlx::Database + Statements {}
 
 #[derive(Clone, Copy)]
-pub enum Parameter<'a> {
+pub enum SqlParameter<'a> {
     Integer(i64),
     Text(&'a str),
     Bytes(&'a [u8]),
 }
 
-/// An outbox row: id, failures, exchange, routing key, mandatory, properties, body.
-pub type Row = (i64, i64, String, String, i64, Vec<u8>, Vec<u8>);
+/// An unsent message, with its columns in the order in which they are selected.
+pub struct OutboxRow {
+    pub id: i64,
+    pub failures: i64,
+    pub exchange: String,
+    pub routing_key: String,
+    /// 0 or 1, since the databases share no boolean type.
+    pub mandatory: i64,
+    pub properties: Vec<u8>,
+    pub body: Vec<u8>,
+}
 
-/// Not reachable from outside, which seals [`Database`].
+/// This trait cannot be named outside the crate, which seals [`Database`].
 pub trait Statements: sqlx::Database {
     fn is_postgres(connection: &Self::Connection) -> bool;
 
@@ -26,14 +35,14 @@ pub trait Statements: sqlx::Database {
     fn execute(
         connection: &mut Self::Connection,
         sql: &str,
-        parameters: &[Parameter],
+        parameters: &[SqlParameter],
     ) -> impl Future<Output = Result<u64>> + Send;
 
     fn fetch(
         connection: &mut Self::Connection,
         sql: &str,
         parameter: i64,
-    ) -> impl Future<Output = Result<Vec<Row>>> + Send;
+    ) -> impl Future<Output = Result<Vec<OutboxRow>>> + Send;
 }
 
 macro_rules! database {
@@ -49,20 +58,30 @@ macro_rules! database {
             async fn execute(
                 connection: &mut Self::Connection,
                 sql: &str,
-                parameters: &[Parameter<'_>],
+                parameters: &[SqlParameter<'_>],
             ) -> Result<u64> {
                 // A statement with no parameters is not used twice, and would only push others out of the cache.
                 let query = sqlx::query(AssertSqlSafe(sql)).persistent(!parameters.is_empty());
                 let query = parameters.iter().fold(query, |query, parameter| match *parameter {
-                    Parameter::Integer(number) => query.bind(number),
-                    Parameter::Text(text) => query.bind(text),
-                    Parameter::Bytes(bytes) => query.bind(bytes),
+                    SqlParameter::Integer(number) => query.bind(number),
+                    SqlParameter::Text(text) => query.bind(text),
+                    SqlParameter::Bytes(bytes) => query.bind(bytes),
                 });
                 Ok(query.execute(connection).await?.rows_affected())
             }
 
-            async fn fetch(connection: &mut Self::Connection, sql: &str, parameter: i64) -> Result<Vec<Row>> {
-                sqlx::query_as(AssertSqlSafe(sql)).bind(parameter).fetch_all(connection).await
+            async fn fetch(connection: &mut Self::Connection, sql: &str, parameter: i64) -> Result<Vec<OutboxRow>> {
+                let rows = sqlx::query_as(AssertSqlSafe(sql)).bind(parameter).fetch_all(connection).await?;
+                let name_columns = |(id, failures, exchange, routing_key, mandatory, properties, body)| OutboxRow {
+                    id,
+                    failures,
+                    exchange,
+                    routing_key,
+                    mandatory,
+                    properties,
+                    body,
+                };
+                Ok(rows.into_iter().map(name_columns).collect())
             }
         }
     };
@@ -73,7 +92,7 @@ database!(sqlx::Sqlite, |_| false);
 database!(sqlx::Postgres, |_| true);
 database!(sqlx::Any, |connection| connection.backend_name() == "PostgreSQL");
 
-/// `{id}` and `{bytes}` stand for the two column types that differ.
+/// Runs the `statements` that create a table. In them `{id}` and `{bytes}` stand for the two column types that differ.
 pub(super) async fn create<DB: Database>(pool: &Pool<DB>, statements: &[&str]) -> Result<()> {
     let mut connection = pool.acquire().await?;
     let is_postgres = DB::is_postgres(&connection);
@@ -81,7 +100,7 @@ pub(super) async fn create<DB: Database>(pool: &Pool<DB>, statements: &[&str]) -
     for statement in statements {
         let mut statement = statement.replace("{id}", id).replace("{bytes}", bytes);
         if is_postgres {
-            // There, `IF NOT EXISTS` fails when two processes start at once.
+            // On PostgreSQL, `IF NOT EXISTS` fails when two processes start at once.
             statement = format!("DO $$ BEGIN PERFORM pg_advisory_xact_lock(hashtext('leveret')); {statement}; END $$");
         }
         DB::execute(&mut connection, &statement, &[]).await?;
@@ -100,7 +119,7 @@ pub(super) async fn prune<DB: Database>(
     let sql = format!(
         "DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {table} WHERE {time} <= $1 LIMIT {PRUNE_ROWS_MAX})"
     );
-    let (before, mut total) = ([Parameter::Integer(now_ms().saturating_sub(milliseconds(age)))], 0);
+    let (before, mut total) = ([SqlParameter::Integer(now_ms().saturating_sub(milliseconds(age)))], 0);
     loop {
         let deleted = DB::execute(&mut *pool.acquire().await?, &sql, &before).await?;
         total += deleted;

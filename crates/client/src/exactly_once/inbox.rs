@@ -1,4 +1,4 @@
-use super::database::{self, Database, Parameter};
+use super::database::{self, Database, SqlParameter};
 use super::{PRUNE_INTERVAL, now_ms};
 use crate::{Delivery, Error, Failure};
 use sqlx::{Pool, Transaction};
@@ -32,7 +32,8 @@ impl<DB: Database> Inbox<DB> {
     pub async fn is_new(&self, transaction: &mut Transaction<'_, DB>, delivery: &Delivery) -> Result<bool, Failure> {
         let id = delivery.message_id().filter(|id| !id.is_empty());
         let id = id.ok_or_else(|| Failure::fatal("the message has no message_id, so a duplicate cannot be told"))?;
-        let row = [Parameter::Text(&self.consumer), Parameter::Bytes(id.as_bytes()), Parameter::Integer(now_ms())];
+        let row =
+            [SqlParameter::Text(&self.consumer), SqlParameter::Bytes(id.as_bytes()), SqlParameter::Integer(now_ms())];
         Ok(DB::execute(transaction, RECORD, &row).await? == 1)
     }
 

@@ -28,7 +28,7 @@ pub use inbox::Inbox;
 pub use outbox::Outbox;
 pub use sqlx;
 
-use crate::message::milliseconds;
+use crate::values::milliseconds;
 use std::time::{Duration, SystemTime};
 
 /// How often old rows are deleted, and how many one statement deletes, which bounds the time that it holds its locks.

@@ -1,7 +1,6 @@
-use super::database::{self, Database, Parameter, Row};
+use super::database::{self, Database, OutboxRow, SqlParameter};
 use super::{PRUNE_INTERVAL, now_ms};
-use crate::error::short;
-use crate::message::milliseconds;
+use crate::values::{milliseconds, short};
 use crate::{Backoff, Error, Message, Outcome, Publisher};
 use lapin::protocol::basic::{gen_properties, parse_properties};
 use sqlx::{Pool, Transaction};
@@ -60,11 +59,11 @@ impl<DB: Database> Outbox<DB> {
         let properties = gen_properties(&message.properties)(Vec::new().into());
         let properties = properties.map_err(|error| sqlx::Error::Encode(error.into()))?.write;
         let row = [
-            Parameter::Text(message.exchange()),
-            Parameter::Text(message.routing_key()),
-            Parameter::Integer(message.is_mandatory.into()),
-            Parameter::Bytes(&properties),
-            Parameter::Bytes(message.body()),
+            SqlParameter::Text(message.exchange()),
+            SqlParameter::Text(message.routing_key()),
+            SqlParameter::Integer(message.is_mandatory.into()),
+            SqlParameter::Bytes(&properties),
+            SqlParameter::Bytes(message.body()),
         ];
         DB::execute(transaction, ADD, &row).await?;
         Ok(())
@@ -98,7 +97,7 @@ impl<DB: Database> Outbox<DB> {
     pub async fn relay_once(&self, publisher: &Publisher) -> Result<usize, Error> {
         let rows = DB::fetch(&mut *self.pool.acquire().await?, UNSENT, now_ms()).await?;
         let mut receipts = Vec::new();
-        for row @ (id, failures, ..) in rows {
+        for row @ OutboxRow { id, failures, .. } in rows {
             let receipt = match decode(row) {
                 Ok(message) => Ok(publisher.send(message).await),
                 Err(error) => Err(Outcome::Nacked { cause: error.to_string() }),
@@ -128,13 +127,17 @@ impl<DB: Database> Outbox<DB> {
         tracing::warn!("message {id} of the outbox was {outcome}");
         let wait = self.backoff.wait(u32::try_from(failures + 1).unwrap_or(u32::MAX));
         let cause = outcome.to_string();
-        let row = [Parameter::Text(&cause), Parameter::Integer(now_ms() + milliseconds(wait)), Parameter::Integer(id)];
+        let row = [
+            SqlParameter::Text(&cause),
+            SqlParameter::Integer(now_ms() + milliseconds(wait)),
+            SqlParameter::Integer(id),
+        ];
         DB::execute(&mut *self.pool.acquire().await?, FAILED, &row).await?;
         Ok(())
     }
 }
 
-fn decode((_, _, exchange, routing_key, mandatory, properties, body): Row) -> Result<Message, Error> {
+fn decode(OutboxRow { exchange, routing_key, mandatory, properties, body, .. }: OutboxRow) -> Result<Message, Error> {
     let malformed = |_| sqlx::Error::Decode("the stored properties are malformed".into());
     let (_, properties) = parse_properties(properties.as_slice()).map_err(malformed)?;
     Ok(Message {

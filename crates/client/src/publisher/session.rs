@@ -4,11 +4,12 @@
 //! message id, or by a number in a header where the id is not enough. A publish is answered only when it and all before
 //! it are confirmed: by then its return, if it has one, has come with one of the confirms so far.
 
-use super::worker::Worker;
-use super::{ConfirmMode, Outcome, Request, Returned};
+use super::buffer::{Buffer, PublishRequest};
+use super::outcome::{Outcome, Returned};
+use super::settings::ConfirmMode;
 use crate::Message;
-use crate::broker::Link;
-use crate::message::{header, with_header};
+use crate::broker::OpenChannel;
+use crate::values::{header, with_header};
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -25,25 +26,27 @@ const NUMBER_HEADER: &str = "x-publish";
 /// How often returns are fetched when no confirm brings them.
 const RETURNS_INTERVAL: Duration = Duration::from_millis(50);
 
-type Answer = (i64, lapin::Result<Confirmation>);
+/// The number of a publish, and the broker's answer to it.
+type NumberedAnswer = (i64, lapin::Result<Confirmation>);
 
-pub(super) struct Session<'a> {
-    worker: &'a mut Worker,
+pub(super) struct PublishSession<'a> {
+    buffer: &'a mut Buffer,
     channel: &'a Channel,
     frame_max: usize,
-    /// In order of number, from `first_number`.
+    /// The publishes that have yet to be answered, in order of number from `first_number`.
     sent: VecDeque<Sent>,
     first_number: i64,
-    /// The numbers of those that carry none, by the hash of their id.
+    /// The numbers of the publishes that carry none in a header, by the hash of their message id.
     numbers: HashMap<u64, i64>,
-    answers: FuturesUnordered<BoxFuture<'a, Answer>>,
+    answers: FuturesUnordered<BoxFuture<'a, NumberedAnswer>>,
     /// Why the channel is gone, once it is.
     end: Option<lapin::Error>,
 }
 
 struct Sent {
-    request: Request,
+    request: PublishRequest,
     outcome: Option<Outcome>,
+    /// The reply code and text with which the message came back, if it did.
     returned: Option<(u16, String)>,
     /// Its key in `numbers`, if it is there.
     id_hash: Option<u64>,
@@ -54,10 +57,10 @@ fn header_frame_bytes(properties: &BasicProperties) -> usize {
     gen_properties(properties)(Vec::new().into()).map_or(0, |encoded| encoded.write.len() + OVERHEAD_BYTES)
 }
 
-impl<'a> Session<'a> {
-    pub fn new(worker: &'a mut Worker, link: &'a Link) -> Self {
+impl<'a> PublishSession<'a> {
+    pub fn new(buffer: &'a mut Buffer, link: &'a OpenChannel) -> Self {
         Self {
-            worker,
+            buffer,
             channel: &link.channel,
             frame_max: link.connection.configuration().frame_max() as usize,
             sent: VecDeque::new(),
@@ -70,7 +73,7 @@ impl<'a> Session<'a> {
 
     /// Returns when the channel is gone, or when nothing more can come.
     pub async fn run(mut self) {
-        let mode = self.worker.settings.mode;
+        let mode = self.buffer.settings.mode;
         if mode != ConfirmMode::None && self.channel.confirm_select(Default::default()).await.is_err() {
             return;
         }
@@ -84,8 +87,8 @@ impl<'a> Session<'a> {
             }
             tokio::select! {
                 Some(answer) = self.answers.next() => self.note(answer),
-                request = self.worker.inbox.recv(), if is_open && self.has_room() => match request {
-                    Some(request) => self.worker.unsent.push_back(request),
+                request = self.buffer.inbox.recv(), if is_open && self.has_room() => match request {
+                    Some(request) => self.buffer.unsent.push_back(request),
                     None => is_open = false,
                 },
                 _ = returns.tick(), if mode == ConfirmMode::None => self.fetch_returns().await,
@@ -104,26 +107,26 @@ impl<'a> Session<'a> {
     }
 
     fn has_room(&self) -> bool {
-        self.sent.is_empty() || (self.worker.settings.mode != ConfirmMode::Simple && self.worker.suspects == 0)
+        self.sent.is_empty() || (self.buffer.settings.mode != ConfirmMode::Simple && self.buffer.suspects == 0)
     }
 
-    fn next_request(&mut self) -> Option<Request> {
+    fn next_request(&mut self) -> Option<PublishRequest> {
         let may_send = self.end.is_none() && self.has_room();
-        may_send.then(|| self.worker.unsent.pop_front().or_else(|| self.worker.inbox.try_recv().ok()))?
+        may_send.then(|| self.buffer.unsent.pop_front().or_else(|| self.buffer.inbox.try_recv().ok()))?
     }
 
-    fn send(&mut self, request: Request) {
+    fn send(&mut self, request: PublishRequest) {
         let (channel, number) = (self.channel, self.first_number + self.sent.len() as i64);
         let Message { exchange, routing_key, is_mandatory, mut properties, body } = Message::clone(&request.message);
         let mut id_hash = None;
-        if is_mandatory && self.worker.settings.mode != ConfirmMode::None {
+        if is_mandatory && self.buffer.settings.mode != ConfirmMode::None {
             match self.id_hash(&properties).map(|hash| self.numbers.entry(hash)) {
                 Some(Entry::Vacant(entry)) => id_hash = Some(*entry.insert_entry(number).key()),
                 _ => properties = with_header(properties, NUMBER_HEADER.into(), number.into()),
             }
         }
-        // lapin sends headers that are too large, and the broker closes the connection. Measuring takes time, so only a
-        // message that has been through that is measured.
+        // lapin sends even headers that are too large, and the broker then closes the connection. Measuring takes time,
+        // so only a message that has already been through a lost connection is measured.
         if request.losses > 0 && self.frame_max > 0 && header_frame_bytes(&properties) > self.frame_max {
             let cause = format!("its headers do not fit in a frame of {} bytes", self.frame_max);
             return self.sent.push_back(Sent {
@@ -160,14 +163,14 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn note(&mut self, (number, answer): Answer) {
+    fn note(&mut self, (number, answer): NumberedAnswer) {
         let (outcome, returned) = match answer {
             Ok(Confirmation::NotRequested) => (Outcome::Sent, None),
             Ok(Confirmation::Ack(returned)) => (Outcome::Confirmed, returned),
             Ok(Confirmation::Nack(returned)) => {
                 (Outcome::Nacked { cause: "the broker sent basic.nack".into() }, returned)
             }
-            // It cannot be encoded, as when its id has a NUL.
+            // The message cannot be encoded, as when its id has a NUL.
             Err(error)
                 if matches!(error.kind(), lapin::ErrorKind::SerialisationError(_))
                     && self.channel.status().connected() =>
@@ -200,8 +203,8 @@ impl<'a> Session<'a> {
             }
             None => outcome.expect("it has been answered"),
         };
-        self.worker.suspects = self.worker.suspects.saturating_sub(1);
-        self.worker.answer(request, outcome);
+        self.buffer.suspects = self.buffer.suspects.saturating_sub(1);
+        self.buffer.answer(request, outcome);
     }
 
     async fn fetch_returns(&mut self) {
@@ -210,7 +213,7 @@ impl<'a> Session<'a> {
             let lapin::message::Delivery { exchange, routing_key, properties, data: body, .. } = delivery;
             let message = Message { exchange, routing_key, is_mandatory: true, properties, body: body.into() };
             tracing::warn!("message {:?} was returned: {reply_text}", message.message_id().unwrap_or_default());
-            self.worker.announce_return(&Returned { code, text: reply_text.to_string(), message });
+            self.buffer.announce_return(&Returned { code, text: reply_text.to_string(), message });
         }
     }
 
@@ -220,22 +223,22 @@ impl<'a> Session<'a> {
         let error = self.end.take().expect("the channel is gone");
         tracing::warn!("lost the publisher's channel with {} messages in doubt: {error}", self.sent.len());
         if error.is_amqp_soft_error() {
-            // Without confirms, the one to blame has long been answered.
-            if self.worker.settings.mode != ConfirmMode::None
+            // A message that was alone on the channel is to blame. Without confirms, the culprit has long been answered.
+            if self.buffer.settings.mode != ConfirmMode::None
                 && self.sent.len() == 1
                 && let Some(sent) = self.sent.pop_front()
             {
                 return self.answer(Sent { outcome: Some(Outcome::Nacked { cause: error.to_string() }), ..sent });
             }
-            self.worker.suspects = self.sent.len();
+            self.buffer.suspects = self.sent.len();
         }
         while let Some(Sent { mut request, .. }) = self.sent.pop_back() {
             request.losses += u32::from(!error.is_amqp_soft_error());
             // The first loss is free: a connection that died while idle is found out only by a publish.
-            if request.losses <= 1 || self.worker.settings.broker.backoff.wait_after(request.losses - 1).is_some() {
-                self.worker.unsent.push_front(request);
+            if request.losses <= 1 || self.buffer.settings.broker.backoff.wait_after(request.losses - 1).is_some() {
+                self.buffer.unsent.push_front(request);
             } else {
-                self.worker.answer(request, Outcome::Unknown { cause: error.to_string() });
+                self.buffer.answer(request, Outcome::Unknown { cause: error.to_string() });
             }
         }
     }
