@@ -1,7 +1,7 @@
 //! The journal, replicated: one Raft group holds every batch, and its leader runs the engine.
 //!
-//! A [`Cluster`] keeps a [`MemberFolder`] in step with its peers, and finds, replaces and promotes members by itself. When
-//! its node leads, it hands out a [`Term`], which takes an engine's batches as the journal would on a single node.
+//! A [`Cluster`] keeps a [`MemberFolder`] in step with its peers, and finds, replaces and promotes members by itself.
+//! When its node leads, it hands out a [`Term`], which takes an engine's batches as the journal would on a single node.
 //! Sockets, threads and the disk come from a [`Host`], so a simulation can supply them. See `docs/clustering.md`.
 
 mod cluster;

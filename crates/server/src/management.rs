@@ -44,7 +44,7 @@ pub struct HttpConnection {
     pub stream: Box<dyn Stream>,
     pub peer: SocketAddr,
     pub entrance: Entrance,
-    /// As the listener's settings have it, if they do.
+    /// How long a request's head may take, if the listener's settings say.
     pub header_timeout: Option<Duration>,
 }
 

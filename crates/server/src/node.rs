@@ -159,7 +159,8 @@ impl JournalMonitor for Node {
 
 /// A port that is open.
 pub struct ListenerInfo {
-    /// The protocol as RabbitMQ names it, such as `amqp`, `amqp/ssl`, `http`, `https`, `http/prometheus` or `clustering`.
+    /// The protocol as RabbitMQ names it, such as `amqp`, `amqp/ssl`, `http`, `https`, `http/prometheus` or
+    /// `clustering`.
     pub protocol: &'static str,
     pub address: SocketAddr,
     pub identity: Option<Arc<TlsIdentity>>,

@@ -22,7 +22,8 @@ pub enum Selection {
     Due { lanes: RangeInclusive<u16>, from: Mark, until: u64, bytes: u64 },
     /// Messages that carry `key`, in order of number. `is_routine` says that the index is worth keeping in memory.
     ///
-    /// Messages with the same id under another kind of key count toward `bytes`, so even an empty page may have a `next`.
+    /// Messages with the same id under another kind of key count toward `bytes`, so even an empty page may have a
+    /// `next`.
     Keyed { key: Key, from: u64, bytes: u64, is_routine: bool },
 }
 

@@ -86,7 +86,8 @@ impl<H: Fn(Delivery) -> F, F: Future<Output = Result<(), Failure>>> Handling<H> 
             let id = delivery.message_id().unwrap_or_default();
             tracing::warn!("attempt {} at message {id:?} failed: {:?}", delivery.attempt, failure.to_string());
             // A message that the broker's consumer timeout has taken back is left to be redelivered, unless that could
-            // exhaust its delivery limit. This copy is then tried on, and the consumer subscribes again only afterwards.
+            // exhaust its delivery limit. In that case the attempts go on with this copy, and the consumer subscribes
+            // again only afterwards.
             if delivery.is_answered() || (delivery.is_taken_back() && may_go_back) {
                 return Ok(());
             }

@@ -117,7 +117,8 @@ impl Consumer {
         let finishing = async {
             if let Some((link, deliveries)) = &mut subscription {
                 let _ = link.channel.basic_cancel(deliveries.tag(), Default::default()).await;
-                // Without acknowledgements the broker has already forgotten what it sent, so that must still be handled.
+                // Without acknowledgements the broker has already forgotten what it sent, so that must still be
+                // handled.
                 if self.mode == AckMode::None {
                     self.dispatch(deliveries, &handling, &mut running).await;
                 }

@@ -7,7 +7,8 @@ use crate::Backoff;
 pub enum AckMode {
     /// Nobody: the broker forgets a message as it sends it, and sends without limit. A crash loses messages.
     None,
-    /// The handler, through [`Delivery::ack`](crate::Delivery::ack). If it fails before answering, the message is retried as in `Auto`.
+    /// The handler, through [`Delivery::ack`](crate::Delivery::ack). If it fails before answering, the message is
+    /// retried as in `Auto`.
     Manual,
     /// The consumer, when the handler has succeeded.
     #[default]

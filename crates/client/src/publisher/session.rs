@@ -1,8 +1,8 @@
 //! Publishing on one channel, for as long as that lasts.
 //!
-//! lapin hands a return to whichever publish is confirmed next, which need not be its own. So a return is matched by its
-//! message id, or by a number in a header where the id is not enough. A publish is answered only when it and all before
-//! it are confirmed: by then its return, if it has one, has come with one of the confirms so far.
+//! lapin hands a return to whichever publish is confirmed next, which need not be its own. So a return is matched by
+//! its message id, or by a number in a header where the id is not enough. A publish is answered only when it and all
+//! before it are confirmed: by then its return, if it has one, has come with one of the confirms so far.
 
 use super::buffer::{Buffer, PublishRequest};
 use super::outcome::{Outcome, Returned};
@@ -223,7 +223,8 @@ impl<'a> PublishSession<'a> {
         let error = self.end.take().expect("the channel is gone");
         tracing::warn!("lost the publisher's channel with {} messages in doubt: {error}", self.sent.len());
         if error.is_amqp_soft_error() {
-            // A message that was alone on the channel is to blame. Without confirms, the culprit has long been answered.
+            // A message that was alone on the channel is to blame. Without confirms, the culprit has long been
+            // answered.
             if self.buffer.settings.mode != ConfirmMode::None
                 && self.sent.len() == 1
                 && let Some(sent) = self.sent.pop_front()

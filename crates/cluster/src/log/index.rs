@@ -9,7 +9,8 @@ use openraft::{EntryPayload, LogIdOptionExt};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::{Bound, RangeBounds};
 
-/// Enough for what is on its way to the followers and to the store. A follower that lags more is served from the journal.
+/// Enough for what is on its way to the followers and to the store. A follower that lags more is served from the
+/// journal.
 const CACHE_BYTES: u64 = 8 << 20;
 /// The followers can commit without the leader's own disk, which may fall this far behind them, and no further.
 const UNWRITTEN_BYTES_MAX: u64 = 24 << 20;

@@ -37,7 +37,7 @@ pub(crate) struct RaftNetwork {
     local: Arc<Local>,
     copier: Arc<SnapshotCopier>,
     retention: Arc<Retention>,
-    /// By follower, each of which has several clients.
+    /// What each follower has synced. It is shared because a follower has several clients.
     synced: Arc<Mutex<BTreeMap<NodeId, Synced>>>,
 }
 

@@ -23,7 +23,8 @@ pub fn likely_spelling<'a>(patterns: impl Iterator<Item = &'a str>, key: &[Strin
     let typed = key.join(".").to_lowercase();
     let candidates = patterns.map(|pattern| nearest(pattern, key));
     let scored = candidates.map(|candidate| (strsim::osa_distance(&typed, &candidate.to_lowercase()), candidate));
-    // A key that only lacks its last word, as `disk_free_limit` does, differs from the right one by more than a typo would.
+    // A key that only lacks its last word, as `disk_free_limit` does, differs from the right one by more than a typo
+    // would.
     let is_close = |distance: usize, candidate: &str| {
         distance <= (typed.len() / 3).max(2) || candidate.strip_prefix(&typed).is_some_and(|rest| rest.starts_with('.'))
     };

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 /// The file is opened for each write, so `logrotate` may move it at any time and needs to send no signal.
 pub struct LogFile {
     path: PathBuf,
-    /// The file that was opened last. It takes the lines while the path cannot be opened, as when the process has no file descriptor left.
+    /// The file that was opened last. It takes the lines while the path cannot be opened, as when the process has no
+    /// file descriptor left.
     last: File,
     rotation_bytes: u64,
     rotation_count: u32,

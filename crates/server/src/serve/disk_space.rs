@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-/// The limit on free space is never below this. It leaves space for acknowledgements, for what is already in the pipeline,
-/// and for the checkpoint that frees the journal.
+/// The limit on free space is never below this. It leaves space for acknowledgements, for what is already in the
+/// pipeline, and for the checkpoint that frees the journal.
 pub const RESERVE_BYTES: u64 = 64 << 20;
 /// Publishers go on once there is this much more than the limit, so that the alarm does not flap.
 const MARGIN_BYTES: u64 = 4 << 20;

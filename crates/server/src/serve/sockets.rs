@@ -19,11 +19,12 @@ use std::time::{Duration, Instant};
 
 /// Listeners have the tokens from this one on. A connection's token is its key, whose upper half is never zero.
 const FIRST_LISTENER: usize = 1;
-/// One read of this much is a connection's share of a turn.
+/// One read of up to this much is a connection's share of a turn.
 const READ_BYTES: usize = 256 << 10;
 /// A turn reads from no further connection once it has read this much.
 const TURN_BYTES: usize = 1 << 20;
-/// A consumer is answered after each slice of this size, which is some 300 acks, so that it works while the engine does.
+/// A consumer is answered after each slice of this size, which is some 300 acks, so that it works while the engine
+/// does.
 const CONSUMER_SLICE_BYTES: usize = 6 << 10;
 const ACCEPTS_MAX: usize = 64;
 const SLICES_MAX: usize = 32;

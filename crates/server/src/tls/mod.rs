@@ -34,7 +34,7 @@ pub struct TlsIdentity {
 #[derive(Clone)]
 pub struct Configs {
     pub server: Arc<ServerConfig>,
-    /// For connecting to another node.
+    /// The configuration for connecting to another node, if the identity is for peers.
     pub client: Option<Arc<ClientConfig>>,
     pub dates: Dates,
     expires_at: SystemTime,

@@ -50,7 +50,7 @@ impl Trust<'_> {
         Ok(Arc::new(ChainVerifier { verifier, intermediates, hints, depth: self.settings.depth }))
     }
 
-    /// For connecting to another node.
+    /// Verifies the certificate of a node that this one connects to.
     pub fn of_servers(&self) -> Result<Arc<WebPkiServerVerifier>> {
         let builder = WebPkiServerVerifier::builder_with_provider(store(self.authorities), self.provider.clone());
         checking_revocation!(self, builder).build().context(self.unusable())

@@ -1,4 +1,5 @@
-//! The calls of [`super::OsDisk`] that differ on Windows. On macOS, every sync of the standard library is `F_FULLFSYNC`.
+//! The calls of [`super::OsDisk`] that differ on Windows. On macOS, every sync of the standard library is
+//! `F_FULLFSYNC`.
 
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io;

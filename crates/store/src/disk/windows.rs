@@ -1,4 +1,5 @@
-//! The calls of `unix.rs`, for Windows. The standard library shares every file, so an open one can be renamed or removed.
+//! The calls of `unix.rs`, for Windows. The standard library shares every file, so an open one can be renamed or
+//! removed.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};

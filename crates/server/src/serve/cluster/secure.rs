@@ -2,8 +2,8 @@
 //!
 //! Without `cluster.ssl`, a node shows a key that it made at start, and accepts any. That session is private, but
 //! with nobody in particular. The cluster's handshake then proves the secret for that very session, and nothing else
-//! is sent before it has. This is the channel binding of RFC 9266. If the TLS key were derived from the secret, it would be
-//! shown to whoever connects, who could then test guesses at leisure.
+//! is sent before it has. This is the channel binding of RFC 9266. If the TLS key were derived from the secret, it
+//! would be shown to whoever connects, who could then test guesses at leisure.
 
 use crate::tls::TlsIdentity;
 use anyhow::{Result, anyhow};
