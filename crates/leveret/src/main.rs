@@ -2,8 +2,10 @@
 
 mod ctl;
 mod diagnose;
+mod failure;
+mod folders;
+mod printer;
 mod remote;
-mod rescue;
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -22,15 +24,15 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(version)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: TopCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum TopCommand {
     /// Run the broker until SIGTERM or Ctrl-C
     Serve(config::Options),
     /// Manage a running broker, with rabbitmqctl's commands
-    Ctl(ctl::Options),
+    Ctl(ctl::CtlOptions),
     /// Turn a stopped cluster node's data folder into a single node's
     ///
     /// For when a majority is gone for good. Messages that only the lost nodes had are lost with them.
@@ -39,9 +41,13 @@ enum Command {
         data_dir: PathBuf,
     },
     #[command(flatten)]
-    Diagnose(diagnose::Command),
-    #[command(flatten)]
-    Rescue(rescue::Command),
+    Diagnose(diagnose::DiagnoseCommand),
+    /// Verify a stopped broker's data folder, and save what is sound
+    ///
+    /// The folder is only read. The exit status is 65 if it is damaged.
+    Check(folders::CheckOptions),
+    /// Copy a running broker's data to a new folder, on which a single node can start
+    Backup(folders::BackupOptions),
     /// Print a script that completes commands in a shell
     Completions {
         shell: clap_complete::Shell,
@@ -56,17 +62,18 @@ enum Command {
 fn main() -> ExitCode {
     let program = std::env::args_os().next().unwrap_or_default();
     let command = match Path::new(&program).file_stem().is_some_and(|name| name == ctl::LINK_NAME) {
-        true => ctl::Options::try_parse().map(Command::Ctl),
+        true => ctl::CtlOptions::try_parse().map(TopCommand::Ctl),
         false => Cli::try_parse().map(|cli| cli.command),
     };
     let outcome = match command {
-        Ok(Command::Ctl(options)) => return ctl::run(options),
-        Ok(Command::Diagnose(command)) => return diagnose::run(command),
-        Ok(Command::Rescue(command)) => return rescue::run(command),
-        Ok(Command::Serve(options)) => leveret_server::run(&options, &Manager),
-        Ok(Command::LeaveCluster { data_dir }) => leveret_server::leave_cluster(&data_dir),
-        Ok(Command::Completions { shell, rabbitmqctl }) => print_completions(shell, rabbitmqctl),
-        Ok(Command::ManPages { folder }) => write_man_pages(&folder),
+        Ok(TopCommand::Ctl(options)) => return ctl::run(options),
+        Ok(TopCommand::Diagnose(command)) => return diagnose::run(command),
+        Ok(TopCommand::Check(options)) => return folders::check(&options),
+        Ok(TopCommand::Backup(options)) => return folders::backup(options),
+        Ok(TopCommand::Serve(options)) => leveret_server::run(&options, &Manager),
+        Ok(TopCommand::LeaveCluster { data_dir }) => leveret_server::leave_cluster(&data_dir),
+        Ok(TopCommand::Completions { shell, rabbitmqctl }) => print_completions(shell, rabbitmqctl),
+        Ok(TopCommand::ManPages { folder }) => write_man_pages(&folder),
         Err(error) => return misused(&error),
     };
     logging::flush();
@@ -82,11 +89,11 @@ fn main() -> ExitCode {
 /// Ends after showing help, or with the status that `rabbitmqctl` has for a mistake on the command line.
 fn misused(error: &clap::Error) -> ExitCode {
     let _ = error.print();
-    if error.use_stderr() { ExitCode::from(remote::Exit::Usage as u8) } else { ExitCode::SUCCESS }
+    if error.use_stderr() { failure::Exit::Usage.into() } else { ExitCode::SUCCESS }
 }
 
 fn print_completions(shell: clap_complete::Shell, is_for_link: bool) -> anyhow::Result<()> {
-    let mut command = if is_for_link { ctl::Options::command() } else { Cli::command() };
+    let mut command = if is_for_link { ctl::CtlOptions::command() } else { Cli::command() };
     // The generator panics if it cannot write.
     let (name, mut script) = (command.get_name().to_owned(), Vec::new());
     clap_complete::generate(shell, &mut command, name, &mut script);

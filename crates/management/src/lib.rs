@@ -1,13 +1,22 @@
 //! What an operator reaches over HTTP: the management API, the metrics and the console. Also the definitions file.
+//!
+//! A connection enters at `service`, passes `middleware` and, in a cluster, `forward`, and ends at a handler in
+//! `routes`, `metrics` or `console`. All of it runs on the server's HTTP thread, and reaches the engine only by
+//! sending it jobs.
 
+mod console;
 pub mod definitions;
+mod findings;
 mod forward;
+mod held;
 mod http;
 mod json;
 mod metrics;
 mod middleware;
-mod peer;
+mod routes;
+mod sampler;
 mod service;
+mod stats;
 
-pub use http::render_finding;
+pub use findings::diagnose_file;
 pub use service::Manager;

@@ -1,10 +1,10 @@
-//! This crate as the server sees it.
+//! What the server asks of this crate: the definitions at start, and serving HTTP connections.
 
 use crate::definitions::preload;
-use crate::forward::{self, Forwarder};
-use crate::http::{self, Token};
-use crate::peer::Peer;
-use crate::{metrics, middleware};
+use crate::forward::{self, LeaderProxy};
+use crate::http::{App, ClientAddress, CtlToken, dispatch, origin};
+use crate::metrics::{self, MetricsRouters};
+use crate::{middleware, routes, sampler};
 use anyhow::Result;
 use axum::Router;
 use futures_util::future::BoxFuture;
@@ -21,7 +21,7 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-/// For a request's head, and so for the silence between two requests.
+/// How long a request's head may take, which also limits the silence between two requests.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 const HEADER_BYTES_MAX: usize = 64 << 10;
 
@@ -44,29 +44,30 @@ impl Management for Manager {
         front: Option<Arc<Front>>,
         runtime: &Handle,
     ) -> Result<Arc<dyn HttpService>> {
-        let (token, site) = (Arc::new(Token::issue(node)?), settings.site.clone());
-        let standby = http::router(EngineHandle::vacant(), node, token.clone(), &site, runtime);
+        let (token, http_settings) = (Arc::new(CtlToken::issue(node)?), settings.site.clone());
+        let standby = routes::router(App::new(EngineHandle::vacant(), node.clone(), token.clone(), &http_settings));
         let (api, latest) = watch::channel(standby.clone());
+        // The API, on whichever node the engine runs.
         let anywhere = match front {
             Some(front) => {
-                let forwarder = Forwarder { front, standby, api: latest, token: token.clone() };
-                Router::new().fallback(forward::respond).with_state(Arc::new(forwarder))
+                let proxy = LeaderProxy { front, standby, api: latest, token: token.clone() };
+                Router::new().fallback(forward::respond).with_state(Arc::new(proxy))
             }
-            None => Router::new().fallback(move |request: axum::extract::Request| {
-                TowerToHyperService::new(latest.borrow().clone()).call(request)
-            }),
+            None => Router::new()
+                .fallback(move |request: axum::extract::Request| dispatch(latest.borrow().clone(), request)),
         };
-        let [metrics_port, beside_api] = metrics::routers(node.clone(), anywhere.clone(), &settings.metrics, &site);
-        let management_port = middleware::router(anywhere, &beside_api, &site);
+        let MetricsRouters { own_port: metrics_port, beside_api } =
+            metrics::routers(node.clone(), anywhere.clone(), &settings.metrics, &http_settings);
+        let management_port = middleware::router(anywhere, beside_api, &http_settings);
         let (node, runtime) = (node.clone(), runtime.clone());
-        Ok(Arc::new(Service { node, token, site, runtime, api, management_port, metrics_port }))
+        Ok(Arc::new(ManagementHttp { node, token, http_settings, runtime, api, management_port, metrics_port }))
     }
 }
 
-struct Service {
+struct ManagementHttp {
     node: Arc<Node>,
-    token: Arc<Token>,
-    site: Site,
+    token: Arc<CtlToken>,
+    http_settings: Site,
     runtime: Handle,
     /// The API of this node's latest engine.
     api: watch::Sender<Router>,
@@ -74,10 +75,11 @@ struct Service {
     metrics_port: Router,
 }
 
-impl HttpService for Service {
+impl HttpService for ManagementHttp {
     fn attach(&self, engine: EngineHandle) {
-        let router = http::router(engine, &self.node, self.token.clone(), &self.site, &self.runtime);
-        drop(self.api.send_replace(router));
+        let app = App::new(engine, self.node.clone(), self.token.clone(), &self.http_settings);
+        self.runtime.spawn(sampler::run(app.clone()));
+        drop(self.api.send_replace(routes::router(app)));
     }
 
     fn serve(&self, connection: HttpConnection) -> BoxFuture<'static, ()> {
@@ -89,8 +91,8 @@ impl HttpService for Service {
         };
         let router = TowerToHyperService::new(router);
         let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
-            http::mark_old_protocol(&mut request);
-            request.extensions_mut().insert(Peer(peer));
+            origin::mark_old_protocol(&mut request);
+            request.extensions_mut().insert(ClientAddress(peer));
             via.clone().map(|via| request.extensions_mut().insert(via));
             router.call(request)
         });

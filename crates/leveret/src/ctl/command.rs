@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 #[derive(clap::Subcommand)]
 #[command(rename_all = "snake_case")]
-pub enum Command {
+pub enum CtlCommand {
     /// Show the node's version, memory, disk, alarms, totals and listeners
     Status,
     /// Check that the node answers
@@ -28,24 +28,24 @@ pub enum Command {
         format: Option<String>,
     },
     #[command(flatten)]
-    Cluster(Cluster),
+    Cluster(ClusterCommand),
     #[command(flatten)]
-    List(List),
+    List(ListCommand),
     #[command(flatten)]
-    Traffic(Traffic),
+    Traffic(TrafficCommand),
     #[command(flatten)]
-    Delayed(Delayed),
+    Delayed(DelayedCommand),
     #[command(flatten)]
-    Users(Users),
+    Users(UserCommand),
     #[command(flatten)]
-    Vhosts(Vhosts),
+    Vhosts(VhostCommand),
     #[command(flatten)]
-    Settings(Settings),
+    Settings(SettingCommand),
 }
 
 #[derive(clap::Subcommand)]
 #[command(rename_all = "snake_case")]
-pub enum Cluster {
+pub enum ClusterCommand {
     /// Show the members, the leader, how far each lags, and why one is out
     #[command(name = "cluster_status")]
     Status,
@@ -61,27 +61,27 @@ pub enum Cluster {
     RemoveMember { member: String },
     /// Pass the lead to the voter at an address, or to the one that lags least
     HandOver { address: Option<String> },
-    // These only say what to do instead.
+    // Leveret has none of the following. Each only says what to do instead.
     #[command(hide = true, name = "join_cluster", aliases = ["stop_app", "start_app"])]
-    Join(Ignored),
+    Join(IgnoredWords),
     #[command(hide = true, alias = "force_reset")]
-    Reset(Ignored),
+    Reset(IgnoredWords),
     #[command(hide = true, alias = "shutdown")]
-    Stop(Ignored),
+    Stop(IgnoredWords),
     #[command(hide = true)]
-    ForceBoot(Ignored),
+    ForceBoot(IgnoredWords),
     #[command(hide = true, name = "rename_cluster_node", aliases = ["change_cluster_node_type", "update_cluster_nodes"])]
-    RenameNode(Ignored),
+    RenameNode(IgnoredWords),
 }
 
 #[derive(clap::Args)]
-pub struct Ignored {
+pub struct IgnoredWords {
     #[arg(hide = true, allow_hyphen_values = true)]
     _words: Vec<String>,
 }
 
 #[derive(clap::Args)]
-pub struct Columns {
+pub struct ColumnChoice {
     /// What to show, with spaces or commas between; an unknown name lists them all
     #[arg(value_name = "COLUMN", value_delimiter = ',')]
     pub columns: Vec<String>,
@@ -89,12 +89,12 @@ pub struct Columns {
 
 #[derive(clap::Subcommand)]
 #[command(rename_all = "snake_case")]
-pub enum List {
+pub enum ListCommand {
     /// List the queues of a virtual host
     #[command(name = "list_queues")]
     Queues {
         #[command(flatten)]
-        columns: Columns,
+        columns: ColumnChoice,
         /// Every queue is online for as long as the broker answers.
         #[arg(long, hide = true)]
         online: bool,
@@ -104,27 +104,27 @@ pub enum List {
     },
     /// List the exchanges of a virtual host
     #[command(name = "list_exchanges")]
-    Exchanges(Columns),
+    Exchanges(ColumnChoice),
     /// List the bindings of a virtual host
     #[command(name = "list_bindings")]
-    Bindings(Columns),
+    Bindings(ColumnChoice),
     /// List the consumers of a virtual host
     #[command(name = "list_consumers")]
-    Consumers(Columns),
+    Consumers(ColumnChoice),
     /// List every connection
     #[command(name = "list_connections")]
-    Connections(Columns),
+    Connections(ColumnChoice),
     /// List every channel
     #[command(name = "list_channels")]
-    Channels(Columns),
+    Channels(ColumnChoice),
     /// List the virtual hosts
     #[command(name = "list_vhosts")]
-    Vhosts(Columns),
+    Vhosts(ColumnChoice),
 }
 
 #[derive(clap::Subcommand)]
 #[command(rename_all = "snake_case")]
-pub enum Traffic {
+pub enum TrafficCommand {
     /// Remove a queue's ready and retrying messages
     PurgeQueue { queue: String },
     /// Delete a queue and its messages
@@ -157,13 +157,13 @@ pub enum Traffic {
 }
 
 #[derive(clap::Subcommand)]
-pub enum Delayed {
+pub enum DelayedCommand {
     /// List the messages that an exchange is delaying, soonest first
     #[command(name = "list_delayed")]
     List {
         exchange: String,
         #[command(flatten)]
-        columns: Columns,
+        columns: ColumnChoice,
         /// Only those with this id
         #[arg(long, value_name = "ID")]
         message_id: Option<String>,
@@ -181,7 +181,7 @@ pub enum Delayed {
 
 #[derive(clap::Subcommand)]
 #[command(rename_all = "snake_case")]
-pub enum Users {
+pub enum UserCommand {
     /// List the users and their tags
     #[command(name = "list_users")]
     List,
@@ -226,7 +226,7 @@ pub enum Users {
 }
 
 #[derive(Default, clap::Args)]
-pub struct Metadata {
+pub struct VhostMetadata {
     #[arg(long)]
     pub description: Option<String>,
     /// With commas between
@@ -239,18 +239,18 @@ pub struct Metadata {
 
 #[derive(clap::Subcommand)]
 #[command(rename_all = "snake_case")]
-pub enum Vhosts {
+pub enum VhostCommand {
     /// Add a virtual host
     AddVhost {
         name: String,
         #[command(flatten)]
-        metadata: Metadata,
+        metadata: VhostMetadata,
     },
     /// Change a virtual host's description, tags or default queue type
     UpdateVhostMetadata {
         name: String,
         #[command(flatten)]
-        metadata: Metadata,
+        metadata: VhostMetadata,
     },
     /// Replace a virtual host's tags
     SetVhostTags { name: String, tags: Vec<String> },
@@ -263,7 +263,7 @@ pub enum Vhosts {
 }
 
 #[derive(clap::Args)]
-pub struct Policy {
+pub struct PolicyOptions {
     pub name: String,
     /// A regular expression for the names of queues and exchanges
     pub pattern: String,
@@ -279,17 +279,17 @@ pub struct Policy {
 
 #[derive(clap::Subcommand)]
 #[command(rename_all = "snake_case")]
-pub enum Settings {
+pub enum SettingCommand {
     /// List the policies of a virtual host
     ListPolicies,
     /// Add or replace a policy
-    SetPolicy(Policy),
+    SetPolicy(PolicyOptions),
     /// Delete a policy
     ClearPolicy { name: String },
     /// List the operator policies of a virtual host
     ListOperatorPolicies,
     /// Add or replace an operator policy
-    SetOperatorPolicy(Policy),
+    SetOperatorPolicy(PolicyOptions),
     /// Delete an operator policy
     ClearOperatorPolicy { name: String },
     /// List the parameters of a virtual host

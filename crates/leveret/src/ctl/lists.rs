@@ -1,137 +1,120 @@
 //! The lists whose columns can be chosen.
 
-use super::command::{Columns, List};
+use super::columns::CellStyle::{Derived, FieldTable, Settings};
+use super::columns::{ColumnSet, FieldColumn};
+use super::command::ListCommand;
+use super::context::{Ctl, vhost_title};
 use super::erlang::join;
-use super::output::Style::{Derived, FieldTable, Settings};
-use super::{Ctl, output::Column, vhost_title};
-use crate::remote::{Exit, Refused, Result, TIMEOUT_SECONDS_DEFAULT};
-use serde_json::{Value as Json, json};
+use crate::failure::{Refused, Result};
+use crate::remote::TIMEOUT_SECONDS_DEFAULT;
+use leveret_api::NodeName;
+use serde_json::Value as Json;
 
-/// Columns that the API has under the same names; then those that it has not; then the default choice.
-pub(super) struct Table(pub &'static str, pub &'static [Column], pub &'static str);
+const ARGUMENTS: FieldColumn = FieldColumn::new("arguments").styled(FieldTable);
 
-const ARGUMENTS: Column = Column::new("arguments").styled(FieldTable);
-
-const QUEUES: Table = Table(
-    "name durable auto_delete policy operator_policy exclusive exclusive_consumer_tag \
+const QUEUES: ColumnSet = ColumnSet {
+    plain: "name durable auto_delete policy operator_policy exclusive exclusive_consumer_tag \
      single_active_consumer_tag messages messages_ready messages_unacknowledged messages_ram messages_ready_ram \
      messages_unacknowledged_ram messages_persistent message_bytes message_bytes_ready message_bytes_unacknowledged \
      message_bytes_ram message_bytes_persistent head_message_timestamp consumers consumer_utilisation \
      consumer_capacity memory state type leader members online messages_retrying messages_deduplicated",
-    &[
+    others: &[
         ARGUMENTS,
-        Column::new("effective_policy_definition").styled(Settings),
-        Column::new("pid").from("node").styled(Derived(pid)),
-        Column::new("owner_pid").from("owner_pid_details.name").styled(Derived(pid)),
+        FieldColumn::new("effective_policy_definition").styled(Settings),
+        FieldColumn::new("pid").from("node").styled(Derived(pid_cell)),
+        FieldColumn::new("owner_pid").from("owner_pid_details.name").styled(Derived(pid_cell)),
     ],
-    "name messages",
-);
-const EXCHANGES: Table = Table(
-    "name type durable auto_delete internal policy messages_delayed messages_deduplicated",
-    &[ARGUMENTS],
-    "name type",
-);
-const BINDINGS: Table = Table(
-    "routing_key",
-    &[
+    default: "name messages",
+};
+const EXCHANGES: ColumnSet = ColumnSet {
+    plain: "name type durable auto_delete internal policy messages_delayed messages_deduplicated",
+    others: &[ARGUMENTS],
+    default: "name type",
+};
+const BINDINGS: ColumnSet = ColumnSet {
+    plain: "routing_key",
+    others: &[
         ARGUMENTS,
-        Column::new("source_name").from("source"),
-        Column::new("source_kind").from("source").styled(Derived(|_| "exchange".into())),
-        Column::new("destination_name").from("destination"),
-        Column::new("destination_kind").from("destination_type"),
+        FieldColumn::new("source_name").from("source"),
+        FieldColumn::new("source_kind").from("source").styled(Derived(|_| "exchange".into())),
+        FieldColumn::new("destination_name").from("destination"),
+        FieldColumn::new("destination_kind").from("destination_type"),
     ],
-    "source_name source_kind destination_name destination_kind routing_key arguments",
-);
-const CONSUMERS: Table = Table(
-    "consumer_tag ack_required prefetch_count active activity_status",
-    &[
+    default: "source_name source_kind destination_name destination_kind routing_key arguments",
+};
+const CONSUMERS: ColumnSet = ColumnSet {
+    plain: "consumer_tag ack_required prefetch_count active activity_status",
+    others: &[
         ARGUMENTS,
-        Column::new("queue_name").from("queue.name"),
-        Column::new("channel_pid").from("channel_details.name").styled(Derived(pid)),
+        FieldColumn::new("queue_name").from("queue.name"),
+        FieldColumn::new("channel_pid").from("channel_details.name").styled(Derived(pid_cell)),
     ],
-    "queue_name channel_pid consumer_tag ack_required prefetch_count active arguments",
-);
-const CONNECTIONS: Table = Table(
-    "name port host peer_port peer_host ssl ssl_protocol ssl_key_exchange ssl_cipher ssl_hash peer_cert_subject \
+    default: "queue_name channel_pid consumer_tag ack_required prefetch_count active arguments",
+};
+const CONNECTIONS: ColumnSet = ColumnSet {
+    plain: "name port host peer_port peer_host ssl ssl_protocol ssl_key_exchange ssl_cipher ssl_hash peer_cert_subject \
      peer_cert_issuer peer_cert_validity state channels auth_mechanism user vhost timeout frame_max channel_max \
      recv_oct recv_cnt send_oct send_cnt send_pend connected_at",
-    &[
-        Column::new("pid").from("name").styled(Derived(pid)),
-        Column::new("protocol").styled(Derived(|_| "{0,9,1}".into())),
-        Column::new("client_properties").styled(FieldTable),
+    others: &[
+        FieldColumn::new("pid").from("name").styled(Derived(pid_cell)),
+        FieldColumn::new("protocol").styled(Derived(|_| "{0,9,1}".into())),
+        FieldColumn::new("client_properties").styled(FieldTable),
     ],
-    "user peer_host peer_port state",
-);
-const CHANNELS: Table = Table(
-    "name number user vhost transactional confirm consumer_count messages_unacknowledged messages_uncommitted \
+    default: "user peer_host peer_port state",
+};
+const CHANNELS: ColumnSet = ColumnSet {
+    plain: "name number user vhost transactional confirm consumer_count messages_unacknowledged messages_uncommitted \
      acks_uncommitted messages_unconfirmed prefetch_count global_prefetch_count state",
-    &[
-        Column::new("pid").from("name").styled(Derived(pid)),
-        Column::new("connection").from("connection_details.name").styled(Derived(pid)),
+    others: &[
+        FieldColumn::new("pid").from("name").styled(Derived(pid_cell)),
+        FieldColumn::new("connection").from("connection_details.name").styled(Derived(pid_cell)),
     ],
-    "pid user consumer_count messages_unacknowledged",
-);
-const VHOSTS: Table =
-    Table("name tracing default_queue_type description tags protected_from_deletion cluster_state", &[], "name");
+    default: "pid user consumer_count messages_unacknowledged",
+};
+const VHOSTS: ColumnSet = ColumnSet {
+    plain: "name tracing default_queue_type description tags protected_from_deletion cluster_state",
+    others: &[],
+    default: "name",
+};
 
 /// Scripts pass a pid on as one word, so this is the name without its spaces: `<127.0.0.1:50312-127.0.0.1:5672/1>`.
-pub fn pid(name: &Json) -> Json {
-    let Some(name) = name.as_str() else { return json!("") };
-    format!("<{}>", name.replace(" -> ", "-").replace(" (", "/").replace(')', "")).into()
+pub fn pid(name: &str) -> String {
+    format!("<{}>", name.replace(" -> ", "-").replace(" (", "/").replace(')', ""))
 }
 
-impl Table {
-    pub fn choose(&self, Columns { columns }: &Columns) -> Result<Vec<Column>> {
-        let Self(plain, others, default) = *self;
-        let all: Vec<_> = plain.split(' ').map(Column::new).chain(others.iter().copied()).collect();
-        let asked: Vec<_> = columns.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect();
-        let (mut chosen, mut unknown) = (Vec::<Column>::new(), Vec::new());
-        for name in if asked.is_empty() { default.split(' ').collect() } else { asked } {
-            match all.iter().find(|column| column.name == name) {
-                Some(_) if chosen.iter().any(|column| column.name == name) => {}
-                Some(&column) => chosen.push(column),
-                None => unknown.push(name),
-            }
-        }
-        if !unknown.is_empty() {
-            let (unknown, all) = (unknown.join(", "), join(all.iter().map(|column| column.name.into()), ", "));
-            return Err(Exit::Usage.because(format!("Info key(s) {unknown} are not supported. There are: {all}")));
-        }
-        Ok(chosen)
-    }
+fn pid_cell(name: &Json) -> Json {
+    name.as_str().map(pid).unwrap_or_default().into()
 }
 
-impl Ctl {
-    pub(super) fn list(&self, command: List) -> Result {
-        let vhost = self.vhost.as_str();
-        let (table, columns, path, banner): (_, _, &[&str], _) = match &command {
-            List::Queues { columns, .. } => (QUEUES, columns, &["queues", vhost], format!("queues for vhost {vhost} ")),
-            List::Exchanges(it) => (EXCHANGES, it, &["exchanges", vhost], format!("exchanges for vhost {vhost} ")),
-            List::Bindings(it) => (BINDINGS, it, &["bindings", vhost], format!("bindings for vhost {vhost}")),
-            List::Consumers(it) => (CONSUMERS, it, &["consumers", vhost], format!("consumers in vhost {vhost} ")),
-            List::Connections(it) => (CONNECTIONS, it, &["connections"], "connections ".into()),
-            List::Channels(it) => (CHANNELS, it, &["channels"], "channels ".into()),
-            List::Vhosts(it) => (VHOSTS, it, &["vhosts"], "vhosts ".into()),
-        };
-        let columns = table.choose(columns)?;
-        if matches!(command, List::Queues { .. }) {
-            self.out.banner(format!(
-                "Timeout: {}.0 seconds ...",
-                self.connection.timeout.unwrap_or(TIMEOUT_SECONDS_DEFAULT)
-            ))?;
+pub fn run(ctl: &Ctl, command: ListCommand) -> Result {
+    let vhost = ctl.vhost.as_str();
+    let (table, columns, path, banner): (_, _, &[&str], _) = match &command {
+        ListCommand::Queues { columns, .. } => {
+            (QUEUES, columns, &["queues", vhost], format!("queues for vhost {vhost} "))
         }
-        self.out.banner(format!("Listing {banner}..."))?;
-        let is_local = matches!(command, List::Queues { local: true, .. });
-        let fields = columns.iter().map(|column| column.field).chain(is_local.then_some("node"));
-        let mut rows = self.api()?.list(path, &[("columns", &join(fields.map(Into::into), ","))]).found()?;
-        if let Some(rows) = rows.as_mut().filter(|_| is_local) {
-            let asked = self.api()?.get(&["node-name"])?;
-            rows.retain(|row| row["node"] == asked["node"]);
-        }
-        // `rabbitmqctl` lists nothing, and succeeds.
-        if rows.is_none() {
-            self.out.warn(&format!("{} does not exist", vhost_title(vhost)));
-        }
-        self.out.table(&columns, &rows.unwrap_or_default())
+        ListCommand::Exchanges(it) => (EXCHANGES, it, &["exchanges", vhost], format!("exchanges for vhost {vhost} ")),
+        ListCommand::Bindings(it) => (BINDINGS, it, &["bindings", vhost], format!("bindings for vhost {vhost}")),
+        ListCommand::Consumers(it) => (CONSUMERS, it, &["consumers", vhost], format!("consumers in vhost {vhost} ")),
+        ListCommand::Connections(it) => (CONNECTIONS, it, &["connections"], "connections ".into()),
+        ListCommand::Channels(it) => (CHANNELS, it, &["channels"], "channels ".into()),
+        ListCommand::Vhosts(it) => (VHOSTS, it, &["vhosts"], "vhosts ".into()),
+    };
+    let columns = table.choose(columns)?;
+    if matches!(command, ListCommand::Queues { .. }) {
+        ctl.out
+            .banner(format!("Timeout: {}.0 seconds ...", ctl.connection.timeout.unwrap_or(TIMEOUT_SECONDS_DEFAULT)))?;
     }
+    ctl.out.banner(format!("Listing {banner}..."))?;
+    let is_local = matches!(command, ListCommand::Queues { local: true, .. });
+    let fields = columns.iter().map(|column| column.field).chain(is_local.then_some("node"));
+    let mut rows = ctl.api()?.list::<Json>(path, &join(fields.map(Into::into), ",")).found()?;
+    if let Some(rows) = rows.as_mut().filter(|_| is_local) {
+        let asked: NodeName = ctl.api()?.get(&["node-name"])?;
+        rows.retain(|row| row["node"] == asked.node);
+    }
+    // For a missing virtual host, `rabbitmqctl` lists nothing and succeeds.
+    if rows.is_none() {
+        ctl.out.warn(&format!("{} does not exist", vhost_title(vhost)));
+    }
+    ctl.out.table(&columns, &rows.unwrap_or_default())
 }

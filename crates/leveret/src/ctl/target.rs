@@ -1,19 +1,21 @@
 //! Whether the node that `-n` names is the one that the URL reaches.
 
-use crate::remote::{Client, Exit, Failure, Result, is_loopback};
+use crate::failure::{Exit, Failure, Result};
+use crate::remote::{ApiClient, is_loopback};
+use leveret_api::NodeName;
 
 /// What RabbitMQ calls a node unless told otherwise. Ansible and many scripts pass it whatever the node's name.
 const RABBITMQ_DEFAULT: &str = "rabbit";
 const OWN_DEFAULT: &str = "leveret";
 
-pub fn check(api: &Client, wanted: &str) -> Result {
-    // Only the first answers on a node that lacks a majority, and only the second to a user who may not monitor.
-    let reply = match api.get(&["cluster"]) {
+pub fn check(api: &ApiClient, wanted: &str) -> Result {
+    // Both routes name the node. Only `cluster` answers without a majority, and only `node-name` answers a user who
+    // may not monitor.
+    let NodeName { node: reached } = match api.get(&["cluster"]) {
         Err(Failure { status: Some(401), .. }) => api.get(&["node-name"]),
         reply => reply,
     }?;
-    let reached = reply["node"].as_str().unwrap_or_default();
-    if is_same(wanted, reached, api.host()) {
+    if is_same(wanted, &reached, api.host()) {
         return Ok(());
     }
     Err(Exit::Usage.because(format!(
@@ -30,7 +32,7 @@ fn is_same(wanted: &str, reached: &str, dialled: &str) -> bool {
     let has_default_name = name
         .strip_prefix(OWN_DEFAULT)
         .is_some_and(|rest| rest.is_empty() || rest.strip_prefix('-').is_some_and(|port| port.parse::<u16>().is_ok()));
-    // Not the other way round: `mq.staging.example` says that it is not just any machine named `mq`.
+    // Only the node's host is shortened. A user who says `mq.staging.example` does not mean any machine named `mq`.
     let short_host = host.split('.').next().unwrap_or(host);
     let is_its_host = [host, short_host, dialled].iter().any(|known| known.eq_ignore_ascii_case(wanted_host))
         || (is_loopback(wanted_host) && is_loopback(dialled));

@@ -1,21 +1,23 @@
 //! `leveret explain`.
 
-use super::screen::{self, Column, plain};
-use super::{DEFAULT_EXCHANGE, Shared, elements, progress, text};
-use crate::remote::Result;
+use super::progress;
+use super::vhost::SharedOptions;
+use crate::failure::Result;
+use crate::printer::{Printer, TextColumn, counted};
+use leveret_api::{DEFAULT_EXCHANGE, ExplainStep, Explanation, NearMiss, StepKind};
 use serde_json::{Map, Value as Json, json};
 use std::process::ExitCode;
 
-const SUGGESTIONS: &[Column] = &[
-    ("EXCHANGE", |it| screen::exchange_name(&it["exchange"]).into()),
-    // Quoted, or stray white space would not show.
-    ("BINDING", |it| format!("'{}'", text(&it["routing_key"]))),
-    ("LEADS TO", |it| format!("{} '{}'", text(&it["destination_type"]), text(&it["destination"]))),
-    ("WHY", |it| plain(&it["why"])),
+const SUGGESTIONS: &[TextColumn<NearMiss>] = &[
+    TextColumn("EXCHANGE", |it| spelled(&it.binding.exchange).into()),
+    // The key is quoted, or stray white space would not show.
+    TextColumn("BINDING", |it| format!("'{}'", it.binding.routing_key)),
+    TextColumn("LEADS TO", |it| format!("{} '{}'", it.binding.destination_type, it.binding.destination)),
+    TextColumn("WHY", |it| it.why.clone()),
 ];
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct ExplainOptions {
     /// The default exchange is '' or amq.default
     exchange: String,
     #[arg(default_value = "")]
@@ -37,40 +39,50 @@ fn object(text: &str) -> serde_json::Result<Map<String, Json>> {
     serde_json::from_str(text)
 }
 
-pub(super) fn run(options: Options, shared: Shared) -> Result<ExitCode> {
-    let Options { exchange, routing_key, headers, properties } = options;
-    let (broker, mut properties) = (shared.connect()?, properties.unwrap_or_default());
+pub fn run(options: ExplainOptions, shared: SharedOptions) -> Result<ExitCode> {
+    let ExplainOptions { exchange, routing_key, headers, properties } = options;
+    let (vhost, mut properties) = (shared.connect()?, properties.unwrap_or_default());
     if let Json::Object(given) = properties.entry("headers").or_insert(json!({})) {
         given.extend(headers);
     }
-    let path = ["exchanges", if exchange.is_empty() { DEFAULT_EXCHANGE } else { &exchange }, "explain"];
-    let trace = progress::spin(|| broker.post(&path, json!({"routing_key": routing_key, "properties": properties})))?;
-    if broker.is_json { screen::json(&trace) } else { show(&trace) }.map(|()| ExitCode::SUCCESS)
+    let explanation = progress::spin(|| vhost.explain(spelled(&exchange), routing_key, &properties))?;
+    let out = vhost.out;
+    if out.is_json() { out.json(&explanation) } else { show(out, &explanation) }.map(|()| ExitCode::SUCCESS)
 }
 
-fn show(trace: &Json) -> Result {
-    for step in elements(&trace["steps"]) {
-        let is_outer = matches!(text(&step["kind"]), "exchange" | "delay" | "cancel" | "deduplication");
-        screen::line(format!("{}{}", if is_outer { "" } else { "  " }, text(&step["text"])))?;
+fn spelled(exchange: &str) -> &str {
+    if exchange.is_empty() { DEFAULT_EXCHANGE } else { exchange }
+}
+
+fn show(out: Printer, explanation: &Explanation) -> Result {
+    let Explanation { routed, queues, steps, truncated, suggestions, suggestions_left_out } = explanation;
+    for ExplainStep { text, kind } in steps {
+        let indent = match kind {
+            StepKind::Exchange { .. }
+            | StepKind::Delay { .. }
+            | StepKind::Cancel { .. }
+            | StepKind::Deduplication { .. } => "",
+            _ => "  ",
+        };
+        out.line(format!("{indent}{text}"))?;
     }
-    if trace["truncated"] == true {
-        screen::line("Further steps are left out.")?;
+    if *truncated {
+        out.line("Further steps are left out.")?;
     }
-    screen::line("")?;
-    let queues = Vec::from_iter(elements(&trace["queues"]).iter().map(|queue| format!("'{}'", text(queue))));
-    screen::line(match queues.len() as u64 {
-        0 if trace["routed"] == true => "It reaches a client directly.".into(),
+    out.line("")?;
+    let queues = Vec::from_iter(queues.iter().map(|queue| format!("'{queue}'")));
+    out.line(match queues.len() as u64 {
+        0 if *routed => "It reaches a client directly.".into(),
         0 => "It reaches no queue.".into(),
-        count => format!("It reaches {}: {}.", screen::counted(count, "queue"), queues.join(", ")),
+        count => format!("It reaches {}: {}.", counted(count, "queue"), queues.join(", ")),
     })?;
-    let suggestions = elements(&trace["suggestions"]);
     if !suggestions.is_empty() {
-        screen::line("")?;
-        screen::line("Near misses:")?;
-        screen::table(SUGGESTIONS, suggestions)?;
+        out.line("")?;
+        out.line("Near misses:")?;
+        out.table(SUGGESTIONS, suggestions)?;
     }
-    if let Some(count @ 1..) = trace["suggestions_left_out"].as_u64() {
-        screen::line(format!("And {count} more, none of them nearer."))?;
+    if *suggestions_left_out > 0 {
+        out.line(format!("And {suggestions_left_out} more, none of them nearer."))?;
     }
     Ok(())
 }

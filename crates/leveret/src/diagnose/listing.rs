@@ -1,11 +1,14 @@
 //! Going through a list of the API, one page in memory at a time.
 
-use super::{Broker, elements, progress, screen};
-use crate::remote::Result;
+use super::progress;
+use super::vhost::RemoteVhost;
+use crate::failure::Result;
+use leveret_api::{ListPage, PageQuery};
 use leveret_server::text::harmless_json;
-use serde_json::Value as Json;
-
-const PAGE_ITEMS_MAX: u64 = 10_000;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value as Json, json};
+use std::mem;
 
 #[derive(Clone, Default, clap::Args)]
 pub struct Paging {
@@ -20,13 +23,16 @@ pub struct Paging {
     after: Option<String>,
 }
 
-pub struct Pages<'a> {
-    broker: &'a Broker,
+/// A list that is being read.
+pub struct Pages<'a, T> {
+    vhost: &'a RemoteVhost,
     path: &'a [&'a str],
-    query: Vec<(&'a str, &'a str)>,
+    /// The parameters that choose the items.
+    filter: Json,
+    truncate: Option<usize>,
+    /// How many more items are to be shown.
     wanted: u64,
-    pub items: Vec<Json>,
-    next: Option<String>,
+    pub latest: ListPage<T>,
 }
 
 impl Paging {
@@ -34,64 +40,62 @@ impl Paging {
         Self { all: true, ..Self::default() }
     }
 
-    /// Reads the first page.
-    pub(super) fn open<'a>(
+    /// Reads the first page. `truncate` shortens payloads to that many bytes.
+    pub fn open<'a, T: Serialize + DeserializeOwned>(
         &self,
-        broker: &'a Broker,
+        vhost: &'a RemoteVhost,
         path: &'a [&'a str],
-        query: Vec<(&'a str, &'a str)>,
-    ) -> Result<Pages<'a>> {
-        let wanted = if self.all { u64::MAX } else { self.limit.unwrap_or(100) };
-        let mut pages = Pages { broker, path, query, wanted, items: Vec::new(), next: self.after.clone() };
+        filter: &impl Serialize,
+        truncate: Option<usize>,
+    ) -> Result<Pages<'a, T>> {
+        let wanted = if self.all { u64::MAX } else { self.limit.unwrap_or(PageQuery::LIMIT_DEFAULT as u64) };
+        let latest = ListPage { items: Vec::new(), next: self.after.clone() };
+        let mut pages = Pages { vhost, path, filter: json!(filter), truncate, wanted, latest };
         pages.read().map(|()| pages)
     }
 }
 
-impl Pages<'_> {
+impl<T: Serialize + DeserializeOwned> Pages<'_, T> {
     fn read(&mut self) -> Result {
-        let (limit, mut query) = (self.wanted.min(PAGE_ITEMS_MAX).to_string(), self.query.clone());
-        query.extend([("limit", limit.as_str())].into_iter().chain(self.next.as_deref().map(|next| ("after", next))));
-        let page = progress::spin(|| self.broker.get(self.path, &query))?;
-        (self.items, self.next) = (elements(&page["items"]).into(), page["next"].as_str().map(Into::into));
-        self.wanted = self.wanted.saturating_sub(self.items.len() as u64);
+        let limit = Some(self.wanted.min(PageQuery::LIMIT_MAX as u64) as usize);
+        let page = PageQuery { limit, after: self.latest.next.take(), truncate: self.truncate };
+        self.latest = progress::spin(|| self.vhost.get(self.path, |request| request.query(&self.filter).query(&page)))?;
+        self.wanted = self.wanted.saturating_sub(self.latest.items.len() as u64);
         Ok(())
     }
 
     /// Prints the pages as one JSON document, or else has `show` print each. `observe` sees them either way.
-    pub fn print_observed(
-        mut self,
-        mut observe: impl FnMut(&[Json]),
-        mut show: impl FnMut(&[Json]) -> Result,
-    ) -> Result {
-        let (is_json, mut separator) = (self.broker.is_json, "");
-        if is_json {
-            screen::line(r#"{"items": ["#)?;
+    pub fn print_observed(mut self, observe: &mut dyn FnMut(&[T]), show: &dyn Fn(&[T]) -> Result) -> Result {
+        let (out, mut separator) = (self.vhost.out, "");
+        if out.is_json() {
+            out.line(r#"{"items": ["#)?;
         }
         loop {
-            observe(&self.items);
-            if is_json {
-                for item in &self.items {
-                    screen::line(format!("{}{}", std::mem::replace(&mut separator, ","), harmless_json(item)))?;
+            let items = &self.latest.items;
+            observe(items);
+            if out.is_json() {
+                for item in items {
+                    out.line(format!("{}{}", mem::replace(&mut separator, ","), harmless_json(&json!(item))))?;
                 }
-            } else if !self.items.is_empty() {
-                show(&self.items)?;
+            } else if !items.is_empty() {
+                show(items)?;
             }
-            if self.next.is_none() || self.wanted == 0 {
+            if self.latest.next.is_none() || self.wanted == 0 {
                 break;
             }
             self.read()?;
         }
-        match self.next {
-            next if is_json => screen::line(format!(r#"], "next": {}}}"#, Json::from(next))),
-            Some(next) => screen::line(format!("There are more: add --after={next} for the next, or --all.")),
+        match self.latest.next {
+            next if out.is_json() => out.line(format!(r#"], "next": {}}}"#, Json::from(next))),
+            Some(next) => out.line(format!("There are more: add --after={next} for the next, or --all.")),
             None => Ok(()),
         }
     }
 
-    pub fn print(self, if_empty: &str, show: impl FnMut(&[Json]) -> Result) -> Result {
-        if self.items.is_empty() && self.next.is_none() && !self.broker.is_json {
-            return screen::line(if_empty);
+    pub fn print(self, if_empty: &str, show: &dyn Fn(&[T]) -> Result) -> Result {
+        if self.latest.items.is_empty() && self.latest.next.is_none() && !self.vhost.out.is_json() {
+            return self.vhost.out.line(if_empty);
         }
-        self.print_observed(|_| {}, show)
+        self.print_observed(&mut |_| {}, show)
     }
 }

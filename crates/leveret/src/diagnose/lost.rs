@@ -1,59 +1,61 @@
 //! `leveret lost`.
 
 use super::listing::Paging;
-use super::message::{ID, MESSAGE_ID, PAYLOAD, ROUTING_KEY, SOURCE, View};
-use super::screen::{self, Column, plain};
-use super::{Broker, Shared, elements, progress, text};
-use crate::remote::{Exit, Result};
-use serde_json::{Value as Json, json};
+use super::message::{ID, MESSAGE_ID, MessageColumn, MessageView, PAYLOAD, ROUTING_KEY, SOURCE, whole_seconds};
+use super::progress::{self, WorkSummary};
+use super::vhost::{RemoteVhost, SharedOptions};
+use crate::failure::{Exit, Result};
+use crate::printer::{TextColumn, or_blank};
+use leveret_api::{Discarded, HeldMessage, ListPage, LossSummary, LostChoice, LostFilter, PageQuery, Replayed};
+use serde::de::DeserializeOwned;
 use std::collections::BTreeSet;
 use std::process::ExitCode;
 
-const REASON: Column = ("REASON", |item| plain(&item["reason"]));
-const LOST_AT: Column = ("LOST AT", |item| screen::time(&item["lost_at"]));
-const SUMMARY: &[Column] = &[
-    SOURCE,
-    REASON,
-    ("KEPT", |item| plain(&item["kept"])),
-    ("TOTAL", |item| plain(&item["total"])),
-    ("LAST AT", |item| screen::time(&item["last_at"])),
+const REASON: MessageColumn = TextColumn("REASON", |it| or_blank(it.reason.as_ref()));
+const LOST_AT: MessageColumn = TextColumn("LOST AT", |it| or_blank(it.lost_at.as_deref().map(whole_seconds)));
+const SUMMARY: &[TextColumn<LossSummary>] = &[
+    TextColumn("SOURCE", |it| it.source.to_string()),
+    TextColumn("REASON", |it| it.reason.clone()),
+    TextColumn("KEPT", |it| it.kept.to_string()),
+    TextColumn("TOTAL", |it| it.total.to_string()),
+    TextColumn("LAST AT", |it| whole_seconds(&it.last_at)),
 ];
 /// How many different causes are spelled out under a table.
 const CAUSES_MAX: usize = 10;
 const WHY_SOME_STAY: &str = "the way is still missing, full or not yours to write to. Mend it, or add --to-queue.";
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct LostOptions {
     /// Without one, it lists
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<LostCommand>,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum LostCommand {
     /// List the messages that are kept, newest first
     List {
         #[command(flatten)]
-        filter: Filter,
+        filter: FilterOptions,
         #[command(flatten)]
-        view: View,
+        view: MessageView,
     },
     /// Count the losses by source and reason
     Summary(Paging),
     /// Send messages through their exchange again, or back to the queue that dropped them
     Replay {
         #[command(flatten)]
-        selection: Selection,
+        choice: ChoiceOptions,
         /// Send them to this queue instead
         #[arg(long, value_name = "QUEUE")]
         to_queue: Option<String>,
     },
     /// Remove messages for good
-    Discard(Selection),
+    Discard(ChoiceOptions),
 }
 
 #[derive(Default, clap::Args)]
-struct Filter {
+struct FilterOptions {
     /// unroutable, rejected, expired, maxlen, delivery_limit or queue_expired
     #[arg(long)]
     reason: Option<String>,
@@ -66,69 +68,93 @@ struct Filter {
 }
 
 #[derive(clap::Args)]
-struct Selection {
+struct ChoiceOptions {
     /// One message, by the ID that a list shows; may be repeated
-    #[arg(long = "id", value_name = "ID", conflicts_with_all = ["Filter", "all"])]
+    #[arg(long = "id", value_name = "ID", conflicts_with_all = ["FilterOptions", "all"])]
     ids: Vec<String>,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterOptions,
     /// Every lost message in the virtual host
-    #[arg(long, conflicts_with = "Filter")]
+    #[arg(long, conflicts_with = "FilterOptions")]
     all: bool,
     /// Count what would happen, and change nothing
     #[arg(long)]
     dry_run: bool,
 }
 
-impl Filter {
-    fn query(&self) -> Vec<(&str, &str)> {
-        let fields = [("reason", &self.reason), ("source", &self.source), ("message_id", &self.message_id)];
-        fields.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))).collect()
+impl From<FilterOptions> for LostFilter {
+    fn from(FilterOptions { reason, source, message_id }: FilterOptions) -> Self {
+        Self { reason, source, message_id }
     }
 }
 
-pub(super) fn run(options: Options, shared: Shared) -> Result<ExitCode> {
-    match options.command.unwrap_or(Command::List { filter: Filter::default(), view: View::default() }) {
-        Command::List { filter, view } => list(&shared.connect()?, &filter, &view)?,
-        Command::Summary(paging) => paging
-            .open(&shared.connect()?, &["lost", "summary"], Vec::new())?
-            .print("Nothing has been lost.", |items| screen::table(SUMMARY, items))?,
-        Command::Replay { selection, to_queue } => return selection.act(shared, ("replay", "replayed"), to_queue),
-        Command::Discard(selection) => return selection.act(shared, ("discard", "discarded"), None),
+impl ChoiceOptions {
+    fn into_request(self, to_queue: Option<String>) -> Result<LostChoice> {
+        let Self { ids, filter: FilterOptions { reason, source, message_id }, all, dry_run } = self;
+        if ids.is_empty() && [&reason, &source, &message_id].iter().all(|it| it.is_none()) && !all {
+            return Err(Exit::Usage.because("say which: --id, or any of --reason, --source and --message-id, or --all"));
+        }
+        Ok(LostChoice { ids: (!ids.is_empty()).then_some(ids), reason, source, message_id, all, to_queue, dry_run })
     }
-    Ok(ExitCode::SUCCESS)
 }
 
-fn list(broker: &Broker, filter: &Filter, view: &View) -> Result {
-    view.open(broker, &["lost"], filter.query())?.print("No such lost message is kept.", |items| {
-        view.show(&[LOST_AT, REASON, SOURCE, ROUTING_KEY, MESSAGE_ID, PAYLOAD, ID], items)?;
-        let cause =
-            |item: &Json| format!("{}, {}: {}.", screen::source(item), text(&item["reason"]), text(&item["detail"]));
+pub fn run(options: LostOptions, shared: SharedOptions) -> Result<ExitCode> {
+    let out = shared.printer();
+    let summary = |verb, done, remaining, choice: &LostChoice| WorkSummary {
+        verb,
+        done,
+        remaining,
+        is_dry_run: choice.dry_run,
+        why_some_stay: WHY_SOME_STAY,
+    };
+    match options.command.unwrap_or(LostCommand::List { filter: Default::default(), view: Default::default() }) {
+        LostCommand::List { filter, view } => {
+            list(&shared.connect()?, &filter.into(), &view).map(|()| ExitCode::SUCCESS)
+        }
+        LostCommand::Summary(paging) => {
+            let vhost = shared.connect()?;
+            let pages = paging.open(&vhost, &["lost", "summary"], &(), None)?;
+            pages.print("Nothing has been lost.", &|losses| out.table(SUMMARY, losses)).map(|()| ExitCode::SUCCESS)
+        }
+        LostCommand::Replay { choice, to_queue } => {
+            let choice = choice.into_request(to_queue)?;
+            let reply: Replayed = act(shared, "replay", &choice)?;
+            summary("replayed", reply.replayed, reply.remaining, &choice).print(out, &reply)
+        }
+        LostCommand::Discard(choice) => {
+            let choice = choice.into_request(None)?;
+            let reply: Discarded = act(shared, "discard", &choice)?;
+            summary("discarded", reply.discarded, 0, &choice).print(out, &reply)
+        }
+    }
+}
+
+fn list(vhost: &RemoteVhost, filter: &LostFilter, view: &MessageView) -> Result {
+    let cause = |HeldMessage { source, reason, detail, .. }: &HeldMessage| {
+        format!("{source}, {}: {}.", or_blank(reason.as_ref()), or_blank(detail.as_ref()))
+    };
+    view.open(vhost, &["lost"], filter)?.print("No such lost message is kept.", &|messages| {
+        view.show(vhost.out, &[LOST_AT, REASON, SOURCE, ROUTING_KEY, MESSAGE_ID, PAYLOAD, ID], messages)?;
+        vhost.out.line("")?;
         let mut seen = BTreeSet::new();
-        screen::line("")?;
-        items.iter().map(cause).filter(|cause| seen.insert(cause.clone())).take(CAUSES_MAX).try_for_each(screen::line)
+        let causes = messages.iter().map(cause).filter(|cause| seen.insert(cause.clone()));
+        causes.take(CAUSES_MAX).try_for_each(|cause| vhost.out.line(cause))
     })
 }
 
-impl Selection {
-    fn act(self, shared: Shared, (action, done): (&str, &str), to_queue: Option<String>) -> Result<ExitCode> {
-        let Self { ids, filter, all, dry_run } = self;
-        if ids.is_empty() && filter.query().is_empty() && !all {
-            return Err(Exit::Usage.because("say which: --id, or any of --reason, --source and --message-id, or --all"));
-        }
-        let broker = shared.connect_for_long_work()?;
-        let is_countable = ids.is_empty() && filter.message_id.is_none() && !dry_run;
-        let kept = || {
-            let query = [filter.query(), vec![("limit", "10000")]].concat();
-            let summary = is_countable.then(|| broker.get(&["lost", "summary"], &query))?.ok()?;
-            elements(&summary["items"]).iter().map(|item| item["kept"].as_u64()).sum()
-        };
-        let body = json!({
-            "ids": (!ids.is_empty()).then_some(&ids), "all": all,
-            "reason": filter.reason, "source": filter.source, "message_id": filter.message_id,
-            "to_queue": to_queue, "dry_run": dry_run,
-        });
-        let reply = progress::watch(kept, u64::MAX, || broker.post(&["lost", action], body))?;
-        broker.report(&reply, done, dry_run, WHY_SOME_STAY)
+/// Asks for a replay or a discard, and shows its progress.
+fn act<T: DeserializeOwned>(shared: SharedOptions, action: &str, choice: &LostChoice) -> Result<T> {
+    let vhost = shared.connect_for_long_work()?;
+    progress::watch(&|| count_kept(&vhost, choice), u64::MAX, || vhost.post(&["lost", action], choice))
+}
+
+/// How many of the chosen messages are still kept, if the summary can tell and that number is going to fall.
+fn count_kept(vhost: &RemoteVhost, choice: &LostChoice) -> Option<u64> {
+    if choice.ids.is_some() || choice.message_id.is_some() || choice.dry_run {
+        return None;
     }
+    let page = PageQuery { limit: Some(PageQuery::LIMIT_MAX), ..PageQuery::default() };
+    let summary: ListPage<LossSummary> =
+        vhost.get(&["lost", "summary"], |request| request.query(&choice.filter()).query(&page)).ok()?;
+    Some(summary.items.iter().map(|loss| loss.kept).sum())
 }

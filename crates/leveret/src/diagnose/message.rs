@@ -1,25 +1,30 @@
 //! Messages in a table, or each in full.
 
 use super::listing::{Pages, Paging};
-use super::screen::{self, Column, plain};
-use super::{Broker, text};
-use crate::remote::Result;
+use super::vhost::RemoteVhost;
+use crate::failure::Result;
+use crate::printer::{Printer, TextColumn, or_blank};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use serde_json::Value as Json;
+use leveret_api::{HeldMessage, MessageContent, PayloadEncoding};
+use serde::Serialize;
+use serde_json::json;
 
 const PREVIEW_CHARACTERS: usize = 40;
-/// Enough for that many of any script.
-const PREVIEW_BYTES: &str = "160";
+/// A character takes up to four bytes.
+const PREVIEW_BYTES: usize = 4 * PREVIEW_CHARACTERS;
 
-pub const STATE: Column = ("STATE", |item| plain(&item["state"]));
-pub const SOURCE: Column = ("SOURCE", screen::source);
-pub const ROUTING_KEY: Column = ("ROUTING KEY", |item| plain(&item["routing_key"]));
-pub const MESSAGE_ID: Column = ("MESSAGE ID", |item| plain(&item["properties"]["message_id"]));
-pub const PAYLOAD: Column = ("PAYLOAD", preview);
-pub const ID: Column = ("ID", |item| plain(&item["id"]));
+pub type MessageColumn = TextColumn<HeldMessage>;
+
+pub const STATE: MessageColumn = TextColumn("STATE", |it| it.state.name().into());
+pub const SOURCE: MessageColumn = TextColumn("SOURCE", |it| it.source.to_string());
+pub const ROUTING_KEY: MessageColumn = TextColumn("ROUTING KEY", |it| it.content.routing_key.clone());
+pub const MESSAGE_ID: MessageColumn =
+    TextColumn("MESSAGE ID", |it| or_blank(it.content.properties.message_id.as_ref()));
+pub const PAYLOAD: MessageColumn = TextColumn("PAYLOAD", |it| preview(&it.content));
+pub const ID: MessageColumn = TextColumn("ID", |it| it.id.clone());
 
 #[derive(Default, clap::Args)]
-pub struct View {
+pub struct MessageView {
     /// Show each message whole, with its properties, in place of a table
     #[arg(long)]
     full: bool,
@@ -27,39 +32,49 @@ pub struct View {
     paging: Paging,
 }
 
-impl View {
-    pub(super) fn open<'a>(
+impl MessageView {
+    pub fn open<'a>(
         &self,
-        broker: &'a Broker,
+        vhost: &'a RemoteVhost,
         path: &'a [&'a str],
-        mut query: Vec<(&'a str, &'a str)>,
-    ) -> Result<Pages<'a>> {
-        query.extend((!self.full && !broker.is_json).then_some(("truncate", PREVIEW_BYTES)));
-        self.paging.open(broker, path, query)
+        filter: &impl Serialize,
+    ) -> Result<Pages<'a, HeldMessage>> {
+        self.paging.open(vhost, path, filter, (!self.full && !vhost.out.is_json()).then_some(PREVIEW_BYTES))
     }
 
-    pub fn show(&self, columns: &[Column], items: &[Json]) -> Result {
-        if self.full { items.iter().try_for_each(show_in_full) } else { screen::table(columns, items) }
+    pub fn show(&self, out: Printer, columns: &[MessageColumn], messages: &[HeldMessage]) -> Result {
+        if self.full { messages.iter().try_for_each(|it| show_in_full(out, it)) } else { out.table(columns, messages) }
     }
 }
 
-fn show_in_full(item: &Json) -> Result {
-    let fields = ["id", "state", "reason", "detail", "lost_at", "due_at", "exchange", "routing_key"];
-    let own = fields.into_iter().filter_map(|name| Some((name, item.get(name)?)));
-    let properties = item["properties"].as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
-    screen::line(format!("source: {}", screen::source(item)))?;
-    own.chain(properties).try_for_each(|(name, value)| screen::line(format!("{name}: {}", plain(value))))?;
-    screen::line(format!("payload ({} bytes, {}):", item["payload_bytes"], text(&item["payload_encoding"])))?;
-    // Indented, so that no line of it passes for a field.
-    text(&item["payload"]).lines().try_for_each(|line| screen::line(format!("  {line}")))?;
-    screen::line("")
+/// A time of the API without its fraction of a second.
+pub fn whole_seconds(time: &str) -> String {
+    time.split_once('.').map_or(time.into(), |(seconds, _)| format!("{seconds}Z"))
 }
 
-fn preview(item: &Json) -> String {
-    let (payload, size) = (text(&item["payload"]), item["payload_bytes"].as_u64().unwrap_or(0));
+fn show_in_full(out: Printer, message: &HeldMessage) -> Result {
+    let HeldMessage { id, source, state, due_at, lost_at, reason, detail, content } = message;
+    let MessageContent { exchange, routing_key, properties, payload, payload_encoding, payload_bytes } = content;
+    out.lines(&[format!("source: {source}"), format!("id: {id}"), format!("state: {}", state.name())])?;
+    for (name, value) in [("reason", reason), ("detail", detail), ("lost_at", lost_at), ("due_at", due_at)] {
+        value.iter().try_for_each(|value| out.line(format!("{name}: {value}")))?;
+    }
+    out.lines(&[format!("exchange: {exchange}"), format!("routing_key: {routing_key}")])?;
+    for (name, value) in json!(properties).as_object().into_iter().flatten() {
+        out.line(format!("{name}: {}", value.as_str().map_or(value.to_string(), Into::into)))?;
+    }
+    out.line(format!("payload ({payload_bytes} bytes, {}):", payload_encoding.name()))?;
+    // The payload is indented, so that none of its lines passes for a field.
+    payload.lines().try_for_each(|line| out.line(format!("  {line}")))?;
+    out.line("")
+}
+
+fn preview(&MessageContent { ref payload, payload_encoding, payload_bytes: size, .. }: &MessageContent) -> String {
     // Text that was cut within a character comes in base64 too.
-    let is_base64 = item["payload_encoding"] == "base64";
-    let bytes = if is_base64 { BASE64_STANDARD.decode(payload).unwrap_or_default() } else { payload.into() };
+    let bytes = match payload_encoding {
+        PayloadEncoding::Base64 => BASE64_STANDARD.decode(payload).unwrap_or_default(),
+        PayloadEncoding::String => payload.clone().into(),
+    };
     let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
     let shown: String = valid.chars().take(PREVIEW_CHARACTERS).collect();
     match shown.len() as u64 == size {

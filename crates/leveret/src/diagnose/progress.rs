@@ -1,21 +1,32 @@
-//! Progress on a terminal, while one long request runs.
+//! Progress on a terminal while one long request runs, and the summary after it.
 
-use super::{Broker, screen};
-use crate::remote::Result;
+use crate::failure::Result;
+use crate::printer::{Printer, counted};
 use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::Value as Json;
+use serde::Serialize;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-/// Work that ends sooner shows nothing.
+/// How often the progress is drawn. Work that ends sooner shows none.
 const INTERVAL: Duration = Duration::from_millis(250);
 
-/// `remaining` counts the messages that `work` is taking from, of which it takes at most `limit`. Without a count
-/// there is only a spinner.
-pub fn watch<T: Send>(remaining: impl Fn() -> Option<u64>, limit: u64, work: impl FnOnce() -> T + Send) -> T {
+/// Runs `work`, and shows a bar. `remaining` counts the messages that `work` is taking from, of which it takes at most
+/// `limit`. Without a count there is only a spinner.
+pub fn watch<T>(remaining: &(dyn Fn() -> Option<u64> + Sync), limit: u64, work: impl FnOnce() -> T) -> T {
+    let (mut work, mut outcome) = (Some(work), None);
+    show_during(remaining, limit, &mut || outcome = work.take().map(|work| work()));
+    outcome.expect("the work has run")
+}
+
+/// Runs `work`, and shows a spinner.
+pub fn spin<T>(work: impl FnOnce() -> T) -> T {
+    watch(&|| None, 0, work)
+}
+
+fn show_during(remaining: &(dyn Fn() -> Option<u64> + Sync), limit: u64, work: &mut dyn FnMut()) {
     if !io::stderr().is_terminal() {
         return work();
     }
@@ -24,41 +35,43 @@ pub fn watch<T: Send>(remaining: impl Fn() -> Option<u64>, limit: u64, work: imp
         if at_first.is_some() { "{bar:40} {human_pos} of {human_len}, {eta} left" } else { "{spinner} {elapsed}" };
     let bar = ProgressBar::new(at_first.unwrap_or(0).min(limit))
         .with_style(ProgressStyle::with_template(template).expect("the templates are sound"));
-    let (sender, outcome) = mpsc::channel();
+    let (is_working, ended) = mpsc::channel::<()>();
     thread::scope(|scope| {
-        scope.spawn(move || sender.send(work()));
-        loop {
-            match outcome.recv_timeout(INTERVAL) {
-                Err(RecvTimeoutError::Timeout) => match at_first.and_then(|all| Some(all.saturating_sub(remaining()?)))
-                {
+        scope.spawn(move || {
+            while ended.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                match at_first.and_then(|all| Some(all.saturating_sub(remaining()?))) {
                     Some(done) => bar.set_position(done),
                     None => bar.tick(),
-                },
-                outcome => {
-                    bar.finish_and_clear();
-                    return outcome.expect("a panic ends the process");
                 }
             }
-        }
-    })
+            bar.finish_and_clear();
+        });
+        work();
+        drop(is_working);
+    });
 }
 
-pub fn spin<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    watch(|| None, 0, work)
+/// What a replay, a discard or a move did, in words.
+pub struct WorkSummary {
+    /// As in `replayed`.
+    pub verb: &'static str,
+    pub done: u64,
+    pub remaining: u64,
+    pub is_dry_run: bool,
+    pub why_some_stay: &'static str,
 }
 
-impl Broker {
-    /// Tells what a replay, a discard or a move did. `done` is the reply's word for it.
-    pub(super) fn report(&self, reply: &Json, done: &str, is_dry_run: bool, why_some_stay: &str) -> Result<ExitCode> {
-        if self.is_json {
-            return screen::json(reply).map(|()| ExitCode::SUCCESS);
+impl WorkSummary {
+    /// Prints the summary or, if JSON is wanted, the `reply` that it was made from.
+    pub fn print(self, out: Printer, reply: &impl Serialize) -> Result<ExitCode> {
+        let Self { verb, done, remaining, is_dry_run, why_some_stay } = self;
+        if out.is_json() {
+            return out.json(reply).map(|()| ExitCode::SUCCESS);
         }
-        let count = |field: &str| reply[field].as_u64().unwrap_or(0);
-        let messages = |field| screen::counted(count(field), "message");
         let (were, stay) = if is_dry_run { ("would be ", "would stay") } else { ("", "stayed") };
-        screen::line(format!("{} {were}{done}.", messages(done)))?;
-        if count("remaining") > 0 {
-            screen::line(format!("{} {stay}: {why_some_stay}", messages("remaining")))?;
+        out.line(format!("{} {were}{verb}.", counted(done, "message")))?;
+        if remaining > 0 {
+            out.line(format!("{} {stay}: {why_some_stay}", counted(remaining, "message")))?;
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -1,24 +1,18 @@
-//! The token with which whoever can read the broker's data folder needs no password.
+//! Reading the token that stands in for a password on the broker's own machine.
 
-use serde::Deserialize;
+use leveret_api::TokenFile;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-const FILE_NAME: &str = "ctl.token";
 const BYTES_MAX: u64 = 4096;
-
-#[derive(Deserialize)]
-struct TokenFile {
-    token: String,
-    ports: Vec<u16>,
-}
 
 /// Whatever listens on `port` has named `path`, and will be sent the token. So this must not yield any other file's
 /// contents, nor the token of a broker on another port.
 pub fn read(path: &Path, port: u16) -> io::Result<String> {
-    if !path.is_absolute() || path.file_name().is_none_or(|name| name != FILE_NAME) || !path.metadata()?.is_file() {
-        return Err(io::Error::other(format!("it is not a file named {FILE_NAME}")));
+    if !path.is_absolute() || path.file_name().is_none_or(|name| name != TokenFile::NAME) || !path.metadata()?.is_file()
+    {
+        return Err(io::Error::other(format!("it is not a file named {}", TokenFile::NAME)));
     }
     let mut text = Vec::new();
     File::open(path)?.take(BYTES_MAX).read_to_end(&mut text)?;

@@ -25,7 +25,7 @@ pub fn write(entry: &mut Json, arguments: Table) {
     entry["arguments"] = plain;
 }
 
-/// An argument that was edited, added or removed since the export counts as `plain` has it.
+/// Joins `arguments` and `amqp_arguments`. For one that was edited, added or removed since the export, the JSON wins.
 pub fn read(entry: &str, Object(plain): Object, exact: Option<String>) -> Result<TableBuf, String> {
     let damaged = || format!("{entry} has damaged amqp_arguments. Remove that field to import its arguments as shown.");
     let exact = BASE64_STANDARD.decode(exact.unwrap_or_default()).map_err(|_| damaged())?;

@@ -3,22 +3,19 @@
 use super::access::ALGORITHMS;
 use super::arguments;
 use super::topology::RESERVED_PREFIX;
+use crate::http::{App, OBJECTS_PER_TURN, Result};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use leveret_engine::admin::{BindingDefinition, DestinationKind, PolicyDefinition, PolicyKind};
 use leveret_engine::admin::{UserDefinition, VhostDefinition};
 use leveret_engine::{COMPATIBLE_VERSION, Engine, ExchangeKey};
-use leveret_server::EngineHandle;
 use serde_json::{Map, Value as Json, json};
 use std::collections::{HashSet, VecDeque};
 
-/// How many queues, exchanges or bindings one turn of the engine copies.
-const PAGE: usize = 256;
-
-/// The JSON of one virtual host, or of the whole broker. `None` if the engine has stopped.
-pub async fn export(engine: &EngineHandle, only: Option<&str>) -> Option<Vec<u8>> {
+/// The JSON of one virtual host, or of the whole broker.
+pub async fn export(app: &App, only: Option<&str>) -> Result<Vec<u8>> {
     let wanted = only.map(String::from);
-    let (cluster, vhosts) = engine
-        .call(move |engine| {
+    let (cluster, vhosts) = app
+        .ask(move |engine| {
             let vhosts = engine.vhosts().filter(|vhost| wanted.as_ref().is_none_or(|name| *name == vhost.name));
             (engine.cluster_name().to_owned(), vhosts.cloned().collect::<Vec<_>>())
         })
@@ -26,7 +23,7 @@ pub async fn export(engine: &EngineHandle, only: Option<&str>) -> Option<Vec<u8>
     let mut export = Export::default();
     for vhost in &vhosts {
         export.vhost_field = only.is_none().then(|| vhost.name.clone());
-        export.add_vhost(engine, vhost).await?;
+        export.add_vhost(app, vhost).await?;
     }
 
     let mut head = json!({
@@ -40,7 +37,7 @@ pub async fn export(engine: &EngineHandle, only: Option<&str>) -> Option<Vec<u8>
     match (only, vhosts.first()) {
         (None, _) => {
             head["original_cluster_name"] = cluster.into();
-            sections.extend(access_sections(engine, &vhosts).await?);
+            sections.extend(access_sections(app, &vhosts).await?);
         }
         (Some(_), Some(vhost)) => {
             head["original_vhost_name"] = vhost.name.as_str().into();
@@ -61,7 +58,7 @@ pub async fn export(engine: &EngineHandle, only: Option<&str>) -> Option<Vec<u8>
         }
     }
     document.extend_from_slice(b"}\n");
-    Some(document)
+    Ok(document)
 }
 
 /// The entries of a JSON array, one to a line. As text they take a fraction of the memory that values would.
@@ -80,7 +77,7 @@ impl Section {
 
 #[derive(Default)]
 struct Export {
-    /// What each entry says of its virtual host.
+    /// The `vhost` of each entry. An export of one virtual host has none.
     vhost_field: Option<String>,
     parameters: Section,
     policies: Section,
@@ -90,19 +87,18 @@ struct Export {
 }
 
 impl Export {
-    async fn add_vhost(&mut self, engine: &EngineHandle, vhost: &VhostDefinition) -> Option<()> {
+    async fn add_vhost(&mut self, app: &App, vhost: &VhostDefinition) -> Result<()> {
         let name = vhost.name.clone();
         let listing = move |engine: &mut Engine| {
             (engine.policies(&name).cloned().collect(), engine.queue_keys(&name), engine.exchange_keys(&name))
         };
-        let (policies, queue_keys, exchange_keys) = engine.call(listing).await?;
+        let (policies, queue_keys, exchange_keys) = app.ask(listing).await?;
         self.add_policies(vhost, policies);
 
         // Topology may change between pages, and a binding must not name what the file lacks.
         let (mut queues, mut exchanges) = (HashSet::new(), HashSet::new());
-        for page in queue_keys.chunks(PAGE).map(<[_]>::to_vec) {
-            let copy = |engine: &mut Engine| page.into_iter().filter_map(|key| engine.queue_info(key)).collect();
-            let page: Vec<_> = engine.call(copy).await?;
+        for page in queue_keys.chunks(OBJECTS_PER_TURN) {
+            let page = app.load(page, Engine::queue_info).await?;
             for queue in page.into_iter().filter(|queue| queue.owner.is_none()).map(|queue| queue.definition) {
                 let mut entry = json!({"name": queue.name, "durable": queue.durable, "auto_delete": queue.auto_delete});
                 arguments::write_declared(&mut entry, queue.arguments.view().without(&["x-queue-type"]).view());
@@ -111,9 +107,8 @@ impl Export {
                 queues.insert(queue.name);
             }
         }
-        for page in exchange_keys.chunks(PAGE).map(<[_]>::to_vec) {
-            let copy = |engine: &mut Engine| page.into_iter().filter_map(|key| engine.exchange_info(key)).collect();
-            let page: Vec<_> = engine.call(copy).await?;
+        for page in exchange_keys.chunks(OBJECTS_PER_TURN) {
+            let page = app.load(page, Engine::exchange_info).await?;
             for exchange in page.into_iter().map(|exchange| exchange.definition) {
                 if !exchange.name.is_empty() && !exchange.name.starts_with(RESERVED_PREFIX) {
                     let mut entry = json!({
@@ -130,23 +125,23 @@ impl Export {
             DestinationKind::Queue => queues.contains(&binding.destination),
             DestinationKind::Exchange => exchanges.contains(&binding.destination),
         };
-        self.add_bindings(engine, exchange_keys.into(), is_exported).await
+        self.add_bindings(app, exchange_keys.into(), is_exported).await
     }
 
     async fn add_bindings(
         &mut self,
-        engine: &EngineHandle,
+        app: &App,
         mut sources: VecDeque<ExchangeKey>,
         is_exported: impl Fn(&BindingDefinition) -> bool,
-    ) -> Option<()> {
+    ) -> Result<()> {
         let mut cursor = None;
         while !sources.is_empty() {
             let next_page = move |engine: &mut Engine| {
                 let mut page = Vec::new();
-                for _ in 0..PAGE {
-                    let Some(&source) = sources.front().filter(|_| page.len() < PAGE) else { break };
+                for _ in 0..OBJECTS_PER_TURN {
+                    let Some(&source) = sources.front().filter(|_| page.len() < OBJECTS_PER_TURN) else { break };
                     let bindings;
-                    (bindings, cursor) = engine.bindings_from(source, cursor.as_ref(), PAGE);
+                    (bindings, cursor) = engine.bindings_from(source, cursor.as_ref(), OBJECTS_PER_TURN);
                     page.extend(bindings);
                     if cursor.is_none() {
                         sources.pop_front();
@@ -155,7 +150,7 @@ impl Export {
                 (page, sources, cursor)
             };
             let page;
-            (page, sources, cursor) = engine.call(next_page).await?;
+            (page, sources, cursor) = app.ask(next_page).await?;
             for binding in page.into_iter().filter(&is_exported) {
                 let mut entry = json!({
                     "source": binding.source, "destination": binding.destination,
@@ -165,7 +160,7 @@ impl Export {
                 self.bindings.add(&self.vhost_field, entry);
             }
         }
-        Some(())
+        Ok(())
     }
 
     fn add_policies(&mut self, vhost: &VhostDefinition, policies: Vec<PolicyDefinition>) {
@@ -188,12 +183,12 @@ impl Export {
     }
 }
 
-async fn access_sections(engine: &EngineHandle, vhosts: &[VhostDefinition]) -> Option<[(&'static str, Section); 5]> {
+async fn access_sections(app: &App, vhosts: &[VhostDefinition]) -> Result<[(&'static str, Section); 5]> {
     let copy = |engine: &mut Engine| {
         let parameters = engine.global_parameters().map(|(name, value)| json!({"name": name, "value": value}));
         (engine.users().cloned().collect::<Vec<_>>(), parameters.collect::<Vec<_>>())
     };
-    let (all_users, all_parameters) = engine.call(copy).await?;
+    let (all_users, all_parameters) = app.ask(copy).await?;
     let [mut users, mut hosts, mut permissions, mut topics, mut parameters]: [Section; 5] = Default::default();
     for vhost in vhosts {
         let (name, description, tags) = (&vhost.name, &vhost.description, &vhost.tags);
@@ -215,7 +210,7 @@ async fn access_sections(engine: &EngineHandle, vhosts: &[VhostDefinition]) -> O
         }
     }
     all_parameters.into_iter().for_each(|parameter| parameters.add(&None, parameter));
-    Some([
+    Ok([
         ("users", users),
         ("vhosts", hosts),
         ("permissions", permissions),
@@ -225,11 +220,11 @@ async fn access_sections(engine: &EngineHandle, vhosts: &[VhostDefinition]) -> O
 }
 
 pub fn user_entry(user: &UserDefinition) -> Json {
-    let algorithm = ALGORITHMS.iter().find(|(algorithm, ..)| *algorithm == user.password.algorithm);
+    let algorithm = ALGORITHMS.iter().find(|it| it.algorithm == user.password.algorithm);
     json!({
         "name": user.name,
         "password_hash": BASE64_STANDARD.encode(&user.password.salted),
-        "hashing_algorithm": algorithm.map(|(_, name, _)| name),
+        "hashing_algorithm": algorithm.map(|it| it.name),
         "tags": user.tags,
         "limits": limits([("max-connections", user.limits.max_connections), ("max-channels", user.limits.max_channels)]),
     })

@@ -1,13 +1,13 @@
 //! The shapes that RabbitMQ 3 and 4 export, over HTTP and with `rabbitmqctl`, and that people write by hand.
 
-use crate::json::scalar;
+use leveret_api::lenient;
 use leveret_engine::admin::{ApplyTo, DestinationKind};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value as Json};
 use std::collections::BTreeSet;
 
-/// The lists of a [`File`].
+/// The lists of a [`DefinitionsFile`].
 pub const SECTIONS: [&str; 10] = [
     "users",
     "vhosts",
@@ -23,10 +23,10 @@ pub const SECTIONS: [&str; 10] = [
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct File {
+pub struct DefinitionsFile {
     pub rabbitmq_version: Option<String>,
     pub product_name: Option<String>,
-    /// These two are in the export of one virtual host.
+    /// This and `metadata` are only in the export of one virtual host.
     pub original_vhost_name: Option<String>,
     pub metadata: Metadata,
     pub users: Vec<User>,
@@ -41,8 +41,8 @@ pub struct File {
     pub bindings: Vec<Binding>,
 }
 
-impl File {
-    /// Every virtual host that it defines, or has an entry for.
+impl DefinitionsFile {
+    /// Every virtual host that the file defines, or has an entry for.
     pub fn vhost_names(&self) -> BTreeSet<&str> {
         let optional = (self.parameters.iter().map(|it| &it.vhost).chain(self.policies.iter().map(|it| &it.vhost)))
             .chain(self.exchanges.iter().map(|it| &it.vhost).chain(self.queues.iter().map(|it| &it.vhost)))
@@ -67,7 +67,7 @@ pub struct Vhost {
     pub description: Option<String>,
     pub tags: Option<Tags>,
     pub default_queue_type: Option<String>,
-    #[serde(default, deserialize_with = "scalar")]
+    #[serde(default, deserialize_with = "lenient::scalar")]
     pub tracing: Option<bool>,
     #[serde(default)]
     pub metadata: Metadata,
@@ -80,7 +80,7 @@ pub struct Metadata {
     pub description: Option<String>,
     pub tags: Option<Tags>,
     pub default_queue_type: Option<String>,
-    #[serde(default, deserialize_with = "scalar")]
+    #[serde(default, deserialize_with = "lenient::scalar")]
     pub protected_from_deletion: Option<bool>,
 }
 
@@ -119,7 +119,7 @@ pub struct Parameter {
 #[derive(Deserialize)]
 pub struct Policy<Priority = i64> {
     pub vhost: Option<String>,
-    /// An operator policy has its name outside.
+    /// An operator policy has its name in the parameter that holds it.
     #[serde(default)]
     pub name: String,
     pub pattern: String,
@@ -135,11 +135,11 @@ pub struct Exchange {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: String,
-    #[serde(default, deserialize_with = "scalar")]
+    #[serde(default, deserialize_with = "lenient::scalar")]
     pub durable: Option<bool>,
-    #[serde(default, deserialize_with = "scalar")]
+    #[serde(default, deserialize_with = "lenient::scalar")]
     pub auto_delete: Option<bool>,
-    #[serde(default, deserialize_with = "scalar")]
+    #[serde(default, deserialize_with = "lenient::scalar")]
     pub internal: Option<bool>,
     #[serde(default)]
     pub arguments: Object,
@@ -152,9 +152,9 @@ pub struct Queue {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: Option<String>,
-    #[serde(default, deserialize_with = "scalar")]
+    #[serde(default, deserialize_with = "lenient::scalar")]
     pub durable: Option<bool>,
-    #[serde(default, deserialize_with = "scalar")]
+    #[serde(default, deserialize_with = "lenient::scalar")]
     pub auto_delete: Option<bool>,
     #[serde(default)]
     pub arguments: Object,

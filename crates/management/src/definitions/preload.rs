@@ -1,6 +1,6 @@
 //! Importing definitions at start.
 
-use crate::definitions;
+use super::parse::{BYTES_MAX, parse};
 use anyhow::{Context, Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use leveret_engine::Engine;
@@ -13,15 +13,14 @@ use std::path::{Path, PathBuf};
 
 /// The global parameter that remembers what was imported, as in RabbitMQ.
 const IMPORTED_HASH: &str = "imported_definition_hash_value";
+/// The log drops lines once too many wait, so a long list of warnings is flushed in parts.
 const NOTES_PER_FLUSH: usize = 1000;
 
-/// Finds what mistakes it can without an engine.
 pub fn check(path: &Path) -> Result<()> {
-    let parse = |(file, bytes): (PathBuf, Vec<u8>)| definitions::parse(&bytes, None).map(drop).map_err(refused(&file));
-    read(path)?.into_iter().try_for_each(parse)
+    let check = |(file, bytes): (PathBuf, Vec<u8>)| parse(&bytes, None).map(drop).map_err(refused(&file));
+    read(path)?.into_iter().try_for_each(check)
 }
 
-/// After an error the engine must be dropped with nothing committed, so that a folder too imports whole or not at all.
 pub fn import(engine: &mut Engine, path: &Path, skips_unchanged: bool) -> Result<()> {
     let (files, mut hasher) = (read(path)?, Sha256::new());
     files.iter().for_each(|(_, bytes)| hasher.update(bytes));
@@ -32,7 +31,7 @@ pub fn import(engine: &mut Engine, path: &Path, skips_unchanged: bool) -> Result
     }
     for (file, bytes) in files {
         let (refused, file) = (refused(&file), file.display());
-        let parsed = definitions::parse(&bytes, None).map_err(&refused)?;
+        let parsed = parse(&bytes, None).map_err(&refused)?;
         let report = parsed.import(engine).map_err(|refusal| match refusal.code {
             ReplyCode::NotFound => anyhow!(DanglingDefinitions(refused(refusal.reason))),
             _ => refused(refusal.reason),
@@ -56,7 +55,7 @@ fn refused(file: &Path) -> impl Fn(String) -> anyhow::Error {
 fn read(path: &Path) -> Result<Vec<(PathBuf, Vec<u8>)>> {
     let unreadable = |path: &Path| format!("cannot read definitions from {}", path.display());
     let read = |file: PathBuf| {
-        let (mut bytes, limit) = (Vec::new(), definitions::BYTES_MAX as u64 + 1);
+        let (mut bytes, limit) = (Vec::new(), BYTES_MAX as u64 + 1);
         File::open(&file).and_then(|it| it.take(limit).read_to_end(&mut bytes)).with_context(|| unreadable(&file))?;
         Ok((file, bytes))
     };

@@ -3,30 +3,22 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use leveret_api::ErrorReply;
 use leveret_engine::Refusal;
 use leveret_wire::ReplyCode;
-use serde::Serialize;
-use utoipa::ToSchema;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug)]
 pub struct Error {
-    #[serde(skip)]
     pub status: StatusCode,
-    error: &'static str,
-    reason: String,
-    /// The cause, where RabbitMQ's `reason` does not name it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    detail: Option<String>,
-    /// The cluster has no leader, or has just changed it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    no_leader: Option<bool>,
+    pub reply: Box<ErrorReply>,
 }
 
 impl Error {
-    pub fn new(status: StatusCode, error: &'static str, reason: impl Into<String>) -> Self {
-        Self { status, error, reason: reason.into(), detail: None, no_leader: None }
+    pub fn new(status: StatusCode, error: &str, reason: impl Into<String>) -> Self {
+        let reply = ErrorReply { error: error.into(), reason: reason.into(), detail: None, no_leader: None };
+        Self { status, reply: reply.into() }
     }
 
     pub fn bad_request(reason: impl Into<String>) -> Self {
@@ -56,15 +48,18 @@ impl Error {
     }
 
     pub fn no_leader(reason: impl Into<String>) -> Self {
-        Self { no_leader: Some(true), ..Self::unavailable(reason) }
+        let mut error = Self::unavailable(reason);
+        error.reply.no_leader = Some(true);
+        error
     }
 
-    pub fn because(self, detail: impl ToString) -> Self {
-        Self { detail: Some(detail.to_string()), ..self }
+    pub fn because(mut self, detail: impl ToString) -> Self {
+        self.reply.detail = Some(detail.to_string());
+        self
     }
 
     pub fn cause(&self) -> &str {
-        self.detail.as_ref().unwrap_or(&self.reason)
+        self.reply.cause()
     }
 }
 
@@ -81,6 +76,6 @@ impl From<Refusal> for Error {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        (self.status, Json(self)).into_response()
+        (self.status, Json(self.reply)).into_response()
     }
 }

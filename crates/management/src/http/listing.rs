@@ -1,8 +1,10 @@
 //! Lists: filtered, sorted and paged on a short row for each item, and only then rendered and sent piece by piece.
 
+use super::app::{App, OBJECTS_PER_TURN};
+use super::error::{Error, Result};
 use super::extract::Query;
+use super::reply::Reply;
 use super::view::View;
-use super::{App, DETAILS_PER_TURN, Error, Reply, Result};
 use axum::body::Body;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
@@ -11,15 +13,16 @@ use axum::response::{IntoResponse, Response};
 use fancy_regex::{Regex, RegexBuilder};
 use leveret_engine::Engine;
 use leveret_engine::from_pcre;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use std::cmp::Ordering;
 use std::convert::Infallible;
 use std::mem;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::sync::mpsc;
 use tokio::task;
-use utoipa::IntoParams;
 
 const PAGE_SIZE_DEFAULT: usize = 100;
 const PAGE_SIZE_MAX: usize = 500;
@@ -27,11 +30,10 @@ const PIECE_BYTES: usize = 64 << 10;
 const PATTERN_BYTES_MAX: usize = 1024;
 const COMPILED_BYTES_MAX: usize = 1 << 20;
 const BACKTRACKS_MAX: usize = 100_000;
-/// For all the names of one list together.
+/// How long the filter may take for all the names of one list together.
 const MATCHING_TIME_MAX: Duration = Duration::from_secs(2);
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
+#[derive(Deserialize, JsonSchema)]
 pub struct ListQuery {
     /// From 1. With it the reply is an object, which has the list under `items`
     page: Option<usize>,
@@ -46,27 +48,33 @@ pub struct ListQuery {
     sort_reverse: Option<bool>,
 }
 
-pub trait Item: Send + 'static {
-    /// Its virtual host and its name, which give the default order.
-    fn place(&self) -> (String, String);
+/// What a list is sorted by unless the query says otherwise. The filter matches `name`.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct SortName {
+    pub vhost: String,
+    pub name: String,
+}
+
+pub trait ListItem: Send + 'static {
+    fn sort_name(&self) -> SortName;
 
     fn render(&self, view: &View) -> Json;
 
-    /// A field that long lists are often sorted by, and that is known without rendering.
+    /// The value of a field that long lists are often sorted by, if it is known without rendering.
     fn number(&self, _field: &str) -> Option<u64> {
         None
     }
 
-    /// Enough of what `render` gives to hold a field.
+    /// A part of what [`Self::render`] gives, which has at least `field`.
     fn render_for(&self, _field: &str, view: &View) -> Json {
         self.render(view)
     }
 }
 
-impl Item for Json {
-    fn place(&self) -> (String, String) {
+impl ListItem for Json {
+    fn sort_name(&self) -> SortName {
         let text = |key: &str| self[key].as_str().unwrap_or_default().to_owned();
-        (text("vhost"), text("name"))
+        SortName { vhost: text("vhost"), name: text("name") }
     }
 
     fn render(&self, _: &View) -> Json {
@@ -74,23 +82,35 @@ impl Item for Json {
     }
 }
 
+/// The request for a list. A handler takes it as an argument, and gives it the items.
 pub struct Listing {
     view: View,
-    /// Its number and its size.
-    page: Option<(usize, usize)>,
+    page: Option<NumberedPage>,
     filter: Option<Regex>,
     sort: Option<String>,
     is_reversed: bool,
 }
 
-struct Row<H> {
-    rank: Rank,
-    place: (String, String),
-    handle: H,
+#[derive(Clone, Copy)]
+struct NumberedPage {
+    /// From 1.
+    number: usize,
+    size: usize,
 }
 
+/// Reads the item with an index from the engine, if that item is to be listed.
+type Loader = Arc<dyn Fn(&Engine, usize) -> Option<Box<dyn ListItem>> + Send + Sync>;
+
+struct SortRow {
+    rank: SortValue,
+    name: SortName,
+    /// The item's position before sorting.
+    index: usize,
+}
+
+/// The value of the field that the query sorts by.
 #[derive(PartialEq, PartialOrd)]
-enum Rank {
+enum SortValue {
     Absent,
     Number(f64),
     Text(Box<str>),
@@ -101,9 +121,9 @@ impl FromRequestParts<App> for Listing {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let Query(query): Query<ListQuery> = Query::from_request_parts(parts, app).await?;
-        let page = query.page.map(|number| (number, query.page_size.unwrap_or(PAGE_SIZE_DEFAULT)));
-        if let Some((number, size)) = page.filter(|&(number, size)| number == 0 || !(1..=PAGE_SIZE_MAX).contains(&size))
-        {
+        let page = query.page.map(|number| NumberedPage { number, size: query.page_size.unwrap_or(PAGE_SIZE_DEFAULT) });
+        let is_invalid = |page: &NumberedPage| page.number == 0 || !(1..=PAGE_SIZE_MAX).contains(&page.size);
+        if let Some(NumberedPage { number, size }) = page.filter(is_invalid) {
             let reason = format!("Invalid pagination parameters: page number {number}, page size {size}");
             return Err(Error::new(StatusCode::BAD_REQUEST, "invalid_pagination_parameters", reason));
         }
@@ -127,74 +147,89 @@ fn compile(name: &str, is_regex: bool) -> Result<Regex> {
 }
 
 impl Listing {
-    /// Lists things that are all at hand.
-    pub async fn of<T: Item>(self, items: Vec<T>) -> Reply {
-        let (mut rows, view) = (Vec::with_capacity(items.len()), self.view.without_samples());
-        for item in items {
-            rows.push(Row { rank: self.rank(&item, &view), place: item.place(), handle: item });
-            task::coop::consume_budget().await;
-        }
-        let (items, mut output, reply) = self.arrange(rows).await?;
-        tokio::spawn(async move {
-            output.write(items).await?;
-            output.finish().await
-        });
-        Ok(reply)
+    /// Lists items that are all at hand.
+    pub fn of<T: ListItem>(self, items: Vec<T>) -> impl Future<Output = Reply> {
+        self.of_boxed(items.into_iter().map(|item| Box::new(item) as Box<dyn ListItem>).collect())
     }
 
-    /// Lists things of the engine's, of which there may be very many. `load` yields `None` for one that is gone or
-    /// is not to be seen. It runs once to place each, and again for those that are shown.
-    pub async fn of_keys<K: Copy + Send + Sync + 'static, T: Item>(
+    /// Lists objects of the engine's, of which there may be very many. `load` yields `None` for one that is gone or
+    /// is not to be seen. It runs once to sort each, and again for those that are shown.
+    pub fn of_keys<K: Copy + Send + Sync + 'static, T: ListItem>(
         self,
         keys: Vec<K>,
-        load: impl Fn(&Engine, K) -> Option<T> + Clone + Send + Sync + 'static,
-    ) -> Reply {
-        let (mut rows, view) = (Vec::with_capacity(keys.len()), self.view.without_samples());
-        for keys in keys.chunks(DETAILS_PER_TURN) {
-            let load = load.clone();
-            for (key, item) in view.app.load(keys, move |engine, key| Some((key, load(engine, key)?))).await? {
-                rows.push(Row { rank: self.rank(&item, &view), place: item.place(), handle: key });
-            }
+        load: impl Fn(&Engine, K) -> Option<T> + Send + Sync + 'static,
+    ) -> impl Future<Output = Reply> {
+        let count = keys.len();
+        self.of_loaded(count, Arc::new(move |engine, index| Some(Box::new(load(engine, keys[index])?))))
+    }
+
+    async fn of_boxed(self, items: Vec<Box<dyn ListItem>>) -> Reply {
+        let (mut rows, mut unsorted, view) = (Vec::new(), Vec::new(), self.view.without_samples());
+        for (index, item) in items.into_iter().enumerate() {
+            rows.push(self.row(index, &*item, &view));
+            unsorted.push(Some(item));
+            task::coop::consume_budget().await;
         }
-        let (keys, mut output, reply) = self.arrange(rows).await?;
+        let (shown, mut body, reply) = self.arrange(rows).await?;
+        let items = shown.into_iter().filter_map(|index| unsorted[index].take()).collect();
         tokio::spawn(async move {
-            for keys in keys.chunks(DETAILS_PER_TURN) {
-                output.write(view.app.load(keys, load.clone()).await.ok()?).await?;
-            }
-            output.finish().await
+            body.write(items).await?;
+            body.finish().await
         });
         Ok(reply)
     }
 
-    fn rank(&self, item: &impl Item, view: &View) -> Rank {
+    async fn of_loaded(self, count: usize, load: Loader) -> Reply {
+        let (mut rows, view) = (Vec::with_capacity(count), self.view.without_samples());
+        for indexes in Vec::from_iter(0..count).chunks(OBJECTS_PER_TURN) {
+            let load = load.clone();
+            let items = view.app.load(indexes, move |engine, index| Some((index, load(engine, index)?))).await?;
+            rows.extend(items.iter().map(|(index, item)| self.row(*index, &**item, &view)));
+        }
+        let (shown, mut body, reply) = self.arrange(rows).await?;
+        tokio::spawn(async move {
+            for indexes in shown.chunks(OBJECTS_PER_TURN) {
+                let load = load.clone();
+                body.write(view.app.load(indexes, move |engine, index| load(engine, index)).await.ok()?).await?;
+            }
+            body.finish().await
+        });
+        Ok(reply)
+    }
+
+    fn row(&self, index: usize, item: &dyn ListItem, view: &View) -> SortRow {
+        SortRow { rank: self.rank(item, view), name: item.sort_name(), index }
+    }
+
+    fn rank(&self, item: &dyn ListItem, view: &View) -> SortValue {
         let field = match self.sort.as_deref() {
-            None | Some("vhost") => return Rank::Absent,
-            Some("name") => return Rank::Text(item.place().1.into()),
+            None | Some("vhost") => return SortValue::Absent,
+            Some("name") => return SortValue::Text(item.sort_name().name.into()),
             Some(field) => field,
         };
         if let Some(number) = item.number(field) {
-            return Rank::Number(number as f64);
+            return SortValue::Number(number as f64);
         }
         match field.split('.').fold(&item.render_for(field, view), |json, key| &json[key]) {
-            Json::Null => Rank::Absent,
-            Json::String(text) => Rank::Text(text.as_str().into()),
-            other => other.as_f64().map_or_else(|| Rank::Text(other.to_string().into()), Rank::Number),
+            Json::Null => SortValue::Absent,
+            Json::String(text) => SortValue::Text(text.as_str().into()),
+            other => other.as_f64().map_or_else(|| SortValue::Text(other.to_string().into()), SortValue::Number),
         }
     }
 
-    /// What to show, in order; where to write it; and the reply that carries what is written.
-    async fn arrange<H: Send + 'static>(self, rows: Vec<Row<H>>) -> Result<(Vec<H>, Output, Response)> {
+    /// Returns the indexes of the items to show, in order; the body to write them to; and the reply that streams it.
+    async fn arrange(self, rows: Vec<SortRow>) -> Result<(Vec<usize>, ListBody, Response)> {
         let (total_count, Self { view, page, filter, is_reversed, .. }) = (rows.len(), self);
         let sorting = task::spawn_blocking(move || filter_and_sort(rows, filter, is_reversed));
-        let mut handles = sorting.await.map_err(|_| Error::stopping())??;
+        let mut indexes = sorting.await.map_err(|_| Error::stopping())??;
         let mut summary = None;
-        if let Some((number, size)) = page {
-            let (count, page_count) = (handles.len(), handles.len().div_ceil(size));
+        if let Some(NumberedPage { number, size }) = page {
+            let (count, page_count) = (indexes.len(), indexes.len().div_ceil(size));
             if number > page_count.max(1) {
                 let reason = format!("Page out of range, page: {number} page size: {size}, len: {count}");
                 return Err(Error::new(StatusCode::BAD_REQUEST, "page_out_of_range", reason));
             }
-            handles = handles.drain((number - 1) * size..).take(size).collect();
+            indexes = indexes.drain((number - 1) * size..).take(size).collect();
             summary = Some(json!({
                 "page": number, "page_size": size, "page_count": page_count,
                 "filtered_count": count, "total_count": total_count,
@@ -203,17 +238,17 @@ impl Listing {
         let (pieces, mut received) = mpsc::channel(1);
         let body = Body::from_stream(futures_util::stream::poll_fn(move |context| received.poll_recv(context)));
         let pending = if summary.is_some() { r#"{"items":["# } else { "[" }.into();
-        let output = Output { view, pieces, pending, count: 0, summary };
-        Ok((handles, output, ([(header::CONTENT_TYPE, "application/json")], body).into_response()))
+        let list = ListBody { view, pieces, pending, count: 0, summary };
+        Ok((indexes, list, ([(header::CONTENT_TYPE, "application/json")], body).into_response()))
     }
 }
 
-fn filter_and_sort<H>(mut rows: Vec<Row<H>>, filter: Option<Regex>, is_reversed: bool) -> Result<Vec<H>> {
+fn filter_and_sort(mut rows: Vec<SortRow>, filter: Option<Regex>, is_reversed: bool) -> Result<Vec<usize>> {
     if let Some(filter) = filter {
         let (started, mut has_given_up) = (Instant::now(), false);
         rows.retain(|row| {
             let outcome =
-                (!has_given_up && started.elapsed() < MATCHING_TIME_MAX).then(|| filter.is_match(&row.place.1));
+                (!has_given_up && started.elapsed() < MATCHING_TIME_MAX).then(|| filter.is_match(&row.name.name));
             has_given_up = !matches!(outcome, Some(Ok(_)));
             matches!(outcome, Some(Ok(true)))
         });
@@ -221,24 +256,25 @@ fn filter_and_sort<H>(mut rows: Vec<Row<H>>, filter: Option<Regex>, is_reversed:
             return Err(Error::bad_request("the regular expression backtracks too much on these names"));
         }
     }
-    rows.sort_by(|a, b| a.rank.partial_cmp(&b.rank).unwrap_or(Ordering::Equal).then_with(|| a.place.cmp(&b.place)));
+    rows.sort_by(|a, b| a.rank.partial_cmp(&b.rank).unwrap_or(Ordering::Equal).then_with(|| a.name.cmp(&b.name)));
     if is_reversed {
         rows.reverse();
     }
-    Ok(rows.into_iter().map(|row| row.handle).collect())
+    Ok(rows.into_iter().map(|row| row.index).collect())
 }
 
 /// The body of a list. Its methods yield `None` once the client has gone.
-struct Output {
+struct ListBody {
     view: View,
     pieces: mpsc::Sender<std::result::Result<Vec<u8>, Infallible>>,
     pending: Vec<u8>,
     count: usize,
+    /// The fields beside `items`, if the list is paged.
     summary: Option<Json>,
 }
 
-impl Output {
-    async fn write(&mut self, items: Vec<impl Item>) -> Option<()> {
+impl ListBody {
+    async fn write(&mut self, items: Vec<Box<dyn ListItem>>) -> Option<()> {
         for item in items {
             if self.count > 0 {
                 self.pending.push(b',');

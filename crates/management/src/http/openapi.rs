@@ -1,71 +1,99 @@
-//! The OpenAPI document. Handlers say what is their own, and what all of them share is filled in here.
+//! The OpenAPI document, made from the operations that are served.
 
-use super::{App, Error, Routes};
-use axum::Router;
-use axum::body::Bytes;
-use axum::http::header;
-use axum::routing::get;
-use serde_json::{Value as Json, json};
-use std::future;
-use std::sync::{Arc, LazyLock};
-use utoipa::PartialSchema;
-use utoipa::openapi::OpenApi;
-use utoipa_axum::router::UtoipaMethodRouter;
+use super::operation::Operation;
+use super::operation::Success;
+use axum::http::Method;
+use leveret_api::ErrorReply;
+use schemars::SchemaGenerator;
+use schemars::generate::SchemaSettings;
+use serde_json::{Map, Value as Json, json};
 
-pub trait Aliases {
-    /// Serves handlers at their own path, and at `others` too.
-    fn routes_also(self, handlers: UtoipaMethodRouter<App>, others: &[&str]) -> Self;
-}
-
-impl Aliases for Routes {
-    fn routes_also(self, handlers: UtoipaMethodRouter<App>, others: &[&str]) -> Self {
-        others.iter().fold(self.routes(handlers.clone()), |routes, &other| {
-            let (schemas, mut paths, methods) = handlers.clone();
-            paths.paths = paths.paths.into_values().map(|item| (other.into(), item)).collect();
-            routes.routes((schemas, paths, methods))
-        })
-    }
-}
-
-pub fn with_document(routes: Routes) -> Router<App> {
-    let (router, described) = routes.split_for_parts();
-    let text = Arc::new(LazyLock::new(|| render(described)));
-    let serve = move || future::ready(([(header::CONTENT_TYPE, "application/json")], Bytes::clone(&text)));
-    router.route("/api/openapi.json", get(serve))
-}
-
-fn render(described: OpenApi) -> Bytes {
-    let mut document = json!(described);
-    document["info"] = json!({"title": "Leveret management API", "version": env!("CARGO_PKG_VERSION")});
-    document["security"] = json!([{"password": []}]);
-    document["components"]["securitySchemes"] = json!({"password": {"type": "http", "scheme": "basic"}});
-    document["components"]["schemas"]["Error"] = json!(Error::schema());
-    for (path, item) in document["paths"].as_object_mut().into_iter().flatten() {
-        for (method, operation) in item.as_object_mut().into_iter().flatten() {
-            complete(path, method, operation);
+pub fn describe(operations: &[Operation]) -> Json {
+    let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
+    let (mut schemas, mut paths) = (settings.into_generator(), json!({}));
+    for operation in operations {
+        let method = operation.method.as_str().to_lowercase();
+        for &path in &operation.paths {
+            paths[path][&method] = describe_at(operation, &method, path, &mut schemas);
         }
     }
-    document.to_string().into()
+    json!({
+        "openapi": "3.1.0",
+        "info": {"title": "Leveret management API", "version": env!("CARGO_PKG_VERSION")},
+        "security": [{"password": []}],
+        "paths": paths,
+        "components": {
+            "securitySchemes": {"password": {"type": "http", "scheme": "basic"}},
+            "schemas": schemas.take_definitions(true),
+        },
+    })
 }
 
-fn complete(path: &str, method: &str, operation: &mut Json) {
+fn describe_at(operation: &Operation, method: &str, path: &str, schemas: &mut SchemaGenerator) -> Json {
     let segments = || path.trim_start_matches("/api").split('/').skip(1);
     let words: Vec<_> = segments().map(|segment| segment.replace('{', "by_").replace('}', "")).collect();
-    operation["operationId"] = format!("{method}_{}", words.join("_").replace('-', "_")).into();
-    operation["tags"] = json!([words[0]]);
-
     let names = segments().filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
     let in_path = names.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
-    let own = operation["parameters"].as_array().cloned().unwrap_or_default();
-    operation["parameters"] = in_path.chain(own).collect();
-
-    if operation["responses"].as_object().is_none_or(|responses| responses.is_empty()) {
-        operation["responses"] = match method {
-            "put" => json!({"201": {"description": "Created"}, "204": {"description": "It existed"}}),
-            "delete" => json!({"204": {"description": "Done"}}),
-            _ => json!({"200": {"description": "The answer", "content": {"application/json": {}}}}),
-        };
+    let in_query = operation.queries.iter().flat_map(|query| query_parameters(query(schemas).as_value()));
+    let parameters: Vec<_> = in_path.chain(in_query).collect();
+    let mut described = json!({
+        "operationId": format!("{method}_{}", words.join("_").replace('-', "_")),
+        "tags": [words[0]],
+        "summary": operation.summary,
+        "parameters": parameters,
+        "responses": responses(operation, schemas),
+    });
+    if let Some(body) = operation.body {
+        described["requestBody"] = json!({"required": true, "content": json_content(body(schemas).into())});
     }
-    let error = json!({"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}});
-    operation["responses"]["4XX"] = json!({"description": "Refused; nothing has changed", "content": error});
+    if !operation.needs_login {
+        described["security"] = json!([{}]);
+    }
+    described
+}
+
+/// One parameter for each field of a struct. No field of a query is required.
+fn query_parameters(of_struct: &Json) -> Vec<Json> {
+    let parameter = |(name, field): (&String, &Json)| {
+        let mut schema = field.clone();
+        // A field's `None` is a parameter that is left out, and never the word `null`.
+        if let Some(types) = field["type"].as_array() {
+            schema["type"] = types.iter().find(|&it| it != "null").cloned().into();
+        }
+        let description = schema.as_object_mut().and_then(|schema| schema.remove("description"));
+        let mut parameter = json!({"name": name, "in": "query", "required": false, "schema": schema});
+        if let Some(description) = description {
+            parameter["description"] = description;
+        }
+        parameter
+    };
+    of_struct["properties"].as_object().into_iter().flatten().map(parameter).collect()
+}
+
+fn responses(operation: &Operation, schemas: &mut SchemaGenerator) -> Json {
+    let mut responses = match operation.method {
+        _ if !operation.successes.is_empty() => Map::new().into(),
+        Method::PUT => json!({"201": {"description": "Created"}, "204": {"description": "It existed"}}),
+        Method::DELETE => json!({"204": {"description": "Done"}}),
+        _ => json!({"200": {"description": "The answer", "content": {"application/json": {}}}}),
+    };
+    for success in &operation.successes {
+        let (status, response) = match *success {
+            Success::Json(schema) => {
+                (200, json!({"description": "The answer", "content": json_content(schema(schemas).into())}))
+            }
+            Success::Stream { description } => {
+                (200, json!({"description": description, "content": {"application/octet-stream": {}}}))
+            }
+            Success::Empty { status, description } => (status, json!({"description": description})),
+        };
+        responses[status.to_string()] = response;
+    }
+    let error = json_content(schemas.subschema_for::<ErrorReply>().into());
+    responses["4XX"] = json!({"description": "Refused; nothing has changed", "content": error});
+    responses
+}
+
+fn json_content(schema: Json) -> Json {
+    json!({"application/json": {"schema": schema}})
 }

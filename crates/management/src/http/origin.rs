@@ -20,15 +20,15 @@ const PROXY_HEADERS: [&str; 12] = [
     "cdn-loop",
 ];
 
-/// A plain `proxy_pass` of nginx adds no header, and names the broker as the host. Only its HTTP/1.0 gives it away. As
-/// a header, that also reaches the leader of a cluster.
+/// A plain `proxy_pass` of nginx adds no header, and names the broker as the host. Only its HTTP/1.0 gives it away.
+/// This adds a `Via` header to such a request, so that the fact survives being forwarded to a cluster's leader.
 pub fn mark_old_protocol<B>(request: &mut Request<B>) {
     if request.version() < Version::HTTP_11 {
         request.headers_mut().append(header::VIA, HeaderValue::from_static("1.0 unknown"));
     }
 }
 
-/// Why a request is not taken for a local one, if it is not.
+/// Why a request does not count as local. `None` if it does.
 pub fn remoteness(headers: &HeaderMap, peer: SocketAddr) -> Option<&'static str> {
     if !peer.ip().to_canonical().is_loopback() {
         Some("it comes from another machine")
@@ -41,7 +41,7 @@ pub fn remoteness(headers: &HeaderMap, peer: SocketAddr) -> Option<&'static str>
     }
 }
 
-/// Any other name was asked of a proxy, or is that of a web page which has had it resolve to this machine.
+/// Any other `Host` means a proxy, or a web page that has had its own name resolve to this machine.
 fn names_loopback(headers: &HeaderMap) -> bool {
     headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok()).is_some_and(|authority| {
         let host = authority.host().trim_matches(['[', ']']).trim_end_matches('.');

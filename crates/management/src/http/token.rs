@@ -1,11 +1,10 @@
 //! The secret that lets `leveret ctl` in without a password, for whoever can read the broker's own files.
 
-use super::{App, Error, Reply, Routes, document, origin, session};
+use super::origin;
 use anyhow::Context;
-use axum::extract::State;
-use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, header};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
+use leveret_api::TokenFile;
 use leveret_server::Node;
 use leveret_store::disk::private_file;
 use serde_json::json;
@@ -14,29 +13,29 @@ use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use subtle::ConstantTimeEq;
-use utoipa_axum::routes;
 
-pub struct Token {
+pub struct CtlToken {
     secret: String,
-    path: PathBuf,
+    pub path: PathBuf,
 }
 
-impl Token {
+impl CtlToken {
+    /// Makes a new token, and writes it to the data folder.
     pub fn issue(node: &Node) -> anyhow::Result<Self> {
         let mut random = [0; 32];
         getrandom::fill(&mut random)?;
-        let path = std::path::absolute(node.data_dir.join("ctl.token")).context("cannot find the data folder")?;
+        let path = std::path::absolute(node.data_dir.join(TokenFile::NAME)).context("cannot find the data folder")?;
         let secret = BASE64_URL_SAFE_NO_PAD.encode(random);
         let listeners = node.listeners.iter().filter(|listener| matches!(listener.protocol, "http" | "https"));
         let ports: Vec<_> = listeners.map(|listener| listener.address.port()).collect();
         // A full disk must not prevent a start.
-        if let Err(error) = write_private(&path, &json!({"token": secret, "ports": ports}).to_string()) {
+        if let Err(error) = write_private(&path, &json!(TokenFile { token: secret.clone(), ports }).to_string()) {
             tracing::warn!("cannot write {}, so `leveret ctl` will need a password: {error}", path.display());
         }
         Ok(Self { secret, path })
     }
 
-    /// It counts only from the broker's own machine.
+    /// The token counts only in a request from the broker's own machine.
     pub fn is_carried_by(&self, headers: &HeaderMap, peer: SocketAddr) -> bool {
         let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let offered = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
@@ -51,19 +50,4 @@ fn write_private(path: &Path, text: &str) -> io::Result<()> {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
         _ => private_file().write(true).create_new(true).open(path)?.write_all(text.as_bytes()),
     }
-}
-
-pub fn routes() -> Routes {
-    Routes::new().routes(routes!(locate))
-}
-
-/// Where the token for `leveret ctl` is. Needs no login, and answers only the broker's own machine
-#[utoipa::path(get, path = "/api/ctl-token-file", security(()))]
-async fn locate(State(app): State<App>, parts: Parts) -> Reply {
-    if let Some(why) = session::remoteness(&parts) {
-        return Err(
-            Error::new(StatusCode::FORBIDDEN, "forbidden", "only the broker's own machine may ask this").because(why)
-        );
-    }
-    Ok(document(json!({"path": app.token.path.to_string_lossy()})))
 }

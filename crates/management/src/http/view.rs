@@ -1,22 +1,22 @@
 //! How a request wants things shown: which columns, and with what statistics.
 
+use super::app::App;
+use super::error::{Error, Result};
 use super::extract::Query;
-use super::history::{Measure, Subject};
-use super::sampler::Counts;
-use super::{App, Error, Result, document};
+use super::reply::document;
+use crate::stats::{Counts, Measure, Subject};
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::response::Response;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
-use utoipa::IntoParams;
 
 const SAMPLES_MAX: u32 = 500;
 const COLUMNS_MAX: usize = 200;
 
 /// An `age` and an `incr` ask for samples: over that many seconds, and that many seconds apart.
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
+#[derive(Deserialize, JsonSchema)]
 pub struct ViewQuery {
     /// The fields to keep, with commas between them and dots for nesting
     columns: Option<String>,
@@ -39,24 +39,24 @@ pub struct View {
     pub has_stats: bool,
     pub has_queue_totals: bool,
     columns: Option<Vec<String>>,
-    ranges: Ranges,
+    ranges: SampleRanges,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Ranges {
-    lengths: Option<Range>,
-    messages: Option<Range>,
-    data: Option<Range>,
-    node: Option<Range>,
+struct SampleRanges {
+    lengths: Option<SampleRange>,
+    messages: Option<SampleRange>,
+    data: Option<SampleRange>,
+    node: Option<SampleRange>,
 }
 
 #[derive(Clone, Copy)]
-struct Range {
+struct SampleRange {
     steps: i64,
     step_ms: i64,
 }
 
-impl Range {
+impl SampleRange {
     fn new(age: Option<u32>, increment: Option<u32>) -> Result<Option<Self>> {
         let Some((age, increment)) = age.zip(increment) else { return Ok(None) };
         match age.checked_div(increment) {
@@ -74,11 +74,11 @@ impl FromRequestParts<App> for View {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let Query(query): Query<ViewQuery> = Query::from_request_parts(parts, app).await?;
-        let ranges = Ranges {
-            lengths: Range::new(query.lengths_age, query.lengths_incr)?,
-            messages: Range::new(query.msg_rates_age, query.msg_rates_incr)?,
-            data: Range::new(query.data_rates_age, query.data_rates_incr)?,
-            node: Range::new(query.node_stats_age, query.node_stats_incr)?,
+        let ranges = SampleRanges {
+            lengths: SampleRange::new(query.lengths_age, query.lengths_incr)?,
+            messages: SampleRange::new(query.msg_rates_age, query.msg_rates_incr)?,
+            data: SampleRange::new(query.data_rates_age, query.data_rates_incr)?,
+            node: SampleRange::new(query.node_stats_age, query.node_stats_incr)?,
         };
         let columns: Option<Vec<_>> = query.columns.map(|text| text.split(',').map(String::from).collect());
         if columns.as_ref().is_some_and(|columns| columns.len() > COLUMNS_MAX) {
@@ -96,21 +96,23 @@ impl View {
     }
 
     pub fn without_samples(&self) -> Self {
-        Self { ranges: Ranges::default(), ..self.clone() }
+        Self { ranges: SampleRanges::default(), ..self.clone() }
     }
 
+    /// The reply for a single object.
     pub fn show(&self, object: Json) -> Response {
         document(self.trim(object))
     }
 
+    /// Keeps only the columns that the query names.
     pub fn trim(&self, object: Json) -> Json {
         match &self.columns {
-            Some(columns) => keep(object, &columns.iter().map(String::as_str).collect::<Vec<_>>()),
+            Some(columns) => keep_columns(object, &columns.iter().map(String::as_str).collect::<Vec<_>>()),
             None => object,
         }
     }
 
-    /// Each count as it is now, and beside it `NAME_details` from the summed past of `subjects`.
+    /// Each of `counts`, and beside it `NAME_details`: its rate and samples, from the history of all `subjects` summed.
     pub fn stats<C: Counts>(&self, subjects: &[Subject], counts: &C) -> Json {
         let mut stats = Map::new();
         if !self.has_stats {
@@ -131,7 +133,7 @@ impl View {
                 change * 1000.0 / (history.latest_at - at).max(1) as f64
             };
             let mut details = json!({"rate": rate_since(history.previous_at)});
-            if let Some(Range { steps, step_ms }) = range {
+            if let Some(SampleRange { steps, step_ms }) = range {
                 let samples = (0..=steps).map(|step| (step * step_ms, value_at(history.latest_at - step * step_ms)));
                 details["avg"] =
                     (samples.clone().map(|(_, value)| value as f64).sum::<f64>() / (steps + 1) as f64).into();
@@ -146,7 +148,7 @@ impl View {
         stats.into()
     }
 
-    /// As in RabbitMQ, what has never seen a message has no `message_stats`.
+    /// As in RabbitMQ, an object that has never seen a message has no `message_stats`.
     pub fn add_message_stats(&self, object: &mut Json, subject: Subject, traffic: &impl Counts) {
         if self.has_stats && traffic.counts().any(|(_, count)| count > 0) {
             object["message_stats"] = self.stats(&[subject], traffic);
@@ -161,17 +163,17 @@ pub fn extend(object: &mut Json, more: Json) {
     }
 }
 
-fn keep(json: Json, columns: &[&str]) -> Json {
+fn keep_columns(json: Json, columns: &[&str]) -> Json {
     let field = |(key, value): (String, Json)| {
         if columns.contains(&key.as_str()) {
             return Some((key, value));
         }
         let inner: Vec<_> = columns.iter().filter_map(|column| column.strip_prefix(&key)?.strip_prefix('.')).collect();
-        (!inner.is_empty()).then(|| (key, keep(value, &inner)))
+        (!inner.is_empty()).then(|| (key, keep_columns(value, &inner)))
     };
     match json {
         Json::Object(object) => object.into_iter().filter_map(field).collect(),
-        Json::Array(items) => items.into_iter().map(|item| keep(item, columns)).collect(),
+        Json::Array(items) => items.into_iter().map(|item| keep_columns(item, columns)).collect(),
         other => other,
     }
 }

@@ -12,14 +12,16 @@ pub struct Repeat {
     pub line: usize,
 }
 
-/// The text with blanks in place of each repeated member, so that an error in it still names the right line and column.
+/// Returns the text with blanks in place of each repeated member, and those members. With blanks, a later error still
+/// names the right line and column.
 pub fn without_repeats(text: &[u8]) -> serde_json::Result<(Cow<'_, [u8]>, Vec<Repeat>)> {
-    let (mut reader, mut search) = (serde_json::Deserializer::from_slice(text), Search { text, found: Vec::new() });
-    (&mut search).deserialize(&mut reader)?;
+    let (mut reader, mut finder) =
+        (serde_json::Deserializer::from_slice(text), RepeatFinder { text, found: Vec::new() });
+    (&mut finder).deserialize(&mut reader)?;
     reader.end()?;
     let (mut blanked, mut repeats) = (Cow::Borrowed(text), Vec::new());
     let (mut line, mut counted_to) = (1, 0);
-    for (key, member) in search.found {
+    for (key, member) in finder.found {
         line += text[counted_to..member.start].iter().filter(|&&byte| byte == b'\n').count();
         counted_to = member.start;
         repeats.push(Repeat { key, line });
@@ -29,20 +31,20 @@ pub fn without_repeats(text: &[u8]) -> serde_json::Result<(Cow<'_, [u8]>, Vec<Re
     Ok((blanked, repeats))
 }
 
-struct Search<'de> {
+struct RepeatFinder<'de> {
     text: &'de [u8],
     /// Each key, and where it stands in the text with its value.
     found: Vec<(String, Range<usize>)>,
 }
 
-impl Search<'_> {
+impl RepeatFinder<'_> {
     fn place_of(&self, part: &RawValue) -> Range<usize> {
         let start = part.get().as_ptr().addr() - self.text.as_ptr().addr();
         start..start + part.get().len()
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Search<'de> {
+impl<'de> DeserializeSeed<'de> for &mut RepeatFinder<'de> {
     type Value = ();
 
     fn deserialize<D: de::Deserializer<'de>>(self, from: D) -> Result<(), D::Error> {
@@ -58,7 +60,7 @@ macro_rules! pass_over {
     )*};
 }
 
-impl<'de> Visitor<'de> for &mut Search<'de> {
+impl<'de> Visitor<'de> for &mut RepeatFinder<'de> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

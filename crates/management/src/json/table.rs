@@ -8,10 +8,11 @@ pub fn from_table(table: Table) -> Json {
     table.iter().map(|(key, value)| (String::from_utf8_lossy(key), from_value(value))).collect()
 }
 
-pub fn from_text(bytes: &[u8]) -> Json {
+/// AMQP strings may hold any bytes.
+pub fn from_text(bytes: &[u8]) -> String {
     match str::from_utf8(bytes) {
         Ok(text) => text.into(),
-        Err(_) => format!("Not UTF-8, base64 is: {}", BASE64_STANDARD.encode(bytes)).into(),
+        Err(_) => format!("Not UTF-8, base64 is: {}", BASE64_STANDARD.encode(bytes)),
     }
 }
 
@@ -23,7 +24,7 @@ fn from_value(value: Value) -> Json {
         // RabbitMQ lists a void as "undefined", and refuses to import a null.
         Value::F32(_) | Value::F64(_) | Value::Void => value.to_string().into(),
         Value::Decimal { scale, digits } => (f64::from(digits) / 10f64.powi(scale.into())).into(),
-        Value::String(bytes) | Value::Bytes(bytes) => from_text(bytes),
+        Value::String(bytes) | Value::Bytes(bytes) => from_text(bytes).into(),
         Value::Timestamp(seconds) => seconds.into(),
         Value::Array(array) => array.iter().map(from_value).collect(),
         Value::Table(table) => from_table(table),
@@ -31,7 +32,7 @@ fn from_value(value: Value) -> Json {
     }
 }
 
-/// The error names what a field table cannot hold.
+/// An error names what a field table cannot hold.
 pub fn to_table(object: &Map<String, Json>) -> Result<TableBuf, String> {
     let table = build_table(object)?;
     // What could not be read back, such as too deep a nesting, must not be stored.

@@ -1,6 +1,6 @@
 //! The metrics of the broker as a whole.
 
-use super::text::{Text, labels};
+use super::text::{MetricsText, labels};
 use leveret_engine::COMPATIBLE_VERSION;
 use leveret_engine::admin::{Intake, Overview};
 use leveret_server::Node;
@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 const PROTOCOL: &str = "protocol=\"amqp091\"";
 
 /// Dashboards join every other metric with these.
-pub fn identity(text: &mut Text, node: &Node, cluster: &str, endpoint: &str) {
+pub fn identity(text: &mut MetricsText, node: &Node, cluster: &str, endpoint: &str) {
     let version = env!("CARGO_PKG_VERSION");
     let build = [
         ("rabbitmq_version", COMPATIBLE_VERSION),
@@ -25,7 +25,7 @@ pub fn identity(text: &mut Text, node: &Node, cluster: &str, endpoint: &str) {
     text.single("rabbitmq_identity_info", "The names of the node and its cluster", &labels(&names), 1);
 }
 
-pub fn churn(text: &mut Text, prefix: &str, Overview { churn, .. }: &Overview) {
+pub fn churn(text: &mut MetricsText, prefix: &str, Overview { churn, .. }: &Overview) {
     for (name, value, help) in [
         ("connections_opened_total", churn.connection_created, "Connections opened"),
         ("connections_closed_total", churn.connection_closed, "Connections closed"),
@@ -39,7 +39,7 @@ pub fn churn(text: &mut Text, prefix: &str, Overview { churn, .. }: &Overview) {
     }
 }
 
-pub fn usage(text: &mut Text, prefix: &str, node: &Node) {
+pub fn usage(text: &mut MetricsText, prefix: &str, node: &Node) {
     for (name, value, help) in [
         ("process_open_fds", open_files(), "Open file descriptors"),
         ("process_resident_memory_bytes", Some(node.memory.bytes.load(Relaxed)), "Resident memory"),
@@ -49,7 +49,7 @@ pub fn usage(text: &mut Text, prefix: &str, node: &Node) {
     }
 }
 
-pub fn limits(text: &mut Text, prefix: &str, node: &Node) {
+pub fn limits(text: &mut MetricsText, prefix: &str, node: &Node) {
     open_files_max().inspect(|max| {
         text.single(&format!("{prefix}process_max_fds"), "The limit on open file descriptors", "", max);
     });
@@ -62,7 +62,7 @@ pub fn limits(text: &mut Text, prefix: &str, node: &Node) {
     }
 }
 
-pub fn totals(text: &mut Text, Overview { totals, .. }: &Overview) {
+pub fn totals(text: &mut MetricsText, Overview { totals, .. }: &Overview) {
     for (name, value, help) in [
         ("rabbitmq_connections", totals.connections, "Open connections"),
         ("rabbitmq_channels", totals.channels, "Open channels"),
@@ -73,7 +73,7 @@ pub fn totals(text: &mut Text, Overview { totals, .. }: &Overview) {
     }
 }
 
-pub fn messages(text: &mut Text, Overview { totals, intake, .. }: &Overview, publishers: usize) {
+pub fn messages(text: &mut MetricsText, Overview { totals, intake, .. }: &Overview, publishers: usize) {
     let traffic = &totals.traffic;
     for (name, value, help) in [
         ("publishers", publishers as u64, "Open channels that have published"),
@@ -99,8 +99,8 @@ pub fn messages(text: &mut Text, Overview { totals, intake, .. }: &Overview, pub
     text.histogram("rabbitmq_message_size_bytes", "Published bodies", PROTOCOL, &bounds, &intake.by_size, sum);
 }
 
-/// What RabbitMQ has no name for.
-pub fn own(text: &mut Text, Overview { books, totals, lost_bytes, consumed_age_us, .. }: &Overview) {
+/// Leveret's own metrics.
+pub fn own(text: &mut MetricsText, Overview { books, totals, lost_bytes, consumed_age_us, .. }: &Overview) {
     for (name, value, help) in [
         ("leveret_messages_entered_total", books.entered, "Messages that entered a queue, or were dropped before one"),
         ("leveret_messages_acknowledged_total", books.acknowledged, "Messages that left a queue as consumed"),
@@ -125,8 +125,8 @@ pub fn own(text: &mut Text, Overview { books, totals, lost_bytes, consumed_age_u
     }
 }
 
-/// What a node knows with no engine.
-pub fn health(text: &mut Text, node: &Node) {
+/// The metrics that a node has even while it runs no engine.
+pub fn health(text: &mut MetricsText, node: &Node) {
     let [disk, memory] = [&node.free_disk, &node.memory].map(|gauge| gauge.is_alarmed.load(Relaxed).into());
     for (name, value, help) in [
         ("rabbitmq_alarms_free_disk_space_watermark", disk, "1 during a disk alarm"),

@@ -1,10 +1,10 @@
 //! The cluster, as this node sees it.
 
-use super::text::{Text, labels};
+use super::text::{MetricsText, labels};
 use leveret_cluster::Cluster;
 use leveret_server::role;
 
-pub fn write(text: &mut Text, cluster: &Cluster) {
+pub fn write(text: &mut MetricsText, cluster: &Cluster) {
     let mut status = cluster.status();
     let leader = status.leader.as_ref().ok().map(|leader| leader.id);
     for (name, value, help) in [

@@ -7,7 +7,7 @@ use leveret_store::DropReason;
 
 /// One object's figures, or the sums of many. Each kind fills in what it has.
 #[derive(Default)]
-pub struct Row {
+pub struct Figures {
     pub labels: String,
     /// Further labels, for an `_info` metric.
     pub details: String,
@@ -30,126 +30,142 @@ pub struct Row {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum MetricObject {
     Queue,
     Exchange,
     Channel,
     Connection,
 }
 
-/// A name without its prefix, a description, and where the value is.
-pub type Metric = (&'static str, &'static str, fn(&Row) -> u64);
+#[derive(Clone, Copy)]
+pub struct Metric {
+    /// Without its prefix.
+    pub name: &'static str,
+    pub help: &'static str,
+    pub value: fn(&Figures) -> u64,
+}
+
+const fn metric(name: &'static str, help: &'static str, value: fn(&Figures) -> u64) -> Metric {
+    Metric { name, help, value }
+}
 
 /// What `/metrics/detailed?family=NAME` asks for.
 pub struct Family {
     pub name: &'static str,
-    pub kind: Kind,
-    /// Whether `/metrics` has it, summed over all objects.
+    pub kind: MetricObject,
+    /// Whether `/metrics` has the family, summed over all objects.
     pub is_summed: bool,
     pub metrics: &'static [Metric],
 }
 
-const fn family(name: &'static str, kind: Kind, is_summed: bool, metrics: &'static [Metric]) -> Family {
-    Family { name, kind, is_summed, metrics }
+const fn summed(name: &'static str, kind: MetricObject, metrics: &'static [Metric]) -> Family {
+    Family { name, kind, is_summed: true, metrics }
 }
 
-const CONSUMERS: Metric = ("queue_consumers", "Consumers of a queue", |it| it.consumers);
+const fn per_object(name: &'static str, kind: MetricObject, metrics: &'static [Metric]) -> Family {
+    Family { name, kind, is_summed: false, metrics }
+}
+
+const CONSUMERS: Metric = metric("queue_consumers", "Consumers of a queue", |it| it.consumers);
 
 #[rustfmt::skip]
 pub const FAMILIES: &[Family] = &[
-    family("queue_coarse_metrics", Kind::Queue, true, &[
-        ("queue_messages_ready", "Messages that wait for a consumer", |it| it.depth.ready),
-        ("queue_messages_unacked", "Messages that wait for an ack", |it| it.depth.unacknowledged),
-        ("queue_messages", "Ready, unacknowledged and retrying messages", |it| it.depth.messages()),
+    summed("queue_coarse_metrics", MetricObject::Queue, &[
+        metric("queue_messages_ready", "Messages that wait for a consumer", |it| it.depth.ready),
+        metric("queue_messages_unacked", "Messages that wait for an ack", |it| it.depth.unacknowledged),
+        metric("queue_messages", "Ready, unacknowledged and retrying messages", |it| it.depth.messages()),
     ]),
-    family("queue_consumer_count", Kind::Queue, true, &[CONSUMERS]),
-    family("queue_metrics", Kind::Queue, true, &[
+    summed("queue_consumer_count", MetricObject::Queue, &[CONSUMERS]),
+    summed("queue_metrics", MetricObject::Queue, &[
         CONSUMERS,
-        ("queue_messages_bytes", "Bodies of all messages", |it| it.depth.bytes()),
-        ("queue_messages_ready_bytes", "Bodies of ready messages", |it| it.depth.ready_bytes),
-        ("queue_messages_unacked_bytes", "Bodies of unacknowledged messages", |it| it.depth.unacknowledged_bytes),
+        metric("queue_messages_bytes", "Bodies of all messages", |it| it.depth.bytes()),
+        metric("queue_messages_ready_bytes", "Bodies of ready messages", |it| it.depth.ready_bytes),
+        metric("queue_messages_unacked_bytes", "Bodies of unacknowledged messages", |it| it.depth.unacknowledged_bytes),
     ]),
-    family("queue_metrics", Kind::Queue, false, &[
-        ("queue_consumer_capacity", "1 if a new message would go straight to a consumer", |it| it.capacity),
-        ("queue_consumer_utilisation", "The same as the capacity", |it| it.capacity),
-        ("queue_process_memory_bytes", "Memory of a queue and its cached messages", |it| it.memory_bytes),
-        ("queue_head_message_timestamp", "The oldest message's timestamp property, or 0", |it| it.head_timestamp),
+    per_object("queue_metrics", MetricObject::Queue, &[
+        metric("queue_consumer_capacity", "1 if a new message would go straight to a consumer", |it| it.capacity),
+        metric("queue_consumer_utilisation", "The same as the capacity", |it| it.capacity),
+        metric("queue_process_memory_bytes", "Memory of a queue and its cached messages", |it| it.memory_bytes),
+        metric("queue_head_message_timestamp", "The oldest message's timestamp property, or 0", |it| it.head_timestamp),
     ]),
-    family("channel_queue_exchange_metrics", Kind::Queue, true, &[
-        ("queue_messages_published_total", "Messages routed to a queue", |it| it.traffic.publish),
+    summed("channel_queue_exchange_metrics", MetricObject::Queue, &[
+        metric("queue_messages_published_total", "Messages routed to a queue", |it| it.traffic.publish),
     ]),
-    family("queue_exchange_metrics", Kind::Queue, true, &[
-        ("queue_exchange_messages_published_total", "Messages routed to a queue", |it| it.traffic.publish),
+    summed("queue_exchange_metrics", MetricObject::Queue, &[
+        metric("queue_exchange_messages_published_total", "Messages routed to a queue", |it| it.traffic.publish),
     ]),
-    family("queue_delivery_metrics", Kind::Queue, true, &[
-        ("queue_get_ack_total", "Gets that need an ack", |it| it.traffic.get),
-        ("queue_get_total", "Gets that need no ack", |it| it.traffic.get_no_ack),
-        ("queue_get_empty_total", "Gets that found nothing", |it| it.traffic.get_empty),
-        ("queue_messages_delivered_ack_total", "Deliveries that need an ack", |it| it.traffic.deliver),
-        ("queue_messages_delivered_total", "Deliveries that need no ack", |it| it.traffic.deliver_no_ack),
-        ("queue_messages_redelivered_total", "Redeliveries", |it| it.traffic.redeliver),
-        ("queue_messages_acked_total", "Acknowledgements", |it| it.traffic.ack),
+    summed("queue_delivery_metrics", MetricObject::Queue, &[
+        metric("queue_get_ack_total", "Gets that need an ack", |it| it.traffic.get),
+        metric("queue_get_total", "Gets that need no ack", |it| it.traffic.get_no_ack),
+        metric("queue_get_empty_total", "Gets that found nothing", |it| it.traffic.get_empty),
+        metric("queue_messages_delivered_ack_total", "Deliveries that need an ack", |it| it.traffic.deliver),
+        metric("queue_messages_delivered_total", "Deliveries that need no ack", |it| it.traffic.deliver_no_ack),
+        metric("queue_messages_redelivered_total", "Redeliveries", |it| it.traffic.redeliver),
+        metric("queue_messages_acked_total", "Acknowledgements", |it| it.traffic.ack),
     ]),
-    family("exchange_metrics", Kind::Exchange, true, &[
-        ("exchange_messages_published_total", "Messages published to an exchange", |it| it.traffic.publish),
+    summed("exchange_metrics", MetricObject::Exchange, &[
+        metric("exchange_messages_published_total", "Messages published to an exchange", |it| it.traffic.publish),
     ]),
-    family("channel_metrics", Kind::Channel, true, &[
-        ("channel_consumers", "Consumers on a channel", |it| it.consumers),
-        ("channel_messages_unacked", "Deliveries that wait for an ack", |it| it.depth.unacknowledged),
-        ("channel_messages_unconfirmed", "Publishes that wait for a confirm", |it| it.unconfirmed),
-        ("channel_messages_uncommitted", "Publishes in an open transaction", |it| it.uncommitted_publishes),
-        ("channel_acks_uncommitted", "Acks in an open transaction", |it| it.uncommitted_acks),
-        ("consumer_prefetch", "The prefetch of a channel's new consumers", |it| it.prefetch),
+    summed("channel_metrics", MetricObject::Channel, &[
+        metric("channel_consumers", "Consumers on a channel", |it| it.consumers),
+        metric("channel_messages_unacked", "Deliveries that wait for an ack", |it| it.depth.unacknowledged),
+        metric("channel_messages_unconfirmed", "Publishes that wait for a confirm", |it| it.unconfirmed),
+        metric("channel_messages_uncommitted", "Publishes in an open transaction", |it| it.uncommitted_publishes),
+        metric("channel_acks_uncommitted", "Acks in an open transaction", |it| it.uncommitted_acks),
+        metric("consumer_prefetch", "The prefetch of a channel's new consumers", |it| it.prefetch),
     ]),
-    family("channel_exchange_metrics", Kind::Channel, true, &[
-        ("channel_messages_published_total", "Messages published", |it| it.traffic.publish),
-        ("channel_messages_confirmed_total", "Messages confirmed", |it| it.traffic.confirm),
-        ("channel_messages_unroutable_returned_total", "Unroutable and returned", |it| it.traffic.return_unroutable),
-        ("channel_messages_unroutable_dropped_total", "Unroutable and dropped", |it| it.traffic.drop_unroutable),
+    summed("channel_exchange_metrics", MetricObject::Channel, &[
+        metric("channel_messages_published_total", "Messages published", |it| it.traffic.publish),
+        metric("channel_messages_confirmed_total", "Messages confirmed", |it| it.traffic.confirm),
+        metric("channel_messages_unroutable_returned_total", "Unroutable and returned",
+            |it| it.traffic.return_unroutable),
+        metric("channel_messages_unroutable_dropped_total", "Unroutable and dropped", |it| it.traffic.drop_unroutable),
     ]),
-    family("channel_queue_metrics", Kind::Channel, true, &[
-        ("channel_get_ack_total", "Gets that need an ack", |it| it.traffic.get),
-        ("channel_get_total", "Gets that need no ack", |it| it.traffic.get_no_ack),
-        ("channel_get_empty_total", "Gets that found nothing", |it| it.traffic.get_empty),
-        ("channel_messages_delivered_ack_total", "Deliveries that need an ack", |it| it.traffic.deliver),
-        ("channel_messages_delivered_total", "Deliveries that need no ack", |it| it.traffic.deliver_no_ack),
-        ("channel_messages_redelivered_total", "Redeliveries", |it| it.traffic.redeliver),
-        ("channel_messages_acked_total", "Acknowledgements", |it| it.traffic.ack),
+    summed("channel_queue_metrics", MetricObject::Channel, &[
+        metric("channel_get_ack_total", "Gets that need an ack", |it| it.traffic.get),
+        metric("channel_get_total", "Gets that need no ack", |it| it.traffic.get_no_ack),
+        metric("channel_get_empty_total", "Gets that found nothing", |it| it.traffic.get_empty),
+        metric("channel_messages_delivered_ack_total", "Deliveries that need an ack", |it| it.traffic.deliver),
+        metric("channel_messages_delivered_total", "Deliveries that need no ack", |it| it.traffic.deliver_no_ack),
+        metric("channel_messages_redelivered_total", "Redeliveries", |it| it.traffic.redeliver),
+        metric("channel_messages_acked_total", "Acknowledgements", |it| it.traffic.ack),
     ]),
-    family("connection_coarse_metrics", Kind::Connection, true, &[
-        ("connection_incoming_bytes_total", "Bytes received", |it| it.octets.recv_oct),
-        ("connection_outgoing_bytes_total", "Bytes sent", |it| it.octets.send_oct),
+    summed("connection_coarse_metrics", MetricObject::Connection, &[
+        metric("connection_incoming_bytes_total", "Bytes received", |it| it.octets.recv_oct),
+        metric("connection_outgoing_bytes_total", "Bytes sent", |it| it.octets.send_oct),
     ]),
-    family("connection_metrics", Kind::Connection, true, &[
-        ("connection_channels", "Channels on a connection", |it| it.channels),
+    summed("connection_metrics", MetricObject::Connection, &[
+        metric("connection_channels", "Channels on a connection", |it| it.channels),
     ]),
 ];
 
-/// What RabbitMQ has no name for, under its whole name. `broker::own` has the sums.
+/// Leveret's own metrics, whose names take no prefix. `broker::own` writes their sums.
 #[rustfmt::skip]
 pub const OWN_FAMILIES: &[Family] = &[
-    family("queue_coarse_metrics", Kind::Queue, false, &[
-        ("leveret_queue_messages_retrying", "Messages that wait for a retry", |it| it.depth.retrying),
-        ("leveret_queue_oldest_message_age_seconds", "The oldest message's time in a queue", |it| it.oldest_age_seconds),
+    per_object("queue_coarse_metrics", MetricObject::Queue, &[
+        metric("leveret_queue_messages_retrying", "Messages that wait for a retry", |it| it.depth.retrying),
+        metric("leveret_queue_oldest_message_age_seconds", "The oldest message's time in a queue",
+            |it| it.oldest_age_seconds),
     ]),
-    family("queue_metrics", Kind::Queue, false, &[
-        ("leveret_queue_messages_deduplicated_total", "Duplicates that a queue held back", |it| it.deduplicated),
+    per_object("queue_metrics", MetricObject::Queue, &[
+        metric("leveret_queue_messages_deduplicated_total", "Duplicates that a queue held back", |it| it.deduplicated),
     ]),
-    family("exchange_metrics", Kind::Exchange, false, &[
-        ("leveret_exchange_messages_delayed", "Messages that wait for their due time", |it| it.delayed),
-        ("leveret_exchange_messages_deduplicated_total", "Duplicates that an exchange held back", |it| it.deduplicated),
+    per_object("exchange_metrics", MetricObject::Exchange, &[
+        metric("leveret_exchange_messages_delayed", "Messages that wait for their due time", |it| it.delayed),
+        metric("leveret_exchange_messages_deduplicated_total", "Duplicates that an exchange held back",
+            |it| it.deduplicated),
     ]),
 ];
 
-impl Row {
-    /// The counters include what has closed or been deleted, so they never fall.
-    pub fn sum(kind: Kind, totals: &Totals, routed: u64, channels: &[Row]) -> Self {
+impl Figures {
+    /// The sums over all objects of a kind. Counters include objects that are gone, so they never fall.
+    pub fn sum(kind: MetricObject, totals: &Totals, routed: u64, channels: &[Figures]) -> Self {
         let &Totals { depth, mut traffic, octets, consumers, .. } = totals;
         let mut sum = Self { depth, octets, consumers, channels: totals.channels, ..Self::default() };
         match kind {
-            Kind::Queue => traffic.publish = routed,
-            Kind::Channel => sum.depth.unacknowledged = channels.iter().map(|it| it.depth.unacknowledged).sum(),
-            Kind::Exchange | Kind::Connection => {}
+            MetricObject::Queue => traffic.publish = routed,
+            MetricObject::Channel => sum.depth.unacknowledged = channels.iter().map(|it| it.depth.unacknowledged).sum(),
+            MetricObject::Exchange | MetricObject::Connection => {}
         }
         for channel in channels {
             sum.unconfirmed += channel.unconfirmed;
@@ -206,7 +222,7 @@ impl Row {
         })
     }
 
-    /// RabbitMQ's plugin calls this label `channel` too.
+    /// RabbitMQ's plugin calls a connection's label `channel` too.
     pub fn connection(engine: &Engine, key: ConnectionKey) -> Option<Self> {
         let connection = engine.connection_info(key)?;
         Some(Self {

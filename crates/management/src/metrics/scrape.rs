@@ -1,54 +1,48 @@
 //! One scrape: figures leave the engine a few hundred objects in a turn, and text goes to the client in pieces.
 
-use super::objects::{FAMILIES, Family, Kind, OWN_FAMILIES, Row};
-use super::text::{Text, labels};
-use super::{Scope, Source, broker, cluster};
+use super::objects::{FAMILIES, Family, Figures, Metric, MetricObject, OWN_FAMILIES};
+use super::scope::ScrapeScope;
+use super::text::{MetricsText, labels};
+use super::{broker, cluster};
+use crate::http::OBJECTS_PER_TURN;
 use leveret_engine::Engine;
 use leveret_engine::admin::Overview;
-use leveret_server::EngineHandle;
+use leveret_server::{EngineHandle, Node};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use tokio::sync::mpsc::Sender;
 
-const OBJECTS_PER_TURN: usize = 256;
-
-/// Each step is `None` if the engine has stopped or the client has gone.
+/// Its methods yield `None` if the engine has stopped or the client has gone.
 pub struct Scrape {
-    source: Arc<Source>,
-    /// Only the leader has one, so a sum over the nodes counts each queue and each message once.
+    node: Arc<Node>,
+    /// Only the leader has an engine, so a sum over the nodes counts each queue and each message once.
     engine: Option<EngineHandle>,
-    scope: Scope,
-    text: Text,
+    scope: ScrapeScope,
+    text: MetricsText,
     pieces: Sender<String>,
-    /// Two families have `queue_consumers`.
+    /// The metrics written so far, since two families have `queue_consumers`.
     written: BTreeSet<&'static str>,
 }
 
 impl Scrape {
-    /// An empty piece ends a scrape that is whole.
-    pub async fn run(source: Arc<Source>, scope: Scope, pieces: Sender<String>) -> Option<()> {
-        let mut scrape = Self {
-            engine: source.node.engine(),
-            source,
-            scope,
-            text: Text::default(),
-            pieces,
-            written: BTreeSet::new(),
-        };
+    /// Sends the text to `pieces`, and then an empty piece to say that it is whole.
+    pub async fn run(node: Arc<Node>, scope: ScrapeScope, pieces: Sender<String>) -> Option<()> {
+        let mut scrape =
+            Self { engine: node.engine(), node, scope, text: MetricsText::default(), pieces, written: BTreeSet::new() };
         scrape.write().await?;
         scrape.pieces.send(scrape.text.take()).await.ok()?;
         scrape.pieces.send(String::new()).await.ok()
     }
 
     async fn write(&mut self) -> Option<()> {
-        let (node, prefix) = (&self.source.node.clone(), self.scope.prefix());
+        let (node, prefix) = (&self.node.clone(), self.scope.prefix());
         if self.scope.wants("node_coarse_metrics") {
             broker::usage(&mut self.text, prefix, node);
         }
         if self.scope.wants("node_metrics") {
             broker::limits(&mut self.text, prefix, node);
         }
-        if !matches!(self.scope, Scope::Detailed { .. }) {
+        if !matches!(self.scope, ScrapeScope::Detailed { .. }) {
             broker::health(&mut self.text, node);
             node.cluster.get().inspect(|it| cluster::write(&mut self.text, it));
         }
@@ -76,49 +70,50 @@ impl Scrape {
             }
         }
         let mut channels = Vec::new();
-        if !matches!(self.scope, Scope::Detailed { .. }) {
-            channels = self.rows(Kind::Channel, &overview).await?;
+        if !matches!(self.scope, ScrapeScope::Detailed { .. }) {
+            channels = self.rows(MetricObject::Channel, &overview).await?;
             let publishers = channels.iter().filter(|channel| channel.traffic.publish > 0).count();
             broker::totals(&mut self.text, &overview);
             broker::messages(&mut self.text, &overview, publishers);
             broker::own(&mut self.text, &overview);
         }
-        for kind in [Kind::Queue, Kind::Exchange, Kind::Channel, Kind::Connection] {
+        for kind in [MetricObject::Queue, MetricObject::Exchange, MetricObject::Channel, MetricObject::Connection] {
             self.write_kind(kind, &overview, &channels).await?;
         }
         Some(())
     }
 
-    async fn write_kind(&mut self, kind: Kind, overview: &Overview, channels: &[Row]) -> Option<()> {
-        let (prefix, is_summed) = (self.scope.prefix(), matches!(self.scope, Scope::Aggregated));
+    async fn write_kind(&mut self, kind: MetricObject, overview: &Overview, channels: &[Figures]) -> Option<()> {
+        let (prefix, is_summed) = (self.scope.prefix(), matches!(self.scope, ScrapeScope::Aggregated));
         let is_wanted = |it: &&Family| it.kind == kind && self.scope.wants(it.name) && (it.is_summed || !is_summed);
         let own = OWN_FAMILIES.iter().filter(is_wanted).map(|family| ("", family));
         let families: Vec<_> = FAMILIES.iter().filter(is_wanted).map(|family| (prefix, family)).chain(own).collect();
-        let names_exchanges = kind == Kind::Exchange && self.scope.asks_for("exchange_names");
+        let names_exchanges = kind == MetricObject::Exchange && self.scope.asks_for("exchange_names");
         let rows = match is_summed {
-            true => vec![Row::sum(kind, &overview.totals, overview.intake.routed, channels)],
+            true => vec![Figures::sum(kind, &overview.totals, overview.intake.routed, channels)],
             false if families.is_empty() && !names_exchanges => return Some(()),
             false => self.rows(kind, overview).await?,
         };
         for (prefix, family) in families {
-            for &(name, help, value) in family.metrics {
+            for &Metric { name, help, value } in family.metrics {
                 if self.written.insert(name) {
-                    let sample = |text: &mut Text, name: &str, row: &Row| text.sample(name, &row.labels, value(row));
+                    let sample =
+                        |text: &mut MetricsText, name: &str, row: &Figures| text.sample(name, &row.labels, value(row));
                     self.write_metric(&format!("{prefix}{name}"), help, &rows, sample).await?;
                 }
             }
         }
-        let info = |text: &mut Text, name: &str, row: &Row| {
+        let info = |text: &mut MetricsText, name: &str, row: &Figures| {
             text.sample(name, &format!("{},{}", row.labels, row.details), 1);
         };
         if names_exchanges {
             self.write_metric("rabbitmq_cluster_exchange_name", "1 for each exchange", &rows, info).await?;
         }
-        if kind == Kind::Queue && !is_summed {
+        if kind == MetricObject::Queue && !is_summed {
             self.write_metric(&format!("{prefix}queue_info"), "1 for each queue", &rows, info).await?;
         }
-        if kind == Kind::Queue && !is_summed && self.scope.wants("queue_metrics") {
-            let drops = |text: &mut Text, name: &str, row: &Row| {
+        if kind == MetricObject::Queue && !is_summed && self.scope.wants("queue_metrics") {
+            let drops = |text: &mut MetricsText, name: &str, row: &Figures| {
                 for (reason, count) in &row.dropped {
                     text.sample(name, &format!("{},reason=\"{}\"", row.labels, reason.name()), count);
                 }
@@ -133,8 +128,8 @@ impl Scrape {
         &mut self,
         name: &str,
         help: &str,
-        rows: &[Row],
-        samples: impl Fn(&mut Text, &str, &Row),
+        rows: &[Figures],
+        samples: impl Fn(&mut MetricsText, &str, &Figures),
     ) -> Option<()> {
         self.text.head(name, help);
         for row in rows {
@@ -146,27 +141,28 @@ impl Scrape {
         Some(())
     }
 
-    async fn rows(&self, kind: Kind, overview: &Overview) -> Option<Vec<Row>> {
+    async fn rows(&self, kind: MetricObject, overview: &Overview) -> Option<Vec<Figures>> {
         let names = overview.vhosts.iter().map(|(name, _)| name);
         let vhosts: Vec<_> = names.filter(|name| self.scope.covers(name)).cloned().collect();
         match kind {
-            Kind::Queue => {
-                self.gather(move |it| vhosts.iter().flat_map(|name| it.queue_keys(name)).collect(), Row::queue).await
+            MetricObject::Queue => {
+                self.gather(move |it| vhosts.iter().flat_map(|name| it.queue_keys(name)).collect(), Figures::queue)
+                    .await
             }
-            Kind::Exchange => {
+            MetricObject::Exchange => {
                 let keys = move |it: &mut Engine| vhosts.iter().flat_map(|name| it.exchange_keys(name)).collect();
-                self.gather(keys, Row::exchange).await
+                self.gather(keys, Figures::exchange).await
             }
-            Kind::Channel => self.gather(|it| it.channel_keys(), Row::channel).await,
-            Kind::Connection => self.gather(|it| it.connection_keys(), Row::connection).await,
+            MetricObject::Channel => self.gather(|it| it.channel_keys(), Figures::channel).await,
+            MetricObject::Connection => self.gather(|it| it.connection_keys(), Figures::connection).await,
         }
     }
 
     async fn gather<K: Copy + Send + Sync + 'static>(
         &self,
         keys: impl FnOnce(&mut Engine) -> Vec<K> + Send + 'static,
-        row: fn(&Engine, K) -> Option<Row>,
-    ) -> Option<Vec<Row>> {
+        row: fn(&Engine, K) -> Option<Figures>,
+    ) -> Option<Vec<Figures>> {
         let engine = self.engine.as_ref()?;
         let keys = engine.call(keys).await?;
         let mut rows = Vec::with_capacity(keys.len());

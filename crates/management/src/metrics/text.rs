@@ -1,4 +1,4 @@
-//! Prometheus's text format. The client libraries want every series in memory, with labels of its own; this shares
+//! Prometheus's text format. The client libraries want every series in memory, with labels of its own. This shares
 //! an object's labels among its series, and hands the text on in pieces.
 
 use std::fmt::{Display, Write};
@@ -7,9 +7,9 @@ use std::mem;
 const PIECE_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
-pub struct Text(String);
+pub struct MetricsText(String);
 
-impl Text {
+impl MetricsText {
     /// As in RabbitMQ's plugin, a name that ends in `_total` is a counter's.
     pub fn head(&mut self, name: &str, help: &str) {
         self.head_of(if name.ends_with("_total") { "counter" } else { "gauge" }, name, help);
@@ -34,7 +34,7 @@ impl Text {
         self.sample(name, labels, value);
     }
 
-    /// `counts` do not include each other, and the last is of what passed every bound.
+    /// `counts` has one count for each bound, not summed up, and a last one for the values above every bound.
     pub fn histogram(&mut self, name: &str, help: &str, labels: &str, bounds: &[f64], counts: &[u64], sum: f64) {
         self.head_of("histogram", name, help);
         let (comma, mut count) = (if labels.is_empty() { "" } else { "," }, 0);

@@ -1,0 +1,38 @@
+//! The requests and replies that Leveret adds to RabbitMQ's management API.
+//!
+//! The handlers write these types, the commands read them, and the OpenAPI document takes its schemas from them, doc
+//! comments included. Times are in RFC 3339. A set of words that later versions will add to is a `String`, so that a
+//! command can read a newer broker.
+
+mod books;
+mod cluster;
+mod definitions;
+mod delayed;
+mod doctor;
+mod error;
+mod explain;
+pub mod lenient;
+mod lost;
+mod messages;
+mod object;
+mod page;
+mod token;
+mod topology;
+
+pub use books::{QueueBooks, WithBooks};
+pub use cluster::{
+    ClusterMember, ClusterStatus, FeatureLevels, HandOver, HandedOver, NodeListener, NodeName, RaftMember, RaftStatus,
+};
+pub use definitions::{ImportQuery, ImportReport};
+pub use delayed::{Cancelled, DelayedChoice, DelayedFilter, Released};
+pub use doctor::{DoctorFinding, FileDiagnosis, FindingSeverity};
+pub use error::ErrorReply;
+pub use explain::{ExplainRequest, ExplainStep, Explanation, NearMiss, StepKind, TracedBinding};
+pub use lost::{Discarded, LossSummary, LostChoice, LostFilter, Replayed};
+pub use messages::{
+    FindQuery, HeldMessage, MessageContent, MessageProperties, MessageState, MoveRequest, Moved, PayloadEncoding,
+};
+pub use object::{DEFAULT_EXCHANGE, ObjectKind, ObjectName};
+pub use page::{ListPage, PageQuery};
+pub use token::{TokenFile, TokenLocation};
+pub use topology::{EdgeKind, TopologyEdge, TopologyFocus, TopologyMap, TopologyNode};

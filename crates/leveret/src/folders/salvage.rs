@@ -1,0 +1,46 @@
+//! Deciding what a salvaged folder has, so that an engine starts on it and can reach every sound message.
+
+use super::draft::{Draft, random_seed};
+use super::report::{Adoption, CheckReport, Salvaged};
+use crate::failure::Result;
+use leveret_engine::review;
+use leveret_store::check::Salvage;
+use leveret_store::{QueueId, Tuning};
+use std::path::Path;
+
+pub fn run(report: &CheckReport, target: &Path) -> Result<Salvaged> {
+    let (draft, salvaged) = Draft::fill(target, |disk| {
+        let mut salvage = Salvage::begin(&report.inspection, disk, Tuning::default());
+        let salvaged = copy(report, &mut salvage, target)?;
+        Ok(salvage.finish(random_seed()?).map(|()| salvaged)?)
+    })?;
+    draft.publish().map(|()| salvaged)
+}
+
+fn copy(CheckReport { inspection, fsck, .. }: &CheckReport, salvage: &mut Salvage, target: &Path) -> Result<Salvaged> {
+    fsck.unusable.keys().for_each(|&id| salvage.undefine(id));
+    let (kept, orphaned): (Vec<QueueId>, Vec<_>) =
+        inspection.sound.keys().partition(|queue| fsck.is_usable(queue.definition()));
+    let mut messages = kept.into_iter().map(|queue| salvage.keep(queue)).sum::<leveret_store::Result<u64>>()?;
+
+    let mut names = ["salvaged".to_owned()].into_iter().chain((2u64..).map(|count| format!("salvaged-{count}")));
+    let vhost = names.find(|name| !fsck.has_vhost(name)).expect("there is no end to the names");
+    let vhost_id = salvage.define(review::plain_vhost(&vhost, "Salvaged messages whose queues are lost"));
+    let mut adoptions = Vec::new();
+    for from in orphaned.into_iter().map(Some).chain([None]) {
+        let queue = from.map_or("unknown".into(), |queue| format!("queue-{}", queue.definition().0));
+        let id = salvage.define(review::plain_queue(&vhost, &queue));
+        let (moved, keys_left_out) = salvage.adopt(from, QueueId::new(id, true), review::as_published)?;
+        messages += moved;
+        if moved == 0 {
+            salvage.undefine(id);
+        }
+        if moved + keys_left_out > 0 {
+            adoptions.push(Adoption { from, queue, messages: moved, keys_left_out });
+        }
+    }
+    if adoptions.iter().all(|adoption| adoption.messages == 0) {
+        salvage.undefine(vhost_id);
+    }
+    Ok(Salvaged { path: target.into(), messages, vhost, adoptions })
+}

@@ -1,0 +1,51 @@
+//! The doctor's findings in the API's type, from a running broker or from a definitions file.
+
+use crate::definitions::{self, ParsedDefinitions};
+use crate::held;
+use leveret_api::{DoctorFinding, FileDiagnosis, FindingSeverity, ObjectKind, ObjectName};
+use leveret_engine::admin::{Caller, Check, Finding, Severity};
+use leveret_engine::{Engine, Refusal};
+use serde_json::json;
+
+pub fn render(Finding { check, source, problem, fix, .. }: Finding) -> DoctorFinding {
+    finding(check, held::object_name(&source), problem, fix)
+}
+
+/// Says that `count` objects were passed over for want of permission.
+pub fn unreadable(vhost: &str, count: usize) -> DoctorFinding {
+    let source = ObjectName { kind: ObjectKind::Vhost, name: vhost.into() };
+    let problem = format!("this user may not read {count} of its queues and exchanges, so those were not checked");
+    finding(Check::NotChecked, source, problem, "ask as a user who may read them all".into())
+}
+
+fn finding(check: Check, source: ObjectName, problem: String, fix: String) -> DoctorFinding {
+    let severity = match check.severity() {
+        Severity::Error => FindingSeverity::Error,
+        Severity::Warning => FindingSeverity::Warning,
+    };
+    let check = json!(check).as_str().expect("a check is written as its name").into();
+    DoctorFinding { check, severity, source, problem, fix, vhost: None }
+}
+
+/// Checks every virtual host in a definitions file, or `only` one, with no broker.
+pub fn diagnose_file(bytes: &[u8], only: Option<&str>) -> Result<FileDiagnosis, String> {
+    let ParsedDefinitions { definitions, unsupported } = definitions::parse_with_default(bytes, only.unwrap_or("/"))?;
+    let reason = |refusal: Refusal| refusal.reason;
+    let (mut model, left_out) = Engine::model_of(definitions).map_err(reason)?;
+    let every = || model.vhosts().map(|vhost| vhost.name.clone()).collect();
+    let vhosts: Vec<String> = only.map_or_else(every, |name| vec![name.into()]);
+    if vhosts.is_empty() {
+        return Err("it defines no virtual host, queue, exchange, binding or policy".into());
+    }
+    let mut items = Vec::new();
+    for vhost in vhosts {
+        let mut examination = model.begin_examination(&Caller::Owner, &vhost).map_err(reason)?;
+        let mut findings = Vec::new();
+        while !examination.is_over() {
+            findings.extend(model.examine(&mut examination).map_err(reason)?);
+        }
+        findings.sort_by_key(|finding| finding.place);
+        items.extend(findings.into_iter().map(|it| DoctorFinding { vhost: Some(vhost.clone()), ..render(it) }));
+    }
+    Ok(FileDiagnosis { items, next: None, left_out: [unsupported, left_out].concat() })
+}

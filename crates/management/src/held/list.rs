@@ -1,0 +1,180 @@
+//! One page of a list: first the places of the earliest messages in every queue, and then the bodies of only those.
+
+use super::ids::{self, Order, Purpose};
+use super::render::held_message;
+use super::scan::{Locator, PAGE_BYTES, Scan, scans_for, visit};
+use crate::http::{Error, Reply, Requester, Result, document};
+use futures_util::future::try_join_all;
+use leveret_api::{ListPage, PageQuery};
+use leveret_engine::QueueKey;
+use leveret_engine::admin::{Action, Bookmark, Held, Place};
+use leveret_store::{Mark, Selection};
+use leveret_wire::ReplyCode;
+use std::array;
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+
+/// A list ends early, with a cursor, once its messages are this large.
+const LIST_BYTES_MAX: u64 = 32 << 20;
+/// How many queues are searched at a time.
+const SCANS_MAX: usize = 64;
+
+pub fn limit(query: &PageQuery) -> Result<usize> {
+    const MAX: usize = PageQuery::LIMIT_MAX;
+    let limit = Some(query.limit.unwrap_or(PageQuery::LIMIT_DEFAULT)).filter(|limit| (1..=MAX).contains(limit));
+    limit.ok_or_else(|| Error::bad_request(format!("limit: must be from 1 to {MAX}")))
+}
+
+/// Where the previous page ended. `order` is `None` for a list of something other than messages.
+pub fn cursor<const N: usize>(query: &PageQuery, order: Option<Order>) -> Result<Option<[u64; N]>> {
+    let not_a_cursor = || Error::bad_request("after: not a cursor that this list gave");
+    query.after.as_deref().map(|text| ids::decode(Purpose::Cursor(order), text).ok_or_else(not_a_cursor)).transpose()
+}
+
+/// One page of a list that is whole at hand, in order of place.
+pub fn page_of<T>(query: &PageQuery, items: BTreeMap<Place, T>) -> Result<ListPage<T>> {
+    let after = cursor(query, None)?;
+    let mut rest = items.into_iter().filter(|&(place, _)| Some(place) > after);
+    let (places, items): (Vec<_>, Vec<_>) = rest.by_ref().take(limit(query)?).unzip();
+    let next = rest.next().and(places.last()).map(|&place| ids::encode(Purpose::Cursor(None), place));
+    Ok(ListPage { items, next })
+}
+
+impl Order {
+    fn place(self, held: &Held) -> Place {
+        let (queue, number) = (held.queue.definition().0, held.stored.seq.number());
+        match self {
+            Self::Time => [held.stored.due_at, queue, number],
+            Self::Delivery => held.turn,
+            Self::Arrival => [queue, number, 0],
+        }
+    }
+
+    /// A place that every later message of `selection` comes after. `None` if `page`, its latest, does not tell.
+    fn reached(self, selection: &Selection, page: &[Held]) -> Option<Place> {
+        let last = match (self, selection) {
+            (Self::Time | Self::Delivery, Selection::Due { .. }) | (Self::Arrival, _) => page.last(),
+            // A requeued message may have gone to the back.
+            (Self::Delivery, _) => page.iter().rfind(|held| held.turn[2] == u64::MAX),
+            (Self::Time, _) => None,
+        };
+        last.map(|held| self.place(held))
+    }
+
+    /// Narrows the `rest` of a scan, which has `reached` a place, to what comes `after` the list's cursor. `None` if
+    /// nothing does.
+    fn skip(self, mut rest: Selection, reached: Option<Place>, after: Option<Place>) -> Option<Selection> {
+        if let (Self::Arrival, Selection::Keyed { from, .. }, Some([queue, ..]), Some([last_queue, number, _])) =
+            (self, &mut rest, reached, after)
+        {
+            match queue.cmp(&last_queue) {
+                Ordering::Less => return None,
+                Ordering::Equal => *from = number.max(*from),
+                Ordering::Greater => {}
+            }
+        }
+        Some(rest)
+    }
+}
+
+/// The page that `query` asks for, of the messages of all `scans` together.
+pub async fn list(requester: &Requester, query: PageQuery, order: Order, scans: Vec<Scan>) -> Reply {
+    let found =
+        earliest(requester, order, scans, cursor(&query, Some(order))?, [u64::MAX; 3], limit(&query)? + 1).await?;
+    show(requester, &query, order, found.into_iter().collect()).await
+}
+
+/// A queue's messages in the order of delivery. That order interleaves a few runs, such as the high and the normal
+/// priority. The start of each run is read, and the bookmark then merges them as the queue would.
+pub async fn peek(requester: &Requester, query: PageQuery, queue: QueueKey) -> Reply {
+    let (after, count) = (cursor(&query, Some(Order::Delivery))?.map(unpack), limit(&query)? + 1);
+    let planned = requester.read(move |engine| {
+        let bookmark = after.unwrap_or_else(|| engine.bookmark(queue));
+        Ok((bookmark, bookmark.rests().map(|rest| engine.strand(queue, &rest, count, PAGE_BYTES))))
+    });
+    let (mut bookmark, selections) = planned.await?;
+    let searches = bookmark.rests().into_iter().zip(selections).map(|(rest, selections)| {
+        let scans = selections.into_iter().map(|selection| Scan { queue, selection }).collect();
+        earliest(requester, Order::Delivery, scans, Some(rest.start), rest.end, count)
+    });
+    let (mut runs, mut merged) = (try_join_all(searches).await?, Vec::new());
+    while merged.len() < count
+        && let Some(run) = bookmark.advance(array::from_fn(|run| runs[run].keys().next().copied()))
+    {
+        merged.extend(runs[run].pop_first().map(|(_, locator)| (pack(bookmark), locator)));
+    }
+    show(requester, &query, Order::Delivery, merged).await
+}
+
+/// A bookmark as the numbers of a cursor.
+fn pack(bookmark: Bookmark) -> [u64; 13] {
+    array::from_fn(|index| bookmark.passed.as_flattened().get(index).copied().unwrap_or(bookmark.streak.into()))
+}
+
+fn unpack([places @ .., streak]: [u64; 13]) -> Bookmark {
+    Bookmark { passed: array::from_fn(|run| places.as_chunks().0[run]), streak: streak as u8 }
+}
+
+/// Reads the bodies of as many messages as fit in a page. Each of `earliest` has the cursor that goes on after it.
+async fn show<const N: usize>(
+    requester: &Requester,
+    query: &PageQuery,
+    order: Order,
+    mut earliest: Vec<([u64; N], Locator)>,
+) -> Reply {
+    let (limit, mut bytes) = (limit(query)?, 0);
+    let is_shown = |(index, (_, locator)): &(usize, &(_, Locator))| {
+        let has_room = *index < limit && bytes < LIST_BYTES_MAX;
+        bytes += locator.bytes;
+        has_room
+    };
+    let shown = earliest.iter().enumerate().take_while(is_shown).count();
+    let has_more = shown < earliest.len();
+    earliest.truncate(shown);
+
+    let mut items = Vec::new();
+    for scan in scans_for(earliest.iter().map(|(_, locator)| locator)) {
+        let held = visit(requester, scan, Action::Look { with_bodies: true }).await??.held;
+        items.extend(held.iter().map(|held| held_message(held, query.truncate)));
+    }
+    let next = earliest.pop().filter(|_| has_more).map(|(cursor, _)| ids::encode(Purpose::Cursor(Some(order)), cursor));
+    Ok(document(ListPage { items, next }))
+}
+
+/// The first `count` messages of all scans between two places. A queue that the user may not read is passed over.
+async fn earliest(
+    requester: &Requester,
+    order: Order,
+    mut scans: Vec<Scan>,
+    after: Option<Place>,
+    before: Place,
+    count: usize,
+) -> Result<BTreeMap<Place, Locator>> {
+    for scan in &mut scans {
+        if let (Order::Time, Selection::Due { from, .. }, Some([value, ..])) = (order, &mut scan.selection, after) {
+            *from = Mark { value, number: 0 };
+        }
+    }
+    let mut found = BTreeMap::new();
+    while !scans.is_empty() {
+        let round = scans.split_off(scans.len().saturating_sub(SCANS_MAX));
+        let looks = round.iter().map(|scan| visit(requester, scan.clone(), Action::Look { with_bodies: false }));
+        for (Scan { queue, selection }, visited) in round.iter().zip(try_join_all(looks).await?) {
+            let visited = match visited {
+                Err(refusal) if refusal.code == ReplyCode::AccessRefused => continue,
+                visited => visited?,
+            };
+            let reached = order.reached(selection, &visited.held);
+            let placed = visited.held.iter().map(|held| (order.place(held), Locator::of(held)));
+            found.extend(placed.filter(|&(place, _)| Some(place) > after && place < before));
+            while found.len() > count {
+                found.pop_last();
+            }
+            let last = found.keys().next_back().filter(|_| found.len() == count).unwrap_or(&before);
+            let is_past_the_end = reached.as_ref() >= Some(last);
+            let rest = visited.rest.filter(|_| !is_past_the_end).and_then(|rest| order.skip(rest, reached, after));
+            scans.extend(rest.map(|selection| Scan { queue: *queue, selection }));
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,15 @@
+//! Lists of the messages that the broker holds, and work on many of them. The engine does one page in a turn, and
+//! the loops are here.
+
+mod ids;
+mod list;
+pub mod properties;
+mod render;
+mod resolve;
+mod scan;
+
+pub use ids::Order;
+pub use list::{cursor, limit, list, page_of, peek};
+pub use render::{Encoding, content, object_kind, object_name, time};
+pub use resolve::{resolve, resolve_in};
+pub use scan::{BulkWork, PAGE_BYTES, Scan, by_key, check_destination, scans_for};

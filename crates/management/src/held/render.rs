@@ -1,0 +1,72 @@
+//! Messages, names and times in the API's types.
+
+use super::ids::HeldId;
+use super::properties;
+use crate::json;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use leveret_api::{HeldMessage, MessageContent, MessageState, ObjectKind, ObjectName, PayloadEncoding};
+use leveret_engine::admin::{DestinationKind, Held, Source, State};
+use leveret_store::Message;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Encoding {
+    /// Text if the payload is UTF-8, else base64
+    Auto,
+    Base64,
+}
+
+pub fn content(message: &Message, encoding: Encoding, truncate: Option<usize>) -> MessageContent {
+    let parts = message.parts();
+    let shown = &parts.body[..parts.body.len().min(truncate.unwrap_or(usize::MAX))];
+    let (payload, payload_encoding) = match str::from_utf8(shown) {
+        Ok(text) if encoding == Encoding::Auto => (text.into(), PayloadEncoding::String),
+        _ => (BASE64_STANDARD.encode(shown), PayloadEncoding::Base64),
+    };
+    MessageContent {
+        exchange: json::from_text(parts.exchange),
+        routing_key: json::from_text(parts.routing_key),
+        properties: properties::render(parts.properties),
+        payload,
+        payload_encoding,
+        payload_bytes: parts.body.len() as u64,
+    }
+}
+
+pub(super) fn held_message(held: &Held, truncate: Option<usize>) -> HeldMessage {
+    let (state, loss) = match held.state {
+        State::Ready => (MessageState::Ready, None),
+        State::Unacked => (MessageState::Unacked, None),
+        State::Retrying => (MessageState::Retrying, None),
+        State::Delayed => (MessageState::Delayed, None),
+        State::Lost(reason) => (MessageState::Lost, Some(reason)),
+    };
+    HeldMessage {
+        id: HeldId::of(held).text(),
+        source: object_name(&held.source),
+        state,
+        due_at: matches!(state, MessageState::Retrying | MessageState::Delayed).then(|| time(held.stored.due_at)),
+        lost_at: loss.map(|_| time(held.since)),
+        reason: loss.map(|reason| reason.name().into()),
+        detail: loss.map(|_| held.detail().into()),
+        content: content(&held.stored.message, Encoding::Auto, truncate),
+    }
+}
+
+/// Microseconds since the Unix epoch, in RFC 3339.
+pub fn time(wall_us: u64) -> String {
+    jiff::Timestamp::from_microsecond(wall_us.cast_signed()).unwrap_or(jiff::Timestamp::MAX).to_string()
+}
+
+pub fn object_name(source: &Source) -> ObjectName {
+    ObjectName { kind: object_kind(source.kind), name: source.name.clone() }
+}
+
+pub fn object_kind(kind: DestinationKind) -> ObjectKind {
+    match kind {
+        DestinationKind::Queue => ObjectKind::Queue,
+        DestinationKind::Exchange => ObjectKind::Exchange,
+    }
+}

@@ -1,0 +1,117 @@
+//! What every request shares, and how a handler reaches the engine.
+
+use super::error::{Error, Result};
+use super::sessions::CookieSessions;
+use super::token::CtlToken;
+use crate::stats::RateHistory;
+use futures_util::future::BoxFuture;
+use leveret_engine::{Engine, Refusal};
+use leveret_server::config::Site;
+use leveret_server::{EngineHandle, Node};
+use std::any::Any;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::Poll;
+
+/// How many objects are copied in one turn of the engine, for which every client waits.
+pub const OBJECTS_PER_TURN: usize = 256;
+
+pub type Refusable<T> = std::result::Result<T, Refusal>;
+
+/// Jobs and their results cross to the engine's thread boxed. The channel and the future are then compiled once, and
+/// not for each of some hundred closures.
+type Boxed = Box<dyn Any + Send>;
+type BoxedJob = Box<dyn FnOnce(&mut Engine) -> Boxed + Send>;
+
+/// One engine's share of the API. Rates and sessions end with that engine.
+#[derive(Clone)]
+pub struct App {
+    pub engine: EngineHandle,
+    pub node: Arc<Node>,
+    pub token: Arc<CtlToken>,
+    pub locks_operator_policies: bool,
+    history: Arc<Mutex<RateHistory>>,
+    sessions: Arc<Mutex<CookieSessions>>,
+}
+
+impl App {
+    pub fn new(engine: EngineHandle, node: Arc<Node>, token: Arc<CtlToken>, settings: &Site) -> Self {
+        let sessions = Arc::new(Mutex::new(CookieSessions::new(settings.login_lifetime)));
+        let locks_operator_policies = settings.locks_operator_policies;
+        Self { engine, node, token, locks_operator_policies, history: Arc::default(), sessions }
+    }
+
+    pub fn history(&self) -> MutexGuard<'_, RateHistory> {
+        self.history.lock().expect("a panic ends the process")
+    }
+
+    pub fn sessions(&self) -> MutexGuard<'_, CookieSessions> {
+        self.sessions.lock().expect("a panic ends the process")
+    }
+
+    /// The error that says why the engine has stopped, or is about to.
+    pub fn no_engine(&self) -> Error {
+        let runs_on = self.node.cluster.get().is_some() && !*self.node.is_stopping.borrow();
+        if runs_on {
+            Error::no_leader("the leader has stepped down, and may have done what was asked")
+        } else {
+            Error::stopping()
+        }
+    }
+
+    /// Runs `job` on the engine's thread, where every client waits for it: copy what is needed, and render it here.
+    pub fn ask<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Engine) -> T + Send + 'static,
+    ) -> impl Future<Output = Result<T>> {
+        unbox(self.ask_boxed(Box::new(|engine| Box::new(job(engine)))))
+    }
+
+    /// As [`Self::ask`], but returns only once what `job` did would survive a power cut.
+    pub fn change<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Engine) -> T + Send + 'static,
+    ) -> impl Future<Output = Result<T>> {
+        unbox(self.change_boxed(Box::new(|engine| Box::new(job(engine)))))
+    }
+
+    /// Begins some work and polls it to its end, and returns once its effects would survive a power cut. The engine's
+    /// thread does both, so a client that goes away cannot leave the work half done.
+    pub async fn run_to_end<K: Copy + Send + 'static, T: Send + 'static>(
+        &self,
+        begin: impl Fn(&mut Engine) -> Refusable<K> + Send + 'static,
+        poll: fn(&mut Engine, K) -> Poll<Refusable<T>>,
+    ) -> Result<Refusable<T>> {
+        let mut begun = None;
+        let job = move |engine: &mut Engine| {
+            let key = match begun {
+                Some(key) => key,
+                None => *begun.insert(begin(engine)?),
+            };
+            poll(engine, key)
+        };
+        let outcome = self.engine.poll(job).await.ok_or_else(|| self.no_engine())?;
+        self.change(|_| outcome).await
+    }
+
+    /// The details of those of `keys` that still exist, read in one turn.
+    pub fn load<K: Copy + Send + 'static, T: Send + 'static>(
+        &self,
+        keys: &[K],
+        load: impl Fn(&Engine, K) -> Option<T> + Send + 'static,
+    ) -> impl Future<Output = Result<Vec<T>>> {
+        let keys = keys.to_vec();
+        self.ask(move |engine| keys.into_iter().filter_map(|key| load(engine, key)).collect())
+    }
+
+    fn ask_boxed(&self, job: BoxedJob) -> BoxFuture<'_, Result<Boxed>> {
+        Box::pin(async { self.engine.call(job).await.ok_or_else(|| self.no_engine()) })
+    }
+
+    fn change_boxed(&self, job: BoxedJob) -> BoxFuture<'_, Result<Boxed>> {
+        Box::pin(async { self.engine.change(job).await.ok_or_else(|| self.no_engine()) })
+    }
+}
+
+async fn unbox<T: 'static>(answer: BoxFuture<'_, Result<Boxed>>) -> Result<T> {
+    Ok(*answer.await?.downcast().expect("the job boxed a value of this type"))
+}

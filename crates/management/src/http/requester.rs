@@ -1,0 +1,281 @@
+//! Who is asking, and what their tags and virtual hosts let them see.
+
+use super::app::App;
+use super::client_address::ClientAddress;
+use super::error::{Error, Result};
+use super::origin;
+use super::sessions::{CONSOLE, SCRIPT_HEADER};
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use leveret_engine::admin::{Caller, Identity};
+use leveret_engine::{Engine, LoginAnswer, Origin};
+use leveret_server::Via;
+use std::collections::BTreeSet;
+use std::ops::Deref;
+use tokio::time::sleep;
+
+/// What the holder of the local token is called in replies and in the log.
+const OWNER: &str = "leveret-ctl";
+
+// Boxed, so that a future is compiled for each type of result and not for each closure.
+type ReadJob<T> = Box<dyn FnOnce(&Engine) -> Result<T> + Send>;
+type ChangeJob<T> = Box<dyn FnOnce(&mut Engine, &Caller) -> Result<T> + Send>;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Tag {
+    Management,
+    Policymaker,
+    Monitoring,
+    Administrator,
+}
+
+/// A request from a user who has logged in and may use the API.
+#[derive(Clone)]
+pub struct Requester {
+    pub app: App,
+    pub caller: Caller,
+    pub tags: Vec<String>,
+    /// The user, if this request had their password, and not a cookie or the token.
+    pub by_password: Option<Identity>,
+    /// The node that forwarded the request, if another one took it.
+    pub via: Option<Via>,
+    method: Method,
+    uri: Uri,
+}
+
+/// A request from an administrator.
+pub struct Admin(pub Requester);
+
+impl Deref for Admin {
+    type Target = Requester;
+
+    fn deref(&self) -> &Requester {
+        &self.0
+    }
+}
+
+impl Requester {
+    pub fn name(&self) -> &str {
+        match &self.caller {
+            Caller::User(name) => name,
+            Caller::Owner => OWNER,
+        }
+    }
+
+    pub fn has(&self, tag: Tag) -> bool {
+        self.tags.iter().any(|own| {
+            matches!(
+                (own.as_str(), tag),
+                ("administrator", _)
+                    | ("monitoring", Tag::Monitoring | Tag::Management)
+                    | ("policymaker", Tag::Policymaker | Tag::Management)
+                    | ("management", Tag::Management)
+            )
+        })
+    }
+
+    pub fn require(&self, tag: Tag) -> Result<()> {
+        let reason = match tag {
+            _ if self.has(tag) => return Ok(()),
+            Tag::Management => "Not management user",
+            Tag::Policymaker => "User not authorised to access object",
+            Tag::Monitoring => "Not monitor user",
+            Tag::Administrator => "Not administrator user",
+        };
+        Err(Error::not_authorised(reason))
+    }
+
+    /// Passes for `user`, and for anybody who has `tag`.
+    pub fn require_self_or(&self, user: &str, tag: Tag) -> Result<()> {
+        if self.name() == user || self.has(tag) {
+            return Ok(());
+        }
+        Err(Error::not_authorised("User not authorised to access object"))
+    }
+
+    /// Passes if the virtual host exists, and the user has permissions in it or is an administrator.
+    pub async fn enter(&self, vhost: &str) -> Result<()> {
+        let (vhost, user, is_administrator) = (vhost.to_owned(), self.name().to_owned(), self.has(Tag::Administrator));
+        self.read(move |engine| {
+            engine.vhost(&vhost).ok_or_else(|| Error::missing("vhost_not_found"))?;
+            if is_administrator || is_permitted(engine, &user, &vhost) {
+                return Ok(());
+            }
+            Err(Error::not_authorised("User not authorised to access virtual host"))
+        })
+        .await
+    }
+
+    /// The virtual hosts that a list covers: the one in its path, or all that the user may enter.
+    pub async fn scope(&self, vhost: Option<String>) -> Result<BTreeSet<String>> {
+        match vhost {
+            Some(vhost) => self.enter(&vhost).await.map(|()| [vhost].into()),
+            None => self.vhosts(Tag::Administrator).await,
+        }
+    }
+
+    /// The virtual hosts in which the user has permissions, or every one if the user has the tag `sees_all`.
+    pub async fn vhosts(&self, sees_all: Tag) -> Result<BTreeSet<String>> {
+        let (user, sees_all) = (self.name().to_owned(), self.has(sees_all));
+        let visible = move |engine: &mut Engine| {
+            let names = engine.vhosts().map(|vhost| &vhost.name);
+            names.filter(|vhost| sees_all || is_permitted(engine, &user, vhost)).cloned().collect()
+        };
+        self.app.ask(visible).await
+    }
+
+    /// Runs a job that changes nothing and may fail.
+    pub fn read<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Engine) -> Result<T> + Send + 'static,
+    ) -> impl Future<Output = Result<T>> {
+        self.read_boxed(Box::new(job))
+    }
+
+    /// Runs a job that looks something up. `None` is a 404.
+    pub fn find<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Engine) -> Option<T> + Send + 'static,
+    ) -> impl Future<Output = Result<T>> {
+        self.read(|engine| job(engine).ok_or_else(Error::not_found))
+    }
+
+    pub fn log_change(&self) {
+        tracing::info!(user = ?self.name(), "{} {}", self.method, self.uri.path());
+    }
+
+    /// Runs a job that changes something, and returns once the change would survive a power cut.
+    pub fn change<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Engine, &Caller) -> Result<T> + Send + 'static,
+    ) -> impl Future<Output = Result<T>> {
+        self.change_boxed(Box::new(job))
+    }
+
+    async fn read_boxed<T: Send + 'static>(&self, job: ReadJob<T>) -> Result<T> {
+        self.app.ask(|engine| job(engine)).await?.map_err(|error| self.terse_if_missing(error))
+    }
+
+    async fn change_boxed<T: Send + 'static>(&self, job: ChangeJob<T>) -> Result<T> {
+        let caller = self.caller.clone();
+        let outcome = self.app.change(move |engine| job(engine, &caller)).await?;
+        outcome.inspect(|_| self.log_change()).map_err(|error| self.terse_if_missing(error))
+    }
+
+    /// RabbitMQ names what is missing only for a `PUT` or a `POST`. Other methods get a bare 404.
+    fn terse_if_missing(&self, error: Error) -> Error {
+        let is_terse = error.status == StatusCode::NOT_FOUND && !matches!(self.method, Method::PUT | Method::POST);
+        if is_terse { Error::not_found() } else { error }
+    }
+
+    async fn log_in(parts: &Parts, app: &App, scheme: &str, credentials: &str) -> Result<Self> {
+        let refused = || Error::new(StatusCode::UNAUTHORIZED, "not_authorized", "Not_Authorized");
+        let (peer, remoteness) = (ClientAddress::of(&parts.extensions), remoteness(parts));
+        let origin = Origin { address: peer.ip(), is_local: remoteness.is_none() };
+        let login = name_and_password(credentials).filter(|_| scheme.eq_ignore_ascii_case("basic"));
+        // No user has an empty name, so a wrong token is refused, and is slowed as a wrong password is.
+        let (name, password) = login.unwrap_or_else(|| (String::new(), credentials.into()));
+        let user = name.clone();
+        let attempt = app.ask(move |engine| {
+            let answer = engine.attempt_login(&user, &password, origin);
+            (answer, engine.user(&user).map(|user| user.tags.clone()))
+        });
+        let (LoginAnswer { wait, outcome }, mut tags) = attempt.await?;
+        if let Err(cause) = outcome {
+            let hint =
+                remoteness.filter(|_| peer.ip().is_loopback()).map(|why| format!(" (not a local request: {why})"));
+            tracing::warn!(user = ?name, %peer, "HTTP login refused: {cause}{}", hint.unwrap_or_default());
+        }
+        let identity = outcome.ok();
+        if !wait.is_zero() {
+            sleep(wait).await;
+            let identity = identity.clone();
+            tags = app.ask(move |engine| Some(engine.readmit(&identity?, origin.is_local)?.tags.clone())).await?;
+        }
+        let (identity, tags) = identity.zip(tags).ok_or_else(refused)?;
+        Self::new(parts, app, Caller::User(name), tags)
+            .map(|requester| Self { by_password: Some(identity), ..requester })
+    }
+
+    async fn resume(parts: &Parts, app: &App) -> Result<Self> {
+        let ended = || Error::new(StatusCode::UNAUTHORIZED, "no_session", "Login required");
+        let (identity, is_local) =
+            (app.sessions().identify(&parts.headers).ok_or_else(ended)?, remoteness(parts).is_none());
+        let user = app.ask(move |engine| Some((engine.readmit(&identity, is_local)?.tags.clone(), identity.name)));
+        let requester = user.await?.and_then(|(tags, name)| Self::new(parts, app, Caller::User(name), tags).ok());
+        requester.ok_or_else(|| {
+            app.sessions().end(&parts.headers);
+            ended()
+        })
+    }
+
+    fn new(parts: &Parts, app: &App, caller: Caller, tags: Vec<String>) -> Result<Self> {
+        let (method, uri, via) = (parts.method.clone(), parts.uri.clone(), parts.extensions.get().cloned());
+        let requester = Self { app: app.clone(), caller, tags, by_password: None, via, method, uri };
+        requester.require(Tag::Management).map(|()| requester)
+    }
+}
+
+fn is_permitted(engine: &Engine, user: &str, vhost: &str) -> bool {
+    engine.user(user).is_some_and(|user| user.permissions.contains_key(vhost))
+}
+
+fn name_and_password(credentials: &str) -> Option<(String, Vec<u8>)> {
+    let pair = BASE64_STANDARD.decode(credentials).ok()?;
+    let colon = pair.iter().position(|&byte| byte == b':').filter(|&colon| colon <= 255)?;
+    Some((str::from_utf8(&pair[..colon]).ok()?.into(), pair[colon + 1..].into()))
+}
+
+fn remoteness(parts: &Parts) -> Option<&'static str> {
+    origin::remoteness(&parts.headers, ClientAddress::of(&parts.extensions))
+}
+
+/// A browser adds its cached credentials to a form that any site submits, but it also says which site that was.
+fn is_from_foreign_site(parts: &Parts) -> bool {
+    let header = |name: &str| parts.headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    match (header("sec-fetch-site"), header("origin")) {
+        (Some(site), _) => !matches!(site, "same-origin" | "none"),
+        (None, Some(origin)) => origin.split_once("://").is_none_or(|(_, host)| Some(host) != header("host")),
+        (None, None) => false,
+    }
+}
+
+impl FromRequestParts<App> for Requester {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> std::result::Result<Self, Response> {
+        let acts = !parts.method.is_safe() || parts.uri.path().starts_with("/api/aliveness-test/");
+        if acts && is_from_foreign_site(parts) {
+            let reason = "a page from another site may not change anything here";
+            return Err(Error::new(StatusCode::FORBIDDEN, "forbidden", reason).into_response());
+        }
+        let is_vouched_for = parts.extensions.get::<Via>().is_some_and(|via| via.is_owner);
+        if is_vouched_for || app.token.is_carried_by(&parts.headers, ClientAddress::of(&parts.extensions)) {
+            return Self::new(parts, app, Caller::Owner, vec!["administrator".into()]).map_err(Error::into_response);
+        }
+        let authorization = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        // A browser may add a password that it remembers from another visit, and that would defeat logging out.
+        let is_login = parts.method == Method::POST && parts.uri.path() == "/api/session";
+        let script = parts.headers.get(SCRIPT_HEADER);
+        if script.is_some_and(|it| authorization.is_none() || (it == CONSOLE && !is_login)) {
+            return Self::resume(parts, app).await.map_err(Error::into_response);
+        }
+        let Some((scheme, credentials)) = authorization.and_then(|value| value.split_once(' ')) else {
+            let challenge = [(header::WWW_AUTHENTICATE, r#"Basic realm="Leveret Management", charset="UTF-8""#)];
+            return Err((challenge, Error::not_authorised("Login required")).into_response());
+        };
+        Self::log_in(parts, app, scheme, credentials.trim()).await.map_err(Error::into_response)
+    }
+}
+
+impl FromRequestParts<App> for Admin {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> std::result::Result<Self, Response> {
+        let requester = Requester::from_request_parts(parts, app).await?;
+        requester.require(Tag::Administrator).map(|()| Self(requester)).map_err(Error::into_response)
+    }
+}

@@ -1,0 +1,138 @@
+//! Channels, and their consumers.
+
+use super::connections;
+use crate::http::{
+    ListItem, ListQuery, Listing, OBJECTS_PER_TURN, Operation, Path, Reply, Requester, Result, SortName, Tag,
+    VhostPath, View, ViewQuery,
+};
+use crate::json;
+use crate::stats::Subject;
+use leveret_engine::admin::{ChannelInfo, ConsumerInfo};
+use leveret_engine::{ConsumerKey, Endpoints, Engine};
+use serde_json::{Value as Json, json};
+
+pub fn operations() -> Vec<Operation> {
+    vec![
+        Operation::get("/api/channels", list)
+            .also_at(&["/api/vhosts/{vhost}/channels"])
+            .summary("List channels")
+            .query::<ListQuery>()
+            .query::<ViewQuery>(),
+        Operation::get("/api/connections/{name}/channels", list_of_connection)
+            .summary("List a connection's channels")
+            .query::<ListQuery>()
+            .query::<ViewQuery>(),
+        Operation::get("/api/channels/{name}", show).summary("Show a channel, with its consumers").query::<ViewQuery>(),
+        Operation::get("/api/consumers", list_consumers)
+            .also_at(&["/api/consumers/{vhost}"])
+            .summary("List consumers: the user's own, or all with the tag `monitoring`")
+            .query::<ListQuery>(),
+    ]
+}
+
+fn name(endpoints: Endpoints, number: u16) -> String {
+    format!("{} ({number})", connections::name(endpoints))
+}
+
+fn named(engine: &Engine, name: &str) -> Option<ChannelInfo> {
+    let (connection, number) = name.strip_suffix(')')?.rsplit_once(" (")?;
+    let (keys, number) = (connections::named(engine, connection)?.channels, number.parse::<u16>().ok()?);
+    keys.into_iter().filter_map(|key| engine.channel_info(key)).find(|channel| channel.number == number)
+}
+
+impl ListItem for ChannelInfo {
+    fn sort_name(&self) -> SortName {
+        SortName { vhost: self.vhost.clone(), name: name(self.endpoints, self.number) }
+    }
+
+    fn render(&self, view: &View) -> Json {
+        let mut channel = json!({
+            "name": name(self.endpoints, self.number),
+            "number": self.number,
+            "vhost": self.vhost,
+            "user": self.user,
+            "node": view.node(),
+            "state": if self.is_closing { "closing" } else { "running" },
+            "connection_details": connections::reference(self.endpoints),
+            "confirm": self.confirm,
+            "transactional": self.transactional,
+            "prefetch_count": self.prefetch,
+            "global_prefetch_count": self.global_prefetch,
+            "consumer_count": self.consumers,
+            "messages_unacknowledged": self.unacknowledged,
+            "messages_unconfirmed": self.unconfirmed,
+            "messages_uncommitted": self.uncommitted_publishes,
+            "acks_uncommitted": self.uncommitted_acks,
+        });
+        view.add_message_stats(&mut channel, Subject::Channel(self.key), &self.traffic);
+        channel
+    }
+}
+
+impl ListItem for ConsumerInfo {
+    fn sort_name(&self) -> SortName {
+        SortName { vhost: self.vhost.clone(), name: self.tag.clone() }
+    }
+
+    fn render(&self, view: &View) -> Json {
+        json!({
+            "consumer_tag": self.tag,
+            "queue": {"name": self.queue, "vhost": self.vhost},
+            "channel_details": {
+                "name": name(self.endpoints, self.channel_number),
+                "number": self.channel_number,
+                "connection_name": connections::name(self.endpoints),
+                "peer_host": self.endpoints.peer.ip(),
+                "peer_port": self.endpoints.peer.port(),
+                "user": self.user,
+                "node": view.node(),
+            },
+            "ack_required": self.ack_required,
+            "exclusive": self.exclusive,
+            "prefetch_count": self.prefetch,
+            "active": self.activity != "waiting",
+            "activity_status": self.activity,
+            "consumer_timeout": self.timeout_ms,
+            "arguments": json::from_table(self.arguments.view()),
+        })
+    }
+}
+
+pub async fn consumer_details(view: &View, keys: &[ConsumerKey]) -> Result<Json> {
+    let mut details = Vec::new();
+    for keys in keys.chunks(OBJECTS_PER_TURN) {
+        details.extend(view.app.load(keys, Engine::consumer_info).await?.iter().map(|consumer| consumer.render(view)));
+    }
+    Ok(details.into())
+}
+
+async fn list(requester: Requester, Path(scope): Path<VhostPath>, listing: Listing) -> Reply {
+    let shows = connections::visibility(&requester, scope).await?;
+    let keys = requester.app.ask(|engine| engine.channel_keys()).await?;
+    listing.of_keys(keys, move |engine, key| engine.channel_info(key).filter(|it| shows(&it.user, &it.vhost))).await
+}
+
+async fn list_of_connection(requester: Requester, Path(name): Path<String>, listing: Listing) -> Reply {
+    let connection = requester.find(move |engine| connections::named(engine, &name)).await?;
+    requester.require_self_or(&connection.user, Tag::Monitoring)?;
+    listing.of_keys(connection.channels, Engine::channel_info).await
+}
+
+async fn show(requester: Requester, Path(name): Path<String>, view: View) -> Reply {
+    let found = requester.find(move |engine| named(engine, &name).map(|it| (engine.consumers_of_channel(it.key), it)));
+    let (consumers, channel) = found.await?;
+    requester.require_self_or(&channel.user, Tag::Monitoring)?;
+    let mut channel = channel.render(&view);
+    channel["consumer_details"] = consumer_details(&view, &consumers).await?;
+    Ok(view.show(channel))
+}
+
+async fn list_consumers(requester: Requester, Path(scope): Path<VhostPath>, listing: Listing) -> Reply {
+    // As in RabbitMQ, whoever may see a channel may see its consumers, with no permission in its virtual host.
+    if let Some(vhost) = scope.vhost.clone() {
+        requester.find(move |engine| engine.vhost(&vhost).map(drop)).await?;
+    }
+    let shows = connections::visibility_within(&requester, scope);
+    let keys = requester.app.ask(|engine| engine.consumer_keys()).await?;
+    listing.of_keys(keys, move |engine, key| engine.consumer_info(key).filter(|it| shows(&it.user, &it.vhost))).await
+}

@@ -1,0 +1,95 @@
+//! Exporting and importing definitions, of the whole broker or of one virtual host.
+
+use crate::definitions::{self, BYTES_MAX};
+use crate::http::{Admin, Error, Operation, Path, Query, Reply, Result, VhostPath, document, done, extract, form};
+use axum::body::{Body, Bytes};
+use axum::http::{HeaderMap, HeaderValue, header};
+use axum::response::IntoResponse;
+use leveret_api::{ImportQuery, ImportReport};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+const ESCAPED_IN_FILE_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+/// How many of an import's warnings are logged. The reply has them all, and a flood would cost the log other lines.
+const LOGGED_NOTES_MAX: usize = 100;
+
+pub fn operations() -> Vec<Operation> {
+    vec![
+        Operation::get("/api/definitions", export)
+            .also_at(&["/api/definitions/{vhost}"])
+            .summary("Export definitions")
+            .query::<ExportQuery>(),
+        Operation::post("/api/definitions", import)
+            .also_at(&["/api/definitions/{vhost}"])
+            .summary("Import definitions, whole or not at all")
+            .query::<ImportQuery>()
+            .body::<DefinitionsUpload>()
+            .ends_with(204, "Imported. The header `X-Created` says how many of each thing are new")
+            .answers::<ImportReport>(),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ExportQuery {
+    /// Makes a browser save the reply under this file name
+    download: Option<String>,
+}
+
+/// A definitions file, alone or in the field `file` of a form
+#[derive(JsonSchema)]
+struct DefinitionsUpload {}
+
+async fn export(admin: Admin, Path(VhostPath { vhost }): Path<VhostPath>, Query(query): Query<ExportQuery>) -> Reply {
+    if let Some(vhost) = vhost.clone() {
+        admin.read(move |engine| engine.vhost(&vhost).map(drop).ok_or(Error::bad_request("vhost_not_found"))).await?;
+    }
+    let json = definitions::export(&admin.app, vhost.as_deref()).await?;
+    let mut reply = ([(header::CONTENT_TYPE, "application/json")], json).into_response();
+    if let Some(name) = query.download {
+        let disposition = format!("attachment; filename={}", utf8_percent_encode(&name, ESCAPED_IN_FILE_NAMES));
+        let disposition = HeaderValue::try_from(disposition).expect("it is printable ASCII");
+        reply.headers_mut().insert(header::CONTENT_DISPOSITION, disposition);
+    }
+    Ok(reply)
+}
+
+async fn import(
+    admin: Admin,
+    Path(VhostPath { vhost }): Path<VhostPath>,
+    Query(query): Query<ImportQuery>,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply {
+    if let Some(vhost) = &vhost {
+        admin.enter(vhost).await?;
+    }
+    let file = uploaded_file(&headers, extract::read_body(body, BYTES_MAX).await?)?;
+    // A large file takes a while, and this thread serves every other request.
+    let parsed = tokio::task::spawn_blocking(move || definitions::parse(&file, vhost.as_deref()));
+    let parsed = parsed.await.map_err(|_| Error::stopping())?.map_err(Error::bad_request)?;
+    // `parsed` comes back, so that the engine's thread does not spend time on freeing it.
+    let imported = admin.change(move |engine, _| {
+        let report = parsed.import(engine).map_err(|refusal| Error::bad_request(refusal.reason))?;
+        Ok((report, parsed))
+    });
+    let (report, _) = imported.await?;
+    tracing::info!("imported definitions. {report}");
+    for note in report.left_out.iter().take(LOGGED_NOTES_MAX) {
+        tracing::warn!("import of definitions: {}", leveret_server::text::harmless(note));
+    }
+    let created = Vec::from_iter(report.created.iter().map(|(kind, count)| format!("{kind}={count}"))).join(", ");
+    // Tools that were written for RabbitMQ expect 204, which has no body.
+    let reply = if report.left_out.is_empty() && query.report != Some(true) { done(()) } else { document(report) };
+    Ok(([("x-created", created)], reply).into_response())
+}
+
+fn uploaded_file(headers: &HeaderMap, body: Bytes) -> Result<Bytes> {
+    let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    let Some(boundary) = content_type.and_then(form::boundary) else { return Ok(body) };
+    match form::field(&body, boundary, "file") {
+        Ok(Some(file)) => Ok(body.slice_ref(file)),
+        Ok(None) => Err(Error::bad_request("the form has no field 'file'")),
+        Err(cause) => Err(Error::bad_request(format!("the form is invalid: {cause}"))),
+    }
+}

@@ -1,0 +1,79 @@
+//! An exchange's delayed messages.
+
+use crate::held::{self, BulkWork, Order, Scan};
+use crate::http::{Error, Operation, Path, Query, Reply, Requester, Result, document};
+use leveret_api::{Cancelled, DelayedChoice, DelayedFilter, HeldMessage, ListPage, PageQuery, Released};
+use leveret_engine::QueueKey;
+use leveret_engine::admin::{Action, Visit};
+use leveret_store::KeyKind;
+use serde::Deserialize;
+
+pub fn operations() -> Vec<Operation> {
+    vec![
+        Operation::get("/api/delayed/{vhost}/{exchange}", list)
+            .summary("List the messages that an exchange is delaying, soonest first")
+            .query::<DelayedFilter>()
+            .query::<PageQuery>()
+            .answers::<ListPage<HeldMessage>>(),
+        Operation::delete("/api/delayed/{vhost}/{exchange}", cancel)
+            .summary("Cancel the delayed messages that have this `message_id` or `id`")
+            .query::<DelayedChoice>()
+            .answers::<Cancelled>(),
+        Operation::post("/api/delayed/{vhost}/{exchange}/release", release)
+            .summary("Route the delayed messages that have this `message_id` or `id` now")
+            .query::<DelayedChoice>()
+            .answers::<Released>(),
+    ]
+}
+
+#[derive(Deserialize)]
+struct ExchangePath {
+    vhost: String,
+    exchange: String,
+}
+
+/// The internal queue of an exchange's delayed messages. `None` if it has never had one.
+async fn schedule(requester: &Requester, ExchangePath { vhost, exchange }: ExchangePath) -> Result<Option<QueueKey>> {
+    requester.enter(&vhost).await?;
+    let caller = requester.caller.clone();
+    requester.read(move |engine| Ok(engine.schedule_of(&caller, &vhost, &exchange)?)).await
+}
+
+async fn list(
+    requester: Requester,
+    Path(path): Path<ExchangePath>,
+    Query(filter): Query<DelayedFilter>,
+    Query(query): Query<PageQuery>,
+) -> Reply {
+    let selection =
+        filter.message_id.map_or(Visit::by_time(held::PAGE_BYTES), |id| held::by_key(KeyKind::MessageId, id));
+    let scans = schedule(&requester, path).await?.map(|queue| Scan { queue, selection }).into_iter().collect();
+    held::list(&requester, query, Order::Time, scans).await
+}
+
+async fn cancel(requester: Requester, Path(path): Path<ExchangePath>, Query(choice): Query<DelayedChoice>) -> Reply {
+    Ok(document(Cancelled { cancelled: act(&requester, path, choice, Action::Cancel).await? }))
+}
+
+async fn release(requester: Requester, Path(path): Path<ExchangePath>, Query(choice): Query<DelayedChoice>) -> Reply {
+    Ok(document(Released { released: act(&requester, path, choice, Action::Release).await? }))
+}
+
+/// Returns how many messages `action` took.
+async fn act(requester: &Requester, path: ExchangePath, choice: DelayedChoice, action: Action) -> Result<u64> {
+    let message_id = choice.message_id.filter(|id| !id.is_empty());
+    if message_id.is_some() == choice.id.is_some() {
+        return Err(Error::bad_request("message_id is required, or id in its place"));
+    }
+    let Some(queue) = schedule(requester, path).await? else { return Ok(0) };
+    let scans = match choice.id {
+        Some(id) => held::scans_for(&held::resolve_in(requester, id, queue).await?),
+        None => Vec::from_iter(message_id.map(|id| Scan { queue, selection: held::by_key(KeyKind::MessageId, id) })),
+    };
+    let mut work = BulkWork::default();
+    for scan in scans {
+        work.act(requester, scan, &action).await?;
+    }
+    requester.log_change();
+    Ok(work.done)
+}

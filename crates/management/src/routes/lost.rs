@@ -1,0 +1,176 @@
+//! Lost and found.
+
+use super::exchanges;
+use crate::held::{self, BulkWork, Order, Scan};
+use crate::http::{Error, JsonBody, Operation, Path, Query, Reply, Requester, Result, document};
+use leveret_api::{Discarded, HeldMessage, ListPage, LossSummary, LostChoice, LostFilter, PageQuery, Replayed};
+use leveret_engine::QueueKey;
+use leveret_engine::admin::{Action, BinInfo, DestinationKind, Rehearsal, Sending, Visit};
+use leveret_store::{DropReason, KeyKind};
+use std::collections::BTreeMap;
+
+pub fn operations() -> Vec<Operation> {
+    vec![
+        Operation::get("/api/lost/{vhost}", list)
+            .summary("List the messages that were dropped and kept, newest first")
+            .query::<LostFilter>()
+            .query::<PageQuery>()
+            .answers::<ListPage<HeldMessage>>(),
+        Operation::get("/api/lost/{vhost}/summary", summary)
+            .summary("Count the losses by source and reason. The pair whose first loss came last is first")
+            .query::<LostFilter>()
+            .query::<PageQuery>()
+            .answers::<ListPage<LossSummary>>(),
+        Operation::post("/api/lost/{vhost}/replay", replay)
+            .summary("Send lost messages on again. Those that still cannot be delivered stay, as `remaining`")
+            .body::<LostChoice>()
+            .answers::<Replayed>(),
+        Operation::post("/api/lost/{vhost}/discard", discard)
+            .summary("Remove lost messages for good")
+            .body::<LostChoice>()
+            .answers::<Discarded>(),
+    ]
+}
+
+/// The lost queues that the user may see, and that fit the filter's reason and source.
+async fn lost_queues(requester: &Requester, vhost: String, filter: &LostFilter) -> Result<Vec<BinInfo>> {
+    let reasons = DropReason::ALL.map(DropReason::name);
+    if filter.reason.as_deref().is_some_and(|reason| !reasons.contains(&reason)) {
+        return Err(Error::bad_request(format!("reason: must be one of {}", reasons.join(", "))));
+    }
+    if filter.message_id.as_ref().is_some_and(String::is_empty) {
+        return Err(Error::bad_request("message_id: must not be empty"));
+    }
+    requester.enter(&vhost).await?;
+    let caller = requester.caller.clone();
+    let mut queues = requester.read(move |engine| Ok(engine.bins(&caller, &vhost)?)).await?;
+    let is_named = |queue: &BinInfo, name: &String| {
+        queue.source.name == *name
+            || (queue.source.kind == DestinationKind::Exchange
+                && queue.source.name == exchanges::real_name(name.clone()))
+    };
+    queues.retain(|queue| {
+        filter.reason.iter().all(|it| it == queue.reason.name()) && filter.source.iter().all(|it| is_named(queue, it))
+    });
+    Ok(queues)
+}
+
+async fn list(
+    requester: Requester,
+    Path(vhost): Path<String>,
+    Query(filter): Query<LostFilter>,
+    Query(query): Query<PageQuery>,
+) -> Reply {
+    let queues = lost_queues(&requester, vhost, &filter).await?;
+    let selection =
+        filter.message_id.map_or(Visit::by_time(held::PAGE_BYTES), |id| held::by_key(KeyKind::MessageId, id));
+    let scan = |queue: &BinInfo| Scan { queue: queue.holder, selection: selection.clone() };
+    held::list(&requester, query, Order::Time, queues.iter().filter(|queue| queue.kept > 0).map(scan).collect()).await
+}
+
+async fn summary(
+    requester: Requester,
+    Path(vhost): Path<String>,
+    Query(filter): Query<LostFilter>,
+    Query(query): Query<PageQuery>,
+) -> Reply {
+    if filter.message_id.is_some() {
+        return Err(Error::bad_request("message_id: the summary can be filtered only by reason and source"));
+    }
+    let describe = |BinInfo { id, source, reason, kept, total, last_at, is_partial, .. }| {
+        let (source, reason, last_at) = (held::object_name(&source), reason.name().into(), held::time(last_at));
+        // Ids rise, so the complement puts the newest lost queue first.
+        ([!id.definition().0, 0, 0], LossSummary { source, reason, kept, total, last_at, partial: is_partial })
+    };
+    let summaries = lost_queues(&requester, vhost, &filter).await?.into_iter().map(describe).collect();
+    held::page_of(&query, summaries).map(document)
+}
+
+/// What a replay or a discard is to work on.
+enum Chosen {
+    WholeQueues(Vec<BinInfo>),
+    Scans(Vec<Scan>),
+}
+
+async fn select(requester: &Requester, vhost: String, choice: &LostChoice) -> Result<Chosen> {
+    let LostChoice { reason, source, message_id, ids, all, .. } = choice;
+    let ways = [ids.is_some(), [reason, source, message_id].iter().any(|it| it.is_some()), *all];
+    if ways.iter().filter(|&&way| way).count() != 1 || ids.as_ref().is_some_and(Vec::is_empty) {
+        return Err(Error::bad_request(
+            "select by ids, or by any of reason, source and message_id, or by \"all\": true",
+        ));
+    }
+    let mut queues = lost_queues(requester, vhost, &choice.filter()).await?;
+    queues.retain(|queue| queue.kept > 0);
+    Ok(match (ids, message_id) {
+        (Some(ids), _) => {
+            let keys = queues.iter().map(|queue| (queue.id.definition().0, queue.holder)).collect();
+            Chosen::Scans(held::scans_for(&held::resolve(requester, ids, &keys).await?))
+        }
+        (None, Some(id)) => {
+            let scan =
+                |queue: &BinInfo| Scan { queue: queue.holder, selection: held::by_key(KeyKind::MessageId, id.clone()) };
+            Chosen::Scans(queues.iter().map(scan).collect())
+        }
+        (None, None) => Chosen::WholeQueues(queues),
+    })
+}
+
+async fn replay(requester: Requester, Path(vhost): Path<String>, JsonBody(choice): JsonBody<LostChoice>) -> Reply {
+    let selected = select(&requester, vhost.clone(), &choice).await?;
+    held::check_destination(&requester, &vhost, choice.to_queue.as_ref()).await?;
+    let (keys, scans): (Vec<QueueKey>, _) = match selected {
+        Chosen::WholeQueues(queues) => (queues.iter().map(|queue| queue.holder).collect(), None),
+        Chosen::Scans(scans) => (scans.iter().map(|scan| scan.queue).collect(), Some(scans)),
+    };
+    // Each lost queue's end is fixed before any is replayed. A replay can push messages out of a full queue, and would
+    // otherwise go on to replay those too.
+    let contents = move |engine: &mut leveret_engine::Engine| {
+        keys.into_iter().map(|queue| (queue, engine.contents_of(queue, held::PAGE_BYTES))).collect()
+    };
+    let contents: BTreeMap<QueueKey, _> = requester.app.ask(contents).await?;
+    let whole =
+        contents.iter().flat_map(|(&queue, (_, all))| all.iter().map(move |it| Scan { queue, selection: it.clone() }));
+    let scans = scans.unwrap_or(whole.collect());
+
+    let mut work = BulkWork::default();
+    for scan in scans {
+        let (to_queue, below) = (choice.to_queue.clone(), contents[&scan.queue].0);
+        let sending = Sending { to_queue, rehearsal: choice.dry_run.then(Rehearsal::default), below, limit: u64::MAX };
+        work.act(&requester, scan, &Action::Send(sending)).await?;
+    }
+    if !choice.dry_run {
+        requester.log_change();
+    }
+    Ok(document(Replayed { replayed: work.done, remaining: work.left }))
+}
+
+async fn discard(requester: Requester, Path(vhost): Path<String>, JsonBody(choice): JsonBody<LostChoice>) -> Reply {
+    if choice.to_queue.is_some() {
+        return Err(Error::bad_request("to_queue: only a replay sends messages anywhere"));
+    }
+    let (queues, mut scans) = match select(&requester, vhost, &choice).await? {
+        Chosen::WholeQueues(queues) => (queues, Vec::new()),
+        Chosen::Scans(scans) => (Vec::new(), scans),
+    };
+    // A lost queue of which the user may see only some messages cannot be discarded whole.
+    let (partial, whole): (Vec<_>, Vec<_>) = queues.into_iter().partition(|queue| queue.is_partial);
+    scans.extend(partial.iter().map(|queue| Scan { queue: queue.holder, selection: Visit::by_time(held::PAGE_BYTES) }));
+    let action = if choice.dry_run { Action::Look { with_bodies: false } } else { Action::Discard };
+    let mut work = BulkWork::default();
+    for scan in scans {
+        work.act(&requester, scan, &action).await?;
+    }
+    let in_whole_queues: u64 = match choice.dry_run {
+        true => whole.iter().map(|queue| queue.kept).sum(),
+        false => {
+            requester
+                .change(move |engine, caller| {
+                    whole.iter().map(|queue| Ok(engine.discard_bin(caller, queue.holder)?)).sum()
+                })
+                .await?
+        }
+    };
+    let discarded = work.done + in_whole_queues;
+    Ok(document(Discarded { discarded }))
+}

@@ -1,0 +1,35 @@
+//! The handlers of the management API, one file for each subject.
+//!
+//! To add a route, write a handler that takes a `Requester` or an `Admin` first, and list it in its file's
+//! `operations()`. That serves it, and puts it in `/api/openapi.json`. A request or a reply that RabbitMQ does not have
+//! gets its type in `leveret-api`.
+
+mod backup;
+mod bindings;
+mod browse;
+mod channels;
+mod cluster;
+mod connections;
+mod definitions;
+mod delayed;
+mod diagnosis;
+mod exchanges;
+mod health;
+mod limits;
+mod login;
+mod lost;
+mod members;
+mod messages;
+mod named_limits;
+mod nodes;
+mod overview;
+mod parameters;
+mod permissions;
+mod policies;
+mod queues;
+mod router;
+mod topology;
+mod users;
+mod vhosts;
+
+pub use router::router;

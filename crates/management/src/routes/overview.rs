@@ -1,0 +1,99 @@
+//! The broker as a whole.
+
+use super::{exchanges, members, nodes, queues};
+use crate::http::{OBJECTS_PER_TURN, Operation, Reply, Requester, Result, Tag, View, ViewQuery, document, extend};
+use crate::stats::Subject;
+use leveret_api::WithBooks;
+use leveret_engine::admin::Totals;
+use leveret_engine::{COMPATIBLE_VERSION, Engine};
+use serde_json::json;
+
+pub fn operations() -> Vec<Operation> {
+    vec![
+        Operation::get("/api/overview", overview)
+            .summary("Show versions, and totals over the virtual hosts that the user may see")
+            .query::<ViewQuery>()
+            .answers::<WithBooks>(),
+        Operation::get("/api/version", version).summary("Show the version of RabbitMQ whose behaviour Leveret follows"),
+        Operation::get("/api/feature-flags", list_nothing)
+            .also_at(&["/api/deprecated-features", "/api/deprecated-features/used", "/api/extensions"])
+            .summary("An empty list: Leveret has no feature flags, deprecated features or extensions"),
+    ]
+}
+
+async fn overview(requester: Requester, view: View) -> Reply {
+    let (all, cluster_name, queue_kind) = requester
+        .app
+        .ask(|engine| (engine.overview(), engine.cluster_name().to_owned(), engine.config().default_queue_kind))
+        .await?;
+    let node = &members::asked(&requester);
+    let mut overview = json!({
+        "product_name": "Leveret",
+        "product_version": node.version,
+        "rabbitmq_version": COMPATIBLE_VERSION,
+        "management_version": COMPATIBLE_VERSION,
+        "cluster_name": cluster_name,
+        "rates_mode": "basic",
+        "sample_retention_policies": {"global": [600, 3600, 28800, 86400], "basic": [600, 3600], "detailed": [600]},
+        "exchange_types": exchanges::types(),
+        "default_queue_type": queue_kind,
+        "disable_stats": !view.has_stats,
+        "enable_queue_totals": view.has_queue_totals,
+        "is_op_policy_updating_enabled": !requester.app.locks_operator_policies,
+    });
+    let (mut totals, mut subjects) = (Totals::default(), Vec::new());
+    if requester.has(Tag::Monitoring) {
+        extend(
+            &mut overview,
+            json!({"node": node.name, "listeners": members::listeners(node), "contexts": nodes::contexts(node)}),
+        );
+        overview["books"] = json!(queues::books(&all.books));
+        (totals, subjects) = (all.totals, vec![Subject::Broker]);
+    } else {
+        let visible = requester.vhosts(Tag::Monitoring).await?;
+        for (name, part) in all.vhosts.into_iter().filter(|(name, _)| visible.contains(name)) {
+            totals.add(&part);
+            subjects.push(Subject::Vhost(name));
+        }
+        count_own_clients(&requester, &mut totals).await?;
+    }
+    let Totals { connections, channels, consumers, exchanges, queues, .. } = totals;
+    overview["object_totals"] = json!({
+        "connections": connections, "channels": channels, "consumers": consumers, "exchanges": exchanges, "queues": queues,
+    });
+    if view.has_stats {
+        overview["queue_totals"] = view.stats(&subjects, &totals.depth);
+        extend(&mut overview, json!({"messages_delayed": totals.delayed, "messages_lost": totals.lost}));
+        overview["message_stats"] = view.stats(&subjects, &totals.traffic);
+        overview["churn_rates"] = view.stats(&[Subject::Broker], &all.churn);
+    }
+    Ok(view.show(overview))
+}
+
+/// Makes `totals` count only the user's own connections, channels and consumers. Without the tag `monitoring`, the
+/// lists show no others.
+async fn count_own_clients(requester: &Requester, totals: &mut Totals) -> Result<()> {
+    (totals.connections, totals.channels, totals.consumers) = (0, 0, 0);
+    let user = requester.name().to_owned();
+    let keys = requester.app.ask(move |engine| engine.connections_of_user(&user)).await?;
+    let count = |engine: &Engine, key| {
+        let channels = engine.connection_info(key)?.channels;
+        Some((channels.len(), channels.iter().map(|&key| engine.consumers_of_channel(key).len()).sum::<usize>()))
+    };
+    for keys in keys.chunks(OBJECTS_PER_TURN) {
+        for (channels, consumers) in requester.app.load(keys, count).await? {
+            totals.connections += 1;
+            totals.channels += channels as u64;
+            totals.consumers += consumers as u64;
+        }
+    }
+    Ok(())
+}
+
+async fn version(_: Requester) -> Reply {
+    Ok(document(COMPATIBLE_VERSION))
+}
+
+async fn list_nothing(_: Requester) -> Reply {
+    Ok(document(json!([])))
+}

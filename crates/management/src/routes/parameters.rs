@@ -1,0 +1,182 @@
+//! Global parameters, and those of virtual hosts, which are another way to reach their limits and policies.
+
+use super::named_limits::NamedLimits;
+use super::policies::PolicyRoute;
+use super::{named_limits, policies, vhosts};
+use crate::http::{
+    Admin, Error, JsonBody, ListQuery, Listing, Operation, Path, Reply, Requester, Result, Tag, document, done, stored,
+};
+use leveret_engine::Engine;
+use leveret_engine::admin::{PolicyKind, VhostDefinition, VhostLimits};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value as Json, json};
+use std::mem;
+
+const VHOST_LIMITS: &str = "vhost-limits";
+const LIMITS_NAME: &str = "limits";
+const POLICY: &str = "policy";
+const OPERATOR_POLICY: &str = "operator_policy";
+
+pub fn operations() -> Vec<Operation> {
+    vec![
+        Operation::get("/api/parameters", list)
+            .also_at(&["/api/parameters/{component}", "/api/parameters/{component}/{vhost}"])
+            .summary("List the parameters of virtual hosts")
+            .query::<ListQuery>(),
+        Operation::get("/api/parameters/{component}/{vhost}/{name}", show).summary("Show a parameter"),
+        Operation::put("/api/parameters/{component}/{vhost}/{name}", put)
+            .summary("Set a parameter of the component `vhost-limits`, `operator_policy` or `policy`")
+            .body::<NewParameter>(),
+        Operation::delete("/api/parameters/{component}/{vhost}/{name}", delete).summary("Delete a parameter"),
+        Operation::get("/api/global-parameters", list_global).summary("List global parameters").query::<ListQuery>(),
+        Operation::get("/api/global-parameters/{name}", show_global).summary("Show a global parameter"),
+        Operation::put("/api/global-parameters/{name}", put_global)
+            .summary("Set a global parameter")
+            .body::<NewParameter>(),
+        Operation::delete("/api/global-parameters/{name}", delete_global).summary("Delete a global parameter"),
+        Operation::get("/api/cluster-name", show_cluster_name).summary("Show the cluster's name"),
+        Operation::put("/api/cluster-name", put_cluster_name)
+            .summary("Rename the cluster")
+            .body::<ClusterName>()
+            .ends_with(204, "Done"),
+    ]
+}
+
+#[derive(Deserialize)]
+struct ParameterPath {
+    component: Option<String>,
+    vhost: Option<String>,
+}
+
+/// A virtual host's parameters, of one component or of all. As in RabbitMQ, plain policies are listed only if their
+/// component is the `chosen` one.
+fn of_vhost(engine: &Engine, vhost: &str, chosen: Option<&str>) -> Vec<Json> {
+    let limits = engine.vhost(vhost).map(|vhost| vhost.limits).filter(|limits| !limits.is_empty());
+    let policies = engine.policies(vhost).map(|policy| {
+        let component = if policy.kind == PolicyKind::User { POLICY } else { OPERATOR_POLICY };
+        (component, policy.name.as_str(), policies::value(policy))
+    });
+    policies
+        .chain(limits.map(|limits| (VHOST_LIMITS, LIMITS_NAME, limits.render())))
+        .filter(|&(component, ..)| chosen.map_or(component != POLICY, |chosen| chosen == component))
+        .map(|(component, name, value)| json!({"vhost": vhost, "component": component, "name": name, "value": value}))
+        .collect()
+}
+
+async fn list(
+    requester: Requester,
+    Path(ParameterPath { component, vhost }): Path<ParameterPath>,
+    listing: Listing,
+) -> Reply {
+    requester.require(Tag::Policymaker)?;
+    let vhosts = requester.scope(vhost).await?;
+    let found = requester
+        .app
+        .ask(move |engine| vhosts.iter().flat_map(|vhost| of_vhost(engine, vhost, component.as_deref())).collect());
+    listing.of(found.await?).await
+}
+
+async fn show(requester: Requester, Path((component, vhost, name)): Path<(String, String, String)>) -> Reply {
+    requester.require(Tag::Policymaker)?;
+    requester.enter(&vhost).await?;
+    let found = requester
+        .find(move |engine| of_vhost(engine, &vhost, Some(&component)).into_iter().find(|it| it["name"] == name));
+    found.await.map(document)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct NewParameter {
+    value: Json,
+}
+
+impl NewParameter {
+    fn parse<T: DeserializeOwned>(self) -> Result<T> {
+        serde_path_to_error::deserialize(self.value).map_err(|error| invalid(&format!("value: {error}")))
+    }
+}
+
+fn invalid(cause: &str) -> Error {
+    Error::bad_request(format!("Validation failed\n\n{cause}\n"))
+}
+
+async fn put(
+    requester: Requester,
+    Path((component, vhost, name)): Path<(String, String, String)>,
+    JsonBody(body): JsonBody<NewParameter>,
+) -> Reply {
+    requester.require(Tag::Policymaker)?;
+    let kind = match component.as_str() {
+        POLICY => PolicyKind::User,
+        OPERATOR_POLICY => PolicyKind::Operator,
+        VHOST_LIMITS => {
+            requester.require(Tag::Administrator)?;
+            let mut new = VhostLimits::default();
+            named_limits::set_all(&mut new, &body.parse()?)?;
+            let replace = move |vhost: &mut VhostDefinition| Ok(mem::replace(&mut vhost.limits, new).is_empty());
+            return requester.change(move |engine, _| vhosts::edit(engine, &vhost, replace)).await.map(stored);
+        }
+        "shovel" => return Err(invalid("component shovel not found: Leveret has no shovels")),
+        other if other.starts_with("federation") => {
+            return Err(invalid(&format!("component {other} not found: Leveret has no federation")));
+        }
+        other => return Err(invalid(&format!("component {other} not found"))),
+    };
+    policies::put(requester, PolicyRoute(kind), Path((vhost, name)), JsonBody(body.parse()?)).await
+}
+
+async fn delete(requester: Requester, Path((component, vhost, name)): Path<(String, String, String)>) -> Reply {
+    requester.require(Tag::Policymaker)?;
+    let kind = match (component.as_str(), name.as_str()) {
+        (POLICY, _) => PolicyKind::User,
+        (OPERATOR_POLICY, _) => PolicyKind::Operator,
+        (VHOST_LIMITS, LIMITS_NAME) => {
+            requester.require(Tag::Administrator)?;
+            let clear = |vhost: &mut VhostDefinition| {
+                if mem::take(&mut vhost.limits).is_empty() { Err(Error::not_found()) } else { Ok(()) }
+            };
+            return requester.change(move |engine, _| vhosts::edit(engine, &vhost, clear)).await.map(done);
+        }
+        _ => return Err(Error::not_found()),
+    };
+    policies::delete(requester, PolicyRoute(kind), Path((vhost, name))).await
+}
+
+fn render_global((name, value): (&str, &Json)) -> Json {
+    json!({"name": name, "value": value})
+}
+
+async fn list_global(requester: Requester, listing: Listing) -> Reply {
+    requester.require(Tag::Policymaker)?;
+    listing.of(requester.app.ask(|engine| engine.global_parameters().map(render_global).collect()).await?).await
+}
+
+async fn show_global(requester: Requester, Path(name): Path<String>) -> Reply {
+    requester.require(Tag::Policymaker)?;
+    let found = requester.find(move |engine| engine.global_parameters().find(|it| it.0 == name).map(render_global));
+    found.await.map(document)
+}
+
+async fn put_global(requester: Requester, Path(name): Path<String>, JsonBody(body): JsonBody<NewParameter>) -> Reply {
+    requester.require(Tag::Policymaker)?;
+    requester.change(move |engine, _| Ok(engine.put_global_parameter(&name, body.value)?)).await.map(stored)
+}
+
+async fn delete_global(requester: Requester, Path(name): Path<String>) -> Reply {
+    requester.require(Tag::Policymaker)?;
+    requester.change(move |engine, _| Ok(engine.delete_global_parameter(&name)?)).await.map(done)
+}
+
+async fn show_cluster_name(requester: Requester) -> Reply {
+    requester.app.ask(|engine| json!({"name": engine.cluster_name()})).await.map(document)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ClusterName {
+    name: String,
+}
+
+async fn put_cluster_name(admin: Admin, JsonBody(body): JsonBody<ClusterName>) -> Reply {
+    admin.change(move |engine, _| Ok(engine.put_global_parameter("cluster_name", body.name.into())?)).await.map(done)
+}

@@ -1,0 +1,172 @@
+//! What users may do in virtual hosts, and with the routing keys of topic exchanges.
+
+use super::users;
+use crate::http::{Admin, Error, JsonBody, ListQuery, Listing, Operation, Path, Reply, Result, document, done, stored};
+use leveret_engine::Engine;
+use leveret_engine::admin::{Permissions, TopicPermissions, UserDefinition};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+pub fn operations() -> Vec<Operation> {
+    vec![
+        Operation::get("/api/permissions", list)
+            .also_at(&["/api/vhosts/{vhost}/permissions", "/api/users/{user}/permissions"])
+            .summary("List permissions")
+            .query::<ListQuery>(),
+        Operation::get("/api/permissions/{vhost}/{user}", show).summary("Show a user's permissions in a virtual host"),
+        Operation::put("/api/permissions/{vhost}/{user}", put)
+            .summary("Set a user's permissions in a virtual host, for open connections too")
+            .body::<NewPermissions>(),
+        Operation::delete("/api/permissions/{vhost}/{user}", delete)
+            .summary("Take away a user's permissions in a virtual host"),
+        Operation::get("/api/topic-permissions", list_topics)
+            .also_at(&["/api/vhosts/{vhost}/topic-permissions", "/api/users/{user}/topic-permissions"])
+            .summary("List topic permissions")
+            .query::<ListQuery>(),
+        Operation::get("/api/topic-permissions/{vhost}/{user}", show_topics)
+            .also_at(&["/api/topic-permissions/{vhost}/{user}/{exchange}"])
+            .summary("Show a user's topic permissions in a virtual host"),
+        Operation::delete("/api/topic-permissions/{vhost}/{user}", delete_topics)
+            .also_at(&["/api/topic-permissions/{vhost}/{user}/{exchange}"])
+            .summary("Lift a user's topic permissions in a virtual host"),
+        Operation::put("/api/topic-permissions/{vhost}/{user}", put_topic)
+            .summary("Limit the routing keys that a user may use with a topic exchange")
+            .body::<NewTopicPermissions>(),
+    ]
+}
+
+/// The routes share this type, and each has only some of the fields. One that is absent selects everything.
+#[derive(Deserialize)]
+struct PermissionPath {
+    vhost: Option<String>,
+    user: Option<String>,
+    exchange: Option<String>,
+}
+
+fn fits(chosen: &Option<String>, name: &str) -> bool {
+    chosen.as_ref().is_none_or(|chosen| chosen == name)
+}
+
+impl PermissionPath {
+    /// The users that the path selects. `None` if it names a user or a virtual host that does not exist.
+    fn users<'a>(&self, engine: &'a Engine) -> Option<Vec<&'a UserDefinition>> {
+        if let Some(vhost) = &self.vhost {
+            engine.vhost(vhost)?;
+        }
+        self.user.as_ref().map_or_else(|| Some(engine.users().collect()), |name| Some(vec![engine.user(name)?]))
+    }
+
+    fn permissions(&self, engine: &Engine) -> Option<Vec<Json>> {
+        let mut found = Vec::new();
+        for user in self.users(engine)? {
+            for (vhost, it) in user.permissions.iter().filter(|(vhost, _)| fits(&self.vhost, vhost)) {
+                let Permissions { configure, write, read } = it;
+                found.push(
+                    json!({"user": user.name, "vhost": vhost, "configure": configure, "write": write, "read": read}),
+                );
+            }
+        }
+        Some(found)
+    }
+
+    fn topics(&self, engine: &Engine) -> Option<Vec<Json>> {
+        let mut found = Vec::new();
+        for user in self.users(engine)? {
+            for (vhost, exchanges) in user.topic_permissions.iter().filter(|(vhost, _)| fits(&self.vhost, vhost)) {
+                for (exchange, it) in exchanges.iter().filter(|(exchange, _)| fits(&self.exchange, exchange)) {
+                    let TopicPermissions { write, read } = it;
+                    found.push(
+                        json!({"user": user.name, "vhost": vhost, "exchange": exchange, "write": write, "read": read}),
+                    );
+                }
+            }
+        }
+        Some(found)
+    }
+}
+
+fn check_both_exist(engine: &Engine, vhost: &str, user: &str) -> Result<()> {
+    engine.vhost(vhost).and(engine.user(user)).map(drop).ok_or_else(|| Error::bad_request("vhost_or_user_not_found"))
+}
+
+async fn list(admin: Admin, Path(path): Path<PermissionPath>, listing: Listing) -> Reply {
+    listing.of(admin.find(move |engine| path.permissions(engine)).await?).await
+}
+
+async fn show(admin: Admin, Path(path): Path<PermissionPath>) -> Reply {
+    admin.find(move |engine| path.permissions(engine)?.pop()).await.map(document)
+}
+
+/// Regular expressions for the names of queues and exchanges
+#[derive(Deserialize, JsonSchema)]
+struct NewPermissions {
+    configure: String,
+    write: String,
+    read: String,
+}
+
+async fn put(admin: Admin, Path((vhost, user)): Path<(String, String)>, body: JsonBody<NewPermissions>) -> Reply {
+    let JsonBody(NewPermissions { configure, write, read }) = body;
+    let put = admin.change(move |engine, _| {
+        check_both_exist(engine, &vhost, &user)?;
+        let permissions = Permissions { configure, write, read };
+        users::edit(engine, &user, |user| Ok(user.permissions.insert(vhost, permissions).is_none()))
+    });
+    put.await.map(stored)
+}
+
+async fn delete(admin: Admin, Path((vhost, user)): Path<(String, String)>) -> Reply {
+    let remove = move |user: &mut UserDefinition| user.permissions.remove(&vhost).ok_or_else(Error::not_found);
+    admin.change(move |engine, _| users::edit(engine, &user, remove)).await.map(done)
+}
+
+async fn list_topics(admin: Admin, Path(path): Path<PermissionPath>, listing: Listing) -> Reply {
+    listing.of(admin.find(move |engine| path.topics(engine)).await?).await
+}
+
+async fn show_topics(admin: Admin, Path(path): Path<PermissionPath>) -> Reply {
+    let found = admin.find(move |engine| path.topics(engine).filter(|found| !found.is_empty()));
+    found.await.map(document)
+}
+
+/// Regular expressions for routing keys
+#[derive(Deserialize, JsonSchema)]
+struct NewTopicPermissions {
+    exchange: String,
+    write: String,
+    read: String,
+}
+
+async fn put_topic(
+    admin: Admin,
+    Path((vhost, user)): Path<(String, String)>,
+    body: JsonBody<NewTopicPermissions>,
+) -> Reply {
+    let JsonBody(NewTopicPermissions { exchange, write, read }) = body;
+    let put = admin.change(move |engine, _| {
+        check_both_exist(engine, &vhost, &user)?;
+        users::edit(engine, &user, |user| {
+            let exchanges = user.topic_permissions.entry(vhost).or_default();
+            Ok(exchanges.insert(exchange, TopicPermissions { write, read }).is_none())
+        })
+    });
+    put.await.map(stored)
+}
+
+async fn delete_topics(admin: Admin, Path(PermissionPath { vhost, user, exchange }): Path<PermissionPath>) -> Reply {
+    let (vhost, user) = vhost.zip(user).expect("both are in the path");
+    let remove = move |user: &mut UserDefinition| {
+        let mut exchanges = user.topic_permissions.remove(&vhost).unwrap_or_default();
+        let count = exchanges.len();
+        exchanges.retain(|name, _| !fits(&exchange, name));
+        if exchanges.len() == count {
+            return Err(Error::not_found());
+        }
+        if !exchanges.is_empty() {
+            user.topic_permissions.insert(vhost, exchanges);
+        }
+        Ok(())
+    };
+    admin.change(move |engine, _| users::edit(engine, &user, remove)).await.map(done)
+}

@@ -1,0 +1,135 @@
+//! Policies and operator policies, which differ only in their paths and in who may set them.
+
+use crate::http::{
+    App, JsonBody, ListQuery, Listing, Operation, Path, Reply, Requester, Tag, VhostPath, document, done, extend,
+    extract, stored,
+};
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use leveret_api::lenient;
+use leveret_engine::admin::{ApplyTo, PolicyDefinition, PolicyInfo, PolicyKind};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value as Json, json};
+use std::convert::Infallible;
+
+pub fn operations() -> Vec<Operation> {
+    vec![
+        Operation::get("/api/policies", list)
+            .also_at(&["/api/policies/{vhost}", "/api/operator-policies", "/api/operator-policies/{vhost}"])
+            .summary("List policies")
+            .query::<ListQuery>(),
+        Operation::get("/api/policies/{vhost}/{name}", show)
+            .also_at(&["/api/operator-policies/{vhost}/{name}"])
+            .summary("Show a policy"),
+        Operation::put("/api/policies/{vhost}/{name}", put)
+            .also_at(&["/api/operator-policies/{vhost}/{name}"])
+            .summary("Set a policy. The reply comes once it is in effect")
+            .body::<NewPolicy>(),
+        Operation::delete("/api/policies/{vhost}/{name}", delete)
+            .also_at(&["/api/operator-policies/{vhost}/{name}"])
+            .summary("Delete a policy"),
+    ]
+}
+
+/// The kind of policy that a request is about, as its path tells.
+pub struct PolicyRoute(pub PolicyKind);
+
+impl FromRequestParts<App> for PolicyRoute {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, Infallible> {
+        Ok(Self(if parts.uri.path().starts_with("/api/policies") { PolicyKind::User } else { PolicyKind::Operator }))
+    }
+}
+
+impl PolicyRoute {
+    /// The tag that it takes to set or delete such a policy.
+    fn editor(&self) -> Tag {
+        match self.0 {
+            PolicyKind::User => Tag::Policymaker,
+            PolicyKind::Operator => Tag::Administrator,
+        }
+    }
+}
+
+/// Says on a queue or an exchange which policies apply to it.
+pub fn add_names(object: &mut Json, applied: &PolicyInfo) {
+    for (key, name) in [("policy", &applied.policy), ("operator_policy", &applied.operator_policy)] {
+        if let Some(name) = name {
+            object[key] = name.as_str().into();
+        }
+    }
+}
+
+/// All of a policy but its name.
+pub fn value(policy: &PolicyDefinition) -> Json {
+    let PolicyDefinition { pattern, apply_to, priority, settings, .. } = policy;
+    json!({"pattern": pattern, "apply-to": apply_to, "priority": priority, "definition": settings})
+}
+
+fn render(vhost: &str, policy: &PolicyDefinition) -> Json {
+    let mut json = value(policy);
+    extend(&mut json, json!({"vhost": vhost, "name": policy.name}));
+    json
+}
+
+async fn list(
+    requester: Requester,
+    PolicyRoute(kind): PolicyRoute,
+    Path(scope): Path<VhostPath>,
+    listing: Listing,
+) -> Reply {
+    let vhosts = requester.scope(scope.vhost).await?;
+    let policies = requester.app.ask(move |engine| {
+        let all = vhosts.iter().flat_map(|vhost| engine.policies(vhost).map(move |policy| (vhost, policy)));
+        all.filter(|(_, policy)| policy.kind == kind).map(|(vhost, policy)| render(vhost, policy)).collect()
+    });
+    listing.of(policies.await?).await
+}
+
+async fn show(
+    requester: Requester,
+    PolicyRoute(kind): PolicyRoute,
+    Path((vhost, name)): Path<(String, String)>,
+) -> Reply {
+    requester.require(Tag::Policymaker)?;
+    requester.enter(&vhost).await?;
+    let policy = requester.find(move |engine| {
+        engine.policies(&vhost).find(|it| it.kind == kind && it.name == name).map(|policy| render(&vhost, policy))
+    });
+    policy.await.map(document)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct NewPolicy {
+    pattern: String,
+    #[serde(deserialize_with = "extract::object")]
+    definition: Map<String, Json>,
+    /// `all` (the default), `exchanges`, `queues`, `classic_queues` or `quorum_queues`
+    #[serde(rename = "apply-to")]
+    #[schemars(with = "Option<String>")]
+    apply_to: Option<ApplyTo>,
+    #[serde(default, deserialize_with = "lenient::scalar")]
+    priority: i64,
+}
+
+pub async fn put(
+    requester: Requester,
+    kind: PolicyRoute,
+    Path((vhost, name)): Path<(String, String)>,
+    body: JsonBody<NewPolicy>,
+) -> Reply {
+    requester.require(kind.editor())?;
+    requester.enter(&vhost).await?;
+    let JsonBody(NewPolicy { pattern, definition: settings, apply_to, priority }) = body;
+    let apply_to = apply_to.unwrap_or(ApplyTo::All);
+    let policy = PolicyDefinition { name, kind: kind.0, pattern, apply_to, priority, settings };
+    requester.change(move |engine, _| Ok(engine.put_policy(&vhost, policy)?)).await.map(stored)
+}
+
+pub async fn delete(requester: Requester, kind: PolicyRoute, Path((vhost, name)): Path<(String, String)>) -> Reply {
+    requester.require(kind.editor())?;
+    requester.enter(&vhost).await?;
+    requester.change(move |engine, _| Ok(engine.delete_policy(&vhost, kind.0, &name)?)).await.map(done)
+}

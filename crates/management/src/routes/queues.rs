@@ -1,0 +1,195 @@
+//! Queues.
+
+use super::{channels, connections, policies};
+use crate::held;
+use crate::http::{
+    JsonBody, ListItem, ListQuery, Listing, Operation, Path, Query, Reply, Requester, SortName, VhostPath, View,
+    ViewQuery, done, extend, extract, stored,
+};
+use crate::json;
+use crate::stats::{Counts, Subject};
+use leveret_api::{QueueBooks, WithBooks, lenient};
+use leveret_engine::Engine;
+use leveret_engine::admin::{DeleteConditions, QueueInfo, QueueKind, QueueRequest};
+use leveret_store::{Books, DropReason};
+use leveret_wire::TableBuf;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+pub fn operations() -> Vec<Operation> {
+    vec![
+        Operation::get("/api/queues", list)
+            .also_at(&["/api/queues/detailed", "/api/queues/{vhost}"])
+            .summary("List queues")
+            .query::<ListQuery>()
+            .query::<ViewQuery>(),
+        Operation::get("/api/queues/{vhost}/{name}", show)
+            .summary("Show a queue, with its consumers")
+            .query::<ViewQuery>()
+            .answers::<WithBooks>(),
+        Operation::put("/api/queues/{vhost}/{name}", declare).summary("Declare a queue").body::<NewQueue>(),
+        Operation::delete("/api/queues/{vhost}/{name}", delete).summary("Delete a queue").query::<QueueDeletion>(),
+        Operation::delete("/api/queues/{vhost}/{name}/contents", purge)
+            .summary("Drop a queue's ready and retrying messages"),
+    ]
+}
+
+impl ListItem for QueueInfo {
+    fn sort_name(&self) -> SortName {
+        SortName { vhost: self.vhost.clone(), name: self.definition.name.clone() }
+    }
+
+    fn number(&self, field: &str) -> Option<u64> {
+        let mut numbers = self.depth.counts().chain([("consumers", self.consumers as u64)]);
+        numbers.find_map(|(name, count)| (name == field).then_some(count))
+    }
+
+    fn render_for(&self, field: &str, view: &View) -> Json {
+        let mut part = json!({});
+        match field.split('.').next() {
+            Some("type") => part["type"] = self.definition.kind.name().into(),
+            Some("message_stats") => view.add_message_stats(&mut part, Subject::Queue(self.key), &self.traffic),
+            _ => return self.render(view),
+        }
+        part
+    }
+
+    fn render(&self, view: &View) -> Json {
+        let Self { definition, depth, .. } = self;
+        let mut queue = json!({
+            "name": definition.name,
+            "vhost": self.vhost,
+            "type": definition.kind.name(),
+            "durable": definition.durable,
+            "auto_delete": definition.auto_delete,
+            "exclusive": self.owner.is_some(),
+            "internal": false,
+            "arguments": json::from_table(definition.arguments.view()),
+            "node": view.node(),
+            "state": if self.damage.is_some() { "crashed" } else { "running" },
+            "effective_policy_definition": self.policies.effective,
+        });
+        // RabbitMQ shows the type among the arguments, whether or not it was declared.
+        queue["arguments"]["x-queue-type"] = definition.kind.name().into();
+        policies::add_names(&mut queue, &self.policies);
+        if let Some(owner) = self.owner {
+            queue["owner_pid_details"] = connections::reference(owner);
+        }
+        if let Some(damage) = &self.damage {
+            queue["damage"] = damage.as_str().into();
+        }
+        if definition.kind == QueueKind::Quorum {
+            let limit = self.delivery_limit.map_or(json!("unlimited"), Json::from);
+            let node = view.node();
+            extend(&mut queue, json!({"leader": node, "members": [node], "online": [node], "delivery_limit": limit}));
+        }
+        if view.has_stats {
+            let capacity = u8::from(self.has_capacity);
+            let stats = json!({
+                "consumers": self.consumers,
+                "consumer_capacity": capacity,
+                "consumer_utilisation": capacity,
+                "exclusive_consumer_tag": self.exclusive_consumer_tag,
+                "single_active_consumer_tag": self.single_active_consumer_tag,
+                "messages_deduplicated": self.books.dropped_for(DropReason::Duplicate),
+                "head_message_timestamp": self.oldest.and_then(|oldest| oldest.timestamp),
+                "oldest_message_at": self.oldest.map(|oldest| held::time(oldest.received_at)),
+                "memory": self.memory_bytes,
+                "message_bytes": depth.bytes(),
+                "message_bytes_ready": depth.ready_bytes,
+                "message_bytes_unacknowledged": depth.unacknowledged_bytes,
+            });
+            extend(&mut queue, stats);
+            extend(&mut queue, view.stats(&[Subject::Queue(self.key)], depth));
+            view.add_message_stats(&mut queue, Subject::Queue(self.key), &self.traffic);
+            queue["books"] = json!(books(&self.books));
+        } else if view.has_queue_totals {
+            extend(&mut queue, depth.counts().collect());
+        }
+        queue
+    }
+}
+
+pub fn books(books: &Books) -> QueueBooks {
+    QueueBooks {
+        entered: books.entered,
+        acknowledged: books.acknowledged,
+        moved: books.moved,
+        dropped: books.dropped.iter().map(|(reason, &count)| (reason.name().into(), count)).collect(),
+        held: books.held(),
+    }
+}
+
+async fn list(requester: Requester, Path(scope): Path<VhostPath>, listing: Listing) -> Reply {
+    let vhosts = requester.scope(scope.vhost).await?;
+    let keys = requester.app.ask(move |engine| vhosts.iter().flat_map(|vhost| engine.queue_keys(vhost)).collect());
+    listing.of_keys(keys.await?, Engine::queue_info).await
+}
+
+async fn show(requester: Requester, Path((vhost, name)): Path<(String, String)>, view: View) -> Reply {
+    requester.enter(&vhost).await?;
+    let (queue, consumers) = requester
+        .find(move |engine| {
+            let key = engine.queue_key(&vhost, &name)?;
+            Some((engine.queue_info(key)?, engine.consumers_of_queue(key)))
+        })
+        .await?;
+    let mut queue = queue.render(&view);
+    if view.has_stats {
+        queue["consumer_details"] = channels::consumer_details(&view, &consumers).await?;
+    }
+    Ok(view.show(queue))
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct NewQueue {
+    #[serde(deserialize_with = "lenient::scalar")]
+    durable: bool,
+    #[serde(deserialize_with = "lenient::scalar")]
+    auto_delete: bool,
+    #[serde(deserialize_with = "extract::table")]
+    #[schemars(with = "serde_json::Map<String, Json>")]
+    arguments: TableBuf,
+}
+
+async fn declare(requester: Requester, Path((vhost, name)): Path<(String, String)>, body: JsonBody<NewQueue>) -> Reply {
+    requester.enter(&vhost).await?;
+    let JsonBody(NewQueue { durable, auto_delete, arguments }) = body;
+    let declared = requester.change(move |engine, caller| {
+        let request = QueueRequest { name: &name, durable, exclusive: false, auto_delete, arguments: arguments.view() };
+        Ok(engine.put_queue(caller, &vhost, request)?)
+    });
+    declared.await.map(stored)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+struct QueueDeletion {
+    if_empty: Option<bool>,
+    if_unused: Option<bool>,
+}
+
+async fn delete(
+    requester: Requester,
+    Path((vhost, name)): Path<(String, String)>,
+    Query(only): Query<QueueDeletion>,
+) -> Reply {
+    requester.enter(&vhost).await?;
+    let conditions =
+        DeleteConditions { if_empty: only.if_empty == Some(true), if_unused: only.if_unused == Some(true) };
+    requester.change(move |engine, caller| Ok(engine.drop_queue(caller, &vhost, &name, conditions)?)).await.map(removed)
+}
+
+async fn purge(requester: Requester, Path((vhost, name)): Path<(String, String)>) -> Reply {
+    requester.enter(&vhost).await?;
+    requester.change(move |engine, caller| Ok(engine.purge_queue(caller, &vhost, &name)?)).await.map(removed)
+}
+
+/// A 204 has no body, so a header says how many messages were removed.
+fn removed(count: u64) -> axum::response::Response {
+    let mut reply = done(());
+    reply.headers_mut().insert("x-message-count", count.into());
+    reply
+}

@@ -1,0 +1,133 @@
+//! Users.
+
+use super::named_limits;
+use crate::definitions::{ALGORITHMS, user_entry};
+use crate::http::{
+    Admin, Error, JsonBody, ListQuery, Listing, Operation, Path, Reply, Requester, Result, View, document, done,
+    extract, stored,
+};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use leveret_engine::Engine;
+use leveret_engine::admin::{PasswordHash, UserDefinition};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value as Json, json};
+
+pub fn operations() -> Vec<Operation> {
+    vec![
+        Operation::get("/api/whoami", whoami).summary("Show who has logged in"),
+        Operation::get("/api/users", list).summary("List users").query::<ListQuery>(),
+        Operation::get("/api/users/without-permissions", list_without_permissions)
+            .summary("List the users who have no permissions in any virtual host")
+            .query::<ListQuery>(),
+        Operation::get("/api/users/{user}", show).summary("Show a user"),
+        Operation::put("/api/users/{user}", put)
+            .summary("Add a user, or replace their password and tags")
+            .body::<NewUser>(),
+        Operation::delete("/api/users/{user}", delete).summary("Delete a user, and close their connections"),
+        Operation::post("/api/users/bulk-delete", delete_many)
+            .summary("Delete those of several users that exist")
+            .body::<UserNames>()
+            .ends_with(204, "Done"),
+        Operation::get("/api/auth/hash_password/{password}", hash_password)
+            .summary("Hash a password, for use as a `password_hash`"),
+    ]
+}
+
+/// Changes a user who exists.
+pub fn edit<T>(engine: &mut Engine, name: &str, edit: impl FnOnce(&mut UserDefinition) -> Result<T>) -> Result<T> {
+    let mut user = engine.user(name).ok_or_else(|| Error::missing("user_not_found"))?.clone();
+    let outcome = edit(&mut user)?;
+    engine.put_user(user)?;
+    Ok(outcome)
+}
+
+async fn whoami(requester: Requester) -> Reply {
+    Ok(document(json!({"name": requester.name(), "tags": requester.tags, "is_internal_user": true})))
+}
+
+async fn list(admin: Admin, listing: Listing) -> Reply {
+    listing.of(admin.app.ask(|engine| engine.users().map(user_entry).collect()).await?).await
+}
+
+async fn list_without_permissions(admin: Admin, listing: Listing) -> Reply {
+    let users =
+        admin.app.ask(|engine| engine.users().filter(|user| user.permissions.is_empty()).map(user_entry).collect());
+    listing.of(users.await?).await
+}
+
+async fn show(admin: Admin, Path(name): Path<String>, view: View) -> Reply {
+    Ok(view.show(admin.find(move |engine| engine.user(&name).map(user_entry)).await?))
+}
+
+/// With neither `password` nor `password_hash`, the user cannot log in by password
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(extend("required" = ["tags"]))]
+struct NewUser {
+    password: Option<String>,
+    password_hash: Option<String>,
+    hashing_algorithm: Option<String>,
+    #[serde(deserialize_with = "extract::tags")]
+    tags: Option<Vec<String>>,
+    #[serde(deserialize_with = "extract::object")]
+    limits: Map<String, Json>,
+}
+
+impl NewUser {
+    fn password(&self, engine: &mut Engine) -> Result<PasswordHash> {
+        let algorithm = match &self.hashing_algorithm {
+            None => engine.config().password_hashing,
+            Some(given) => {
+                let known = ALGORITHMS.iter().find(|it| it.name == given);
+                known.ok_or_else(|| Error::bad_request(format!("hashing_algorithm: '{given}' is unknown")))?.algorithm
+            }
+        };
+        match (self.password.as_deref(), &self.password_hash) {
+            (Some(_), Some(_)) => Err(Error::bad_request("both_password_and_password_hash_are_provided")),
+            (None | Some(""), None) => Ok(PasswordHash { algorithm, salted: Vec::new() }),
+            (Some(password), None) => Ok(engine.hash_password(password)),
+            (None, Some(hash)) => match BASE64_STANDARD.decode(hash) {
+                Ok(salted) => Ok(PasswordHash { algorithm, salted }),
+                Err(error) => Err(Error::bad_request(format!("password_hash: not base64: {error}"))),
+            },
+        }
+    }
+}
+
+async fn put(admin: Admin, Path(name): Path<String>, JsonBody(mut body): JsonBody<NewUser>) -> Reply {
+    let tags = body.tags.take().ok_or_else(|| Error::bad_request("tags_not_present"))?;
+    let put = admin.change(move |engine, _| {
+        let mut old = engine.user(&name).cloned().unwrap_or_default();
+        named_limits::set_all(&mut old.limits, &body.limits)?;
+        let password = body.password(engine)?;
+        Ok(engine.put_user(UserDefinition { name, password, tags, ..old })?)
+    });
+    put.await.map(stored)
+}
+
+async fn delete(admin: Admin, Path(name): Path<String>) -> Reply {
+    admin.change(move |engine, _| Ok(engine.delete_user(&name)?)).await.map(done)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct UserNames {
+    users: Vec<String>,
+}
+
+async fn delete_many(admin: Admin, JsonBody(body): JsonBody<UserNames>) -> Reply {
+    let deleted = admin.change(move |engine, _| {
+        for name in &body.users {
+            if engine.user(name).is_some() {
+                engine.delete_user(name)?;
+            }
+        }
+        Ok(())
+    });
+    deleted.await.map(done)
+}
+
+async fn hash_password(admin: Admin, Path(password): Path<String>) -> Reply {
+    let hash = admin.app.ask(move |engine| engine.hash_password(&password)).await?;
+    Ok(document(json!({"ok": BASE64_STANDARD.encode(hash.salted)})))
+}

@@ -1,0 +1,161 @@
+//! Virtual hosts.
+
+use crate::http::{
+    Admin, Error, JsonBody, ListItem, ListQuery, Listing, Operation, Path, Reply, Requester, Result, SortName, Tag,
+    View, ViewQuery, done, extend, extract, stored,
+};
+use crate::stats::Subject;
+use axum::http::StatusCode;
+use leveret_api::lenient;
+use leveret_engine::Engine;
+use leveret_engine::admin::{Caller, QueueKind, Totals, VhostDefinition};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+pub fn operations() -> Vec<Operation> {
+    vec![
+        Operation::get("/api/vhosts", list).summary("List virtual hosts").query::<ListQuery>().query::<ViewQuery>(),
+        Operation::get("/api/vhosts/{vhost}", show).summary("Show a virtual host").query::<ViewQuery>(),
+        Operation::put("/api/vhosts/{vhost}", put)
+            .summary("Add a virtual host, in which its creator may do anything, or replace its description and tags")
+            .body::<NewVhost>(),
+        Operation::delete("/api/vhosts/{vhost}", delete).summary("Delete a virtual host and all that is in it"),
+        Operation::post("/api/vhosts/{vhost}/deletion/protection", protect)
+            .summary("Protect a virtual host from deletion")
+            .ends_with(204, "Done"),
+        Operation::delete("/api/vhosts/{vhost}/deletion/protection", unprotect)
+            .summary("Let a virtual host be deleted"),
+    ]
+}
+
+struct ListedVhost {
+    definition: VhostDefinition,
+    queue_kind: QueueKind,
+    totals: Totals,
+}
+
+fn all(engine: &Engine) -> impl Iterator<Item = ListedVhost> {
+    engine.vhosts().zip(engine.overview().vhosts).map(|(definition, (_, totals))| ListedVhost {
+        definition: definition.clone(),
+        queue_kind: definition.default_queue_kind.unwrap_or(engine.config().default_queue_kind),
+        totals,
+    })
+}
+
+impl ListItem for ListedVhost {
+    fn sort_name(&self) -> SortName {
+        SortName { vhost: String::new(), name: self.definition.name.clone() }
+    }
+
+    fn render(&self, view: &View) -> Json {
+        let VhostDefinition { name, description, tags, protected_from_deletion, .. } = &self.definition;
+        let mut metadata = json!({"description": description, "tags": tags, "default_queue_type": self.queue_kind});
+        let mut vhost = json!({
+            "name": name,
+            "protected_from_deletion": protected_from_deletion,
+            "tracing": false,
+            "cluster_state": {view.node(): "running"},
+        });
+        extend(&mut vhost, metadata.clone());
+        if *protected_from_deletion {
+            metadata["protected_from_deletion"] = true.into();
+        }
+        vhost["metadata"] = metadata;
+        let subject = [Subject::Vhost(name.clone())];
+        extend(&mut vhost, view.stats(&subject, &self.totals.depth));
+        extend(&mut vhost, view.stats(&subject, &self.totals.octets));
+        view.add_message_stats(&mut vhost, Subject::Vhost(name.clone()), &self.totals.traffic);
+        vhost
+    }
+}
+
+/// Changes the settings of a virtual host that exists.
+pub fn edit<T>(engine: &mut Engine, name: &str, edit: impl FnOnce(&mut VhostDefinition) -> Result<T>) -> Result<T> {
+    let mut vhost = engine.vhost(name).ok_or_else(|| Error::missing("vhost_not_found"))?.clone();
+    let outcome = edit(&mut vhost)?;
+    engine.put_vhost(vhost)?;
+    Ok(outcome)
+}
+
+async fn list(requester: Requester, listing: Listing) -> Reply {
+    let visible = requester.vhosts(Tag::Monitoring).await?;
+    let vhosts =
+        requester.app.ask(move |engine| all(engine).filter(|it| visible.contains(&it.definition.name)).collect());
+    listing.of(vhosts.await?).await
+}
+
+async fn show(admin: Admin, Path(name): Path<String>, view: View) -> Reply {
+    let vhost = admin.find(move |engine| all(engine).find(|vhost| vhost.definition.name == name)).await?;
+    Ok(view.show(vhost.render(&view)))
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct NewVhost {
+    description: Option<String>,
+    #[serde(deserialize_with = "extract::tags")]
+    tags: Option<Vec<String>>,
+    /// `classic` or `quorum`; unchanged if absent
+    #[serde(alias = "defaultqueuetype")]
+    default_queue_type: Option<String>,
+    /// Unchanged if absent
+    #[serde(deserialize_with = "lenient::scalar")]
+    protected_from_deletion: Option<bool>,
+    /// Only `false` is accepted
+    #[serde(deserialize_with = "lenient::scalar")]
+    tracing: bool,
+}
+
+async fn put(admin: Admin, Path(name): Path<String>, JsonBody(body): JsonBody<NewVhost>) -> Reply {
+    if body.tracing {
+        return Err(Error::bad_request("tracing: Leveret has no firehose tracer"));
+    }
+    let queue_kind = match body.default_queue_type.as_deref() {
+        None | Some("" | "undefined") => None,
+        Some("classic" | "rabbit_classic_queue") => Some(QueueKind::Classic),
+        Some("quorum" | "rabbit_quorum_queue") => Some(QueueKind::Quorum),
+        Some(other) => {
+            return Err(Error::bad_request(format!("default_queue_type: '{other}' is not classic or quorum")));
+        }
+    };
+    let put = admin.change(move |engine, caller| {
+        let old = engine.vhost(&name).cloned().unwrap_or_default();
+        let is_new = engine.put_vhost(VhostDefinition {
+            name: name.clone(),
+            description: body.description.unwrap_or_default(),
+            tags: body.tags.unwrap_or_default(),
+            default_queue_kind: queue_kind.or(old.default_queue_kind),
+            protected_from_deletion: body.protected_from_deletion.unwrap_or(old.protected_from_deletion),
+            limits: old.limits,
+        })?;
+        if let (true, Caller::User(creator)) = (is_new, caller) {
+            engine.grant_everything(creator, &name)?;
+        }
+        Ok(is_new)
+    });
+    put.await.map(stored)
+}
+
+async fn delete(admin: Admin, Path(name): Path<String>) -> Reply {
+    let deleted = admin.change(move |engine, _| {
+        engine.vhost(&name).ok_or_else(Error::not_found)?;
+        let protected = |reason| Error::new(StatusCode::PRECONDITION_FAILED, "precondition_failed", reason);
+        engine.delete_vhost(&name).map_err(|refusal| protected(refusal.reason))
+    });
+    deleted.await.map(done)
+}
+
+async fn protect(admin: Admin, Path(name): Path<String>) -> Reply {
+    set_protection(admin, name, true).await
+}
+
+async fn unprotect(admin: Admin, Path(name): Path<String>) -> Reply {
+    set_protection(admin, name, false).await
+}
+
+async fn set_protection(admin: Admin, name: String, is_protected: bool) -> Reply {
+    let set =
+        move |vhost: &mut VhostDefinition| Ok(std::mem::replace(&mut vhost.protected_from_deletion, is_protected));
+    admin.change(move |engine, _| edit(engine, &name, set)).await.map(done)
+}

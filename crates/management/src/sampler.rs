@@ -1,0 +1,81 @@
+//! Copies every count into the history, a few times a minute.
+
+use crate::http::{App, OBJECTS_PER_TURN, Result};
+use crate::stats::{Counts, Subject};
+use leveret_engine::Engine;
+use leveret_engine::admin::Totals;
+use std::time::{Duration, SystemTime};
+use tokio::time::{self, MissedTickBehavior};
+
+const INTERVAL: Duration = Duration::from_secs(5);
+
+/// Ends when the engine has stopped.
+pub async fn run(app: App) -> Result<()> {
+    let mut ticks = time::interval(INTERVAL);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    let started = ticks.tick().await;
+    let mut at = 0;
+    loop {
+        let timestamp = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
+        Round { app: &app, at }.sample().await?;
+        app.history().finish_round(at, timestamp);
+        at = (ticks.tick().await - started).as_millis() as i64;
+    }
+}
+
+/// One sample of every count.
+struct Round<'a> {
+    app: &'a App,
+    /// Milliseconds since the sampler started.
+    at: i64,
+}
+
+impl Round<'_> {
+    async fn sample(&self) -> Result<()> {
+        let (overview, name) = self.app.ask(|engine| (engine.overview(), engine.cluster_name().to_owned())).await?;
+        self.app.node.names.set_cluster(name);
+        self.record(Subject::Broker, &*self.app.node);
+        self.record(Subject::Broker, &overview.churn);
+        self.record_totals(Subject::Broker, &overview.totals);
+        for (name, totals) in overview.vhosts {
+            self.record_totals(Subject::Vhost(name.clone()), &totals);
+            let keys = move |engine: &mut Engine| (engine.queue_keys(&name), engine.exchange_keys(&name));
+            let (queues, exchanges) = self.app.ask(keys).await?;
+            self.each(&queues, Engine::queue_activity, |key, (depth, traffic)| {
+                self.record(Subject::Queue(key), &depth);
+                self.record(Subject::Queue(key), &traffic);
+            })
+            .await?;
+            self.each(&exchanges, Engine::exchange_info, |key, it| self.record(Subject::Exchange(key), &it.traffic))
+                .await?;
+        }
+        let (channels, connections) = self.app.ask(|engine| (engine.channel_keys(), engine.connection_keys())).await?;
+        self.each(&channels, Engine::channel_info, |key, it| self.record(Subject::Channel(key), &it.traffic)).await?;
+        self.each(&connections, Engine::connection_info, |key, it| self.record(Subject::Connection(key), &it.octets))
+            .await
+    }
+
+    async fn each<K: Copy + Send + 'static, T: Send + 'static>(
+        &self,
+        keys: &[K],
+        load: fn(&Engine, K) -> Option<T>,
+        record: impl Fn(K, T),
+    ) -> Result<()> {
+        for keys in keys.chunks(OBJECTS_PER_TURN) {
+            let loaded = self.app.load(keys, move |engine, key| Some((key, load(engine, key)?))).await?;
+            loaded.into_iter().for_each(|(key, details)| record(key, details));
+        }
+        Ok(())
+    }
+
+    fn record_totals(&self, subject: Subject, totals: &Totals) {
+        self.record(subject.clone(), &totals.depth);
+        self.record(subject.clone(), &totals.traffic);
+        self.record(subject, &totals.octets);
+    }
+
+    fn record<C: Counts>(&self, subject: Subject, counts: &C) {
+        let values: Vec<_> = counts.counts().map(|(_, value)| value).collect();
+        self.app.history().record(self.at, subject, C::MEASURE, &values);
+    }
+}

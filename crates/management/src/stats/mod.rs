@@ -1,0 +1,7 @@
+//! Counts and their past, from which the API takes rates and charts.
+
+mod counts;
+mod history;
+
+pub use counts::Counts;
+pub use history::{Measure, RateHistory, Subject};
