@@ -15,7 +15,7 @@ pub struct ExplainRequest {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Explanation {
+pub struct RouteExplanation {
     /// Whether the message would reach a queue, now or when it is due, or a client that waits for a direct reply
     pub routed: bool,
     pub queues: Vec<String>,

@@ -27,8 +27,8 @@ pub use definitions::{ImportQuery, ImportReport};
 pub use delayed::{Cancelled, DelayedChoice, DelayedFilter, Released};
 pub use doctor::{DoctorFinding, FileDiagnosis, FindingSeverity};
 pub use error::ErrorReply;
-pub use explain::{ExplainRequest, ExplainStep, Explanation, NearMiss, StepKind, TracedBinding};
-pub use lost::{Discarded, LossSummary, LostChoice, LostFilter, Replayed};
+pub use explain::{ExplainRequest, ExplainStep, NearMiss, RouteExplanation, StepKind, TracedBinding};
+pub use lost::{Discarded, LossSummary, LostChoice, LostFilter, ReplayCounts};
 pub use messages::{
     FindQuery, HeldMessage, MessageContent, MessageProperties, MessageState, MoveRequest, Moved, PayloadEncoding,
 };

@@ -50,7 +50,7 @@ pub struct LossSummary {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Replayed {
+pub struct ReplayCounts {
     pub replayed: u64,
     /// Messages that still cannot be delivered, and stay
     pub remaining: u64,

@@ -89,7 +89,7 @@ fn main() -> ExitCode {
 /// Ends after showing help, or with the status that `rabbitmqctl` has for a mistake on the command line.
 fn misused(error: &clap::Error) -> ExitCode {
     let _ = error.print();
-    if error.use_stderr() { failure::Exit::Usage.into() } else { ExitCode::SUCCESS }
+    if error.use_stderr() { failure::ExitKind::Usage.into() } else { ExitCode::SUCCESS }
 }
 
 fn print_completions(shell: clap_complete::Shell, is_for_link: bool) -> anyhow::Result<()> {

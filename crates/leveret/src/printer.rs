@@ -1,6 +1,6 @@
 //! All that the commands print passes through here, so that no payload or name can drive the terminal.
 
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{CommandFailure, ExitKind, Result};
 use comfy_table::{ContentLineStyle, LineStyle, Table, TableStyle, presets};
 use leveret_server::text::{harmless, harmless_json};
 use serde::Serialize;
@@ -140,9 +140,9 @@ impl Printer {
 
     /// Ends a command: prints why it failed, if it did, and yields its exit status.
     pub fn conclude(&self, outcome: Result<ExitCode>) -> ExitCode {
-        outcome.unwrap_or_else(|Failure { exit, message, .. }| {
+        outcome.unwrap_or_else(|CommandFailure { exit, message, .. }| {
             let text = match self.dialect {
-                _ if exit == Exit::OutputClosed => return exit.into(),
+                _ if exit == ExitKind::OutputClosed => return exit.into(),
                 _ if self.is_json() => harmless_json(&json!({"result": "error", "message": message})),
                 Dialect::Leveret => format!("leveret: {}", harmless(message.trim_end())),
                 Dialect::Rabbitmqctl => {

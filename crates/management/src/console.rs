@@ -4,16 +4,17 @@ use crate::http::{Error, Operation, Path, Reply};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
+use include_dir::{Dir, include_dir};
+use sha2::{Digest, Sha256};
+use std::borrow::Cow;
+use std::path::Component;
 
 /// With trusted types required and no policy allowed, the browser refuses to parse any string as markup.
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 
-/// A debug build reads these from the source tree at each request.
-#[derive(rust_embed::Embed)]
-#[folder = "console"]
-struct ConsoleFiles;
+static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/console");
 
 pub fn operations() -> [Operation; 2] {
     [
@@ -31,8 +32,8 @@ fn serve(path: &str, request: &HeaderMap) -> Reply {
         Some("txt") => "text/plain; charset=utf-8",
         _ => return Err(Error::not_found()),
     };
-    let file = ConsoleFiles::get(path).ok_or_else(Error::not_found)?;
-    let tag = format!("\"{}\"", BASE64_URL_SAFE_NO_PAD.encode(&file.metadata.sha256_hash()[..12]));
+    let file = read(path).ok_or_else(Error::not_found)?;
+    let tag = format!("\"{}\"", BASE64_URL_SAFE_NO_PAD.encode(&Sha256::digest(&file)[..12]));
     let headers = [
         (header::CONTENT_TYPE, content_type),
         (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
@@ -42,5 +43,16 @@ fn serve(path: &str, request: &HeaderMap) -> Reply {
     if request.get(header::IF_NONE_MATCH).is_some_and(|known| *known == tag) {
         return Ok((StatusCode::NOT_MODIFIED, headers).into_response());
     }
-    Ok((headers, file.data).into_response())
+    Ok((headers, file).into_response())
+}
+
+/// A debug build reads the source tree at each request, so that an edit needs no build.
+fn read(path: &str) -> Option<Cow<'static, [u8]>> {
+    if !cfg!(debug_assertions) {
+        return FILES.get_file(path).map(|file| file.contents().into());
+    }
+    let path = std::path::Path::new(path);
+    let stays_inside = path.components().all(|part| matches!(part, Component::Normal(_)));
+    let folder = std::path::Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/console"));
+    stays_inside.then(|| std::fs::read(folder.join(path)).ok())?.map(Cow::Owned)
 }

@@ -7,7 +7,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Redirect, Response};
-use leveret_server::config::Site;
+use leveret_server::config::HttpSettings;
 use percent_encoding::percent_decode_str;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ const OPERATOR_POLICIES: [&str; 2] = ["/api/operator-policies/", "/api/parameter
 const CORS_MAX_AGE_SECONDS: u32 = 1800;
 
 /// The router of the management port. The metrics there get none of this, not even the prefix.
-pub fn router(api: Router, metrics: Router, settings: &Site) -> Router {
+pub fn router(api: Router, metrics: Router, settings: &HttpSettings) -> Router {
     let shared = Arc::new(settings.clone());
     let mut api = api.layer(middleware::from_fn_with_state(shared.clone(), restrict));
     if !settings.cors_origins.is_empty() {
@@ -41,12 +41,12 @@ async fn add_trailing_slash(State(prefix): State<Arc<str>>, request: Request, ne
     next.run(request).await
 }
 
-async fn add_headers(State(settings): State<Arc<Site>>, mut response: Response) -> Response {
+async fn add_headers(State(settings): State<Arc<HttpSettings>>, mut response: Response) -> Response {
     response.headers_mut().extend(settings.headers.clone());
     response
 }
 
-fn cors(settings: Arc<Site>) -> CorsLayer {
+fn cors(settings: Arc<HttpSettings>) -> CorsLayer {
     let max_age = Duration::from_secs(settings.cors_max_age_seconds.unwrap_or(CORS_MAX_AGE_SECONDS).into());
     let named = settings.clone();
     let is_named = move |origin: &HeaderValue, _: &Parts| named.cors_origins.contains(origin);
@@ -63,7 +63,7 @@ fn cors(settings: Arc<Site>) -> CorsLayer {
 }
 
 /// Refuses what the settings forbid, and lets the pages of a named CORS origin change things.
-async fn restrict(State(settings): State<Arc<Site>>, mut request: Request, next: Next) -> Response {
+async fn restrict(State(settings): State<Arc<HttpSettings>>, mut request: Request, next: Next) -> Response {
     if request.headers().get(header::ORIGIN).is_some_and(|origin| settings.cors_origins.contains(origin)) {
         // The API lets only its own pages change things, and the settings make this origin's count as such.
         request.headers_mut().insert("sec-fetch-site", HeaderValue::from_static("same-origin"));

@@ -1,7 +1,7 @@
 //! Copies every count into the history, a few times a minute.
 
 use crate::http::{App, OBJECTS_PER_TURN, Result};
-use crate::stats::{Counts, Subject};
+use crate::stats::{Sampled, SampledCounts};
 use leveret_engine::Engine;
 use leveret_engine::admin::Totals;
 use std::time::{Duration, SystemTime};
@@ -34,24 +34,24 @@ impl Round<'_> {
     async fn sample(&self) -> Result<()> {
         let (overview, name) = self.app.ask(|engine| (engine.overview(), engine.cluster_name().to_owned())).await?;
         self.app.node.names.set_cluster(name);
-        self.record(Subject::Broker, &*self.app.node);
-        self.record(Subject::Broker, &overview.churn);
-        self.record_totals(Subject::Broker, &overview.totals);
+        self.record(Sampled::Broker, &*self.app.node);
+        self.record(Sampled::Broker, &overview.churn);
+        self.record_totals(Sampled::Broker, &overview.totals);
         for (name, totals) in overview.vhosts {
-            self.record_totals(Subject::Vhost(name.clone()), &totals);
+            self.record_totals(Sampled::Vhost(name.clone()), &totals);
             let keys = move |engine: &mut Engine| (engine.queue_keys(&name), engine.exchange_keys(&name));
             let (queues, exchanges) = self.app.ask(keys).await?;
             self.each(&queues, Engine::queue_activity, |key, (depth, traffic)| {
-                self.record(Subject::Queue(key), &depth);
-                self.record(Subject::Queue(key), &traffic);
+                self.record(Sampled::Queue(key), &depth);
+                self.record(Sampled::Queue(key), &traffic);
             })
             .await?;
-            self.each(&exchanges, Engine::exchange_info, |key, it| self.record(Subject::Exchange(key), &it.traffic))
+            self.each(&exchanges, Engine::exchange_info, |key, it| self.record(Sampled::Exchange(key), &it.traffic))
                 .await?;
         }
         let (channels, connections) = self.app.ask(|engine| (engine.channel_keys(), engine.connection_keys())).await?;
-        self.each(&channels, Engine::channel_info, |key, it| self.record(Subject::Channel(key), &it.traffic)).await?;
-        self.each(&connections, Engine::connection_info, |key, it| self.record(Subject::Connection(key), &it.octets))
+        self.each(&channels, Engine::channel_info, |key, it| self.record(Sampled::Channel(key), &it.traffic)).await?;
+        self.each(&connections, Engine::connection_info, |key, it| self.record(Sampled::Connection(key), &it.octets))
             .await
     }
 
@@ -68,13 +68,13 @@ impl Round<'_> {
         Ok(())
     }
 
-    fn record_totals(&self, subject: Subject, totals: &Totals) {
+    fn record_totals(&self, subject: Sampled, totals: &Totals) {
         self.record(subject.clone(), &totals.depth);
         self.record(subject.clone(), &totals.traffic);
         self.record(subject, &totals.octets);
     }
 
-    fn record<C: Counts>(&self, subject: Subject, counts: &C) {
+    fn record<C: SampledCounts>(&self, subject: Sampled, counts: &C) {
         let values: Vec<_> = counts.counts().map(|(_, value)| value).collect();
         self.app.history().record(self.at, subject, C::MEASURE, &values);
     }

@@ -13,7 +13,7 @@ use hyper::service::{Service as _, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use leveret_engine::Engine;
-use leveret_server::config::{Settings, Site};
+use leveret_server::config::{HttpSettings, Settings};
 use leveret_server::{EngineHandle, Entrance, Front, HttpConnection, HttpService, Management, Node};
 use std::path::Path;
 use std::sync::Arc;
@@ -67,7 +67,7 @@ impl Management for Manager {
 struct ManagementHttp {
     node: Arc<Node>,
     token: Arc<CtlToken>,
-    http_settings: Site,
+    http_settings: HttpSettings,
     runtime: Handle,
     /// The API of this node's latest engine.
     api: watch::Sender<Router>,

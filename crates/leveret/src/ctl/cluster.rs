@@ -4,7 +4,7 @@ use super::command::ClusterCommand;
 use super::context::Ctl;
 use super::node::wait_for;
 use super::status::{Alarm, ListenerStatus, print_section};
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{CommandFailure, ExitKind, Result};
 use crate::printer::{OutputFormat, Printer, TextColumn, or_blank};
 use hyper::Method;
 use leveret_api::{ClusterMember, ClusterStatus, HandOver, HandedOver};
@@ -31,7 +31,7 @@ const HOW_TO_CHANGE: &str = "every member keeps all data on disk, and is known b
     `leveret ctl add_member HOST:PORT` and then `leveret ctl remove_member HOST:PORT`.";
 
 pub fn run(ctl: &Ctl, command: ClusterCommand) -> Result {
-    let instead = |advice| Err(Exit::Usage.because(format!("Leveret has no such command: {advice}")));
+    let instead = |advice| Err(ExitKind::Usage.because(format!("Leveret has no such command: {advice}")));
     match command {
         ClusterCommand::Status => cluster_status(ctl),
         ClusterCommand::AwaitOnlineNodes { count } => await_online_nodes(ctl, count),
@@ -68,12 +68,12 @@ fn remove_member(ctl: &Ctl, member: &str) -> Result {
         [address] => address,
         [] if member.contains(':') || !cluster.clustered => member,
         [] => {
-            return Err(Exit::Unavailable
+            return Err(ExitKind::Unavailable
                 .because(format!("no member is known as {member}. Give its address, as in cluster_status.")));
         }
         _ => {
             let choice = addresses.join(", ");
-            return Err(Exit::Usage.because(format!("several members are named {member}. Give one of {choice}.")));
+            return Err(ExitKind::Usage.because(format!("several members are named {member}. Give one of {choice}.")));
         }
     };
     ctl.api()?.delete(&["cluster", "members", address])
@@ -85,10 +85,11 @@ fn await_online_nodes(ctl: &Ctl, count: u32) -> Result {
         let cluster: ClusterStatus = api.get(&["cluster"])?;
         // A node that is in no cluster yet runs all the same.
         let running = cluster.members.iter().filter(|it| it.running).count().max(1);
-        if running < count as usize { Err(Exit::Unavailable.because(format!("{running} running"))) } else { Ok(()) }
+        if running < count as usize { Err(ExitKind::Unavailable.because(format!("{running} running"))) } else { Ok(()) }
     });
     // For this command, rabbitmqctl has another exit status for a timeout.
-    outcome.map_err(|it| if it.exit == Exit::Timeout { Failure { exit: Exit::Software, ..it } } else { it })
+    outcome
+        .map_err(|it| if it.exit == ExitKind::Timeout { CommandFailure { exit: ExitKind::Software, ..it } } else { it })
 }
 
 fn cluster_status(ctl: &Ctl) -> Result {

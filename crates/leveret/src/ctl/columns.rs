@@ -2,7 +2,7 @@
 
 use super::command::ColumnChoice;
 use super::erlang::{self, join};
-use crate::failure::{Exit, Result};
+use crate::failure::{ExitKind, Result};
 use crate::printer::Column;
 use leveret_server::text::harmless_json;
 use serde_json::Value as Json;
@@ -95,7 +95,7 @@ impl ColumnSet {
         }
         if !unknown.is_empty() {
             let (unknown, all) = (unknown.join(", "), join(all.iter().map(|column| column.name.into()), ", "));
-            return Err(Exit::Usage.because(format!("Info key(s) {unknown} are not supported. There are: {all}")));
+            return Err(ExitKind::Usage.because(format!("Info key(s) {unknown} are not supported. There are: {all}")));
         }
         Ok(chosen)
     }

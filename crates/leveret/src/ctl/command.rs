@@ -70,7 +70,8 @@ pub enum ClusterCommand {
     Stop(IgnoredWords),
     #[command(hide = true)]
     ForceBoot(IgnoredWords),
-    #[command(hide = true, name = "rename_cluster_node", aliases = ["change_cluster_node_type", "update_cluster_nodes"])]
+    #[command(hide = true, name = "rename_cluster_node")]
+    #[command(aliases = ["change_cluster_node_type", "update_cluster_nodes"])]
     RenameNode(IgnoredWords),
 }
 

@@ -1,7 +1,7 @@
 //! What every `ctl` command is given: the options that they share, and the way to the broker.
 
 use super::target;
-use crate::failure::{Exit, Refused, Result};
+use crate::failure::{ExitKind, Refused, Result};
 use crate::printer::Printer;
 use crate::remote::{ApiClient, ConnectOptions};
 use serde::Deserialize;
@@ -51,7 +51,7 @@ impl Ctl {
         Ok(api)
     }
 
-    /// `rabbitmqctl` succeeds where there is nothing to remove, and scripts count on that. A warning still shows a typo.
+    /// `rabbitmqctl` succeeds where there is nothing to remove, and scripts count on that. A warning shows a typo.
     pub fn remove_if_there(&self, path: &[&str], what: impl Display) -> Result {
         if self.api()?.delete(path).found()?.is_none() {
             self.out.warn(&format!("nothing was removed: there is no {what}"));
@@ -59,17 +59,17 @@ impl Ctl {
         Ok(())
     }
 
-    pub fn require_vhost(&self, name: &str, if_missing: Exit) -> Result {
+    pub fn require_vhost(&self, name: &str, if_missing: ExitKind) -> Result {
         self.api()?.get::<IgnoredAny>(&["vhosts", name]).or_missing(if_missing, vhost_title(name)).map(drop)
     }
 
-    pub fn user_named(&self, name: &str, if_missing: Exit) -> Result<StoredUser> {
+    pub fn user_named(&self, name: &str, if_missing: ExitKind) -> Result<StoredUser> {
         self.api()?.get(&["users", name]).or_missing(if_missing, format_args!("User \"{name}\""))
     }
 
     /// Reads a list for which a 404 means that the virtual host does not exist.
     pub fn list_in_vhost(&self, path: &[&str]) -> Result<Vec<Json>> {
-        self.api()?.get(path).or_missing(Exit::Data, vhost_title(&self.vhost))
+        self.api()?.get(path).or_missing(ExitKind::Data, vhost_title(&self.vhost))
     }
 }
 

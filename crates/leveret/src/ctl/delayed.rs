@@ -3,7 +3,7 @@
 use super::columns::{ColumnSet, FieldColumn};
 use super::command::DelayedCommand;
 use super::context::Ctl;
-use crate::failure::{Exit, Refused, Result};
+use crate::failure::{ExitKind, Refused, Result};
 use crate::remote::ApiRequest;
 use hyper::Method;
 use leveret_api::{Cancelled, DelayedChoice, DelayedFilter, HeldMessage, ListPage, PageQuery, Released};
@@ -61,5 +61,5 @@ fn list(ctl: &Ctl, exchange: &str, columns: &[FieldColumn], filter: &DelayedFilt
 }
 
 fn ask<T: DeserializeOwned>(ctl: &Ctl, exchange: &str, request: ApiRequest) -> Result<T> {
-    request.reply().or_missing(Exit::Data, format_args!("Exchange '{exchange}' in vhost '{}'", ctl.vhost))
+    request.reply().or_missing(ExitKind::Data, format_args!("Exchange '{exchange}' in vhost '{}'", ctl.vhost))
 }

@@ -1,7 +1,7 @@
 //! Whether the broker is up, its name, and its definitions.
 
 use super::context::Ctl;
-use crate::failure::{Exit, Failure, Refused, Result};
+use crate::failure::{CommandFailure, ExitKind, Refused, Result};
 use crate::remote::ApiClient;
 use hyper::Method;
 use leveret_api::{ClusterStatus, ImportQuery, ImportReport};
@@ -43,10 +43,14 @@ pub fn wait_for(ctl: &Ctl, lack: &str, check: impl Fn(&ApiClient) -> Result) -> 
     let deadline = Instant::now() + Duration::from_secs(seconds.into());
     loop {
         match ctl.connect().and_then(|api| check(&api)) {
-            Err(Failure { exit: Exit::Unavailable | Exit::Timeout, message, .. }) if Instant::now() >= deadline => {
-                return Err(Exit::Timeout.because(format!("{lack} within {seconds} seconds: {message}")));
+            Err(CommandFailure { exit: ExitKind::Unavailable | ExitKind::Timeout, message, .. })
+                if Instant::now() >= deadline =>
+            {
+                return Err(ExitKind::Timeout.because(format!("{lack} within {seconds} seconds: {message}")));
             }
-            Err(Failure { exit: Exit::Unavailable | Exit::Timeout, .. }) => std::thread::sleep(STARTUP_POLL),
+            Err(CommandFailure { exit: ExitKind::Unavailable | ExitKind::Timeout, .. }) => {
+                std::thread::sleep(STARTUP_POLL)
+            }
             outcome => return outcome,
         }
     }
@@ -64,7 +68,7 @@ pub fn export_definitions(ctl: &Ctl, path: &Path) -> Result {
     }
     // The definitions are fetched first, so that a failure leaves an earlier export as it was.
     let definitions = fetch()?;
-    let unwritable = |error| Exit::Data.because(format!("Could not write file {}: {error}", path.display()));
+    let unwritable = |error| ExitKind::Data.because(format!("Could not write file {}: {error}", path.display()));
     // The file holds password hashes.
     let file = private_file().write(true).create(true).truncate(true).open(path);
     file.and_then(|mut file| file.write_all(&definitions)).map_err(unwritable)?;
@@ -74,7 +78,7 @@ pub fn export_definitions(ctl: &Ctl, path: &Path) -> Result {
 pub fn import_definitions(ctl: &Ctl, path: Option<&Path>) -> Result {
     let source: Box<dyn Read> = match path.filter(|&path| path != "-") {
         Some(path) => {
-            let unreadable = |error| Exit::Data.because(format!("Could not read file {}: {error}", path.display()));
+            let unreadable = |error| ExitKind::Data.because(format!("Could not read file {}: {error}", path.display()));
             let file = File::open(path).map_err(unreadable)?;
             ctl.out.banner(format!("Importing definitions in JSON from a file at \"{}\" ...", path.display()))?;
             Box::new(file)
@@ -86,17 +90,17 @@ pub fn import_definitions(ctl: &Ctl, path: Option<&Path>) -> Result {
     };
     let mut definitions = Vec::new();
     if source.take(BYTES_MAX as u64 + 1).read_to_end(&mut definitions)? > BYTES_MAX {
-        return Err(Exit::Data.because(leveret_management::definitions::too_large()));
+        return Err(ExitKind::Data.because(leveret_management::definitions::too_large()));
     }
     let (api, path) = (ctl.api()?, definitions_path(ctl)?);
     let request = api.request(Method::POST, &path).query(&ImportQuery { report: Some(true) });
-    let reply = request.body(definitions).bytes().invalid_as(Exit::Data)?;
+    let reply = request.body(definitions).bytes().invalid_as(ExitKind::Data)?;
     let report: ImportReport = serde_json::from_slice(&reply)
-        .map_err(|_| Exit::Incomplete.because("the broker took the file, but did not say what it imported"))?;
+        .map_err(|_| ExitKind::Incomplete.because("the broker took the file, but did not say what it imported"))?;
     report.left_out.iter().for_each(|sentence| ctl.out.warn(sentence));
     if ctl.out.is_json() { ctl.out.json(&report) } else { ctl.out.banner(report.to_string()) }?;
     if !report.left_out.is_empty() {
-        return Err(Exit::Incomplete.because("the definitions were imported, except as the warnings say"));
+        return Err(ExitKind::Incomplete.because("the definitions were imported, except as the warnings say"));
     }
     ctl.out.banner("Successfully imported the definitions.")
 }
@@ -105,5 +109,5 @@ fn definitions_path(ctl: &Ctl) -> Result<Vec<&str>> {
     if !ctl.is_vhost_chosen {
         return Ok(vec!["definitions"]);
     }
-    ctl.require_vhost(&ctl.vhost, Exit::Data).map(|()| vec!["definitions", &ctl.vhost])
+    ctl.require_vhost(&ctl.vhost, ExitKind::Data).map(|()| vec!["definitions", &ctl.vhost])
 }

@@ -3,7 +3,7 @@
 use super::columns::{CellStyle, FieldColumn};
 use super::command::{PolicyOptions, SettingCommand};
 use super::context::Ctl;
-use crate::failure::{Exit, Refused, Result};
+use crate::failure::{ExitKind, Refused, Result};
 use serde_json::{Map, Value as Json, json};
 
 const NAME: FieldColumn = FieldColumn::new("name");
@@ -43,7 +43,7 @@ pub fn run(ctl: &Ctl, command: SettingCommand) -> Result {
         }
         SettingCommand::ListParameters => {
             out.banner(format!("Listing runtime parameters for vhost \"{vhost}\" ..."))?;
-            ctl.require_vhost(vhost, Exit::Data)?;
+            ctl.require_vhost(vhost, ExitKind::Data)?;
             let mut rows: Vec<Json> = ctl.api()?.get(&["parameters"])?;
             rows.retain(|row| row["vhost"] == vhost);
             out.table(&[FieldColumn::new("component"), NAME, VALUE], &rows)
@@ -51,7 +51,7 @@ pub fn run(ctl: &Ctl, command: SettingCommand) -> Result {
         SettingCommand::SetParameter { component, name, value } => {
             let what = format!("\"{name}\" for component \"{component}\"");
             out.banner(format!("Setting runtime parameter {what} to \"{value}\" in vhost \"{vhost}\" ..."))?;
-            ctl.require_vhost(vhost, Exit::Data)?;
+            ctl.require_vhost(vhost, ExitKind::Data)?;
             ctl.api()?.put(&["parameters", &component, vhost, &name], json!({"value": decode::<Json>(&value)?}))
         }
         SettingCommand::ClearParameter { component, name } => {
@@ -77,12 +77,12 @@ pub fn run(ctl: &Ctl, command: SettingCommand) -> Result {
         }
         SettingCommand::ListVhostLimits { global: false } => {
             out.banner(format!("Listing limits for vhost \"{vhost}\" ..."))?;
-            ctl.require_vhost(vhost, Exit::Data)?;
+            ctl.require_vhost(vhost, ExitKind::Data)?;
             print_limits(ctl, &ctl.api()?.get::<Vec<Json>>(&["vhost-limits", vhost])?, "")
         }
         SettingCommand::SetVhostLimits { definition } => {
             out.banner(format!("Setting vhost limits to \"{definition}\" for vhost \"{vhost}\" ..."))?;
-            ctl.require_vhost(vhost, Exit::Data)?;
+            ctl.require_vhost(vhost, ExitKind::Data)?;
             let limits = decode_limits(&definition, VHOST_LIMITS)?;
             ctl.api()?.put(&["parameters", "vhost-limits", vhost, "limits"], json!({"value": limits}))
         }
@@ -96,19 +96,19 @@ pub fn run(ctl: &Ctl, command: SettingCommand) -> Result {
         }
         SettingCommand::ListUserLimits { user, global: false } => {
             out.banner(format!("Listing limits for user \"{user}\" ..."))?;
-            ctl.user_named(&user, Exit::Unavailable)?;
+            ctl.user_named(&user, ExitKind::Unavailable)?;
             print_limits(ctl, &ctl.api()?.get::<Vec<Json>>(&["user-limits", &user])?, "{}")
         }
         SettingCommand::SetUserLimits { user, definition } => {
             out.banner(format!("Setting user limits to \"{definition}\" for user \"{user}\" ..."))?;
-            ctl.user_named(&user, Exit::Unavailable)?;
+            ctl.user_named(&user, ExitKind::Unavailable)?;
             let mut limits = decode_limits(&definition, USER_LIMITS)?.into_iter();
             limits.try_for_each(|(name, value)| ctl.api()?.put(&["user-limits", &user, &name], json!({"value": value})))
         }
         SettingCommand::ClearUserLimits { user, limit } => {
             let what = if limit == "all" { "all limits".into() } else { format!("\"{limit}\" limit") };
             out.banner(format!("Clearing {what} for user \"{user}\" ..."))?;
-            ctl.user_named(&user, Exit::Unavailable)?;
+            ctl.user_named(&user, ExitKind::Unavailable)?;
             let mut names = USER_LIMITS.into_iter().filter(|name| limit == "all" || limit == *name);
             names.try_for_each(|name| ctl.api()?.delete(&["user-limits", &user, name]).found().map(drop))
         }
@@ -121,14 +121,14 @@ fn set_policy(ctl: &Ctl, collection: &str, title: &str, policy: PolicyOptions) -
         "Setting {title} \"{name}\" for pattern \"{pattern}\" to \"{definition}\" with priority \"{priority}\" \
          for vhost \"{vhost}\" ..."
     ))?;
-    ctl.require_vhost(vhost, Exit::Data)?;
+    ctl.require_vhost(vhost, ExitKind::Data)?;
     let definition: Json = decode(&definition)?;
     let body = json!({"pattern": pattern, "definition": definition, "priority": priority, "apply-to": apply_to});
     ctl.api()?.put(&[collection, vhost, &name], body)
 }
 
 fn clear(ctl: &Ctl, path: &[&str]) -> Result {
-    ctl.api()?.delete(path).or_missing(Exit::Unavailable, "Parameter")
+    ctl.api()?.delete(path).or_missing(ExitKind::Unavailable, "Parameter")
 }
 
 /// `rabbitmqctl` prints one text for a user with no limits and another for such a virtual host, and Ansible parses
@@ -142,14 +142,14 @@ fn print_limits(ctl: &Ctl, rows: &[Json], if_none: &str) -> Result {
 
 fn decode<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
     serde_json::from_str(text)
-        .map_err(|error| Exit::Unavailable.because(format!("Could not parse JSON document: {error}")))
+        .map_err(|error| ExitKind::Unavailable.because(format!("Could not parse JSON document: {error}")))
 }
 
 /// Checks every limit before any is sent, since the API takes a user's limits one by one.
 fn decode_limits(text: &str, names: [&str; 2]) -> Result<Map<String, Json>> {
     let limits: Map<String, Json> = decode(text)?;
     match limits.iter().find(|(name, value)| !names.contains(&name.as_str()) || !value.is_i64()) {
-        Some((name, value)) => Err(Exit::Unavailable
+        Some((name, value)) => Err(ExitKind::Unavailable
             .because(format!("Validation failed\n\n\"{name}\": {value} is not an integer for {}", names.join(" or ")))),
         None => Ok(limits),
     }

@@ -1,6 +1,6 @@
 //! Whether the node that `-n` names is the one that the URL reaches.
 
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{CommandFailure, ExitKind, Result};
 use crate::remote::{ApiClient, is_loopback};
 use leveret_api::NodeName;
 
@@ -12,13 +12,13 @@ pub fn check(api: &ApiClient, wanted: &str) -> Result {
     // Both routes name the node. Only `cluster` answers without a majority, and only `node-name` answers a user who
     // may not monitor.
     let NodeName { node: reached } = match api.get(&["cluster"]) {
-        Err(Failure { status: Some(401), .. }) => api.get(&["node-name"]),
+        Err(CommandFailure { status: Some(401), .. }) => api.get(&["node-name"]),
         reply => reply,
     }?;
     if is_same(wanted, &reached, api.host()) {
         return Ok(());
     }
-    Err(Exit::Usage.because(format!(
+    Err(ExitKind::Usage.because(format!(
         "the command is for node {wanted} (from -n or RABBITMQ_NODENAME), but {} is node {reached}. Nothing was done. \
          To reach another node, give its HTTP API in --url or LEVERET_URL.",
         api.base()

@@ -3,7 +3,7 @@
 use super::command::TrafficCommand;
 use super::context::Ctl;
 use super::lists::pid;
-use crate::failure::{Exit, Refused, Result};
+use crate::failure::{ExitKind, Refused, Result};
 use hyper::Method;
 use serde::Deserialize;
 use std::time::Duration;
@@ -28,7 +28,7 @@ pub fn run(ctl: &Ctl, command: TrafficCommand) -> Result {
         TrafficCommand::PurgeQueue { queue } => {
             out.banner(format!("Purging queue '{queue}' in vhost '{vhost}' ..."))?;
             let purged = ctl.api()?.delete(&["queues", vhost, &queue, "contents"]);
-            purged.or_missing(Exit::Data, format_args!("Queue '{queue}' in vhost '{vhost}'"))
+            purged.or_missing(ExitKind::Data, format_args!("Queue '{queue}' in vhost '{vhost}'"))
         }
         TrafficCommand::DeleteQueue { queue, if_empty, if_unused } => delete_queue(ctl, &queue, if_empty, if_unused),
         TrafficCommand::CloseConnection { connection, explanation } => {
@@ -74,7 +74,7 @@ fn delete_queue(ctl: &Ctl, name: &str, if_empty: bool, if_unused: bool) -> Resul
         (false, false) => "",
     };
     ctl.out.banner(format!("Deleting queue '{name}' on vhost '{vhost}' {conditions}..."))?;
-    let (path, missing) = (["queues", vhost, name], || Exit::Usage.because("No such queue was found"));
+    let (path, missing) = (["queues", vhost, name], || ExitKind::Usage.because("No such queue was found"));
     let queue: QueueCounts = api.get(&path).found()?.ok_or_else(missing)?;
     let request = api.request(Method::DELETE, &path).parameter("if-empty", &if_empty.to_string());
     request.parameter("if-unused", &if_unused.to_string()).send().found()?.ok_or_else(missing)?;

@@ -3,7 +3,7 @@
 use super::columns::FieldColumn;
 use super::command::UserCommand;
 use super::context::Ctl;
-use crate::failure::{Exit, Failure, Refused, Result};
+use crate::failure::{CommandFailure, ExitKind, Refused, Result};
 use crate::printer::Printer;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -33,7 +33,7 @@ pub fn run(ctl: &Ctl, command: UserCommand) -> Result {
             out.banner(format!("Adding user \"{user}\" ..."))?;
             let password = given_or_read(ctl, password)?;
             if ctl.api()?.get::<IgnoredAny>(&["users", &user]).found()?.is_some() {
-                return Err(Exit::Software.because(format!("User \"{user}\" already exists")));
+                return Err(ExitKind::Software.because(format!("User \"{user}\" already exists")));
             }
             let field = if is_hashed || password.is_empty() { "password_hash" } else { "password" };
             ctl.api()?.put(&["users", &user], json!({field: password, "tags": []}))?;
@@ -51,14 +51,14 @@ pub fn run(ctl: &Ctl, command: UserCommand) -> Result {
             let password = given_or_read(ctl, password)?;
             ctl.api()?.put(
                 &["users", &user],
-                json!({"password": password, "tags": ctl.user_named(&user, Exit::NoUser)?.tags}),
+                json!({"password": password, "tags": ctl.user_named(&user, ExitKind::NoUser)?.tags}),
             )
         }
         UserCommand::ClearPassword { user } => {
             out.banner(format!("Clearing password for user \"{user}\" ..."))?;
             ctl.api()?.put(
                 &["users", &user],
-                json!({"password_hash": "", "tags": ctl.user_named(&user, Exit::Unavailable)?.tags}),
+                json!({"password_hash": "", "tags": ctl.user_named(&user, ExitKind::Unavailable)?.tags}),
             )
         }
         UserCommand::AuthenticateUser { user, password } => {
@@ -68,12 +68,13 @@ pub fn run(ctl: &Ctl, command: UserCommand) -> Result {
         UserCommand::HashPassword { password } => {
             let password = given_or_read(ctl, password)?;
             out.line(
-                leveret_management::definitions::hash_password(&password).map_err(|it| Exit::Software.because(it))?,
+                leveret_management::definitions::hash_password(&password)
+                    .map_err(|it| ExitKind::Software.because(it))?,
             )
         }
         UserCommand::SetUserTags { user, tags } => {
             out.banner(format!("Setting tags for user \"{user}\" to [{}] ...", tags.join(", ")))?;
-            let old = ctl.user_named(&user, Exit::NoUser)?;
+            let old = ctl.user_named(&user, ExitKind::NoUser)?;
             let (hash, algorithm) = (old.password_hash, old.hashing_algorithm);
             let body = json!({"tags": tags, "password_hash": hash, "hashing_algorithm": algorithm});
             ctl.api()?.put(&["users", &user], body)
@@ -103,7 +104,7 @@ pub fn run(ctl: &Ctl, command: UserCommand) -> Result {
         }
         UserCommand::SetPermissionsGlobally { user, configure, write, read } => {
             out.banner(format!("Setting permissions for user \"{user}\" in all virtual hosts ..."))?;
-            ctl.user_named(&user, Exit::NoUser)?;
+            ctl.user_named(&user, ExitKind::NoUser)?;
             let (api, patterns) = (ctl.api()?, json!({"configure": configure, "write": write, "read": read}));
             let vhosts: Vec<NamedVhost> = api.list(&["vhosts"], "name")?;
             vhosts.iter().try_for_each(|vhost| api.put(&["permissions", &vhost.name, &user], patterns.clone()))
@@ -130,8 +131,8 @@ pub fn run(ctl: &Ctl, command: UserCommand) -> Result {
 }
 
 fn check_user_and_vhost(ctl: &Ctl, user: &str) -> Result {
-    ctl.user_named(user, Exit::NoUser)?;
-    ctl.require_vhost(&ctl.vhost, Exit::Unavailable)
+    ctl.user_named(user, ExitKind::NoUser)?;
+    ctl.require_vhost(&ctl.vhost, ExitKind::Unavailable)
 }
 
 fn permissions_in_vhost(ctl: &Ctl, kind: &str, patterns: [FieldColumn; 3]) -> Result {
@@ -140,16 +141,16 @@ fn permissions_in_vhost(ctl: &Ctl, kind: &str, patterns: [FieldColumn; 3]) -> Re
 }
 
 fn permissions_of_user(ctl: &Ctl, user: &str, kind: &str) -> Result<Vec<Json>> {
-    ctl.user_named(user, Exit::Unavailable)?;
+    ctl.user_named(user, ExitKind::Unavailable)?;
     ctl.api()?.get::<Vec<Json>>(&["users", user, kind])
 }
 
 fn authenticate(ctl: &Ctl, user: &str, password: &str) -> Result {
     match ctl.api()?.with_password(user.as_bytes(), password.as_bytes()).get::<IgnoredAny>(&["whoami"]) {
         // The API gives this reason only to a user whose password it has accepted.
-        Err(Failure { status: Some(401), message, .. }) if message == "Not management user" => {}
-        Err(Failure { status: Some(401), .. }) => {
-            return Err(Exit::Data.because(format!("failed to authenticate user \"{user}\"")));
+        Err(CommandFailure { status: Some(401), message, .. }) if message == "Not management user" => {}
+        Err(CommandFailure { status: Some(401), .. }) => {
+            return Err(ExitKind::Data.because(format!("failed to authenticate user \"{user}\"")));
         }
         reply => _ = reply?,
     }
@@ -166,7 +167,7 @@ fn given_or_read(ctl: &Ctl, password: Option<String>) -> Result<String> {
         }
     };
     match line.trim_start_matches('\u{feff}').trim() {
-        "" => Err(Exit::Data.because("Password is not provided via argument or stdin")),
+        "" => Err(ExitKind::Data.because("Password is not provided via argument or stdin")),
         password => Ok(password.into()),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::command::{VhostCommand, VhostMetadata};
 use super::context::{Ctl, vhost_title};
-use crate::failure::{Exit, Failure, Refused, Result};
+use crate::failure::{CommandFailure, ExitKind, Refused, Result};
 use hyper::Method;
 use serde_json::{Value as Json, json};
 
@@ -15,19 +15,21 @@ pub fn run(ctl: &Ctl, command: VhostCommand) -> Result {
         }
         VhostCommand::UpdateVhostMetadata { name, metadata } => {
             out.banner(format!("Updating metadata of vhost \"{name}\" ..."))?;
-            ctl.require_vhost(&name, Exit::Data)?;
+            ctl.require_vhost(&name, ExitKind::Data)?;
             put_vhost(ctl, &name, metadata)
         }
         VhostCommand::SetVhostTags { name, tags } => {
             out.banner(format!("Setting tags for virtual host \"{name}\" to [{}] ...", tags.join(", ")))?;
-            ctl.require_vhost(&name, Exit::Data)?;
+            ctl.require_vhost(&name, ExitKind::Data)?;
             put_vhost(ctl, &name, VhostMetadata { tags: Some(tags.join(",")), ..VhostMetadata::default() })
         }
         VhostCommand::DeleteVhost { name } => {
             out.banner(format!("Deleting vhost \"{name}\" ..."))?;
             match ctl.api()?.delete(&["vhosts", &name]) {
-                Err(protected @ Failure { status: Some(412), .. }) => Err(Exit::Data.because(protected.message)),
-                deleted => deleted.or_missing(Exit::Data, vhost_title(&name)),
+                Err(protected @ CommandFailure { status: Some(412), .. }) => {
+                    Err(ExitKind::Data.because(protected.message))
+                }
+                deleted => deleted.or_missing(ExitKind::Data, vhost_title(&name)),
             }
         }
         VhostCommand::EnableVhostDeletionProtection { name } => {
@@ -53,10 +55,10 @@ fn put_vhost(ctl: &Ctl, name: &str, VhostMetadata { description, tags, default_q
             body[field] = value;
         }
     }
-    ctl.api()?.put(&["vhosts", name], body).invalid_as(Exit::Usage)
+    ctl.api()?.put(&["vhosts", name], body).invalid_as(ExitKind::Usage)
 }
 
 fn protect(ctl: &Ctl, name: &str, method: Method) -> Result {
-    ctl.require_vhost(name, Exit::Data)?;
+    ctl.require_vhost(name, ExitKind::Data)?;
     ctl.api()?.request(method, &["vhosts", name, "deletion", "protection"]).send()
 }

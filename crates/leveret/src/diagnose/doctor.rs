@@ -3,7 +3,7 @@
 use super::listing::Paging;
 use super::progress;
 use super::vhost::SharedOptions;
-use crate::failure::{Exit, Result};
+use crate::failure::{ExitKind, Result};
 use crate::printer::{Printer, counted, or_blank};
 use leveret_api::{DoctorFinding, FindingSeverity};
 use leveret_management::definitions::BYTES_MAX;
@@ -42,9 +42,9 @@ pub fn run(DoctorOptions { file }: DoctorOptions, shared: SharedOptions) -> Resu
     let (mut counts, out) = (FindingCounts::default(), shared.printer());
     if let Some(path) = file {
         let bytes =
-            read(&path).map_err(|error| Exit::Data.because(format!("cannot read {}: {error}", path.display())))?;
+            read(&path).map_err(|error| ExitKind::Data.because(format!("cannot read {}: {error}", path.display())))?;
         let diagnosis = progress::spin(|| diagnose_file(&bytes, shared.vhost.as_deref()))
-            .map_err(|cause| Exit::Data.because(format!("{}: {cause}", path.display())))?;
+            .map_err(|cause| ExitKind::Data.because(format!("{}: {cause}", path.display())))?;
         diagnosis.left_out.iter().for_each(|note| out.warn(note));
         counts.add(&diagnosis.items);
         counts.unchecked += diagnosis.left_out.len() as u64;
@@ -60,7 +60,7 @@ pub fn run(DoctorOptions { file }: DoctorOptions, shared: SharedOptions) -> Resu
     out.banner(format!("{}, {}.{caveat}", counted(errors, "error"), counted(warnings, "warning")))?;
     Ok(match (errors, unchecked) {
         (1.., _) => ExitCode::FAILURE,
-        (0, 1..) => Exit::Incomplete.into(),
+        (0, 1..) => ExitKind::Incomplete.into(),
         (0, 0) => ExitCode::SUCCESS,
     })
 }

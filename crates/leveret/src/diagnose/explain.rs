@@ -4,7 +4,7 @@ use super::progress;
 use super::vhost::SharedOptions;
 use crate::failure::Result;
 use crate::printer::{Printer, TextColumn, counted};
-use leveret_api::{DEFAULT_EXCHANGE, ExplainStep, Explanation, NearMiss, StepKind};
+use leveret_api::{DEFAULT_EXCHANGE, ExplainStep, NearMiss, RouteExplanation, StepKind};
 use serde_json::{Map, Value as Json, json};
 use std::process::ExitCode;
 
@@ -54,8 +54,8 @@ fn spelled(exchange: &str) -> &str {
     if exchange.is_empty() { DEFAULT_EXCHANGE } else { exchange }
 }
 
-fn show(out: Printer, explanation: &Explanation) -> Result {
-    let Explanation { routed, queues, steps, truncated, suggestions, suggestions_left_out } = explanation;
+fn show(out: Printer, explanation: &RouteExplanation) -> Result {
+    let RouteExplanation { routed, queues, steps, truncated, suggestions, suggestions_left_out } = explanation;
     for ExplainStep { text, kind } in steps {
         let indent = match kind {
             StepKind::Exchange { .. }

@@ -4,9 +4,9 @@ use super::listing::Paging;
 use super::message::{ID, MESSAGE_ID, MessageColumn, MessageView, PAYLOAD, ROUTING_KEY, SOURCE, whole_seconds};
 use super::progress::{self, WorkSummary};
 use super::vhost::{RemoteVhost, SharedOptions};
-use crate::failure::{Exit, Result};
+use crate::failure::{ExitKind, Result};
 use crate::printer::{TextColumn, or_blank};
-use leveret_api::{Discarded, HeldMessage, ListPage, LossSummary, LostChoice, LostFilter, PageQuery, Replayed};
+use leveret_api::{Discarded, HeldMessage, ListPage, LossSummary, LostChoice, LostFilter, PageQuery, ReplayCounts};
 use serde::de::DeserializeOwned;
 use std::collections::BTreeSet;
 use std::process::ExitCode;
@@ -92,7 +92,9 @@ impl ChoiceOptions {
     fn into_request(self, to_queue: Option<String>) -> Result<LostChoice> {
         let Self { ids, filter: FilterOptions { reason, source, message_id }, all, dry_run } = self;
         if ids.is_empty() && [&reason, &source, &message_id].iter().all(|it| it.is_none()) && !all {
-            return Err(Exit::Usage.because("say which: --id, or any of --reason, --source and --message-id, or --all"));
+            return Err(
+                ExitKind::Usage.because("say which: --id, or any of --reason, --source and --message-id, or --all")
+            );
         }
         Ok(LostChoice { ids: (!ids.is_empty()).then_some(ids), reason, source, message_id, all, to_queue, dry_run })
     }
@@ -118,7 +120,7 @@ pub fn run(options: LostOptions, shared: SharedOptions) -> Result<ExitCode> {
         }
         LostCommand::Replay { choice, to_queue } => {
             let choice = choice.into_request(to_queue)?;
-            let reply: Replayed = act(shared, "replay", &choice)?;
+            let reply: ReplayCounts = act(shared, "replay", &choice)?;
             summary("replayed", reply.replayed, reply.remaining, &choice).print(out, &reply)
         }
         LostCommand::Discard(choice) => {

@@ -1,11 +1,11 @@
 //! The virtual host that a diagnosis command works on, and the options that choose it.
 
 use super::hint;
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{CommandFailure, ExitKind, Result};
 use crate::printer::{Printer, counted};
 use crate::remote::{ApiClient, ApiRequest, ConnectOptions};
 use hyper::Method;
-use leveret_api::{ExplainRequest, Explanation};
+use leveret_api::{ExplainRequest, RouteExplanation};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -68,7 +68,12 @@ impl RemoteVhost {
         self.request(Method::POST, path).json(body).reply().map_err(|failure| self.name_what_is_missing(path, failure))
     }
 
-    pub fn explain(&self, exchange: &str, routing_key: String, properties: &impl Serialize) -> Result<Explanation> {
+    pub fn explain(
+        &self,
+        exchange: &str,
+        routing_key: String,
+        properties: &impl Serialize,
+    ) -> Result<RouteExplanation> {
         let properties = serde_json::value::to_raw_value(&serde_json::json!(properties)).expect("it is JSON already");
         self.post(&["exchanges", exchange, "explain"], &ExplainRequest { routing_key, properties: Some(properties) })
     }
@@ -98,14 +103,14 @@ impl RemoteVhost {
     }
 
     /// The API's 404 does not always say what is missing.
-    fn name_what_is_missing(&self, path: &[&str], failure: Failure) -> Failure {
+    fn name_what_is_missing(&self, path: &[&str], failure: CommandFailure) -> CommandFailure {
         let vhost = &self.name;
         match (failure.status, &*failure.message, path) {
             (Some(404), "Not Found", ["queues", name, ..]) => {
-                Exit::Data.because(format!("no queue '{name}' in vhost '{vhost}'"))
+                ExitKind::Data.because(format!("no queue '{name}' in vhost '{vhost}'"))
             }
-            (Some(404), "Not Found" | "vhost_not_found", _) => Exit::Data.because(format!("no vhost '{vhost}'")),
-            (Some(400 | 404), ..) => Failure { exit: Exit::Data, ..failure },
+            (Some(404), "Not Found" | "vhost_not_found", _) => ExitKind::Data.because(format!("no vhost '{vhost}'")),
+            (Some(400 | 404), ..) => CommandFailure { exit: ExitKind::Data, ..failure },
             _ => failure,
         }
     }

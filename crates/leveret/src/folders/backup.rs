@@ -2,7 +2,7 @@
 
 use super::draft::{Draft, random_seed};
 use super::report::{CheckReport, ignore_closed_output};
-use crate::failure::{Exit, Result};
+use crate::failure::{ExitKind, Result};
 use crate::printer::Printer;
 use crate::remote::ConnectOptions;
 use hyper::Method;
@@ -40,7 +40,7 @@ fn run(BackupOptions { dir, mut connection }: BackupOptions, out: Printer) -> Re
         ignore_closed_output(out.lines(&report.lines(None)))?;
         let kept = draft.path.display();
         return Err(
-            Exit::Data.because(format!("the copy is damaged, as the broker's folder may be; it stays in {kept}"))
+            ExitKind::Data.because(format!("the copy is damaged, as the broker's folder may be; it stays in {kept}"))
         );
     }
     draft.publish()?;

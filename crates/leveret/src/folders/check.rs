@@ -3,7 +3,7 @@
 use super::draft::Draft;
 use super::report::{CheckReport, ignore_closed_output};
 use super::salvage;
-use crate::failure::{Exit, Result};
+use crate::failure::{ExitKind, Result};
 use crate::printer::Printer;
 use leveret_store::disk::ReadOnlyDisk;
 use std::io;
@@ -34,7 +34,7 @@ fn run(options: &CheckOptions, out: Printer) -> Result<ExitCode> {
     if let Some(target) = &options.salvage {
         Draft::check_vacant(target)?;
         if is_within(target, &options.data_dir)? {
-            return Err(Exit::Usage.because("the new folder cannot be inside the one that is checked"));
+            return Err(ExitKind::Usage.because("the new folder cannot be inside the one that is checked"));
         }
     }
     let report = CheckReport::of(disk)?;
@@ -46,7 +46,7 @@ fn run(options: &CheckOptions, out: Printer) -> Result<ExitCode> {
     } else {
         out.lines(&report.lines(outcome))
     })?;
-    salvaged.map(|_| if report.is_sound() { ExitCode::SUCCESS } else { Exit::Data.into() })
+    salvaged.map(|_| if report.is_sound() { ExitCode::SUCCESS } else { ExitKind::Data.into() })
 }
 
 /// Whether `inner`, which need not exist, is inside `outer`.

@@ -1,6 +1,6 @@
 //! A data folder that is being made. It gets its name only once it is whole.
 
-use crate::failure::{Exit, Result};
+use crate::failure::{ExitKind, Result};
 use leveret_store::disk::OsDisk;
 use std::fs;
 use std::path::{self, Path, PathBuf};
@@ -19,7 +19,7 @@ impl Draft {
         let path = target.with_file_name(name);
         for (path, advice) in [(target, "name a new folder"), (&*path, "it is not whole, so delete or rename it")] {
             if path.symlink_metadata().is_ok() {
-                return Err(Exit::Usage.because(format!("{} already exists; {advice}", path.display())));
+                return Err(ExitKind::Usage.because(format!("{} already exists; {advice}", path.display())));
             }
         }
         Ok(path)
@@ -34,7 +34,7 @@ impl Draft {
 
     /// Gives the draft its final name.
     pub fn publish(self) -> Result {
-        let failed = |cause| Exit::Io.because(format!("cannot rename {}: {cause}", self.path.display()));
+        let failed = |cause| ExitKind::Io.because(format!("cannot rename {}: {cause}", self.path.display()));
         fs::rename(&self.path, &self.target).map_err(failed)?;
         #[cfg(unix)]
         if let Some(parent) = self.target.parent() {
@@ -46,5 +46,5 @@ impl Draft {
 
 /// The seed that the store wants for a new folder.
 pub fn random_seed() -> Result<u64> {
-    getrandom::u64().map_err(|error| Exit::Software.because(error.to_string()))
+    getrandom::u64().map_err(|error| ExitKind::Software.because(error.to_string()))
 }

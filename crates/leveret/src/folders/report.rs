@@ -1,6 +1,6 @@
 //! What a check found, for people and as JSON.
 
-use crate::failure::{Exit, Result};
+use crate::failure::{ExitKind, Result};
 use crate::printer::counted;
 use leveret_cluster::MemberFormat;
 use leveret_engine::review::{Label, Review};
@@ -41,7 +41,7 @@ impl CheckReport {
     pub fn of(disk: Arc<dyn Disk>) -> Result<Self> {
         let root = disk.root().to_owned();
         let inspection = leveret_store::check::inspect(disk, &MemberFormat)?
-            .ok_or_else(|| Exit::Usage.because(format!("{} is not a data folder", root.display())))?;
+            .ok_or_else(|| ExitKind::Usage.because(format!("{} is not a data folder", root.display())))?;
         Ok(Self { root, fsck: Review::of(inspection.store()), inspection })
     }
 
@@ -115,7 +115,9 @@ impl CheckReport {
         let salvage = |Salvaged { path, messages, vhost, adoptions }: &Salvaged| {
             let adoption = |Adoption { from, queue, messages, keys_left_out }: &Adoption| {
                 let from = from.map(|queue| queue.definition().0);
-                json!({"id": from, "vhost": vhost, "queue": queue, "messages": messages, "keys_left_out": keys_left_out})
+                json!({
+                    "id": from, "vhost": vhost, "queue": queue, "messages": messages, "keys_left_out": keys_left_out,
+                })
             };
             let moved = adoptions.iter().map(adoption).collect::<Json>();
             json!({"data_dir": path.to_string_lossy(), "messages": messages, "moved": moved})
@@ -202,5 +204,5 @@ fn place(Damage { path, offset, cause, .. }: &Damage) -> String {
 
 /// A reader that has gone, as `head` does, must not change the exit status that tells whether a folder is sound.
 pub fn ignore_closed_output(printed: Result) -> Result {
-    printed.or_else(|failure| if failure.exit == Exit::OutputClosed { Ok(()) } else { Err(failure) })
+    printed.or_else(|failure| if failure.exit == ExitKind::OutputClosed { Ok(()) } else { Err(failure) })
 }

@@ -1,7 +1,7 @@
 //! Requests to the management API, and their replies as values or failures.
 
 use super::transport::{ReplyReader, Transport};
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{CommandFailure, ExitKind, Result};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use hyper::{Method, Request, Uri, header};
 use leveret_api::ErrorReply;
@@ -91,29 +91,29 @@ impl ApiClient {
         Ok(bytes)
     }
 
-    fn refusal(&self, reply: ReplyReader) -> Result<Failure> {
+    fn refusal(&self, reply: ReplyReader) -> Result<CommandFailure> {
         let status = reply.status;
         let message = match serde_json::from_slice::<ErrorReply>(&self.read(reply)?) {
             Ok(error) => error.cause().into(),
             Err(_) => format!("{} answered {status}", self.base),
         };
-        let exit = if matches!(status.as_u16(), 401 | 403) { Exit::NoPermission } else { Exit::Unavailable };
-        Ok(Failure { exit, message, status: Some(status.as_u16()) })
+        let exit = if matches!(status.as_u16(), 401 | 403) { ExitKind::NoPermission } else { ExitKind::Unavailable };
+        Ok(CommandFailure { exit, message, status: Some(status.as_u16()) })
     }
 
-    fn unreachable(&self, error: &io::Error) -> Failure {
+    fn unreachable(&self, error: &io::Error) -> CommandFailure {
         let base = &self.base;
         if error.kind() == ErrorKind::TimedOut {
             let seconds = self.transport.timeout.as_secs();
-            return Exit::Timeout.because(format!("{base} did not answer within {seconds} seconds"));
+            return ExitKind::Timeout.because(format!("{base} did not answer within {seconds} seconds"));
         }
         // hyper's own errors say little, and have the cause as their source.
         let cause = iter::successors(error.source(), |&cause| cause.source()).last().unwrap_or(error);
-        Exit::Unavailable.because(format!("cannot reach the broker at {base}: {cause}"))
+        ExitKind::Unavailable.because(format!("cannot reach the broker at {base}: {cause}"))
     }
 
-    fn not_an_api(&self) -> Failure {
-        Exit::Unavailable.because(format!("{} does not answer as a management API does", self.base))
+    fn not_an_api(&self) -> CommandFailure {
+        ExitKind::Unavailable.because(format!("{} does not answer as a management API does", self.base))
     }
 }
 
@@ -168,7 +168,7 @@ impl<'a> ApiRequest<'a> {
     /// For a reply of any length.
     pub fn stream(self) -> Result<ReplyReader<'a>> {
         let (client, url) = (self.client, self.url()?);
-        let unsendable = |error: &dyn Error| Exit::Usage.because(format!("cannot send that: {error}"));
+        let unsendable = |error: &dyn Error| ExitKind::Usage.because(format!("cannot send that: {error}"));
         let url: Uri = url.parse().map_err(|error| unsendable(&error))?;
         let mut request = Request::builder()
             .method(self.method)
@@ -191,7 +191,7 @@ impl<'a> ApiRequest<'a> {
         for segment in &self.path {
             url += &match segment.as_str() {
                 // The request would be about the whole collection.
-                "" => return Err(Exit::Usage.because("a name cannot be empty")),
+                "" => return Err(ExitKind::Usage.because("a name cannot be empty")),
                 word if ROUTE_WORDS.contains(&word) => format!("/%{:02X}{}", word.as_bytes()[0], &word[1..]),
                 name => format!("/{}", utf8_percent_encode(name, ESCAPED)),
             };

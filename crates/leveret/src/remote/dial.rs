@@ -1,6 +1,6 @@
 //! Opening a connection to the broker: TCP, perhaps a proxy's tunnel, and perhaps TLS.
 
-use crate::failure::{Exit, Result};
+use crate::failure::{ExitKind, Result};
 use http_body_util::Full;
 use hyper::body::Bytes;
 use hyper::client::conn::http1::{self, SendRequest};
@@ -71,7 +71,7 @@ impl Dialer {
     pub fn new(broker: HostPort, proxy: Option<Intercept>, trusted: Option<&Path>) -> Result<Self> {
         let roots = match trusted {
             Some(path) => read_roots(path)
-                .map_err(|cause| Exit::Usage.because(format!("cannot use {}: {cause}", path.display())))?,
+                .map_err(|cause| ExitKind::Usage.because(format!("cannot use {}: {cause}", path.display())))?,
             None => RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.into() },
         };
         #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]

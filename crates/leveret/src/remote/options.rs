@@ -4,7 +4,7 @@ use super::client::ApiClient;
 use super::dial::{Dialer, HostPort, proxy_from_environment};
 use super::token;
 use super::transport::Transport;
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{CommandFailure, ExitKind, Result};
 use hyper::Uri;
 use leveret_api::TokenLocation;
 use percent_encoding::percent_decode_str;
@@ -47,7 +47,7 @@ impl ConnectOptions {
 
     pub fn open(&self) -> Result<ApiClient> {
         // The URL may hold a password, so no message quotes it.
-        let invalid = || Exit::Usage.because("the URL must be of the form http[s]://[USER:PASSWORD@]HOST:PORT");
+        let invalid = || ExitKind::Usage.because("the URL must be of the form http[s]://[USER:PASSWORD@]HOST:PORT");
         let (scheme, rest) = self.url.trim().split_once("://").ok_or_else(invalid)?;
         let (login, address) = rest.rsplit_once('@').unwrap_or(("", rest));
         let base = format!("{scheme}://{}", address.trim_end_matches('/').trim_end_matches("/api"));
@@ -75,7 +75,7 @@ pub fn is_loopback(host: &str) -> bool {
 
 fn local_token(client: &ApiClient, port: u16) -> Result<String> {
     let TokenLocation { path } = match client.get(&["ctl-token-file"]) {
-        Err(Failure { status: Some(400..=499), .. }) => {
+        Err(CommandFailure { status: Some(400..=499), .. }) => {
             Err(needs_password(format!("{} offers no token", client.base())))
         }
         reply => reply,
@@ -84,6 +84,6 @@ fn local_token(client: &ApiClient, port: u16) -> Result<String> {
         .map_err(|cause| needs_password(format!("cannot use the broker's token in {path}: {cause}")))
 }
 
-fn needs_password(cause: String) -> Failure {
-    Exit::NoPermission.because(format!("{cause}. Give USER:PASSWORD@ in --url or LEVERET_URL."))
+fn needs_password(cause: String) -> CommandFailure {
+    ExitKind::NoPermission.because(format!("{cause}. Give USER:PASSWORD@ in --url or LEVERET_URL."))
 }

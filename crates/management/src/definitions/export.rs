@@ -6,7 +6,7 @@ use super::topology::RESERVED_PREFIX;
 use crate::http::{App, OBJECTS_PER_TURN, Result};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use leveret_engine::admin::{BindingDefinition, DestinationKind, PolicyDefinition, PolicyKind};
-use leveret_engine::admin::{UserDefinition, VhostDefinition};
+use leveret_engine::admin::{UserDefinition, UserLimits, VhostDefinition};
 use leveret_engine::{COMPATIBLE_VERSION, Engine, ExchangeKey};
 use serde_json::{Map, Value as Json, json};
 use std::collections::{HashSet, VecDeque};
@@ -52,7 +52,7 @@ pub async fn export(app: &App, only: Option<&str>) -> Result<Vec<u8>> {
 
     let mut document = head.to_string().into_bytes();
     document.pop();
-    for (name, Section(entries)) in sections {
+    for (name, JsonSection(entries)) in sections {
         for part in [b",\n\"", name.as_bytes(), b"\":[", &entries, b"]"] {
             document.extend_from_slice(part);
         }
@@ -63,9 +63,9 @@ pub async fn export(app: &App, only: Option<&str>) -> Result<Vec<u8>> {
 
 /// The entries of a JSON array, one to a line. As text they take a fraction of the memory that values would.
 #[derive(Default)]
-struct Section(Vec<u8>);
+struct JsonSection(Vec<u8>);
 
-impl Section {
+impl JsonSection {
     fn add(&mut self, vhost: &Option<String>, mut entry: Json) {
         if let Some(vhost) = vhost {
             entry["vhost"] = vhost.as_str().into();
@@ -79,11 +79,11 @@ impl Section {
 struct Export {
     /// The `vhost` of each entry. An export of one virtual host has none.
     vhost_field: Option<String>,
-    parameters: Section,
-    policies: Section,
-    queues: Section,
-    exchanges: Section,
-    bindings: Section,
+    parameters: JsonSection,
+    policies: JsonSection,
+    queues: JsonSection,
+    exchanges: JsonSection,
+    bindings: JsonSection,
 }
 
 impl Export {
@@ -183,13 +183,13 @@ impl Export {
     }
 }
 
-async fn access_sections(app: &App, vhosts: &[VhostDefinition]) -> Result<[(&'static str, Section); 5]> {
+async fn access_sections(app: &App, vhosts: &[VhostDefinition]) -> Result<[(&'static str, JsonSection); 5]> {
     let copy = |engine: &mut Engine| {
         let parameters = engine.global_parameters().map(|(name, value)| json!({"name": name, "value": value}));
         (engine.users().cloned().collect::<Vec<_>>(), parameters.collect::<Vec<_>>())
     };
     let (all_users, all_parameters) = app.ask(copy).await?;
-    let [mut users, mut hosts, mut permissions, mut topics, mut parameters]: [Section; 5] = Default::default();
+    let [mut users, mut hosts, mut permissions, mut topics, mut parameters]: [JsonSection; 5] = Default::default();
     for vhost in vhosts {
         let (name, description, tags) = (&vhost.name, &vhost.description, &vhost.tags);
         hosts.add(&None, json!({"name": name, "description": description, "tags": tags, "metadata": metadata(vhost)}));
@@ -220,13 +220,14 @@ async fn access_sections(app: &App, vhosts: &[VhostDefinition]) -> Result<[(&'st
 }
 
 pub fn user_entry(user: &UserDefinition) -> Json {
+    let UserLimits { max_connections, max_channels } = user.limits;
     let algorithm = ALGORITHMS.iter().find(|it| it.algorithm == user.password.algorithm);
     json!({
         "name": user.name,
         "password_hash": BASE64_STANDARD.encode(&user.password.salted),
         "hashing_algorithm": algorithm.map(|it| it.name),
         "tags": user.tags,
-        "limits": limits([("max-connections", user.limits.max_connections), ("max-channels", user.limits.max_channels)]),
+        "limits": limits([("max-connections", max_connections), ("max-channels", max_channels)]),
     })
 }
 

@@ -64,7 +64,7 @@ fn read_policies_of(reader: &mut DefinitionsReader, kind: PolicyKind, policies: 
         match (lost.is_empty(), settings.is_empty()) {
             (true, _) => {}
             (false, false) => reader.note(format!("{entry} is imported without {lost}, unknown to Leveret.")),
-            // Only the highest policy applies. Without this one, a lower one's TTL could reach queues that it never did.
+            // Only the highest policy applies. Without this one, a lower one's TTL could reach further queues.
             (false, true) if outranks_another => {
                 settings.insert("queue-version".into(), 2.into());
                 reader.note(format!(

@@ -17,7 +17,7 @@ pub enum Order {
 
 /// What an opaque string stands for.
 #[derive(Clone, Copy)]
-pub enum Purpose {
+pub enum OpaqueKind {
     Id,
     /// A cursor in a list of messages or, with no order, in a list of something else.
     Cursor(Option<Order>),
@@ -39,11 +39,11 @@ impl HeldId {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        decode(Purpose::Id, text).map(|[queue, seq_bits, since]| Self { queue, seq_bits, since })
+        decode(OpaqueKind::Id, text).map(|[queue, seq_bits, since]| Self { queue, seq_bits, since })
     }
 
     pub fn text(self) -> String {
-        encode(Purpose::Id, [self.queue, self.seq_bits, self.since])
+        encode(OpaqueKind::Id, [self.queue, self.seq_bits, self.since])
     }
 
     pub fn seq(self) -> Seq {
@@ -52,19 +52,19 @@ impl HeldId {
 }
 
 /// The string ends in a checksum. Without that, one that is mistyped or of another kind could name something else.
-pub fn encode<const N: usize>(purpose: Purpose, numbers: [u64; N]) -> String {
-    let salt = match purpose {
-        Purpose::Id => 0,
-        Purpose::Cursor(None) => 1,
-        Purpose::Cursor(Some(order)) => 2 + order as u8,
+pub fn encode<const N: usize>(kind: OpaqueKind, numbers: [u64; N]) -> String {
+    let salt = match kind {
+        OpaqueKind::Id => 0,
+        OpaqueKind::Cursor(None) => 1,
+        OpaqueKind::Cursor(Some(order)) => 2 + order as u8,
     };
     let bytes = numbers.map(u64::to_be_bytes).concat();
     let checksum = crc32fast::hash(&[&[salt], &bytes[..]].concat());
     BASE64_URL_SAFE_NO_PAD.encode([&bytes[..], &checksum.to_be_bytes()[..3]].concat())
 }
 
-pub fn decode<const N: usize>(purpose: Purpose, text: &str) -> Option<[u64; N]> {
+pub fn decode<const N: usize>(kind: OpaqueKind, text: &str) -> Option<[u64; N]> {
     let bytes = BASE64_URL_SAFE_NO_PAD.decode(text).ok()?;
     let numbers = <[_; N]>::try_from(bytes.as_chunks().0).ok()?.map(u64::from_be_bytes);
-    (encode(purpose, numbers) == text).then_some(numbers)
+    (encode(kind, numbers) == text).then_some(numbers)
 }

@@ -1,6 +1,6 @@
 //! One page of a list: first the places of the earliest messages in every queue, and then the bodies of only those.
 
-use super::ids::{self, Order, Purpose};
+use super::ids::{self, OpaqueKind, Order};
 use super::render::held_message;
 use super::scan::{Locator, PAGE_BYTES, Scan, scans_for, visit};
 use crate::http::{Error, Reply, Requester, Result, document};
@@ -28,7 +28,7 @@ pub fn limit(query: &PageQuery) -> Result<usize> {
 /// Where the previous page ended. `order` is `None` for a list of something other than messages.
 pub fn cursor<const N: usize>(query: &PageQuery, order: Option<Order>) -> Result<Option<[u64; N]>> {
     let not_a_cursor = || Error::bad_request("after: not a cursor that this list gave");
-    query.after.as_deref().map(|text| ids::decode(Purpose::Cursor(order), text).ok_or_else(not_a_cursor)).transpose()
+    query.after.as_deref().map(|text| ids::decode(OpaqueKind::Cursor(order), text).ok_or_else(not_a_cursor)).transpose()
 }
 
 /// One page of a list that is whole at hand, in order of place.
@@ -36,7 +36,7 @@ pub fn page_of<T>(query: &PageQuery, items: BTreeMap<Place, T>) -> Result<ListPa
     let after = cursor(query, None)?;
     let mut rest = items.into_iter().filter(|&(place, _)| Some(place) > after);
     let (places, items): (Vec<_>, Vec<_>) = rest.by_ref().take(limit(query)?).unzip();
-    let next = rest.next().and(places.last()).map(|&place| ids::encode(Purpose::Cursor(None), place));
+    let next = rest.next().and(places.last()).map(|&place| ids::encode(OpaqueKind::Cursor(None), place));
     Ok(ListPage { items, next })
 }
 
@@ -137,7 +137,8 @@ async fn show<const N: usize>(
         let held = visit(requester, scan, Action::Look { with_bodies: true }).await??.held;
         items.extend(held.iter().map(|held| held_message(held, query.truncate)));
     }
-    let next = earliest.pop().filter(|_| has_more).map(|(cursor, _)| ids::encode(Purpose::Cursor(Some(order)), cursor));
+    let next =
+        earliest.pop().filter(|_| has_more).map(|(cursor, _)| ids::encode(OpaqueKind::Cursor(Some(order)), cursor));
     Ok(document(ListPage { items, next }))
 }
 

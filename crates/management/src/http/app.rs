@@ -6,7 +6,7 @@ use super::token::CtlToken;
 use crate::stats::RateHistory;
 use futures_util::future::BoxFuture;
 use leveret_engine::{Engine, Refusal};
-use leveret_server::config::Site;
+use leveret_server::config::HttpSettings;
 use leveret_server::{EngineHandle, Node};
 use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -34,7 +34,7 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(engine: EngineHandle, node: Arc<Node>, token: Arc<CtlToken>, settings: &Site) -> Self {
+    pub fn new(engine: EngineHandle, node: Arc<Node>, token: Arc<CtlToken>, settings: &HttpSettings) -> Self {
         let sessions = Arc::new(Mutex::new(CookieSessions::new(settings.login_lifetime)));
         let locks_operator_policies = settings.locks_operator_policies;
         Self { engine, node, token, locks_operator_policies, history: Arc::default(), sessions }

@@ -4,7 +4,7 @@ use super::app::App;
 use super::error::{Error, Result};
 use super::extract::Query;
 use super::reply::document;
-use crate::stats::{Counts, Measure, Subject};
+use crate::stats::{Measure, Sampled, SampledCounts};
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::response::Response;
@@ -113,7 +113,7 @@ impl View {
     }
 
     /// Each of `counts`, and beside it `NAME_details`: its rate and samples, from the history of all `subjects` summed.
-    pub fn stats<C: Counts>(&self, subjects: &[Subject], counts: &C) -> Json {
+    pub fn stats<C: SampledCounts>(&self, subjects: &[Sampled], counts: &C) -> Json {
         let mut stats = Map::new();
         if !self.has_stats {
             return stats.into();
@@ -149,7 +149,7 @@ impl View {
     }
 
     /// As in RabbitMQ, an object that has never seen a message has no `message_stats`.
-    pub fn add_message_stats(&self, object: &mut Json, subject: Subject, traffic: &impl Counts) {
+    pub fn add_message_stats(&self, object: &mut Json, subject: Sampled, traffic: &impl SampledCounts) {
         if self.has_stats && traffic.counts().any(|(_, count)| count > 0) {
             object["message_stats"] = self.stats(&[subject], traffic);
         }

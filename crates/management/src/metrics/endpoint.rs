@@ -44,7 +44,12 @@ pub struct MetricsRouters {
     pub beside_api: Router,
 }
 
-pub fn routers(node: Arc<Node>, api: Router, settings: &config::Metrics, http: &config::Site) -> MetricsRouters {
+pub fn routers(
+    node: Arc<Node>,
+    api: Router,
+    settings: &config::Metrics,
+    http: &config::HttpSettings,
+) -> MetricsRouters {
     let exporter = Arc::new(Exporter { node, api, permits: Semaphore::new(SCRAPES_MAX).into() });
     let login_beside_api = if http.refuses_passwords { Guard::Refusal } else { Guard::Login };
     let if_configured = |login| if settings.needs_login { login } else { Guard::Open };

@@ -8,9 +8,22 @@ use leveret_store::KeyKind;
 
 pub fn operations() -> Vec<Operation> {
     vec![
-        Operation::get("/api/messages/{vhost}", find).summary("List every copy of a message that is held: ready, unacknowledged, retrying, delayed or lost").query::<FindQuery>().query::<PageQuery>().answers::<ListPage<HeldMessage>>(),
-        Operation::get("/api/queues/{vhost}/{name}/messages", peek).summary("List a queue's messages in the order of delivery. It changes no order, flag or count").query::<PageQuery>().answers::<ListPage<HeldMessage>>(),
-        Operation::post("/api/queues/{vhost}/{name}/move", move_messages).summary("Move messages to another queue, or back to where they failed. Those that cannot go stay, as `remaining`").body::<MoveRequest>().answers::<Moved>(),
+        Operation::get("/api/messages/{vhost}", find)
+            .summary("List every copy of a message that is held: ready, unacknowledged, retrying, delayed or lost")
+            .query::<FindQuery>()
+            .query::<PageQuery>()
+            .answers::<ListPage<HeldMessage>>(),
+        Operation::get("/api/queues/{vhost}/{name}/messages", peek)
+            .summary("List a queue's messages in the order of delivery. It changes no order, flag or count")
+            .query::<PageQuery>()
+            .answers::<ListPage<HeldMessage>>(),
+        Operation::post("/api/queues/{vhost}/{name}/move", move_messages)
+            .summary(
+                "Move messages to another queue, or back to where they failed. Those that cannot go stay, as \
+                 `remaining`",
+            )
+            .body::<MoveRequest>()
+            .answers::<Moved>(),
     ]
 }
 

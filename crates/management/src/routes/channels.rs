@@ -6,7 +6,7 @@ use crate::http::{
     VhostPath, View, ViewQuery,
 };
 use crate::json;
-use crate::stats::Subject;
+use crate::stats::Sampled;
 use leveret_engine::admin::{ChannelInfo, ConsumerInfo};
 use leveret_engine::{ConsumerKey, Endpoints, Engine};
 use serde_json::{Value as Json, json};
@@ -64,7 +64,7 @@ impl ListItem for ChannelInfo {
             "messages_uncommitted": self.uncommitted_publishes,
             "acks_uncommitted": self.uncommitted_acks,
         });
-        view.add_message_stats(&mut channel, Subject::Channel(self.key), &self.traffic);
+        view.add_message_stats(&mut channel, Sampled::Channel(self.key), &self.traffic);
         channel
     }
 }

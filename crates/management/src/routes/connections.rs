@@ -5,7 +5,7 @@ use crate::http::{
     done, extend,
 };
 use crate::json;
-use crate::stats::Subject;
+use crate::stats::Sampled;
 use axum::http::HeaderMap;
 use leveret_engine::admin::ConnectionInfo;
 use leveret_engine::{Endpoints, Engine};
@@ -99,7 +99,7 @@ impl ListItem for ConnectionInfo {
             connection["user_provided_name"] = name;
         }
         extend(&mut connection, reference(self.endpoints));
-        extend(&mut connection, view.stats(&[Subject::Connection(self.key)], &self.octets));
+        extend(&mut connection, view.stats(&[Sampled::Connection(self.key)], &self.octets));
         connection
     }
 }

@@ -6,7 +6,8 @@ use crate::held::{self, properties};
 use crate::http::{JsonBody, Operation, Path, Query, Reply, Requester, document};
 use crate::json;
 use leveret_api::{
-    DoctorFinding, ExplainRequest, ExplainStep, Explanation, ListPage, NearMiss, PageQuery, StepKind, TracedBinding,
+    DoctorFinding, ExplainRequest, ExplainStep, ListPage, NearMiss, PageQuery, RouteExplanation, StepKind,
+    TracedBinding,
 };
 use leveret_engine::admin::{BindingDefinition, Place, Step, Suggestion};
 use serde_json::value::RawValue;
@@ -20,7 +21,7 @@ pub fn operations() -> Vec<Operation> {
         Operation::post("/api/exchanges/{vhost}/{name}/explain", explain)
             .summary("Show where a message would go, and which bindings it narrowly misses. Nothing is published")
             .body::<ExplainRequest>()
-            .answers::<Explanation>(),
+            .answers::<RouteExplanation>(),
         Operation::get("/api/doctor/{vhost}", doctor)
             .summary("List what will lose messages, errors first")
             .query::<PageQuery>()
@@ -42,7 +43,7 @@ async fn explain(
     while !is_over {
         (is_over, trace) = app.ask(move |engine| (engine.suggest(&mut trace), trace)).await?;
     }
-    Ok(document(Explanation {
+    Ok(document(RouteExplanation {
         routed: trace.is_routed,
         steps: trace.steps.iter().map(render_step).collect(),
         truncated: trace.is_truncated,

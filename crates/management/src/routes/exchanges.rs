@@ -6,7 +6,7 @@ use crate::http::{
     ViewQuery, done, extract, stored,
 };
 use crate::json;
-use crate::stats::Subject;
+use crate::stats::Sampled;
 use leveret_api::{DEFAULT_EXCHANGE, lenient};
 use leveret_engine::Engine;
 use leveret_engine::admin::{EXCHANGE_KINDS, ExchangeDefinition, ExchangeInfo};
@@ -63,7 +63,7 @@ impl ListItem for ExchangeInfo {
             exchange["effective_policy_definition"] = self.policies.effective.clone().into();
         }
         policies::add_names(&mut exchange, &self.policies);
-        view.add_message_stats(&mut exchange, Subject::Exchange(self.key), &self.traffic);
+        view.add_message_stats(&mut exchange, Sampled::Exchange(self.key), &self.traffic);
         exchange
     }
 }
@@ -93,7 +93,7 @@ struct NewExchange {
     #[serde(deserialize_with = "lenient::scalar")]
     internal: bool,
     #[serde(deserialize_with = "extract::table")]
-    #[schemars(with = "serde_json::Map<String, Json>")]
+    #[schemars(with = "serde_json::Map<String, Json>", extend("default" = {}))]
     arguments: TableBuf,
 }
 

@@ -21,25 +21,50 @@ const DAY_SECONDS: u64 = 24 * 3600;
 
 pub fn operations() -> Vec<Operation> {
     vec![
-        Operation::get("/health", health).summary("Passes if the broker answers and takes publishes. Needs no login").without_login(),
+        Operation::get("/health", health)
+            .summary("Passes if the broker answers and takes publishes. Needs no login")
+            .without_login(),
         Operation::get("/api/health/checks/alarms", alarms).summary("Passes if no node has an alarm"),
-        Operation::get("/api/health/checks/local-alarms", local_alarms).also_at(&["/api/healthchecks/node", "/api/healthchecks/node/{node}"]).summary("Passes if the node that is asked, or the one that is named, runs and has no alarm"),
-        Operation::get("/api/health/checks/node-is-quorum-critical", quorum_critical).summary("Passes if a majority would remain without the node that is asked, or if there is no other node"),
-        Operation::get("/api/health/checks/reached-target-cluster-size", cluster_size).summary("Passes if every member of the cluster runs. As in RabbitMQ it needs no login, since it serves as a start-up probe").without_login(),
-        Operation::get("/api/health/checks/is-in-service", in_service).also_at(&[
-        "/api/health/checks/metadata-store/initialized",
-        "/api/health/checks/metadata-store/initialized/with-data",
-        "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts",
-        "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts/pattern/{pattern}",
-        "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}",
-        "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{pattern}",
-    ]).summary("Passes if the node is not stopping, and has a leader. Metadata and every queue are then available"),
-        Operation::get("/api/health/checks/below-node-connection-limit", connection_limit).also_at(&["/api/health/checks/ready-to-serve-clients"]).summary("Passes if the broker is in service, and may open a file for another connection"),
-        Operation::get("/api/health/checks/virtual-hosts", virtual_hosts).summary("Passes if the store can read every queue of every virtual host"),
-        Operation::get("/api/health/checks/certificate-expiration/{within}/{unit}", certificate_expiration).summary("Passes if every certificate of the node that is asked is valid, and stays so for some days, weeks, months or years"),
-        Operation::get("/api/health/checks/port-listener/{port}", port_listener).summary("Passes if the node that is asked listens on a port"),
-        Operation::get("/api/health/checks/protocol-listener/{protocols}", protocol_listener).summary("Passes if the node that is asked listens for each of some protocols, which have commas between them"),
-        Operation::get("/api/aliveness-test/{vhost}", aliveness).summary("Passes if a message can be published to the queue `aliveness-test`, and taken from it"),
+        Operation::get("/api/health/checks/local-alarms", local_alarms)
+            .also_at(&["/api/healthchecks/node", "/api/healthchecks/node/{node}"])
+            .summary("Passes if the node that is asked, or the one that is named, runs and has no alarm"),
+        Operation::get("/api/health/checks/node-is-quorum-critical", quorum_critical)
+            .summary("Passes if a majority would remain without the node that is asked, or if there is no other node"),
+        Operation::get("/api/health/checks/reached-target-cluster-size", cluster_size)
+            .summary(
+                "Passes if every member of the cluster runs. As in RabbitMQ it needs no login, since it serves as a \
+                 start-up probe",
+            )
+            .without_login(),
+        Operation::get("/api/health/checks/is-in-service", in_service)
+            .also_at(&[
+                "/api/health/checks/metadata-store/initialized",
+                "/api/health/checks/metadata-store/initialized/with-data",
+                "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts",
+                "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts/pattern/{pattern}",
+                "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}",
+                "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{pattern}",
+            ])
+            .summary(
+                "Passes if the node is not stopping, and has a leader. Metadata and every queue are then available",
+            ),
+        Operation::get("/api/health/checks/below-node-connection-limit", connection_limit)
+            .also_at(&["/api/health/checks/ready-to-serve-clients"])
+            .summary("Passes if the broker is in service, and may open a file for another connection"),
+        Operation::get("/api/health/checks/virtual-hosts", virtual_hosts)
+            .summary("Passes if the store can read every queue of every virtual host"),
+        Operation::get("/api/health/checks/certificate-expiration/{within}/{unit}", certificate_expiration).summary(
+            "Passes if every certificate of the node that is asked is valid, and stays so for some days, weeks, \
+                 months or years",
+        ),
+        Operation::get("/api/health/checks/port-listener/{port}", port_listener)
+            .summary("Passes if the node that is asked listens on a port"),
+        Operation::get("/api/health/checks/protocol-listener/{protocols}", protocol_listener).summary(
+            "Passes if the node that is asked listens for each of some protocols, which have commas between \
+                 them",
+        ),
+        Operation::get("/api/aliveness-test/{vhost}", aliveness)
+            .summary("Passes if a message can be published to the queue `aliveness-test`, and taken from it"),
     ]
 }
 

@@ -3,7 +3,7 @@
 use super::exchanges;
 use crate::held::{self, BulkWork, Order, Scan};
 use crate::http::{Error, JsonBody, Operation, Path, Query, Reply, Requester, Result, document};
-use leveret_api::{Discarded, HeldMessage, ListPage, LossSummary, LostChoice, LostFilter, PageQuery, Replayed};
+use leveret_api::{Discarded, HeldMessage, ListPage, LossSummary, LostChoice, LostFilter, PageQuery, ReplayCounts};
 use leveret_engine::QueueKey;
 use leveret_engine::admin::{Action, BinInfo, DestinationKind, Rehearsal, Sending, Visit};
 use leveret_store::{DropReason, KeyKind};
@@ -24,7 +24,7 @@ pub fn operations() -> Vec<Operation> {
         Operation::post("/api/lost/{vhost}/replay", replay)
             .summary("Send lost messages on again. Those that still cannot be delivered stay, as `remaining`")
             .body::<LostChoice>()
-            .answers::<Replayed>(),
+            .answers::<ReplayCounts>(),
         Operation::post("/api/lost/{vhost}/discard", discard)
             .summary("Remove lost messages for good")
             .body::<LostChoice>()
@@ -142,7 +142,7 @@ async fn replay(requester: Requester, Path(vhost): Path<String>, JsonBody(choice
     if !choice.dry_run {
         requester.log_change();
     }
-    Ok(document(Replayed { replayed: work.done, remaining: work.left }))
+    Ok(document(ReplayCounts { replayed: work.done, remaining: work.left }))
 }
 
 async fn discard(requester: Requester, Path(vhost): Path<String>, JsonBody(choice): JsonBody<LostChoice>) -> Reply {

@@ -24,15 +24,15 @@ pub fn operations() -> Vec<Operation> {
     vec![
         Operation::post("/api/exchanges/{vhost}/{name}/publish", publish)
             .summary("Publish a message. The reply comes once it is safe, and says whether it was `routed`")
-            .body::<PublishRequest>(),
+            .body::<PublishBody>(),
         Operation::post("/api/queues/{vhost}/{name}/get", get)
             .summary("Take messages from the head of a queue, and put them back or not")
-            .body::<GetRequest>(),
+            .body::<GetBody>(),
     ]
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct PublishRequest {
+struct PublishBody {
     routing_key: String,
     #[schemars(with = "serde_json::Map<String, Json>")]
     properties: Box<RawValue>,
@@ -43,10 +43,10 @@ struct PublishRequest {
 async fn publish(
     requester: Requester,
     Path((vhost, name)): Path<(String, String)>,
-    JsonBody(message): JsonBody<PublishRequest, PUBLISH_BYTES_MAX>,
+    JsonBody(message): JsonBody<PublishBody, PUBLISH_BYTES_MAX>,
 ) -> Reply {
     requester.enter(&vhost).await?;
-    let PublishRequest { routing_key, properties, mut payload, payload_encoding } = message;
+    let PublishBody { routing_key, properties, mut payload, payload_encoding } = message;
     if properties.get().len() > PROPERTIES_BYTES_MAX {
         return Err(Error::bad_request(format!("properties: at most {PROPERTIES_BYTES_MAX} bytes of JSON")));
     }
@@ -96,7 +96,7 @@ enum GetAckMode {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct GetRequest {
+struct GetBody {
     #[serde(deserialize_with = "lenient::scalar")]
     count: usize,
     ackmode: GetAckMode,
@@ -109,7 +109,7 @@ struct GetRequest {
 async fn get(
     requester: Requester,
     Path((vhost, name)): Path<(String, String)>,
-    JsonBody(request): JsonBody<GetRequest>,
+    JsonBody(request): JsonBody<GetBody>,
 ) -> Reply {
     requester.enter(&vhost).await?;
     let mode = match request.ackmode {

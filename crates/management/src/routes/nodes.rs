@@ -5,7 +5,7 @@ use super::{exchanges, members};
 use crate::http::{
     ListQuery, Listing, Operation, Path, Reply, Requester, Result, Tag, View, ViewQuery, document, extend,
 };
-use crate::stats::Subject;
+use crate::stats::Sampled;
 use leveret_api::NodeName;
 use leveret_cluster::Cluster;
 use leveret_engine::COMPATIBLE_VERSION;
@@ -88,8 +88,8 @@ async fn describe(requester: &Requester, view: &View, KnownNode { id, name, vita
     if id == own.cluster.get().map(Cluster::id) {
         let all = requester.app.ask(|engine| engine.overview()).await?;
         extend(&mut json, json!({"fd_used": open_files(), "sockets_used": all.totals.connections}));
-        extend(&mut json, view.stats(&[Subject::Broker], own));
-        extend(&mut json, view.stats(&[Subject::Broker], &all.churn));
+        extend(&mut json, view.stats(&[Sampled::Broker], own));
+        extend(&mut json, view.stats(&[Sampled::Broker], &all.churn));
     } else if view.has_stats {
         extend(&mut json, json!({"mem_used": node.memory.bytes, "disk_free": node.free_disk.bytes}));
     }

@@ -2,7 +2,7 @@
 
 use super::{exchanges, members, nodes, queues};
 use crate::http::{OBJECTS_PER_TURN, Operation, Reply, Requester, Result, Tag, View, ViewQuery, document, extend};
-use crate::stats::Subject;
+use crate::stats::Sampled;
 use leveret_api::WithBooks;
 use leveret_engine::admin::Totals;
 use leveret_engine::{COMPATIBLE_VERSION, Engine};
@@ -48,24 +48,25 @@ async fn overview(requester: Requester, view: View) -> Reply {
             json!({"node": node.name, "listeners": members::listeners(node), "contexts": nodes::contexts(node)}),
         );
         overview["books"] = json!(queues::books(&all.books));
-        (totals, subjects) = (all.totals, vec![Subject::Broker]);
+        (totals, subjects) = (all.totals, vec![Sampled::Broker]);
     } else {
         let visible = requester.vhosts(Tag::Monitoring).await?;
         for (name, part) in all.vhosts.into_iter().filter(|(name, _)| visible.contains(name)) {
             totals.add(&part);
-            subjects.push(Subject::Vhost(name));
+            subjects.push(Sampled::Vhost(name));
         }
         count_own_clients(&requester, &mut totals).await?;
     }
     let Totals { connections, channels, consumers, exchanges, queues, .. } = totals;
     overview["object_totals"] = json!({
-        "connections": connections, "channels": channels, "consumers": consumers, "exchanges": exchanges, "queues": queues,
+        "connections": connections, "channels": channels, "consumers": consumers,
+        "exchanges": exchanges, "queues": queues,
     });
     if view.has_stats {
         overview["queue_totals"] = view.stats(&subjects, &totals.depth);
         extend(&mut overview, json!({"messages_delayed": totals.delayed, "messages_lost": totals.lost}));
         overview["message_stats"] = view.stats(&subjects, &totals.traffic);
-        overview["churn_rates"] = view.stats(&[Subject::Broker], &all.churn);
+        overview["churn_rates"] = view.stats(&[Sampled::Broker], &all.churn);
     }
     Ok(view.show(overview))
 }

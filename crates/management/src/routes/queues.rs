@@ -7,7 +7,7 @@ use crate::http::{
     ViewQuery, done, extend, extract, stored,
 };
 use crate::json;
-use crate::stats::{Counts, Subject};
+use crate::stats::{Sampled, SampledCounts};
 use leveret_api::{QueueBooks, WithBooks, lenient};
 use leveret_engine::Engine;
 use leveret_engine::admin::{DeleteConditions, QueueInfo, QueueKind, QueueRequest};
@@ -49,7 +49,7 @@ impl ListItem for QueueInfo {
         let mut part = json!({});
         match field.split('.').next() {
             Some("type") => part["type"] = self.definition.kind.name().into(),
-            Some("message_stats") => view.add_message_stats(&mut part, Subject::Queue(self.key), &self.traffic),
+            Some("message_stats") => view.add_message_stats(&mut part, Sampled::Queue(self.key), &self.traffic),
             _ => return self.render(view),
         }
         part
@@ -101,8 +101,8 @@ impl ListItem for QueueInfo {
                 "message_bytes_unacknowledged": depth.unacknowledged_bytes,
             });
             extend(&mut queue, stats);
-            extend(&mut queue, view.stats(&[Subject::Queue(self.key)], depth));
-            view.add_message_stats(&mut queue, Subject::Queue(self.key), &self.traffic);
+            extend(&mut queue, view.stats(&[Sampled::Queue(self.key)], depth));
+            view.add_message_stats(&mut queue, Sampled::Queue(self.key), &self.traffic);
             queue["books"] = json!(books(&self.books));
         } else if view.has_queue_totals {
             extend(&mut queue, depth.counts().collect());
@@ -150,7 +150,7 @@ struct NewQueue {
     #[serde(deserialize_with = "lenient::scalar")]
     auto_delete: bool,
     #[serde(deserialize_with = "extract::table")]
-    #[schemars(with = "serde_json::Map<String, Json>")]
+    #[schemars(with = "serde_json::Map<String, Json>", extend("default" = {}))]
     arguments: TableBuf,
 }
 

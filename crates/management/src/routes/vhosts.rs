@@ -4,7 +4,7 @@ use crate::http::{
     Admin, Error, JsonBody, ListItem, ListQuery, Listing, Operation, Path, Reply, Requester, Result, SortName, Tag,
     View, ViewQuery, done, extend, extract, stored,
 };
-use crate::stats::Subject;
+use crate::stats::Sampled;
 use axum::http::StatusCode;
 use leveret_api::lenient;
 use leveret_engine::Engine;
@@ -62,10 +62,10 @@ impl ListItem for ListedVhost {
             metadata["protected_from_deletion"] = true.into();
         }
         vhost["metadata"] = metadata;
-        let subject = [Subject::Vhost(name.clone())];
+        let subject = [Sampled::Vhost(name.clone())];
         extend(&mut vhost, view.stats(&subject, &self.totals.depth));
         extend(&mut vhost, view.stats(&subject, &self.totals.octets));
-        view.add_message_stats(&mut vhost, Subject::Vhost(name.clone()), &self.totals.traffic);
+        view.add_message_stats(&mut vhost, Sampled::Vhost(name.clone()), &self.totals.traffic);
         vhost
     }
 }

@@ -6,7 +6,7 @@ use leveret_server::Node;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Counts under the names that the API gives them, always in the same order.
-pub trait Counts {
+pub trait SampledCounts {
     const MEASURE: Measure;
 
     fn counts(&self) -> impl Iterator<Item = (&'static str, u64)>;
@@ -14,7 +14,7 @@ pub trait Counts {
 
 macro_rules! counts {
     ($($type:ty: $measure:ident, |$it:ident| $counts:expr;)*) => {$(
-        impl Counts for $type {
+        impl SampledCounts for $type {
             const MEASURE: Measure = Measure::$measure;
 
             fn counts(&self) -> impl Iterator<Item = (&'static str, u64)> {

@@ -16,7 +16,7 @@ const POINTS_EACH_MIN: usize = 3;
 
 /// The object that a series is about.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum Subject {
+pub enum Sampled {
     Broker,
     Vhost(String),
     Queue(QueueKey),
@@ -38,7 +38,7 @@ pub enum Measure {
 /// Times are milliseconds on the sampler's monotonic clock.
 #[derive(Default)]
 pub struct RateHistory {
-    series: HashMap<(Subject, Measure), Series>,
+    series: HashMap<(Sampled, Measure), Series>,
     /// When the last two complete rounds of sampling began.
     pub previous_at: i64,
     pub latest_at: i64,
@@ -61,13 +61,13 @@ struct Point {
 }
 
 impl RateHistory {
-    pub fn series(&self, subject: &Subject, measure: Measure) -> Option<&Series> {
+    pub fn series(&self, subject: &Sampled, measure: Measure) -> Option<&Series> {
         self.series.get(&(subject.clone(), measure))
     }
 
-    pub fn record(&mut self, at: i64, subject: Subject, measure: Measure, values: &[u64]) {
+    pub fn record(&mut self, at: i64, subject: Sampled, measure: Measure, values: &[u64]) {
         // The broker's own few series are the ones that dashboards draw, so they are never cut short.
-        let share = if subject == Subject::Broker { POINTS_MAX } else { POINTS_MAX / self.active.max(1) };
+        let share = if subject == Sampled::Broker { POINTS_MAX } else { POINTS_MAX / self.active.max(1) };
         let key = (subject, measure);
         if values.iter().all(|&value| value == 0) && !self.series.contains_key(&key) {
             return;
@@ -119,8 +119,8 @@ mod tests {
 
     const ROUND_MS: i64 = 5000;
 
-    fn vhost(number: usize) -> Subject {
-        Subject::Vhost(number.to_string())
+    fn vhost(number: usize) -> Sampled {
+        Sampled::Vhost(number.to_string())
     }
 
     fn play(history: &mut RateHistory, rounds: std::ops::Range<i64>, subjects: usize, value: impl Fn(i64) -> u64) {

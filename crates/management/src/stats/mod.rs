@@ -3,5 +3,5 @@
 mod counts;
 mod history;
 
-pub use counts::Counts;
-pub use history::{Measure, RateHistory, Subject};
+pub use counts::SampledCounts;
+pub use history::{Measure, RateHistory, Sampled};

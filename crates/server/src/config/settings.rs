@@ -32,7 +32,7 @@ pub struct Settings {
     pub http_flag: Option<String>,
     pub management: Web,
     pub prometheus: Web,
-    pub site: Site,
+    pub site: HttpSettings,
     pub metrics: Metrics,
     pub cluster: ClusterConfig,
 
@@ -64,7 +64,7 @@ impl Default for Settings {
             http_flag: None,
             management: Web::default(),
             prometheus: Web::default(),
-            site: Site::default(),
+            site: HttpSettings::default(),
             metrics: Metrics { path: "/metrics".into(), is_per_object: false, needs_login: false },
             cluster: ClusterConfig::default(),
             memory_limit: Limit::Share(0.6),
@@ -237,7 +237,7 @@ impl Endpoint {
 
 /// What surrounds the management API.
 #[derive(Clone, Default)]
-pub struct Site {
+pub struct HttpSettings {
     pub path_prefix: String,
     pub headers: HeaderMap,
     pub cors_origins: Vec<HeaderValue>,
