@@ -8,6 +8,7 @@ use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use leveret_wire::TableBuf;
+use schemars::{Schema, SchemaGenerator, json_schema};
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value as Json};
@@ -96,6 +97,10 @@ pub fn object<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Map<Str
 /// An [`object`] as an AMQP field table.
 pub fn table<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<TableBuf, D::Error> {
     json::to_table(&object(from)?).map_err(D::Error::custom)
+}
+
+pub fn table_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object"})
 }
 
 /// A list of strings, or one string with commas.

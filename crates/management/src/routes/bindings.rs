@@ -228,7 +228,7 @@ async fn list_between(requester: Requester, Path(path): Path<BindingPath>, listi
 struct NewBinding {
     routing_key: Option<String>,
     #[serde(deserialize_with = "extract::table")]
-    #[schemars(with = "serde_json::Map<String, Json>", extend("default" = {}))]
+    #[schemars(schema_with = "extract::table_schema", extend("default" = {}))]
     arguments: TableBuf,
 }
 

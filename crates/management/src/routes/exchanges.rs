@@ -93,7 +93,7 @@ struct NewExchange {
     #[serde(deserialize_with = "lenient::scalar")]
     internal: bool,
     #[serde(deserialize_with = "extract::table")]
-    #[schemars(with = "serde_json::Map<String, Json>", extend("default" = {}))]
+    #[schemars(schema_with = "extract::table_schema", extend("default" = {}))]
     arguments: TableBuf,
 }
 

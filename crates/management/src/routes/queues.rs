@@ -150,7 +150,7 @@ struct NewQueue {
     #[serde(deserialize_with = "lenient::scalar")]
     auto_delete: bool,
     #[serde(deserialize_with = "extract::table")]
-    #[schemars(with = "serde_json::Map<String, Json>", extend("default" = {}))]
+    #[schemars(schema_with = "extract::table_schema", extend("default" = {}))]
     arguments: TableBuf,
 }
 
