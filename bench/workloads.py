@@ -127,11 +127,11 @@ def unroutable(broker: Broker, size: Size) -> Figures:
         disk_mb = max(disk_mb, broker.disk_mb())
         time.sleep(0.25)
     figures = pick(result_of(load), *FLOW)
-    bins = {item["source"]["name"]: item for item in api("lost/%2F/summary")["items"]}
-    expect("were counted", bins["flood"]["total"], count)
-    expect("rare losses are kept", bins["rare"]["kept"], 1)
+    losses = {item["source"]["name"]: item for item in api("lost/%2F/summary")["items"]}
+    expect("were counted", losses["flood"]["total"], count)
+    expect("rare losses are kept", losses["rare"]["kept"], 1)
     share = figures["rate"] / plain
-    return figures | {"share_of_safe_1k": share, "kept": bins["flood"]["kept"], "peak_disk_mb": disk_mb}
+    return figures | {"share_of_safe_1k": share, "kept": losses["flood"]["kept"], "peak_disk_mb": disk_mb}
 
 
 def find(broker: Broker, size: Size) -> Figures:

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use leveret_wire::{NESTING_MAX, Table, TableBuf, Value};
+use leveret_codec::{NESTING_MAX, Table, TableBuf, Value};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Ok(table) = Table::parse(input) else { return };

@@ -153,7 +153,7 @@ def test_delays_retries_keys_and_lost_and_found_fail_over(cluster):
     assert (job.text, job.headers["x-delivery-count"]) == ("short", 1)
     assert node.api.read("queues", "/", "jobs")["messages_retrying"] == 1
 
-    for body, key in [("again", "key"), ("other", "other key")]:
+    for body, key in [("first", "key"), ("other", "other key")]:
         assert ch.publish("once", "", body, message_id=key).acked
     assert ch.drain("payments") == ["other"]
 

@@ -116,7 +116,8 @@ def test_delayed_messages_are_filtered_by_the_queue_when_they_are_due(ch):
 
 
 def test_dead_letters_retries_replays_and_moves_pass(ch, api):
-    build(ch, "fanout", ON | BY_ID, ON | BY_ID | {"x-cache-size": 9, "x-delayed-retry-type": "all", "x-delayed-retry-min": 1})
+    retries = {"x-delayed-retry-type": "all", "x-delayed-retry-min": 1}
+    build(ch, "fanout", ON | BY_ID, ON | BY_ID | {"x-cache-size": 9} | retries)
     ch.publish("gate", "", "first", message_id="a")
     ch.reject_next("payments", requeue=True)
     ch.reject_next("payments")

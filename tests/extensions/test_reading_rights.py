@@ -1,4 +1,4 @@
-"""No route shows or moves a message that its caller could not have consumed, and a permission that goes takes effect."""
+"""No route shows or moves a message that its caller could not have consumed, and a lost permission takes effect."""
 
 import pytest
 
@@ -7,13 +7,16 @@ from harness.held import Held, answer, payloads, refused
 from harness.management import basic_auth
 
 LATER = {"x-delay": 600_000}
+CANCEL = {"x-delay-cancel": "1"}
 
 
 @pytest.fixture
 def login(api, ch):
     """A user who may read and write only the topics `public.*` of `news` and `later`."""
     login = api.user("/", "management")
-    for exchange in [ch.exchange("topic", name="news"), ch.exchange("x-delayed-message", {"x-delayed-type": "topic"}, "later")]:
+    ch.exchange("topic", name="news")
+    ch.exchange("x-delayed-message", {"x-delayed-type": "topic"}, "later")
+    for exchange in ["news", "later"]:
         topics = {"exchange": exchange, "write": r"^public\.", "read": r"^public\."}
         api.write("topic-permissions", "/", login["user"], json=topics)
     return login
@@ -47,8 +50,17 @@ def test_delayed_messages_obey_topic_permissions_on_every_route(ch, api, connect
     assert answer(api.delete("delayed", "/", "later", params={"message_id": "1"}, **user.options)) == {"cancelled": 1}
     released = api.post("delayed", "/", "later", "release", params={"message_id": "1"}, **user.options)
     assert answer(released) == {"released": 0}
-    assert connect(**login).channel().publish("later", "public.a", headers={"x-delay-cancel": "1"}, mandatory=True).returned
+    assert connect(**login).channel().publish("later", "public.a", headers=CANCEL, mandatory=True).returned
     assert payloads(held.items("delayed", "/", "later")) == ["payroll.run"]
+
+
+def test_cancel_through_another_exchange_needs_write_permission_on_the_delayed_one(ch, api, connect, held):
+    ch.exchange("x-delayed-message", {"x-delayed-type": "topic"}, "later")
+    ch.bind_exchange(ch.exchange("fanout", name="front"), "later")
+    ch.publish("later", "a", "pending", message_id="1", headers=LATER)
+    for write, left in [("^front$", ["pending"]), ("^(front|later)$", [])]:
+        connect(**api.user("/", write=write)).channel().publish("front", "a", headers=CANCEL)
+        assert payloads(held.items("delayed", "/", "later")) == left
 
 
 def test_default_exchange_shows_only_what_was_meant_for_queues_that_the_user_may_read(ch, api):

@@ -263,7 +263,8 @@ def test_a_user_sees_only_what_it_may_read(ch, api, held):
     assert user.replay(source="theirs", to_queue="ours") == (0, 0)
     assert user.discard(all=True) == 2
     assert payloads(held.lost()) == ["default", "theirs", "theirs"]
-    assert payloads(Held(api, auth=basic_auth(api.user("/", "management", read="^(amq.default|stray)$"))).lost()) == ["default"]
+    reader = Held(api, auth=basic_auth(api.user("/", "management", read="^(amq.default|stray)$")))
+    assert payloads(reader.lost()) == ["default"]
 
     for login in [None, basic_auth(api.user("/")), basic_auth(api.user(tags="administrator"))]:
         outsider = Held(api, auth=login)

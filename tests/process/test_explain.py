@@ -1,4 +1,4 @@
-"""Explain over HTTP. That it agrees with real routing is a property in crates/engine/tests."""
+"""Explain over HTTP. That it agrees with real routing is a property in crates/amqp091/tests."""
 
 import pytest
 

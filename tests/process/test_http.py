@@ -112,7 +112,8 @@ def test_long_list_is_whole_sorted_and_paged(api, ch):
         items = api.read("queues", "detailed", params=query)["items"]
         assert items == [{"name": "q300", "books": {"in": 2}}, {"name": "q007", "books": {"in": 1}}]
     assert api.read("queues", params={"page": 1, "name": "^(?!Q[0-4])", "use_regex": "true"})["filtered_count"] == 100
-    assert api.read("queues", params={"page": 1, "name": r"^Q[\w-.]+$", "use_regex": "true"})["filtered_count"] == len(names)
+    found = api.read("queues", params={"page": 1, "name": r"^Q[\w-.]+$", "use_regex": "true"})
+    assert found["filtered_count"] == len(names)
 
 
 def test_odd_names_round_trip(api):

@@ -1,4 +1,4 @@
-"""Who counts as local, and what a guesser meets. crates/engine/src/access tests the waits on a virtual clock."""
+"""Who counts as local, and what a guesser meets. crates/broker/src/access tests the waits on a virtual clock."""
 
 import json
 import socket

@@ -44,9 +44,12 @@ def node(request, tmp_path: Path):
 
 
 def test_a_stored_folder_opens_with_all_that_it_held(node):
+    by_id = {"deduplication-key": "message_id"}
     for vhost in PLACES:
         has_definitions(node.api, vhost)
         has_hidden_messages(Held(node.api), vhost)
+        # The stored keys are ids alone. This is the changelog's step to have them count.
+        node.api.write("policies", vhost, "ids", json={"pattern": "^once$", "priority": 9, "definition": by_id})
         has_messages(node.channel(vhost=vhost, user=vhost, password="pass phrase"))
 
 

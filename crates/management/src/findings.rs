@@ -3,8 +3,10 @@
 use crate::definitions::{self, ParsedDefinitions};
 use crate::held;
 use leveret_api::{DoctorFinding, FileDiagnosis, FindingSeverity, ObjectKind, ObjectName};
-use leveret_engine::admin::{Caller, Check, Finding, Severity};
-use leveret_engine::{Engine, Refusal};
+use leveret_broker::Refusal;
+use leveret_broker::inspect::{self, Check, Examination, Finding, Severity};
+use leveret_broker::manage::access::Caller;
+use leveret_broker::manage::import::model_of;
 use serde_json::json;
 
 pub fn render(Finding { check, source, problem, fix, .. }: Finding) -> DoctorFinding {
@@ -31,20 +33,20 @@ fn finding(check: Check, source: ObjectName, problem: String, fix: String) -> Do
 pub fn diagnose_file(bytes: &[u8], only: Option<&str>) -> Result<FileDiagnosis, String> {
     let ParsedDefinitions { definitions, unsupported } = definitions::parse_with_default(bytes, only.unwrap_or("/"))?;
     let reason = |refusal: Refusal| refusal.reason;
-    let (mut model, left_out) = Engine::model_of(definitions).map_err(reason)?;
-    let every = || model.vhosts().map(|vhost| vhost.name.clone()).collect();
+    let (model, left_out) = model_of(definitions).map_err(reason)?;
+    let every = || inspect::vhosts(&model).map(|vhost| vhost.name.clone()).collect();
     let vhosts: Vec<String> = only.map_or_else(every, |name| vec![name.into()]);
     if vhosts.is_empty() {
         return Err("it defines no virtual host, queue, exchange, binding or policy".into());
     }
     let mut items = Vec::new();
     for vhost in vhosts {
-        let mut examination = model.begin_examination(&Caller::Owner, &vhost).map_err(reason)?;
+        let mut examination = Examination::begin(&model, &Caller::Owner, &vhost).map_err(reason)?;
         let mut findings = Vec::new();
         while !examination.is_over() {
-            findings.extend(model.examine(&mut examination).map_err(reason)?);
+            findings.extend(examination.advance(&model).map_err(reason)?);
         }
-        findings.sort_by_key(|finding| finding.place);
+        findings.sort_by_key(Finding::cursor);
         items.extend(findings.into_iter().map(|it| DoctorFinding { vhost: Some(vhost.clone()), ..render(it) }));
     }
     Ok(FileDiagnosis { items, next: None, left_out: [unsupported, left_out].concat() })

@@ -2,8 +2,9 @@
 
 use crate::http::{App, OBJECTS_PER_TURN, Result};
 use crate::stats::{Sampled, SampledCounts};
-use leveret_engine::Engine;
-use leveret_engine::admin::Totals;
+use leveret_amqp091::report;
+use leveret_broker::inspect::{self, Totals};
+use leveret_server::Engine;
 use std::time::{Duration, SystemTime};
 use tokio::time::{self, MissedTickBehavior};
 
@@ -32,27 +33,57 @@ struct Round<'a> {
 
 impl Round<'_> {
     async fn sample(&self) -> Result<()> {
-        let (overview, name) = self.app.ask(|engine| (engine.overview(), engine.cluster_name().to_owned())).await?;
+        let (overview, name) = self
+            .app
+            .ask(|engine| {
+                (
+                    report::overview(&engine.sessions, &engine.broker),
+                    engine.broker.parameters().cluster_name().to_owned(),
+                )
+            })
+            .await?;
         self.app.node.names.set_cluster(name);
         self.record(Sampled::Broker, &*self.app.node);
         self.record(Sampled::Broker, &overview.churn);
         self.record_totals(Sampled::Broker, &overview.totals);
         for (name, totals) in overview.vhosts {
             self.record_totals(Sampled::Vhost(name.clone()), &totals);
-            let keys = move |engine: &mut Engine| (engine.queue_keys(&name), engine.exchange_keys(&name));
+            let keys = move |engine: &mut Engine| {
+                (inspect::queue_keys(&engine.broker, &name), inspect::exchange_keys(&engine.broker, &name))
+            };
             let (queues, exchanges) = self.app.ask(keys).await?;
-            self.each(&queues, Engine::queue_activity, |key, (depth, traffic)| {
-                self.record(Sampled::Queue(key), &depth);
-                self.record(Sampled::Queue(key), &traffic);
-            })
+            self.each(
+                &queues,
+                |engine, key| inspect::queue_activity(&engine.broker, key),
+                |key, (depth, traffic)| {
+                    self.record(Sampled::Queue(key), &depth);
+                    self.record(Sampled::Queue(key), &traffic);
+                },
+            )
             .await?;
-            self.each(&exchanges, Engine::exchange_info, |key, it| self.record(Sampled::Exchange(key), &it.traffic))
-                .await?;
+            self.each(
+                &exchanges,
+                |engine, key| inspect::exchange_info(&engine.broker, key),
+                |key, it| self.record(Sampled::Exchange(key), &it.traffic),
+            )
+            .await?;
         }
-        let (channels, connections) = self.app.ask(|engine| (engine.channel_keys(), engine.connection_keys())).await?;
-        self.each(&channels, Engine::channel_info, |key, it| self.record(Sampled::Channel(key), &it.traffic)).await?;
-        self.each(&connections, Engine::connection_info, |key, it| self.record(Sampled::Connection(key), &it.octets))
-            .await
+        let (channels, connections) = self
+            .app
+            .ask(|engine| (report::channel_keys(&engine.sessions), report::connection_keys(&engine.sessions)))
+            .await?;
+        self.each(
+            &channels,
+            |engine, key| report::channel_info(&engine.sessions, &engine.broker, key),
+            |key, it| self.record(Sampled::Channel(key), &it.traffic),
+        )
+        .await?;
+        self.each(
+            &connections,
+            |engine, key| report::connection_info(&engine.sessions, &engine.broker, key),
+            |key, it| self.record(Sampled::Connection(key), &it.octets),
+        )
+        .await
     }
 
     async fn each<K: Copy + Send + 'static, T: Send + 'static>(

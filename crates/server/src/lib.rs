@@ -2,6 +2,7 @@
 //! [`Management`] that [`run`] is given.
 
 pub mod config;
+mod engine;
 pub mod latency;
 pub mod logging;
 mod management;
@@ -12,6 +13,7 @@ pub mod system;
 pub mod text;
 mod tls;
 
+pub use engine::Engine;
 pub use management::{DanglingDefinitions, Entrance, HttpConnection, HttpService, Management};
 pub use node::Node;
 pub use serve::{Client, EngineHandle, Front, Passage, Route, Via, Vitals, leave_cluster, role, run};

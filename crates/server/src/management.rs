@@ -1,12 +1,12 @@
 //! What the server leaves to the management crate, which depends on it: HTTP, and the definitions file.
 
 use crate::config::Settings;
+use crate::engine::Engine;
 use crate::node::Node;
 use crate::serve::{EngineHandle, Front, Via};
 use anyhow::Result;
 use futures_util::future::BoxFuture;
 use leveret_cluster::Stream;
-use leveret_engine::Engine;
 use std::fmt;
 use std::net::SocketAddr;
 use std::path::Path;

@@ -1,15 +1,16 @@
 //! What the process knows about itself, apart from the engine. Every thread shares one of these.
 
+use crate::engine::Engine;
 use crate::latency::SyncLatency;
 use crate::names::Names;
 use crate::serve::{Ending, EngineHandle, Event, Snapshots};
 use crate::tls::TlsIdentity;
 use leveret_cluster::Cluster;
-use leveret_engine::Engine;
 use leveret_store::pipeline::JournalMonitor;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use tokio::sync::watch;
@@ -129,10 +130,10 @@ impl Node {
     }
 
     fn brief(&self, engine: &mut Engine) {
-        if engine.alarm() != self.alarm() {
-            engine.set_alarm(self.alarm());
+        if engine.broker.alarm() != self.alarm() {
+            engine.broker.set_alarm(self.alarm());
         }
-        engine.set_spare_disk(self.spare_disk.load(Relaxed));
+        engine.broker.set_spare_disk(self.spare_disk.load(Relaxed));
     }
 
     /// Why publishers must be blocked, in RabbitMQ's words.

@@ -14,7 +14,7 @@ pub enum Exit {
 }
 
 /// Stored by position, so a new reason goes at the end.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum DropReason {
     Unroutable,
     Rejected,

@@ -5,8 +5,10 @@ use crate::disk::NoDisk;
 use crate::folder::{Folder, Name};
 use crate::queue_set::QueueSet;
 use crate::validate::{Validity, countable};
-use crate::{Batch, BatchId, Books, DefinitionId, Error, LaneSummary, Pace, Page, Position, QueueId, Record, Release};
-use crate::{Result, Snapshot, Tuning};
+use crate::{
+    Batch, BatchId, Books, DefinitionId, Error, LaneSummary, Pace, Page, Position, QueueId, Record, Release, Result,
+    Snapshot, Tuning,
+};
 use std::mem;
 use std::sync::Arc;
 

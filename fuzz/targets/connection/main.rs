@@ -6,11 +6,11 @@
 
 mod request;
 #[allow(dead_code, unused_imports)]
-#[path = "../../../crates/engine/tests/engine/support/mod.rs"]
+#[path = "../../../crates/amqp091/tests/engine/support/mod.rs"]
 mod support;
 
 use arbitrary::{Arbitrary, Unstructured};
-use leveret_wire::method::{ChannelCloseOk, ChannelOpen};
+use leveret_amqp091::wire::method::{ChannelCloseOk, ChannelOpen};
 use request::{QUEUES, Request};
 use support::*;
 

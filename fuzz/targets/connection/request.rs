@@ -2,8 +2,8 @@
 
 use crate::support::{body, frame_of, publish_frames, to};
 use arbitrary::{Arbitrary, Result, Unstructured};
-use leveret_wire::method::*;
-use leveret_wire::{ArrayBuf, Properties, TableBuf, Value};
+use leveret_amqp091::wire::method::*;
+use leveret_codec::{ArrayBuf, Properties, TableBuf, Value};
 
 pub const QUEUES: [&str; 5] = ["q0", "q1", "q2", "", "amq.rabbitmq.reply-to"];
 const EXCHANGES: [&str; 6] = ["", "x0", "x1", "x2", "amq.topic", "amq.headers"];

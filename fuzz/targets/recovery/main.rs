@@ -4,11 +4,12 @@
 
 mod forgery;
 #[allow(dead_code, unused_imports)]
-#[path = "../../../crates/engine/tests/engine/support/mod.rs"]
+#[path = "../../../crates/amqp091/tests/engine/support/mod.rs"]
 mod support;
 
 use forgery::{Edit, Original};
-use leveret_engine::{Engine, Now};
+use crate::support::Engine;
+use leveret_broker::Now;
 use leveret_store::disk::MemoryDisk;
 use leveret_store::{Batch, Error, Key, KeyKind, Mark, Pace, Position, QueueId, Read, Selection, Seq, Store, Tuning};
 use std::sync::LazyLock;
@@ -25,7 +26,7 @@ libfuzzer_sys::fuzz_target!(|input: (bool, Vec<Edit>)| {
     let disk = ORIGINAL.edited(&edits, mends_checksums);
     let outcome = leveret_store::open(disk.clone(), Tuning::default(), 1).and_then(|(journal, mut store)| {
         let now = Now { wall_us: 1_800_000_000_000_000, monotonic_us: 0 };
-        let is_started = Engine::new(config(), &store, now, [7; 32]).is_ok();
+        let is_started = Engine::new(config(), &store, now).is_ok();
         assert!(is_started || !edits.is_empty());
         read_all(&mut store, journal.end());
         store.checkpoint(Pace::Idle)?;
@@ -62,7 +63,7 @@ fn lived_in_folder() -> MemoryDisk {
     sim.ack(client, 1);
     sim.reject(client, 2, true);
     sim.reject(client, 3, false);
-    sim.call(leveret_wire::method::QueueDelete { queue: "doomed", ..Default::default() });
+    sim.call(leveret_amqp091::wire::method::QueueDelete { queue: "doomed", ..Default::default() });
     sim.put("keyed", letters(11..13));
     sim.disk
 }

@@ -4,7 +4,8 @@ use crate::support::*;
 use leveret_client::lapin::options::BasicRejectOptions;
 use leveret_client::{AckMode, Broker, Consumer, Delivery, Failure, Queue, Recoverer, Retry, Topology};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Well past a quorum queue's delivery limit.
 const FAILURES: usize = 45;

@@ -2,8 +2,8 @@
 
 use crate::failure::{ExitKind, Result};
 use crate::printer::counted;
+use leveret_broker::fsck::{DefinitionCheck, Label};
 use leveret_cluster::MemberFormat;
-use leveret_engine::review::{Label, Review};
 use leveret_store::check::{Damage, Inspection, Part};
 use leveret_store::disk::Disk;
 use leveret_store::{DefinitionId, QueueId};
@@ -16,7 +16,7 @@ pub struct CheckReport {
     /// What the store finds in the files.
     pub inspection: Inspection,
     /// What the engine finds in the definitions.
-    pub fsck: Review,
+    pub fsck: DefinitionCheck,
 }
 
 /// What a salvage wrote.
@@ -42,7 +42,7 @@ impl CheckReport {
         let root = disk.root().to_owned();
         let inspection = leveret_store::check::inspect(disk, &MemberFormat)?
             .ok_or_else(|| ExitKind::Usage.because(format!("{} is not a data folder", root.display())))?;
-        Ok(Self { root, fsck: Review::of(inspection.store()), inspection })
+        Ok(Self { root, fsck: DefinitionCheck::of(inspection.store()), inspection })
     }
 
     pub fn is_sound(&self) -> bool {

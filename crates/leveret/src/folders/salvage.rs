@@ -3,7 +3,7 @@
 use super::draft::{Draft, random_seed};
 use super::report::{Adoption, CheckReport, Salvaged};
 use crate::failure::Result;
-use leveret_engine::review;
+use leveret_broker::fsck;
 use leveret_store::check::Salvage;
 use leveret_store::{QueueId, Tuning};
 use std::path::Path;
@@ -25,12 +25,12 @@ fn copy(CheckReport { inspection, fsck, .. }: &CheckReport, salvage: &mut Salvag
 
     let mut names = ["salvaged".to_owned()].into_iter().chain((2u64..).map(|count| format!("salvaged-{count}")));
     let vhost = names.find(|name| !fsck.has_vhost(name)).expect("there is no end to the names");
-    let vhost_id = salvage.define(review::plain_vhost(&vhost, "Salvaged messages whose queues are lost"));
+    let vhost_id = salvage.define(fsck::plain_vhost(&vhost, "Salvaged messages whose queues are lost"));
     let mut adoptions = Vec::new();
     for from in orphaned.into_iter().map(Some).chain([None]) {
         let queue = from.map_or("unknown".into(), |queue| format!("queue-{}", queue.definition().0));
-        let id = salvage.define(review::plain_queue(&vhost, &queue));
-        let (moved, keys_left_out) = salvage.adopt(from, QueueId::new(id, true), review::as_published)?;
+        let id = salvage.define(fsck::plain_queue(&vhost, &queue));
+        let (moved, keys_left_out) = salvage.adopt(from, QueueId::new(id, true), fsck::as_published)?;
         messages += moved;
         if moved == 0 {
             salvage.undefine(id);

@@ -4,8 +4,10 @@ use super::file::{DefinitionsFile, Object, Secret, User, Vhost};
 use super::reader::{DefinitionsReader, quoted};
 use super::topology::queue_type;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use leveret_engine::admin::{HashAlgorithm, PasswordHash, Permissions, QueueKind, TopicPermissions};
-use leveret_engine::admin::{UserImport, UserLimits, VhostImport, VhostLimits};
+use leveret_broker::definition::{Permissions, QueueKind, TopicPermissions, UserLimits, VhostLimits};
+use leveret_broker::{
+    HashAlgorithm, InVhost, PasswordHash, PermissionsImport, TopicPermissionsImport, UserImport, VhostImport,
+};
 use std::mem::take;
 
 #[derive(Clone, Copy)]
@@ -37,11 +39,16 @@ pub fn read_access(reader: &mut DefinitionsReader, file: &mut DefinitionsFile) -
     let definitions = &mut reader.parsed.definitions;
     for it in take(&mut file.permissions) {
         let patterns = Permissions { configure: it.configure, write: it.write, read: it.read };
-        definitions.permissions.push((it.user, it.vhost, patterns));
+        definitions.permissions.push(PermissionsImport { user: it.user, vhost: it.vhost, permissions: patterns });
     }
     for it in take(&mut file.topic_permissions) {
         let patterns = TopicPermissions { write: it.write, read: it.read };
-        definitions.topic_permissions.push((it.user, it.vhost, it.exchange, patterns));
+        definitions.topic_permissions.push(TopicPermissionsImport {
+            user: it.user,
+            vhost: it.vhost,
+            exchange: it.exchange,
+            permissions: patterns,
+        });
     }
     for parameter in take(&mut file.global_parameters) {
         if parameter.name.starts_with("mqtt_") {
@@ -110,7 +117,7 @@ pub fn read_vhost_limits(
     limits: Object,
 ) -> Result<(), String> {
     let [max_connections, max_queues] = read_limits(reader, entry, limits, ["max-connections", "max-queues"])?;
-    reader.parsed.definitions.vhost_limits.push((vhost, VhostLimits { max_connections, max_queues }));
+    reader.parsed.definitions.vhost_limits.push(InVhost { vhost, item: VhostLimits { max_connections, max_queues } });
     Ok(())
 }
 

@@ -6,7 +6,7 @@
 use super::file::Object;
 use crate::json::{from_table, to_table};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use leveret_wire::{Table, TableBuf, Value};
+use leveret_codec::{Table, TableBuf, Value};
 use serde_json::{Map, Value as Json};
 
 /// The arguments of a queue or an exchange, which a declaration may give with integers of any width.

@@ -5,9 +5,12 @@ use super::arguments;
 use super::topology::RESERVED_PREFIX;
 use crate::http::{App, OBJECTS_PER_TURN, Result};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use leveret_engine::admin::{BindingDefinition, DestinationKind, PolicyDefinition, PolicyKind};
-use leveret_engine::admin::{UserDefinition, UserLimits, VhostDefinition};
-use leveret_engine::{COMPATIBLE_VERSION, Engine, ExchangeKey};
+use leveret_amqp091::COMPATIBLE_VERSION;
+use leveret_broker::definition::{
+    BindingDefinition, DestinationKind, PolicyDefinition, PolicyKind, UserDefinition, UserLimits, VhostDefinition,
+};
+use leveret_broker::{ExchangeKey, inspect};
+use leveret_server::Engine;
 use serde_json::{Map, Value as Json, json};
 use std::collections::{HashSet, VecDeque};
 
@@ -16,8 +19,9 @@ pub async fn export(app: &App, only: Option<&str>) -> Result<Vec<u8>> {
     let wanted = only.map(String::from);
     let (cluster, vhosts) = app
         .ask(move |engine| {
-            let vhosts = engine.vhosts().filter(|vhost| wanted.as_ref().is_none_or(|name| *name == vhost.name));
-            (engine.cluster_name().to_owned(), vhosts.cloned().collect::<Vec<_>>())
+            let vhosts =
+                inspect::vhosts(&engine.broker).filter(|vhost| wanted.as_ref().is_none_or(|name| *name == vhost.name));
+            (engine.broker.parameters().cluster_name().to_owned(), vhosts.cloned().collect::<Vec<_>>())
         })
         .await?;
     let mut export = Export::default();
@@ -90,7 +94,11 @@ impl Export {
     async fn add_vhost(&mut self, app: &App, vhost: &VhostDefinition) -> Result<()> {
         let name = vhost.name.clone();
         let listing = move |engine: &mut Engine| {
-            (engine.policies(&name).cloned().collect(), engine.queue_keys(&name), engine.exchange_keys(&name))
+            (
+                inspect::policies_in(&engine.broker, &name).cloned().collect(),
+                inspect::queue_keys(&engine.broker, &name),
+                inspect::exchange_keys(&engine.broker, &name),
+            )
         };
         let (policies, queue_keys, exchange_keys) = app.ask(listing).await?;
         self.add_policies(vhost, policies);
@@ -98,7 +106,7 @@ impl Export {
         // Topology may change between pages, and a binding must not name what the file lacks.
         let (mut queues, mut exchanges) = (HashSet::new(), HashSet::new());
         for page in queue_keys.chunks(OBJECTS_PER_TURN) {
-            let page = app.load(page, Engine::queue_info).await?;
+            let page = app.load(page, |engine, key| inspect::queue_info(&engine.broker, key)).await?;
             for queue in page.into_iter().filter(|queue| queue.owner.is_none()).map(|queue| queue.definition) {
                 let mut entry = json!({"name": queue.name, "durable": queue.durable, "auto_delete": queue.auto_delete});
                 arguments::write_declared(&mut entry, queue.arguments.view().without(&["x-queue-type"]).view());
@@ -108,7 +116,7 @@ impl Export {
             }
         }
         for page in exchange_keys.chunks(OBJECTS_PER_TURN) {
-            let page = app.load(page, Engine::exchange_info).await?;
+            let page = app.load(page, |engine, key| inspect::exchange_info(&engine.broker, key)).await?;
             for exchange in page.into_iter().map(|exchange| exchange.definition) {
                 if !exchange.name.is_empty() && !exchange.name.starts_with(RESERVED_PREFIX) {
                     let mut entry = json!({
@@ -141,7 +149,8 @@ impl Export {
                 for _ in 0..OBJECTS_PER_TURN {
                     let Some(&source) = sources.front().filter(|_| page.len() < OBJECTS_PER_TURN) else { break };
                     let bindings;
-                    (bindings, cursor) = engine.bindings_from(source, cursor.as_ref(), OBJECTS_PER_TURN);
+                    (bindings, cursor) =
+                        inspect::bindings_from(&engine.broker, source, cursor.as_ref(), OBJECTS_PER_TURN);
                     page.extend(bindings);
                     if cursor.is_none() {
                         sources.pop_front();
@@ -185,8 +194,8 @@ impl Export {
 
 async fn access_sections(app: &App, vhosts: &[VhostDefinition]) -> Result<[(&'static str, JsonSection); 5]> {
     let copy = |engine: &mut Engine| {
-        let parameters = engine.global_parameters().map(|(name, value)| json!({"name": name, "value": value}));
-        (engine.users().cloned().collect::<Vec<_>>(), parameters.collect::<Vec<_>>())
+        let parameters = engine.broker.parameters().iter().map(|(name, value)| json!({"name": name, "value": value}));
+        (engine.broker.users().iter().cloned().collect::<Vec<_>>(), parameters.collect::<Vec<_>>())
     };
     let (all_users, all_parameters) = app.ask(copy).await?;
     let [mut users, mut hosts, mut permissions, mut topics, mut parameters]: [JsonSection; 5] = Default::default();

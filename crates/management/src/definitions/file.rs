@@ -1,7 +1,7 @@
 //! The shapes that RabbitMQ 3 and 4 export, over HTTP and with `rabbitmqctl`, and that people write by hand.
 
 use leveret_api::lenient;
-use leveret_engine::admin::{ApplyTo, DestinationKind};
+use leveret_broker::definition::{ApplyTo, DestinationKind};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value as Json};

@@ -3,7 +3,8 @@
 use super::access::read_vhost_limits;
 use super::file::{Object, Parameter, Policy};
 use super::reader::{DefinitionsReader, quoted};
-use leveret_engine::admin::{ApplyTo, PolicyDefinition, PolicyKind, is_policy_key, is_retired_policy_key};
+use leveret_broker::definition::{ApplyTo, PolicyDefinition, PolicyKind};
+use leveret_broker::{InVhost, is_policy_key, is_retired_policy_key};
 use std::collections::HashMap;
 
 pub fn read_policies(
@@ -78,7 +79,7 @@ fn read_policies_of(reader: &mut DefinitionsReader, kind: PolicyKind, policies: 
             }
         }
         let policy = PolicyDefinition { name, kind, pattern, apply_to, priority, settings };
-        reader.parsed.definitions.policies.push((vhost, policy));
+        reader.parsed.definitions.policies.push(InVhost { vhost, item: policy });
     }
     Ok(())
 }

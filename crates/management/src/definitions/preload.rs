@@ -3,9 +3,8 @@
 use super::parse::{BYTES_MAX, parse};
 use anyhow::{Context, Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use leveret_engine::Engine;
-use leveret_server::{DanglingDefinitions, config, logging};
-use leveret_wire::ReplyCode;
+use leveret_broker::{Code, manage};
+use leveret_server::{DanglingDefinitions, Engine, config, logging};
 use sha2::{Digest, Sha256};
 use std::fs::File;
 use std::io::Read;
@@ -25,7 +24,7 @@ pub fn import(engine: &mut Engine, path: &Path, skips_unchanged: bool) -> Result
     let (files, mut hasher) = (read(path)?, Sha256::new());
     files.iter().for_each(|(_, bytes)| hasher.update(bytes));
     let hash = serde_json::Value::from(BASE64_STANDARD.encode(hasher.finalize()));
-    if skips_unchanged && engine.global_parameters().any(|parameter| parameter == (IMPORTED_HASH, &hash)) {
+    if skips_unchanged && engine.broker.parameters().iter().any(|parameter| parameter == (IMPORTED_HASH, &hash)) {
         tracing::info!("the definitions in {} are unchanged, and are not imported again", path.display());
         return Ok(());
     }
@@ -33,7 +32,7 @@ pub fn import(engine: &mut Engine, path: &Path, skips_unchanged: bool) -> Result
         let (refused, file) = (refused(&file), file.display());
         let parsed = parse(&bytes, None).map_err(&refused)?;
         let report = parsed.import(engine).map_err(|refusal| match refusal.code {
-            ReplyCode::NotFound => anyhow!(DanglingDefinitions(refused(refusal.reason))),
+            Code::NotFound => anyhow!(DanglingDefinitions(refused(refusal.reason))),
             _ => refused(refusal.reason),
         })?;
         for notes in report.left_out.chunks(NOTES_PER_FLUSH) {
@@ -43,7 +42,8 @@ pub fn import(engine: &mut Engine, path: &Path, skips_unchanged: bool) -> Result
         tracing::info!("imported the definitions in {file}. {report}");
     }
     if skips_unchanged {
-        engine.put_global_parameter(IMPORTED_HASH, hash).map_err(|refusal| anyhow!(refusal.reason))?;
+        manage::vhosts::put_parameter(&mut engine.broker, IMPORTED_HASH, hash)
+            .map_err(|refusal| anyhow!(refusal.reason))?;
     }
     Ok(())
 }

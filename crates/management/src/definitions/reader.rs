@@ -1,9 +1,8 @@
 //! What is gathered while the sections of a definitions file are read.
 
 use leveret_api::ImportReport;
-use leveret_engine::admin::{Definitions, Imported};
-use leveret_engine::{Engine, Refusal};
-use std::borrow::Cow;
+use leveret_broker::{Definitions, Imported, Refusal, manage};
+use leveret_server::Engine;
 use std::collections::BTreeMap;
 
 #[derive(Debug, Default)]
@@ -16,9 +15,9 @@ pub struct ParsedDefinitions {
 impl ParsedDefinitions {
     /// The report also has what was left out when the file was read.
     pub fn import(&self, engine: &mut Engine) -> Result<ImportReport, Refusal> {
-        let Imported { created, existing, left_out } = engine.import(&self.definitions)?;
+        let Imported { created, existing, left_out } = manage::import::import(&mut engine.broker, &self.definitions)?;
         let owned =
-            |counts: BTreeMap<Cow<str>, u64>| counts.into_iter().map(|(kind, count)| (kind.into(), count)).collect();
+            |counts: BTreeMap<&str, u64>| counts.into_iter().map(|(kind, count)| (kind.into(), count)).collect();
         let left_out = self.unsupported.iter().cloned().chain(left_out).collect();
         Ok(ImportReport { created: owned(created), existing: owned(existing), left_out })
     }

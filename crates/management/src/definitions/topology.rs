@@ -3,7 +3,8 @@
 use super::arguments;
 use super::file::{Binding, Exchange, Queue};
 use super::reader::{DefinitionsReader, quoted};
-use leveret_engine::admin::{BindingDefinition, DestinationKind, EXCHANGE_KINDS, ExchangeDefinition, QueueImport};
+use leveret_broker::definition::{BindingDefinition, DestinationKind, ExchangeDefinition};
+use leveret_broker::{EXCHANGE_KINDS, InVhost, QueueImport};
 use std::collections::HashSet;
 
 pub(super) const RESERVED_PREFIX: &str = "amq.";
@@ -45,7 +46,7 @@ pub fn read_topology(
         let arguments = arguments::read(&entry, arguments, amqp_arguments)?;
         let binding =
             BindingDefinition { source, destination, destination_kind: destination_type, routing_key, arguments };
-        reader.parsed.definitions.bindings.push((vhost, binding));
+        reader.parsed.definitions.bindings.push(InVhost { vhost, item: binding });
     }
     Ok(())
 }
@@ -80,7 +81,7 @@ fn read_exchanges(reader: &mut DefinitionsReader, exchanges: Vec<Exchange>) -> R
             internal: internal.unwrap_or(false),
             arguments: arguments::read(&entry, arguments, amqp_arguments)?,
         };
-        reader.parsed.definitions.exchanges.push((vhost, exchange));
+        reader.parsed.definitions.exchanges.push(InVhost { vhost, item: exchange });
     }
     Ok(left_out)
 }
@@ -105,7 +106,7 @@ fn read_queues(reader: &mut DefinitionsReader, queues: Vec<Queue>) -> Result<Lef
         let (durable, auto_delete) = (durable.unwrap_or(true), auto_delete.unwrap_or(false));
         let arguments = arguments::read(&entry, arguments, amqp_arguments)?;
         let queue = QueueImport { name, durable, auto_delete, arguments };
-        reader.parsed.definitions.queues.push((vhost, queue));
+        reader.parsed.definitions.queues.push(InVhost { vhost, item: queue });
     }
     Ok(left_out)
 }

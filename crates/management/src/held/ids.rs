@@ -1,7 +1,7 @@
 //! The opaque strings that name a message or a place in a list.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
-use leveret_engine::admin::Held;
+use leveret_broker::jobs::Held;
 use leveret_store::Seq;
 
 /// The order of a list of messages. A cursor holds only for the order that it was made in.
@@ -35,7 +35,7 @@ pub struct HeldId {
 
 impl HeldId {
     pub fn of(held: &Held) -> Self {
-        Self { queue: held.queue.definition().0, seq_bits: held.stored.seq.to_bits(), since: held.since }
+        Self { queue: held.queue_id.definition().0, seq_bits: held.stored.seq.to_bits(), since: held.since }
     }
 
     pub fn parse(text: &str) -> Option<Self> {

@@ -2,14 +2,14 @@
 
 use super::ids::{self, OpaqueKind, Order};
 use super::render::held_message;
-use super::scan::{Locator, PAGE_BYTES, Scan, scans_for, visit};
+use super::scan::{Locator, PAGE_BYTES, Scan, scan_page, scans_for};
 use crate::http::{Error, Reply, Requester, Result, document};
 use futures_util::future::try_join_all;
 use leveret_api::{ListPage, PageQuery};
-use leveret_engine::QueueKey;
-use leveret_engine::admin::{Action, Bookmark, Held, Place};
+use leveret_broker::inspect::{self, Bookmark, Place};
+use leveret_broker::jobs::{Action, Held};
+use leveret_broker::{Code, QueueKey};
 use leveret_store::{Mark, Selection};
-use leveret_wire::ReplyCode;
 use std::array;
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -18,6 +18,9 @@ use std::collections::BTreeMap;
 const LIST_BYTES_MAX: u64 = 32 << 20;
 /// How many queues are searched at a time.
 const SCANS_MAX: usize = 64;
+
+/// An item's place in a list, as the numbers of a cursor. Lower comes first, and each list chooses what they mean.
+pub type SortKey = [u64; 3];
 
 pub fn limit(query: &PageQuery) -> Result<usize> {
     const MAX: usize = PageQuery::LIMIT_MAX;
@@ -32,7 +35,7 @@ pub fn cursor<const N: usize>(query: &PageQuery, order: Option<Order>) -> Result
 }
 
 /// One page of a list that is whole at hand, in order of place.
-pub fn page_of<T>(query: &PageQuery, items: BTreeMap<Place, T>) -> Result<ListPage<T>> {
+pub fn page_of<T>(query: &PageQuery, items: BTreeMap<SortKey, T>) -> Result<ListPage<T>> {
     let after = cursor(query, None)?;
     let mut rest = items.into_iter().filter(|&(place, _)| Some(place) > after);
     let (places, items): (Vec<_>, Vec<_>) = rest.by_ref().take(limit(query)?).unzip();
@@ -41,21 +44,21 @@ pub fn page_of<T>(query: &PageQuery, items: BTreeMap<Place, T>) -> Result<ListPa
 }
 
 impl Order {
-    fn place(self, held: &Held) -> Place {
-        let (queue, number) = (held.queue.definition().0, held.stored.seq.number());
+    fn place(self, held: &Held) -> SortKey {
+        let (queue, number) = (held.queue_id.definition().0, held.stored.seq.number());
         match self {
             Self::Time => [held.stored.due_at, queue, number],
-            Self::Delivery => held.turn,
+            Self::Delivery => held.place.to_words(),
             Self::Arrival => [queue, number, 0],
         }
     }
 
     /// A place that every later message of `selection` comes after. `None` if `page`, its latest, does not tell.
-    fn reached(self, selection: &Selection, page: &[Held]) -> Option<Place> {
+    fn reached(self, selection: &Selection, page: &[Held]) -> Option<SortKey> {
         let last = match (self, selection) {
             (Self::Time | Self::Delivery, Selection::Due { .. }) | (Self::Arrival, _) => page.last(),
             // A requeued message may have gone to the back.
-            (Self::Delivery, _) => page.iter().rfind(|held| held.turn[2] == u64::MAX),
+            (Self::Delivery, _) => page.iter().rfind(|held| held.place.is_in_lane()),
             (Self::Time, _) => None,
         };
         last.map(|held| self.place(held))
@@ -63,7 +66,7 @@ impl Order {
 
     /// Narrows the `rest` of a scan, which has `reached` a place, to what comes `after` the list's cursor. `None` if
     /// nothing does.
-    fn skip(self, mut rest: Selection, reached: Option<Place>, after: Option<Place>) -> Option<Selection> {
+    fn skip(self, mut rest: Selection, reached: Option<SortKey>, after: Option<SortKey>) -> Option<Selection> {
         if let (Self::Arrival, Selection::Keyed { from, .. }, Some([queue, ..]), Some([last_queue, number, _])) =
             (self, &mut rest, reached, after)
         {
@@ -89,17 +92,18 @@ pub async fn list(requester: &Requester, query: PageQuery, order: Order, scans: 
 pub async fn peek(requester: &Requester, query: PageQuery, queue: QueueKey) -> Reply {
     let (after, count) = (cursor(&query, Some(Order::Delivery))?.map(unpack), limit(&query)? + 1);
     let planned = requester.read(move |engine| {
-        let bookmark = after.unwrap_or_else(|| engine.bookmark(queue));
-        Ok((bookmark, bookmark.rests().map(|rest| engine.strand(queue, &rest, count, PAGE_BYTES))))
+        let bookmark = after.unwrap_or_else(|| inspect::bookmark(&engine.broker, queue));
+        Ok((bookmark, bookmark.rests().map(|rest| inspect::strand(&engine.broker, queue, &rest, count, PAGE_BYTES))))
     });
     let (mut bookmark, selections) = planned.await?;
     let searches = bookmark.rests().into_iter().zip(selections).map(|(rest, selections)| {
         let scans = selections.into_iter().map(|selection| Scan { queue, selection }).collect();
-        earliest(requester, Order::Delivery, scans, Some(rest.start), rest.end, count)
+        earliest(requester, Order::Delivery, scans, Some(rest.start.to_words()), rest.end.to_words(), count)
     });
     let (mut runs, mut merged) = (try_join_all(searches).await?, Vec::new());
     while merged.len() < count
-        && let Some(run) = bookmark.advance(array::from_fn(|run| runs[run].keys().next().copied()))
+        && let Some(run) =
+            bookmark.advance(array::from_fn(|run| runs[run].keys().next().copied().map(Place::from_words)))
     {
         merged.extend(runs[run].pop_first().map(|(_, locator)| (pack(bookmark), locator)));
     }
@@ -108,11 +112,13 @@ pub async fn peek(requester: &Requester, query: PageQuery, queue: QueueKey) -> R
 
 /// A bookmark as the numbers of a cursor.
 fn pack(bookmark: Bookmark) -> [u64; 13] {
-    array::from_fn(|index| bookmark.passed.as_flattened().get(index).copied().unwrap_or(bookmark.streak.into()))
+    array::from_fn(|index| {
+        bookmark.passed.map(Place::to_words).as_flattened().get(index).copied().unwrap_or(bookmark.streak.into())
+    })
 }
 
 fn unpack([places @ .., streak]: [u64; 13]) -> Bookmark {
-    Bookmark { passed: array::from_fn(|run| places.as_chunks().0[run]), streak: streak as u8 }
+    Bookmark { passed: array::from_fn(|run| Place::from_words(places.as_chunks().0[run])), streak: streak as u8 }
 }
 
 /// Reads the bodies of as many messages as fit in a page. Each of `earliest` has the cursor that goes on after it.
@@ -134,7 +140,7 @@ async fn show<const N: usize>(
 
     let mut items = Vec::new();
     for scan in scans_for(earliest.iter().map(|(_, locator)| locator)) {
-        let held = visit(requester, scan, Action::Look { with_bodies: true }).await??.held;
+        let held = scan_page(requester, scan, Action::Look { with_bodies: true }).await??.held;
         items.extend(held.iter().map(|held| held_message(held, query.truncate)));
     }
     let next =
@@ -147,10 +153,10 @@ async fn earliest(
     requester: &Requester,
     order: Order,
     mut scans: Vec<Scan>,
-    after: Option<Place>,
-    before: Place,
+    after: Option<SortKey>,
+    before: SortKey,
     count: usize,
-) -> Result<BTreeMap<Place, Locator>> {
+) -> Result<BTreeMap<SortKey, Locator>> {
     for scan in &mut scans {
         if let (Order::Time, Selection::Due { from, .. }, Some([value, ..])) = (order, &mut scan.selection, after) {
             *from = Mark { value, number: 0 };
@@ -159,21 +165,21 @@ async fn earliest(
     let mut found = BTreeMap::new();
     while !scans.is_empty() {
         let round = scans.split_off(scans.len().saturating_sub(SCANS_MAX));
-        let looks = round.iter().map(|scan| visit(requester, scan.clone(), Action::Look { with_bodies: false }));
-        for (Scan { queue, selection }, visited) in round.iter().zip(try_join_all(looks).await?) {
-            let visited = match visited {
-                Err(refusal) if refusal.code == ReplyCode::AccessRefused => continue,
-                visited => visited?,
+        let looks = round.iter().map(|scan| scan_page(requester, scan.clone(), Action::Look { with_bodies: false }));
+        for (Scan { queue, selection }, scanned) in round.iter().zip(try_join_all(looks).await?) {
+            let scanned = match scanned {
+                Err(refusal) if refusal.code == Code::AccessRefused => continue,
+                scanned => scanned?,
             };
-            let reached = order.reached(selection, &visited.held);
-            let placed = visited.held.iter().map(|held| (order.place(held), Locator::of(held)));
+            let reached = order.reached(selection, &scanned.held);
+            let placed = scanned.held.iter().map(|held| (order.place(held), Locator::of(held)));
             found.extend(placed.filter(|&(place, _)| Some(place) > after && place < before));
             while found.len() > count {
                 found.pop_last();
             }
             let last = found.keys().next_back().filter(|_| found.len() == count).unwrap_or(&before);
             let is_past_the_end = reached.as_ref() >= Some(last);
-            let rest = visited.rest.filter(|_| !is_past_the_end).and_then(|rest| order.skip(rest, reached, after));
+            let rest = scanned.rest.filter(|_| !is_past_the_end).and_then(|rest| order.skip(rest, reached, after));
             scans.extend(rest.map(|selection| Scan { queue: *queue, selection }));
         }
     }

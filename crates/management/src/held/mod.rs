@@ -9,7 +9,7 @@ mod resolve;
 mod scan;
 
 pub use ids::Order;
-pub use list::{cursor, limit, list, page_of, peek};
+pub use list::{SortKey, cursor, limit, list, page_of, peek};
 pub use render::{Encoding, content, object_kind, object_name, time};
 pub use resolve::{resolve, resolve_in};
 pub use scan::{BulkWork, PAGE_BYTES, Scan, by_key, check_destination, scans_for};

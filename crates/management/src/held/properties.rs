@@ -3,7 +3,7 @@
 use crate::http::{Error, Result, extract};
 use crate::json;
 use leveret_api::{MessageProperties, lenient};
-use leveret_wire::{Properties, TableBuf};
+use leveret_codec::{Properties, TableBuf};
 use serde::{Deserialize, Deserializer};
 
 #[derive(Default, Deserialize)]

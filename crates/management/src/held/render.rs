@@ -5,7 +5,8 @@ use super::properties;
 use crate::json;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use leveret_api::{HeldMessage, MessageContent, MessageState, ObjectKind, ObjectName, PayloadEncoding};
-use leveret_engine::admin::{DestinationKind, Held, Source, State};
+use leveret_broker::definition::DestinationKind;
+use leveret_broker::jobs::{Held, HeldState};
 use leveret_store::Message;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -37,11 +38,11 @@ pub fn content(message: &Message, encoding: Encoding, truncate: Option<usize>) -
 
 pub(super) fn held_message(held: &Held, truncate: Option<usize>) -> HeldMessage {
     let (state, loss) = match held.state {
-        State::Ready => (MessageState::Ready, None),
-        State::Unacked => (MessageState::Unacked, None),
-        State::Retrying => (MessageState::Retrying, None),
-        State::Delayed => (MessageState::Delayed, None),
-        State::Lost(reason) => (MessageState::Lost, Some(reason)),
+        HeldState::Ready => (MessageState::Ready, None),
+        HeldState::Unacked => (MessageState::Unacked, None),
+        HeldState::Retrying => (MessageState::Retrying, None),
+        HeldState::Delayed => (MessageState::Delayed, None),
+        HeldState::Lost(reason) => (MessageState::Lost, Some(reason)),
     };
     HeldMessage {
         id: HeldId::of(held).text(),
@@ -60,7 +61,7 @@ pub fn time(wall_us: u64) -> String {
     jiff::Timestamp::from_microsecond(wall_us.cast_signed()).unwrap_or(jiff::Timestamp::MAX).to_string()
 }
 
-pub fn object_name(source: &Source) -> ObjectName {
+pub fn object_name(source: &leveret_broker::ObjectName) -> ObjectName {
     ObjectName { kind: object_kind(source.kind), name: source.name.clone() }
 }
 

@@ -1,10 +1,10 @@
 //! Finding messages by the ids that a list gave.
 
 use super::ids::HeldId;
-use super::scan::{Locator, Scan, visit};
+use super::scan::{Locator, Scan, scan_page};
 use crate::http::{Error, Requester, Result};
-use leveret_engine::QueueKey;
-use leveret_engine::admin::Action;
+use leveret_broker::QueueKey;
+use leveret_broker::jobs::Action;
 use leveret_store::Selection;
 use std::collections::BTreeMap;
 
@@ -34,7 +34,7 @@ pub async fn resolve(requester: &Requester, ids: &[String], queues: &BTreeMap<u6
     for group in wanted.chunk_by(|left, right| left.queue == right.queue).flat_map(|same| same.chunks(IDS_PER_TURN)) {
         let queue = *queues.get(&group[0].queue).ok_or_else(|| stale(group[0]))?;
         let selection = Selection::Each(group.iter().map(|id| id.seq()).collect());
-        let held = visit(requester, Scan { queue, selection }, Action::Look { with_bodies: false }).await??.held;
+        let held = scan_page(requester, Scan { queue, selection }, Action::Look { with_bodies: false }).await??.held;
         if let Some(&id) = group.iter().find(|&&id| !held.iter().any(|held| HeldId::of(held) == id)) {
             return Err(stale(id));
         }

@@ -1,8 +1,8 @@
 //! Going through some of a queue's messages, one page in each turn of the engine.
 
 use crate::http::{Error, Refusable, Requester, Result};
-use leveret_engine::admin::{Action, Held, Rehearsal, Visit, Visited};
-use leveret_engine::{Engine, QueueKey};
+use leveret_broker::jobs::{self, Action, DryRun, Held, ScanRequest, Scanned};
+use leveret_broker::{Broker, QueueKey};
 use leveret_store::{Key, KeyKind, Selection, Seq};
 
 /// About how many bytes of messages the engine deals with in one turn.
@@ -28,7 +28,7 @@ impl Locator {
     /// `held` may have been read without its body.
     pub(super) fn of(held: &Held) -> Self {
         let stored = &held.stored;
-        Self { queue: held.holder, seq: stored.seq, bytes: stored.message.footprint() + u64::from(stored.body_bytes) }
+        Self { queue: held.queue, seq: stored.seq, bytes: stored.message.footprint() + u64::from(stored.body_bytes) }
     }
 }
 
@@ -40,14 +40,13 @@ pub struct BulkWork {
     /// How many were tried, and had to stay.
     pub left: u64,
     /// What a dry run has pretended so far.
-    rehearsal: Rehearsal,
+    dry_run: DryRun,
 }
 
 /// Checks `to_queue` before any work. A scan checks it too, but with nothing selected there is no scan.
 pub async fn check_destination(requester: &Requester, vhost: &str, to_queue: Option<&String>) -> Result<()> {
     let Some(name) = to_queue.cloned() else { return Ok(()) };
-    let (caller, vhost) = (requester.caller.clone(), vhost.to_owned());
-    requester.read(move |engine| Ok(engine.check_destination(&caller, &vhost, &name)?)).await
+    requester.read_in(vhost.into(), move |broker, who| jobs::check_destination(broker, who, &name)).await
 }
 
 pub fn by_key(kind: KeyKind, id: String) -> Selection {
@@ -73,14 +72,14 @@ pub fn scans_for<'a>(messages: impl IntoIterator<Item = &'a Locator>) -> Vec<Sca
 }
 
 /// Applies `action` to the first page of a scan.
-pub(super) async fn visit(
+pub(super) async fn scan_page(
     requester: &Requester,
     Scan { queue, selection }: Scan,
     action: Action,
-) -> Result<Refusable<Visited>> {
-    let (caller, visit) = (requester.caller.clone(), Visit { holder: queue, selection, action });
-    let begin = move |engine: &mut Engine| engine.begin_visit(&caller, visit.clone());
-    requester.app.run_to_end(begin, Engine::poll_visit).await
+) -> Result<Refusable<Scanned>> {
+    let (caller, request) = (requester.caller.clone(), ScanRequest { queue, selection, action });
+    let begin = move |broker: &mut Broker| jobs::begin_scan(broker, &caller, request.clone());
+    requester.app.run_to_end(begin, jobs::poll_scan).await
 }
 
 impl BulkWork {
@@ -91,20 +90,20 @@ impl BulkWork {
             let mut action = action.clone();
             if let Action::Send(sending) = &mut action {
                 sending.limit -= self.done + self.left;
-                if let Some(rehearsal) = &mut sending.rehearsal {
-                    *rehearsal = std::mem::take(&mut self.rehearsal);
+                if let Some(dry_run) = &mut sending.dry_run {
+                    *dry_run = std::mem::take(&mut self.dry_run);
                 }
             }
-            let visited =
-                visit(requester, Scan { queue, selection }, action).await?.map_err(|refusal| match self.done {
+            let scanned =
+                scan_page(requester, Scan { queue, selection }, action).await?.map_err(|refusal| match self.done {
                     0 => refusal.into(),
                     done => {
                         Error::unavailable(format!("{}; {done} messages were dealt with before that", refusal.reason))
                     }
                 })?;
-            self.done += visited.done + visited.held.len() as u64;
-            (self.left, rest) = (self.left + visited.left, visited.rest);
-            self.rehearsal = visited.rehearsal.unwrap_or_default();
+            self.done += scanned.done + scanned.held.len() as u64;
+            (self.left, rest) = (self.left + scanned.left, scanned.rest);
+            self.dry_run = scanned.dry_run.unwrap_or_default();
         }
         Ok(())
     }

@@ -5,9 +5,9 @@ use super::sessions::CookieSessions;
 use super::token::CtlToken;
 use crate::stats::RateHistory;
 use futures_util::future::BoxFuture;
-use leveret_engine::{Engine, Refusal};
+use leveret_broker::{Broker, JobKey, Refusal};
 use leveret_server::config::HttpSettings;
-use leveret_server::{EngineHandle, Node};
+use leveret_server::{Engine, EngineHandle, Node};
 use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
@@ -76,18 +76,18 @@ impl App {
 
     /// Begins some work and polls it to its end, and returns once its effects would survive a power cut. The engine's
     /// thread does both, so a client that goes away cannot leave the work half done.
-    pub async fn run_to_end<K: Copy + Send + 'static, T: Send + 'static>(
+    pub async fn run_to_end<T: Send + 'static>(
         &self,
-        begin: impl Fn(&mut Engine) -> Refusable<K> + Send + 'static,
-        poll: fn(&mut Engine, K) -> Poll<Refusable<T>>,
+        begin: impl Fn(&mut Broker) -> Refusable<JobKey> + Send + 'static,
+        poll: fn(&mut Broker, JobKey) -> Poll<Refusable<T>>,
     ) -> Result<Refusable<T>> {
         let mut begun = None;
         let job = move |engine: &mut Engine| {
             let key = match begun {
                 Some(key) => key,
-                None => *begun.insert(begin(engine)?),
+                None => *begun.insert(begin(&mut engine.broker)?),
             };
-            poll(engine, key)
+            poll(&mut engine.broker, key)
         };
         let outcome = self.engine.poll(job).await.ok_or_else(|| self.no_engine())?;
         self.change(|_| outcome).await

@@ -4,8 +4,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use leveret_api::ErrorReply;
-use leveret_engine::Refusal;
-use leveret_wire::ReplyCode;
+use leveret_broker::{Code, Refusal};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -66,9 +65,9 @@ impl Error {
 impl From<Refusal> for Error {
     fn from(Refusal { code, reason }: Refusal) -> Self {
         match code {
-            ReplyCode::NotFound => Self::missing(reason),
-            ReplyCode::AccessRefused | ReplyCode::NotAllowed => Self::not_authorised("Access refused.").because(reason),
-            ReplyCode::ResourceError | ReplyCode::InternalError => Self::unavailable(reason),
+            Code::NotFound => Self::missing(reason),
+            Code::AccessRefused | Code::NotAllowed => Self::not_authorised("Access refused.").because(reason),
+            Code::ResourceError | Code::InternalError => Self::unavailable(reason),
             _ => Self::bad_request(reason),
         }
     }

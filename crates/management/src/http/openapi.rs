@@ -1,7 +1,6 @@
 //! The OpenAPI document, made from the operations that are served.
 
-use super::operation::Operation;
-use super::operation::Success;
+use super::operation::{Operation, Success};
 use axum::http::Method;
 use leveret_api::ErrorReply;
 use schemars::SchemaGenerator;

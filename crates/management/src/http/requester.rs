@@ -1,6 +1,6 @@
 //! Who is asking, and what their tags and virtual hosts let them see.
 
-use super::app::App;
+use super::app::{App, Refusable};
 use super::client_address::ClientAddress;
 use super::error::{Error, Result};
 use super::origin;
@@ -10,9 +10,9 @@ use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use leveret_engine::admin::{Caller, Identity};
-use leveret_engine::{Engine, LoginAnswer, Origin};
-use leveret_server::Via;
+use leveret_broker::manage::access::Caller;
+use leveret_broker::{Broker, Identity, LoginAnswer, LoginOrigin, Principal, inspect, manage};
+use leveret_server::{Engine, Via};
 use std::collections::BTreeSet;
 use std::ops::Deref;
 use tokio::time::sleep;
@@ -100,7 +100,7 @@ impl Requester {
     pub async fn enter(&self, vhost: &str) -> Result<()> {
         let (vhost, user, is_administrator) = (vhost.to_owned(), self.name().to_owned(), self.has(Tag::Administrator));
         self.read(move |engine| {
-            engine.vhost(&vhost).ok_or_else(|| Error::missing("vhost_not_found"))?;
+            inspect::vhost(&engine.broker, &vhost).ok_or_else(|| Error::missing("vhost_not_found"))?;
             if is_administrator || is_permitted(engine, &user, &vhost) {
                 return Ok(());
             }
@@ -121,7 +121,7 @@ impl Requester {
     pub async fn vhosts(&self, sees_all: Tag) -> Result<BTreeSet<String>> {
         let (user, sees_all) = (self.name().to_owned(), self.has(sees_all));
         let visible = move |engine: &mut Engine| {
-            let names = engine.vhosts().map(|vhost| &vhost.name);
+            let names = inspect::vhosts(&engine.broker).map(|vhost| &vhost.name);
             names.filter(|vhost| sees_all || is_permitted(engine, &user, vhost)).cloned().collect()
         };
         self.app.ask(visible).await
@@ -133,6 +133,16 @@ impl Requester {
         job: impl FnOnce(&Engine) -> Result<T> + Send + 'static,
     ) -> impl Future<Output = Result<T>> {
         self.read_boxed(Box::new(job))
+    }
+
+    /// As [`Self::read`], for a job that needs the user's permissions in a virtual host.
+    pub fn read_in<T: Send + 'static>(
+        &self,
+        vhost: String,
+        job: impl FnOnce(&Broker, &Principal) -> Refusable<T> + Send + 'static,
+    ) -> impl Future<Output = Result<T>> {
+        let caller = self.caller.clone();
+        self.read(move |Engine { broker, .. }| Ok(job(broker, &caller.in_vhost(broker, &vhost)?)?))
     }
 
     /// Runs a job that looks something up. `None` is a 404.
@@ -155,6 +165,18 @@ impl Requester {
         self.change_boxed(Box::new(job))
     }
 
+    /// As [`Self::change`], for a job that needs the user's permissions in a virtual host.
+    pub fn change_in<T: Send + 'static>(
+        &self,
+        vhost: String,
+        job: impl FnOnce(&mut Broker, &Principal) -> Refusable<T> + Send + 'static,
+    ) -> impl Future<Output = Result<T>> {
+        self.change(move |Engine { broker, .. }, caller| {
+            let who = caller.in_vhost(broker, &vhost)?;
+            Ok(job(broker, &who)?)
+        })
+    }
+
     async fn read_boxed<T: Send + 'static>(&self, job: ReadJob<T>) -> Result<T> {
         self.app.ask(|engine| job(engine)).await?.map_err(|error| self.terse_if_missing(error))
     }
@@ -174,14 +196,14 @@ impl Requester {
     async fn log_in(parts: &Parts, app: &App, scheme: &str, credentials: &str) -> Result<Self> {
         let refused = || Error::new(StatusCode::UNAUTHORIZED, "not_authorized", "Not_Authorized");
         let (peer, remoteness) = (ClientAddress::of(&parts.extensions), remoteness(parts));
-        let origin = Origin { address: peer.ip(), is_local: remoteness.is_none() };
+        let origin = LoginOrigin { address: peer.ip(), is_local: remoteness.is_none() };
         let login = name_and_password(credentials).filter(|_| scheme.eq_ignore_ascii_case("basic"));
         // No user has an empty name, so a wrong token is refused, and is slowed as a wrong password is.
         let (name, password) = login.unwrap_or_else(|| (String::new(), credentials.into()));
         let user = name.clone();
         let attempt = app.ask(move |engine| {
-            let answer = engine.attempt_login(&user, &password, origin);
-            (answer, engine.user(&user).map(|user| user.tags.clone()))
+            let answer = manage::access::attempt_login(&mut engine.broker, &user, &password, origin);
+            (answer, engine.broker.users().get(&user).map(|user| user.tags.clone()))
         });
         let (LoginAnswer { wait, outcome }, mut tags) = attempt.await?;
         if let Err(cause) = outcome {
@@ -193,7 +215,9 @@ impl Requester {
         if !wait.is_zero() {
             sleep(wait).await;
             let identity = identity.clone();
-            tags = app.ask(move |engine| Some(engine.readmit(&identity?, origin.is_local)?.tags.clone())).await?;
+            tags = app
+                .ask(move |engine| Some(engine.broker.users().readmit(&identity?, origin.is_local)?.tags.clone()))
+                .await?;
         }
         let (identity, tags) = identity.zip(tags).ok_or_else(refused)?;
         Self::new(parts, app, Caller::User(name), tags)
@@ -204,7 +228,8 @@ impl Requester {
         let ended = || Error::new(StatusCode::UNAUTHORIZED, "no_session", "Login required");
         let (identity, is_local) =
             (app.sessions().identify(&parts.headers).ok_or_else(ended)?, remoteness(parts).is_none());
-        let user = app.ask(move |engine| Some((engine.readmit(&identity, is_local)?.tags.clone(), identity.name)));
+        let user = app
+            .ask(move |engine| Some((engine.broker.users().readmit(&identity, is_local)?.tags.clone(), identity.name)));
         let requester = user.await?.and_then(|(tags, name)| Self::new(parts, app, Caller::User(name), tags).ok());
         requester.ok_or_else(|| {
             app.sessions().end(&parts.headers);
@@ -220,7 +245,7 @@ impl Requester {
 }
 
 fn is_permitted(engine: &Engine, user: &str, vhost: &str) -> bool {
-    engine.user(user).is_some_and(|user| user.permissions.contains_key(vhost))
+    engine.broker.users().get(user).is_some_and(|user| user.permissions.contains_key(vhost))
 }
 
 fn name_and_password(credentials: &str) -> Option<(String, Vec<u8>)> {

@@ -2,7 +2,7 @@
 
 use axum::http::{HeaderMap, HeaderValue, header};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
-use leveret_engine::admin::Identity;
+use leveret_broker::Identity;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 use subtle::ConstantTimeEq;

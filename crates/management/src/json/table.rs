@@ -1,7 +1,7 @@
 //! AMQP field tables as JSON, and back, as RabbitMQ's management API converts them.
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use leveret_wire::{ArrayBuf, Table, TableBuf, Value};
+use leveret_codec::{ArrayBuf, Table, TableBuf, Value};
 use serde_json::{Map, Value as Json};
 
 pub fn from_table(table: Table) -> Json {

@@ -1,8 +1,9 @@
 //! The metrics of the broker as a whole.
 
 use super::text::{MetricsText, labels};
-use leveret_engine::COMPATIBLE_VERSION;
-use leveret_engine::admin::{Intake, Overview};
+use leveret_amqp091::COMPATIBLE_VERSION;
+use leveret_broker::inspect::Overview;
+use leveret_broker::traffic::Intake;
 use leveret_server::Node;
 use leveret_server::latency::BOUNDS_US;
 use leveret_server::system::{open_files, open_files_max};

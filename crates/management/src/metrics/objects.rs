@@ -1,8 +1,11 @@
 //! The metrics that each queue, exchange, channel and connection has.
 
 use super::text::labels;
-use leveret_engine::admin::{Depth, Octets, Totals, Traffic};
-use leveret_engine::{ChannelKey, ConnectionKey, Endpoints, Engine, ExchangeKey, QueueKey};
+use leveret_amqp091::{ConnectionKey, Endpoints, report};
+use leveret_broker::inspect::{self, Depth, Totals};
+use leveret_broker::traffic::{Octets, Traffic};
+use leveret_broker::{ClientKey, ExchangeKey, QueueKey};
+use leveret_server::Engine;
 use leveret_store::DropReason;
 
 /// One object's figures, or the sums of many. Each kind fills in what it has.
@@ -177,7 +180,7 @@ impl Figures {
     }
 
     pub fn queue(engine: &Engine, key: QueueKey) -> Option<Self> {
-        let queue = engine.queue_info(key)?;
+        let queue = inspect::queue_info(&engine.broker, key)?;
         Some(Self {
             labels: labels(&[("vhost", &queue.vhost), ("queue", &queue.definition.name)]),
             details: format!("queue_type=\"rabbit_{}_queue\",membership=\"leader\"", queue.definition.kind.name()),
@@ -195,7 +198,7 @@ impl Figures {
     }
 
     pub fn exchange(engine: &Engine, key: ExchangeKey) -> Option<Self> {
-        let exchange = engine.exchange_info(key)?;
+        let exchange = inspect::exchange_info(&engine.broker, key)?;
         Some(Self {
             labels: labels(&[("vhost", &exchange.vhost), ("exchange", &exchange.definition.name)]),
             details: labels(&[("type", &exchange.definition.kind)]),
@@ -206,8 +209,8 @@ impl Figures {
         })
     }
 
-    pub fn channel(engine: &Engine, key: ChannelKey) -> Option<Self> {
-        let channel = engine.channel_info(key)?;
+    pub fn channel(engine: &Engine, key: ClientKey) -> Option<Self> {
+        let channel = report::channel_info(&engine.sessions, &engine.broker, key)?;
         let name = format!("{} ({})", name(channel.endpoints), channel.number);
         Some(Self {
             labels: labels(&[("channel", &name), ("vhost", &channel.vhost)]),
@@ -224,7 +227,7 @@ impl Figures {
 
     /// RabbitMQ's plugin calls a connection's label `channel` too.
     pub fn connection(engine: &Engine, key: ConnectionKey) -> Option<Self> {
-        let connection = engine.connection_info(key)?;
+        let connection = report::connection_info(&engine.sessions, &engine.broker, key)?;
         Some(Self {
             labels: labels(&[("channel", &name(connection.endpoints))]),
             octets: connection.octets,

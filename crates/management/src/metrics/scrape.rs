@@ -5,9 +5,10 @@ use super::scope::ScrapeScope;
 use super::text::{MetricsText, labels};
 use super::{broker, cluster};
 use crate::http::OBJECTS_PER_TURN;
-use leveret_engine::Engine;
-use leveret_engine::admin::Overview;
-use leveret_server::{EngineHandle, Node};
+use leveret_amqp091::report;
+use leveret_broker::inspect;
+use leveret_broker::inspect::Overview;
+use leveret_server::{Engine, EngineHandle, Node};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use tokio::sync::mpsc::Sender;
@@ -48,7 +49,11 @@ impl Scrape {
         }
         let cluster_name = match self.engine.clone() {
             Some(engine) => {
-                let (overview, name) = engine.call(|it| (it.overview(), it.cluster_name().to_owned())).await?;
+                let (overview, name) = engine
+                    .call(|it| {
+                        (report::overview(&it.sessions, &it.broker), it.broker.parameters().cluster_name().to_owned())
+                    })
+                    .await?;
                 self.write_traffic(overview).await?;
                 name
             }
@@ -146,15 +151,22 @@ impl Scrape {
         let vhosts: Vec<_> = names.filter(|name| self.scope.covers(name)).cloned().collect();
         match kind {
             MetricObject::Queue => {
-                self.gather(move |it| vhosts.iter().flat_map(|name| it.queue_keys(name)).collect(), Figures::queue)
-                    .await
+                self.gather(
+                    move |it| vhosts.iter().flat_map(|name| inspect::queue_keys(&it.broker, name)).collect(),
+                    Figures::queue,
+                )
+                .await
             }
             MetricObject::Exchange => {
-                let keys = move |it: &mut Engine| vhosts.iter().flat_map(|name| it.exchange_keys(name)).collect();
+                let keys = move |it: &mut Engine| {
+                    vhosts.iter().flat_map(|name| inspect::exchange_keys(&it.broker, name)).collect()
+                };
                 self.gather(keys, Figures::exchange).await
             }
-            MetricObject::Channel => self.gather(|it| it.channel_keys(), Figures::channel).await,
-            MetricObject::Connection => self.gather(|it| it.connection_keys(), Figures::connection).await,
+            MetricObject::Channel => self.gather(|it| report::channel_keys(&it.sessions), Figures::channel).await,
+            MetricObject::Connection => {
+                self.gather(|it| report::connection_keys(&it.sessions), Figures::connection).await
+            }
         }
     }
 

@@ -9,9 +9,11 @@ use crate::json;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
-use leveret_engine::admin::{BindingDefinition, DestinationKind};
-use leveret_engine::{Engine, ExchangeKey};
-use leveret_wire::TableBuf;
+use leveret_broker::definition::{BindingDefinition, DestinationKind};
+use leveret_broker::manage::topology;
+use leveret_broker::{ExchangeKey, inspect};
+use leveret_codec::TableBuf;
+use leveret_server::Engine;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -101,8 +103,8 @@ fn implied(queue: String) -> BindingDefinition {
 
 async fn all_implied(app: &App, vhost: &str) -> Result<Vec<BindingDefinition>> {
     let (vhost, mut bindings) = (vhost.to_owned(), Vec::new());
-    for keys in app.ask(move |engine| engine.queue_keys(&vhost)).await?.chunks(OBJECTS_PER_TURN) {
-        let queues = app.load(keys, Engine::queue_info).await?;
+    for keys in app.ask(move |engine| inspect::queue_keys(&engine.broker, &vhost)).await?.chunks(OBJECTS_PER_TURN) {
+        let queues = app.load(keys, |engine, key| inspect::queue_info(&engine.broker, key)).await?;
         bindings.extend(queues.into_iter().map(|queue| implied(queue.definition.name)));
     }
     Ok(bindings)
@@ -111,8 +113,9 @@ async fn all_implied(app: &App, vhost: &str) -> Result<Vec<BindingDefinition>> {
 async fn all_from(app: &App, exchange: ExchangeKey) -> Result<Vec<BindingDefinition>> {
     let (mut bindings, mut cursor) = (Vec::new(), None);
     loop {
-        let (more, next) =
-            app.ask(move |engine| engine.bindings_from(exchange, cursor.as_ref(), OBJECTS_PER_TURN)).await?;
+        let (more, next) = app
+            .ask(move |engine| inspect::bindings_from(&engine.broker, exchange, cursor.as_ref(), OBJECTS_PER_TURN))
+            .await?;
         bindings.extend(more);
         cursor = next;
         if cursor.is_none() {
@@ -122,8 +125,8 @@ async fn all_from(app: &App, exchange: ExchangeKey) -> Result<Vec<BindingDefinit
 }
 
 fn all_to(engine: &Engine, vhost: &str, kind: DestinationKind, name: &str) -> Vec<BindingDefinition> {
-    let mut bindings = engine.bindings_to(vhost, kind, name);
-    if kind == DestinationKind::Queue && engine.queue_key(vhost, name).is_some() {
+    let mut bindings = inspect::bindings_to(&engine.broker, vhost, kind, name);
+    if kind == DestinationKind::Queue && inspect::queue_key(&engine.broker, vhost, name).is_some() {
         bindings.push(implied(name.into()));
     }
     bindings
@@ -134,7 +137,7 @@ async fn list(requester: Requester, Path(scope): Path<VhostPath>, listing: Listi
     for vhost in requester.scope(scope.vhost).await? {
         bindings.extend(in_vhost(&vhost, all_implied(app, &vhost).await?));
         let name = vhost.clone();
-        for exchange in app.ask(move |engine| engine.exchange_keys(&name)).await? {
+        for exchange in app.ask(move |engine| inspect::exchange_keys(&engine.broker, &name)).await? {
             bindings.extend(in_vhost(&vhost, all_from(app, exchange).await?));
         }
     }
@@ -150,7 +153,9 @@ async fn list_from_exchange(
     let (app, own_vhost, name) = (&requester.app, vhost.clone(), real_name(name));
     let bindings = if name.is_empty() {
         all_implied(app, &vhost).await?
-    } else if let Some(exchange) = app.ask(move |engine| engine.exchange_key(&own_vhost, &name)).await? {
+    } else if let Some(exchange) =
+        app.ask(move |engine| inspect::exchange_key(&engine.broker, &own_vhost, &name)).await?
+    {
         all_from(app, exchange).await?
     } else {
         Vec::new()
@@ -237,7 +242,7 @@ async fn bind(requester: Requester, Path(path): Path<BindingPath>, JsonBody(body
     let binding = path.binding(body.routing_key.unwrap_or_default(), body.arguments)?;
     let [destination, key] = [&path.destination, &properties_key(&binding)]
         .map(|part| utf8_percent_encode(part, RESERVED_IN_PATH).to_string());
-    requester.change(move |engine, caller| Ok(engine.put_binding(caller, &path.vhost, binding)?)).await?;
+    requester.change_in(path.vhost.clone(), move |broker, who| topology::bind(broker, who, binding)).await?;
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("{destination}/{key}"))]).into_response())
 }
 
@@ -248,5 +253,5 @@ async fn show(requester: Requester, Path(path): Path<BindingPath>, view: View) -
 
 async fn unbind(requester: Requester, Path(path): Path<BindingPath>) -> Reply {
     let binding = path.pick(&requester).await?;
-    requester.change(move |engine, caller| Ok(engine.drop_binding(caller, &path.vhost, &binding)?)).await.map(done)
+    requester.change_in(path.vhost.clone(), move |broker, who| topology::unbind(broker, who, &binding)).await.map(done)
 }

@@ -3,7 +3,9 @@
 use crate::held::{self, BulkWork, Order, Scan};
 use crate::http::{Error, JsonBody, Operation, Path, Query, Reply, Requester, document};
 use leveret_api::{FindQuery, HeldMessage, ListPage, MoveRequest, Moved, PageQuery};
-use leveret_engine::admin::{Action, Rehearsal, Sending};
+use leveret_broker::inspect;
+use leveret_broker::inspect::Movable;
+use leveret_broker::jobs::{Action, DryRun, Sending};
 use leveret_store::KeyKind;
 
 pub fn operations() -> Vec<Operation> {
@@ -39,8 +41,7 @@ async fn find(
         _ => return Err(Error::bad_request("give either message_id or correlation_id")),
     };
     requester.enter(&vhost).await?;
-    let caller = requester.caller.clone();
-    let queues = requester.read(move |engine| Ok(engine.holders(&caller, &vhost)?)).await?;
+    let queues = requester.read_in(vhost, move |broker, who| Ok(inspect::queues_with_messages(broker, who))).await?;
     let scans = queues.into_iter().map(|queue| Scan { queue, selection: selection.clone() }).collect();
     held::list(&requester, query, Order::Arrival, scans).await
 }
@@ -51,8 +52,7 @@ async fn peek(
     Query(query): Query<PageQuery>,
 ) -> Reply {
     requester.enter(&vhost).await?;
-    let caller = requester.caller.clone();
-    let (queue, _) = requester.read(move |engine| Ok(engine.holder_named(&caller, &vhost, &name)?)).await?;
+    let (queue, _) = requester.read_in(vhost, move |broker, who| inspect::readable_queue(broker, who, &name)).await?;
     held::peek(&requester, query, queue).await
 }
 
@@ -63,11 +63,10 @@ async fn move_messages(
 ) -> Reply {
     requester.enter(&vhost).await?;
     held::check_destination(&requester, &vhost, request.to_queue.as_ref()).await?;
-    let caller = requester.caller.clone();
-    let (queue, id, (below, everything)) = requester
-        .read(move |engine| {
-            let (queue, id) = engine.holder_named(&caller, &vhost, &name)?;
-            Ok((queue, id, engine.contents_of(queue, held::PAGE_BYTES)))
+    let (queue, id, Movable { below, selections: everything }) = requester
+        .read_in(vhost, move |broker, who| {
+            let (queue, id) = inspect::readable_queue(broker, who, &name)?;
+            Ok((queue, id, inspect::movable(broker, queue, held::PAGE_BYTES)))
         })
         .await?;
     let (limit, mut named) = (request.limit.unwrap_or(u64::MAX), None);
@@ -84,8 +83,8 @@ async fn move_messages(
         _ => return Err(Error::bad_request("select by ids, by message_id, or by \"all\": true")),
     };
 
-    let rehearsal = request.dry_run.then(Rehearsal::default);
-    let action = Action::Send(Sending { to_queue: request.to_queue, rehearsal, below, limit });
+    let dry_run = request.dry_run.then(DryRun::default);
+    let action = Action::Send(Sending { to_queue: request.to_queue, dry_run, below, limit });
     let mut work = BulkWork::default();
     for scan in scans {
         work.act(&requester, scan, &action).await?;

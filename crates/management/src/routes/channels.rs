@@ -7,8 +7,10 @@ use crate::http::{
 };
 use crate::json;
 use crate::stats::Sampled;
-use leveret_engine::admin::{ChannelInfo, ConsumerInfo};
-use leveret_engine::{ConsumerKey, Endpoints, Engine};
+use leveret_amqp091::Endpoints;
+use leveret_amqp091::report::{self, ChannelInfo, ConsumerInfo};
+use leveret_broker::{Subscription, inspect};
+use leveret_server::Engine;
 use serde_json::{Value as Json, json};
 
 pub fn operations() -> Vec<Operation> {
@@ -37,7 +39,9 @@ fn name(endpoints: Endpoints, number: u16) -> String {
 fn named(engine: &Engine, name: &str) -> Option<ChannelInfo> {
     let (connection, number) = name.strip_suffix(')')?.rsplit_once(" (")?;
     let (keys, number) = (connections::named(engine, connection)?.channels, number.parse::<u16>().ok()?);
-    keys.into_iter().filter_map(|key| engine.channel_info(key)).find(|channel| channel.number == number)
+    keys.into_iter()
+        .filter_map(|key| report::channel_info(&engine.sessions, &engine.broker, key))
+        .find(|channel| channel.number == number)
 }
 
 impl ListItem for ChannelInfo {
@@ -98,28 +102,42 @@ impl ListItem for ConsumerInfo {
     }
 }
 
-pub async fn consumer_details(view: &View, keys: &[ConsumerKey]) -> Result<Json> {
+pub async fn consumer_details(view: &View, keys: &[Subscription]) -> Result<Json> {
     let mut details = Vec::new();
     for keys in keys.chunks(OBJECTS_PER_TURN) {
-        details.extend(view.app.load(keys, Engine::consumer_info).await?.iter().map(|consumer| consumer.render(view)));
+        details.extend(
+            view.app
+                .load(keys, |engine, key| report::consumer_info(&engine.sessions, &engine.broker, key))
+                .await?
+                .iter()
+                .map(|consumer| consumer.render(view)),
+        );
     }
     Ok(details.into())
 }
 
 async fn list(requester: Requester, Path(scope): Path<VhostPath>, listing: Listing) -> Reply {
     let shows = connections::visibility(&requester, scope).await?;
-    let keys = requester.app.ask(|engine| engine.channel_keys()).await?;
-    listing.of_keys(keys, move |engine, key| engine.channel_info(key).filter(|it| shows(&it.user, &it.vhost))).await
+    let keys = requester.app.ask(|engine| report::channel_keys(&engine.sessions)).await?;
+    listing
+        .of_keys(keys, move |engine, key| {
+            report::channel_info(&engine.sessions, &engine.broker, key).filter(|it| shows(&it.user, &it.vhost))
+        })
+        .await
 }
 
 async fn list_of_connection(requester: Requester, Path(name): Path<String>, listing: Listing) -> Reply {
     let connection = requester.find(move |engine| connections::named(engine, &name)).await?;
     requester.require_self_or(&connection.user, Tag::Monitoring)?;
-    listing.of_keys(connection.channels, Engine::channel_info).await
+    listing
+        .of_keys(connection.channels, |engine, key| report::channel_info(&engine.sessions, &engine.broker, key))
+        .await
 }
 
 async fn show(requester: Requester, Path(name): Path<String>, view: View) -> Reply {
-    let found = requester.find(move |engine| named(engine, &name).map(|it| (engine.consumers_of_channel(it.key), it)));
+    let found = requester.find(move |engine| {
+        named(engine, &name).map(|it| (report::consumers_of_channel(&engine.sessions, it.key), it))
+    });
     let (consumers, channel) = found.await?;
     requester.require_self_or(&channel.user, Tag::Monitoring)?;
     let mut channel = channel.render(&view);
@@ -130,9 +148,13 @@ async fn show(requester: Requester, Path(name): Path<String>, view: View) -> Rep
 async fn list_consumers(requester: Requester, Path(scope): Path<VhostPath>, listing: Listing) -> Reply {
     // As in RabbitMQ, whoever may see a channel may see its consumers, with no permission in its virtual host.
     if let Some(vhost) = scope.vhost.clone() {
-        requester.find(move |engine| engine.vhost(&vhost).map(drop)).await?;
+        requester.find(move |engine| inspect::vhost(&engine.broker, &vhost).map(drop)).await?;
     }
     let shows = connections::visibility_within(&requester, scope);
-    let keys = requester.app.ask(|engine| engine.consumer_keys()).await?;
-    listing.of_keys(keys, move |engine, key| engine.consumer_info(key).filter(|it| shows(&it.user, &it.vhost))).await
+    let keys = requester.app.ask(|engine| report::consumer_keys(&engine.sessions)).await?;
+    listing
+        .of_keys(keys, move |engine, key| {
+            report::consumer_info(&engine.sessions, &engine.broker, key).filter(|it| shows(&it.user, &it.vhost))
+        })
+        .await
 }

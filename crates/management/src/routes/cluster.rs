@@ -51,7 +51,11 @@ fn render_member(KnownNode { name, vitals, .. }: KnownNode, raft: Option<RaftMem
 async fn show(requester: Requester) -> Reply {
     requester.require(Tag::Monitoring)?;
     let (app, node) = (&requester.app, members::asked(&requester).name);
-    let name = app.ask(|engine| engine.cluster_name().to_owned()).await.ok().or_else(|| app.node.names.cluster());
+    let name = app
+        .ask(|engine| engine.broker.parameters().cluster_name().to_owned())
+        .await
+        .ok()
+        .or_else(|| app.node.names.cluster());
     let Some(status) = app.node.cluster.get().map(Cluster::status) else {
         let members = members::all(&requester).into_iter().map(|node| render_member(node, None)).collect();
         return Ok(document(ClusterStatus { clustered: false, name, node, members, raft: None }));

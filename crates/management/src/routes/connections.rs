@@ -1,14 +1,15 @@
 //! Connections. A user sees their own, and one with the `monitoring` tag sees all.
 
 use crate::http::{
-    ListItem, ListQuery, Listing, Operation, Path, Reply, Requester, Result, SortName, Tag, VhostPath, View, ViewQuery,
-    done, extend,
+    Error, ListItem, ListQuery, Listing, Operation, Path, Reply, Requester, Result, SortName, Tag, VhostPath, View,
+    ViewQuery, done, extend,
 };
 use crate::json;
 use crate::stats::Sampled;
 use axum::http::HeaderMap;
-use leveret_engine::admin::ConnectionInfo;
-use leveret_engine::{Endpoints, Engine};
+use leveret_amqp091::Endpoints;
+use leveret_amqp091::report::{self, ConnectionInfo};
+use leveret_server::Engine;
 use serde_json::{Value as Json, json};
 
 pub fn operations() -> Vec<Operation> {
@@ -41,7 +42,11 @@ pub fn reference(endpoints: Endpoints) -> Json {
 
 pub fn named(engine: &Engine, name: &str) -> Option<ConnectionInfo> {
     let (peer, local) = name.split_once(" -> ")?;
-    engine.connection_info(engine.connection_key(Endpoints { peer: peer.parse().ok()?, local: local.parse().ok()? })?)
+    report::connection_info(
+        &engine.sessions,
+        &engine.broker,
+        report::connection_key(&engine.sessions, Endpoints { peer: peer.parse().ok()?, local: local.parse().ok()? })?,
+    )
 }
 
 /// A test of whether a list may show a connection or a channel, which takes its user and its virtual host.
@@ -106,8 +111,12 @@ impl ListItem for ConnectionInfo {
 
 async fn list(requester: Requester, Path(scope): Path<VhostPath>, listing: Listing) -> Reply {
     let shows = visibility(&requester, scope).await?;
-    let keys = requester.app.ask(|engine| engine.connection_keys()).await?;
-    listing.of_keys(keys, move |engine, key| engine.connection_info(key).filter(|it| shows(&it.user, &it.vhost))).await
+    let keys = requester.app.ask(|engine| report::connection_keys(&engine.sessions)).await?;
+    listing
+        .of_keys(keys, move |engine, key| {
+            report::connection_info(&engine.sessions, &engine.broker, key).filter(|it| shows(&it.user, &it.vhost))
+        })
+        .await
 }
 
 async fn show(requester: Requester, Path(name): Path<String>, view: View) -> Reply {
@@ -120,20 +129,26 @@ async fn close(requester: Requester, Path(name): Path<String>, headers: HeaderMa
     let connection = requester.find(move |engine| named(engine, &name)).await?;
     requester.require_self_or(&connection.user, Tag::Administrator)?;
     let reason = reason(&headers);
-    requester.change(move |engine, _| Ok(engine.close_connection(connection.key, &reason)?)).await.map(done)
+    let closed = requester.change(move |Engine { broker, sessions }, _| {
+        sessions.close_connection(broker, connection.key, &reason).then_some(()).ok_or_else(Error::not_found)
+    });
+    closed.await.map(done)
 }
 
 async fn list_of_user(requester: Requester, Path(user): Path<String>, listing: Listing) -> Reply {
     requester.require_self_or(&user, Tag::Monitoring)?;
-    let keys = requester.app.ask(move |engine| engine.connections_of_user(&user)).await?;
-    listing.of_keys(keys, Engine::connection_info).await
+    let keys = requester.app.ask(move |engine| report::connections_of_user(&engine.sessions, &user)).await?;
+    listing.of_keys(keys, |engine, key| report::connection_info(&engine.sessions, &engine.broker, key)).await
 }
 
 async fn close_of_user(requester: Requester, Path(user): Path<String>, headers: HeaderMap) -> Reply {
     requester.require_self_or(&user, Tag::Administrator)?;
     let reason = reason(&headers);
     let closed = requester.change(move |engine, _| {
-        Ok(engine.connections_of_user(&user).into_iter().try_for_each(|key| engine.close_connection(key, &reason))?)
+        for key in report::connections_of_user(&engine.sessions, &user) {
+            engine.sessions.close_connection(&mut engine.broker, key, &reason);
+        }
+        Ok(())
     });
     closed.await.map(done)
 }

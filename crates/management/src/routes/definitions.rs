@@ -6,6 +6,7 @@ use axum::body::{Body, Bytes};
 use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::IntoResponse;
 use leveret_api::{ImportQuery, ImportReport};
+use leveret_broker::inspect;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -42,7 +43,11 @@ struct DefinitionsUpload {}
 
 async fn export(admin: Admin, Path(VhostPath { vhost }): Path<VhostPath>, Query(query): Query<ExportQuery>) -> Reply {
     if let Some(vhost) = vhost.clone() {
-        admin.read(move |engine| engine.vhost(&vhost).map(drop).ok_or(Error::bad_request("vhost_not_found"))).await?;
+        admin
+            .read(move |engine| {
+                inspect::vhost(&engine.broker, &vhost).map(drop).ok_or(Error::bad_request("vhost_not_found"))
+            })
+            .await?;
     }
     let json = definitions::export(&admin.app, vhost.as_deref()).await?;
     let mut reply = ([(header::CONTENT_TYPE, "application/json")], json).into_response();

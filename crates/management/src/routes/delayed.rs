@@ -3,8 +3,8 @@
 use crate::held::{self, BulkWork, Order, Scan};
 use crate::http::{Error, Operation, Path, Query, Reply, Requester, Result, document};
 use leveret_api::{Cancelled, DelayedChoice, DelayedFilter, HeldMessage, ListPage, PageQuery, Released};
-use leveret_engine::QueueKey;
-use leveret_engine::admin::{Action, Visit};
+use leveret_broker::jobs::{Action, ScanRequest};
+use leveret_broker::{QueueKey, inspect};
 use leveret_store::KeyKind;
 use serde::Deserialize;
 
@@ -35,8 +35,7 @@ struct ExchangePath {
 /// The internal queue of an exchange's delayed messages. `None` if it has never had one.
 async fn schedule(requester: &Requester, ExchangePath { vhost, exchange }: ExchangePath) -> Result<Option<QueueKey>> {
     requester.enter(&vhost).await?;
-    let caller = requester.caller.clone();
-    requester.read(move |engine| Ok(engine.schedule_of(&caller, &vhost, &exchange)?)).await
+    requester.read_in(vhost, move |broker, who| inspect::schedule_of(broker, who, &exchange)).await
 }
 
 async fn list(
@@ -46,7 +45,7 @@ async fn list(
     Query(query): Query<PageQuery>,
 ) -> Reply {
     let selection =
-        filter.message_id.map_or(Visit::by_time(held::PAGE_BYTES), |id| held::by_key(KeyKind::MessageId, id));
+        filter.message_id.map_or(ScanRequest::by_time(held::PAGE_BYTES), |id| held::by_key(KeyKind::MessageId, id));
     let scans = schedule(&requester, path).await?.map(|queue| Scan { queue, selection }).into_iter().collect();
     held::list(&requester, query, Order::Time, scans).await
 }

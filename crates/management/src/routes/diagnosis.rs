@@ -1,20 +1,22 @@
 //! Explain and doctor. The engine does one share of their work in a turn, and the loops are here.
 
 use super::exchanges::real_name;
-use crate::findings;
+use super::messages;
 use crate::held::{self, properties};
 use crate::http::{JsonBody, Operation, Path, Query, Reply, Requester, document};
-use crate::json;
+use crate::{findings, json};
 use leveret_api::{
     DoctorFinding, ExplainRequest, ExplainStep, ListPage, NearMiss, PageQuery, RouteExplanation, StepKind,
     TracedBinding,
 };
-use leveret_engine::admin::{BindingDefinition, Place, Step, Suggestion};
+use leveret_broker::definition::BindingDefinition;
+use leveret_broker::inspect;
+use leveret_broker::inspect::{Examination, Suggestion, TraceStep};
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 
 /// After every finding.
-const LAST: Place = [u64::MAX; 3];
+const LAST: held::SortKey = [u64::MAX; 3];
 
 pub fn operations() -> Vec<Operation> {
     vec![
@@ -36,19 +38,21 @@ async fn explain(
 ) -> Reply {
     requester.enter(&vhost).await?;
     let properties = properties::encode(properties.as_deref().map_or("{}", RawValue::get))?;
-    let (app, caller, name) = (&requester.app, requester.caller.clone(), real_name(name));
-    let mut trace =
-        app.ask(move |engine| engine.explain(&caller, &vhost, (&name, &routing_key), &properties)).await??;
+    messages::check_properties_size(&requester, &properties).await??;
+    let (app, name) = (&requester.app, real_name(name));
+    let mut trace = requester
+        .read_in(vhost, move |broker, who| inspect::explain(broker, who, &name, &routing_key, &properties))
+        .await?;
     let mut is_over = false;
     while !is_over {
-        (is_over, trace) = app.ask(move |engine| (engine.suggest(&mut trace), trace)).await?;
+        (is_over, trace) = app.ask(move |engine| (trace.near_misses.search(&engine.broker), trace)).await?;
     }
     Ok(document(RouteExplanation {
         routed: trace.is_routed,
         steps: trace.steps.iter().map(render_step).collect(),
         truncated: trace.is_truncated,
-        suggestions: trace.suggestions.iter().map(render_suggestion).collect(),
-        suggestions_left_out: trace.suggestions_left_out as u64,
+        suggestions: trace.near_misses.suggestions.iter().map(render_suggestion).collect(),
+        suggestions_left_out: trace.near_misses.left_out as u64,
         queues: trace.queues.into_iter().collect(),
     }))
 }
@@ -63,20 +67,20 @@ fn render_binding(binding: &BindingDefinition) -> TracedBinding {
     }
 }
 
-fn render_step(step: &Step) -> ExplainStep {
+fn render_step(step: &TraceStep) -> ExplainStep {
     let kind = match step.clone() {
-        Step::Exchange { exchange, kind } => StepKind::Exchange { exchange, exchange_type: kind },
-        Step::Binding(binding) => StepKind::Binding(render_binding(&binding)),
-        Step::Alternate { exchange, alternate, exists } => {
+        TraceStep::Exchange { exchange, kind } => StepKind::Exchange { exchange, exchange_type: kind },
+        TraceStep::Binding(binding) => StepKind::Binding(render_binding(&binding)),
+        TraceStep::Alternate { exchange, alternate, exists } => {
             StepKind::Alternate { exchange, destination: alternate, exists }
         }
-        Step::DeadEnd { exchange } => StepKind::DeadEnd { exchange },
-        Step::Delay { exchange, delay_us } => StepKind::Delay { exchange, delay_ms: delay_us.div_ceil(1000) },
-        Step::Cancel { exchange } => StepKind::Cancel { exchange },
-        Step::Deduplication { kind, name } => {
+        TraceStep::DeadEnd { exchange } => StepKind::DeadEnd { exchange },
+        TraceStep::Delay { exchange, delay_us } => StepKind::Delay { exchange, delay_ms: delay_us.div_ceil(1000) },
+        TraceStep::Cancel { exchange } => StepKind::Cancel { exchange },
+        TraceStep::Deduplication { kind, name } => {
             StepKind::Deduplication { destination: name, destination_type: held::object_kind(kind) }
         }
-        Step::DirectReply => StepKind::DirectReply { exchange: String::new() },
+        TraceStep::DirectReply => StepKind::DirectReply { exchange: String::new() },
     };
     ExplainStep { text: step.to_string(), kind }
 }
@@ -90,12 +94,12 @@ async fn doctor(requester: Requester, Path(vhost): Path<String>, Query(query): Q
     let (app, caller, after, limit) =
         (&requester.app, requester.caller.clone(), held::cursor(&query, None)?, held::limit(&query)?);
     let name = vhost.clone();
-    let mut examination = app.ask(move |engine| engine.begin_examination(&caller, &name)).await??;
+    let mut examination = app.ask(move |engine| Examination::begin(&engine.broker, &caller, &name)).await??;
     let mut earliest = BTreeMap::new();
     while !examination.is_over() {
         let found;
-        (found, examination) = app.ask(move |engine| (engine.examine(&mut examination), examination)).await?;
-        earliest.extend(found?.into_iter().filter(|it| Some(it.place) > after).map(|it| (it.place, it)));
+        (found, examination) = app.ask(move |engine| (examination.advance(&engine.broker), examination)).await?;
+        earliest.extend(found?.into_iter().filter(|it| Some(it.cursor()) > after).map(|it| (it.cursor(), it)));
         while earliest.len() > limit + 1 {
             earliest.pop_last();
         }

@@ -8,9 +8,11 @@ use crate::http::{
 use crate::json;
 use crate::stats::Sampled;
 use leveret_api::{DEFAULT_EXCHANGE, lenient};
-use leveret_engine::Engine;
-use leveret_engine::admin::{EXCHANGE_KINDS, ExchangeDefinition, ExchangeInfo};
-use leveret_wire::TableBuf;
+use leveret_broker::EXCHANGE_KINDS;
+use leveret_broker::definition::ExchangeDefinition;
+use leveret_broker::inspect::{self, ExchangeInfo};
+use leveret_broker::manage::topology;
+use leveret_codec::TableBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -70,13 +72,17 @@ impl ListItem for ExchangeInfo {
 
 async fn list(requester: Requester, Path(scope): Path<VhostPath>, listing: Listing) -> Reply {
     let vhosts = requester.scope(scope.vhost).await?;
-    let keys = requester.app.ask(move |engine| vhosts.iter().flat_map(|vhost| engine.exchange_keys(vhost)).collect());
-    listing.of_keys(keys.await?, Engine::exchange_info).await
+    let keys = requester
+        .app
+        .ask(move |engine| vhosts.iter().flat_map(|vhost| inspect::exchange_keys(&engine.broker, vhost)).collect());
+    listing.of_keys(keys.await?, |engine, key| inspect::exchange_info(&engine.broker, key)).await
 }
 
 async fn show(requester: Requester, Path((vhost, name)): Path<(String, String)>, view: View) -> Reply {
     requester.enter(&vhost).await?;
-    let exchange = requester.find(move |engine| engine.exchange_info(engine.exchange_key(&vhost, &real_name(name))?));
+    let exchange = requester.find(move |engine| {
+        inspect::exchange_info(&engine.broker, inspect::exchange_key(&engine.broker, &vhost, &real_name(name))?)
+    });
     Ok(view.show(exchange.await?.render(&view)))
 }
 
@@ -106,7 +112,7 @@ async fn declare(
     let JsonBody(NewExchange { kind, durable, auto_delete, internal, arguments }) = body;
     let (name, kind) = (real_name(name), kind.unwrap_or("direct".into()));
     let exchange = ExchangeDefinition { name, kind, durable, auto_delete, internal, arguments };
-    requester.change(move |engine, caller| Ok(engine.put_exchange(caller, &vhost, exchange)?)).await.map(stored)
+    requester.change_in(vhost, move |broker, who| topology::declare_exchange(broker, who, exchange)).await.map(stored)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -122,5 +128,9 @@ async fn delete(
 ) -> Reply {
     requester.enter(&vhost).await?;
     let (name, if_unused) = (real_name(name), only.if_unused == Some(true));
-    requester.change(move |engine, caller| Ok(engine.drop_exchange(caller, &vhost, &name, if_unused)?)).await.map(done)
+    let deleted = requester.change_in(vhost, move |broker, who| {
+        topology::check_exchange_exists(broker, who, &name)?;
+        topology::delete_exchange(broker, who, &name, if_unused)
+    });
+    deleted.await.map(done)
 }

@@ -7,11 +7,10 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use jiff::Timestamp;
-use leveret_engine::Engine;
-use leveret_engine::admin::{AckMode, QueueRequest};
-use leveret_server::Period;
-use leveret_server::Vitals;
-use leveret_wire::{Properties, Table};
+use leveret_broker::manage::topology;
+use leveret_broker::{QueueRequest, Verdict, inspect};
+use leveret_codec::{Properties, Table};
+use leveret_server::{Period, Vitals};
 use serde::Deserialize;
 use serde_json::json;
 use std::collections::BTreeSet;
@@ -83,7 +82,7 @@ fn verdict(trouble: Option<impl Into<String>>, mut details: serde_json::Value) -
 }
 
 async fn health(State(app): State<App>) -> Response {
-    let alarm = app.ask(|engine| engine.alarm().map(String::from)).await;
+    let alarm = app.ask(|engine| engine.broker.alarm().map(String::from)).await;
     verdict(alarm.unwrap_or_else(|error| Some(error.cause().into())), json!({}))
 }
 
@@ -97,7 +96,7 @@ fn list_alarms(node: &Vitals) -> Vec<serde_json::Value> {
 }
 
 async fn alarms(requester: Requester) -> Reply {
-    let blockage = requester.app.ask(|engine| engine.alarm().map(String::from)).await?;
+    let blockage = requester.app.ask(|engine| engine.broker.alarm().map(String::from)).await?;
     let nodes = members::all(&requester).into_iter().filter_map(|node| node.vitals.ok());
     let alarms: Vec<_> = nodes.flat_map(|node| list_alarms(&node)).collect();
     Ok(match blockage {
@@ -147,7 +146,7 @@ async fn cluster_size(State(app): State<App>) -> Response {
 }
 
 async fn in_service(requester: Requester) -> Reply {
-    let is_stopping = requester.app.ask(|engine| engine.is_stopping()).await?;
+    let is_stopping = requester.app.ask(|engine| engine.broker.is_stopping()).await?;
     Ok(verdict(is_stopping.then(|| requester.app.no_engine().cause().to_owned()), json!({})))
 }
 
@@ -160,10 +159,14 @@ async fn connection_limit(requester: Requester) -> Reply {
 
 async fn virtual_hosts(requester: Requester) -> Reply {
     let app = &requester.app;
-    let keys: Vec<_> = app.ask(|engine| engine.vhosts().flat_map(|it| engine.queue_keys(&it.name)).collect()).await?;
+    let keys: Vec<_> = app
+        .ask(|engine| {
+            inspect::vhosts(&engine.broker).flat_map(|it| inspect::queue_keys(&engine.broker, &it.name)).collect()
+        })
+        .await?;
     let mut damaged = BTreeSet::new();
     for keys in keys.chunks(OBJECTS_PER_TURN) {
-        let queues = app.load(keys, Engine::queue_info).await?;
+        let queues = app.load(keys, |engine, key| inspect::queue_info(&engine.broker, key)).await?;
         damaged.extend(queues.into_iter().filter(|queue| queue.damage.is_some()).map(|queue| queue.vhost));
     }
     if damaged.is_empty() {
@@ -239,11 +242,12 @@ async fn aliveness(requester: Requester, Path(vhost): Path<String>) -> Reply {
     requester.enter(&vhost).await?;
     let (caller, place) = (requester.caller.clone(), vhost.clone());
     let declared = requester.app.ask(move |engine| {
-        if engine.queue_key(&place, ALIVENESS_QUEUE).is_none() {
+        if inspect::queue_key(&engine.broker, &place, ALIVENESS_QUEUE).is_none() {
             let (name, arguments) = (ALIVENESS_QUEUE, Table::default());
             // Durable, since the virtual host's default type may be quorum.
             let queue = QueueRequest { name, durable: true, exclusive: false, auto_delete: false, arguments };
-            engine.put_queue(&caller, &place, queue)?;
+            let who = caller.in_vhost(&engine.broker, &place)?;
+            topology::declare_queue(&mut engine.broker, &who, queue)?;
         }
         Ok(())
     });
@@ -256,7 +260,7 @@ async fn aliveness(requester: Requester, Path(vhost): Path<String>) -> Reply {
         Err(error) if error.status == StatusCode::UNAUTHORIZED => Err(error),
         Err(error) => Ok(verdict(Some(error.cause()), json!({}))),
         Ok(_) => {
-            let fetched = messages::fetch(&requester, vhost, ALIVENESS_QUEUE.into(), 1, AckMode::Acknowledge).await?;
+            let fetched = messages::fetch(&requester, vhost, ALIVENESS_QUEUE.into(), 1, Verdict::Acknowledge).await?;
             Ok(verdict(fetched.is_empty().then_some("the test message did not come back"), json!({})))
         }
     }

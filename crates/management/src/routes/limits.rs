@@ -4,6 +4,7 @@ use super::named_limits::NamedLimits;
 use super::{users, vhosts};
 use crate::http::{Admin, Error, JsonBody, Operation, Path, Reply, Requester, Tag, VhostPath, document, done};
 use leveret_api::lenient;
+use leveret_broker::inspect;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -46,7 +47,10 @@ async fn list_of_vhosts(requester: Requester, Path(scope): Path<VhostPath>) -> R
         None => requester.vhosts(Tag::Monitoring).await?,
     };
     let found = requester.app.ask(move |engine| {
-        let limited = visible.iter().filter_map(|name| engine.vhost(name)).filter(|vhost| !vhost.limits.is_empty());
+        let limited = visible
+            .iter()
+            .filter_map(|name| inspect::vhost(&engine.broker, name))
+            .filter(|vhost| !vhost.limits.is_empty());
         limited.map(|vhost| json!({"vhost": vhost.name, "value": vhost.limits.render()})).collect()
     });
     Ok(document(Json::Array(found.await?)))
@@ -67,7 +71,7 @@ struct UserPath {
 
 async fn list_of_users(requester: Requester, Path(UserPath { user }): Path<UserPath>) -> Reply {
     let found = requester.app.ask(move |engine| {
-        let chosen = engine.users().filter(|it| user.as_ref().is_none_or(|name| *name == it.name));
+        let chosen = engine.broker.users().iter().filter(|it| user.as_ref().is_none_or(|name| *name == it.name));
         let limited = chosen.filter(|user| !user.limits.is_empty());
         limited.map(|user| json!({"user": user.name, "value": user.limits.render()})).collect()
     });

@@ -4,8 +4,10 @@ use super::exchanges;
 use crate::held::{self, BulkWork, Order, Scan};
 use crate::http::{Error, JsonBody, Operation, Path, Query, Reply, Requester, Result, document};
 use leveret_api::{Discarded, HeldMessage, ListPage, LossSummary, LostChoice, LostFilter, PageQuery, ReplayCounts};
-use leveret_engine::QueueKey;
-use leveret_engine::admin::{Action, BinInfo, DestinationKind, Rehearsal, Sending, Visit};
+use leveret_broker::QueueKey;
+use leveret_broker::definition::DestinationKind;
+use leveret_broker::inspect::{self, LostInfo, Movable};
+use leveret_broker::jobs::{self, Action, DryRun, ScanRequest, Sending};
 use leveret_store::{DropReason, KeyKind};
 use std::collections::BTreeMap;
 
@@ -33,7 +35,7 @@ pub fn operations() -> Vec<Operation> {
 }
 
 /// The lost queues that the user may see, and that fit the filter's reason and source.
-async fn lost_queues(requester: &Requester, vhost: String, filter: &LostFilter) -> Result<Vec<BinInfo>> {
+async fn lost_queues(requester: &Requester, vhost: String, filter: &LostFilter) -> Result<Vec<LostInfo>> {
     let reasons = DropReason::ALL.map(DropReason::name);
     if filter.reason.as_deref().is_some_and(|reason| !reasons.contains(&reason)) {
         return Err(Error::bad_request(format!("reason: must be one of {}", reasons.join(", "))));
@@ -42,9 +44,8 @@ async fn lost_queues(requester: &Requester, vhost: String, filter: &LostFilter) 
         return Err(Error::bad_request("message_id: must not be empty"));
     }
     requester.enter(&vhost).await?;
-    let caller = requester.caller.clone();
-    let mut queues = requester.read(move |engine| Ok(engine.bins(&caller, &vhost)?)).await?;
-    let is_named = |queue: &BinInfo, name: &String| {
+    let mut queues = requester.read_in(vhost, move |broker, who| Ok(inspect::lost_queues(broker, who))).await?;
+    let is_named = |queue: &LostInfo, name: &String| {
         queue.source.name == *name
             || (queue.source.kind == DestinationKind::Exchange
                 && queue.source.name == exchanges::real_name(name.clone()))
@@ -63,8 +64,8 @@ async fn list(
 ) -> Reply {
     let queues = lost_queues(&requester, vhost, &filter).await?;
     let selection =
-        filter.message_id.map_or(Visit::by_time(held::PAGE_BYTES), |id| held::by_key(KeyKind::MessageId, id));
-    let scan = |queue: &BinInfo| Scan { queue: queue.holder, selection: selection.clone() };
+        filter.message_id.map_or(ScanRequest::by_time(held::PAGE_BYTES), |id| held::by_key(KeyKind::MessageId, id));
+    let scan = |queue: &LostInfo| Scan { queue: queue.queue, selection: selection.clone() };
     held::list(&requester, query, Order::Time, queues.iter().filter(|queue| queue.kept > 0).map(scan).collect()).await
 }
 
@@ -77,10 +78,10 @@ async fn summary(
     if filter.message_id.is_some() {
         return Err(Error::bad_request("message_id: the summary can be filtered only by reason and source"));
     }
-    let describe = |BinInfo { id, source, reason, kept, total, last_at, is_partial, .. }| {
+    let describe = |LostInfo { queue_id, source, reason, kept, total, last_at, is_partial, .. }| {
         let (source, reason, last_at) = (held::object_name(&source), reason.name().into(), held::time(last_at));
         // Ids rise, so the complement puts the newest lost queue first.
-        ([!id.definition().0, 0, 0], LossSummary { source, reason, kept, total, last_at, partial: is_partial })
+        ([!queue_id.definition().0, 0, 0], LossSummary { source, reason, kept, total, last_at, partial: is_partial })
     };
     let summaries = lost_queues(&requester, vhost, &filter).await?.into_iter().map(describe).collect();
     held::page_of(&query, summaries).map(document)
@@ -88,7 +89,7 @@ async fn summary(
 
 /// What a replay or a discard is to work on.
 enum Chosen {
-    WholeQueues(Vec<BinInfo>),
+    WholeQueues(Vec<LostInfo>),
     Scans(Vec<Scan>),
 }
 
@@ -101,15 +102,15 @@ async fn select(requester: &Requester, vhost: String, choice: &LostChoice) -> Re
         ));
     }
     let mut queues = lost_queues(requester, vhost, &choice.filter()).await?;
-    queues.retain(|queue| queue.kept > 0);
+    queues.retain(|queue| queue.kept + queue.arriving > 0);
     Ok(match (ids, message_id) {
         (Some(ids), _) => {
-            let keys = queues.iter().map(|queue| (queue.id.definition().0, queue.holder)).collect();
+            let keys = queues.iter().map(|queue| (queue.queue_id.definition().0, queue.queue)).collect();
             Chosen::Scans(held::scans_for(&held::resolve(requester, ids, &keys).await?))
         }
         (None, Some(id)) => {
             let scan =
-                |queue: &BinInfo| Scan { queue: queue.holder, selection: held::by_key(KeyKind::MessageId, id.clone()) };
+                |queue: &LostInfo| Scan { queue: queue.queue, selection: held::by_key(KeyKind::MessageId, id.clone()) };
             Chosen::Scans(queues.iter().map(scan).collect())
         }
         (None, None) => Chosen::WholeQueues(queues),
@@ -119,30 +120,34 @@ async fn select(requester: &Requester, vhost: String, choice: &LostChoice) -> Re
 async fn replay(requester: Requester, Path(vhost): Path<String>, JsonBody(choice): JsonBody<LostChoice>) -> Reply {
     let selected = select(&requester, vhost.clone(), &choice).await?;
     held::check_destination(&requester, &vhost, choice.to_queue.as_ref()).await?;
+    // What a removed queue has yet to hand to lost and found cannot be replayed, and so remains.
+    let arriving =
+        if let Chosen::WholeQueues(queues) = &selected { queues.iter().map(|queue| queue.arriving).sum() } else { 0 };
     let (keys, scans): (Vec<QueueKey>, _) = match selected {
-        Chosen::WholeQueues(queues) => (queues.iter().map(|queue| queue.holder).collect(), None),
+        Chosen::WholeQueues(queues) => (queues.iter().map(|queue| queue.queue).collect(), None),
         Chosen::Scans(scans) => (scans.iter().map(|scan| scan.queue).collect(), Some(scans)),
     };
     // Each lost queue's end is fixed before any is replayed. A replay can push messages out of a full queue, and would
     // otherwise go on to replay those too.
-    let contents = move |engine: &mut leveret_engine::Engine| {
-        keys.into_iter().map(|queue| (queue, engine.contents_of(queue, held::PAGE_BYTES))).collect()
+    let contents = move |engine: &mut leveret_server::Engine| {
+        keys.into_iter().map(|queue| (queue, inspect::movable(&engine.broker, queue, held::PAGE_BYTES))).collect()
     };
-    let contents: BTreeMap<QueueKey, _> = requester.app.ask(contents).await?;
-    let whole =
-        contents.iter().flat_map(|(&queue, (_, all))| all.iter().map(move |it| Scan { queue, selection: it.clone() }));
+    let contents: BTreeMap<QueueKey, Movable> = requester.app.ask(contents).await?;
+    let whole = contents
+        .iter()
+        .flat_map(|(&queue, all)| all.selections.iter().map(move |it| Scan { queue, selection: it.clone() }));
     let scans = scans.unwrap_or(whole.collect());
 
     let mut work = BulkWork::default();
     for scan in scans {
-        let (to_queue, below) = (choice.to_queue.clone(), contents[&scan.queue].0);
-        let sending = Sending { to_queue, rehearsal: choice.dry_run.then(Rehearsal::default), below, limit: u64::MAX };
+        let (to_queue, below) = (choice.to_queue.clone(), contents[&scan.queue].below);
+        let sending = Sending { to_queue, dry_run: choice.dry_run.then(DryRun::default), below, limit: u64::MAX };
         work.act(&requester, scan, &Action::Send(sending)).await?;
     }
     if !choice.dry_run {
         requester.log_change();
     }
-    Ok(document(ReplayCounts { replayed: work.done, remaining: work.left }))
+    Ok(document(ReplayCounts { replayed: work.done, remaining: work.left + arriving }))
 }
 
 async fn discard(requester: Requester, Path(vhost): Path<String>, JsonBody(choice): JsonBody<LostChoice>) -> Reply {
@@ -155,7 +160,9 @@ async fn discard(requester: Requester, Path(vhost): Path<String>, JsonBody(choic
     };
     // A lost queue of which the user may see only some messages cannot be discarded whole.
     let (partial, whole): (Vec<_>, Vec<_>) = queues.into_iter().partition(|queue| queue.is_partial);
-    scans.extend(partial.iter().map(|queue| Scan { queue: queue.holder, selection: Visit::by_time(held::PAGE_BYTES) }));
+    scans.extend(
+        partial.iter().map(|queue| Scan { queue: queue.queue, selection: ScanRequest::by_time(held::PAGE_BYTES) }),
+    );
     let action = if choice.dry_run { Action::Look { with_bodies: false } } else { Action::Discard };
     let mut work = BulkWork::default();
     for scan in scans {
@@ -166,7 +173,7 @@ async fn discard(requester: Requester, Path(vhost): Path<String>, JsonBody(choic
         false => {
             requester
                 .change(move |engine, caller| {
-                    whole.iter().map(|queue| Ok(engine.discard_bin(caller, queue.holder)?)).sum()
+                    whole.iter().map(|queue| Ok(jobs::discard_lost(&mut engine.broker, caller, queue.queue)?)).sum()
                 })
                 .await?
         }

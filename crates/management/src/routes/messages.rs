@@ -1,16 +1,15 @@
 //! Publishing and getting messages.
 
 use super::exchanges::real_name;
-use crate::held::Encoding;
-use crate::held::{self, properties};
+use crate::held::{self, Encoding, properties};
 use crate::http::{Error, JsonBody, Operation, Path, Refusable, Reply, Requester, Result, document, extend};
 use axum::http::header;
 use axum::response::IntoResponse;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
+use leveret_amqp091::wire::ReplyCode;
 use leveret_api::{PayloadEncoding, lenient};
-use leveret_engine::Engine;
-use leveret_engine::admin::{AckMode, Fetched};
-use leveret_wire::ReplyCode;
+use leveret_broker::jobs::Fetched;
+use leveret_broker::{Broker, Code, Publish, Refusal, Verdict, jobs};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serializer};
 use serde_json::value::RawValue;
@@ -63,11 +62,27 @@ async fn publish(
     };
     let published = send(&requester, vhost, real_name(name), routing_key, properties, body).await?;
     let routed = published.map_err(|refusal| match refusal.code {
-        ReplyCode::NotFound => Error::missing("exchange_not_found"),
-        ReplyCode::ResourceError => refusal.into(),
-        code => Error::bad_request(format!("{} {refusal}", code as u16)),
+        Code::NotFound => Error::missing("exchange_not_found"),
+        Code::ResourceError => refusal.into(),
+        code => Error::bad_request(format!("{} {}", ReplyCode::from(code) as u16, amqp_text(&refusal))),
     })?;
     Ok(document(json!({"routed": routed})))
+}
+
+/// A consumer gets a message's properties in one frame, so they must fit in one.
+pub async fn check_properties_size(requester: &Requester, properties: &[u8]) -> Result<Refusable<()>> {
+    let frame_max = requester.app.ask(|engine| engine.sessions.config().frame_max).await?;
+    let reason = format!("the properties are larger than frame_max, {frame_max} bytes");
+    Ok(if properties.len() > frame_max as usize {
+        Err(Refusal { code: Code::PreconditionFailed, reason })
+    } else {
+        Ok(())
+    })
+}
+
+/// A refusal as AMQP would word it, which is how RabbitMQ reports some over HTTP.
+fn amqp_text(refusal: &Refusal) -> String {
+    format!("{} - {refusal}", ReplyCode::from(refusal.code).name())
 }
 
 /// Publishes a message, and returns whether it was routed, once it would survive a power cut.
@@ -80,10 +95,16 @@ pub async fn send(
     body: Vec<u8>,
 ) -> Result<Refusable<bool>> {
     let caller = requester.caller.clone();
-    let begin = move |engine: &mut Engine| {
-        engine.begin_publication(&caller, &vhost, (&exchange, &routing_key), &properties, &body)
+    if let Err(refusal) = check_properties_size(requester, &properties).await? {
+        return Ok(Err(refusal));
+    }
+    let begin = move |broker: &mut Broker| {
+        let (who, exchange, routing_key) =
+            (caller.in_vhost(broker, &vhost)?, exchange.as_bytes(), routing_key.as_bytes());
+        let publish = Publish { exchange, routing_key, properties: &properties, body: &body, is_mandatory: false };
+        jobs::begin_publication(broker, who, publish)
     };
-    requester.app.run_to_end(begin, Engine::poll_publication).await
+    requester.app.run_to_end(begin, jobs::poll_publication).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -113,9 +134,9 @@ async fn get(
 ) -> Reply {
     requester.enter(&vhost).await?;
     let mode = match request.ackmode {
-        GetAckMode::AckRequeueTrue | GetAckMode::RejectRequeueTrue => AckMode::PutBack,
-        GetAckMode::AckRequeueFalse => AckMode::Acknowledge,
-        GetAckMode::RejectRequeueFalse => AckMode::Reject,
+        GetAckMode::AckRequeueTrue | GetAckMode::RejectRequeueTrue => Verdict::PutBack,
+        GetAckMode::AckRequeueFalse => Verdict::Acknowledge,
+        GetAckMode::RejectRequeueFalse => Verdict::Reject,
     };
     let fetched = fetch(&requester, vhost, name, request.count, mode).await?;
     let rendering = tokio::task::spawn_blocking(move || {
@@ -137,14 +158,17 @@ pub async fn fetch(
     vhost: String,
     queue: String,
     count: usize,
-    mode: AckMode,
+    mode: Verdict,
 ) -> Result<Vec<Fetched>> {
     let caller = requester.caller.clone();
-    let begin = move |engine: &mut Engine| engine.begin_fetch(&caller, &vhost, &queue, count, mode);
-    let outcome = requester.app.run_to_end(begin, Engine::poll_fetch).await?;
+    let begin = move |broker: &mut Broker| {
+        let who = caller.in_vhost(broker, &vhost)?;
+        jobs::begin_fetch(broker, &who, &queue, count, mode)
+    };
+    let outcome = requester.app.run_to_end(begin, jobs::poll_fetch).await?;
     outcome.map_err(|refusal| match refusal.code {
-        ReplyCode::NotFound => Error::missing("queue_not_found"),
-        ReplyCode::AccessRefused => Error::not_authorised(refusal.to_string()),
+        Code::NotFound => Error::missing("queue_not_found"),
+        Code::AccessRefused => Error::not_authorised(amqp_text(&refusal)),
         _ => refusal.into(),
     })
 }

@@ -1,7 +1,7 @@
 //! The limits of a virtual host or a user, under the names that the API has for them.
 
 use crate::http::{Error, Result};
-use leveret_engine::admin::{UserLimits, VhostLimits};
+use leveret_broker::definition::{UserLimits, VhostLimits};
 use serde_json::{Map, Value as Json};
 
 pub trait NamedLimits: Copy + Default + PartialEq {

@@ -3,9 +3,10 @@
 use super::{exchanges, members, nodes, queues};
 use crate::http::{OBJECTS_PER_TURN, Operation, Reply, Requester, Result, Tag, View, ViewQuery, document, extend};
 use crate::stats::Sampled;
+use leveret_amqp091::{COMPATIBLE_VERSION, report};
 use leveret_api::WithBooks;
-use leveret_engine::admin::Totals;
-use leveret_engine::{COMPATIBLE_VERSION, Engine};
+use leveret_broker::inspect::Totals;
+use leveret_server::Engine;
 use serde_json::json;
 
 pub fn operations() -> Vec<Operation> {
@@ -24,7 +25,13 @@ pub fn operations() -> Vec<Operation> {
 async fn overview(requester: Requester, view: View) -> Reply {
     let (all, cluster_name, queue_kind) = requester
         .app
-        .ask(|engine| (engine.overview(), engine.cluster_name().to_owned(), engine.config().default_queue_kind))
+        .ask(|engine| {
+            (
+                report::overview(&engine.sessions, &engine.broker),
+                engine.broker.parameters().cluster_name().to_owned(),
+                engine.broker.config().default_queue_kind,
+            )
+        })
         .await?;
     let node = &members::asked(&requester);
     let mut overview = json!({
@@ -76,10 +83,13 @@ async fn overview(requester: Requester, view: View) -> Reply {
 async fn count_own_clients(requester: &Requester, totals: &mut Totals) -> Result<()> {
     (totals.connections, totals.channels, totals.consumers) = (0, 0, 0);
     let user = requester.name().to_owned();
-    let keys = requester.app.ask(move |engine| engine.connections_of_user(&user)).await?;
+    let keys = requester.app.ask(move |engine| report::connections_of_user(&engine.sessions, &user)).await?;
     let count = |engine: &Engine, key| {
-        let channels = engine.connection_info(key)?.channels;
-        Some((channels.len(), channels.iter().map(|&key| engine.consumers_of_channel(key).len()).sum::<usize>()))
+        let channels = report::connection_info(&engine.sessions, &engine.broker, key)?.channels;
+        Some((
+            channels.len(),
+            channels.iter().map(|&key| report::consumers_of_channel(&engine.sessions, key).len()).sum::<usize>(),
+        ))
     };
     for keys in keys.chunks(OBJECTS_PER_TURN) {
         for (channels, consumers) in requester.app.load(keys, count).await? {

@@ -6,8 +6,9 @@ use super::{named_limits, policies, vhosts};
 use crate::http::{
     Admin, Error, JsonBody, ListQuery, Listing, Operation, Path, Reply, Requester, Result, Tag, document, done, stored,
 };
-use leveret_engine::Engine;
-use leveret_engine::admin::{PolicyKind, VhostDefinition, VhostLimits};
+use leveret_broker::definition::{PolicyKind, VhostDefinition, VhostLimits};
+use leveret_broker::{inspect, manage};
+use leveret_server::Engine;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -53,8 +54,8 @@ struct ParameterPath {
 /// A virtual host's parameters, of one component or of all. As in RabbitMQ, plain policies are listed only if their
 /// component is the `chosen` one.
 fn of_vhost(engine: &Engine, vhost: &str, chosen: Option<&str>) -> Vec<Json> {
-    let limits = engine.vhost(vhost).map(|vhost| vhost.limits).filter(|limits| !limits.is_empty());
-    let policies = engine.policies(vhost).map(|policy| {
+    let limits = inspect::vhost(&engine.broker, vhost).map(|vhost| vhost.limits).filter(|limits| !limits.is_empty());
+    let policies = inspect::policies_in(&engine.broker, vhost).map(|policy| {
         let component = if policy.kind == PolicyKind::User { POLICY } else { OPERATOR_POLICY };
         (component, policy.name.as_str(), policies::value(policy))
     });
@@ -149,27 +150,31 @@ fn render_global((name, value): (&str, &Json)) -> Json {
 
 async fn list_global(requester: Requester, listing: Listing) -> Reply {
     requester.require(Tag::Policymaker)?;
-    listing.of(requester.app.ask(|engine| engine.global_parameters().map(render_global).collect()).await?).await
+    listing.of(requester.app.ask(|engine| engine.broker.parameters().iter().map(render_global).collect()).await?).await
 }
 
 async fn show_global(requester: Requester, Path(name): Path<String>) -> Reply {
     requester.require(Tag::Policymaker)?;
-    let found = requester.find(move |engine| engine.global_parameters().find(|it| it.0 == name).map(render_global));
+    let found =
+        requester.find(move |engine| engine.broker.parameters().iter().find(|it| it.0 == name).map(render_global));
     found.await.map(document)
 }
 
 async fn put_global(requester: Requester, Path(name): Path<String>, JsonBody(body): JsonBody<NewParameter>) -> Reply {
     requester.require(Tag::Policymaker)?;
-    requester.change(move |engine, _| Ok(engine.put_global_parameter(&name, body.value)?)).await.map(stored)
+    requester
+        .change(move |engine, _| Ok(manage::vhosts::put_parameter(&mut engine.broker, &name, body.value)?))
+        .await
+        .map(stored)
 }
 
 async fn delete_global(requester: Requester, Path(name): Path<String>) -> Reply {
     requester.require(Tag::Policymaker)?;
-    requester.change(move |engine, _| Ok(engine.delete_global_parameter(&name)?)).await.map(done)
+    requester.change(move |engine, _| Ok(manage::vhosts::delete_parameter(&mut engine.broker, &name)?)).await.map(done)
 }
 
 async fn show_cluster_name(requester: Requester) -> Reply {
-    requester.app.ask(|engine| json!({"name": engine.cluster_name()})).await.map(document)
+    requester.app.ask(|engine| json!({"name": engine.broker.parameters().cluster_name()})).await.map(document)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -178,5 +183,10 @@ struct ClusterName {
 }
 
 async fn put_cluster_name(admin: Admin, JsonBody(body): JsonBody<ClusterName>) -> Reply {
-    admin.change(move |engine, _| Ok(engine.put_global_parameter("cluster_name", body.name.into())?)).await.map(done)
+    admin
+        .change(move |engine, _| {
+            Ok(manage::vhosts::put_parameter(&mut engine.broker, "cluster_name", body.name.into())?)
+        })
+        .await
+        .map(done)
 }

@@ -2,8 +2,9 @@
 
 use super::users;
 use crate::http::{Admin, Error, JsonBody, ListQuery, Listing, Operation, Path, Reply, Result, document, done, stored};
-use leveret_engine::Engine;
-use leveret_engine::admin::{Permissions, TopicPermissions, UserDefinition};
+use leveret_broker::definition::{Permissions, TopicPermissions, UserDefinition};
+use leveret_broker::inspect;
+use leveret_server::Engine;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -52,9 +53,12 @@ impl PermissionPath {
     /// The users that the path selects. `None` if it names a user or a virtual host that does not exist.
     fn users<'a>(&self, engine: &'a Engine) -> Option<Vec<&'a UserDefinition>> {
         if let Some(vhost) = &self.vhost {
-            engine.vhost(vhost)?;
+            inspect::vhost(&engine.broker, vhost)?;
         }
-        self.user.as_ref().map_or_else(|| Some(engine.users().collect()), |name| Some(vec![engine.user(name)?]))
+        self.user.as_ref().map_or_else(
+            || Some(engine.broker.users().iter().collect()),
+            |name| Some(vec![engine.broker.users().get(name)?]),
+        )
     }
 
     fn permissions(&self, engine: &Engine) -> Option<Vec<Json>> {
@@ -87,7 +91,10 @@ impl PermissionPath {
 }
 
 fn check_both_exist(engine: &Engine, vhost: &str, user: &str) -> Result<()> {
-    engine.vhost(vhost).and(engine.user(user)).map(drop).ok_or_else(|| Error::bad_request("vhost_or_user_not_found"))
+    inspect::vhost(&engine.broker, vhost)
+        .and(engine.broker.users().get(user))
+        .map(drop)
+        .ok_or_else(|| Error::bad_request("vhost_or_user_not_found"))
 }
 
 async fn list(admin: Admin, Path(path): Path<PermissionPath>, listing: Listing) -> Reply {

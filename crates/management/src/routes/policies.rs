@@ -7,7 +7,9 @@ use crate::http::{
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use leveret_api::lenient;
-use leveret_engine::admin::{ApplyTo, PolicyDefinition, PolicyInfo, PolicyKind};
+use leveret_broker::definition::{ApplyTo, PolicyDefinition, PolicyKind};
+use leveret_broker::inspect::{self, PolicyInfo};
+use leveret_broker::manage;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
@@ -82,7 +84,9 @@ async fn list(
 ) -> Reply {
     let vhosts = requester.scope(scope.vhost).await?;
     let policies = requester.app.ask(move |engine| {
-        let all = vhosts.iter().flat_map(|vhost| engine.policies(vhost).map(move |policy| (vhost, policy)));
+        let all = vhosts
+            .iter()
+            .flat_map(|vhost| inspect::policies_in(&engine.broker, vhost).map(move |policy| (vhost, policy)));
         all.filter(|(_, policy)| policy.kind == kind).map(|(vhost, policy)| render(vhost, policy)).collect()
     });
     listing.of(policies.await?).await
@@ -96,7 +100,9 @@ async fn show(
     requester.require(Tag::Policymaker)?;
     requester.enter(&vhost).await?;
     let policy = requester.find(move |engine| {
-        engine.policies(&vhost).find(|it| it.kind == kind && it.name == name).map(|policy| render(&vhost, policy))
+        inspect::policies_in(&engine.broker, &vhost)
+            .find(|it| it.kind == kind && it.name == name)
+            .map(|policy| render(&vhost, policy))
     });
     policy.await.map(document)
 }
@@ -125,11 +131,17 @@ pub async fn put(
     let JsonBody(NewPolicy { pattern, definition: settings, apply_to, priority }) = body;
     let apply_to = apply_to.unwrap_or(ApplyTo::All);
     let policy = PolicyDefinition { name, kind: kind.0, pattern, apply_to, priority, settings };
-    requester.change(move |engine, _| Ok(engine.put_policy(&vhost, policy)?)).await.map(stored)
+    requester
+        .change(move |engine, _| Ok(manage::policies::put_policy(&mut engine.broker, &vhost, policy)?))
+        .await
+        .map(stored)
 }
 
 pub async fn delete(requester: Requester, kind: PolicyRoute, Path((vhost, name)): Path<(String, String)>) -> Reply {
     requester.require(kind.editor())?;
     requester.enter(&vhost).await?;
-    requester.change(move |engine, _| Ok(engine.delete_policy(&vhost, kind.0, &name)?)).await.map(done)
+    requester
+        .change(move |engine, _| Ok(manage::policies::delete_policy(&mut engine.broker, &vhost, kind.0, &name)?))
+        .await
+        .map(done)
 }

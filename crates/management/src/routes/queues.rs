@@ -1,18 +1,22 @@
 //! Queues.
 
 use super::{channels, connections, policies};
-use crate::held;
 use crate::http::{
     JsonBody, ListItem, ListQuery, Listing, Operation, Path, Query, Reply, Requester, SortName, VhostPath, View,
     ViewQuery, done, extend, extract, stored,
 };
-use crate::json;
 use crate::stats::{Sampled, SampledCounts};
+use crate::{held, json};
+use leveret_amqp091::{Endpoints, report};
 use leveret_api::{QueueBooks, WithBooks, lenient};
-use leveret_engine::Engine;
-use leveret_engine::admin::{DeleteConditions, QueueInfo, QueueKind, QueueRequest};
+use leveret_broker::definition::QueueKind;
+use leveret_broker::inspect::{self, QueueInfo};
+use leveret_broker::manage::topology;
+use leveret_broker::manage::topology::DeleteConditions;
+use leveret_broker::{QueueKey, QueueRequest, names};
+use leveret_codec::TableBuf;
+use leveret_server::Engine;
 use leveret_store::{Books, DropReason};
-use leveret_wire::TableBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -35,31 +39,44 @@ pub fn operations() -> Vec<Operation> {
     ]
 }
 
-impl ListItem for QueueInfo {
+struct ListedQueue {
+    info: QueueInfo,
+    /// The connection that an exclusive queue belongs to.
+    owner: Option<Endpoints>,
+}
+
+fn load(Engine { broker, sessions }: &Engine, key: QueueKey) -> Option<ListedQueue> {
+    let info = inspect::queue_info(broker, key)?;
+    Some(ListedQueue { owner: info.owner.and_then(|owner| report::endpoints_of(sessions, owner)), info })
+}
+
+impl ListItem for ListedQueue {
     fn sort_name(&self) -> SortName {
-        SortName { vhost: self.vhost.clone(), name: self.definition.name.clone() }
+        SortName { vhost: self.info.vhost.clone(), name: self.info.definition.name.clone() }
     }
 
     fn number(&self, field: &str) -> Option<u64> {
-        let mut numbers = self.depth.counts().chain([("consumers", self.consumers as u64)]);
+        let mut numbers = self.info.depth.counts().chain([("consumers", self.info.consumers as u64)]);
         numbers.find_map(|(name, count)| (name == field).then_some(count))
     }
 
     fn render_for(&self, field: &str, view: &View) -> Json {
         let mut part = json!({});
         match field.split('.').next() {
-            Some("type") => part["type"] = self.definition.kind.name().into(),
-            Some("message_stats") => view.add_message_stats(&mut part, Sampled::Queue(self.key), &self.traffic),
+            Some("type") => part["type"] = self.info.definition.kind.name().into(),
+            Some("message_stats") => {
+                view.add_message_stats(&mut part, Sampled::Queue(self.info.key), &self.info.traffic)
+            }
             _ => return self.render(view),
         }
         part
     }
 
     fn render(&self, view: &View) -> Json {
-        let Self { definition, depth, .. } = self;
+        let info @ QueueInfo { definition, depth, .. } = &self.info;
         let mut queue = json!({
             "name": definition.name,
-            "vhost": self.vhost,
+            "vhost": info.vhost,
             "type": definition.kind.name(),
             "durable": definition.durable,
             "auto_delete": definition.auto_delete,
@@ -67,43 +84,43 @@ impl ListItem for QueueInfo {
             "internal": false,
             "arguments": json::from_table(definition.arguments.view()),
             "node": view.node(),
-            "state": if self.damage.is_some() { "crashed" } else { "running" },
-            "effective_policy_definition": self.policies.effective,
+            "state": if info.damage.is_some() { "crashed" } else { "running" },
+            "effective_policy_definition": info.policies.effective,
         });
         // RabbitMQ shows the type among the arguments, whether or not it was declared.
         queue["arguments"]["x-queue-type"] = definition.kind.name().into();
-        policies::add_names(&mut queue, &self.policies);
+        policies::add_names(&mut queue, &info.policies);
         if let Some(owner) = self.owner {
             queue["owner_pid_details"] = connections::reference(owner);
         }
-        if let Some(damage) = &self.damage {
+        if let Some(damage) = &info.damage {
             queue["damage"] = damage.as_str().into();
         }
         if definition.kind == QueueKind::Quorum {
-            let limit = self.delivery_limit.map_or(json!("unlimited"), Json::from);
+            let limit = info.delivery_limit.map_or(json!("unlimited"), Json::from);
             let node = view.node();
             extend(&mut queue, json!({"leader": node, "members": [node], "online": [node], "delivery_limit": limit}));
         }
         if view.has_stats {
-            let capacity = u8::from(self.has_capacity);
+            let capacity = u8::from(info.has_capacity);
             let stats = json!({
-                "consumers": self.consumers,
+                "consumers": info.consumers,
                 "consumer_capacity": capacity,
                 "consumer_utilisation": capacity,
-                "exclusive_consumer_tag": self.exclusive_consumer_tag,
-                "single_active_consumer_tag": self.single_active_consumer_tag,
-                "messages_deduplicated": self.books.dropped_for(DropReason::Duplicate),
-                "head_message_timestamp": self.oldest.and_then(|oldest| oldest.timestamp),
-                "oldest_message_at": self.oldest.map(|oldest| held::time(oldest.received_at)),
-                "memory": self.memory_bytes,
+                "exclusive_consumer_tag": info.exclusive_consumer_tag,
+                "single_active_consumer_tag": info.single_active_consumer_tag,
+                "messages_deduplicated": info.books.dropped_for(DropReason::Duplicate),
+                "head_message_timestamp": info.oldest.and_then(|oldest| oldest.timestamp),
+                "oldest_message_at": info.oldest.map(|oldest| held::time(oldest.received_at)),
+                "memory": info.memory_bytes,
                 "message_bytes": depth.bytes(),
                 "message_bytes_ready": depth.ready_bytes,
                 "message_bytes_unacknowledged": depth.unacknowledged_bytes,
             });
             extend(&mut queue, stats);
-            extend(&mut queue, view.stats(&[Sampled::Queue(self.key)], depth));
-            view.add_message_stats(&mut queue, Sampled::Queue(self.key), &self.traffic);
-            queue["books"] = json!(books(&self.books));
+            extend(&mut queue, view.stats(&[Sampled::Queue(info.key)], depth));
+            view.add_message_stats(&mut queue, Sampled::Queue(info.key), &info.traffic);
+            queue["books"] = json!(books(&info.books));
         } else if view.has_queue_totals {
             extend(&mut queue, depth.counts().collect());
         }
@@ -123,16 +140,18 @@ pub fn books(books: &Books) -> QueueBooks {
 
 async fn list(requester: Requester, Path(scope): Path<VhostPath>, listing: Listing) -> Reply {
     let vhosts = requester.scope(scope.vhost).await?;
-    let keys = requester.app.ask(move |engine| vhosts.iter().flat_map(|vhost| engine.queue_keys(vhost)).collect());
-    listing.of_keys(keys.await?, Engine::queue_info).await
+    let keys = requester
+        .app
+        .ask(move |engine| vhosts.iter().flat_map(|vhost| inspect::queue_keys(&engine.broker, vhost)).collect());
+    listing.of_keys(keys.await?, load).await
 }
 
 async fn show(requester: Requester, Path((vhost, name)): Path<(String, String)>, view: View) -> Reply {
     requester.enter(&vhost).await?;
     let (queue, consumers) = requester
         .find(move |engine| {
-            let key = engine.queue_key(&vhost, &name)?;
-            Some((engine.queue_info(key)?, engine.consumers_of_queue(key)))
+            let key = inspect::queue_key(&engine.broker, &vhost, &name)?;
+            Some((load(engine, key)?, inspect::subscriptions(&engine.broker, key)))
         })
         .await?;
     let mut queue = queue.render(&view);
@@ -157,9 +176,11 @@ struct NewQueue {
 async fn declare(requester: Requester, Path((vhost, name)): Path<(String, String)>, body: JsonBody<NewQueue>) -> Reply {
     requester.enter(&vhost).await?;
     let JsonBody(NewQueue { durable, auto_delete, arguments }) = body;
-    let declared = requester.change(move |engine, caller| {
+    let declared = requester.change_in(vhost, move |broker, who| {
+        // Only over AMQP does an empty name ask the broker to choose one.
+        names::check_name("queue", &names::without_line_breaks(&name))?;
         let request = QueueRequest { name: &name, durable, exclusive: false, auto_delete, arguments: arguments.view() };
-        Ok(engine.put_queue(caller, &vhost, request)?)
+        Ok(topology::declare_queue(broker, who, request)?.is_new)
     });
     declared.await.map(stored)
 }
@@ -179,12 +200,16 @@ async fn delete(
     requester.enter(&vhost).await?;
     let conditions =
         DeleteConditions { if_empty: only.if_empty == Some(true), if_unused: only.if_unused == Some(true) };
-    requester.change(move |engine, caller| Ok(engine.drop_queue(caller, &vhost, &name, conditions)?)).await.map(removed)
+    let deleted = requester.change_in(vhost, move |broker, who| {
+        inspect::queue_key(broker, who.vhost_name(), &name).ok_or_else(|| who.queue(&name).not_found())?;
+        topology::delete_queue(broker, who, &name, conditions)
+    });
+    deleted.await.map(removed)
 }
 
 async fn purge(requester: Requester, Path((vhost, name)): Path<(String, String)>) -> Reply {
     requester.enter(&vhost).await?;
-    requester.change(move |engine, caller| Ok(engine.purge_queue(caller, &vhost, &name)?)).await.map(removed)
+    requester.change_in(vhost, move |broker, who| topology::purge_queue(broker, who, &name)).await.map(removed)
 }
 
 /// A 204 has no body, so a header says how many messages were removed.

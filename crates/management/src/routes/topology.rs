@@ -1,11 +1,11 @@
 //! The routing map.
 
 use super::exchanges::real_name;
-use crate::held;
 use crate::http::{Error, Operation, Path, Query, Reply, Requester, document};
-use crate::json;
+use crate::{held, json};
 use leveret_api::{EdgeKind, TopologyEdge, TopologyFocus, TopologyMap, TopologyNode};
-use leveret_engine::admin::{DestinationKind, MapNode, Route, RouteKind};
+use leveret_broker::definition::DestinationKind;
+use leveret_broker::inspect::{self, MapNode, MapRoute, RouteKind};
 
 pub fn operations() -> Vec<Operation> {
     vec![
@@ -24,8 +24,9 @@ async fn show(requester: Requester, Path(vhost): Path<String>, Query(focus): Que
         (Some(_), Some(_)) => return Err(Error::bad_request("give either exchange or queue")),
     };
     requester.enter(&vhost).await?;
-    let map =
-        requester.find(move |engine| engine.routing_map(&vhost, focus.as_ref().map(|(kind, name)| (*kind, &**name))));
+    let map = requester.find(move |engine| {
+        inspect::routing_map(&engine.broker, &vhost, focus.as_ref().map(|(kind, name)| (*kind, &**name)))
+    });
     let map = map.await?;
     Ok(document(TopologyMap {
         focus: map.focus.as_ref().map(held::object_name),
@@ -45,7 +46,7 @@ fn node(MapNode { place, kind, messages, is_cut }: MapNode) -> TopologyNode {
     }
 }
 
-fn edge(Route { kind, from, to, routing_key, arguments }: Route) -> TopologyEdge {
+fn edge(MapRoute { kind, from, to, routing_key, arguments }: MapRoute) -> TopologyEdge {
     let kind = match kind {
         RouteKind::Binding => EdgeKind::Binding,
         RouteKind::Alternate => EdgeKind::Alternate,

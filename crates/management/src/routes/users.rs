@@ -7,8 +7,9 @@ use crate::http::{
     extract, stored,
 };
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use leveret_engine::Engine;
-use leveret_engine::admin::{PasswordHash, UserDefinition};
+use leveret_broker::definition::UserDefinition;
+use leveret_broker::{PasswordHash, manage};
+use leveret_server::Engine;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
@@ -36,9 +37,9 @@ pub fn operations() -> Vec<Operation> {
 
 /// Changes a user who exists.
 pub fn edit<T>(engine: &mut Engine, name: &str, edit: impl FnOnce(&mut UserDefinition) -> Result<T>) -> Result<T> {
-    let mut user = engine.user(name).ok_or_else(|| Error::missing("user_not_found"))?.clone();
+    let mut user = engine.broker.users().get(name).ok_or_else(|| Error::missing("user_not_found"))?.clone();
     let outcome = edit(&mut user)?;
-    engine.put_user(user)?;
+    manage::access::put_user(&mut engine.broker, user)?;
     Ok(outcome)
 }
 
@@ -47,17 +48,18 @@ async fn whoami(requester: Requester) -> Reply {
 }
 
 async fn list(admin: Admin, listing: Listing) -> Reply {
-    listing.of(admin.app.ask(|engine| engine.users().map(user_entry).collect()).await?).await
+    listing.of(admin.app.ask(|engine| engine.broker.users().iter().map(user_entry).collect()).await?).await
 }
 
 async fn list_without_permissions(admin: Admin, listing: Listing) -> Reply {
-    let users =
-        admin.app.ask(|engine| engine.users().filter(|user| user.permissions.is_empty()).map(user_entry).collect());
+    let users = admin.app.ask(|engine| {
+        engine.broker.users().iter().filter(|user| user.permissions.is_empty()).map(user_entry).collect()
+    });
     listing.of(users.await?).await
 }
 
 async fn show(admin: Admin, Path(name): Path<String>, view: View) -> Reply {
-    Ok(view.show(admin.find(move |engine| engine.user(&name).map(user_entry)).await?))
+    Ok(view.show(admin.find(move |engine| engine.broker.users().get(&name).map(user_entry)).await?))
 }
 
 /// With neither `password` nor `password_hash`, the user cannot log in by password
@@ -77,7 +79,7 @@ struct NewUser {
 impl NewUser {
     fn password(&self, engine: &mut Engine) -> Result<PasswordHash> {
         let algorithm = match &self.hashing_algorithm {
-            None => engine.config().password_hashing,
+            None => engine.broker.config().password_hashing,
             Some(given) => {
                 let known = ALGORITHMS.iter().find(|it| it.name == given);
                 known.ok_or_else(|| Error::bad_request(format!("hashing_algorithm: '{given}' is unknown")))?.algorithm
@@ -86,7 +88,7 @@ impl NewUser {
         match (self.password.as_deref(), &self.password_hash) {
             (Some(_), Some(_)) => Err(Error::bad_request("both_password_and_password_hash_are_provided")),
             (None | Some(""), None) => Ok(PasswordHash { algorithm, salted: Vec::new() }),
-            (Some(password), None) => Ok(engine.hash_password(password)),
+            (Some(password), None) => Ok(manage::access::hash_password(&mut engine.broker, password)),
             (None, Some(hash)) => match BASE64_STANDARD.decode(hash) {
                 Ok(salted) => Ok(PasswordHash { algorithm, salted }),
                 Err(error) => Err(Error::bad_request(format!("password_hash: not base64: {error}"))),
@@ -98,16 +100,16 @@ impl NewUser {
 async fn put(admin: Admin, Path(name): Path<String>, JsonBody(mut body): JsonBody<NewUser>) -> Reply {
     let tags = body.tags.take().ok_or_else(|| Error::bad_request("tags_not_present"))?;
     let put = admin.change(move |engine, _| {
-        let mut old = engine.user(&name).cloned().unwrap_or_default();
+        let mut old = engine.broker.users().get(&name).cloned().unwrap_or_default();
         named_limits::set_all(&mut old.limits, &body.limits)?;
         let password = body.password(engine)?;
-        Ok(engine.put_user(UserDefinition { name, password, tags, ..old })?)
+        Ok(manage::access::put_user(&mut engine.broker, UserDefinition { name, password, tags, ..old })?)
     });
     put.await.map(stored)
 }
 
 async fn delete(admin: Admin, Path(name): Path<String>) -> Reply {
-    admin.change(move |engine, _| Ok(engine.delete_user(&name)?)).await.map(done)
+    admin.change(move |engine, _| Ok(manage::access::delete_user(&mut engine.broker, &name)?)).await.map(done)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -118,8 +120,8 @@ struct UserNames {
 async fn delete_many(admin: Admin, JsonBody(body): JsonBody<UserNames>) -> Reply {
     let deleted = admin.change(move |engine, _| {
         for name in &body.users {
-            if engine.user(name).is_some() {
-                engine.delete_user(name)?;
+            if engine.broker.users().get(name).is_some() {
+                manage::access::delete_user(&mut engine.broker, name)?;
             }
         }
         Ok(())
@@ -128,6 +130,6 @@ async fn delete_many(admin: Admin, JsonBody(body): JsonBody<UserNames>) -> Reply
 }
 
 async fn hash_password(admin: Admin, Path(password): Path<String>) -> Reply {
-    let hash = admin.app.ask(move |engine| engine.hash_password(&password)).await?;
+    let hash = admin.app.ask(move |engine| manage::access::hash_password(&mut engine.broker, &password)).await?;
     Ok(document(json!({"ok": BASE64_STANDARD.encode(hash.salted)})))
 }

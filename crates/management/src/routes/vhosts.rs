@@ -6,9 +6,13 @@ use crate::http::{
 };
 use crate::stats::Sampled;
 use axum::http::StatusCode;
+use leveret_amqp091::report;
 use leveret_api::lenient;
-use leveret_engine::Engine;
-use leveret_engine::admin::{Caller, QueueKind, Totals, VhostDefinition};
+use leveret_broker::definition::{QueueKind, VhostDefinition};
+use leveret_broker::inspect::{self, Totals};
+use leveret_broker::manage;
+use leveret_broker::manage::access::Caller;
+use leveret_server::Engine;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -36,11 +40,13 @@ struct ListedVhost {
 }
 
 fn all(engine: &Engine) -> impl Iterator<Item = ListedVhost> {
-    engine.vhosts().zip(engine.overview().vhosts).map(|(definition, (_, totals))| ListedVhost {
-        definition: definition.clone(),
-        queue_kind: definition.default_queue_kind.unwrap_or(engine.config().default_queue_kind),
-        totals,
-    })
+    inspect::vhosts(&engine.broker).zip(report::overview(&engine.sessions, &engine.broker).vhosts).map(
+        |(definition, (_, totals))| ListedVhost {
+            definition: definition.clone(),
+            queue_kind: definition.default_queue_kind.unwrap_or(engine.broker.config().default_queue_kind),
+            totals,
+        },
+    )
 }
 
 impl ListItem for ListedVhost {
@@ -72,9 +78,9 @@ impl ListItem for ListedVhost {
 
 /// Changes the settings of a virtual host that exists.
 pub fn edit<T>(engine: &mut Engine, name: &str, edit: impl FnOnce(&mut VhostDefinition) -> Result<T>) -> Result<T> {
-    let mut vhost = engine.vhost(name).ok_or_else(|| Error::missing("vhost_not_found"))?.clone();
+    let mut vhost = inspect::vhost(&engine.broker, name).ok_or_else(|| Error::missing("vhost_not_found"))?.clone();
     let outcome = edit(&mut vhost)?;
-    engine.put_vhost(vhost)?;
+    manage::vhosts::put_vhost(&mut engine.broker, vhost)?;
     Ok(outcome)
 }
 
@@ -120,17 +126,20 @@ async fn put(admin: Admin, Path(name): Path<String>, JsonBody(body): JsonBody<Ne
         }
     };
     let put = admin.change(move |engine, caller| {
-        let old = engine.vhost(&name).cloned().unwrap_or_default();
-        let is_new = engine.put_vhost(VhostDefinition {
-            name: name.clone(),
-            description: body.description.unwrap_or_default(),
-            tags: body.tags.unwrap_or_default(),
-            default_queue_kind: queue_kind.or(old.default_queue_kind),
-            protected_from_deletion: body.protected_from_deletion.unwrap_or(old.protected_from_deletion),
-            limits: old.limits,
-        })?;
+        let old = inspect::vhost(&engine.broker, &name).cloned().unwrap_or_default();
+        let is_new = manage::vhosts::put_vhost(
+            &mut engine.broker,
+            VhostDefinition {
+                name: name.clone(),
+                description: body.description.unwrap_or_default(),
+                tags: body.tags.unwrap_or_default(),
+                default_queue_kind: queue_kind.or(old.default_queue_kind),
+                protected_from_deletion: body.protected_from_deletion.unwrap_or(old.protected_from_deletion),
+                limits: old.limits,
+            },
+        )?;
         if let (true, Caller::User(creator)) = (is_new, caller) {
-            engine.grant_everything(creator, &name)?;
+            manage::access::grant_everything(&mut engine.broker, creator, &name)?;
         }
         Ok(is_new)
     });
@@ -139,9 +148,9 @@ async fn put(admin: Admin, Path(name): Path<String>, JsonBody(body): JsonBody<Ne
 
 async fn delete(admin: Admin, Path(name): Path<String>) -> Reply {
     let deleted = admin.change(move |engine, _| {
-        engine.vhost(&name).ok_or_else(Error::not_found)?;
+        inspect::vhost(&engine.broker, &name).ok_or_else(Error::not_found)?;
         let protected = |reason| Error::new(StatusCode::PRECONDITION_FAILED, "precondition_failed", reason);
-        engine.delete_vhost(&name).map_err(|refusal| protected(refusal.reason))
+        manage::vhosts::delete_vhost(&mut engine.broker, &name).map_err(|refusal| protected(refusal.reason))
     });
     deleted.await.map(done)
 }

@@ -1,7 +1,8 @@
 //! The counts that the API shows with a rate.
 
 use super::history::Measure;
-use leveret_engine::admin::{Churn, Depth, ExchangeTraffic, Octets, Traffic};
+use leveret_broker::inspect::Depth;
+use leveret_broker::traffic::{Churn, ExchangeTraffic, Octets, Traffic};
 use leveret_server::Node;
 use std::sync::atomic::Ordering::Relaxed;
 

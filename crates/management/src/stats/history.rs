@@ -2,7 +2,8 @@
 //! and what has never been used costs nothing.
 
 use foldhash::HashMap;
-use leveret_engine::{ChannelKey, ConnectionKey, ExchangeKey, QueueKey};
+use leveret_amqp091::ConnectionKey;
+use leveret_broker::{ClientKey, ExchangeKey, QueueKey};
 use std::collections::VecDeque;
 
 const MINUTE_MS: i64 = 60_000;
@@ -21,7 +22,7 @@ pub enum Sampled {
     Vhost(String),
     Queue(QueueKey),
     Exchange(ExchangeKey),
-    Channel(ChannelKey),
+    Channel(ClientKey),
     Connection(ConnectionKey),
 }
 

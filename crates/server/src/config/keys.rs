@@ -5,8 +5,9 @@
 use super::value::{KeyValue, Objection, Parsed, expected};
 use super::{AlternativeKind, Limit, LoginSource, Revocation, Settings, TlsConfig, cluster};
 use http::header::{self, HeaderName};
-use leveret_engine::Mechanism;
-use leveret_engine::admin::{ApplyTo, HashAlgorithm, QueueKind};
+use leveret_amqp091::Mechanism;
+use leveret_broker::HashAlgorithm;
+use leveret_broker::definition::{ApplyTo, QueueKind};
 use rustls::crypto::ring::cipher_suite as suite;
 use rustls::{SupportedCipherSuite, version};
 use std::mem;
@@ -33,7 +34,7 @@ const ANY: std::ops::RangeInclusive<u64> = 0..=i64::MAX as u64;
 
 const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "data_dir" => s.data_dir = v.path()?,
-    "cache_size" => s.engine.cache_bytes = v.bytes(1 << 20..=1 << 40)?,
+    "cache_size" => s.broker.cache_bytes = v.bytes(1 << 20..=1 << 40)?,
     "node_name" => s.node_name = Some(v.short()?),
     "cluster_name" => s.cluster_name = Some(v.short()?),
 
@@ -54,52 +55,52 @@ const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "tcp_listen_options.nodelay" => v.only(&["true"], "writes are gathered, and always sent at once")?,
     "proxy_protocol" => s.is_proxied = v.flag()?,
 
-    "heartbeat" => s.engine.heartbeat_seconds = v.number(0..=u16::MAX)?,
-    "frame_max" => s.engine.frame_max = v.binary_bytes(8192..=MESSAGE_BYTES_MAX)? as u32,
-    "channel_max" => s.engine.channel_max = Some(v.number(0..=u16::MAX)?).filter(|&max| max > 0).unwrap_or(u16::MAX),
-    "max_message_size" => s.engine.message_bytes_max = v.bytes(1..=MESSAGE_BYTES_MAX)?,
+    "heartbeat" => s.sessions.heartbeat_seconds = v.number(0..=u16::MAX)?,
+    "frame_max" => s.sessions.frame_max = v.binary_bytes(8192..=MESSAGE_BYTES_MAX)? as u32,
+    "channel_max" => s.sessions.channel_max = Some(v.number(0..=u16::MAX)?).filter(|&max| max > 0).unwrap_or(u16::MAX),
+    "max_message_size" => s.broker.message_bytes_max = v.bytes(1..=MESSAGE_BYTES_MAX)?,
     "max_transaction_size" => s.transaction_bytes_max = Some(v.bytes(1..=MESSAGE_BYTES_MAX)?),
-    "handshake_timeout" => s.engine.handshake_timeout = v.milliseconds()?,
+    "handshake_timeout" => s.sessions.handshake_timeout = v.milliseconds()?,
     "ssl_handshake_timeout" => s.tls_handshake_timeout = v.milliseconds()?,
-    "consumer_timeout" => s.engine.consumer_timeout = v.milliseconds()?,
-    "lost_and_found.max_size" => s.engine.lost_bytes_max = v.bytes(0..=u64::MAX)?,
-    "lost_and_found.max_age" => s.engine.lost_age_max = Duration::from_millis(v.span_ms()?),
-    "connection_max" => s.engine.limits.connections = v.count()?,
-    "channel_max_per_node" => s.engine.limits.channels = v.count()?,
-    "consumer_max_per_channel" => s.engine.limits.consumers_per_channel = v.count()?,
-    "vhost_max" => s.engine.limits.vhosts = v.count()?,
-    "cluster_queue_limit" => s.engine.limits.queues = v.count()?,
-    "cluster_exchange_limit" => s.engine.limits.exchanges = v.count()?,
-    "default_queue_type" => s.engine.default_queue_kind = v.choice(QUEUE_KINDS)?,
+    "consumer_timeout" => s.sessions.consumer_timeout = v.milliseconds()?,
+    "lost_and_found.max_size" => s.broker.lost_bytes_max = v.bytes(0..=u64::MAX)?,
+    "lost_and_found.max_age" => s.broker.lost_age_max = Duration::from_millis(v.span_ms()?),
+    "connection_max" => s.sessions.limits.connections = v.count()?,
+    "channel_max_per_node" => s.sessions.limits.channels = v.count()?,
+    "consumer_max_per_channel" => s.sessions.limits.consumers_per_channel = v.count()?,
+    "vhost_max" => s.broker.limits.vhosts = v.count()?,
+    "cluster_queue_limit" => s.broker.limits.queues = v.count()?,
+    "cluster_exchange_limit" => s.broker.limits.exchanges = v.count()?,
+    "default_queue_type" => s.broker.default_queue_kind = v.choice(QUEUE_KINDS)?,
 
-    "default_vhost" => s.engine.default_vhost = v.short()?,
-    "default_user" => s.engine.default_user = v.short()?,
-    "default_pass" => s.engine.default_password = v.secret()?,
-    "default_user_tags.*" => v.list(&mut s.engine.default_user_tags).extend(v.name_if_true()?),
-    "default_permissions.configure" => s.engine.default_permissions.configure = v.pattern()?,
-    "default_permissions.write" => s.engine.default_permissions.write = v.pattern()?,
-    "default_permissions.read" => s.engine.default_permissions.read = v.pattern()?,
-    "default_users.*.vhost_pattern" => v.group(&mut s.engine.seeds.users)?.vhosts = Some(v.pattern()?),
-    "default_users.*.password" => v.group(&mut s.engine.seeds.users)?.seed.password = Some(v.secret()?),
-    "default_users.*.tags" => v.group(&mut s.engine.seeds.users)?.seed.tags = words(v),
-    "default_users.*.configure" => v.group(&mut s.engine.seeds.users)?.seed.permissions.configure = v.pattern()?,
-    "default_users.*.write" => v.group(&mut s.engine.seeds.users)?.seed.permissions.write = v.pattern()?,
-    "default_users.*.read" => v.group(&mut s.engine.seeds.users)?.seed.permissions.read = v.pattern()?,
-    "default_limits.vhosts.*.pattern" => v.group(&mut s.engine.seeds.limits)?.vhosts = Some(v.pattern()?),
-    "default_limits.vhosts.*.max_connections" => v.group(&mut s.engine.seeds.limits)?.seed.max_connections = v.count()?,
-    "default_limits.vhosts.*.max_queues" => v.group(&mut s.engine.seeds.limits)?.seed.max_queues = v.count()?,
-    "default_policies.operator.*.vhost_pattern" => v.group(&mut s.engine.seeds.policies)?.vhosts = Some(v.pattern()?),
-    "default_policies.operator.*.queue_pattern" => v.group(&mut s.engine.seeds.policies)?.seed.queues = v.pattern()?,
-    "default_policies.operator.*.apply_to" => v.group(&mut s.engine.seeds.policies)?.seed.apply_to = v.choice(TARGETS)?,
+    "default_vhost" => s.broker.default_vhost = v.short()?,
+    "default_user" => s.broker.default_user = v.short()?,
+    "default_pass" => s.broker.default_password = v.secret()?,
+    "default_user_tags.*" => v.list(&mut s.broker.default_user_tags).extend(v.name_if_true()?),
+    "default_permissions.configure" => s.broker.default_permissions.configure = v.pattern()?,
+    "default_permissions.write" => s.broker.default_permissions.write = v.pattern()?,
+    "default_permissions.read" => s.broker.default_permissions.read = v.pattern()?,
+    "default_users.*.vhost_pattern" => v.group(&mut s.broker.vhost_defaults.users)?.vhosts = Some(v.pattern()?),
+    "default_users.*.password" => v.group(&mut s.broker.vhost_defaults.users)?.value.password = Some(v.secret()?),
+    "default_users.*.tags" => v.group(&mut s.broker.vhost_defaults.users)?.value.tags = words(v),
+    "default_users.*.configure" => v.group(&mut s.broker.vhost_defaults.users)?.value.permissions.configure = v.pattern()?,
+    "default_users.*.write" => v.group(&mut s.broker.vhost_defaults.users)?.value.permissions.write = v.pattern()?,
+    "default_users.*.read" => v.group(&mut s.broker.vhost_defaults.users)?.value.permissions.read = v.pattern()?,
+    "default_limits.vhosts.*.pattern" => v.group(&mut s.broker.vhost_defaults.limits)?.vhosts = Some(v.pattern()?),
+    "default_limits.vhosts.*.max_connections" => v.group(&mut s.broker.vhost_defaults.limits)?.value.max_connections = v.count()?,
+    "default_limits.vhosts.*.max_queues" => v.group(&mut s.broker.vhost_defaults.limits)?.value.max_queues = v.count()?,
+    "default_policies.operator.*.vhost_pattern" => v.group(&mut s.broker.vhost_defaults.policies)?.vhosts = Some(v.pattern()?),
+    "default_policies.operator.*.queue_pattern" => v.group(&mut s.broker.vhost_defaults.policies)?.value.queues = v.pattern()?,
+    "default_policies.operator.*.apply_to" => v.group(&mut s.broker.vhost_defaults.policies)?.value.apply_to = v.choice(TARGETS)?,
     "default_policies.operator.*.expires" => seed_policy(s, v, "expires", v.span_ms()?)?,
     "default_policies.operator.*.message_ttl" => seed_policy(s, v, "message-ttl", v.span_ms()?)?,
     "default_policies.operator.*.max_length" => seed_policy(s, v, "max-length", v.number(ANY)?)?,
     "default_policies.operator.*.max_length_bytes" => seed_policy(s, v, "max-length-bytes", v.binary_bytes(ANY)?)?,
     "default_policies.operator.*.delivery_limit" => seed_policy(s, v, "delivery-limit", v.number(1..=1 << 30)?)?,
 
-    "loopback_users.*" => v.list(&mut s.engine.loopback_users).extend(v.name_if_true()?),
-    "loopback_users" => s.engine.loopback_users = v.none()?,
-    "auth_mechanisms.*" => v.list(&mut s.engine.mechanisms).push(v.choice(&Mechanism::ALL.map(|it| (it.name(), it)))?),
+    "loopback_users.*" => v.list(&mut s.broker.loopback_users).extend(v.name_if_true()?),
+    "loopback_users" => s.broker.loopback_users = v.none()?,
+    "auth_mechanisms.*" => v.list(&mut s.sessions.mechanisms).push(v.choice(&Mechanism::ALL.map(|it| (it.name(), it)))?),
     "auth_backends.*" => backend(v)?,
     "auth_backends.*.authn" => backend(v)?,
     "auth_backends.*.authz" => backend(v)?,
@@ -109,7 +110,7 @@ const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "credential_validator.validation_backend" => v.insist(&[NO_VALIDATOR], "Leveret has no rules for passwords")?,
     "anonymous_login_user" => s.anonymous_user = Some(v.short()?).filter(|user| user != "none"),
     "anonymous_login_pass" => s.anonymous_password = v.secret()?,
-    "password_hashing_module" => s.engine.password_hashing = v.choice(HASHES)?,
+    "password_hashing_module" => s.broker.password_hashing = v.choice(HASHES)?,
     "ssl_cert_login_from" => s.certificate_login.source = v.choice(LOGIN_SOURCES)?,
     "ssl_cert_login_san_type" => s.certificate_login.alternative_kind = v.choice(ALTERNATIVE_KINDS)?,
     "ssl_cert_login_san_index" => s.certificate_login.alternative_index = v.number(0..=1 << 16)?,
@@ -162,9 +163,9 @@ const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "prometheus.authentication.enabled" => s.metrics.needs_login = v.flag()?,
 
     "log.default.level" => s.log.default_level = Some(v.choice(LEVELS)?),
-    "log.connection.level" => s.log.module_levels.push(("leveret_engine::connection", v.choice(LEVELS)?)),
-    "log.channel.level" => s.log.module_levels.push(("leveret_engine::channel", v.choice(LEVELS)?)),
-    "log.queue.level" => s.log.module_levels.push(("leveret_engine::queue", v.choice(LEVELS)?)),
+    "log.connection.level" => s.log.module_levels.push(("leveret_amqp091::connection", v.choice(LEVELS)?)),
+    "log.channel.level" => s.log.module_levels.push(("leveret_amqp091::channel", v.choice(LEVELS)?)),
+    "log.queue.level" => s.log.module_levels.push(("leveret_broker::queues", v.choice(LEVELS)?)),
     "log.console" => s.log.has_console = Some(v.flag()?),
     "log.console.level" => s.log.console.level = Some(v.choice(LEVELS)?),
     "log.console.formatter" => s.log.console.is_json = v.choice(FORMATS)?,
@@ -286,7 +287,7 @@ fn other_log(settings: &mut Settings, value: &KeyValue) -> Parsed<()> {
 }
 
 fn seed_policy(settings: &mut Settings, value: &KeyValue, key: &str, number: u64) -> Parsed<()> {
-    value.group(&mut settings.engine.seeds.policies)?.seed.settings.insert(key.into(), number.into());
+    value.group(&mut settings.broker.vhost_defaults.policies)?.value.settings.insert(key.into(), number.into());
     Ok(())
 }
 

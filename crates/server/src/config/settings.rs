@@ -1,7 +1,8 @@
 //! What can be set, and the defaults.
 
 use http::{HeaderMap, HeaderValue};
-use leveret_engine::Config;
+use leveret_amqp091::AmqpConfig;
+use leveret_broker::BrokerConfig;
 use rustls::{SupportedCipherSuite, SupportedProtocolVersion};
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -10,7 +11,8 @@ use std::time::Duration;
 use tracing::level_filters::LevelFilter;
 
 pub struct Settings {
-    pub engine: Config,
+    pub broker: BrokerConfig,
+    pub sessions: AmqpConfig,
     pub data_dir: PathBuf,
     pub node_name: Option<String>,
     pub cluster_name: Option<String>,
@@ -46,7 +48,8 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            engine: Config::default(),
+            broker: BrokerConfig::default(),
+            sessions: AmqpConfig::default(),
             data_dir: "leveret-data".into(),
             node_name: None,
             cluster_name: None,

@@ -38,9 +38,9 @@ fn sizes_have_rabbitmqs_units() {
 #[test]
 fn times_are_milliseconds_except_the_heartbeat_and_spans() {
     let text = "heartbeat = 30\nconsumer_timeout = 1500\ndefault_policies.operator.a.message_ttl = 1h30m5ms";
-    let engine = read(text).settings.engine;
-    assert_eq!((engine.heartbeat_seconds, engine.consumer_timeout), (30, Duration::from_millis(1500)));
-    assert_eq!(engine.seeds.policies["a"].seed.settings["message-ttl"], 5_400_005);
+    let Settings { sessions, broker, .. } = read(text).settings;
+    assert_eq!((sessions.heartbeat_seconds, sessions.consumer_timeout), (30, Duration::from_millis(1500)));
+    assert_eq!(broker.vhost_defaults.policies["a"].value.settings["message-ttl"], 5_400_005);
 }
 
 #[test]
@@ -65,8 +65,8 @@ fn listeners_replace_the_default_one() {
 fn flags_beat_the_environment_which_beats_the_file() {
     let file = [("a.conf", "data_dir = file\ndefault_user = file\ndefault_vhost = file\nlisteners.tcp.1 = 1")];
     let variables = [("LEVERET_DATA_DIR", "variable"), ("RABBITMQ_DEFAULT_USER", "u"), ("RABBITMQ_DEFAULT_VHOST", "")];
-    let Settings { data_dir, engine, .. } = load_files(&file, &variables, Options::default()).unwrap().settings;
-    assert_eq!((data_dir, &*engine.default_user, &*engine.default_vhost), ("variable".into(), "u", "file"));
+    let Settings { data_dir, broker, .. } = load_files(&file, &variables, Options::default()).unwrap().settings;
+    assert_eq!((data_dir, &*broker.default_user, &*broker.default_vhost), ("variable".into(), "u", "file"));
 
     let flags = Options { data_dir: Some("flag".into()), amqp_listen: Some("h:2".into()), ..Options::default() };
     let Loaded { settings, summary, .. } = load_files(&file, &variables, flags).unwrap();
@@ -117,7 +117,7 @@ fn every_bad_value_is_reported_at_once_in_order_of_line() {
 #[test]
 fn a_file_as_people_save_it_reads_as_a_clean_one() {
     let clean = read("default_user = 张三\nloopback_users.张三 = true\nlog.console = true\n");
-    assert_eq!(clean.settings.engine.loopback_users, ["张三"]);
+    assert_eq!(clean.settings.broker.loopback_users, ["张三"]);
     for text in [
         "\u{feff}default_user = 张三\r\nloopback_users.张三 = true\r\nlog.console = true",
         "default_user = 张三\rloopback_users.张三 = true\rlog.console = true\r",
@@ -130,14 +130,14 @@ fn a_file_as_people_save_it_reads_as_a_clean_one() {
 
 #[test]
 fn a_hash_in_a_password_needs_quotes_and_is_pointed_out() {
-    assert_eq!(read("default_pass = 'a#b = c'").settings.engine.default_password, "a#b = c");
+    assert_eq!(read("default_pass = 'a#b = c'").settings.broker.default_password, "a#b = c");
     assert!(read("default_pass = a#b").warnings[0].contains("line 1: default_pass: the # starts a comment"));
 }
 
 #[test]
 fn double_quotes_stay_in_a_value_and_are_pointed_out() {
     let loaded = read("default_pass = \"a\"");
-    assert_eq!(loaded.settings.engine.default_password, "\"a\"");
+    assert_eq!(loaded.settings.broker.default_password, "\"a\"");
     assert_eq!(loaded.warnings, ["a.conf, line 1: default_pass: double quotes are part of a value; use single ones"]);
     assert!(refusal("heartbeat = \"5\"").starts_with("a.conf, line 1: heartbeat: double quotes are part of a value"));
 }
@@ -198,7 +198,7 @@ fn a_value_in_triple_quotes_runs_over_lines() {
         let text = text.replace('\n', ending);
         assert!(refusal(&text).starts_with("a.conf, line 8: unknown key"));
         let settings = read(&text.replace("hearbeat", "heartbeat")).settings;
-        assert_eq!(settings.engine.default_password, "  a # 'b'\n\ninclude c = d");
+        assert_eq!(settings.broker.default_password, "  a # 'b'\n\ninclude c = d");
         assert_eq!(settings.cluster_name.unwrap(), "x");
     }
     assert_eq!(
@@ -224,7 +224,7 @@ fn an_include_of_a_missing_file_gets_a_warning() {
 #[test]
 fn a_value_may_be_a_files_text() {
     let files = [("a.conf", "default_pass = $(< secrets/pass )"), ("secrets/pass", "\u{feff}a # $(b)\r\n")];
-    assert_eq!(load_files(&files, &[], Options::default()).unwrap().settings.engine.default_password, "a # $(b)");
+    assert_eq!(load_files(&files, &[], Options::default()).unwrap().settings.broker.default_password, "a # $(b)");
     assert!(refusal("default_pass = $(<gone)").starts_with("a.conf, line 1: default_pass: cannot read gone: "));
 }
 

@@ -167,7 +167,7 @@ impl KeyValue<'_> {
     }
 
     pub fn pattern(&self) -> Parsed<String> {
-        leveret_engine::admin::check_pattern(self.text).map(|()| self.text.into()).map_err(Objection::Refused)
+        leveret_broker::check_pattern(self.text).map(|()| self.text.into()).map_err(Objection::Refused)
     }
 
     /// A path with a slash before it and none after it, or else empty.

@@ -1,4 +1,4 @@
-use leveret_engine::Now;
+use leveret_broker::Now;
 use std::time::{Instant, SystemTime};
 
 pub struct Clock {

@@ -5,11 +5,10 @@ use crate::node::Node;
 use leveret_store::disk::private_file;
 use leveret_store::pipeline::DiskSpace;
 use leveret_store::{Pace, Release, Result, Store};
-use std::fs;
-use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
+use std::{fs, mem};
 
 /// The limit on free space is never below this. It leaves space for acknowledgements, for what is already in the
 /// pipeline, and for the checkpoint that frees the journal.

@@ -3,9 +3,11 @@
 use super::clock::Clock;
 use super::describe::total_memory;
 use crate::config::Settings;
+use crate::engine::Engine;
 use crate::management::Management;
 use anyhow::{Context, Result, anyhow};
-use leveret_engine::{Config, Engine};
+use leveret_amqp091::{AmqpConfig, Sessions};
+use leveret_broker::{Broker, BrokerConfig, manage};
 use leveret_store::Store;
 
 /// Of the memory, one client's transaction or unfinished messages may take one part in this many. They are held twice
@@ -20,23 +22,28 @@ fn memory_share(settings: &Settings) -> Option<u64> {
 
 fn usual_transaction_bytes(settings: &Settings) -> u64 {
     let in_cluster = settings.cluster.listen.is_some().then_some(CLUSTER_TRANSACTION_BYTES);
-    memory_share(settings).into_iter().chain(in_cluster).fold(settings.engine.transaction_bytes_max, u64::min)
+    memory_share(settings).into_iter().chain(in_cluster).fold(settings.broker.transaction_bytes_max, u64::min)
 }
 
 /// `usual_name` is the name of the cluster, unless the settings give one.
 pub fn build_engine(settings: &Settings, usual_name: &str, store: &Store, clock: &Clock) -> Result<Engine> {
-    let usual_unfinished = settings.engine.unfinished_bytes_max;
-    let config = Config {
+    let config = BrokerConfig {
         cluster_name: settings.cluster_name.as_deref().unwrap_or(usual_name).into(),
         creates_defaults: settings.definitions.is_none(),
-        anonymous_login: settings.anonymous_user.clone().map(|user| (user, settings.anonymous_password.clone())),
         transaction_bytes_max: settings.transaction_bytes_max.unwrap_or_else(|| usual_transaction_bytes(settings)),
-        unfinished_bytes_max: memory_share(settings).map_or(usual_unfinished, |share| share.min(usual_unfinished)),
-        ..settings.engine.clone()
+        ..settings.broker.clone()
     };
+    let usual_unfinished = settings.sessions.unfinished_bytes_max;
+    let sessions = Sessions::new(AmqpConfig {
+        anonymous_login: settings.anonymous_user.clone().map(|user| (user, settings.anonymous_password.clone())),
+        unfinished_bytes_max: memory_share(settings).map_or(usual_unfinished, |share| share.min(usual_unfinished)),
+        ..settings.sessions.clone()
+    });
     let mut seed = [0; 32];
     getrandom::fill(&mut seed)?;
-    Engine::new(config, store, clock.now(), seed).with_context(|| settings.data_dir.display().to_string())
+    let broker =
+        Broker::new(config, store, clock.now(), seed).with_context(|| settings.data_dir.display().to_string())?;
+    Ok(Engine { broker, sessions })
 }
 
 /// Makes the changes that the configuration asks for at each start.
@@ -44,8 +51,11 @@ pub fn apply_settings(engine: &mut Engine, settings: &Settings, management: &dyn
     if let Some(path) = &settings.definitions {
         management.import_definitions(engine, path, settings.skips_unchanged_definitions)?;
     }
-    if let Some(name) = settings.cluster_name.as_deref().filter(|&name| name != engine.cluster_name()) {
-        engine.put_global_parameter("cluster_name", name.into()).map_err(|refusal| anyhow!(refusal.reason))?;
+    if let Some(name) =
+        settings.cluster_name.as_deref().filter(|&name| name != engine.broker.parameters().cluster_name())
+    {
+        manage::vhosts::put_parameter(&mut engine.broker, "cluster_name", name.into())
+            .map_err(|refusal| anyhow!(refusal.reason))?;
     }
     Ok(())
 }

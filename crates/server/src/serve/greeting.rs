@@ -1,13 +1,14 @@
 //! What a broker says once it is ready.
 
 use crate::config::Settings;
+use crate::engine::Engine;
 use crate::node::{ListenerInfo, Node};
 use crate::{logging, system};
-use leveret_engine::Engine;
 
 pub fn greeting(settings: &Settings, node: &Node, engine: Option<&Engine>) -> Vec<String> {
     // The only password that is ever printed is the one that everybody knows.
-    let admits_guest = |is_loopback| engine.is_some_and(|it| it.authenticate("guest", b"guest", is_loopback).is_ok());
+    let admits_guest =
+        |is_loopback| engine.is_some_and(|it| it.broker.users().authenticate("guest", b"guest", is_loopback).is_ok());
     let (login, caveat) = match (admits_guest(true), admits_guest(false)) {
         (false, _) => ("", ""),
         (true, false) => ("guest:guest@", " (guest may log in from this machine only)"),

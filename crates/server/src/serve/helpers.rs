@@ -9,7 +9,7 @@ use crate::system::{self, Hangups};
 use crate::tls::{self, TlsIdentity};
 use anyhow::Result;
 use futures_util::FutureExt;
-use leveret_engine::{Endpoints, Tls};
+use leveret_amqp091::{Endpoints, Tls};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{future, io, thread};
@@ -73,7 +73,7 @@ impl<'a> HelperThreads<'a> {
         F: Future<Output = Option<()>> + Send + 'static,
     {
         let (securer, login) = (self.securer(&listener), self.settings.certificate_login);
-        let proxy_patience = self.settings.is_proxied.then_some(self.settings.engine.handshake_timeout);
+        let proxy_patience = self.settings.is_proxied.then_some(self.settings.sessions.handshake_timeout);
         let runtime = runtime.unwrap_or(&self.handshakes);
         accept::accept_behind(proxy_patience, runtime, listener.socket, securer, move |stream, endpoints| {
             let tls = accept::session_of(&stream).map(|session| tls::describe(session, login));

@@ -1,8 +1,8 @@
 //! How other threads reach the engine's.
 
 use super::arrival::Arrival;
+use crate::engine::Engine;
 use leveret_cluster::Leader;
-use leveret_engine::Engine;
 use leveret_store::pipeline::Notice;
 use mio::{Registry, Token, Waker};
 use std::io;
@@ -82,8 +82,14 @@ impl EngineHandle {
 
     /// As [`Self::call`], but returns only once what `job` did is in effect and would survive a power cut.
     pub async fn change<T: Send + 'static>(&self, job: impl FnOnce(&mut Engine) -> T + Send + 'static) -> Option<T> {
-        let (outcome, point) = self.call(|engine| (job(engine), engine.safe_point())).await?;
-        self.poll(move |engine| if engine.is_safe(point) { Poll::Ready(()) } else { Poll::Pending }).await?;
+        let change = |engine: &mut Engine| {
+            let outcome = job(engine);
+            // What the sessions do about the change, such as closing a deleted user's connections, is part of it.
+            engine.sessions.catch_up(&mut engine.broker);
+            (outcome, engine.broker.safe_point())
+        };
+        let (outcome, point) = self.call(change).await?;
+        self.poll(move |engine| if engine.broker.is_safe(point) { Poll::Ready(()) } else { Poll::Pending }).await?;
         Some(outcome)
     }
 

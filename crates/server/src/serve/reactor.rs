@@ -4,8 +4,8 @@ use super::clock::Clock;
 use super::committer::Committer;
 use super::inbox::{self, Ending, EngineHandle, Errand, Event, WAKER};
 use super::sockets::Sockets;
+use crate::engine::Engine;
 use crate::node::Node;
-use leveret_engine::Engine;
 use leveret_store::pipeline::Notice;
 use mio::{Events, Poll};
 use std::collections::VecDeque;
@@ -67,7 +67,8 @@ impl<'a> Reactor<'a> {
     pub fn run(mut self) -> io::Result<Ending> {
         let mut events = Events::with_capacity(EVENTS_MAX);
         while !self.sockets.is_done() {
-            let timeout = self.engine.poll_timeout().into_iter().chain(self.sockets.timeout()).min();
+            let timeout =
+                self.engine.sessions.poll_timeout(&self.engine.broker).into_iter().chain(self.sockets.timeout()).min();
             match self.poll.poll(&mut events, timeout) {
                 Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
                 _ if self.committer.is_current() => self.turn(&events),
@@ -80,13 +81,13 @@ impl<'a> Reactor<'a> {
                 }
             }
         }
-        self.engine.finish_stop();
+        self.engine.broker.finish_stop();
         self.submit();
         Ok(self.ending.expect("the sockets are done only when it is set").0)
     }
 
     fn turn(&mut self, events: &Events) {
-        self.engine.set_time(self.clock.now());
+        self.engine.broker.set_time(self.clock.now());
         for event in events.iter().filter(|event| event.token() != WAKER) {
             self.sockets.note(event);
         }
@@ -97,25 +98,30 @@ impl<'a> Reactor<'a> {
             self.handle(event);
         }
         // Confirms go out before any reading, so that publishers can work while the engine does.
+        self.engine.sessions.catch_up(&mut self.engine.broker);
         self.sockets.write(&mut self.engine);
         self.sockets.accept(&mut self.engine, self.poll.registry());
         self.sockets.read(&mut self.engine, self.clock);
-        self.engine.run();
+        self.engine.sessions.run(&mut self.engine.broker);
         self.errands.retain_mut(|errand| errand(&mut self.engine).is_pending());
+        self.engine.sessions.catch_up(&mut self.engine.broker);
         self.submit();
         self.sockets.write(&mut self.engine);
         let is_overdue = self.ending.as_ref().is_some_and(|(_, since)| since.elapsed() > HAND_OVER_PATIENCE);
-        if is_overdue && self.node.cluster.get().is_some() && self.engine.is_safe(self.engine.safe_point()) {
+        if is_overdue
+            && self.node.cluster.get().is_some()
+            && self.engine.broker.is_safe(self.engine.broker.safe_point())
+        {
             self.sockets.let_go(&mut self.engine);
         }
     }
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Storage(Notice::Committed(ticket)) => self.engine.handle_committed(ticket),
+            Event::Storage(Notice::Committed(ticket)) => self.engine.broker.handle_committed(ticket),
             Event::Storage(Notice::Applied { ticket, pages, .. }) => {
-                self.engine.handle_applied(ticket);
-                pages.into_iter().for_each(|page| self.engine.handle_page(page));
+                self.engine.broker.handle_applied(ticket);
+                pages.into_iter().for_each(|page| self.engine.broker.handle_page(page));
             }
             Event::Call(job) => job(&mut self.engine),
             Event::Errand(errand) => self.errands.push(errand),
@@ -127,13 +133,13 @@ impl<'a> Reactor<'a> {
                 self.ending = Some((ending, Instant::now()));
                 self.node.detach();
                 self.sockets.stop_listening();
-                self.engine.begin_stop();
+                self.engine.sessions.begin_stop(&mut self.engine.broker);
             }
         }
     }
 
     fn submit(&mut self) {
-        if let Some(batch) = self.engine.poll_batch() {
+        if let Some(batch) = self.engine.broker.poll_batch() {
             self.committer.submit(batch);
         }
     }

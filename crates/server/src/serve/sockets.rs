@@ -6,7 +6,8 @@ use super::descriptors::{self, Spare};
 use super::linger::Lingering;
 use super::listeners::{canonical, pause_after};
 use super::tls_session::TlsSession;
-use leveret_engine::{ConnectionKey, Endpoints, Engine};
+use crate::engine::Engine;
+use leveret_amqp091::{ConnectionKey, Endpoints};
 use mio::net::{TcpListener, TcpStream};
 use mio::{Interest, Registry, Token};
 use slotmap::{Key, KeyData, SecondaryMap};
@@ -157,7 +158,7 @@ impl Sockets {
             Ok(key) => key,
             Err(error) => return tracing::warn!("cannot take the connection from {}: {error}", endpoints.peer),
         };
-        tls.into_iter().for_each(|tls| engine.handle_tls(key, tls));
+        tls.into_iter().for_each(|tls| engine.sessions.handle_tls(key, tls));
         if let Some(session) = session {
             self.open[key].session = Some(session.into());
             // The client's protocol header may have come with the end of the handshake.
@@ -169,7 +170,7 @@ impl Sockets {
     pub fn abandon(mut self, engine: &mut Engine, reason: &str) {
         for (key, socket) in &mut self.open {
             if socket.send(key, engine).is_ok()
-                && let Some(words) = engine.parting_words(key, reason)
+                && let Some(words) = engine.sessions.parting_words(key, reason)
             {
                 let _ = match &mut socket.session {
                     Some(session) => session.send(&[IoSlice::new(&words)], &mut socket.stream),
@@ -182,7 +183,7 @@ impl Sockets {
 
     /// Stops waiting for the clients that have not answered a close.
     pub fn let_go(&mut self, engine: &mut Engine) {
-        self.open.keys().for_each(|key| engine.handle_disconnect(key));
+        self.open.keys().for_each(|key| engine.sessions.handle_disconnect(&mut engine.broker, key));
         self.close_all();
     }
 
@@ -205,9 +206,9 @@ impl Sockets {
         registry: &Registry,
     ) -> io::Result<ConnectionKey> {
         stream.set_nodelay(true)?;
-        let key = engine.handle_connect(endpoints);
+        let key = engine.sessions.handle_connect(&engine.broker, endpoints);
         let registered = registry.register(&mut stream, token_of(key), Interest::READABLE | Interest::WRITABLE);
-        registered.inspect_err(|_| engine.handle_disconnect(key))?;
+        registered.inspect_err(|_| engine.sessions.handle_disconnect(&mut engine.broker, key))?;
         let socket = Socket {
             stream,
             session: None,
@@ -228,13 +229,13 @@ impl Sockets {
             let Some(key) = self.to_read.pop_front() else { return };
             let Some(socket) = self.open.get_mut(key) else { continue };
             socket.is_in_line = false;
-            if !engine.wants_input(key) {
+            if !engine.sessions.wants_input(key) {
                 continue;
             }
             match socket.stream.read(&mut self.buffer) {
                 Ok(length @ 1..) => {
                     socket.is_readable = !SHORT_READ_DRAINS || length == READ_BYTES || socket.has_ended;
-                    engine.set_time(clock.now());
+                    engine.broker.set_time(clock.now());
                     match socket.session {
                         None => socket.feed(key, &self.buffer[..length], engine),
                         Some(_) => self.decrypt(key, length, engine),
@@ -268,7 +269,7 @@ impl Sockets {
                 self.line_up(key);
             }
             Err(error) => {
-                engine.handle_broken(key, &format!("TLS failed: {error}"));
+                engine.sessions.handle_broken(&mut engine.broker, key, &format!("TLS failed: {error}"));
                 self.close(key, engine);
             }
         }
@@ -276,11 +277,11 @@ impl Sockets {
 
     /// Sends what the engine has for each connection, and closes those that it is done with.
     pub fn write(&mut self, engine: &mut Engine) {
-        while let Some(key) = self.to_write.pop().or_else(|| engine.poll_connection()) {
+        while let Some(key) = self.to_write.pop().or_else(|| engine.sessions.poll_connection()) {
             let Some(socket) = self.open.get_mut(key) else { continue };
-            if socket.send(key, engine).is_err() || engine.is_finished(key) {
+            if socket.send(key, engine).is_err() || engine.sessions.is_finished(&engine.broker, key) {
                 self.close(key, engine);
-            } else if engine.wants_input(key) {
+            } else if engine.sessions.wants_input(key) {
                 self.line_up(key);
             }
         }
@@ -296,11 +297,11 @@ impl Sockets {
     fn close(&mut self, key: ConnectionKey, engine: &mut Engine) {
         if let Some(Socket { mut stream, session, .. }) = self.open.remove(key) {
             session.into_iter().for_each(|session| session.close(&mut stream));
-            if engine.has_said_goodbye(key) {
+            if engine.sessions.has_said_goodbye(&engine.broker, key) {
                 self.lingering.add(token_of(key), stream, &mut self.buffer);
             }
         }
-        engine.handle_disconnect(key);
+        engine.sessions.handle_disconnect(&mut engine.broker, key);
     }
 }
 
@@ -312,19 +313,26 @@ impl Socket {
     fn feed(&mut self, key: ConnectionKey, mut input: &[u8], engine: &mut Engine) {
         let is_consumer = self.sent_bytes > input.len();
         while is_consumer && input.len() > CONSUMER_SLICE_BYTES {
-            engine.handle_input(key, input.split_off(..CONSUMER_SLICE_BYTES).expect("there is more"));
+            engine.sessions.handle_input(
+                &mut engine.broker,
+                key,
+                input.split_off(..CONSUMER_SLICE_BYTES).expect("there is more"),
+            );
             // The turn's last write meets the same error, and closes the socket.
             let _ = self.send(key, engine);
         }
         self.sent_bytes = 0;
-        engine.handle_input(key, input);
+        engine.sessions.handle_input(&mut engine.broker, key, input);
     }
 
     fn send(&mut self, key: ConnectionKey, engine: &mut Engine) -> io::Result<()> {
         while self.is_writable {
             let mut slices = [IoSlice::new(&[]); SLICES_MAX];
-            let count =
-                slices.iter_mut().zip(engine.output(key)).map(|(slot, piece)| *slot = IoSlice::new(piece)).count();
+            let count = slices
+                .iter_mut()
+                .zip(engine.sessions.output(key))
+                .map(|(slot, piece)| *slot = IoSlice::new(piece))
+                .count();
             let written = match (&slices[..count], &mut self.session) {
                 (pieces, Some(session)) if !pieces.is_empty() || session.has_output() => {
                     session.send(pieces, &mut self.stream)
@@ -336,7 +344,7 @@ impl Socket {
             match written {
                 Ok(bytes) => {
                     self.sent_bytes += bytes;
-                    engine.handle_written(key, bytes);
+                    engine.sessions.handle_written(&mut engine.broker, key, bytes);
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => self.is_writable = false,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}

@@ -1,5 +1,6 @@
 use super::{Disk, DiskFile};
-use std::io::{self, ErrorKind::Unsupported};
+use std::io::ErrorKind::Unsupported;
+use std::io::{self};
 use std::path::Path;
 
 /// The disk of [`crate::Store::empty`]. It holds nothing, and refuses every change.

@@ -1,7 +1,7 @@
 //! The ids by which a message can be looked up.
 
 use crate::Message;
-use leveret_wire::{Properties, Table, TableBuf, Value};
+use leveret_codec::{Properties, Table, TableBuf, Value};
 use std::borrow::Cow;
 use twox_hash::XxHash3_64;
 

@@ -1,6 +1,9 @@
 //! A mixed workload against a model, with the power cut or a call failing at every step.
 
-use crate::support::{ORDERS, Rig, answer::Answer, contents, enqueue, model::Model, workload::next_batch};
+use crate::support::answer::Answer;
+use crate::support::model::Model;
+use crate::support::workload::next_batch;
+use crate::support::{ORDERS, Rig, contents, enqueue};
 use leveret_store::disk::{Disk, Fault, MemoryDisk};
 use leveret_store::{Error, Pace, Record, Result};
 use std::io::ErrorKind;

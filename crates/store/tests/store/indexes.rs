@@ -5,9 +5,9 @@ use crate::support::ids::*;
 use crate::support::model::{LANES, Model, body_bytes};
 use crate::support::*;
 use fastrand::Rng;
+use leveret_codec::{ArrayBuf, Properties, TableBuf, Value};
 use leveret_store::disk::{Disk, MemoryDisk};
 use leveret_store::*;
-use leveret_wire::{ArrayBuf, Properties, TableBuf, Value};
 
 /// A queue with thousands of small messages.
 struct Backlog {

@@ -1,9 +1,9 @@
 //! Disk space, files and extents stay in proportion to what is held.
 
 use crate::support::*;
+use leveret_codec::Properties;
 use leveret_store::disk::MemoryDisk;
 use leveret_store::*;
-use leveret_wire::Properties;
 use std::ops::Range;
 
 fn fill(rig: &mut Rig, queue: QueueId, count: u64) {

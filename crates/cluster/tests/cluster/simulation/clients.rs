@@ -1,11 +1,13 @@
 //! The clients of one term's engine.
 
+use super::Engine;
 use super::frames::*;
 use super::ledger::*;
 use super::socket::{Event, Socket};
-use leveret_engine::{Endpoints, Engine};
-use leveret_wire::method::*;
-use leveret_wire::{Properties, TableBuf, Value};
+use leveret_amqp091::Endpoints;
+use leveret_amqp091::wire::method::*;
+use leveret_broker::inspect;
+use leveret_codec::{Properties, TableBuf, Value};
 use std::collections::BTreeMap;
 
 const UNCONFIRMED_MAX: usize = 24;
@@ -25,7 +27,8 @@ impl Clients {
     /// Auditors publish nothing, and take every message without acknowledging it.
     pub fn connect(engine: &mut Engine, ledger: &mut Ledger, is_auditing: bool) -> Self {
         let address = LOOPBACK.parse().unwrap();
-        let mut socket = Socket::new(engine.handle_connect(Endpoints { peer: address, local: address }));
+        let mut socket =
+            Socket::new(engine.sessions.handle_connect(&engine.broker, Endpoints { peer: address, local: address }));
         socket.outbox.extend(handshake(0));
         socket.outbox.extend(frame_of(ConfirmSelect { no_wait: true }));
         let filter = [("x-message-deduplication", Value::Bool(true)), ("x-cache-ttl", Value::I64(86_400_000))];
@@ -73,7 +76,7 @@ impl Clients {
     }
 
     pub fn listen(&mut self, engine: &mut Engine, ledger: &mut Ledger) {
-        while engine.poll_connection().is_some() {
+        while engine.sessions.poll_connection().is_some() {
             self.socket.attend(engine);
         }
         for event in std::mem::take(&mut self.socket.events) {
@@ -102,7 +105,7 @@ impl Clients {
     pub fn inventory(&self, engine: &Engine) -> Option<Inventory> {
         let has_all = |queue: &&str| {
             let received = self.received.get(*queue).map_or(0, Vec::len) as u64;
-            engine.queue_report("/", queue).is_some_and(|report| report.books.held() == received)
+            inspect::audit_queue(&engine.broker, "/", queue).is_some_and(|report| report.books.held() == received)
         };
         (self.is_auditing && DURABLE.iter().all(has_all)).then(|| self.received.clone())
     }

@@ -1,7 +1,7 @@
 //! Three nodes with real engines and clients, under bad luck drawn from a seed.
 //!
-//! `SEEDS=5000..6000 cargo test --test cluster every_promise` runs other seeds than the quick set, and
-//! `LOG=warn` or `LOG=info` shows what happens.
+//! `SEEDS=5000..6000 cargo test --config .cargo/seeded.toml --test cluster every_promise` runs other seeds than the
+//! quick set, and `LOG=warn` or `LOG=info` shows what happens.
 
 mod clients;
 mod faults;
@@ -12,12 +12,16 @@ mod restoring;
 mod upgrading;
 
 #[expect(dead_code, reason = "the engine's tests use the rest")]
-#[path = "../../../../engine/tests/engine/support/frames.rs"]
+#[path = "../../../../amqp091/tests/engine/support/engine.rs"]
+mod engine;
+#[expect(dead_code, reason = "the engine's tests use the rest")]
+#[path = "../../../../amqp091/tests/engine/support/frames.rs"]
 mod frames;
 #[expect(dead_code, reason = "the engine's tests use the rest")]
-#[path = "../../../../engine/tests/engine/support/socket.rs"]
+#[path = "../../../../amqp091/tests/engine/support/socket.rs"]
 mod socket;
 
+use engine::Engine;
 use faults::Run;
 use frames::id_of;
 use ledger::Bug;
@@ -47,6 +51,7 @@ fn every_promise_holds_through_bad_luck() {
 }
 
 #[test]
+#[cfg_attr(not(tokio_unstable), ignore = "tokio is seeded only with `--config .cargo/seeded.toml`")]
 fn a_seed_repeats() {
     assert_eq!(Run::play(3, None), Run::play(3, None));
 }

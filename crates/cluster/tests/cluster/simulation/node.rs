@@ -1,13 +1,14 @@
 //! What runs on each machine: the cluster, and an engine for each term that it leads.
 
+use super::Engine;
 use super::clients::Clients;
 use super::lazy_disk::Lazy;
 use super::ledger::{Bug, Ledger};
 use crate::host::{RetryWhenFull, SimHost, TINY};
+use leveret_broker::{BrokerConfig, Now};
 use leveret_cluster::{
     Cluster, ClusterSettings, Level, Levels, MemberFolder, NodeId, PeerConnection, Status, TermEvent,
 };
-use leveret_engine::{Config, Engine, Now};
 use leveret_store::disk::{Disk, MemoryDisk};
 use leveret_store::pipeline::Notice;
 use std::cell::RefCell;
@@ -110,9 +111,9 @@ async fn serve_term(world: &RefCell<World>, index: usize, cluster: &Cluster) {
         let wall = Duration::from_secs(1_800_000_000) + monotonic + skew;
         Now { wall_us: wall.as_micros() as u64, monotonic_us: monotonic.as_micros() as u64 }
     };
-    let config = Config { cache_bytes: 16 << 10, pipeline_bytes: 64 << 10, ..Config::default() };
+    let config = BrokerConfig { cache_bytes: 16 << 10, pipeline_bytes: 64 << 10, ..BrokerConfig::default() };
     let started = now(world.borrow().machines[index].skew);
-    let mut engine = term.with_store(|store| Engine::new(config, store, started, [7; 32])).unwrap();
+    let mut engine = term.with_store(|store| Engine::new(config, store, started)).unwrap();
     let was_auditing = world.borrow().is_auditing;
     let mut clients = Clients::connect(&mut engine, &mut world.borrow_mut().ledger, was_auditing);
     while clients.is_connected() {
@@ -120,41 +121,36 @@ async fn serve_term(world: &RefCell<World>, index: usize, cluster: &Cluster) {
         let World { machines, ledger, random, engine_level, bug, is_auditing } = &mut *world.borrow_mut();
         let machine = &mut machines[index];
         machine.is_leading = true;
-        engine.set_time(now(machine.skew));
+        engine.broker.set_time(now(machine.skew));
         match outcome {
             _ if !term.is_current() => return,
             Some(TermEvent::Over) => return,
-            Some(TermEvent::Notice(Notice::Committed(ticket))) if *bug != Some(Bug::ConfirmsAtOnce) => {
-                engine.handle_committed(ticket)
-            }
-            Some(TermEvent::Notice(Notice::Applied { ticket, pages, .. })) => {
-                engine.handle_applied(ticket);
-                pages.into_iter().for_each(|page| engine.handle_page(page));
-            }
-            _ => {}
+            Some(TermEvent::Notice(Notice::Committed(_))) if *bug == Some(Bug::ConfirmsAtOnce) => {}
+            Some(TermEvent::Notice(notice)) => engine.tell(notice),
+            None => {}
         }
         if term.level() < std::mem::replace(engine_level, term.level()) || term.level() > machine.levels.max {
             ledger.report(format!("the engine on node {index} was told the feature level {}", term.level()));
         }
         clients.speak(&mut engine, ledger, random);
-        engine.run();
-        if let Some(batch) = engine.poll_batch() {
+        engine.sessions.run(&mut engine.broker);
+        if let Some(batch) = engine.broker.poll_batch() {
             if *bug == Some(Bug::ConfirmsAtOnce) {
-                engine.handle_committed(batch.ticket);
+                engine.broker.handle_committed(batch.ticket);
             }
             term.submit(batch);
         }
         clients.listen(&mut engine, ledger);
-        let inventory = clients.inventory(&engine).filter(|_| !engine.is_stopping());
+        let inventory = clients.inventory(&engine).filter(|_| !engine.broker.is_stopping());
         let is_done =
             inventory.is_some() || *is_auditing != was_auditing || std::mem::take(&mut machine.should_hand_over);
         ledger.inventories.extend(inventory.map(|inventory| (index, inventory)));
-        if is_done && !engine.is_stopping() {
-            engine.begin_stop();
+        if is_done && !engine.broker.is_stopping() {
+            engine.sessions.begin_stop(&mut engine.broker);
         }
     }
-    engine.finish_stop();
-    term.submit(engine.poll_batch().unwrap());
+    engine.broker.finish_stop();
+    term.submit(engine.broker.poll_batch().unwrap());
     term.finish().await;
     if let Ok(successor) = cluster.successor(Some(&address((index + 1) % NAMES.len()))) {
         let _ = cluster.hand_over(&successor).await;

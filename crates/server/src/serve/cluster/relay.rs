@@ -1,10 +1,11 @@
 //! What a node with no engine does for an AMQP client: carry its bytes to the leader, or tell it why there is none.
 
 use crate::serve::accept::Accepted;
+use leveret_amqp091::wire::Method;
+use leveret_amqp091::wire::frame::{self, Kind, PROTOCOL_HEADER, Split};
+use leveret_amqp091::wire::method::{Arguments, ConnectionStart, ConnectionTune, Long};
 use leveret_cluster::Stream;
-use leveret_wire::frame::{self, Kind, PROTOCOL_HEADER, Split};
-use leveret_wire::method::{Arguments, ConnectionStart, ConnectionTune, Long};
-use leveret_wire::{Method, TableBuf, Value};
+use leveret_codec::{TableBuf, Value};
 use std::time::Duration;
 use std::{future, io};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, copy_buf, split};
@@ -37,7 +38,7 @@ pub async fn carry(client: Accepted, leader: Box<dyn Stream>) {
 pub async fn turn_away(mut client: Accepted, reason: &str) -> io::Result<()> {
     let (mut input, mut output) = (Vec::new(), Vec::new());
     client.read_exact(&mut [0; PROTOCOL_HEADER.len()]).await?;
-    let properties = [("product", "RabbitMQ"), ("version", leveret_engine::COMPATIBLE_VERSION)];
+    let properties = [("product", leveret_amqp091::PRODUCT), ("version", leveret_amqp091::COMPATIBLE_VERSION)];
     let properties = TableBuf::from_iter(properties.map(|(name, text)| (name, Value::text(text))));
     let (mechanisms, locales) = (Long(b"PLAIN AMQPLAIN ANONYMOUS EXTERNAL"), Long(b"en_US"));
     ConnectionStart { major: 0, minor: 9, server_properties: properties.view(), mechanisms, locales }
@@ -48,7 +49,7 @@ pub async fn turn_away(mut client: Accepted, reason: &str) -> io::Result<()> {
                 Some(Ok(Method::ConnectionStartOk(_))) => {
                     ConnectionTune { channel_max: 2047, frame_max: FRAME_MAX, heartbeat: 60 }.write(0, &mut output);
                 }
-                Some(Ok(Method::ConnectionOpen(_))) => output.extend(leveret_engine::forced_close(reason)),
+                Some(Ok(Method::ConnectionOpen(_))) => output.extend(leveret_amqp091::forced_close(reason)),
                 Some(Ok(Method::ConnectionCloseOk(_))) => return Ok(()),
                 _ => {}
             }

@@ -18,8 +18,10 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::AlwaysResolvesServerRawPublicKeys;
 use rustls::sign::CertifiedKey;
 use rustls::version::TLS13;
-use rustls::{AlertDescription, ClientConfig, ConnectionCommon, DigitallySignedStruct, Error, PeerIncompatible};
-use rustls::{ServerConfig, SignatureScheme};
+use rustls::{
+    AlertDescription, ClientConfig, ConnectionCommon, DigitallySignedStruct, Error, PeerIncompatible, ServerConfig,
+    SignatureScheme,
+};
 use std::io::{self, ErrorKind};
 use std::num::NonZeroU32;
 use std::sync::Arc;

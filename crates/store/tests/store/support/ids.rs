@@ -1,8 +1,8 @@
 //! Messages with ids, and which keys find them.
 
 use fastrand::Rng;
+use leveret_codec::{Properties, TableBuf, Value};
 use leveret_store::*;
-use leveret_wire::{Properties, TableBuf, Value};
 
 pub const DEDUPLICATION_HEADER: &str = "x-deduplication-header";
 pub const KINDS: [KeyKind; 3] = [KeyKind::MessageId, KeyKind::CorrelationId, KeyKind::Deduplication];

@@ -1,0 +1,19 @@
+//! The connections and channels that need something done, so that no turn has to look at them all.
+
+use crate::peer::ConnectionKey;
+use leveret_broker::ClientKey;
+use std::collections::VecDeque;
+
+#[derive(Default)]
+pub(crate) struct Attention {
+    /// Connections that the driver should look at.
+    pub noticed: VecDeque<ConnectionKey>,
+    /// Connections with output that waits for a commit.
+    pub holding: Vec<ConnectionKey>,
+    /// Connections whose input waits, and whether something has happened that may let it go on.
+    pub paused: Vec<ConnectionKey>,
+    pub may_resume: bool,
+    /// Channels that are owed confirms, and whether any of those confirms waits for no commit.
+    pub confirming: Vec<ClientKey>,
+    pub has_due_confirms: bool,
+}

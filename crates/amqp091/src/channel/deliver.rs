@@ -1,0 +1,117 @@
+//! Writing messages to a client: for a consumer, for `basic.get`, and as direct replies.
+
+use crate::channel::outstanding::{UNACKED_MAX, shares_prefetch};
+use crate::channel::state::{Call, Channel, Progress, wire_count};
+use crate::channel::unacked::Allowance;
+use crate::fault::{Result, fail};
+use crate::outbox::Sender;
+use crate::send_buffer::SendBuffer;
+use crate::wire::method::{Arguments, BasicDeliver, BasicGet, BasicGetEmpty, BasicGetOk};
+use leveret_broker::definition::QueueKind;
+use leveret_broker::{Delivery, Got, Recipient, Run, clients};
+use leveret_codec::{Message, MessageParts, Properties, Value};
+use leveret_store::Ticket;
+
+const DELIVERY_COUNT: &str = "x-delivery-count";
+
+/// Takes as much of a run as the channel and its connection have room for.
+pub(crate) fn to_consumer(
+    channel: &mut Channel,
+    out: &mut Sender,
+    to: &Recipient,
+    run: &mut Run,
+    allowance: Allowance,
+) {
+    run.hold().into_iter().for_each(|ticket| out.hold(ticket));
+    out.notice();
+    let (Channel { number, outstanding, .. }, outbox) = (channel, &mut *out.outbox);
+    let (consumer_tag, is_shared) = (to.terms.tag.as_bytes(), shares_prefetch(to));
+    for _ in 0..outstanding.room(to) {
+        let Some(lease) = run.next(|delivery| {
+            let (parts @ MessageParts { exchange, routing_key, .. }, delivery_tag) =
+                (delivery.message.parts(), outstanding.next_tag());
+            BasicDeliver { consumer_tag, delivery_tag, redelivered: delivery.is_redelivered, exchange, routing_key }
+                .write(*number, outbox.bytes.buffer());
+            write_content(&mut outbox.bytes, *number, &delivery, parts);
+        }) else {
+            break;
+        };
+        if to.terms.is_auto_ack {
+            outstanding.use_tag();
+            outbox.keep_until_sent(lease);
+        } else {
+            outstanding.add(lease, is_shared, allowance);
+        }
+        if !outbox.bytes.takes_delivery(to.is_perishable) {
+            break;
+        }
+    }
+    outbox.bytes.mark_delivery();
+}
+
+pub(super) fn get(call: &mut Call, get: BasicGet) -> Result<Progress> {
+    let Call { channel, out, broker, config } = call;
+    let name = channel.queue_name(get.queue)?;
+    let queue = clients::readable_queue(broker, channel.client, name)?;
+    if queue.kind == QueueKind::Quorum && queue.has_single_active_consumer {
+        fail!(
+            ResourceLocked,
+            "cannot obtain access to locked {}. basic.get operations are not supported by quorum queues with single \
+             active consumer",
+            channel.principal.queue(name)
+        );
+    }
+    if !get.no_ack && channel.outstanding.unacked.len() >= UNACKED_MAX as usize {
+        fail!(PreconditionFailed, "this channel already has {UNACKED_MAX} unacknowledged messages");
+    }
+    let (now, number, delivery_tag) = (broker.now(), channel.number, channel.outstanding.next_tag());
+    let got = broker.get(channel.client, queue.key, get.no_ack, |run| {
+        run.hold().into_iter().for_each(|ticket| out.hold(ticket));
+        let lease = run.next(|delivery| {
+            let parts @ MessageParts { exchange, routing_key, .. } = delivery.message.parts();
+            let (redelivered, message_count) = (delivery.is_redelivered, wire_count(delivery.remaining));
+            out.send(number, &BasicGetOk { delivery_tag, redelivered, exchange, routing_key, message_count });
+            write_content(&mut out.outbox.bytes, number, &delivery, parts);
+        });
+        let lease = lease.expect("the broker offers no empty run");
+        if get.no_ack {
+            channel.outstanding.use_tag();
+            out.outbox.keep_until_sent(lease);
+        } else {
+            channel.outstanding.add(lease, false, Allowance::new(run, config, now));
+        }
+    })?;
+    if got == Got::Empty {
+        call.reply(&BasicGetEmpty::default());
+    }
+    Ok(if got == Got::Wait { Progress::Wait } else { Progress::Done })
+}
+
+pub(crate) fn reply(call: &mut Call, message: &Message, hold: Ticket) {
+    let Call { channel, out, broker, .. } = call;
+    let consumer_tag = channel.reply_tag.as_deref().expect("the reply is sent before the next method").as_bytes();
+    let (MessageParts { exchange, routing_key, .. }, delivery_tag) = (message.parts(), channel.outstanding.next_tag());
+    channel.outstanding.use_tag();
+    out.hold_unless_committed(hold, broker);
+    out.send_message(
+        channel.number,
+        &BasicDeliver { consumer_tag, delivery_tag, redelivered: false, exchange, routing_key },
+        message,
+    );
+    if out.outbox.bytes.is_overflowing() {
+        clients::set_reading(broker, channel.client, false);
+    }
+}
+
+#[inline]
+fn write_content(bytes: &mut SendBuffer, channel: u16, delivery: &Delivery, parts: MessageParts) {
+    let counted = (delivery.failures > 0).then(|| with_delivery_count(parts.properties, delivery.failures));
+    bytes.push_content(channel, delivery.message, counted.as_deref().unwrap_or(parts.properties), parts.body);
+}
+
+fn with_delivery_count(properties: &[u8], count: u32) -> Vec<u8> {
+    let properties = Properties::parse(properties).expect("checked when it was published");
+    let mut headers = properties.headers.unwrap_or_default().without(&[DELIVERY_COUNT]);
+    headers.push(DELIVERY_COUNT, Value::I64(count.into()));
+    Properties { headers: Some(headers.view()), ..properties }.encode()
+}

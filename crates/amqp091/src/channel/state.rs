@@ -1,0 +1,153 @@
+//! What is kept for one channel, and all that one of its methods may touch.
+
+use crate::channel::confirms::Confirms;
+use crate::channel::incoming::Incoming;
+use crate::channel::outstanding::Outstanding;
+use crate::channel::unacked::Stub;
+use crate::config::AmqpConfig;
+use crate::fault::{Result, fault};
+use crate::outbox::Sender;
+use crate::peer::ConnectionKey;
+use crate::wire::method::{Arguments, Method};
+use leveret_broker::{Broker, ClientKey, Lease, Map, Principal, Subscription, Transaction, clients};
+use leveret_store::Ticket;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+pub(crate) enum Mode {
+    Plain,
+    Confirm(Confirms),
+    Transaction(Box<OpenTransaction>),
+}
+
+#[derive(Default)]
+pub(crate) struct OpenTransaction {
+    pub work: Transaction,
+    /// For each lease in `work`, in the same order. They stay here while the broker decides a commit.
+    pub(super) stubs: Vec<Stub>,
+}
+
+pub(crate) struct Consumer {
+    pub subscription: Subscription,
+    /// 0 for no limit.
+    pub prefetch: u16,
+}
+
+pub(crate) struct Channel {
+    pub client: ClientKey,
+    pub connection: ConnectionKey,
+    pub number: u16,
+    pub principal: Rc<Principal>,
+    /// The channel has given up all that it held. If the broker closed it, it ignores all but the answer.
+    pub is_closing: bool,
+    /// A publish whose content is still arriving.
+    pub incoming: Option<Box<Incoming>>,
+    pub mode: Mode,
+    /// By tag.
+    pub consumers: Map<Box<str>, Consumer>,
+    /// The prefetch of consumers that start from now on, or 0 for no limit.
+    pub consumer_prefetch: u16,
+    /// The tag of the consumer of direct replies.
+    pub(super) reply_tag: Option<Box<str>>,
+    /// What an empty queue name stands for.
+    pub(super) last_declared_queue: Option<Box<str>>,
+    pub outstanding: Outstanding,
+}
+
+impl Channel {
+    pub fn new(client: ClientKey, connection: ConnectionKey, number: u16, principal: Rc<Principal>) -> Self {
+        Self {
+            client,
+            connection,
+            number,
+            principal,
+            is_closing: false,
+            incoming: None,
+            mode: Mode::Plain,
+            consumers: Map::default(),
+            consumer_prefetch: 0,
+            reply_tag: None,
+            last_declared_queue: None,
+            outstanding: Outstanding::default(),
+        }
+    }
+
+    #[inline]
+    pub fn transaction(&self) -> Option<&OpenTransaction> {
+        if let Mode::Transaction(open) = &self.mode { Some(open) } else { None }
+    }
+
+    /// Whether a method must wait for the channel's pending publishes. Later publishes line up behind those, and answers
+    /// to deliveries do not depend on them, unless a transaction holds both.
+    #[inline]
+    pub fn must_wait(&self, broker: &Broker, method: &Method) -> bool {
+        let may_pass = matches!(
+            method,
+            Method::BasicPublish(_) | Method::BasicAck(_) | Method::BasicNack(_) | Method::BasicReject(_)
+        );
+        (!may_pass || self.transaction().is_some()) && clients::has_pending(broker, self.client)
+    }
+
+    /// An empty name stands for the queue last declared on the channel.
+    pub(super) fn queue_name<'a>(&'a self, name: &'a str) -> Result<&'a str> {
+        let name = if name.is_empty() { self.last_declared_queue.as_deref() } else { Some(name) };
+        name.ok_or_else(|| fault!(NotFound, "no previously declared queue"))
+    }
+
+    /// Whether `who` may read each delivery that the channel holds, and could have made each uncommitted publish.
+    pub fn is_allowed(&self, broker: &Broker, who: &Principal) -> bool {
+        let transaction = self.transaction().map(|open| &open.work);
+        let unacked = self.outstanding.unacked.iter().map(|unanswered| &unanswered.lease);
+        let queues =
+            BTreeSet::from_iter(unacked.chain(transaction.into_iter().flat_map(Transaction::leases)).map(Lease::queue));
+        queues.into_iter().all(|queue| clients::may_read(broker, who, queue))
+            && transaction.is_none_or(|transaction| clients::may_commit(broker, who, transaction))
+    }
+
+    /// The time that a delivery was allowed, if it has gone unanswered for longer.
+    pub fn overdue(&mut self, now_us: u64) -> Option<u64> {
+        let uncommitted = if let Mode::Transaction(open) = &self.mode { open.stubs.as_slice() } else { &[] };
+        self.outstanding.overdue(uncommitted, now_us).filter(|_| !self.is_closing)
+    }
+}
+
+/// One channel at work.
+pub(crate) struct Call<'a> {
+    pub channel: &'a mut Channel,
+    pub out: Sender<'a>,
+    pub broker: &'a mut Broker,
+    pub config: &'a AmqpConfig,
+}
+
+impl Call<'_> {
+    #[inline]
+    pub fn reply(&mut self, method: &impl Arguments) {
+        self.out.send(self.channel.number, method);
+    }
+
+    /// Replies once `ticket` is committed, unless the client asked for no reply.
+    pub(super) fn reply_after(&mut self, ticket: Ticket, no_wait: bool, method: &impl Arguments) {
+        if !no_wait {
+            self.out.hold_unless_committed(ticket, self.broker);
+            self.reply(method);
+        }
+    }
+}
+
+/// What came of a frame.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Progress {
+    /// The frame was handled, and the broker must be served before the next.
+    Done,
+    /// The frame was handled, and serving may wait for the end of its run.
+    Gathered,
+    /// The frame must be tried again once the broker has been served.
+    ServeFirst,
+    /// The frame must be tried again later, with its connection's input paused until then.
+    Wait,
+}
+
+/// Counts on the wire have 32 bits.
+pub(super) fn wire_count(count: u64) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
+}

@@ -1,0 +1,203 @@
+//! From a frame to its channel, past the connection's back-pressure.
+
+use crate::channel::incoming::{Content, Incoming, split_content};
+use crate::channel::state::{Channel, Progress};
+use crate::channel::{answer, dispatch, publish};
+use crate::connection::state::ClosedChannel;
+use crate::connection::{close, handshake, limits};
+use crate::fault::{Fault, Result, expect_method, fail, fault};
+use crate::peer::ConnectionKey;
+use crate::pump;
+use crate::sessions::Sessions;
+use crate::wire::frame::{Frame, Kind};
+use crate::wire::method::{
+    Arguments, BasicAck, BasicPublish, ChannelCloseOk, ChannelOpenOk, ConnectionBlocked, Method,
+};
+use leveret_broker::{Broker, ClientKey, Publish, Requeue, clients};
+use std::mem;
+
+/// `after` is the input behind the frame. A publish whose content lies whole in it takes that too, and an ack takes the
+/// acks that follow it.
+#[inline]
+pub(super) fn handle(
+    sessions: &mut Sessions,
+    broker: &mut Broker,
+    key: ConnectionKey,
+    frame: Frame,
+    after: &mut &[u8],
+) -> Result<Progress> {
+    let connection = &sessions.connections[key];
+    let is_open = connection.principal().is_some();
+    if is_open && connection.outbox.bytes.is_overflowing() {
+        return Ok(Progress::Wait);
+    }
+    let client = connection.channels.get(&frame.channel).copied().filter(|_| frame.kind != Kind::Heartbeat);
+    let Some(client) = client.filter(|&client| !sessions.channels[client].is_closing) else {
+        return handle_without_channel(sessions, broker, key, frame);
+    };
+    let channel = &mut sessions.channels[client];
+    let in_publish = |fault: Fault| fault.in_method(BasicPublish::ID);
+    if let Some(incoming) = channel.incoming.take() {
+        return continue_publish(sessions, broker, client, incoming, frame).map_err(in_publish);
+    }
+    match expect_method(frame)? {
+        method if channel.must_wait(broker, &method) => Ok(Progress::Wait),
+        Method::BasicPublish(_) if !may_publish(sessions, broker, key) => Ok(Progress::Wait),
+        Method::BasicPublish(method) => {
+            match split_content(after, frame.channel, sessions.connections[key].tuning.payload_max) {
+                Some(content) => route_publish(sessions, broker, client, method, content).map_err(in_publish),
+                None => {
+                    sessions.channels[client].incoming = Some(Incoming::new(method).into());
+                    Ok(Progress::Gathered)
+                }
+            }
+        }
+        Method::BasicAck(ack) => {
+            let outcome = answer::acks(&mut sessions.call(broker, client), ack, after);
+            outcome.map(|()| Progress::Gathered).map_err(|fault| fault.in_method(BasicAck::ID))
+        }
+        // Any other method must find the queues as the frames before it have left them.
+        _ if broker.is_busy() => Ok(Progress::ServeFirst),
+        method => handle_method(sessions, broker, client, method).map_err(|fault| fault.in_method(method.id())),
+    }
+}
+
+fn handle_method(sessions: &mut Sessions, broker: &mut Broker, client: ClientKey, method: Method) -> Result<Progress> {
+    let channel = &sessions.channels[client];
+    let (key, number, before) = (channel.connection, channel.number, broker.pipeline_bytes());
+    match method {
+        Method::ChannelClose(_) => {
+            close::vacate_channels(sessions, broker, &[client], Requeue::Failed);
+            close::forget_channel(sessions, broker, client);
+            // Whoever closes in good order can count on its acknowledgements being safe.
+            let mut out = sessions.sender(key);
+            out.hold_unless_committed(broker.safe_point(), broker);
+            out.send(number, &ChannelCloseOk {});
+            let end = out.outbox.bytes.end();
+            sessions.connections[key].closed_channels.push_back(ClosedChannel { number, end });
+            Ok(Progress::Done)
+        }
+        Method::TxCommit(_) => {
+            let (publishes, bytes) =
+                channel.transaction().map_or((0, 0), |open| (open.work.publish_count(), open.work.bytes()));
+            if publishes > 0 && !may_publish(sessions, broker, key) {
+                return Ok(Progress::Wait);
+            }
+            sessions.connections[key].throttle.charge(bytes);
+            dispatch::method(&mut sessions.call(broker, client), method)
+        }
+        // With `no-wait`, nothing else would keep these from outrunning the disk.
+        Method::QueueDeclare(_) | Method::ExchangeDeclare(_) | Method::QueueBind(_) | Method::ExchangeBind(_) => {
+            if !broker.admits(&mut sessions.connections[key].throttle) {
+                return Ok(Progress::Wait);
+            }
+            let outcome = dispatch::method(&mut sessions.call(broker, client), method);
+            sessions.connections[key].throttle.charge(broker.pipeline_bytes() - before);
+            outcome
+        }
+        _ => dispatch::method(&mut sessions.call(broker, client), method),
+    }
+}
+
+/// For channel 0, a channel that is not open, or any frame before the handshake is over.
+#[cold]
+fn handle_without_channel(
+    sessions: &mut Sessions,
+    broker: &mut Broker,
+    key: ConnectionKey,
+    frame: Frame,
+) -> Result<Progress> {
+    let (connection, number) = (&sessions.connections[key], frame.channel);
+    if broker.is_busy() {
+        return Ok(Progress::ServeFirst);
+    }
+    let Some(who) = connection.principal().filter(|_| number != 0).cloned() else {
+        // Whoever closes in good order is owed the outcome of every publish.
+        if frame.kind == Kind::Method
+            && connection.channels.values().any(|&client| clients::has_pending(broker, client))
+        {
+            return Ok(Progress::Wait);
+        }
+        return handshake::handle_frame(sessions, broker, key, frame).map(|()| Progress::Done);
+    };
+    if frame.kind == Kind::Heartbeat {
+        fail!(UnexpectedFrame, "type 8 on channel {number}: a heartbeat belongs on 0");
+    }
+    // Until its `close-ok` is out, another thread of the client may still be using a channel.
+    let is_just_closed = connection.closed_channels.iter().rev().any(|closed| closed.number == number);
+    match (connection.channels.get(&number), expect_method(frame)) {
+        (Some(&client), Ok(Method::ChannelCloseOk(_))) => close::forget_channel(sessions, broker, client),
+        // The two closes crossed. The client still owes an answer to the broker's.
+        (Some(_), Ok(Method::ChannelClose(_))) => sessions.sender(key).send(number, &ChannelCloseOk {}),
+        (Some(_), _) => {}
+        (None, Ok(open @ Method::ChannelOpen(_))) => {
+            limits::check_channel(sessions, broker, connection, who.user())
+                .map_err(|fault| fault.in_method(open.id()))?;
+            let client = clients::attach(broker, who.clone());
+            sessions.channels.insert(client, Channel::new(client, key, number, who));
+            sessions.connections[key].channels.insert(number, client);
+            sessions.churn.channel_created += 1;
+            sessions.sender(key).send(number, &ChannelOpenOk::default());
+        }
+        (None, Ok(Method::BasicPublish(publish))) if is_just_closed => {
+            clients::count_late_publish(broker, &who, &String::from_utf8_lossy(publish.exchange));
+        }
+        (None, _) if is_just_closed => {}
+        (None, method) => return Err(fault!(ChannelError, "expected 'channel.open'").in_method(method?.id())),
+    }
+    Ok(Progress::Done)
+}
+
+#[inline]
+fn may_publish(sessions: &mut Sessions, broker: &Broker, key: ConnectionKey) -> bool {
+    let connection = &mut sessions.connections[key];
+    let Some(reason) = broker.alarm() else { return broker.admits(&mut connection.throttle) };
+    if connection.peer.capabilities.blocked && !mem::replace(&mut connection.is_blocked, true) {
+        sessions.sender(key).send(0, &ConnectionBlocked { reason });
+    }
+    false
+}
+
+fn continue_publish(
+    sessions: &mut Sessions,
+    broker: &mut Broker,
+    client: ClientKey,
+    mut incoming: Box<Incoming>,
+    frame: Frame,
+) -> Result<Progress> {
+    let connection = &sessions.connections[sessions.channels[client].connection];
+    match incoming.take(broker, frame, |bytes| limits::check_unfinished(sessions, broker, connection, bytes))? {
+        Some((method, content)) => route_publish(sessions, broker, client, method, content),
+        None => {
+            sessions.channels[client].incoming = Some(incoming);
+            Ok(Progress::Gathered)
+        }
+    }
+}
+
+#[inline]
+fn route_publish(
+    sessions: &mut Sessions,
+    broker: &mut Broker,
+    client: ClientKey,
+    method: BasicPublish,
+    content: Content,
+) -> Result<Progress> {
+    let (BasicPublish { exchange, routing_key, mandatory, .. }, Content { properties, body }) = (method, content);
+    if method.immediate {
+        fail!(NotImplemented, "immediate=true");
+    }
+    let routed = broker.route(client, Publish { exchange, routing_key, properties, body, is_mandatory: mandatory })?;
+    let may_gather = broker.may_gather(&routed);
+    if !may_gather {
+        pump::run(sessions, broker);
+        if sessions.channels.get(client).is_none_or(|channel| channel.is_closing) {
+            return Ok(Progress::Done);
+        }
+    }
+    let (before, mut call) = (broker.pipeline_bytes(), sessions.call(broker, client));
+    let key = call.out.key;
+    publish::submit(&mut call, routed)?;
+    sessions.connections[key].throttle.charge(broker.pipeline_bytes() - before);
+    Ok(if may_gather { Progress::Gathered } else { Progress::Done })
+}

@@ -1,0 +1,109 @@
+//! From a client's bytes to frames, and when between them the broker is served.
+
+use crate::channel::state::Progress;
+use crate::connection::state::Phase;
+use crate::connection::{close, frames, handshake};
+use crate::fault::{Fault, fault};
+use crate::peer::ConnectionKey;
+use crate::pump;
+use crate::sessions::Sessions;
+use crate::wire::frame;
+use crate::wire::frame::{PROTOCOL_HEADER, Split};
+use crate::wire::method::ConnectionUnblocked;
+use leveret_broker::Broker;
+use std::mem;
+
+/// The broker is served after at most this many publishes or runs of acks, which bounds the wait of their consumers.
+const GATHERED_MAX: usize = 256;
+
+/// Takes all of `bytes`. Whole frames are handled where they lie, and only a remainder is copied.
+pub(crate) fn take(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey, mut bytes: &[u8]) {
+    let mut held = mem::take(&mut sessions.connections[key].input);
+    while !held.is_empty() && !sessions.connections[key].is_paused {
+        let mut rest = held.as_slice();
+        let needed = process(sessions, broker, key, &mut rest);
+        held.drain(..held.len() - rest.len());
+        let Some(needed) = needed.filter(|_| !held.is_empty() && !bytes.is_empty()) else { break };
+        let wanted = (needed - held.len()).min(bytes.len());
+        held.extend_from_slice(bytes.split_off(..wanted).expect("no more than there is"));
+    }
+    if held.is_empty() && !sessions.connections[key].is_paused {
+        process(sessions, broker, key, &mut bytes);
+    }
+    held.extend_from_slice(bytes);
+    sessions.connections[key].input = held;
+}
+
+/// Tries again the frame that a connection paused at.
+pub(crate) fn resume(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey) {
+    let Some(connection) = sessions.connections.get_mut(key) else { return };
+    (connection.is_paused, connection.received_at) = (false, broker.now().monotonic_us);
+    if broker.alarm().is_none() && mem::take(&mut connection.is_blocked) && connection.principal().is_some() {
+        sessions.sender(key).send(0, &ConnectionUnblocked {});
+    }
+    take(sessions, broker, key, &[]);
+    if !sessions.connections[key].is_paused {
+        sessions.sender(key).notice();
+    }
+}
+
+/// Handles as many frames as it can, and leaves the rest in `input`. Returns how long that rest must grow before more
+/// can be done, or `None` if the connection has paused.
+fn process(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey, input: &mut &[u8]) -> Option<usize> {
+    let mut gathered = 0;
+    let needed = loop {
+        let connection = &sessions.connections[key];
+        match connection.phase {
+            Phase::Unframed | Phase::Finished => {
+                *input = &[];
+                break Some(1);
+            }
+            Phase::AwaitingGreeting => {
+                let Some(greeting) = input.split_off(..PROTOCOL_HEADER.len()) else {
+                    break Some(PROTOCOL_HEADER.len());
+                };
+                handshake::greet(sessions, broker, key, greeting);
+                continue;
+            }
+            _ => {}
+        }
+        let frame = match frame::split(input, connection.tuning.payload_max) {
+            Ok(Split::Whole(frame)) => frame,
+            Ok(Split::Needs(length)) => break Some(length),
+            Err(error) => {
+                close::unframed(sessions, broker, key, &fault!(FrameError, "{error}"));
+                continue;
+            }
+        };
+        let mut after = &input[frame.payload.len() + frame::OVERHEAD_BYTES..];
+        match frames::handle(sessions, broker, key, frame, &mut after) {
+            Ok(Progress::Gathered) if gathered < GATHERED_MAX => gathered += 1,
+            Ok(Progress::ServeFirst) => {
+                pump::run(sessions, broker);
+                continue;
+            }
+            Ok(Progress::Wait) => {
+                sessions.connections[key].is_paused = true;
+                sessions.attention.paused.push(key);
+                break None;
+            }
+            outcome => {
+                if let Err(fault) = outcome {
+                    fail_frame(sessions, broker, key, frame.channel, &fault);
+                }
+                pump::run(sessions, broker);
+                gathered = 0;
+            }
+        }
+        *input = after;
+    };
+    pump::run(sessions, broker);
+    needed
+}
+
+fn fail_frame(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey, channel: u16, fault: &Fault) {
+    match sessions.connections[key].channels.get(&channel) {
+        Some(&client) => close::channel(sessions, broker, client, fault),
+        None => close::connection(sessions, broker, key, fault),
+    }
+}

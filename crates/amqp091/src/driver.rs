@@ -1,0 +1,156 @@
+//! What the owner of the sockets calls.
+
+use crate::connection::close::forced_close;
+use crate::connection::state::{Connection, Phase};
+use crate::connection::{close, input, sweep};
+use crate::fault::fault;
+use crate::outbox::resume_parked;
+use crate::peer::{ConnectionKey, Endpoints, Tls};
+use crate::pump;
+use crate::sessions::Sessions;
+use leveret_broker::{Broker, Verdict, clients};
+use std::mem;
+use std::time::Duration;
+
+/// How often heartbeats, time-outs and idle memory are looked at. The shortest heartbeat must be sent every 500 ms.
+const SWEEP_INTERVAL_US: u64 = 250_000;
+
+impl Sessions {
+    pub fn handle_connect(&mut self, broker: &Broker, endpoints: Endpoints) -> ConnectionKey {
+        self.connections.insert(Connection::new(endpoints, broker.now(), self.config.handshake_timeout))
+    }
+
+    /// Call this before the first [`Self::handle_input`] of a connection over TLS.
+    pub fn handle_tls(&mut self, key: ConnectionKey, tls: Tls) {
+        self.connections[key].peer.tls = Some(tls.into());
+    }
+
+    /// Takes all of `bytes`.
+    pub fn handle_input(&mut self, broker: &mut Broker, key: ConnectionKey, bytes: &[u8]) {
+        pump::run(self, broker);
+        let connection = &mut self.connections[key];
+        connection.received_at = broker.now().monotonic_us;
+        connection.octets.recv_oct += bytes.len() as u64;
+        input::take(self, broker, key, bytes);
+    }
+
+    /// A connection whose [`Self::output`], [`Self::wants_input`] or [`Self::is_finished`] may have changed.
+    pub fn poll_connection(&mut self) -> Option<ConnectionKey> {
+        loop {
+            let key = self.attention.noticed.pop_front()?;
+            if let Some(connection) = self.connections.get_mut(key) {
+                connection.outbox.is_noticed = false;
+                return Some(key);
+            }
+        }
+    }
+
+    /// The bytes that may be sent now, in pieces.
+    pub fn output(&self, key: ConnectionKey) -> impl Iterator<Item = &[u8]> {
+        self.connections[key].outbox.bytes.sendable()
+    }
+
+    /// The socket took this many bytes of [`Self::output`].
+    pub fn handle_written(&mut self, broker: &mut Broker, key: ConnectionKey, bytes: usize) {
+        let connection = &mut self.connections[key];
+        let (was_overflowing, outbox) = (connection.outbox.bytes.is_overflowing(), &mut connection.outbox);
+        outbox.bytes.advance(bytes);
+        connection.sent_at = broker.now().monotonic_us;
+        connection.octets.send_oct += bytes as u64;
+        while connection.closed_channels.front().is_some_and(|closed| outbox.bytes.has_sent(closed.end)) {
+            connection.closed_channels.pop_front();
+        }
+        self.attention.may_resume |= connection.is_paused;
+        if was_overflowing && !outbox.bytes.is_overflowing() {
+            connection.channels.values().for_each(|&client| clients::set_reading(broker, client, true));
+        }
+        if !outbox.bytes.is_full() {
+            resume_parked(broker, &mut outbox.parked);
+        }
+        broker.settle(None, Verdict::Acknowledge, outbox.take_sent());
+    }
+
+    /// While this is false, leave the client's bytes in the socket: that is the back-pressure.
+    pub fn wants_input(&self, key: ConnectionKey) -> bool {
+        !self.connections[key].is_paused
+    }
+
+    /// Whether to close the socket, and call [`Self::handle_disconnect`].
+    pub fn is_finished(&self, broker: &Broker, key: ConnectionKey) -> bool {
+        let Connection { phase, outbox, deadline, .. } = &self.connections[key];
+        matches!(phase, Phase::Finished) && (outbox.bytes.is_empty() || *deadline <= broker.now().monotonic_us)
+    }
+
+    /// Whether the client has closed in good order, and still has time to read the answer.
+    pub fn has_said_goodbye(&self, broker: &Broker, key: ConnectionKey) -> bool {
+        let Connection { phase, deadline, .. } = &self.connections[key];
+        matches!(phase, Phase::Finished) && broker.now().monotonic_us < *deadline
+    }
+
+    /// Says in the log why the driver is about to call [`Self::handle_disconnect`].
+    pub fn handle_broken(&mut self, broker: &mut Broker, key: ConnectionKey, cause: &str) {
+        pump::run(self, broker);
+        close::hang_up(self, broker, key, format_args!("{cause}"));
+    }
+
+    /// The socket is gone, for whatever cause. `key` names nothing after this.
+    pub fn handle_disconnect(&mut self, broker: &mut Broker, key: ConnectionKey) {
+        close::forget(self, broker, key);
+        pump::run(self, broker);
+    }
+
+    /// For a broker that is being discarded: the `connection.close` to send in place of all that waits for a commit.
+    /// `None` if the client would not understand one now.
+    pub fn parting_words(&self, key: ConnectionKey, reason: &str) -> Option<Vec<u8>> {
+        let is_open = self.connections[key].principal().is_some();
+        (is_open && self.output(key).next().is_none()).then(|| forced_close(reason))
+    }
+
+    /// Closes a connection with 320, and `reason` as the text. Returns false if there is no such connection.
+    pub fn close_connection(&mut self, broker: &mut Broker, key: ConnectionKey, reason: &str) -> bool {
+        let exists = self.connections.contains_key(key);
+        if exists {
+            close::connection(self, broker, key, &fault!(ConnectionForced, "{reason}"));
+        }
+        exists
+    }
+
+    /// Acts on all that the broker has done and heard since the last call: delivers, confirms, and closes.
+    pub fn catch_up(&mut self, broker: &mut Broker) {
+        pump::run(self, broker);
+        if self.attention.has_due_confirms {
+            pump::release_confirms(self, broker);
+        }
+    }
+
+    /// Does a bounded share of whatever is due, in the sessions and in the broker.
+    pub fn run(&mut self, broker: &mut Broker) {
+        pump::run(self, broker);
+        if mem::take(&mut self.attention.may_resume) {
+            mem::take(&mut self.attention.paused).into_iter().for_each(|key| input::resume(self, broker, key));
+        }
+        if broker.now().monotonic_us >= self.next_sweep_at {
+            self.next_sweep_at = broker.now().monotonic_us + SWEEP_INTERVAL_US;
+            Vec::from_iter(self.connections.keys()).into_iter().for_each(|key| sweep::connection(self, broker, key));
+        }
+        broker.run();
+        self.catch_up(broker);
+    }
+
+    /// How long the driver may sleep if nothing happens, or `None` for as long as it likes.
+    pub fn poll_timeout(&self, broker: &Broker) -> Option<Duration> {
+        if self.attention.may_resume || self.attention.has_due_confirms || !self.attention.noticed.is_empty() {
+            return Some(Duration::ZERO);
+        }
+        let sweep = Duration::from_micros(self.next_sweep_at.saturating_sub(broker.now().monotonic_us));
+        broker.poll_timeout().into_iter().chain((!self.connections.is_empty()).then_some(sweep)).min()
+    }
+
+    /// Stops the broker, and closes every connection with 320 after the confirms that it is owed. Keep turning until
+    /// no connection is left, and then call [`Broker::finish_stop`].
+    pub fn begin_stop(&mut self, broker: &mut Broker) {
+        pump::run(self, broker);
+        broker.begin_stop();
+        close::each(self, broker, |_| true, "broker forced connection closure with reason 'shutdown'");
+    }
+}

@@ -1,0 +1,109 @@
+//! All that is on its way out of one connection, and the handle through which it is written.
+
+use crate::attention::Attention;
+use crate::peer::ConnectionKey;
+use crate::send_buffer::SendBuffer;
+use crate::wire::method::Arguments;
+use leveret_broker::{Broker, Lease, Subscription};
+use leveret_codec::{Message, MessageParts};
+use leveret_store::Ticket;
+use std::collections::VecDeque;
+use std::mem;
+
+/// A delivery that needs no acknowledgement. It leaves its queue when the socket takes its last byte, and is requeued
+/// if the connection dies first.
+struct Unsent {
+    end: u64,
+    lease: Lease,
+}
+
+pub(crate) struct Outbox {
+    pub bytes: SendBuffer,
+    unsent: VecDeque<Unsent>,
+    /// Subscriptions that wait for the bytes to drain.
+    pub parked: Vec<Subscription>,
+    /// Whether [`Attention::noticed`] has the connection.
+    pub is_noticed: bool,
+}
+
+impl Outbox {
+    pub fn new(frame_max: u32) -> Self {
+        Self { bytes: SendBuffer::new(frame_max), unsent: VecDeque::new(), parked: Vec::new(), is_noticed: false }
+    }
+
+    /// The lease is for the delivery that has just been written.
+    #[inline]
+    pub fn keep_until_sent(&mut self, lease: Lease) {
+        self.unsent.push_back(Unsent { end: self.bytes.end(), lease });
+    }
+
+    /// The leases of the deliveries that the socket has taken.
+    pub fn take_sent(&mut self) -> impl Iterator<Item = Lease> {
+        let count = self.unsent.iter().take_while(|unsent| self.bytes.has_sent(unsent.end)).count();
+        self.unsent.drain(..count).map(|unsent| unsent.lease)
+    }
+
+    /// The leases of the deliveries that will never be sent.
+    pub fn into_unsent(self) -> impl Iterator<Item = Lease> {
+        self.unsent.into_iter().map(|unsent| unsent.lease)
+    }
+
+    /// Gives back the memory of a burst that is over.
+    pub fn shrink(&mut self) {
+        self.unsent.shrink_to_fit();
+        self.bytes.shrink();
+    }
+}
+
+/// Resumes subscriptions that shared a limit. The one that went first last time goes last, so that none is starved.
+pub(crate) fn resume_parked(broker: &mut Broker, parked: &mut Vec<Subscription>) {
+    if !parked.is_empty() {
+        parked.rotate_left(1);
+        mem::take(parked).into_iter().for_each(|subscription| broker.resume(subscription));
+    }
+}
+
+/// Writes to one connection, and sees that the driver hears of it.
+pub(crate) struct Sender<'a> {
+    pub key: ConnectionKey,
+    pub outbox: &'a mut Outbox,
+    pub attention: &'a mut Attention,
+}
+
+impl Sender<'_> {
+    #[inline]
+    pub fn send(&mut self, channel: u16, method: &impl Arguments) {
+        method.write(channel, self.outbox.bytes.buffer());
+        self.notice();
+    }
+
+    /// A method that carries a message, and the message.
+    pub fn send_message(&mut self, channel: u16, method: &impl Arguments, message: &Message) {
+        self.send(channel, method);
+        let MessageParts { properties, body, .. } = message.parts();
+        self.outbox.bytes.push_content(channel, message, properties, body);
+    }
+
+    #[inline]
+    pub fn notice(&mut self) {
+        if !mem::replace(&mut self.outbox.is_noticed, true) {
+            self.attention.noticed.push_back(self.key);
+        }
+    }
+
+    /// Nothing that is written from now on is sent before `ticket` is committed, which it has yet to be.
+    pub fn hold(&mut self, ticket: Ticket) {
+        if !self.outbox.bytes.is_held() {
+            self.attention.holding.push(self.key);
+        }
+        self.outbox.bytes.hold(ticket);
+    }
+
+    /// As [`Self::hold`], for a ticket that may be committed already.
+    #[inline]
+    pub fn hold_unless_committed(&mut self, ticket: Ticket, broker: &Broker) {
+        if ticket > broker.committed() {
+            self.hold(ticket);
+        }
+    }
+}

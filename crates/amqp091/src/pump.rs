@@ -1,0 +1,159 @@
+//! From the broker to the clients: taking its deliveries, and acting on its events.
+
+use crate::channel::state::Channel;
+use crate::channel::unacked::Allowance;
+use crate::channel::{consume, deliver, publish, transaction};
+use crate::connection::close;
+use crate::connection::state::{Connection, Phase};
+use crate::fault::{Fault, fault};
+use crate::outbox::Sender;
+use crate::sessions::Sessions;
+use crate::wire::method::{Arguments, BasicCancel, TxCommit};
+use leveret_broker::manage::access;
+use leveret_broker::{Broker, ClientKey, Event, Now, Recipient, Run, Sink, clients};
+use leveret_store::Ticket;
+use std::mem;
+use std::rc::Rc;
+
+/// Has the broker do the work that commands have left. Afterwards nothing is owed to any client but confirms.
+#[inline]
+pub(crate) fn run(sessions: &mut Sessions, broker: &mut Broker) {
+    while broker.is_busy() {
+        match broker.poll_event() {
+            Some(event) => handle(sessions, broker, event),
+            None => broker.serve(&mut Deliveries { now: broker.now(), sessions }),
+        }
+    }
+}
+
+struct Deliveries<'a> {
+    sessions: &'a mut Sessions,
+    now: Now,
+}
+
+impl Sink for Deliveries<'_> {
+    fn room(&self, to: &Recipient) -> u32 {
+        let channel = &self.sessions.channels[to.client];
+        let has_room = self.sessions.connections[channel.connection].outbox.bytes.takes_delivery(to.is_perishable);
+        if has_room { channel.outstanding.room(to) } else { 0 }
+    }
+
+    fn park(&mut self, to: &Recipient) {
+        let channel = &mut self.sessions.channels[to.client];
+        match channel.outstanding.room(to) {
+            0 => channel.outstanding.park(to.subscription),
+            _ => self.sessions.connections[channel.connection].outbox.parked.push(to.subscription),
+        }
+    }
+
+    fn take(&mut self, to: &Recipient, run: &mut Run) {
+        let Sessions { channels, connections, attention, config, .. } = &mut *self.sessions;
+        let channel = &mut channels[to.client];
+        let out =
+            &mut Sender { key: channel.connection, outbox: &mut connections[channel.connection].outbox, attention };
+        deliver::to_consumer(channel, out, to, run, Allowance::new(run, config, self.now));
+    }
+}
+
+fn handle(sessions: &mut Sessions, broker: &mut Broker, event: Event) {
+    // A channel may have closed in answer to an earlier event.
+    let is_open =
+        |sessions: &Sessions, client| sessions.channels.get(client).is_some_and(|it: &Channel| !it.is_closing);
+    match event {
+        Event::Durable => {
+            release_confirms(sessions, broker);
+            release_holds(sessions, broker.committed());
+            sessions.attention.may_resume |= !sessions.attention.paused.is_empty();
+        }
+        Event::Progress => sessions.attention.may_resume |= !sessions.attention.paused.is_empty(),
+        Event::Answered { client, .. }
+        | Event::Committed { client, .. }
+        | Event::Reply { client, .. }
+        | Event::Cancelled { client, .. }
+            if !is_open(sessions, client) => {}
+        Event::Answered { client, receipt } => publish::answer(&mut sessions.call(broker, client), receipt),
+        Event::Committed { client, outcome: Ok(commit) } => {
+            transaction::finish(&mut sessions.call(broker, client), commit)
+        }
+        Event::Committed { client, outcome: Err(refusal) } => {
+            close::channel(sessions, broker, client, &Fault::from(refusal).in_method(TxCommit::ID));
+        }
+        Event::Reply { client, message, hold } => deliver::reply(&mut sessions.call(broker, client), &message, hold),
+        Event::Cancelled { client, tag } => cancel(sessions, broker, client, &tag),
+        Event::UserChanged(user) => renew_principals(sessions, broker, &user),
+        Event::UserDeleted(user) => {
+            close::each(
+                sessions,
+                broker,
+                |connection| connection.user() == Some(&user),
+                &format!("user '{user}' is deleted"),
+            );
+        }
+        Event::VhostDeleted { key, name } => {
+            let is_in_it = |connection: &Connection| connection.principal().is_some_and(|who| who.vhost() == key);
+            close::each(sessions, broker, is_in_it, &format!("vhost '{name}' is deleted"));
+            sessions.past_octets.swap_remove(&key);
+        }
+    }
+}
+
+/// Sends each channel one ack for all its publishes that are now safe.
+pub(crate) fn release_confirms(sessions: &mut Sessions, broker: &mut Broker) {
+    sessions.attention.has_due_confirms = false;
+    let mut listed = mem::take(&mut sessions.attention.confirming);
+    listed.retain(|&client| {
+        sessions.channels.contains_key(client) && publish::release_confirms(&mut sessions.call(broker, client))
+    });
+    sessions.attention.confirming = listed;
+}
+
+fn release_holds(sessions: &mut Sessions, committed: Ticket) {
+    let mut holding = mem::take(&mut sessions.attention.holding);
+    holding.retain(|&key| {
+        sessions.connections.contains_key(key) && {
+            let mut out = sessions.sender(key);
+            out.outbox.bytes.release(committed);
+            out.notice();
+            out.outbox.bytes.is_held()
+        }
+    });
+    sessions.attention.holding = holding;
+}
+
+/// Ends a consumer that its client did not ask to end, and tells a client that can understand that.
+fn cancel(sessions: &mut Sessions, broker: &mut Broker, client: ClientKey, tag: &str) {
+    let is_told = sessions.connections[sessions.channels[client].connection].peer.capabilities.cancel_notify;
+    let mut call = sessions.call(broker, client);
+    if consume::stop(&mut call, tag) && is_told {
+        call.reply(&BasicCancel { consumer_tag: tag, no_wait: true });
+    }
+}
+
+/// Gives a user's open connections the permissions that the user has now. A connection that may no longer be in its
+/// virtual host, or holds what it may no longer have, is closed, which requeues its deliveries.
+fn renew_principals(sessions: &mut Sessions, broker: &mut Broker, user: &str) {
+    for key in Vec::from_iter(sessions.connections.keys()) {
+        let connection = &sessions.connections[key];
+        let Some(old) = connection.principal().filter(|who| who.user() == user) else { continue };
+        let channels = Vec::from_iter(connection.channels.values().copied());
+        let renewed = access::principal(broker, user, old.vhost_name()).map(|who| Rc::new(who.owning(key.into())));
+        let Some(who) =
+            renewed.ok().filter(|who| channels.iter().all(|&it| sessions.channels[it].is_allowed(broker, who)))
+        else {
+            let fault = fault!(ConnectionForced, "user '{user}' has lost a permission in vhost '{}'", old.vhost_name());
+            close::connection(sessions, broker, key, &fault);
+            continue;
+        };
+        sessions.connections[key].phase = Phase::Open(who.clone());
+        for client in channels {
+            clients::set_principal(broker, client, who.clone());
+            let channel = &mut sessions.channels[client];
+            channel.principal = who.clone();
+            let forbidden =
+                channel.consumers.iter().filter(|(_, it)| !clients::may_read(broker, &who, it.subscription.queue));
+            for tag in Vec::from_iter(forbidden.map(|(tag, _)| tag.clone())) {
+                cancel(sessions, broker, client, &tag);
+            }
+        }
+    }
+}

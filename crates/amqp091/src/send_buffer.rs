@@ -1,0 +1,184 @@
+//! What a connection has yet to send. Positions count bytes from the start of the connection.
+
+use crate::wire::frame;
+use crate::wire::frame::{BASIC_CLASS, ContentHeader, HEARTBEAT, Kind};
+use bytes::{Buf, Bytes};
+use leveret_codec::Message;
+use leveret_store::Ticket;
+use std::collections::VecDeque;
+use std::mem;
+
+/// Deliveries stop at this much, so a consumer that does not read holds no more than this and one message.
+const DELIVERY_BYTES_MAX: u64 = 256 << 10;
+/// The same for messages that would be dropped if they had to wait. A burst may not even have reached the socket yet.
+const PERISHABLE_BYTES_MAX: u64 = 4 << 20;
+/// A client that leaves this much of its replies and returns unread is no longer read from.
+const REPLY_BYTES_MAX: u64 = 4 << 20;
+/// A body of this size is sent from the message itself, and not copied.
+const SHARED_BODY_BYTES_MIN: usize = 16 << 10;
+
+pub(crate) struct SendBuffer {
+    /// The unsent bytes that come before `buffer`.
+    chunks: VecDeque<Bytes>,
+    buffer: Vec<u8>,
+    buffer_start: u64,
+    written: u64,
+    /// The end of the last delivery to a consumer.
+    delivered: u64,
+    /// Positions, each with the ticket that the bytes past it wait for. Positions and tickets both rise.
+    holds: VecDeque<(u64, Ticket)>,
+    /// What is left of a heartbeat, which has no position: it goes before all else, and passes the holds.
+    heartbeat: &'static [u8],
+    body_frame_bytes: usize,
+}
+
+impl SendBuffer {
+    pub fn new(frame_max: u32) -> Self {
+        Self {
+            chunks: VecDeque::new(),
+            buffer: Vec::new(),
+            buffer_start: 0,
+            written: 0,
+            delivered: 0,
+            holds: VecDeque::new(),
+            heartbeat: &[],
+            body_frame_bytes: frame_max as usize - frame::OVERHEAD_BYTES,
+        }
+    }
+
+    pub fn set_frame_max(&mut self, frame_max: u32) {
+        self.body_frame_bytes = frame_max as usize - frame::OVERHEAD_BYTES;
+    }
+
+    /// Append whole frames to this.
+    #[inline]
+    pub fn buffer(&mut self) -> &mut Vec<u8> {
+        &mut self.buffer
+    }
+
+    #[inline]
+    pub fn end(&self) -> u64 {
+        self.buffer_start + self.buffer.len() as u64
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.end() == self.written && self.heartbeat.is_empty()
+    }
+
+    /// Adds a heartbeat unless other bytes can be sent, and returns whether it did.
+    pub fn beat(&mut self) -> bool {
+        let is_between_frames = self.sendable().next().is_none();
+        if is_between_frames {
+            self.heartbeat = &HEARTBEAT;
+        }
+        is_between_frames
+    }
+
+    /// Whether the socket has taken all that lies before `position`.
+    pub fn has_sent(&self, position: u64) -> bool {
+        self.written >= position
+    }
+
+    #[inline]
+    pub fn unsent_bytes(&self) -> u64 {
+        self.end() - self.written
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.end() - self.written >= DELIVERY_BYTES_MAX
+    }
+
+    #[inline]
+    pub fn takes_delivery(&self, is_perishable: bool) -> bool {
+        self.unsent_bytes() < if is_perishable { PERISHABLE_BYTES_MAX } else { DELIVERY_BYTES_MAX }
+    }
+
+    /// Deliveries do not count, or a client that publishes before it reads a large one would wait for ever.
+    #[inline]
+    pub fn is_overflowing(&self) -> bool {
+        self.end() - self.written.max(self.delivered) >= REPLY_BYTES_MAX
+    }
+
+    #[inline]
+    pub fn mark_delivery(&mut self) {
+        self.delivered = self.end();
+    }
+
+    /// Appends a header frame and the frames of `body`, which is that of `message`.
+    #[inline]
+    pub fn push_content(&mut self, channel: u16, message: &Message, properties: &[u8], body: &[u8]) {
+        ContentHeader { class: BASIC_CLASS, body_bytes: body.len() as u64, properties }
+            .write(channel, &mut self.buffer);
+        let shared = (body.len() >= SHARED_BODY_BYTES_MIN).then(|| Bytes::from_owner(message.clone()));
+        for piece in body.chunks(self.body_frame_bytes) {
+            self.buffer.extend_from_slice(&frame::head(Kind::Body, channel, piece.len()));
+            match &shared {
+                None => self.buffer.extend_from_slice(piece),
+                Some(shared) => {
+                    self.seal_buffer();
+                    self.chunks.push_back(shared.slice_ref(piece));
+                    self.buffer_start += piece.len() as u64;
+                }
+            }
+            self.buffer.push(frame::END);
+        }
+    }
+
+    pub fn is_held(&self) -> bool {
+        !self.holds.is_empty()
+    }
+
+    pub fn hold(&mut self, ticket: Ticket) {
+        if self.holds.back().is_none_or(|&(_, latest)| latest < ticket) {
+            self.holds.push_back((self.end(), ticket));
+        }
+    }
+
+    pub fn release(&mut self, committed: Ticket) {
+        self.holds.drain(..self.holds.partition_point(|&(_, ticket)| ticket <= committed));
+    }
+
+    pub fn sendable(&self) -> impl Iterator<Item = &[u8]> {
+        let mut left = (self.holds.front().map_or(self.end(), |&(position, _)| position) - self.written) as usize;
+        let frames = self.chunks.iter().map(Bytes::as_ref).chain([self.buffer.as_slice()]).map_while(move |piece| {
+            let piece = &piece[..piece.len().min(left)];
+            left -= piece.len();
+            (!piece.is_empty()).then_some(piece)
+        });
+        (!self.heartbeat.is_empty()).then_some(self.heartbeat).into_iter().chain(frames)
+    }
+
+    /// Drops `bytes` from the front.
+    pub fn advance(&mut self, mut bytes: usize) {
+        let of_heartbeat = bytes.min(self.heartbeat.len());
+        (self.heartbeat, bytes) = (&self.heartbeat[of_heartbeat..], bytes - of_heartbeat);
+        self.written += bytes as u64;
+        while let Some(chunk) = self.chunks.front_mut() {
+            if bytes < chunk.len() {
+                chunk.advance(bytes);
+                return;
+            }
+            bytes -= chunk.len();
+            self.chunks.pop_front();
+        }
+        self.buffer.drain(..bytes);
+        self.buffer_start += bytes as u64;
+        if self.buffer.len() as u64 > DELIVERY_BYTES_MAX {
+            // Otherwise a slow reader would have the whole buffer moved after each small write.
+            self.seal_buffer();
+        }
+    }
+
+    /// Gives back the memory of a burst that is over.
+    pub fn shrink(&mut self) {
+        if self.is_empty() {
+            (self.chunks, self.buffer) = Default::default();
+        }
+    }
+
+    fn seal_buffer(&mut self) {
+        self.buffer_start = self.end();
+        self.chunks.push_back(mem::take(&mut self.buffer).into());
+    }
+}

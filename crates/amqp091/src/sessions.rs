@@ -1,0 +1,49 @@
+//! The tables of connections and channels. This file only lends them out.
+
+use crate::attention::Attention;
+use crate::channel::state::{Call, Channel};
+use crate::config::AmqpConfig;
+use crate::connection::state::Connection;
+use crate::outbox::Sender;
+use crate::peer::ConnectionKey;
+use leveret_broker::traffic::{Churn, Octets};
+use leveret_broker::{Broker, ClientKey, Map, VhostKey};
+use slotmap::{SecondaryMap, SlotMap};
+
+pub struct Sessions {
+    pub(crate) config: AmqpConfig,
+    pub(crate) connections: SlotMap<ConnectionKey, Connection>,
+    /// Each channel is a client of the broker, and goes by that key.
+    pub(crate) channels: SecondaryMap<ClientKey, Channel>,
+    pub(crate) attention: Attention,
+    /// The counts of connections and channels. The broker keeps those of queues.
+    pub(crate) churn: Churn,
+    /// Of connections that have closed.
+    pub(crate) past_octets: Map<VhostKey, Octets>,
+    /// On the monotonic clock.
+    pub(crate) next_sweep_at: u64,
+}
+
+impl Sessions {
+    pub fn new(config: AmqpConfig) -> Self {
+        let (connections, channels, attention, churn, past_octets) = Default::default();
+        Self { config, connections, channels, attention, churn, past_octets, next_sweep_at: 0 }
+    }
+
+    pub fn config(&self) -> &AmqpConfig {
+        &self.config
+    }
+
+    #[inline]
+    pub(crate) fn sender(&mut self, key: ConnectionKey) -> Sender<'_> {
+        Sender { key, outbox: &mut self.connections[key].outbox, attention: &mut self.attention }
+    }
+
+    #[inline]
+    pub(crate) fn call<'a>(&'a mut self, broker: &'a mut Broker, client: ClientKey) -> Call<'a> {
+        let channel = &mut self.channels[client];
+        let key = channel.connection;
+        let out = Sender { key, outbox: &mut self.connections[key].outbox, attention: &mut self.attention };
+        Call { channel, out, broker, config: &self.config }
+    }
+}

@@ -1,0 +1,252 @@
+//! The batch that is being filled, and how far earlier ones have come.
+
+use crate::definition::Definition;
+use leveret_codec::Message;
+use leveret_store::{Batch, BatchId, DefinitionId, DropReason, Exit, QueueId, Read, Record, Seq, Ticket};
+use std::collections::VecDeque;
+use std::mem;
+
+const RECORD_FOOTPRINT: u64 = size_of::<Record>() as u64;
+/// A batch starts with room for as many records as the one before it had, up to this many.
+const RESERVED_RECORDS_MAX: usize = 2048;
+
+pub(crate) struct BatchBuilder {
+    open: Batch,
+    next_definition: u64,
+    /// The last sealed batch that has durable records.
+    last_durable: Ticket,
+    /// The last batch that changed the topology or a user.
+    topology: Ticket,
+    committed: Ticket,
+    applied: Ticket,
+    /// The footprint of each sealed batch that the store has yet to apply, and their sum.
+    unapplied: VecDeque<(Ticket, u64)>,
+    unapplied_bytes: u64,
+    /// Something waits for the open batch, so it is sealed even if it stays empty.
+    is_awaited: bool,
+}
+
+impl BatchBuilder {
+    pub fn new(epoch: u64, next_definition: DefinitionId) -> Self {
+        let id = BatchId { epoch, sequence: 0 };
+        Self {
+            open: Batch { ticket: Ticket(1), id, records: vec![Record::Started], ..Batch::default() },
+            next_definition: next_definition.0,
+            last_durable: Ticket(0),
+            topology: Ticket(1),
+            committed: Ticket(0),
+            applied: Ticket(0),
+            unapplied: VecDeque::new(),
+            unapplied_bytes: 0,
+            is_awaited: false,
+        }
+    }
+
+    /// Every batch up to this one would survive a power cut.
+    #[inline]
+    pub fn committed(&self) -> Ticket {
+        self.committed
+    }
+
+    /// The store has every batch up to this one.
+    pub fn applied(&self) -> Ticket {
+        self.applied
+    }
+
+    /// What to wait for so that every change of the topology so far is safe.
+    pub fn topology_ticket(&self) -> Ticket {
+        self.topology
+    }
+
+    /// What to wait for so that every durable record so far is safe.
+    #[inline]
+    pub fn durable_ticket(&self) -> Ticket {
+        if self.open.records.is_empty() { self.last_durable } else { self.open.ticket }
+    }
+
+    /// What to wait for so that every record so far has come through, durable or not.
+    pub fn latest_ticket(&self) -> Ticket {
+        Ticket(self.open.ticket.0 - u64::from(self.is_empty()))
+    }
+
+    /// What to wait for so that the records that the current command has yet to add are safe too.
+    pub fn await_open_batch(&mut self) -> Ticket {
+        self.is_awaited = true;
+        self.open.ticket
+    }
+
+    /// The memory held by records that the store has yet to apply.
+    #[inline]
+    pub fn pipeline_bytes(&self) -> u64 {
+        self.unapplied_bytes + self.open.footprint
+    }
+
+    pub fn allocate_id(&mut self) -> DefinitionId {
+        self.next_definition += 1;
+        DefinitionId(self.next_definition - 1)
+    }
+
+    pub fn define(&mut self, id: DefinitionId, definition: &Definition) {
+        self.define_internal(id, definition);
+        self.note_topology_change();
+    }
+
+    pub fn undefine(&mut self, id: DefinitionId) {
+        self.push_durable(Record::Undefine { id });
+        self.note_topology_change();
+    }
+
+    /// Makes replies about the topology wait for the records so far.
+    pub fn note_topology_change(&mut self) {
+        self.topology = self.durable_ticket();
+    }
+
+    /// For a definition that no client knows of, and so none waits for.
+    pub fn define_internal(&mut self, id: DefinitionId, definition: &Definition) {
+        let body = definition.encode();
+        self.open.footprint += body.len() as u64;
+        self.push_durable(Record::Define { id, body });
+    }
+
+    pub fn push_durable(&mut self, record: Record) {
+        self.open.footprint += RECORD_FOOTPRINT;
+        self.open.records.push(record);
+    }
+
+    /// Adds a record about `queue`.
+    #[inline]
+    pub fn push(&mut self, queue: QueueId, record: Record) {
+        self.open.footprint += RECORD_FOOTPRINT;
+        self.records(queue).push(record);
+    }
+
+    /// `is_copy` promises that the last record for queues as durable as this one enqueued the same message.
+    #[inline]
+    pub fn enqueue(&mut self, queue: QueueId, seq: Seq, due_at: u64, message: &Message, is_copy: bool) {
+        if is_copy {
+            return self.push(queue, Record::EnqueueCopy { queue, seq, due_at });
+        }
+        self.open.footprint += message.footprint();
+        self.push(queue, Record::Enqueue { queue, seq, due_at, message: message.clone() });
+    }
+
+    /// A removal that continues the one before it joins that record.
+    #[inline]
+    pub fn remove(&mut self, queue: QueueId, first: Seq, span: u64, body_bytes: u64, exit: Exit) {
+        match self.records(queue).last_mut() {
+            Some(Record::Remove { queue: same_queue, first: start, span: run, body_bytes: bytes, exit: same_exit })
+                if (*same_queue, *same_exit) == (queue, exit)
+                    && first == Seq::new(start.lane(), start.number() + *run) =>
+            {
+                *run += span;
+                *bytes += body_bytes;
+            }
+            _ => self.push(queue, Record::Remove { queue, first, span, body_bytes, exit }),
+        }
+    }
+
+    /// Counts messages that were dropped without being held.
+    pub fn tally(&mut self, queue: QueueId, reason: DropReason, count: u64, at: u64) {
+        match self.records(queue).last_mut() {
+            Some(Record::Tally { queue: same_queue, reason: same_reason, count: sum, at: latest })
+                if (*same_queue, *same_reason) == (queue, reason) =>
+            {
+                (*sum, *latest) = (*sum + count, at);
+            }
+            _ => self.push(queue, Record::Tally { queue, reason, count, at }),
+        }
+    }
+
+    /// Counts memory that is held until the store has applied the open batch.
+    pub fn charge(&mut self, bytes: u64) {
+        self.open.footprint += bytes;
+        self.is_awaited = true;
+    }
+
+    pub(super) fn read(&mut self, read: Read) {
+        self.open.reads.push(read);
+    }
+
+    pub fn seal(&mut self) -> Option<Batch> {
+        if self.is_empty() {
+            return None;
+        }
+        (self.last_durable, self.is_awaited) = (self.durable_ticket(), false);
+        let Batch { ticket, id, footprint, ref records, .. } = self.open;
+        self.unapplied.push_back((ticket, footprint));
+        self.unapplied_bytes += footprint;
+        let id = BatchId { sequence: id.sequence + u64::from(!records.is_empty()), ..id };
+        let records = Vec::with_capacity(records.len().min(RESERVED_RECORDS_MAX));
+        Some(mem::replace(&mut self.open, Batch { ticket: Ticket(ticket.0 + 1), id, records, ..Batch::default() }))
+    }
+
+    pub fn handle_committed(&mut self, ticket: Ticket) {
+        assert!(ticket >= self.committed, "durability never moves backwards");
+        self.committed = ticket;
+    }
+
+    pub fn handle_applied(&mut self, ticket: Ticket) {
+        self.applied = ticket;
+        while let Some(&(_, bytes)) = self.unapplied.front().filter(|(oldest, _)| *oldest <= ticket) {
+            self.unapplied_bytes -= bytes;
+            self.unapplied.pop_front();
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.open.records.is_empty() && self.open.scratch.is_empty() && self.open.reads.is_empty() && !self.is_awaited
+    }
+
+    #[inline]
+    fn records(&mut self, queue: QueueId) -> &mut Vec<Record> {
+        if queue.is_durable() { &mut self.open.records } else { &mut self.open.scratch }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DURABLE: QueueId = QueueId::new(DefinitionId(1), true);
+    const TRANSIENT: QueueId = QueueId::new(DefinitionId(2), false);
+
+    fn started() -> BatchBuilder {
+        let mut records = BatchBuilder::new(1, DefinitionId(3));
+        assert_eq!(records.seal().unwrap().records, [Record::Started]);
+        records
+    }
+
+    #[test]
+    fn removals_in_a_row_make_one_record() {
+        let mut records = started();
+        for number in [4, 5, 6, 9] {
+            records.remove(DURABLE, Seq::new(0, number), 1, 10, Exit::Acknowledged);
+        }
+        let removal = |number, span| Record::Remove {
+            queue: DURABLE,
+            first: Seq::new(0, number),
+            span,
+            body_bytes: 10 * span,
+            exit: Exit::Acknowledged,
+        };
+        assert_eq!(records.seal().unwrap().records, [removal(4, 3), removal(9, 1)]);
+    }
+
+    #[test]
+    fn a_transient_queue_gives_nobody_a_sync_to_wait_for() {
+        let mut records = started();
+        records.tally(TRANSIENT, DropReason::Expired, 1, 0);
+        assert_eq!((records.durable_ticket(), records.latest_ticket()), (Ticket(1), Ticket(2)));
+    }
+
+    #[test]
+    fn a_batch_counts_toward_the_pipeline_until_the_store_has_it() {
+        let mut records = started();
+        records.charge(500);
+        let ticket = records.seal().unwrap().ticket;
+        records.handle_committed(ticket);
+        assert_eq!(records.pipeline_bytes(), 500);
+        records.handle_applied(ticket);
+        assert_eq!(records.pipeline_bytes(), 0);
+    }
+}

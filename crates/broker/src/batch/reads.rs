@@ -1,0 +1,143 @@
+//! The reads that the store has yet to answer.
+//!
+//! A read travels in a batch, so its page shows a queue as it was when that batch was sealed. By the time the page
+//! comes, messages may have left from the middle of the queue, and [`Reads::was_taken`] tells which.
+
+use crate::batch::recent::Recent;
+use crate::keys::{JobKey, QueueKey};
+use leveret_store::Seq;
+use std::collections::VecDeque;
+
+/// Why a read was asked for, and so who gets its page.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// The next messages of a lane.
+    Window,
+    /// The bodies of messages that gave them up.
+    Bodies,
+    Due(Deadline),
+    /// For the pending publish of this number.
+    Lookup {
+        pending: u64,
+        check: usize,
+    },
+    /// The bodies that the pending commit of this number needs.
+    Commit {
+        pending: u64,
+    },
+    Scan(JobKey),
+    /// The oldest items in lost and found, of which `budget` bytes should go.
+    Trim {
+        budget: u64,
+    },
+    /// The first message of a lane. A queue asks for all its lanes in a row.
+    Age {
+        is_last: bool,
+    },
+}
+
+/// What falls due.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Deadline {
+    Expiry,
+    /// The end of a delay, or of the wait for a retry.
+    EndOfWait,
+}
+
+impl Purpose {
+    fn fills_cache(self) -> bool {
+        matches!(self, Self::Window | Self::Bodies | Self::Due(_) | Self::Commit { .. })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Question {
+    pub queue: QueueKey,
+    pub purpose: Purpose,
+}
+
+#[derive(Default)]
+pub(crate) struct Reads {
+    /// The store answers in order, so this count also numbers the reads, from 1.
+    asked: u64,
+    unanswered: VecDeque<Question>,
+    pages_expected: u64,
+    /// The oldest read whose page has come and is still in use.
+    pinned: Option<u64>,
+    taken: Recent<(QueueKey, Seq)>,
+}
+
+impl Reads {
+    pub(super) fn ask(&mut self, question: Question) {
+        self.asked += 1;
+        self.pages_expected += u64::from(question.purpose.fills_cache());
+        self.unanswered.push_back(question);
+    }
+
+    /// What the page that has just come was asked for.
+    pub fn answer(&mut self) -> Question {
+        let question = self.unanswered.pop_front().expect("the store answers each read once");
+        self.pages_expected -= u64::from(question.purpose.fills_cache());
+        question
+    }
+
+    pub fn asked(&self) -> u64 {
+        self.asked
+    }
+
+    pub fn answered(&self) -> u64 {
+        self.asked - self.unanswered.len() as u64
+    }
+
+    /// How many of the pages on their way will go into the cache.
+    pub(super) fn pages_expected(&self) -> u64 {
+        self.pages_expected
+    }
+
+    /// Says that the pages from this read on are kept for later, or with `None` that no page is.
+    pub fn pin(&mut self, read: Option<u64>) {
+        self.pinned = read;
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        self.pinned.is_some()
+    }
+
+    pub fn note_taken(&mut self, queue: QueueKey, seq: Seq) {
+        self.taken.insert(self.asked, (queue, seq));
+    }
+
+    #[inline]
+    pub fn was_taken(&self, queue: QueueKey, seq: Seq) -> bool {
+        self.taken.contains(&(queue, seq))
+    }
+
+    /// Forgets the taken messages that no page can show any more.
+    pub fn forget_taken(&mut self) {
+        self.taken.forget_before(self.pinned.unwrap_or(u64::MAX).min(self.answered() + 1));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_taken_message_is_remembered_only_while_a_page_may_show_it() {
+        let (mut reads, queue, seq) = (Reads::default(), QueueKey::default(), Seq::new(0, 7));
+        reads.ask(Question { queue, purpose: Purpose::Window });
+        reads.note_taken(queue, seq);
+        reads.ask(Question { queue, purpose: Purpose::Window });
+        reads.forget_taken();
+        assert!(reads.was_taken(queue, seq), "the first page is on its way");
+
+        reads.answer();
+        reads.pin(Some(1));
+        reads.forget_taken();
+        assert!(reads.was_taken(queue, seq), "the first page is still in use");
+
+        reads.pin(None);
+        reads.forget_taken();
+        assert!(!reads.was_taken(queue, seq), "the second page shows the removal by itself");
+    }
+}

@@ -1,0 +1,60 @@
+//! The parameters of the whole broker. Only `cluster_name` means anything to it.
+
+use crate::batch::builder::BatchBuilder;
+use crate::definition::Definition;
+use crate::names::check_name;
+use crate::refusal::{Result, refuse};
+use leveret_store::DefinitionId;
+use serde_json::Value as Json;
+use std::collections::BTreeMap;
+
+const CLUSTER_NAME: &str = "cluster_name";
+
+pub struct Parameters {
+    by_name: BTreeMap<String, (DefinitionId, Json)>,
+    default_cluster_name: String,
+}
+
+pub(super) fn check_parameter(name: &str, value: &Json) -> Result<()> {
+    check_name("parameter", name)?;
+    if name == CLUSTER_NAME { check_name("cluster", value.as_str().unwrap_or_default()) } else { Ok(()) }
+}
+
+impl Parameters {
+    pub(crate) fn new(default_cluster_name: String) -> Self {
+        Self { by_name: BTreeMap::new(), default_cluster_name }
+    }
+
+    /// In order of name.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Json)> {
+        self.by_name.iter().map(|(name, (_, value))| (name.as_str(), value))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Json> {
+        self.by_name.get(name).map(|(_, value)| value)
+    }
+
+    pub fn cluster_name(&self) -> &str {
+        self.get(CLUSTER_NAME).and_then(Json::as_str).unwrap_or(&self.default_cluster_name)
+    }
+
+    /// Returns whether the parameter is new.
+    pub(crate) fn put(&mut self, name: &str, value: Json, records: &mut BatchBuilder) -> Result<bool> {
+        check_parameter(name, &value)?;
+        let old = self.by_name.get(name).map(|&(id, _)| id);
+        let id = old.unwrap_or_else(|| records.allocate_id());
+        records.define(id, &Definition::Parameter { name: name.into(), value: value.clone() });
+        self.restore(id, name.into(), value);
+        Ok(old.is_none())
+    }
+
+    pub(crate) fn restore(&mut self, id: DefinitionId, name: String, value: Json) {
+        self.by_name.insert(name, (id, value));
+    }
+
+    pub(crate) fn remove(&mut self, name: &str, records: &mut BatchBuilder) -> Result<()> {
+        let Some((id, _)) = self.by_name.remove(name) else { refuse!(NotFound, "no global parameter '{name}'") };
+        records.undefine(id);
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! A virtual host's policies: settings for every queue or exchange whose name fits a pattern.
+
+use crate::definition::{ApplyTo, PolicyDefinition, PolicyKind, PolicySettings, QueueKind};
+use crate::pattern::Pattern;
+use crate::settings::policy::overlay;
+use leveret_store::DefinitionId;
+use std::cmp::Reverse;
+use std::rc::Rc;
+
+pub(crate) struct Policy {
+    pub id: DefinitionId,
+    pub definition: PolicyDefinition,
+    pattern: Pattern,
+}
+
+impl Policy {
+    /// The error says what is wrong with the pattern.
+    pub fn new(id: DefinitionId, definition: PolicyDefinition) -> std::result::Result<Self, String> {
+        Ok(Self { id, pattern: Pattern::new(&definition.pattern)?, definition })
+    }
+
+    /// `queue` is `None` for an exchange.
+    pub fn covers(&self, name: &str, queue: Option<QueueKind>) -> bool {
+        self.selects(name, queue) && queue.is_none_or(|kind| self.definition.ruled_out_by(kind).is_none())
+    }
+
+    /// As [`Self::covers`], but by the pattern and `apply-to` alone.
+    pub fn selects(&self, name: &str, queue: Option<QueueKind>) -> bool {
+        let is_for_it = match self.definition.apply_to {
+            ApplyTo::All => true,
+            ApplyTo::Exchanges => queue.is_none(),
+            ApplyTo::Queues => queue.is_some(),
+            ApplyTo::ClassicQueues => queue == Some(QueueKind::Classic),
+            ApplyTo::QuorumQueues => queue == Some(QueueKind::Quorum),
+            ApplyTo::Streams => false,
+        };
+        is_for_it && self.pattern.matches(name)
+    }
+}
+
+/// Of both kinds, highest priority first.
+#[derive(Default)]
+pub(crate) struct Policies(Vec<Rc<Policy>>);
+
+impl Policies {
+    pub fn iter(&self) -> impl Iterator<Item = &Policy> {
+        self.0.iter().map(Rc::as_ref)
+    }
+
+    pub fn find(&self, kind: PolicyKind, name: &str) -> Option<&Policy> {
+        self.iter().find(|policy| policy.definition.kind == kind && policy.definition.name == name)
+    }
+
+    pub(super) fn put(&mut self, policy: Policy) {
+        self.remove(policy.id);
+        // Among equals RabbitMQ's choice is undefined. Going by name makes it the same after a restart.
+        let rank = |policy: &Policy| (Reverse(policy.definition.priority), policy.definition.name.clone());
+        self.0.insert(self.0.partition_point(|other| rank(other) <= rank(&policy)), policy.into());
+    }
+
+    pub(super) fn remove(&mut self, id: DefinitionId) {
+        self.0.retain(|policy| policy.id != id);
+    }
+
+    /// `queue` is `None` for an exchange.
+    pub(super) fn applied_to(&self, name: &str, queue: Option<QueueKind>) -> AppliedPolicies {
+        let best = |kind| self.0.iter().find(|it| it.definition.kind == kind && it.covers(name, queue)).cloned();
+        AppliedPolicies { user: best(PolicyKind::User), operator: best(PolicyKind::Operator) }
+    }
+}
+
+/// The policy and the operator policy that apply to a queue or an exchange.
+#[derive(Default)]
+pub(crate) struct AppliedPolicies {
+    pub user: Option<Rc<Policy>>,
+    pub operator: Option<Rc<Policy>>,
+}
+
+impl AppliedPolicies {
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        let identity = |it: &Self| [&it.user, &it.operator].map(|policy| policy.as_ref().map(Rc::as_ptr));
+        identity(self) == identity(other)
+    }
+
+    /// The two policies as one.
+    pub fn effective(&self) -> PolicySettings {
+        let mut settings = self.user.as_ref().map(|policy| policy.definition.settings.clone()).unwrap_or_default();
+        if let Some(operator) = &self.operator {
+            overlay(&mut settings, &operator.definition.settings);
+        }
+        settings
+    }
+
+    pub fn sets(&self, key: &str) -> bool {
+        self.user.iter().chain(&self.operator).any(|policy| policy.definition.settings.contains_key(key))
+    }
+}

@@ -1,0 +1,9 @@
+//! From an exchange and a message to the queues that get it.
+
+pub(crate) mod destinations;
+pub(crate) mod detours;
+mod hash;
+mod headers;
+pub(crate) mod matcher;
+pub(crate) mod router;
+pub(crate) mod topic;

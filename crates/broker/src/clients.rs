@@ -1,0 +1,118 @@
+//! The life of a client, which is whatever publishes in order and gets receipts in order: in AMQP 0-9-1, a channel.
+
+use crate::access::principal::{Permission, Principal};
+use crate::broker::Broker;
+use crate::definition::QueueKind;
+use crate::flow::clients::Receipts;
+use crate::flow::commit::Transaction;
+use crate::flow::losses;
+use crate::flow::lost::cause::Explanation;
+use crate::flow::route::check_message_size;
+use crate::keys::{ClientKey, QueueKey};
+use crate::names::REPLY_ADDRESS_PREFIX;
+use crate::refusal::Result;
+use crate::traffic::Traffic;
+use std::rc::Rc;
+
+pub fn attach(broker: &mut Broker, principal: Rc<Principal>) -> ClientKey {
+    broker.clients.attach(principal)
+}
+
+/// From now on the client hears of nothing. Its pending publishes go on, and its pending commits are rolled back.
+pub fn close(broker: &mut Broker, client: ClientKey) {
+    close_replies(broker, client);
+    broker.clients.set_receipts(client, None);
+}
+
+/// The client's counts live on in those of its virtual host.
+pub fn detach(broker: &mut Broker, client: ClientKey) {
+    close_replies(broker, client);
+    broker.clients.detach(client, &broker.catalog);
+}
+
+/// After [`Event::UserChanged`].
+pub fn set_principal(broker: &mut Broker, client: ClientKey, principal: Rc<Principal>) {
+    broker.clients.set_principal(client, principal);
+}
+
+pub fn set_receipts(broker: &mut Broker, client: ClientKey, receipts: Receipts) {
+    broker.clients.set_receipts(client, Some(receipts));
+}
+
+/// Whether a publish or a commit of the client has yet to be answered by an event.
+#[inline]
+pub fn has_pending(broker: &Broker, client: ClientKey) -> bool {
+    broker.clients.has_pending(client)
+}
+
+pub fn traffic(broker: &Broker, client: ClientKey) -> Traffic {
+    broker.clients.traffic(client)
+}
+
+/// Gives the client an address for direct replies, which come as [`Event::Reply`].
+pub fn open_replies(broker: &mut Broker, client: ClientKey) {
+    let address = broker.tokens.name(REPLY_ADDRESS_PREFIX);
+    broker.catalog.add_replier(broker.clients.principal(client).vhost(), &address, client);
+    broker.clients.set_reply_address(client, Some(address.into()));
+}
+
+pub fn close_replies(broker: &mut Broker, client: ClientKey) {
+    if let Some(address) = broker.clients.set_reply_address(client, None) {
+        broker.catalog.remove_replier(broker.clients.principal(client).vhost(), &address);
+    }
+}
+
+/// While a client is not reading, its direct replies are dropped, since they have no queue to wait in.
+pub fn set_reading(broker: &mut Broker, client: ClientKey, is_reading: bool) {
+    broker.clients.set_reading(client, is_reading);
+}
+
+/// Whether a client of the virtual host waits for direct replies at this address.
+pub fn awaits_replies(broker: &Broker, who: &Principal, address: &str) -> bool {
+    broker.catalog[who.vhost()].repliers.contains_key(address)
+}
+
+/// Counts a publish that its session had to discard, since its client had just closed.
+pub fn count_late_publish(broker: &mut Broker, who: &Principal, exchange: &str) {
+    if who.authorize(Permission::Write, who.exchange(exchange)).is_ok()
+        && broker.catalog.find_exchange(who, exchange).is_ok()
+    {
+        losses::undelivered(&mut broker.flow(), who.vhost(), exchange, &Explanation::AFTER_CLOSE);
+    }
+}
+
+/// For a session that learns the size of a message before it has the body.
+pub fn check_size(broker: &Broker, body_bytes: u64) -> Result<()> {
+    check_message_size(body_bytes, broker.config.message_bytes_max)
+}
+
+/// A name that nobody can guess.
+pub fn unique_name(broker: &mut Broker, prefix: &str) -> String {
+    broker.tokens.name(prefix)
+}
+
+/// What a session must know of a queue before it takes messages from it.
+#[derive(Debug, Clone, Copy)]
+pub struct Readable {
+    pub key: QueueKey,
+    pub kind: QueueKind,
+    pub has_single_active_consumer: bool,
+}
+
+/// The queue of this name, if the client may read it.
+pub fn readable_queue(broker: &Broker, client: ClientKey, name: &str) -> Result<Readable> {
+    let key = broker.catalog.readable_queue(broker.clients.principal(client), name)?;
+    let settings = &broker.catalog[key].settings;
+    Ok(Readable { key, kind: settings.kind, has_single_active_consumer: settings.single_active_consumer })
+}
+
+/// Whether `who` may read a queue, which is taken for granted if the queue is gone.
+pub fn may_read(broker: &Broker, who: &Principal, queue: QueueKey) -> bool {
+    let queue = broker.queues.get(queue);
+    queue.is_none_or(|queue| who.may(Permission::Read, queue.common.name()))
+}
+
+/// Whether `who` could have made each of a transaction's publishes.
+pub fn may_commit(broker: &Broker, who: &Principal, transaction: &Transaction) -> bool {
+    transaction.is_allowed(&broker.catalog, who)
+}

@@ -1,0 +1,26 @@
+//! The facts from outside that every part may read, and that only the driver changes.
+
+use std::time::Duration;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Now {
+    /// Since the Unix epoch. Deadlines that must survive a restart are on this clock.
+    pub wall_us: u64,
+    /// Since any fixed moment. This clock never goes back.
+    pub monotonic_us: u64,
+}
+
+/// Saturates, since a configuration may give any duration.
+pub fn micros(duration: Duration) -> u64 {
+    duration.as_micros().try_into().unwrap_or(u64::MAX)
+}
+
+#[derive(Default)]
+pub(crate) struct Conditions {
+    pub now: Now,
+    /// Why publishers are blocked, if they are.
+    pub alarm: Option<String>,
+    pub is_stopping: bool,
+    /// Whether the configuration and the disk leave lost and found any room for bodies.
+    pub has_room_for_lost: bool,
+}

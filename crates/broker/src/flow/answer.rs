@@ -1,0 +1,74 @@
+//! Ending a publish: its receipt if a client waits for one, and lost and found for whatever no client hears of.
+
+use crate::flow::clients::Receipts;
+use crate::flow::context::Flow;
+use crate::flow::distribute::{Outcome, Reach};
+use crate::flow::events::{Acceptance, Receipt};
+use crate::flow::losses;
+use crate::flow::route::Routed;
+use crate::keys::ClientKey;
+use crate::refusal::{Result, refuse};
+use crate::traffic::ExchangeTraffic;
+use leveret_store::DropReason;
+
+/// For a client that may have closed since it published. Then nobody reads the receipt.
+#[inline]
+pub(crate) fn client(flow: &mut Flow, key: ClientKey, routed: &Routed, outcome: Outcome) -> Receipt {
+    let receipts = flow.clients.receipts(key);
+    let is_returned =
+        routed.is_mandatory && receipts.is_some() && matches!(outcome, Outcome::Unroutable | Outcome::IdleCancel);
+    let is_recorded = match &outcome {
+        Outcome::Distributed(distribution) => {
+            if !distribution.refused_by.is_empty() && receipts != Some(Receipts::Confirms) {
+                losses::refused(flow, &distribution.refused_by, Some(&routed.new.message));
+            }
+            (!distribution.is_refused()).then_some(distribution.reach == Reach::Disk)
+        }
+        Outcome::Unroutable => Some(unroutable(flow, routed, is_returned)),
+        // An earlier cancel may have taken the message, and must be safe first.
+        Outcome::IdleCancel => Some(true),
+        Outcome::LookupFailed => None,
+    };
+    let acceptance = match is_recorded {
+        Some(true) => Acceptance::After(flow.queues.batch.records.durable_ticket()),
+        Some(false) => Acceptance::Now,
+        None => Acceptance::Refused,
+    };
+    if receipts.is_some() {
+        let traffic = flow.clients.count_publish(key, routed.new.body_bytes, routed.targets.queues.len());
+        traffic.confirm += u64::from(receipts == Some(Receipts::Confirms) && acceptance != Acceptance::Refused);
+        traffic.return_unroutable += u64::from(is_returned);
+        traffic.drop_unroutable += u64::from(!is_returned && matches!(outcome, Outcome::Unroutable));
+    }
+    Receipt { returned: is_returned.then(|| routed.new.message.clone()), acceptance }
+}
+
+/// For an operator, who hears of a refusal but gets no message back. Returns whether the message was routed.
+pub(crate) fn operator(flow: &mut Flow, routed: &Routed, outcome: Outcome) -> Result<bool> {
+    match outcome {
+        Outcome::Distributed(distribution) if !distribution.is_refused() => Ok(true),
+        Outcome::Distributed(_) | Outcome::LookupFailed => {
+            refuse!(PreconditionFailed, "Unable to publish message. Check queue limits.")
+        }
+        Outcome::IdleCancel => Ok(false),
+        Outcome::Unroutable => {
+            unroutable(flow, routed, false);
+            Ok(false)
+        }
+    }
+}
+
+/// Returns whether the message went to lost and found.
+#[cold]
+fn unroutable(flow: &mut Flow, routed: &Routed, is_returned: bool) -> bool {
+    if let Some(exchange) = flow.catalog.get_exchange(routed.exchange) {
+        exchange.count(ExchangeTraffic { unroutable: 1, ..ExchangeTraffic::default() });
+    }
+    // The delay plugin returns every mandatory message, so applications written for it ignore those returns.
+    let is_lost = !is_returned || routed.targets.detours.as_ref().is_some_and(|detours| detours.is_turned_back);
+    if is_lost {
+        flow.queues.drop_unqueued(DropReason::Unroutable);
+        losses::dead_end(flow, routed);
+    }
+    is_lost
+}

@@ -1,0 +1,143 @@
+//! Transactions: publishes and answers that a session holds back, and that then go into one batch.
+
+use crate::access::principal::Principal;
+use crate::catalog::state::Catalog;
+use crate::config::BrokerConfig;
+use crate::flow::context::Flow;
+use crate::flow::events::{Commit, Event};
+use crate::flow::route::Routed;
+use crate::flow::settle;
+use crate::flow::settle::Verdict;
+use crate::keys::{ClientKey, Map, QueueKey};
+use crate::queues::delivery::Sink;
+use crate::queues::entry::Lease;
+use crate::queues::table::Queues;
+use crate::queues::work::departures::Timing;
+use crate::queues::work::state::{Load, Work};
+use crate::refusal::{Result, refuse};
+use crate::settings::retry::Requeue;
+use leveret_codec::Message;
+use leveret_store::Seq;
+use std::iter;
+
+pub(crate) struct Settlement {
+    pub lease: Lease,
+    pub verdict: Verdict,
+}
+
+#[derive(Default)]
+pub struct Transaction {
+    /// Routed when they were published, as in RabbitMQ.
+    publishes: Vec<Routed>,
+    settlements: Vec<Settlement>,
+    bytes: u64,
+}
+
+impl Transaction {
+    /// After a refusal the transaction is over its limit, and must be rolled back.
+    pub fn add_publish(&mut self, routed: Routed, config: &BrokerConfig) -> Result<()> {
+        let bytes =
+            routed.new.message.footprint() + (size_of::<Routed>() + size_of_val(&*routed.targets.queues)) as u64;
+        self.publishes.push(routed);
+        self.grow(bytes, config)
+    }
+
+    /// As [`Self::add_publish`].
+    pub fn add_settlement(&mut self, lease: Lease, verdict: Verdict, config: &BrokerConfig) -> Result<()> {
+        let body_bytes = if verdict == Verdict::Acknowledge { 0 } else { lease.body_bytes().into() };
+        self.settlements.push(Settlement { lease, verdict });
+        self.grow(size_of::<Settlement>() as u64 + body_bytes, config)
+    }
+
+    /// The memory that the transaction holds, or will need when it commits.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub fn publish_count(&self) -> usize {
+        self.publishes.len()
+    }
+
+    /// In the order in which they were added.
+    pub fn leases(&self) -> impl ExactSizeIterator<Item = &Lease> {
+        self.settlements.iter().map(|settlement| &settlement.lease)
+    }
+
+    /// Forgets the publishes, and returns the leases in the order in which they were added.
+    pub fn roll_back(self) -> impl ExactSizeIterator<Item = Lease> {
+        self.settlements.into_iter().map(|settlement| settlement.lease)
+    }
+
+    /// Whether `who` could have made each of the publishes.
+    pub(crate) fn is_allowed(&self, catalog: &Catalog, who: &Principal) -> bool {
+        self.publishes.iter().all(|Routed { exchange, new, .. }| {
+            catalog.get_exchange(*exchange).is_none_or(|exchange| who.may_publish(&exchange.definition, &new.message))
+        })
+    }
+
+    pub(crate) fn into_parts(self) -> (Vec<Routed>, Vec<Settlement>) {
+        (self.publishes, self.settlements)
+    }
+
+    fn grow(&mut self, bytes: u64, &BrokerConfig { transaction_bytes_max: max, .. }: &BrokerConfig) -> Result<()> {
+        self.bytes += bytes;
+        if self.bytes > max {
+            refuse!(PreconditionFailed, "transaction is larger than the limit of {max} bytes");
+        }
+        Ok(())
+    }
+}
+
+/// A dead letter or a retry belongs in its transaction's batch, so a commit needs these bodies first.
+pub(super) fn missing_bodies(flow: &mut Flow, settlements: &[Settlement]) -> Map<QueueKey, Vec<Seq>> {
+    let mut missing: Map<QueueKey, Vec<Seq>> = Map::default();
+    for Settlement { lease, .. } in settlements.iter().filter(|it| it.verdict != Verdict::Acknowledge) {
+        let queue = flow.queues.try_open::<Work>(lease.queue());
+        let needs_body = queue.is_some_and(|queue| queue.needs_dead_bodies() || queue.settings().retry.is_some());
+        if let Some(seq) = lease.missing_body().filter(|_| needs_body) {
+            missing.entry(lease.queue()).or_default().push(seq);
+        }
+    }
+    missing
+}
+
+/// The text of the refusal is RabbitMQ's, but here no part of the transaction takes effect.
+pub(super) fn check_room(queues: &Queues, publishes: &[Routed], sink: &dyn Sink) -> Result<()> {
+    struct Demand {
+        /// How many more messages the queue's subscribers would take as they come, so that those need no room.
+        credit: u64,
+        load: Load,
+    }
+    let mut demands: Map<QueueKey, Demand> = Map::default();
+    for Routed { new, targets, .. } in publishes {
+        for &key in &*targets.queues {
+            let queue = queues.body::<Work>(key).expect("the targets exist");
+            let demand = demands
+                .entry(key)
+                .or_insert_with(|| Demand { credit: queue.spare_credit(key, sink), load: Load::default() });
+            if queue.refuses(demand.load, new.body_bytes) {
+                refuse!(PreconditionFailed, "partial tx completion");
+            }
+            match demand.credit.checked_sub(1) {
+                Some(rest) => demand.credit = rest,
+                None => demand.load.add(new.body_bytes),
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Ends a transaction whose publishes have been distributed.
+pub(super) fn finish(flow: &mut Flow, client: ClientKey, settlements: Vec<Settlement>, returned: Vec<Message>) {
+    for Settlement { lease, verdict } in settlements {
+        settle::run(flow, Some(client), verdict, iter::once(lease), Timing::AtOnce);
+    }
+    let safe_at = flow.queues.batch.records.durable_ticket();
+    flow.clients.events.push(Event::Committed { client, outcome: Ok(Commit { returned, safe_at }) });
+}
+
+/// Requeues the leases of a transaction that cannot be carried out.
+pub(super) fn abort(flow: &mut Flow, settlements: Vec<Settlement>) {
+    let leases = settlements.into_iter().map(|settlement| settlement.lease);
+    settle::run(flow, None, Verdict::Requeue(Requeue::Failed), leases, Timing::InOrder);
+}

@@ -1,0 +1,138 @@
+//! Dead-lettering: leaving one queue and entering others in the same batch.
+
+use crate::catalog::routing::detours::Passage;
+use crate::catalog::routing::router::route_held;
+use crate::flow::context::Flow;
+use crate::flow::distribute::{Cause, Reach};
+use crate::flow::lost::cause::Explanation;
+use crate::flow::{distribute, losses};
+use crate::keys::QueueKey;
+use crate::message::dead_letter::{DeadLetter, Death};
+use crate::message::new::NewMessage;
+use crate::queues::work::departures::Timing;
+use crate::queues::work::state::{Departure, Fate, Load, Work};
+use crate::settings::queue::{DeadLetterRoute, QueueSettings};
+use leveret_codec::Message;
+use leveret_store::{DropReason, Exit};
+
+/// Sends a message that its queue has given up on, or sets aside, on its way: now if it can go, and otherwise in turn.
+pub(crate) fn send_off(flow: &mut Flow, key: QueueKey, departure: Departure, timing: Timing) {
+    let queue = flow.queues.open::<Work>(key);
+    if let (Fate::Discard(reason), false) = (departure.fate, queue.needs_dead_bodies()) {
+        let exit = losses::dead(flow, key, None, reason, &Explanation::NO_DEAD_LETTER_EXCHANGE);
+        flow.queues.open::<Work>(key).discard(&departure.entry, exit);
+    } else if !(queue.may_depart(&departure, timing) && depart(flow, key, &departure)) {
+        flow.queues.open::<Work>(key).hold_back(departure);
+    }
+}
+
+/// Tries the first departure in a queue's line, and returns whether it went.
+pub(crate) fn try_next(flow: &mut Flow, key: QueueKey) -> bool {
+    let Some(departure) = flow.queues.open::<Work>(key).next_departure() else { return false };
+    let has_gone = depart(flow, key, &departure);
+    if !has_gone {
+        flow.queues.open::<Work>(key).keep_first(departure);
+    }
+    has_gone
+}
+
+/// For a message that `reject-publish-dlx` turned away, so that it never entered the queue.
+pub(crate) fn turned_away(flow: &mut Flow, key: QueueKey, message: &Message) {
+    if flow.queues.get(key).is_none() {
+        flow.queues.drop_unqueued(DropReason::MaxLength);
+    } else if forward(flow, key, message, DropReason::MaxLength) != Some(Exit::Moved) {
+        flow.queues.open::<Work>(key).tally(DropReason::MaxLength, 1);
+    }
+}
+
+/// The departure must have its body. Returns false if the message must stay.
+fn depart(flow: &mut Flow, key: QueueKey, Departure { entry, fate }: &Departure) -> bool {
+    match *fate {
+        Fate::Wait { until } => flow.queues.open::<Work>(key).begin_wait(entry, until),
+        Fate::Discard(reason) => {
+            let Some(exit) = forward(flow, key, entry.message().expect("it has its body"), reason) else {
+                return false;
+            };
+            flow.queues.open::<Work>(key).discard(entry, exit);
+        }
+    }
+    true
+}
+
+/// Offers a message to its queue's dead-letter exchange, and returns how it then leaves the queue. `None` if it must
+/// stay for now, because the queue promises at-least-once and no route took it.
+pub(crate) fn forward(flow: &mut Flow, key: QueueKey, message: &Message, reason: DropReason) -> Option<Exit> {
+    let settings = flow.queues.open::<Work>(key).settings().clone();
+    let is_dead_letter = !matches!(reason, DropReason::Deleted | DropReason::QueueExpired);
+    let Some(route) = settings.dead_letter.as_ref().filter(|_| is_dead_letter) else {
+        return Some(losses::dead(flow, key, Some(message), reason, &Explanation::NO_DEAD_LETTER_EXCHANGE));
+    };
+    match follow(flow, key, &settings, route, message, reason) {
+        Ok(()) => Some(Exit::Moved),
+        Err(Failure::Passing(_)) if route.at_least_once => {
+            flow.queues.open::<Work>(key).postpone_departures();
+            None
+        }
+        Err(Failure::Passing(why) | Failure::Final(why)) => Some(losses::dead(flow, key, Some(message), reason, &why)),
+    }
+}
+
+/// Why a dead letter reached no queue.
+enum Failure {
+    /// Somebody could yet mend the route, or make room at its end.
+    Passing(Explanation),
+    Final(Explanation),
+}
+
+fn follow(
+    flow: &mut Flow,
+    key: QueueKey,
+    settings: &QueueSettings,
+    route: &DeadLetterRoute,
+    message: &Message,
+    reason: DropReason,
+) -> std::result::Result<(), Failure> {
+    // The queue itself may have left the catalog.
+    let (catalog, source) = (flow.catalog, &flow.queues[key].common);
+    let vhost = source.vhost();
+    let Some(&exchange) = catalog[vhost].exchanges.get(&route.exchange) else {
+        return Err(Failure::Passing(Explanation::missing_dead_letter_exchange(&route.exchange)));
+    };
+    let death = Death { queue: &source.name().name, kind: settings.kind, reason, at_us: flow.wall_us() };
+    let letter = DeadLetter::new(message, death, route);
+    let mut targets = route_held(catalog, exchange, &letter.message, Passage::Move);
+    targets.retain_repliers(|client| flow.clients.takes_reply(client));
+    if targets.is_empty() {
+        let why = Explanation::dead_end(catalog, "the dead-letter exchange", exchange, &targets, &letter.message);
+        return Err(Failure::Passing(why));
+    }
+
+    let name = |queue: QueueKey| &catalog[queue].definition.name;
+    let looping = Vec::from_iter(targets.queues.iter().copied().filter(|&queue| letter.would_loop(name(queue))));
+    targets.retain_queues(|queue| !looping.contains(&queue));
+    let new = &NewMessage::of(letter.message);
+    let is_full = |&queue: &QueueKey| {
+        flow.queues.body::<Work>(queue).is_some_and(|it| it.refuses(Load::default(), new.body_bytes))
+    };
+    let full =
+        targets.queues.iter().copied().find(is_full).map(|queue| Explanation::full_dead_letter_queue(name(queue)));
+    let full = match full {
+        Some(why) if route.at_least_once => return Err(Failure::Passing(why)),
+        full => full,
+    };
+
+    let distribution = distribute::to(flow, vhost, new, &targets, Cause::Move);
+    if distribution.reach == Reach::Nowhere && !distribution.is_passed_on {
+        let looped = || {
+            Explanation::dead_letter_loop(looping.first().map_or(&flow.queues[key].common.name().name, |&it| name(it)))
+        };
+        return Err(Failure::Final(full.unwrap_or_else(looped)));
+    }
+    // Each copy that did not arrive is kept under the queue that it was for, so a replay reaches no other.
+    let kept = Some(&new.message).filter(|_| settings.keeps_lost);
+    losses::refused(flow, &distribution.refused_by, kept);
+    looping
+        .iter()
+        .for_each(|&queue| losses::copy(flow, queue, kept, reason, &Explanation::dead_letter_loop(name(queue))));
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! Acting on what has fallen due: an expiry, the end of a wait for a retry, the end of a delay.
+
+use crate::batch::reads::Deadline;
+use crate::catalog::routing::detours::Passage;
+use crate::conditions::Conditions;
+use crate::flow::context::Flow;
+use crate::flow::dead_letter;
+use crate::flow::lookups::line::{Lookups, Origin};
+use crate::flow::route::Routed;
+use crate::keys::{Destination, ExchangeKey, QueueKey};
+use crate::message::annotations::Annotations;
+use crate::message::delay::with_delay_spent;
+use crate::queues::body::Body;
+use crate::queues::work::state::Work;
+use leveret_codec::Message;
+use leveret_store::{DropReason, Exit, Mark, Page, Selection, Stored};
+
+pub(crate) fn handle_page(flow: &mut Flow, lookups: &mut Lookups, key: QueueKey, deadline: Deadline, page: Page) {
+    let Some(mut queue) = flow.queues.try_open::<Body>(key) else { return };
+    let Selection::Due { from, .. } = page.read.selection else { unreachable!("a watch reads by due time") };
+    let messages = queue.unpack(page.messages);
+    let mut next = if messages.is_some() { page.next.unwrap_or(Mark::END) } else { from };
+    let Conditions { now, is_stopping, .. } = *flow.queues.conditions;
+    for stored in messages.into_iter().flatten() {
+        // The wall clock may have gone back since the page was asked for.
+        let (mark, is_early) = (stored.due_mark(), stored.due_at > flow.queues[key].body.horizon(deadline, now));
+        if flow.queues.still_holds(key, stored.seq)
+            && (is_early || is_stopping || !act(flow, lookups, key, deadline, stored, page.read.with_bodies))
+        {
+            next = mark;
+            break;
+        }
+    }
+    flow.queues.open::<Body>(key).end_due_read(deadline, next);
+}
+
+/// Returns false to leave the message, and those behind it, for later.
+fn act(
+    flow: &mut Flow,
+    lookups: &mut Lookups,
+    key: QueueKey,
+    deadline: Deadline,
+    stored: Stored,
+    has_body: bool,
+) -> bool {
+    let Stored { seq, body_bytes, .. } = stored;
+    let exit = match (&flow.queues[key].body, deadline) {
+        (Body::Work(_), Deadline::Expiry) => expire(flow, key, &stored.message, has_body),
+        (_, Deadline::Expiry) => Some(Exit::Dropped(DropReason::Expired)),
+        (_, Deadline::EndOfWait) if flow.is_alarmed() => None,
+        (Body::Schedule(schedule), Deadline::EndOfWait) => {
+            release(flow, lookups, key, schedule.exchange(), &stored);
+            return true;
+        }
+        (_, Deadline::EndOfWait) => {
+            flow.queues.open::<Work>(key).end_wait(stored);
+            Some(Exit::ChangedLane)
+        }
+    };
+    exit.map(|exit| flow.queues.open::<Body>(key).take(seq, body_bytes, exit)).is_some()
+}
+
+/// How an expired message leaves its work queue, or `None` if it must stay for now.
+fn expire(flow: &mut Flow, key: QueueKey, message: &Message, has_body: bool) -> Option<Exit> {
+    let (is_alarmed, queue) = (flow.is_alarmed(), flow.queues.open::<Work>(key));
+    // A policy may have made the body needed while the page was on its way.
+    let lacks_body = queue.needs_dead_bodies() && !has_body;
+    if (is_alarmed && queue.settings().dead_letter.is_some()) || lacks_body || queue.has_departures() {
+        return None;
+    }
+    let reason = queue.reason_to_drop(DropReason::Expired);
+    dead_letter::forward(flow, key, message, reason)
+}
+
+/// Sends a message that `schedule` still holds on through the bindings of its exchange.
+pub(crate) fn release(
+    flow: &mut Flow,
+    lookups: &mut Lookups,
+    schedule: QueueKey,
+    exchange: ExchangeKey,
+    stored: &Stored,
+) {
+    let was_moved = Annotations::parse(stored.message.parts().annotations).was_moved();
+    let message = with_delay_spent(&stored.message, flow.wall_us());
+    let mut routed =
+        Routed::held(flow.catalog, exchange, message, if was_moved { Passage::Move } else { Passage::Publish });
+    if let Some(detours) = &mut routed.targets.detours {
+        // This exchange looked for a duplicate when the message came.
+        detours.filters.retain(|&filter| filter != Destination::Exchange(exchange));
+    }
+    lookups.submit(flow, Origin::Due { schedule, seq: stored.seq }, vec![routed]);
+}

@@ -1,0 +1,97 @@
+//! Each way to lose a message, and how it reaches the books and lost and found.
+
+use crate::flow::context::Flow;
+use crate::flow::lost::cause::Explanation;
+use crate::flow::lost::index::Loss;
+use crate::flow::route::Routed;
+use crate::keys::{ExchangeKey, QueueKey, VhostKey};
+use crate::names::ObjectName;
+use crate::queues::body::Queue;
+use crate::queues::work::state::Work;
+use leveret_codec::Message;
+use leveret_store::{DropReason, Exit};
+
+/// Keeps a message that is being dropped or, with `None`, only counts it.
+fn record(flow: &mut Flow, loss: Loss, kept: Option<&Message>, why: &Explanation) {
+    match kept {
+        Some(message) => flow.lost.keep(flow.catalog, &mut flow.queues, loss, message, why),
+        None => flow.lost.count(flow.catalog, &mut flow.queues, loss, 1, why),
+    }
+}
+
+fn loss_in(flow: &Flow, key: QueueKey, reason: DropReason) -> Loss {
+    let common = &flow.queues[key].common;
+    Loss { vhost: common.vhost(), source: common.name().clone(), reason }
+}
+
+/// For a message that a work queue gives up on, and that no dead-letter route took. Returns how it leaves the queue.
+pub(crate) fn dead(
+    flow: &mut Flow,
+    key: QueueKey,
+    message: Option<&Message>,
+    reason: DropReason,
+    why: &Explanation,
+) -> Exit {
+    let queue = flow.queues.open::<Work>(key);
+    let why = match reason {
+        DropReason::QueueExpired => &Explanation::QUEUE_EXPIRED,
+        DropReason::Deleted => &Explanation::AUTO_DELETED,
+        _ => why,
+    };
+    let kept = message.filter(|_| queue.wants_lost_kept());
+    record(flow, loss_in(flow, key, reason), kept, why);
+    Exit::Dropped(reason)
+}
+
+/// For a copy that was routed to a work queue and never entered it. With `None` it is only counted.
+pub(crate) fn copy(flow: &mut Flow, key: QueueKey, message: Option<&Message>, reason: DropReason, why: &Explanation) {
+    let mut queue = flow.queues.open::<Work>(key);
+    queue.tally(reason, 1);
+    let kept = message.filter(|_| queue.wants_lost_kept());
+    record(flow, loss_in(flow, key, reason), kept, why);
+}
+
+/// For a message that these full queues turned away, if its publisher does not hear of that.
+pub(crate) fn refused(flow: &mut Flow, queues: &[QueueKey], message: Option<&Message>) {
+    queues.iter().for_each(|&key| copy(flow, key, message, DropReason::MaxLength, &Explanation::REFUSED));
+}
+
+/// For a message that `first` routed nowhere. The caller enters it in the books.
+pub(crate) fn unroutable(flow: &mut Flow, vhost: VhostKey, first: ExchangeKey, message: &Message, why: &Explanation) {
+    let exchange = flow.catalog.get_exchange(first);
+    let published_to = || String::from_utf8_lossy(message.parts().exchange);
+    let source = ObjectName::exchange(&exchange.map_or_else(published_to, |it| it.definition.name.as_str().into()));
+    let kept = Some(message).filter(|_| exchange.is_none_or(|exchange| exchange.settings.keeps_lost));
+    record(flow, Loss { vhost, source, reason: DropReason::Unroutable }, kept, why);
+}
+
+/// As [`unroutable`], explained by the route itself.
+pub(crate) fn dead_end(flow: &mut Flow, Routed { vhost, exchange, new, targets, .. }: &Routed) {
+    let why = Explanation::dead_end(flow.catalog, "exchange", *exchange, targets, &new.message);
+    unroutable(flow, *vhost, *exchange, &new.message, &why);
+}
+
+/// For a message that had no client to go to, or no client to come from.
+pub(crate) fn undelivered(flow: &mut Flow, vhost: VhostKey, exchange: &str, why: &Explanation) {
+    record(flow, Loss { vhost, source: ObjectName::exchange(exchange), reason: DropReason::Undelivered }, None, why);
+    flow.queues.drop_unqueued(DropReason::Undelivered);
+}
+
+/// For messages that a queue has dropped all at once, because it was purged or removed.
+pub(crate) fn wholesale(flow: &mut Flow, key: QueueKey, reason: DropReason, count: u64) {
+    let why = match reason {
+        DropReason::Purged => &Explanation::PURGED,
+        DropReason::QueueExpired => &Explanation::QUEUE_EXPIRED,
+        _ => &Explanation::DELETED,
+    };
+    let loss = loss_in(flow, key, reason);
+    flow.lost.count(flow.catalog, &mut flow.queues, loss, count, why);
+}
+
+/// For all that a queue holds, as it is about to go.
+pub(crate) fn remains(flow: &mut Flow, key: QueueKey, reason: DropReason) {
+    let Queue { common, body } = &flow.queues[key];
+    if body.is_live() {
+        wholesale(flow, key, reason, common.books().held());
+    }
+}

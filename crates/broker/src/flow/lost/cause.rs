@@ -1,0 +1,103 @@
+//! Why a message was lost, in a sentence, and what to do about it.
+
+use crate::catalog::routing::router::Targets;
+use crate::catalog::state::Catalog;
+use crate::keys::ExchangeKey;
+use crate::refusal::Refusal;
+use leveret_codec::Message;
+use std::borrow::Cow;
+
+pub(crate) struct Explanation {
+    pub detail: Cow<'static, str>,
+    pub fix: &'static str,
+}
+
+impl Explanation {
+    pub const NO_DEAD_LETTER_EXCHANGE: Self = Self::fixed(
+        "there is no dead-letter exchange",
+        "give the queue one, or set x-lost-and-found to false if this is meant",
+    );
+    pub const QUEUE_EXPIRED: Self =
+        Self::fixed("the queue went unused for longer than its x-expires", "raise x-expires, or keep a consumer on it");
+    pub const AUTO_DELETED: Self = Self::fixed(
+        "it is auto-delete, and its last consumer or binding went",
+        "declare it without auto-delete if its messages matter",
+    );
+    pub const AFTER_CLOSE: Self = Self::fixed(
+        "it was published on a channel that its client had just closed",
+        "do not share a channel between threads, and publish with confirms",
+    );
+    pub const PURGED: Self = Self::fixed("the queue was purged", "if that was not meant, narrow who may read it");
+    pub const DELETED: Self = Self::fixed(
+        "it was deleted while it held messages",
+        "if they matter, make it durable, and neither exclusive nor auto-delete",
+    );
+    pub const UNDELIVERED: Self = Self::fixed(
+        "the client that waited for this direct reply had gone or had stopped reading",
+        "use a queue for replies that must arrive",
+    );
+    pub const REFUSED: Self = Self::fixed(
+        "the queue is full, and no publisher could be told",
+        "raise its length limit, add consumers, or publish with confirms",
+    );
+
+    const fn fixed(detail: &'static str, fix: &'static str) -> Self {
+        Self { detail: Cow::Borrowed(detail), fix }
+    }
+
+    fn new(detail: String, fix: &'static str) -> Self {
+        Self { detail: detail.into(), fix }
+    }
+
+    pub fn missing_dead_letter_exchange(name: &str) -> Self {
+        Self::new(format!("the dead-letter exchange '{name}' does not exist"), "declare it, or correct the name")
+    }
+
+    pub fn full_dead_letter_queue(name: &str) -> Self {
+        let detail = format!("the dead-letter exchange leads to queue '{name}', which is full");
+        Self::new(detail, "raise that queue's length limit, or consume from it")
+    }
+
+    pub fn dead_letter_loop(name: &str) -> Self {
+        let detail = format!("the dead-letter route is a loop: it leads back to queue '{name}'");
+        Self::new(detail, "send dead letters to a queue that they have not been through")
+    }
+
+    pub fn bad_header(fault: &Refusal) -> Self {
+        Self::new(fault.reason.clone(), "correct the header")
+    }
+
+    /// For a message that `first`, which is called `title`, routed nowhere.
+    pub fn dead_end(catalog: &Catalog, title: &str, first: ExchangeKey, targets: &Targets, message: &Message) -> Self {
+        if let Some(fault) = targets.detours.as_ref().and_then(|detours| detours.fault.as_ref()) {
+            return Self::bad_header(fault);
+        }
+        let key = String::from_utf8_lossy(message.parts().routing_key);
+        let (Some(start), Some(end)) =
+            (catalog.get_exchange(first), targets.dead_end.and_then(|end| catalog.get_exchange(end)))
+        else {
+            let detail = "the route reaches no queue: it is a loop of exchanges, or its end has just been deleted";
+            return Self::fixed(detail, "bind a queue to one of the exchanges");
+        };
+        let (start_name, name) = (&start.definition.name, &end.definition.name);
+        if name.is_empty() {
+            let detail = format!("the default exchange has no binding for routing key '{key}': no queue has that name");
+            return Self::new(detail, "declare the queue, or correct the key");
+        }
+        let unbound = format!("has no binding for routing key '{key}'");
+        let way = match start.settings.alternate.as_ref() {
+            _ if name == start_name => format!("{title} '{name}' {unbound}"),
+            Some(alternate) if alternate == name => {
+                format!("{title} '{start_name}' {unbound}, nor has its alternate exchange '{name}'")
+            }
+            _ => format!("{title} '{start_name}' leads to exchange '{name}', which {unbound}"),
+        };
+        match &end.settings.alternate {
+            Some(alternate) => Self::new(
+                format!("{way}, and the alternate exchange '{alternate}' does not exist"),
+                "declare the alternate exchange, and bind a queue to it",
+            ),
+            None => Self::new(way, "add the binding or correct the key; `leveret explain` shows near misses"),
+        }
+    }
+}

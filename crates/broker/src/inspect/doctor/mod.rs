@@ -1,0 +1,11 @@
+//! Doctor: what will lose messages, found before it does.
+
+mod clients;
+mod dead_letters;
+mod drops;
+pub(crate) mod examination;
+mod exchanges;
+pub(crate) mod finding;
+mod keys;
+mod queues;
+mod settings;

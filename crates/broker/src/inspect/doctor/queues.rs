@@ -1,0 +1,58 @@
+//! The checks of a queue.
+
+use crate::broker::Broker;
+use crate::catalog::objects::DeclaredQueue;
+use crate::definition::DestinationKind;
+use crate::inspect::doctor::clients::{check_consumers, check_redelivery};
+use crate::inspect::doctor::dead_letters::check_dead_letters;
+use crate::inspect::doctor::drops::drop_causes;
+use crate::inspect::doctor::finding::{Chart, Check};
+use crate::inspect::doctor::settings::check_queue_policies;
+use crate::keys::QueueKey;
+use crate::settings::schema::DEAD_LETTER_EXCHANGE;
+
+const ADD_DEAD_LETTER_EXCHANGE: &str =
+    "give it a dead-letter exchange, or set x-lost-and-found to false if this is meant";
+
+pub(super) fn check(broker: &Broker, key: QueueKey, chart: &mut Chart) {
+    let (catalog, work) = (&broker.catalog, broker.queues.body(key).expect("a declared queue is a work queue"));
+    let queue = &catalog[key];
+    let (is_temporary, arguments) = (queue.is_temporary(), queue.definition.arguments.view());
+    chart.check_arguments(DestinationKind::Queue, arguments);
+    check_redelivery(work, broker.conditions.now, chart);
+    if !is_temporary {
+        check_queue_policies(catalog, queue, chart);
+        check_consumers(work, chart);
+    }
+    if !is_temporary && !queue.definition.durable {
+        let problem = "the queue is not durable, so a restart loses it with all its messages";
+        chart.note(Check::NonDurableQueue, problem, "declare it as durable, or as auto-delete if it is temporary");
+    }
+    if queue.settings.dead_letter.is_some() {
+        // A broad policy also reaches reply queues, whose dead letters nobody wants.
+        if !is_temporary || arguments.get(DEAD_LETTER_EXCHANGE).is_some() {
+            check_dead_letters(catalog, key, chart);
+        }
+    } else if !is_temporary && queue.settings.keeps_lost {
+        let causes = drop_causes(queue).join(" or ");
+        if !causes.is_empty() {
+            let problem = format!("the queue has no dead-letter exchange, and drops messages that pass {causes}");
+            chart.note(Check::DropsWithoutDeadLetterExchange, problem, ADD_DEAD_LETTER_EXCHANGE);
+        } else if queue.settings.delivery_limit.is_some() {
+            chart.is_postponed = true;
+        }
+    }
+}
+
+/// For a queue that gets no dead letters. Every quorum queue has a delivery limit, but a chain of dead-letter queues has
+/// to end somewhere.
+pub(super) fn check_default_limit(queue: &DeclaredQueue, chart: &mut Chart) {
+    if let Some(limit) = queue.settings.delivery_limit {
+        let problem = format!(
+            "the queue has no dead-letter exchange, and drops messages that pass a quorum queue's default \
+             delivery limit of {limit}"
+        );
+        let fix = "give it a dead-letter exchange, or set its delivery limit to -1";
+        chart.note(Check::DropsWithoutDeadLetterExchange, problem, fix);
+    }
+}

@@ -1,0 +1,123 @@
+//! Settings that were written down and have no effect: mistyped arguments, and policies that another one hides.
+
+use crate::catalog::objects::{DeclaredQueue, Exchange};
+use crate::catalog::policies::AppliedPolicies;
+use crate::catalog::state::Catalog;
+use crate::definition::{DestinationKind, PolicyKind, QueueKind};
+use crate::inspect::doctor::drops::is_set;
+use crate::inspect::doctor::finding::{Chart, Check};
+use crate::keys::VhostKey;
+use crate::settings::arguments::known_arguments;
+use crate::settings::policy::is_foreign;
+use leveret_codec::Table;
+
+/// How many of one queue's or exchange's unknown arguments are looked at.
+const UNKNOWN_ARGUMENTS_MAX: usize = 16;
+/// Comparing a name with every known one, in units of work.
+const SPELLING_WORK: usize = 32;
+
+fn likely_spelling(kind: DestinationKind, name: &str) -> Option<&'static str> {
+    let name = name.trim().to_lowercase().replace('_', "-");
+    let stem = name.trim_start_matches("x-");
+    let distance = |known: &str| {
+        let known = known.trim_start_matches("x-");
+        // As in `x-ttl`.
+        let is_ending = known.strip_suffix(stem).is_some_and(|start| start.ends_with('-')) && stem != name;
+        strsim::osa_distance(stem, known).min(if is_ending { 2 } else { usize::MAX })
+    };
+    let scored = known_arguments(kind).map(|known| (distance(known), known));
+    scored.filter(|&(distance, _)| distance <= 2).min_by_key(|&(distance, _)| distance).map(|(_, known)| known)
+}
+
+impl Chart {
+    pub(super) fn check_arguments(&mut self, kind: DestinationKind, arguments: Table) {
+        let is_known = |kind, name: &str| known_arguments(kind).any(|known| known == name);
+        let names = arguments.iter().map(|(name, _)| String::from_utf8_lossy(name));
+        for (index, name) in names.filter(|name| !is_known(kind, name)).enumerate() {
+            if index == UNKNOWN_ARGUMENTS_MAX {
+                return self.note_unchecked("its unknown arguments");
+            }
+            self.work += SPELLING_WORK;
+            let fix = match likely_spelling(kind, &name) {
+                Some(known) => format!("spell it '{known}'"),
+                None if is_known(DestinationKind::Queue, &name) => "set it on a queue".into(),
+                None if is_known(DestinationKind::Exchange, &name) => "set it on an exchange".into(),
+                None if name.starts_with("x-") => "remove it, or check its name".into(),
+                // With no `x-`, the argument is taken for the application's own note.
+                None => continue,
+            };
+            self.note(Check::UnknownArgument, format!("the argument '{name}' is unknown here, and has no effect"), fix);
+        }
+    }
+}
+
+pub(super) fn check_queue_policies(catalog: &Catalog, queue: &DeclaredQueue, chart: &mut Chart) {
+    let (name, kind) = (&queue.definition.name, queue.definition.kind);
+    let is_missed = |key: &str| {
+        let matters = match key {
+            "dead-letter-exchange" | "delivery-limit" | "delayed-retry-type" | "message-deduplication" => true,
+            "dead-letter-strategy" => kind == QueueKind::Quorum,
+            "overflow" => queue.settings.has_length_limit(),
+            _ => false,
+        };
+        matters && !is_set(queue, key)
+    };
+    check_skipped_policies(catalog, queue, chart);
+    check_policies(catalog, queue.vhost, name, Some(kind), &queue.policies, is_missed, chart);
+}
+
+/// The policy and the operator policy that would apply, but for a key that the queue's type lacks.
+fn check_skipped_policies(catalog: &Catalog, queue: &DeclaredQueue, chart: &mut Chart) {
+    let (name, kind) = (&queue.definition.name, queue.definition.kind);
+    for (policy_kind, title) in [(PolicyKind::User, "policy"), (PolicyKind::Operator, "operator policy")] {
+        let policies = catalog[queue.vhost].policies.iter().inspect(|_| chart.work += 1);
+        let mut policies = policies.filter(|policy| policy.definition.kind == policy_kind);
+        let first = policies.find(|policy| policy.selects(name, Some(kind))).map(|policy| &policy.definition);
+        if let Some((policy, key)) = first.and_then(|policy| Some((&policy.name, policy.ruled_out_by(kind)?))) {
+            let kind = kind.name();
+            chart.note(
+                Check::PolicySkipped,
+                format!("all of {title} '{policy}' is skipped, as in RabbitMQ, since {kind} queues lack '{key}'"),
+                format!("if it is meant for this queue, take '{key}' out, or add one that applies to {kind}_queues"),
+            );
+        }
+    }
+}
+
+pub(super) fn check_exchange_policies(catalog: &Catalog, exchange: &Exchange, chart: &mut Chart) {
+    let is_missed = |key: &str| match key {
+        "alternate-exchange" => exchange.settings.alternate.is_none(),
+        "message-deduplication" => exchange.settings.deduplication.is_none() && !exchange.policies.sets(key),
+        _ => false,
+    };
+    check_policies(catalog, exchange.vhost, &exchange.definition.name, None, &exchange.policies, is_missed, chart);
+}
+
+/// `is_missed` tells the keys that would protect messages here, and that nothing in effect sets.
+fn check_policies(
+    catalog: &Catalog,
+    vhost: VhostKey,
+    name: &str,
+    kind: Option<QueueKind>,
+    applied: &AppliedPolicies,
+    is_missed: impl Fn(&str) -> bool,
+    chart: &mut Chart,
+) {
+    let Some(winner) = applied.user.as_ref().map(|policy| &policy.definition.name) else { return };
+    for policy in catalog[vhost].policies.iter().filter(|policy| policy.definition.kind == PolicyKind::User) {
+        chart.work += 1;
+        let keys: Vec<_> = policy.definition.settings.keys().map(String::as_str).filter(|it| is_missed(it)).collect();
+        if !keys.is_empty() && policy.covers(name, kind) {
+            // Such a key would make the queue skip the winner, unless that names the queue's type.
+            let lacking = kind.filter(|&kind| keys.iter().any(|key| is_foreign(key, kind)));
+            let (hidden, keys) = (&policy.definition.name, keys.join(" and "));
+            let fix = match lacking {
+                None => format!("add {keys} to policy '{winner}'"),
+                Some(kind) => format!("add {keys} to policy '{winner}', and apply it to {}_queues", kind.name()),
+            };
+            let problem =
+                format!("only one policy applies, and '{winner}' outranks '{hidden}', which would set {keys}");
+            return chart.note(Check::PolicyShadowed, problem, fix);
+        }
+    }
+}

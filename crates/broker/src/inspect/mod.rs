@@ -1,0 +1,32 @@
+//! Reading the broker's state. Nothing here can change it, and what it returns can leave the broker's thread.
+//!
+//! To list many things without stalling clients, take their keys in one turn, and their details a few hundred in each
+//! turn after it. A key whose object has gone meanwhile yields `None`.
+
+mod bindings;
+mod doctor;
+mod explain;
+mod held;
+mod map;
+mod objects;
+mod overview;
+
+pub use crate::queues::order::{Bookmark, Place, STRAND_COUNT};
+pub use crate::queues::work::state::{Depth, Oldest, QueueAudit};
+pub use bindings::{BindingCursor, bindings_from, bindings_to};
+pub use doctor::examination::Examination;
+pub use doctor::finding::{Check, Finding, Severity};
+pub use explain::near_miss::Miss;
+pub use explain::search::{NearMisses, Suggestion};
+pub use explain::step::TraceStep;
+pub use explain::trace::{Trace, explain};
+pub use held::{
+    LostInfo, Movable, bookmark, lost_queues, movable, queues_with_messages, readable_queue, schedule_of, strand,
+};
+pub use map::{MapNode, MapRoute, RouteKind, RoutingMap, routing_map};
+pub use objects::{
+    Activity, ExchangeInfo, PolicyInfo, QueueInfo, SubscriberInfo, audit_queue, exchange_info, exchange_key,
+    exchange_keys, policies_in, queue_activity, queue_info, queue_key, queue_keys, subscriber_info, subscriptions,
+    vhost, vhosts,
+};
+pub use overview::{Overview, Totals, cached_bytes, closed_books, overview};

@@ -1,0 +1,109 @@
+//! Beginning and polling a publication or a scan, with the checks of who may.
+
+use crate::access::principal::{Permission, Principal};
+use crate::batch::reads::Purpose;
+use crate::broker::Broker;
+use crate::flow::context::Flow;
+use crate::flow::lookups::line::Origin;
+use crate::flow::route;
+use crate::flow::route::Publish;
+use crate::flow::route_cache::{Publisher, RouteCache};
+use crate::jobs::table::Job;
+use crate::jobs::types::{Action, ScanRequest, Scanned, Sending};
+use crate::keys::{JobKey, QueueKey};
+use crate::manage::access::Caller;
+use crate::names::check_length;
+use crate::queues::body::{Body, Queue};
+use crate::queues::lost::Lost;
+use crate::refusal::{Result, refuse};
+use crate::traffic::Traffic;
+use std::task::Poll;
+
+/// Publishes from outside any client. A message that reaches nothing goes to lost and found.
+pub fn begin_publication(broker: &mut Broker, who: Principal, publish: Publish) -> Result<JobKey> {
+    broker.catalog.find_exchange(&who, &String::from_utf8_lossy(publish.exchange))?;
+    check_length("routing key", &String::from_utf8_lossy(publish.routing_key))?;
+    if let Some(reason) = &broker.conditions.alarm {
+        refuse!(ResourceError, "publishers are blocked: {reason}");
+    }
+    let publisher = Publisher { principal: &who.into(), routes: &mut RouteCache::default(), reply_address: None };
+    let routed =
+        route::publish(&broker.catalog, publisher, publish, broker.config.message_bytes_max, broker.conditions.now)?;
+    let return_unroutable = u64::from(routed.targets.is_empty() && !routed.targets.needs_lookup());
+    broker.clients.count_in_vhost(routed.vhost, Traffic { publish: 1, return_unroutable, ..Traffic::default() });
+
+    let (mut flow, lookups, jobs) = broker.split();
+    let key = jobs.begin(Job::Publication(None));
+    lookups.submit(&mut flow, Origin::Job(key), vec![routed]);
+    Ok(key)
+}
+
+/// Whether the message was routed.
+pub fn poll_publication(broker: &mut Broker, key: JobKey) -> Poll<Result<bool>> {
+    match broker.jobs.end_if(key, |job| matches!(job, Job::Publication(Some(_)))) {
+        Some(Job::Publication(Some(outcome))) => Poll::Ready(outcome),
+        _ => Poll::Pending,
+    }
+}
+
+/// Whether `who` may send messages to this queue, and it exists.
+pub fn check_destination(broker: &Broker, who: &Principal, queue: &str) -> Result<()> {
+    who.authorize(Permission::Write, who.queue(queue))?;
+    broker.catalog[who.vhost()].queues.get(queue).map(drop).ok_or_else(|| who.queue(queue).not_found())
+}
+
+/// The caller, if they may read what a queue of any role holds.
+fn reader(broker: &Broker, caller: &Caller, key: QueueKey) -> Result<Principal> {
+    let common = &broker.queues[key].common;
+    let who = caller.in_vhost(broker, &broker.catalog[common.vhost()].definition.name)?;
+    who.authorize(Permission::Read, who.resource(common.name()))?;
+    broker.catalog.get_queue(key).map_or(Ok(()), |queue| queue.check_owner(&who)).map(|()| who)
+}
+
+pub fn begin_scan(
+    broker: &mut Broker,
+    caller: &Caller,
+    ScanRequest { queue: key, selection, action }: ScanRequest,
+) -> Result<JobKey> {
+    let Some(Queue { common, body }) = broker.queues.get(key) else {
+        return Ok(broker.jobs.begin(Job::Scanned { outcome: Ok(Scanned::default()), lookups: 0 }));
+    };
+    let who = reader(broker, caller, key)?;
+    match &action {
+        Action::Cancel | Action::Release => who.authorize(Permission::Write, who.resource(common.name()))?,
+        Action::Send(Sending { to_queue: Some(name), .. }) => check_destination(broker, &who, name)?,
+        _ => {}
+    }
+    if let (Action::Release | Action::Send(Sending { dry_run: None, .. }), Some(reason)) =
+        (&action, &broker.conditions.alarm)
+    {
+        refuse!(ResourceError, "messages cannot be moved: {reason}");
+    }
+    // A lost message has its routing keys inside the body that wraps it.
+    let with_bodies = matches!(action, Action::Look { with_bodies: true } | Action::Release | Action::Send(_))
+        || (matches!(body, Body::Lost(_)) && who.sees_by_key(common.name()));
+    let job = broker.jobs.begin(Job::Reading { who, action });
+    broker.queues_mut().open::<Body>(key).read(Purpose::Scan(job), selection, with_bodies);
+    Ok(job)
+}
+
+pub fn poll_scan(broker: &mut Broker, key: JobKey) -> Poll<Result<Scanned>> {
+    let decided = broker.lookups.decided();
+    match broker.jobs.end_if(key, |job| matches!(*job, Job::Scanned { lookups, .. } if lookups <= decided)) {
+        Some(Job::Scanned { outcome, .. }) => Poll::Ready(outcome),
+        _ => Poll::Pending,
+    }
+}
+
+/// Discards all that a lost queue keeps, with no scan, and returns how many messages that was.
+pub fn discard_lost(broker: &mut Broker, caller: &Caller, key: QueueKey) -> Result<u64> {
+    if broker.queues.body::<Lost>(key).is_none() {
+        return Ok(0);
+    }
+    let (who, source) = (reader(broker, caller, key)?, broker.queues[key].common.name());
+    if who.sees_by_key(source) {
+        refuse!(AccessRefused, "user '{}' may read only part of {}", who.user(), who.resource(source));
+    }
+    let Flow { lost, mut queues, .. } = broker.flow();
+    Ok(lost.empty(&mut queues, key))
+}

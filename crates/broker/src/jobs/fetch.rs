@@ -1,0 +1,74 @@
+//! Taking messages from the head of a queue, from outside any client.
+
+use crate::access::principal::Principal;
+use crate::broker::Broker;
+use crate::flow::context::Flow;
+use crate::flow::serve::Availability;
+use crate::flow::settle::Verdict;
+use crate::flow::{serve, settle};
+use crate::jobs::table::{Fetch, Job};
+use crate::jobs::types::Fetched;
+use crate::keys::JobKey;
+use crate::queues::delivery::Delivery;
+use crate::queues::work::departures::Timing;
+use crate::queues::work::state::Work;
+use crate::refusal::Result;
+use std::mem;
+use std::task::Poll;
+
+/// One fetch stops at either of these, since it holds its messages in memory and settles them in one turn.
+const FETCH_COUNT_MAX: usize = 50_000;
+const FETCH_BYTES_MAX: u64 = 32 << 20;
+const STEPS_PER_TURN_MAX: usize = 512;
+
+/// Starts to take up to `count` messages, all of which get `verdict` at the end.
+pub fn begin_fetch(
+    broker: &mut Broker,
+    who: &Principal,
+    queue: &str,
+    count: usize,
+    verdict: Verdict,
+) -> Result<JobKey> {
+    let queue = broker.catalog.readable_queue(who, queue)?;
+    broker.queues_mut().open::<Work>(queue).touch();
+    let (wanted, (leases, fetched)) = (count.min(FETCH_COUNT_MAX), Default::default());
+    Ok(broker.jobs.begin(Job::Fetch(Fetch { queue, wanted, verdict, bytes: 0, leases, fetched })))
+}
+
+pub fn poll_fetch(broker: &mut Broker, key: JobKey) -> Poll<Result<Vec<Fetched>>> {
+    let (mut flow, _, jobs) = broker.split();
+    let Job::Fetch(fetch) = jobs.get_mut(key) else { unreachable!("the key is a fetch's") };
+    let outcome = std::task::ready!(take_some(&mut flow, fetch));
+    let verdict = if outcome.is_ok() { fetch.verdict } else { Verdict::PutBack };
+    settle::run(&mut flow, None, verdict, fetch.leases.drain(..), Timing::InOrder);
+    let fetched = mem::take(&mut fetch.fetched);
+    jobs.end_if(key, |_| true);
+    Poll::Ready(outcome.map(|()| fetched))
+}
+
+fn take_some(flow: &mut Flow, fetch: &mut Fetch) -> Poll<Result<()>> {
+    for _ in 0..STEPS_PER_TURN_MAX {
+        let is_full = fetch.fetched.len() >= fetch.wanted || fetch.bytes >= FETCH_BYTES_MAX;
+        if is_full || flow.queues.conditions.is_stopping || flow.catalog.get_queue(fetch.queue).is_none() {
+            return Poll::Ready(Ok(()));
+        }
+        match serve::prepare_head(flow, fetch.queue)? {
+            Availability::Ready => {}
+            Availability::Empty => return Poll::Ready(Ok(())),
+            Availability::Wait => return Poll::Pending,
+        }
+        flow.queues.open::<Work>(fetch.queue).hand_over(fetch.verdict == Verdict::Acknowledge, |run| {
+            fetch.leases.extend(run.next(|Delivery { message, is_redelivered, remaining, .. }| {
+                fetch.bytes += message.footprint();
+                fetch.fetched.push(Fetched {
+                    message: message.clone(),
+                    redelivered: is_redelivered,
+                    message_count: remaining,
+                });
+            }));
+        });
+    }
+    // So that the next turn comes at once.
+    flow.queues.open::<Work>(fetch.queue).defer();
+    Poll::Pending
+}

@@ -1,0 +1,15 @@
+//! An operator's work on messages, which may have to wait for the store.
+//!
+//! Each job is begun, and then polled after every turn until it is ready. What it changed is safe once
+//! [`Broker::is_safe`](crate::Broker::is_safe) holds for a safe point taken after that.
+
+mod begin;
+mod fetch;
+pub(crate) mod scan;
+pub(crate) mod table;
+mod types;
+
+pub use crate::flow::resend::DryRun;
+pub use begin::{begin_publication, begin_scan, check_destination, discard_lost, poll_publication, poll_scan};
+pub use fetch::{begin_fetch, poll_fetch};
+pub use types::{Action, Fetched, Held, HeldState, ScanRequest, Scanned, Sending};

@@ -1,0 +1,145 @@
+//! Acting on the page of a scan, all in one turn.
+
+use crate::access::principal::{Permission, Principal};
+use crate::flow::context::Flow;
+use crate::flow::due;
+use crate::flow::lookups::line::Lookups;
+use crate::flow::resend::resend;
+use crate::jobs::table::{Job, Jobs};
+use crate::jobs::types::{Action, Held, HeldState, Scanned, Sending};
+use crate::keys::{JobKey, QueueKey};
+use crate::message::lost::unwrap_lost;
+use crate::message::resend::Way;
+use crate::names::ObjectName;
+use crate::queues::body::Body;
+use crate::queues::entry::WAITING_LANE;
+use crate::queues::schedule::Schedule;
+use crate::refusal::refusal;
+use leveret_codec::Message;
+use leveret_store::{DropReason, Exit, Page, Seq, Stored};
+
+pub(crate) fn handle_page(
+    flow: &mut Flow,
+    lookups: &mut Lookups,
+    jobs: &mut Jobs,
+    key: JobKey,
+    queue: QueueKey,
+    page: Page,
+) {
+    let job = jobs.get_mut(key);
+    let Job::Reading { who, action } = job else { unreachable!("a scan has one page") };
+    let (submitted, mut scanned) = (lookups.submitted(), Scanned { rest: page.rest(), ..Scanned::default() });
+    if let Action::Send(sending) = action {
+        scanned.dry_run = sending.dry_run.take();
+    }
+    let outcome = page.messages.map_err(|error| refusal!(InternalError, "{error}")).map(|messages| {
+        let mut scanner = Scanner { flow, lookups, who, queue, scanned };
+        messages.into_iter().for_each(|stored| scanner.act(stored, action));
+        scanner.scanned
+    });
+    *job = Job::Scanned { outcome, lookups: if lookups.submitted() > submitted { lookups.submitted() } else { 0 } };
+}
+
+struct Scanner<'a, 'b> {
+    flow: &'a mut Flow<'b>,
+    lookups: &'a mut Lookups,
+    who: &'a Principal,
+    queue: QueueKey,
+    scanned: Scanned,
+}
+
+impl Scanner<'_, '_> {
+    fn act(&mut self, stored: Stored, action: &Action) {
+        if let Action::Send(Sending { below, limit, .. }) = *action
+            && (stored.seq.number() >= below || self.scanned.done + self.scanned.left >= limit)
+        {
+            return self.scanned.rest = None;
+        }
+        let Some(state) = self.state_of(stored.seq).filter(|&state| self.may_touch(state, &stored.message, action))
+        else {
+            return;
+        };
+        match (action, state) {
+            (&Action::Look { with_bodies }, _) => return self.describe(state, stored, with_bodies),
+            (Action::Cancel, HeldState::Delayed) => self.take(state, &stored, Exit::Dropped(DropReason::Cancelled)),
+            (Action::Release, HeldState::Delayed) => {
+                let exchange = self.flow.queues.open::<Schedule>(self.queue).exchange();
+                due::release(self.flow, self.lookups, self.queue, exchange, &stored);
+            }
+            (Action::Discard, HeldState::Lost(_)) => self.take(state, &stored, Exit::Acknowledged),
+            (Action::Send(sending), HeldState::Ready | HeldState::Lost(_)) => {
+                if !self.send_on(state, &stored, sending.to_queue.as_deref()) {
+                    return self.scanned.left += 1;
+                }
+            }
+            _ => return,
+        }
+        self.scanned.done += 1;
+    }
+
+    /// `None` if the message has gone since its page was read.
+    fn state_of(&self, seq: Seq) -> Option<HeldState> {
+        let queues = &self.flow.queues;
+        let queue = queues.get(self.queue).filter(|_| !queues.batch.reads.was_taken(self.queue, seq))?;
+        Some(match (queues.still_holds(self.queue, seq), seq.lane(), &queue.body) {
+            (false, WAITING_LANE, _) | (_, _, Body::Keys(_)) => return None,
+            (false, _, _) => HeldState::Unacked,
+            (true, _, Body::Schedule(_)) => HeldState::Delayed,
+            (true, _, Body::Lost(lost)) => HeldState::Lost(lost.reason()),
+            (true, WAITING_LANE, Body::Work(_)) => HeldState::Retrying,
+            (true, _, Body::Work(_)) => HeldState::Ready,
+        })
+    }
+
+    /// Nobody sees or acts on a message that they could not have consumed.
+    fn may_touch(&self, state: HeldState, held: &Message, action: &Action) -> bool {
+        let (who, source) = (self.who, self.flow.queues[self.queue].common.name());
+        let may_see = !who.sees_by_key(source)
+            || match state {
+                HeldState::Lost(_) => who.may_see(&source.name, &unwrap_lost(held)),
+                _ => who.may_see(&source.name, held),
+            };
+        let is_write = matches!(action, Action::Cancel | Action::Release);
+        may_see && (!is_write || who.may_use_topic(Permission::Write, &source.name, held.parts().routing_key))
+    }
+
+    fn describe(&mut self, state: HeldState, mut stored: Stored, has_body: bool) {
+        let (queue, since) = (&self.flow.queues[self.queue], stored.message.parts().received_at);
+        if has_body && matches!(state, HeldState::Lost(_)) {
+            stored.message = unwrap_lost(&stored.message);
+        }
+        let (place, source) = (queue.place_of(&stored, state == HeldState::Unacked), queue.common.name().clone());
+        self.scanned.held.push(Held {
+            queue: self.queue,
+            queue_id: queue.common.id(),
+            source,
+            state,
+            stored,
+            since,
+            place,
+        });
+    }
+
+    fn take(&mut self, state: HeldState, stored: &Stored, exit: Exit) {
+        match state {
+            HeldState::Lost(_) => self.flow.lost.take(&mut self.flow.queues, self.queue, stored, exit),
+            _ => self.flow.queues.open::<Body>(self.queue).take(stored.seq, stored.body_bytes, exit),
+        }
+    }
+
+    /// Returns whether the message went, or in a dry run would go.
+    fn send_on(&mut self, state: HeldState, stored: &Stored, to_queue: Option<&str>) -> bool {
+        let is_lost = state != HeldState::Ready;
+        let message = &if is_lost { unwrap_lost(&stored.message) } else { stored.message.clone() };
+        let way = match to_queue {
+            Some(name) => Some(Way { to: ObjectName::queue(name), address: None }),
+            None if is_lost => Some(Way { to: self.flow.queues[self.queue].common.name().clone(), address: None }),
+            None => Way::back(message),
+        };
+        let goes = way.is_some_and(|way| resend(self.flow, self.who, message, way, self.scanned.dry_run.as_mut()));
+        if goes && self.scanned.dry_run.is_none() {
+            self.take(state, stored, Exit::Moved);
+        }
+        goes
+    }
+}

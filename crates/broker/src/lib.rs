@@ -1,0 +1,60 @@
+//! The broker as a deterministic state machine, with no frame, socket, file, clock or source of randomness.
+//!
+//! A driver tells it the time and what the store has done, and takes its batches. A protocol's sessions attach
+//! [`clients`], publish and settle for them, take deliveries through a [`Sink`], and hear of the rest by [`Event`]s.
+//! `docs/architecture.md` has a map of the parts, and says what each may touch.
+
+mod access;
+mod batch;
+mod broker;
+mod catalog;
+pub mod clients;
+mod conditions;
+mod config;
+pub mod definition;
+mod flow;
+pub mod fsck;
+pub mod inspect;
+pub mod jobs;
+mod keys;
+pub mod manage;
+mod message;
+pub mod names;
+mod password;
+mod pattern;
+mod queues;
+mod refusal;
+mod seam;
+mod settings;
+pub mod traffic;
+mod turn;
+
+pub use access::principal::{Permission, Principal};
+pub use access::users::{Admission, Identity, LoginAnswer, LoginOrigin, Users};
+pub use batch::throttle::Throttle;
+pub use broker::Broker;
+pub use catalog::definitions::{
+    Definitions, InVhost, PermissionsImport, QueueImport, TopicPermissionsImport, UserImport, VhostImport,
+};
+pub use catalog::parameters::Parameters;
+pub use catalog::report::Imported;
+pub use catalog::routing::matcher::EXCHANGE_KINDS;
+pub use catalog::rules::QueueRequest;
+pub use conditions::{Now, micros};
+pub use config::{BrokerConfig, DefaultPolicy, DefaultUser, Scoped, TopologyLimits, VhostDefaults, reached};
+pub use flow::clients::Receipts;
+pub use flow::commit::Transaction;
+pub use flow::events::{Acceptance, Commit, Event, Receipt};
+pub use flow::route::{Publish, Routed};
+pub use flow::settle::Verdict;
+pub use keys::{ClientKey, ExchangeKey, JobKey, Map, Owner, QueueKey, Subscription, VhostKey};
+pub use names::ObjectName;
+pub use password::{HashAlgorithm, PasswordHash};
+pub use pattern::{check_pattern, from_pcre};
+pub use queues::delivery::{Delivery, Recipient, Run, Sink};
+pub use queues::entry::Lease;
+pub use queues::subscribers::Terms;
+pub use refusal::{Code, Refusal};
+pub use seam::Got;
+pub use settings::policy::{is_policy_key, is_retired_policy_key};
+pub use settings::retry::Requeue;

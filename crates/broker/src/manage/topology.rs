@@ -1,0 +1,234 @@
+//! Declaring, binding, purging and deleting, for a client or an operator.
+
+use crate::access::principal::{Permission, Principal};
+use crate::broker::Broker;
+use crate::catalog::objects::{DeclaredQueue, Vhost};
+use crate::catalog::rules::{
+    NewQueue, QueueLimits, QueueRequest, authorize_binding, check_exchange, check_not_default,
+};
+use crate::catalog::state::Catalog;
+use crate::config::reached;
+use crate::definition::{BindingDefinition, Contents, Definition, ExchangeDefinition, QueueKind};
+use crate::flow::losses;
+use crate::keys::{Destination, Owner, QueueKey, VhostKey};
+use crate::manage::removal;
+use crate::names::{ObjectName, RESERVED_PREFIX, without_line_breaks};
+use crate::queues::body::Body;
+use crate::queues::common::Common;
+use crate::queues::table::QueuesMut;
+use crate::queues::work::state::{Depth, Work};
+use crate::refusal::{Code, Refusal, Result, refuse};
+use leveret_store::{DropReason, QueueId, QueueSummary, Ticket};
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct DeleteConditions {
+    pub if_unused: bool,
+    pub if_empty: bool,
+}
+
+/// What a declaration tells of its queue.
+#[derive(Debug, Clone)]
+pub struct Declared {
+    pub key: QueueKey,
+    pub name: String,
+    pub is_new: bool,
+    pub ready: u64,
+    pub consumers: usize,
+}
+
+/// The batch that must be safe before a client is told anything about the topology, even if its own request changed
+/// nothing.
+pub fn topology_ticket(broker: &Broker) -> Ticket {
+    broker.batch.records.topology_ticket()
+}
+
+/// Returns whether the exchange is new.
+pub fn declare_exchange(broker: &mut Broker, who: &Principal, mut wanted: ExchangeDefinition) -> Result<bool> {
+    wanted.name = without_line_breaks(&wanted.name).into();
+    let catalog = &broker.catalog;
+    let current = catalog.find_exchange(who, &wanted.name).ok().map(|key| &catalog[key].definition);
+    check_exchange(who, &wanted, current, reached(broker.config.limits.exchanges, catalog.census().exchanges))?;
+    let is_new = current.is_none();
+    if is_new {
+        add_exchange(broker, who.vhost(), wanted);
+    }
+    Ok(is_new)
+}
+
+/// As in RabbitMQ 4.2, an exchange is stored whatever `durable` says. Several clients leave that unset, and count on
+/// their bindings.
+pub(super) fn add_exchange(broker: &mut Broker, vhost: VhostKey, exchange: ExchangeDefinition) {
+    let (id, name) = (broker.batch.records.allocate_id(), broker.catalog[vhost].definition.name.clone());
+    broker.batch.records.define(id, &Definition::Exchange { vhost: name, exchange: exchange.clone() });
+    broker.catalog.add_exchange(vhost, Some(id), exchange).expect("it was checked");
+}
+
+/// A passive declaration.
+pub fn check_exchange_exists(broker: &Broker, who: &Principal, name: &str) -> Result<()> {
+    check_not_default(name)?;
+    broker.catalog.find_exchange(who, name).map(drop)
+}
+
+/// Deleting an exchange that does not exist succeeds.
+pub fn delete_exchange(broker: &mut Broker, who: &Principal, name: &str, if_unused: bool) -> Result<()> {
+    let resource = who.exchange(name);
+    check_not_default(name)?;
+    if name.starts_with(RESERVED_PREFIX) {
+        refuse!(AccessRefused, "deletion of system {resource} not allowed");
+    }
+    who.authorize(Permission::Configure, resource)?;
+    let Ok(key) = broker.catalog.find_exchange(who, name) else { return Ok(()) };
+    if if_unused && !broker.catalog[key].bindings.is_empty() {
+        refuse!(PreconditionFailed, "{resource} in use");
+    }
+    let spent = removal::remove_exchange(broker, key);
+    removal::remove_spent_exchanges(broker, spent);
+    Ok(())
+}
+
+pub fn declare_queue(broker: &mut Broker, who: &Principal, request: QueueRequest) -> Result<Declared> {
+    let request = QueueRequest { name: &without_line_breaks(request.name), ..request };
+    let name = if request.name.is_empty() { broker.tokens.name("amq.gen-") } else { request.name.into() };
+    let Vhost { definition, queues, .. } = &broker.catalog[who.vhost()];
+    let wanted =
+        NewQueue::new(who, request, name, definition.default_queue_kind.unwrap_or(broker.config.default_queue_kind))?;
+    let (existing, vhost) =
+        (queues.get(wanted.definition.name.as_str()).copied(), reached(definition.limits.max_queues, queues.len()));
+    broker.catalog.count_declaration();
+    let key = match existing {
+        Some(key) => {
+            wanted.check_same(who, &broker.catalog[key].definition, broker.catalog[key].owner).map(|()| key)?
+        }
+        None => {
+            let cluster = reached(broker.config.limits.queues, broker.catalog.census().queues);
+            wanted.check_new(who, QueueLimits { vhost, cluster })?;
+            add_queue(broker, who.vhost(), wanted)
+        }
+    };
+    Ok(Declared { is_new: existing.is_none(), ..describe(broker, key) })
+}
+
+/// A passive declaration.
+pub fn find_queue(broker: &mut Broker, who: &Principal, name: &str) -> Result<Declared> {
+    let key = broker.catalog.find_queue(who, name)?;
+    Ok(describe(broker, key))
+}
+
+/// Any declaration counts as a use of its queue.
+fn describe(broker: &mut Broker, key: QueueKey) -> Declared {
+    let mut queues = broker.queues_mut();
+    let mut queue = queues.open::<Work>(key);
+    queue.touch();
+    let counts_only_active = queue.settings().kind == QueueKind::Quorum && queue.settings().single_active_consumer;
+    let consumers = queue.subscribers().len().min(if counts_only_active { 1 } else { usize::MAX });
+    Declared { key, name: queue.common().name().name.clone(), is_new: false, ready: queue.depth().ready, consumers }
+}
+
+pub(super) fn add_queue(broker: &mut Broker, vhost: VhostKey, new: NewQueue) -> QueueKey {
+    let id = QueueId::new(broker.batch.records.allocate_id(), new.definition.durable);
+    if id.is_durable() {
+        let (vhost, queue) = (broker.catalog[vhost].definition.name.clone(), new.definition.clone());
+        broker.batch.records.define(id.definition(), &Definition::Queue { vhost, queue });
+    }
+    broker.catalog.count_creation();
+    install_queue(broker, vhost, id, new, &QueueSummary::default())
+}
+
+/// Enters a queue in the catalog, and gives it a work queue for its messages.
+pub(super) fn install_queue(
+    broker: &mut Broker,
+    vhost: VhostKey,
+    id: QueueId,
+    new: NewQueue,
+    stored: &QueueSummary,
+) -> QueueKey {
+    let mut queues = QueuesMut::new(&mut broker.queues, &mut broker.batch, &broker.conditions);
+    broker.catalog.add_queue(vhost, id, new, |DeclaredQueue { definition, settings, .. }| {
+        let common = Common::new(id, vhost, ObjectName::queue(&definition.name), stored);
+        queues.install(common, Body::Work(Work::new(settings.clone(), stored).into()))
+    })
+}
+
+/// Returns how many messages were ready or retrying. Deleting a queue that does not exist succeeds.
+pub fn delete_queue(broker: &mut Broker, who: &Principal, name: &str, conditions: DeleteConditions) -> Result<u64> {
+    let (resource, DeleteConditions { if_unused, if_empty }) = (who.queue(name), conditions);
+    who.authorize(Permission::Configure, resource)?;
+    let key = match broker.catalog.find_queue(who, name) {
+        Err(Refusal { code: Code::NotFound, .. }) => return Ok(0),
+        found => found?,
+    };
+    let queue = broker.queues.body::<Work>(key).expect("a declared queue is a work queue");
+    let Depth { ready, retrying, .. } = queue.depth();
+    if queue.settings().kind == QueueKind::Quorum && (if_unused || if_empty) {
+        let flag = if if_unused { "if-unused" } else { "if-empty" };
+        refuse!(
+            NotImplemented,
+            "cannot delete {resource}. queue.delete operations with {flag} flag set are not supported by quorum queues"
+        );
+    }
+    if if_empty && ready + retrying > 0 {
+        refuse!(PreconditionFailed, "{resource} not empty");
+    }
+    if if_unused && !queue.subscribers().is_empty() {
+        refuse!(PreconditionFailed, "{resource} in use");
+    }
+    removal::remove_queue(broker, key, Contents::Deleted);
+    Ok(ready + retrying)
+}
+
+/// Deletes the exclusive queues of an owner that has gone.
+pub fn release_owner(broker: &mut Broker, owner: Owner) {
+    for key in Vec::from_iter(broker.catalog.queues_of(owner)) {
+        removal::remove_queue(broker, key, Contents::Deleted);
+    }
+}
+
+/// Drops every message that is ready or retrying, and returns how many there were.
+pub fn purge_queue(broker: &mut Broker, who: &Principal, name: &str) -> Result<u64> {
+    let (key, mut flow) = (broker.catalog.readable_queue(who, name)?, broker.flow());
+    let mut queue = flow.queues.open::<Work>(key);
+    let (Depth { ready, retrying, .. }, dropped) = (queue.depth(), queue.purge(DropReason::Purged));
+    losses::wholesale(&mut flow, key, DropReason::Purged, dropped);
+    Ok(ready + retrying)
+}
+
+pub fn bind(broker: &mut Broker, who: &Principal, definition: BindingDefinition) -> Result<()> {
+    authorize(&broker.catalog, who, &definition)?;
+    add_binding(broker, who.vhost(), definition)
+}
+
+pub(super) fn add_binding(broker: &mut Broker, vhost: VhostKey, definition: BindingDefinition) -> Result<()> {
+    let (catalog, records) = (&mut broker.catalog, &mut broker.batch.records);
+    let (source, binding) = catalog.resolve(vhost, &definition)?;
+    if catalog[source].bindings.contains(&binding) {
+        return Ok(());
+    }
+    let is_durable = match binding.destination {
+        Destination::Queue(queue) => catalog[queue].id.is_durable(),
+        Destination::Exchange(_) => true,
+    };
+    let id = is_durable.then(|| records.allocate_id());
+    catalog.add_binding(source, binding, id)?;
+    if let Some(id) = id {
+        records.define(id, &Definition::Binding { vhost: catalog[vhost].definition.name.clone(), binding: definition });
+    }
+    Ok(())
+}
+
+/// Unbinding what is not bound succeeds, even if neither end exists.
+pub fn unbind(broker: &mut Broker, who: &Principal, definition: &BindingDefinition) -> Result<()> {
+    authorize(&broker.catalog, who, definition)?;
+    if let Ok((source, binding)) = broker.catalog.resolve(who.vhost(), definition)
+        && broker.catalog[source].bindings.contains(&binding)
+    {
+        let spent = broker.catalog.remove_binding(source, &binding, &mut broker.batch.records);
+        removal::remove_spent_exchanges(broker, Vec::from_iter(spent));
+    }
+    Ok(())
+}
+
+fn authorize(catalog: &Catalog, who: &Principal, binding: &BindingDefinition) -> Result<()> {
+    let source = catalog.find_exchange(who, &binding.source).ok().map(|key| &catalog[key].definition);
+    let queue = catalog[who.vhost()].queues.get(binding.destination.as_str()).map(|&key| &catalog[key]);
+    authorize_binding(who, binding, source, queue)
+}

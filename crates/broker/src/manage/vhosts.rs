@@ -1,0 +1,70 @@
+//! Virtual hosts, and the parameters of the whole broker.
+
+use crate::broker::Broker;
+use crate::catalog::definitions::{Definitions, InVhost, VhostImport};
+use crate::definition::{Contents, VhostDefinition, VhostLimits};
+use crate::flow::context::Flow;
+use crate::flow::events::Event;
+use crate::manage::{access, import, removal};
+use crate::refusal::{Result, refuse};
+use leveret_store::DropReason;
+use serde_json::Value as Json;
+
+/// Adds a virtual host or replaces its settings, and returns whether it is new. A new one gets the configuration's
+/// defaults.
+pub fn put_vhost(broker: &mut Broker, vhost: VhostDefinition) -> Result<bool> {
+    let VhostDefinition { name, description, tags, default_queue_kind, protected_from_deletion, limits } = vhost;
+    let is_new = broker.catalog.vhost(&name).is_none();
+    let limits = (!is_new || limits != VhostLimits::default()).then(|| InVhost { vhost: name.clone(), item: limits });
+    let vhost = VhostImport {
+        name,
+        description: Some(description),
+        tags: Some(tags),
+        default_queue_kind: Some(default_queue_kind),
+        protected_from_deletion: Some(protected_from_deletion),
+    };
+    let file = Definitions { vhosts: vec![vhost], vhost_limits: Vec::from_iter(limits), ..Definitions::default() };
+    import::import(broker, &file).map(|_| is_new)
+}
+
+/// Deletes all that is in a virtual host, in one batch. Its sessions close when they hear of it.
+pub fn delete_vhost(broker: &mut Broker, name: &str) -> Result<()> {
+    let key = broker.catalog.find_vhost(name)?;
+    if broker.catalog[key].definition.protected_from_deletion {
+        refuse!(PreconditionFailed, "Refusing to delete virtual host '{name}' because it is protected from deletion");
+    }
+    broker.clients.events.push(Event::VhostDeleted { key, name: name.into() });
+    while let Some((_, &queue)) = broker.catalog[key].queues.last() {
+        removal::remove_queue(broker, queue, Contents::Deleted);
+    }
+    while let Some((_, &exchange)) = broker.catalog[key].exchanges.last() {
+        removal::remove_exchange(broker, exchange);
+    }
+    let abandoned = broker.queues.iter().filter(|(_, queue)| queue.common.vhost() == key && queue.body.is_live());
+    for queue in Vec::from_iter(abandoned.map(|(key, _)| key)) {
+        removal::close_queue(broker, queue, DropReason::Deleted);
+    }
+    let Flow { lost, mut queues, clients, .. } = broker.flow();
+    for queue in Vec::from_iter(lost.queues_in(key)) {
+        lost.close(&mut queues, queue);
+    }
+    clients.forget_vhost(key);
+    broker.catalog.remove_vhost(key, &mut broker.batch.records);
+
+    for mut user in Vec::from_iter(broker.users.iter().filter(|user| user.vhosts().any(|vhost| vhost == name)).cloned())
+    {
+        user.permissions.remove(name);
+        user.topic_permissions.remove(name);
+        access::put_user(broker, user).expect("the user was sound with more permissions");
+    }
+    Ok(())
+}
+
+/// Returns whether the parameter is new.
+pub fn put_parameter(broker: &mut Broker, name: &str, value: Json) -> Result<bool> {
+    broker.parameters.put(name, value, &mut broker.batch.records)
+}
+
+pub fn delete_parameter(broker: &mut Broker, name: &str) -> Result<()> {
+    broker.parameters.remove(name, &mut broker.batch.records)
+}

@@ -1,0 +1,175 @@
+//! The roles that a queue can have, and what is done in the same words to a queue of any role.
+
+use crate::batch::reads::Deadline;
+use crate::conditions::Now;
+use crate::queues::common::{Common, QueueMut};
+use crate::queues::entry::{Span, WAITING_LANE};
+use crate::queues::key_memory::Keys;
+use crate::queues::lost::Lost;
+use crate::queues::schedule::Schedule;
+use crate::queues::work::state::Work;
+use crate::settings::queue::{QueueSettings, Remains};
+use leveret_store::{DropReason, Exit, Mark, QueueSummary, Seq, Stored};
+use std::mem;
+
+pub(crate) enum Body {
+    Work(Box<Work>),
+    Schedule(Schedule),
+    Keys(Keys),
+    Lost(Lost),
+}
+
+/// A type of body. [`Body`] itself is the role of every queue.
+pub(crate) trait Role {
+    fn of(body: &Body) -> Option<&Self>;
+    fn of_mut(body: &mut Body) -> Option<&mut Self>;
+}
+
+macro_rules! roles {
+    ($($role:ident),*) => {$(
+        impl Role for $role {
+            #[inline]
+            fn of(body: &Body) -> Option<&Self> {
+                if let Body::$role(body) = body { Some(body) } else { None }
+            }
+
+            #[inline]
+            fn of_mut(body: &mut Body) -> Option<&mut Self> {
+                if let Body::$role(body) = body { Some(body) } else { None }
+            }
+        }
+    )*};
+}
+
+roles!(Work, Schedule, Keys, Lost);
+
+impl Role for Body {
+    fn of(body: &Body) -> Option<&Self> {
+        Some(body)
+    }
+
+    #[inline]
+    fn of_mut(body: &mut Body) -> Option<&mut Self> {
+        Some(body)
+    }
+}
+
+pub(crate) struct Queue {
+    pub common: Common,
+    pub body: Body,
+}
+
+impl Body {
+    /// Whether the queue holds clients' messages on their way, so that dropping one is a loss.
+    pub fn is_live(&self) -> bool {
+        matches!(self, Self::Work(_) | Self::Schedule(_))
+    }
+
+    /// What the log calls such a queue, before its name.
+    fn title(&self) -> &'static str {
+        match self {
+            Self::Work(work) if work.abandoned_for() == Some(DropReason::QueueExpired) => "expired queue",
+            Self::Work(work) if work.abandoned_for().is_some() => "deleted",
+            Self::Work(_) => "queue",
+            Self::Schedule(_) => "the schedule of exchange",
+            Self::Keys(_) => "the deduplication cache of",
+            Self::Lost(_) => "lost and found for",
+        }
+    }
+
+    /// Whether a message that the store had, and that has not been taken from the middle since, is neither leased nor
+    /// gone.
+    pub(super) fn holds(&self, seq: Seq) -> bool {
+        match self {
+            Self::Work(work) if seq.lane() == WAITING_LANE => work.retrying.waiting.holds(seq),
+            Self::Work(work) => work.ready.holds(seq),
+            Self::Schedule(schedule) => schedule.waiting.holds(seq),
+            Self::Keys(_) => true,
+            Self::Lost(lost) => lost.items.holds(seq),
+        }
+    }
+
+    /// What is due by this time on the wall clock is due now.
+    pub fn horizon(&self, deadline: Deadline, now: Now) -> u64 {
+        match (self, deadline) {
+            (Self::Work(work), Deadline::EndOfWait) => work.retry_horizon(now),
+            _ => now.wall_us,
+        }
+    }
+}
+
+impl Queue {
+    /// The lowest number whose key still counts for deduplication. As in the plugin, a purge forgets the keys of
+    /// leased messages too.
+    pub fn oldest_remembered(&self) -> u64 {
+        match &self.body {
+            Body::Work(work) => work.retrying.waiting.gone_below,
+            Body::Keys(keys) => keys.oldest(self.common.next_number),
+            Body::Schedule(_) | Body::Lost(_) => 0,
+        }
+    }
+}
+
+impl QueueMut<'_, Body> {
+    /// The same queue, if its body is a `B`.
+    #[inline]
+    pub fn as_role<B: Role>(&mut self) -> Option<QueueMut<'_, B>> {
+        let Self { key, common, body, run_queue, batch, conditions } = self;
+        Some(QueueMut { key: *key, common, body: B::of_mut(body)?, run_queue, batch, conditions })
+    }
+
+    /// Wakes the queue, and returns the messages of a page unless it could not be read.
+    pub fn unpack(&mut self, messages: leveret_store::Result<Vec<Stored>>) -> Option<Vec<Stored>> {
+        self.wake();
+        if let Err(error) = &messages
+            && self.batch.reads.answered() > self.common.reads_before_purge
+        {
+            let (title, name) = (self.title(), &self.common.name.name);
+            tracing::error!(
+                "{error}; {title} {name:?} delivers nothing past this point until it is purged or repaired"
+            );
+            self.common.damage = Some(error.to_string().into());
+        }
+        messages.ok()
+    }
+
+    /// Removes a message that the queue still holds from wherever it stands.
+    pub fn take(&mut self, seq: Seq, body_bytes: u32, exit: Exit) {
+        match &mut *self.body {
+            Body::Work(work) if seq.lane() == WAITING_LANE => work.retrying.waiting.take(body_bytes),
+            Body::Work(work) => work.ready.take(seq, body_bytes),
+            Body::Schedule(schedule) => schedule.waiting.take(body_bytes),
+            Body::Lost(lost) => lost.take(seq, body_bytes),
+            Body::Keys(_) => return self.batch.records.remove(self.common.id, seq, 1, 0, exit),
+        }
+        self.wake();
+        self.batch.reads.note_taken(self.key, seq);
+        match self.as_role::<Work>() {
+            Some(mut work) => work.let_go(Span::one(seq, body_bytes), exit),
+            None => self.leave(Span::one(seq, body_bytes), exit),
+        }
+    }
+
+    /// A page of what is due has been dealt with up to `next`.
+    pub fn end_due_read(&mut self, deadline: Deadline, next: Mark) {
+        let watch = match (&mut *self.body, deadline) {
+            (Body::Work(work), Deadline::Expiry) => &mut work.expiry,
+            (Body::Work(work), Deadline::EndOfWait) => &mut work.retrying.watch,
+            (Body::Schedule(schedule), _) => &mut schedule.watch,
+            (Body::Keys(keys), _) => &mut keys.expiry,
+            (Body::Lost(_), _) => unreachable!("nothing in lost and found falls due"),
+        };
+        watch.end_read(next);
+    }
+
+    /// For a work queue or a schedule that has been removed. Retries and delayed messages wait no longer.
+    pub fn abandon(&mut self, reason: DropReason, rest: Remains) {
+        if let Body::Schedule(schedule) = &mut *self.body {
+            let mut work = Work::new(QueueSettings::draining().into(), &QueueSummary::default());
+            mem::swap(&mut work.retrying.waiting, &mut schedule.waiting);
+            mem::swap(&mut work.retrying.watch, &mut schedule.watch);
+            *self.body = Body::Work(work.into());
+        }
+        self.as_role::<Work>().expect("only live queues are abandoned").abandon(reason, rest);
+    }
+}

@@ -1,0 +1,137 @@
+//! What every queue has, whatever its role, and the handle through which a queue is changed.
+
+use crate::batch::open::OpenBatch;
+use crate::batch::reads::Purpose;
+use crate::conditions::Conditions;
+use crate::keys::{QueueKey, VhostKey};
+use crate::names::ObjectName;
+use crate::queues::entry::Span;
+use crate::queues::run_queue::{RunQueue, Standing};
+use leveret_codec::Message;
+use leveret_store::{Books, DropReason, Exit, QueueId, QueueSummary, Read, Selection, Seq};
+use std::ops::Deref;
+
+/// How long a move that could not be made waits for its next try.
+pub(super) const RETRY_INTERVAL_US: u64 = 1_000_000;
+
+pub(crate) struct Common {
+    pub(super) id: QueueId,
+    pub(super) vhost: VhostKey,
+    /// An internal queue goes by the name of its owner.
+    pub(super) name: ObjectName,
+    pub(super) books: Books,
+    /// The queue gives each message the next number at enqueue, whatever its lane.
+    pub(super) next_number: u64,
+    pub(super) standing: Standing,
+    /// Why a read failed. The queue delivers nothing more from the store until it is purged.
+    pub(super) damage: Option<Box<str>>,
+    /// The number of the last read before the last purge. Damage that such a read finds may have gone with the purge.
+    pub(super) reads_before_purge: u64,
+}
+
+impl Common {
+    pub fn new(id: QueueId, vhost: VhostKey, name: ObjectName, stored: &QueueSummary) -> Self {
+        let (books, next_number, standing) = (stored.books.clone(), stored.next_number, Standing::default());
+        Self { id, vhost, name, books, next_number, standing, damage: None, reads_before_purge: 0 }
+    }
+
+    #[inline]
+    pub fn id(&self) -> QueueId {
+        self.id
+    }
+
+    pub fn vhost(&self) -> VhostKey {
+        self.vhost
+    }
+
+    pub fn name(&self) -> &ObjectName {
+        &self.name
+    }
+
+    pub fn books(&self) -> &Books {
+        &self.books
+    }
+
+    pub fn next_number(&self) -> u64 {
+        self.next_number
+    }
+
+    pub fn damage(&self) -> Option<&str> {
+        self.damage.as_deref()
+    }
+}
+
+/// One queue whose body is a `B`, with all that a change to it may touch.
+pub(crate) struct QueueMut<'a, B> {
+    pub(super) key: QueueKey,
+    pub(super) common: &'a mut Common,
+    pub(super) body: &'a mut B,
+    pub(super) run_queue: &'a mut RunQueue,
+    pub(super) batch: &'a mut OpenBatch,
+    pub(super) conditions: &'a Conditions,
+}
+
+impl<B> Deref for QueueMut<'_, B> {
+    type Target = B;
+
+    #[inline]
+    fn deref(&self) -> &B {
+        self.body
+    }
+}
+
+impl<B> QueueMut<'_, B> {
+    #[inline]
+    pub fn common(&self) -> &Common {
+        self.common
+    }
+
+    /// Has the queue served before the next command.
+    #[inline]
+    pub fn wake(&mut self) {
+        self.run_queue.wake(self.key, &mut self.common.standing);
+    }
+
+    /// Has the queue served in a later turn.
+    pub fn defer(&mut self) {
+        self.run_queue.defer(self.key, &mut self.common.standing);
+    }
+
+    /// Counts messages that the queue dropped without holding them.
+    pub fn tally(&mut self, reason: DropReason, count: u64) {
+        self.common.books.tally(reason, count);
+        self.batch.records.tally(self.common.id, reason, count, self.conditions.now.wall_us);
+    }
+
+    pub fn read(&mut self, purpose: Purpose, selection: Selection, with_bodies: bool) {
+        self.batch.read(self.key, purpose, Read { queue: self.common.id, selection, with_bodies });
+    }
+
+    /// Has the queue served at this time on the monotonic clock, or sooner.
+    pub(super) fn set_timer(&mut self, at: u64) {
+        self.run_queue.set_timer(self.key, &mut self.common.standing, at);
+    }
+
+    /// The one way into a queue's journal. See [`BatchBuilder::enqueue`] for `is_copy`.
+    #[inline]
+    pub(super) fn enter(&mut self, lane: u16, due_at: u64, message: &Message, is_copy: bool) -> Seq {
+        let seq = Seq::new(lane, self.common.next_number);
+        self.common.next_number += 1;
+        self.common.books.entered += 1;
+        self.batch.records.enqueue(self.common.id, seq, due_at, message, is_copy);
+        seq
+    }
+
+    /// The one way out of a queue that stays.
+    #[inline]
+    pub(super) fn leave(&mut self, Span { first, span, count, body_bytes }: Span, exit: Exit) {
+        self.common.books.record_exit(exit, count);
+        self.batch.records.remove(self.common.id, first, span, body_bytes, exit);
+    }
+
+    /// Starts a purge, and returns whether the queue was damaged.
+    pub(super) fn forget_damage(&mut self) -> bool {
+        self.common.reads_before_purge = self.batch.reads.asked();
+        self.common.damage.take().is_some()
+    }
+}

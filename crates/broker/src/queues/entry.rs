@@ -1,0 +1,118 @@
+//! A message as one queue holds it.
+
+use crate::batch::cache::{Cache, Resident};
+use crate::keys::{Map, QueueKey, SubscriberKey, Subscription};
+use crate::message::annotations::Annotations;
+use leveret_codec::Message;
+use leveret_store::{Seq, Stored};
+
+/// Lanes 0 to 255 are the priorities. This lane has the messages whose wait for a retry is over.
+pub(crate) const RETRIED_LANE: u16 = 256;
+/// This lane has the messages that wait for a time, and not for a subscriber.
+pub(crate) const WAITING_LANE: u16 = 257;
+
+pub(crate) struct Entry {
+    pub(super) seq: Seq,
+    /// On the wall clock, or 0 for never.
+    pub(super) expires_at: u64,
+    pub(super) body_bytes: u32,
+    /// How often subscribers have given the message back, if the queue counts that.
+    pub(super) requeues: u32,
+    /// `None` if only the store has the message.
+    pub(super) message: Option<Resident>,
+}
+
+impl Entry {
+    pub(super) fn from_store(Stored { seq, due_at, mut requeues, body_bytes, message }: Stored, cache: &Cache) -> Self {
+        if seq.lane() == RETRIED_LANE {
+            requeues = requeues.max(Annotations::parse(message.parts().annotations).requeues);
+        }
+        Self { seq, expires_at: due_at, body_bytes, requeues, message: Some(cache.admit(message)) }
+    }
+
+    /// `None` if only the store has the message.
+    #[inline]
+    pub fn message(&self) -> Option<&Message> {
+        self.message.as_deref()
+    }
+
+    #[inline]
+    pub(super) fn has_expired(&self, wall_us: u64) -> bool {
+        self.expires_at != 0 && self.expires_at <= wall_us
+    }
+
+    /// Takes the entry's message out of `bodies`, if it lacks one.
+    pub(super) fn restore(&mut self, bodies: &mut Map<Seq, Message>, cache: &Cache) {
+        if self.message.is_none() {
+            self.message = bodies.swap_remove(&self.seq).map(|message| cache.admit(message));
+        }
+    }
+}
+
+/// A message that a client has been given. Its queue keeps it until the lease is settled.
+#[must_use]
+pub struct Lease {
+    pub(super) queue: QueueKey,
+    /// The subscriber that owes an answer for the message, if any does.
+    pub(super) subscriber: Option<SubscriberKey>,
+    pub(super) entry: Entry,
+}
+
+impl Lease {
+    #[inline]
+    pub fn queue(&self) -> QueueKey {
+        self.queue
+    }
+
+    #[inline]
+    pub fn subscription(&self) -> Option<Subscription> {
+        self.subscriber.map(|subscriber| Subscription { queue: self.queue, subscriber })
+    }
+
+    pub(crate) fn body_bytes(&self) -> u32 {
+        self.entry.body_bytes
+    }
+
+    /// Where to read the message back from, if it has given up its body.
+    pub(crate) fn missing_body(&self) -> Option<Seq> {
+        self.entry.message.is_none().then_some(self.entry.seq)
+    }
+
+    pub(crate) fn restore(&mut self, bodies: &mut Map<Seq, Message>, cache: &Cache) {
+        self.entry.restore(bodies, cache);
+    }
+}
+
+/// `count` messages that lie among the `span` numbers from `first`, with no other live message between them.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Span {
+    pub first: Seq,
+    pub span: u64,
+    pub count: u64,
+    pub body_bytes: u64,
+}
+
+impl Span {
+    #[inline]
+    pub fn one(seq: Seq, body_bytes: u32) -> Self {
+        Self { first: seq, span: 1, count: 1, body_bytes: body_bytes.into() }
+    }
+
+    /// Adds the entry if it has the next number, and returns whether it did.
+    #[inline]
+    pub fn extend(&mut self, entry: &Entry) -> bool {
+        let is_next = entry.seq.to_bits() == self.first.to_bits() + self.span;
+        if is_next {
+            (self.span, self.count) = (self.span + 1, self.count + 1);
+            self.body_bytes += u64::from(entry.body_bytes);
+        }
+        is_next
+    }
+}
+
+impl From<&Entry> for Span {
+    #[inline]
+    fn from(entry: &Entry) -> Self {
+        Self::one(entry.seq, entry.body_bytes)
+    }
+}

@@ -1,0 +1,24 @@
+//! The messages that the broker holds. Each queue has a part that is common to all, and a body for its role.
+//!
+//! A queue journals what happens to it and reads itself back, and knows of no other queue, route or client.
+
+pub(crate) mod ages;
+pub(crate) mod body;
+pub(crate) mod common;
+pub(crate) mod delivery;
+pub(crate) mod entry;
+pub(crate) mod key_memory;
+mod lane;
+pub(crate) mod lost;
+pub(crate) mod order;
+mod ready;
+mod run_queue;
+pub(crate) mod schedule;
+mod stretches;
+pub(crate) mod subscribers;
+pub(crate) mod table;
+#[cfg(test)]
+mod tests;
+mod waiting;
+mod watch;
+pub(crate) mod work;

@@ -1,0 +1,249 @@
+//! The messages that wait for a subscriber, and which of them is next.
+
+use crate::batch::cache::Resident;
+use crate::definition::QueueKind;
+use crate::queues::entry::{Entry, RETRIED_LANE, Span, WAITING_LANE};
+use crate::queues::lane::Lane;
+use leveret_store::{LaneSummary, QueueSummary, Seq};
+use std::collections::BTreeMap;
+
+/// A quorum queue delivers this many high-priority messages for each normal one.
+const HIGH_STREAK_MAX: u8 = 2;
+
+/// Where the next message is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Head {
+    Requeued,
+    Lane(usize),
+}
+
+/// Where a requeued message stands. Lower leaves sooner.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Slot {
+    /// The message goes before any in a lane whose rank is this or higher.
+    pub rank: u64,
+    /// How many messages had been requeued with this one.
+    pub returns: u64,
+}
+
+/// How many high-priority messages a quorum queue has just delivered in a row.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Streak(pub u8);
+
+impl Streak {
+    /// Whether the normal lane goes next, given the numbers of the first message in each lane.
+    #[inline]
+    pub fn lets_normal_pass(self, high: u64, normal: u64) -> bool {
+        self.0 >= HIGH_STREAK_MAX && normal < high
+    }
+
+    #[inline]
+    pub fn after(self, is_high: bool) -> Self {
+        Self(if is_high { HIGH_STREAK_MAX.min(self.0.saturating_add(1)) } else { 0 })
+    }
+}
+
+/// Orders the messages of all lanes, with higher lanes first.
+#[inline]
+pub(super) fn lane_rank(lane: u16, number: u64) -> u64 {
+    Seq::new(RETRIED_LANE - lane, number).to_bits()
+}
+
+pub(super) struct Ready {
+    kind: QueueKind,
+    /// Highest priority first.
+    lanes: Vec<Lane>,
+    requeued: BTreeMap<Slot, Entry>,
+    slots: BTreeMap<Seq, Slot>,
+    returns: u64,
+    pub streak: Streak,
+    pub count: u64,
+    pub body_bytes: u64,
+}
+
+impl Ready {
+    pub fn new(kind: QueueKind, stored: &QueueSummary) -> Self {
+        let summaries = || stored.lanes.iter().copied().filter(|lane| lane.lane != WAITING_LANE);
+        let mut lanes: Vec<_> = summaries().map(Lane::new).collect();
+        lanes.sort_by_key(|lane| !lane.priority);
+        Self {
+            kind,
+            lanes,
+            requeued: BTreeMap::new(),
+            slots: BTreeMap::new(),
+            returns: 0,
+            streak: Streak::default(),
+            count: summaries().map(|lane| lane.count).sum(),
+            body_bytes: summaries().map(|lane| lane.body_bytes).sum(),
+        }
+    }
+
+    #[inline]
+    pub fn kind(&self) -> QueueKind {
+        self.kind
+    }
+
+    #[inline]
+    pub fn lanes(&self) -> &[Lane] {
+        &self.lanes
+    }
+
+    #[inline]
+    pub fn lane_mut(&mut self, priority: u16) -> &mut Lane {
+        let is_first = self.lanes.first().is_some_and(|lane| lane.priority == priority);
+        let index = if is_first { 0 } else { self.find_or_add_lane(priority) };
+        &mut self.lanes[index]
+    }
+
+    #[inline(never)]
+    fn find_or_add_lane(&mut self, priority: u16) -> usize {
+        let index = self.lanes.partition_point(|lane| lane.priority > priority);
+        if self.lanes.get(index).is_none_or(|lane| lane.priority != priority) {
+            self.lanes.reserve_exact(1);
+            self.lanes.insert(index, Lane::new(LaneSummary { lane: priority, ..LaneSummary::default() }));
+        }
+        index
+    }
+
+    /// See [`Lane::push`] for `resident`.
+    #[inline]
+    pub fn push(&mut self, entry: Entry, resident: impl FnOnce(&Lane) -> Option<Resident>) {
+        self.count += 1;
+        self.body_bytes += u64::from(entry.body_bytes);
+        self.lane_mut(entry.seq.lane()).push(entry, resident);
+    }
+
+    /// A classic queue gives a message its old place. A quorum queue puts it first, after earlier returns, or else
+    /// `behind` the messages with numbers below that.
+    pub fn requeue(&mut self, entry: Entry, behind: Option<u64>) {
+        let rank = match self.kind {
+            QueueKind::Classic => self.rank(entry.seq.lane(), entry.seq.number()),
+            QueueKind::Quorum => behind.unwrap_or(0),
+        };
+        self.count += 1;
+        self.body_bytes += u64::from(entry.body_bytes);
+        self.returns += 1;
+        let slot = Slot { rank, returns: self.returns };
+        self.slots.insert(entry.seq, slot);
+        self.requeued.insert(slot, entry);
+    }
+
+    #[inline(always)]
+    pub fn head(&self) -> Option<Head> {
+        match self.count {
+            0 => None,
+            _ if self.lanes.len() == 1 && self.requeued.is_empty() => Some(Head::Lane(0)),
+            _ => self.choose_head(),
+        }
+    }
+
+    fn choose_head(&self) -> Option<Head> {
+        let mut waiting = self.lanes.iter().enumerate().filter_map(|(index, lane)| Some((index, lane.first_number()?)));
+        let Some(mut next) = waiting.next() else { return Some(Head::Requeued) };
+        if self.lanes[next.0].priority == RETRIED_LANE {
+            return Some(Head::Lane(next.0));
+        }
+        if self.kind == QueueKind::Quorum {
+            next = waiting.next().filter(|normal| self.streak.lets_normal_pass(next.1, normal.1)).unwrap_or(next);
+        }
+        Some(match self.requeued.first_key_value() {
+            Some((slot, _)) if slot.rank <= self.rank(self.lanes[next.0].priority, next.1) => Head::Requeued,
+            _ => Head::Lane(next.0),
+        })
+    }
+
+    /// Whether the head has been neither requeued nor retried.
+    pub fn is_fresh(&self, head: Head) -> bool {
+        matches!(head, Head::Lane(index) if self.lanes[index].priority != RETRIED_LANE)
+    }
+
+    /// `None` if only the store has the head.
+    #[inline]
+    pub fn peek(&self, head: Head) -> Option<&Entry> {
+        match head {
+            Head::Requeued => self.requeued.values().next(),
+            Head::Lane(index) => self.lanes[index].front(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn pop(&mut self, head: Head) -> Entry {
+        let entry = match head {
+            Head::Requeued => {
+                let (_, entry) = self.requeued.pop_first().expect("it is the head");
+                self.slots.remove(&entry.seq);
+                entry
+            }
+            Head::Lane(index) => {
+                let lane = &mut self.lanes[index];
+                self.streak = self.streak.after(lane.priority > 0);
+                lane.pop()
+            }
+        };
+        self.count -= 1;
+        self.body_bytes -= u64::from(entry.body_bytes);
+        entry
+    }
+
+    /// Whether a message that the store had, and that has not been taken from the middle since, is ready.
+    pub fn holds(&self, seq: Seq) -> bool {
+        let is_in = |lane: &Lane| lane.priority == seq.lane() && lane.holds(seq.number());
+        self.slots.contains_key(&seq) || self.lanes.iter().any(is_in)
+    }
+
+    /// Takes a ready message from wherever it stands.
+    pub fn take(&mut self, seq: Seq, body_bytes: u32) {
+        match self.slots.remove(&seq) {
+            Some(slot) => drop(self.requeued.remove(&slot)),
+            None => self.lane_mut(seq.lane()).take(seq.number(), body_bytes),
+        }
+        self.count -= 1;
+        self.body_bytes -= u64::from(body_bytes);
+    }
+
+    /// Notes that a client is about to see this message, and returns whether one may have before.
+    #[inline]
+    pub fn mark_seen(&mut self, seq: Seq) -> bool {
+        let lane = self.lane_mut(seq.lane());
+        let was_seen = seq.number() < lane.seen_below || seq.lane() == RETRIED_LANE;
+        lane.seen_below = lane.seen_below.max(seq.number() + 1);
+        was_seen
+    }
+
+    /// In the order in which they will leave.
+    pub fn requeued_mut(&mut self) -> impl Iterator<Item = &mut Entry> {
+        self.requeued.values_mut()
+    }
+
+    /// `None` unless the message has been requeued.
+    pub fn slot_of(&self, seq: Seq) -> Option<Slot> {
+        self.slots.get(&seq).copied()
+    }
+
+    /// In the order in which they will leave.
+    pub fn requeued(&self) -> impl Iterator<Item = &Entry> {
+        self.requeued.values()
+    }
+
+    pub fn evict(&mut self) {
+        self.lanes.iter_mut().for_each(Lane::evict);
+    }
+
+    /// Empties a queue whose next message will have number `end`.
+    pub fn take_all(&mut self, end: u64) -> Vec<Span> {
+        (self.count, self.body_bytes) = (0, 0);
+        self.slots.clear();
+        let requeued = std::mem::take(&mut self.requeued);
+        let lanes = self.lanes.iter_mut().filter_map(|lane| lane.take_all(end));
+        requeued.values().map(Span::from).chain(lanes).collect()
+    }
+
+    /// Lower leaves sooner.
+    #[inline]
+    fn rank(&self, priority: u16, number: u64) -> u64 {
+        match self.kind {
+            QueueKind::Classic => lane_rank(priority, number),
+            QueueKind::Quorum => number,
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! The queue's side of dead letters and retries: which may go now, and the line in which the others wait.
+
+use crate::message::annotations::Annotations;
+use crate::queues::common::{QueueMut, RETRY_INTERVAL_US};
+use crate::queues::entry::{Entry, RETRIED_LANE, WAITING_LANE};
+use crate::queues::work::state::{Departure, Fate, Work};
+use leveret_store::{Exit, Stored};
+
+/// Expiry and trimming stay this few messages ahead of the departures that wait for the disk.
+const LINE_MAX: usize = 1024;
+/// One departure may wait for a route, or for an alarm to end, for each this many bytes of the cache.
+const STALLED_SHARE: u64 = 128;
+
+/// Whether a departure waits its turn.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Timing {
+    InOrder,
+    /// It belongs in the batch of a transaction, so it goes ahead of others, and even during an alarm.
+    AtOnce,
+}
+
+impl Work {
+    #[inline]
+    pub fn has_departures(&self) -> bool {
+        !self.departures.line.is_empty()
+    }
+}
+
+impl QueueMut<'_, Work> {
+    /// Departures that wait for a route could wait for ever, so they hold up the head only to bound memory.
+    pub fn is_stalled(&self) -> bool {
+        let stalled_max = LINE_MAX.max((self.batch.cache.capacity() / STALLED_SHARE) as usize);
+        self.departures.line.len() >= stalled_max && self.is_postponed()
+    }
+
+    /// Whether the head must stay, although it has expired or is over the limit.
+    pub(super) fn must_wait_for_departures(&self) -> bool {
+        self.departures.line.len() >= LINE_MAX && (!self.is_postponed() || self.is_stalled())
+    }
+
+    /// Whether a new departure may be tried now, without joining the line.
+    pub fn may_depart(&self, Departure { entry, fate }: &Departure, timing: Timing) -> bool {
+        // Dead letters keep their order. A retry has a time of its own, and need not wait for their route.
+        let is_next = matches!(fate, Fate::Wait { .. }) || !self.has_departures();
+        entry.message.is_some() && (timing == Timing::AtOnce || (is_next && !self.is_held_by_alarm(*fate)))
+    }
+
+    /// Puts a new departure in line.
+    pub fn hold_back(&mut self, mut departure: Departure) {
+        departure.entry.message = None;
+        if matches!(departure.fate, Fate::Wait { .. }) && self.is_postponed() && self.conditions.alarm.is_none() {
+            self.body.departures.line.push_front(departure);
+        } else {
+            self.body.departures.line.push_back(departure);
+        }
+        self.wake();
+    }
+
+    /// The first in line, with its body, if it may be tried now. Otherwise the queue is woken when it may.
+    pub fn next_departure(&mut self) -> Option<Departure> {
+        let first = self.departures.line.front()?;
+        let has_body = first.entry.message.is_some();
+        if self.is_held_by_alarm(first.fate) {
+            self.postpone_departures();
+        }
+        if self.is_postponed() {
+            self.set_timer(self.departures.retry_at);
+        } else if has_body {
+            return self.body.departures.line.pop_front();
+        } else {
+            self.fetch_bodies();
+        }
+        None
+    }
+
+    /// Puts back what [`Self::next_departure`] gave, after no route took it.
+    pub fn keep_first(&mut self, departure: Departure) {
+        self.body.departures.line.push_front(departure);
+        self.set_timer(self.departures.retry_at);
+    }
+
+    /// No dead letter is tried again for a while.
+    pub fn postpone_departures(&mut self) {
+        self.body.departures.retry_at = self.conditions.now.monotonic_us + RETRY_INTERVAL_US;
+    }
+
+    /// The message has been dead-lettered or dropped.
+    pub fn discard(&mut self, entry: &Entry, exit: Exit) {
+        // A look-up on its way may still find the message, and must not take it for a first copy.
+        if self.batch.reads.is_pinned() && self.settings.deduplication.is_some() {
+            self.batch.reads.note_taken(self.key, entry.seq);
+        }
+        self.let_go(entry.into(), exit);
+    }
+
+    /// Moves a message, which must have its body, to the waiting lane.
+    pub fn begin_wait(&mut self, entry: &Entry, until: u64) {
+        let (parts, Entry { requeues, expires_at, .. }) = (entry.message().expect("it has its body").parts(), entry);
+        let (requeues, expires_at) = (*requeues, *expires_at);
+        let message = Annotations { requeues, expires_at, ..Annotations::parse(parts.annotations) }.attach(parts);
+        // A message that expires sooner stops waiting then, and is found expired.
+        let due_at = if entry.has_expired(until) { expires_at } else { until };
+        let seq = self.enter(WAITING_LANE, due_at, &message, false);
+        self.body.retrying.waiting.add(&message);
+        self.body.retrying.watch.add(due_at, seq);
+        self.let_go(entry.into(), Exit::ChangedLane);
+        self.wake();
+    }
+
+    /// Copies a message whose wait is over to the lane that goes first. The caller takes it from the waiting lane.
+    pub fn end_wait(&mut self, Stored { body_bytes, message, .. }: Stored) {
+        let Annotations { requeues, expires_at, .. } = Annotations::parse(message.parts().annotations);
+        let seq = self.enter(RETRIED_LANE, expires_at, &message, false);
+        self.make_ready(Entry { seq, expires_at, body_bytes, requeues, message: None }, |cache| cache.admit(message));
+    }
+
+    fn is_postponed(&self) -> bool {
+        self.departures.retry_at > self.conditions.now.monotonic_us
+    }
+
+    /// Whether messages that expired by `wall_us`, or were given up on, have yet to be dead-lettered, and can be.
+    pub(super) fn owes_dead_letters(&self, wall_us: u64) -> bool {
+        let is_stuck = self.common.damage.is_some() || (self.is_postponed() && self.conditions.alarm.is_none());
+        self.settings.dead_letter.is_some() && !is_stuck && (self.has_departures() || self.expiry.has_work_by(wall_us))
+    }
+
+    /// A move needs room for a second copy, so it waits with the publishers. Lost and found makes its own room, and so
+    /// does a queue that has been removed.
+    fn is_held_by_alarm(&self, fate: Fate) -> bool {
+        let is_move = matches!(fate, Fate::Wait { .. }) || self.settings.dead_letter.is_some();
+        self.conditions.alarm.is_some() && is_move && self.abandoned_for.is_none()
+    }
+}

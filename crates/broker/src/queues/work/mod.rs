@@ -1,0 +1,9 @@
+//! The body of a classic or a quorum queue, whose messages go to subscribers.
+
+pub(crate) mod departures;
+mod intake;
+pub(crate) mod loop_watch;
+mod paging;
+pub(crate) mod serve;
+mod settle;
+pub(crate) mod state;

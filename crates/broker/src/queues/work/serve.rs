@@ -1,0 +1,253 @@
+//! Moving a work queue's head along: to a subscriber, or out for being expired or over the limit.
+
+use crate::batch::reads::Deadline;
+use crate::conditions::Now;
+use crate::keys::{ClientKey, QueueKey, SubscriberKey, Subscription};
+use crate::queues::common::QueueMut;
+use crate::queues::delivery::{Recipient, Run, RunTerms, RunTotals, Sink};
+use crate::queues::ready::Head;
+use crate::queues::subscribers::{Subscriber, Terms};
+use crate::queues::watch::Pursuit;
+use crate::queues::work::state::{Departure, Work};
+use crate::settings::queue::QueueSettings;
+use crate::traffic::Traffic;
+use leveret_store::DropReason;
+
+/// What one step of a queue came to.
+pub(crate) enum Step {
+    /// Nothing can leave until something else happens.
+    Idle,
+    Delivered {
+        client: ClientKey,
+        traffic: Traffic,
+    },
+    /// The caller must send the message on its way.
+    Dropped(Departure),
+}
+
+/// What a client that asks for one message finds.
+pub(crate) enum Front {
+    Ready,
+    Empty,
+    /// The head is on its way from the store, or behind others that must leave first.
+    Wait,
+    /// The caller must send this message on its way, and look again.
+    Dropped(Departure),
+}
+
+impl Work {
+    fn recipient<'a>(&self, queue: QueueKey, key: SubscriberKey, subscriber: &'a Subscriber) -> Recipient<'a> {
+        recipient(&self.settings, Subscription { queue, subscriber: key }, subscriber, false)
+    }
+
+    /// How many messages the subscribers that wait at an empty queue would take with no answer.
+    pub fn spare_credit(&self, key: QueueKey, sink: &dyn Sink) -> u64 {
+        let spare =
+            |(subscriber, it): (_, &Subscriber)| it.credit().min(sink.room(&self.recipient(key, subscriber, it)));
+        if self.ready.count == 0 { self.subscribers.in_line().map(spare).map(u64::from).sum() } else { 0 }
+    }
+}
+
+#[inline]
+fn recipient<'a>(
+    settings: &QueueSettings,
+    subscription: Subscription,
+    Subscriber { client, terms, .. }: &'a Subscriber,
+    is_perishable: bool,
+) -> Recipient<'a> {
+    Recipient { client: *client, subscription, terms, queue_kind: settings.kind, is_perishable }
+}
+
+impl QueueMut<'_, Work> {
+    pub fn subscribe(&mut self, client: ClientKey, terms: Terms, credit: Option<u32>) -> Subscription {
+        let subscriber = self.body.subscribers.add(client, terms, credit, &self.body.settings);
+        self.wake();
+        Subscription { queue: self.key, subscriber }
+    }
+
+    /// The subscriber's leases stay with its client. Returns false if it had gone already.
+    pub fn unsubscribe(&mut self, subscriber: SubscriberKey) -> bool {
+        let was_there = self.body.subscribers.remove(subscriber, &self.body.settings);
+        if was_there {
+            self.wake();
+            self.touch();
+        }
+        was_there
+    }
+
+    /// For a queue that is being deleted.
+    pub fn remove_subscribers(&mut self) -> Vec<Subscriber> {
+        self.body.subscribers.remove_all()
+    }
+
+    #[inline]
+    pub fn grant(&mut self, subscriber: SubscriberKey, credit: u32) {
+        if self.body.subscribers.grant(subscriber, credit) {
+            self.wake();
+        }
+    }
+
+    pub fn resume(&mut self, subscriber: SubscriberKey) {
+        if self.body.subscribers.resume(subscriber) {
+            self.wake();
+        }
+    }
+
+    /// Delivers a run of up to `length_max` messages, or drops one.
+    pub fn step(&mut self, sink: &mut dyn Sink, length_max: u32) -> Step {
+        self.body.is_trimming &= self.is_over_limit();
+        let Some(head) = self.ready.head() else { return Step::Idle };
+        let (wall_us, entry) = (self.conditions.now.wall_us, self.ready.peek(head));
+        let is_expired = entry.is_some_and(|entry| entry.has_expired(wall_us));
+        // A message with a TTL of zero has this one instant in which a waiting subscriber may take it.
+        let is_last_chance =
+            is_expired && self.ready.is_fresh(head) && entry.is_some_and(|it| it.expires_at == wall_us);
+        if (is_last_chance || !is_expired)
+            && !self.is_trimming
+            && let Some(step) = self.offer_head(sink, head, is_last_chance, length_max)
+        {
+            return step;
+        }
+        self.body.is_trimming |= !is_expired && self.is_over_limit();
+        let dropped = match is_expired {
+            true => self.drop_head(head, DropReason::Expired),
+            false if self.is_trimming => self.drop_head(head, DropReason::MaxLength),
+            false => None,
+        };
+        dropped.map_or(Step::Idle, Step::Dropped)
+    }
+
+    /// `None` if no subscriber has room for the head.
+    fn offer_head(&mut self, sink: &mut dyn Sink, head: Head, is_last_chance: bool, length_max: u32) -> Option<Step> {
+        let (queue, Work { subscribers, settings, .. }) = (self.key, &mut *self.body);
+        let is_perishable = is_last_chance || settings.is_shallow();
+        let subscriber = subscribers.next(|subscriber, it| {
+            let to = recipient(settings, Subscription { queue, subscriber }, it, is_perishable);
+            let has_room = sink.room(&to) > 0;
+            if !has_room {
+                sink.park(&to);
+            }
+            has_room
+        })?;
+        if !self.ensure_resident(head) {
+            return Some(Step::Idle);
+        }
+
+        let (terms, work) = (self.run_terms(self.subscribers.turn_length().min(length_max)), &mut *self.body);
+        let chosen = work.subscribers.get(subscriber).expect("just chosen");
+        let to = recipient(&work.settings, Subscription { queue, subscriber }, chosen, is_perishable);
+        let (client, Terms { is_auto_ack, timeout_us, .. }) = (to.client, to.terms);
+        let (subscriber, timeout_us) = (Some(subscriber).filter(|_| !is_auto_ack), timeout_us.or(terms.timeout_us));
+        let mut run = Run::new(RunTerms { subscriber, timeout_us, ..terms }, &mut work.ready, &self.batch.cache);
+        sink.take(&to, &mut run);
+        let totals = run.finish();
+        assert!(totals.count > 0, "a session that has room takes a message");
+
+        let traffic = match u64::from(totals.count) {
+            deliver_no_ack if *is_auto_ack => Traffic { deliver_no_ack, ..Traffic::default() },
+            deliver => Traffic { deliver, ..Traffic::default() },
+        };
+        work.subscribers.end_turn(totals.count);
+        Some(Step::Delivered { client, traffic: self.end_run(totals, traffic) })
+    }
+
+    /// Prepares the head for [`Self::hand_over`].
+    pub fn front(&mut self) -> Front {
+        let is_over_limit = self.is_over_limit();
+        self.body.is_trimming = is_over_limit && (self.is_trimming || !self.subscribers.any_in_line());
+        let Some(head) = self.ready.head() else { return Front::Empty };
+        let reason = match self.ready.peek(head) {
+            Some(entry) if entry.has_expired(self.conditions.now.wall_us) => DropReason::Expired,
+            _ if self.is_trimming => DropReason::MaxLength,
+            _ => return if self.ensure_resident(head) { Front::Ready } else { Front::Wait },
+        };
+        // The caller may be the very client that would mend the route, so it must not wait for that.
+        if self.is_stalled() { Front::Empty } else { self.drop_head(head, reason).map_or(Front::Wait, Front::Dropped) }
+    }
+
+    /// Has `take` take the head, which [`Self::front`] has found ready. Returns what to add to its client's counts.
+    pub fn hand_over(&mut self, is_auto_ack: bool, take: impl FnOnce(&mut Run)) -> Traffic {
+        let mut run = Run::new(self.run_terms(1), &mut self.body.ready, &self.batch.cache);
+        take(&mut run);
+        let totals = run.finish();
+        let traffic = match u64::from(totals.count) {
+            get_no_ack if is_auto_ack => Traffic { get_no_ack, ..Traffic::default() },
+            get => Traffic { get, ..Traffic::default() },
+        };
+        self.end_run(totals, traffic)
+    }
+
+    pub fn count(&mut self, traffic: Traffic) {
+        self.body.observations.traffic += traffic;
+    }
+
+    /// Watches for what expires, and for the end of each wait for a retry.
+    #[inline]
+    pub fn watch_deadlines(&mut self) {
+        let work = &mut *self.body;
+        if work.ready.count == 0 {
+            work.expiry.clear();
+        }
+        if work.retrying.waiting.count == 0 {
+            work.retrying.watch.clear();
+        }
+        // Dead letters go in order, so expired messages wait their turn.
+        if self.expiry.is_set() && self.departures.line.is_empty() {
+            let pursuit = Pursuit {
+                deadline: Deadline::Expiry,
+                horizon: self.conditions.now.wall_us,
+                not_before: self.departures.retry_at,
+                with_bodies: self.needs_dead_bodies(),
+                is_move: self.settings.dead_letter.is_some(),
+            };
+            self.pursue(|work| &mut work.expiry, pursuit);
+        }
+        if self.retrying.watch.is_set() {
+            let (deadline, horizon) = (Deadline::EndOfWait, self.retry_horizon(self.conditions.now));
+            let pursuit = Pursuit { deadline, horizon, not_before: 0, with_bodies: true, is_move: true };
+            self.pursue(|work| &mut work.retrying.watch, pursuit);
+        }
+    }
+
+    #[inline]
+    fn run_terms(&self, length_max: u32) -> RunTerms {
+        RunTerms {
+            queue: self.key,
+            subscriber: None,
+            hold: Some(self.hold_until).filter(|&ticket| ticket > self.batch.records.committed()),
+            timeout_us: self.settings.consumer_timeout_us,
+            length_max,
+            wall_us: self.conditions.now.wall_us,
+        }
+    }
+
+    #[inline]
+    fn end_run(&mut self, totals: RunTotals, traffic: Traffic) -> Traffic {
+        let traffic = Traffic { redeliver: totals.redelivered.into(), ..traffic };
+        self.body.leased.count += u64::from(totals.count);
+        self.body.leased.body_bytes += totals.body_bytes;
+        self.count(traffic);
+        if let Some(head) = self.ready.head() {
+            self.read_ahead(head);
+        }
+        traffic
+    }
+
+    /// `None` if the head must first be read, or must wait behind other dead letters.
+    fn drop_head(&mut self, head: Head, reason: DropReason) -> Option<Departure> {
+        self.read_ahead(head);
+        if self.ready.peek(head).is_none() || self.must_wait_for_departures() {
+            return None;
+        }
+        self.body.paging.is_flowing = true;
+        let entry = self.body.ready.pop(head);
+        Some(self.discarded(entry, reason))
+    }
+}
+
+impl Work {
+    /// A retry that is due by this time is due now. In a queue that was abandoned, nothing waits any longer.
+    pub(in crate::queues) fn retry_horizon(&self, now: Now) -> u64 {
+        if self.abandoned_for.is_some() { u64::MAX } else { now.wall_us }
+    }
+}

@@ -1,0 +1,86 @@
+//! What becomes of a leased message within its queue. A method that returns a departure leaves the rest to its caller.
+
+use crate::keys::SubscriberKey;
+use crate::queues::common::QueueMut;
+use crate::queues::entry::{Entry, Lease, Span};
+use crate::queues::work::state::{Departure, Fate, Work};
+use crate::settings::retry::Requeue;
+use leveret_store::{DropReason, Exit, Record};
+use std::iter::Peekable;
+
+impl QueueMut<'_, Work> {
+    /// Ends `first`, and the leases of the same subscriber that follow it in `rest`. Returns how many that was.
+    #[inline]
+    pub fn acknowledge(&mut self, first: Lease, rest: &mut Peekable<impl Iterator<Item = Lease>>) -> u64 {
+        let (mut messages, mut count, mut body_bytes) = (Span::from(&first.entry), 0, 0);
+        loop {
+            let next = rest.next_if(|next| next.queue == first.queue && next.subscriber == first.subscriber);
+            if next.as_ref().is_some_and(|next| messages.extend(&next.entry)) {
+                continue;
+            }
+            (count, body_bytes) = (count + messages.count, body_bytes + messages.body_bytes);
+            self.let_go(messages, Exit::Acknowledged);
+            let Some(next) = next else { break };
+            messages = Span::from(&next.entry);
+        }
+        self.end_leases(first.subscriber, count, body_bytes);
+        count
+    }
+
+    pub fn reject(&mut self, lease: Lease) -> Departure {
+        let entry = self.end_lease(lease);
+        self.discarded(entry, DropReason::Rejected)
+    }
+
+    pub fn requeue(&mut self, lease: Lease, how: Requeue) -> Option<Departure> {
+        let (mut entry, now) = (self.end_lease(lease), self.conditions.now);
+        // A broker that stops is no failure of the message.
+        if self.settings.counts_requeues() && !self.conditions.is_stopping {
+            entry.requeues = entry.requeues.saturating_add(1);
+            let queue = self.common.id;
+            self.batch.records.push(queue, Record::Requeued { queue, seq: entry.seq, count: entry.requeues });
+            if self.settings.delivery_limit.is_some_and(|limit| entry.requeues > limit) {
+                return Some(self.discarded(entry, DropReason::DeliveryLimit));
+            }
+            if let Some(wait_us) = self.settings.retry.as_ref().and_then(|retry| retry.wait_us(how, entry.requeues))
+                && !entry.has_expired(now.wall_us)
+            {
+                return Some(Departure { entry, fate: Fate::Wait { until: now.wall_us + wait_us } });
+            }
+        }
+        self.body.observations.loop_watch.note_requeue(entry.seq, now.monotonic_us);
+        // With no delivery limit, a message at the front of a quorum queue could block it for ever.
+        let behind = self.settings.delivery_limit.is_none().then_some(self.common.next_number);
+        self.make_ready_again(entry, behind)
+    }
+
+    /// Returns the message to its place, as if it had only been looked at.
+    pub fn put_back(&mut self, lease: Lease) -> Option<Departure> {
+        let entry = self.end_lease(lease);
+        self.make_ready_again(entry, None)
+    }
+
+    fn make_ready_again(&mut self, entry: Entry, behind: Option<u64>) -> Option<Departure> {
+        if entry.has_expired(self.conditions.now.wall_us) && !self.conditions.is_stopping {
+            return Some(self.discarded(entry, DropReason::Expired));
+        }
+        self.body.expiry.add(entry.expires_at, entry.seq);
+        self.body.ready.requeue(entry, behind);
+        self.wake();
+        None
+    }
+
+    fn end_lease(&mut self, Lease { subscriber, entry, .. }: Lease) -> Entry {
+        self.end_leases(subscriber, 1, entry.body_bytes.into());
+        entry
+    }
+
+    #[inline]
+    fn end_leases(&mut self, subscriber: Option<SubscriberKey>, count: u64, body_bytes: u64) {
+        self.body.leased.count -= count;
+        self.body.leased.body_bytes -= body_bytes;
+        if subscriber.is_some_and(|key| self.body.subscribers.note_settled(key, count as u32)) {
+            self.wake();
+        }
+    }
+}

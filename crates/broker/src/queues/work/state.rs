@@ -1,0 +1,275 @@
+//! What a work queue holds. A message is ready, leased, departing, or waiting for a retry.
+
+use crate::conditions::Now;
+use crate::queues::common::{Common, QueueMut};
+use crate::queues::entry::{Entry, Span, WAITING_LANE};
+use crate::queues::ready::Ready;
+use crate::queues::subscribers::Subscribers;
+use crate::queues::waiting::Waiting;
+use crate::queues::watch::Watch;
+use crate::queues::work::loop_watch::LoopWatch;
+use crate::settings::queue::{OverflowPolicy, QueueSettings};
+use crate::traffic::Traffic;
+use leveret_store::{Books, DropReason, Exit, QueueId, QueueSummary, Ticket};
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+/// Where a message is going that is neither ready nor leased.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Discard(DropReason),
+    Wait { until: u64 },
+}
+
+/// A message that the queue has given up on, or sets aside for a retry.
+pub(crate) struct Departure {
+    pub entry: Entry,
+    pub fate: Fate,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Oldest {
+    /// When the message entered the queue, in microseconds since the Unix epoch.
+    pub received_at: u64,
+    /// The property that its publisher set.
+    pub timestamp: Option<u64>,
+}
+
+impl Oldest {
+    pub(crate) fn age_us(self, now: Now) -> u64 {
+        now.wall_us.saturating_sub(self.received_at)
+    }
+}
+
+/// Counts of a queue's messages, and of the bytes in their bodies.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Depth {
+    pub ready: u64,
+    /// With clients, or waiting to be dead-lettered.
+    pub unacknowledged: u64,
+    pub retrying: u64,
+    pub ready_bytes: u64,
+    pub unacknowledged_bytes: u64,
+    pub retrying_bytes: u64,
+}
+
+impl Depth {
+    pub fn messages(self) -> u64 {
+        self.ready + self.unacknowledged + self.retrying
+    }
+
+    pub fn bytes(self) -> u64 {
+        self.ready_bytes + self.unacknowledged_bytes + self.retrying_bytes
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.ready += other.ready;
+        self.unacknowledged += other.unacknowledged;
+        self.retrying += other.retrying;
+        self.ready_bytes += other.ready_bytes;
+        self.unacknowledged_bytes += other.unacknowledged_bytes;
+        self.retrying_bytes += other.retrying_bytes;
+    }
+}
+
+/// A queue's books beside what it really holds. `books.held()` always equals the sum of the four counts.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct QueueAudit {
+    pub id: QueueId,
+    pub books: Books,
+    pub ready: u64,
+    pub unacknowledged: u64,
+    pub dead_lettering: u64,
+    pub retrying: u64,
+}
+
+/// The messages that clients have, and have yet to answer for.
+#[derive(Default)]
+pub(in crate::queues) struct Leased {
+    pub count: u64,
+    pub body_bytes: u64,
+}
+
+/// The messages that wait for a retry.
+pub(in crate::queues) struct Retrying {
+    pub waiting: Waiting,
+    pub watch: Watch,
+}
+
+/// Departures that wait for their bodies, for an alarm to end, or for a route that takes them.
+#[derive(Default)]
+pub(in crate::queues) struct Departures {
+    pub line: VecDeque<Departure>,
+    /// When to try the first again, on the monotonic clock.
+    pub retry_at: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Paging {
+    pub is_fetching_bodies: bool,
+    /// A message has left since the last sweep, so the queue keeps its windows.
+    pub is_flowing: bool,
+}
+
+/// What only operators look at.
+#[derive(Default)]
+pub(in crate::queues) struct Observations {
+    pub traffic: Traffic,
+    pub loop_watch: LoopWatch,
+    /// As the last survey found it.
+    pub oldest: Option<Oldest>,
+}
+
+pub(crate) struct Work {
+    pub(super) settings: Rc<QueueSettings>,
+    /// Set if the queue has been removed, and stays out of sight only until its last messages have gone on.
+    pub(super) abandoned_for: Option<DropReason>,
+    pub(in crate::queues) ready: Ready,
+    pub(in crate::queues) expiry: Watch,
+    pub(in crate::queues) leased: Leased,
+    pub(in crate::queues) retrying: Retrying,
+    pub(in crate::queues) departures: Departures,
+    pub(super) subscribers: Subscribers,
+    /// Deliveries wait for this batch, so that nobody sees the result of a move or a transaction that is not yet safe.
+    pub(super) hold_until: Ticket,
+    /// The queue was over its limit with no subscriber to take the excess, so the excess goes even if one turns up.
+    pub(super) is_trimming: bool,
+    /// When the queue was last used, on the monotonic clock.
+    pub(super) used_at: u64,
+    pub(super) paging: Paging,
+    pub(in crate::queues) observations: Observations,
+}
+
+impl Work {
+    pub fn new(settings: Rc<QueueSettings>, stored: &QueueSummary) -> Self {
+        let waiting = Waiting::new(stored);
+        Self {
+            abandoned_for: None,
+            ready: Ready::new(settings.kind, stored),
+            expiry: Watch::new(stored.lanes.iter().any(|lane| lane.may_fall_due && lane.lane != WAITING_LANE)),
+            leased: Leased::default(),
+            retrying: Retrying { watch: Watch::new(waiting.count > 0), waiting },
+            departures: Departures::default(),
+            subscribers: Subscribers::default(),
+            hold_until: Ticket::default(),
+            is_trimming: false,
+            used_at: 0,
+            paging: Paging::default(),
+            observations: Observations::default(),
+            settings,
+        }
+    }
+
+    #[inline]
+    pub fn settings(&self) -> &Rc<QueueSettings> {
+        &self.settings
+    }
+
+    pub fn abandoned_for(&self) -> Option<DropReason> {
+        self.abandoned_for
+    }
+
+    /// Why all that the queue holds is on its way to lost and found, if it is.
+    pub fn draining_for(&self) -> Option<DropReason> {
+        self.abandoned_for.filter(|_| self.settings.max_length == 0)
+    }
+
+    /// What the queue gives up on after it was removed is no dead letter, but goes for the reason of the removal.
+    pub fn reason_to_drop(&self, reason: DropReason) -> DropReason {
+        self.abandoned_for.unwrap_or(reason)
+    }
+
+    pub(super) fn discarded(&self, entry: Entry, reason: DropReason) -> Departure {
+        Departure { entry, fate: Fate::Discard(self.reason_to_drop(reason)) }
+    }
+
+    pub fn subscribers(&self) -> &Subscribers {
+        &self.subscribers
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        self.observations.traffic
+    }
+
+    pub fn loop_watch(&self) -> &LoopWatch {
+        &self.observations.loop_watch
+    }
+
+    /// The ready messages leave out any that only wait for the disk in order to be dropped.
+    pub fn depth(&self) -> Depth {
+        Depth {
+            ready: if self.is_trimming { self.ready.count.min(self.settings.max_length) } else { self.ready.count },
+            unacknowledged: self.leased.count + self.departures.line.len() as u64,
+            retrying: self.retrying.waiting.count,
+            ready_bytes: self.ready.body_bytes,
+            unacknowledged_bytes: self.leased.body_bytes,
+            retrying_bytes: self.retrying.waiting.body_bytes,
+        }
+    }
+
+    pub fn audit(&self, common: &Common) -> QueueAudit {
+        QueueAudit {
+            id: common.id,
+            books: common.books.clone(),
+            ready: self.ready.count,
+            unacknowledged: self.leased.count,
+            dead_lettering: self.departures.line.len() as u64,
+            retrying: self.retrying.waiting.count,
+        }
+    }
+
+    /// The memory that the ready messages take.
+    pub fn resident_bytes(&self) -> u64 {
+        self.ready.lanes().iter().map(|lane| lane.resident_bytes).sum()
+    }
+
+    /// Whether the queue would turn away a body after taking `load` first.
+    #[inline]
+    pub fn refuses(&self, load: Load, body_bytes: u32) -> bool {
+        let count = self.ready.count + self.departures.line.len() as u64 + load.count;
+        self.settings.refuses(count, self.ready.body_bytes + load.body_bytes, body_bytes.into())
+    }
+
+    #[inline]
+    pub(super) fn is_over_limit(&self) -> bool {
+        let QueueSettings { overflow, max_length, max_bytes, .. } = *self.settings;
+        overflow == OverflowPolicy::DropHead && (self.ready.count > max_length || self.ready.body_bytes > max_bytes)
+    }
+}
+
+/// Messages that are about to be added to a queue.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Load {
+    pub count: u64,
+    pub body_bytes: u64,
+}
+
+impl Load {
+    pub fn add(&mut self, body_bytes: u32) {
+        (self.count, self.body_bytes) = (self.count + 1, self.body_bytes + u64::from(body_bytes));
+    }
+}
+
+impl QueueMut<'_, Work> {
+    /// Whether lost and found should have what the queue drops. A transient queue's messages never reach the disk.
+    pub fn wants_lost_kept(&self) -> bool {
+        self.settings.keeps_lost && self.common.id.is_durable()
+    }
+
+    /// Whether a message that the queue gives up on goes somewhere, so that its body is needed.
+    pub fn needs_dead_bodies(&self) -> bool {
+        self.settings.dead_letter.is_some() || (self.wants_lost_kept() && self.conditions.has_room_for_lost)
+    }
+
+    /// As [`Self::leave`], for a queue whose oldest message operators watch.
+    #[inline]
+    pub(in crate::queues) fn let_go(&mut self, messages: Span, exit: Exit) {
+        self.ask_for_survey();
+        self.leave(messages, exit);
+    }
+
+    #[inline]
+    pub(super) fn ask_for_survey(&mut self) {
+        self.run_queue.ask_for_survey(self.key, &mut self.common.standing, self.conditions.now);
+    }
+}

@@ -1,0 +1,197 @@
+//! What a session calls for each message or run of messages. The module `clients` has the rarer calls.
+//!
+//! No call here delivers anything. After a command, or a run of them, a session alternates [`Broker::poll_event`] and
+//! [`Broker::serve`] for as long as [`Broker::is_busy`].
+
+use crate::batch::throttle::Throttle;
+use crate::broker::Broker;
+use crate::catalog::objects::DeclaredQueue;
+use crate::definition::{Contents, QueueKind};
+use crate::flow::clients::Receipts;
+use crate::flow::commit::Transaction;
+use crate::flow::distribute::Cause;
+use crate::flow::events::{Event, Receipt};
+use crate::flow::lookups::line::Origin;
+use crate::flow::route::{Publish, Routed};
+use crate::flow::serve::Availability;
+use crate::flow::settle::Verdict;
+use crate::flow::{answer, dead_letter, distribute, route, serve, settle};
+use crate::keys::{ClientKey, QueueKey, Subscription};
+use crate::manage::removal;
+use crate::queues::delivery::{Run, Sink};
+use crate::queues::entry::Lease;
+use crate::queues::subscribers::Terms;
+use crate::queues::work::departures::Timing;
+use crate::queues::work::state::Work;
+use crate::refusal::{Result, refuse};
+use crate::settings::arguments::check_consumer_arguments;
+use crate::traffic::Traffic;
+
+/// What came of asking a queue for one message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Got {
+    Message,
+    Empty,
+    /// Ask again after [`Event::Progress`].
+    Wait,
+}
+
+impl Broker {
+    /// Checks a message and finds where it goes. It enters no queue until it is published or committed.
+    #[inline]
+    pub fn route(&mut self, client: ClientKey, publish: Publish) -> Result<Routed> {
+        let (publisher, now) = (self.clients.publisher(client), self.conditions.now);
+        route::publish(&self.catalog, publisher, publish, self.config.message_bytes_max, now)
+    }
+
+    /// Whether the message may join a run, which is served once at its end. If not, serve before it and after it.
+    #[inline]
+    pub fn may_gather(&self, routed: &Routed) -> bool {
+        // With the cache filling up, a message stays in memory only if it finds its queue empty.
+        routed.is_plain() && !self.batch.cache.is_half_full()
+    }
+
+    /// `None` if the store must be asked first. The receipt then comes as [`Event::Answered`], as do those of the
+    /// client's later publishes until then.
+    #[inline]
+    pub fn publish(&mut self, client: ClientKey, mut routed: Routed) -> Option<Receipt> {
+        let (mut flow, lookups, _) = self.split();
+        routed.refresh(flow.catalog);
+        if flow.clients.receipts(client) == Some(Receipts::None) {
+            routed.note_unconfirmed(flow.catalog, client);
+        }
+        // A publish never overtakes an earlier one of its client.
+        if routed.targets.needs_lookup() || flow.clients.has_pending(client) {
+            lookups.submit(&mut flow, Origin::Client(client), vec![routed]);
+            return None;
+        }
+        let outcome = distribute::publish(&mut flow, &routed, Cause::Publish);
+        Some(answer::client(&mut flow, client, &routed, outcome))
+    }
+
+    /// Carries out all of a transaction in one batch, or none of it. [`Event::Committed`] says which.
+    pub fn commit(&mut self, client: ClientKey, transaction: Transaction) {
+        let (mut flow, lookups, _) = self.split();
+        let (publishes, settlements) = transaction.into_parts();
+        lookups.submit(&mut flow, Origin::Commit { client, settlements }, publishes);
+    }
+
+    /// `credit` is how many messages the subscriber may have before it is granted more, or `None` for any number.
+    pub fn subscribe(
+        &mut self,
+        client: ClientKey,
+        queue: QueueKey,
+        terms: Terms,
+        credit: Option<u32>,
+    ) -> Result<Subscription> {
+        let DeclaredQueue { definition, settings, .. } = &self.catalog[queue];
+        let resource = self.clients.principal(client).queue(&definition.name);
+        check_consumer_arguments(resource, definition.kind, terms.arguments.view())?;
+        // Quorum queues ignore the flag.
+        let is_exclusive = terms.is_exclusive && definition.kind == QueueKind::Classic;
+        let first = self.queues.body::<Work>(queue).and_then(|work| work.subscribers().iter().next());
+        if first.is_some_and(|(_, first)| first.terms.is_exclusive || is_exclusive)
+            || (is_exclusive && settings.single_active_consumer)
+        {
+            refuse!(AccessRefused, "{resource} in exclusive use");
+        }
+        Ok(self.queues_mut().open::<Work>(queue).subscribe(client, Terms { is_exclusive, ..terms }, credit))
+    }
+
+    /// The client keeps its leases. The last subscriber takes an auto-delete queue with it.
+    pub fn unsubscribe(&mut self, Subscription { queue, subscriber }: Subscription) {
+        let mut queues = self.queues_mut();
+        let is_unused = queues
+            .try_open::<Work>(queue)
+            .is_some_and(|mut it| it.unsubscribe(subscriber) && it.subscribers().is_empty());
+        // A broker that stops is not the application letting go of its queue.
+        if is_unused && self.catalog[queue].definition.auto_delete && !self.conditions.is_stopping {
+            removal::abandon_queue(self, queue, Contents::Deleted);
+        }
+    }
+
+    #[inline]
+    pub fn grant(&mut self, Subscription { queue, subscriber }: Subscription, credit: u32) {
+        self.queues_mut().try_open::<Work>(queue).into_iter().for_each(|mut queue| queue.grant(subscriber, credit));
+    }
+
+    /// For a subscription that was [parked](Sink::park), once its session has room again.
+    pub fn resume(&mut self, Subscription { queue, subscriber }: Subscription) {
+        self.queues_mut().try_open::<Work>(queue).into_iter().for_each(|mut queue| queue.resume(subscriber));
+    }
+
+    /// Offers `take` a run of one message, if the queue has one at hand.
+    pub fn get(
+        &mut self,
+        client: ClientKey,
+        queue: QueueKey,
+        is_auto_ack: bool,
+        take: impl FnOnce(&mut Run),
+    ) -> Result<Got> {
+        let mut flow = self.flow();
+        let got = serve::prepare_head(&mut flow, queue)?;
+        let mut queue = flow.queues.open::<Work>(queue);
+        queue.touch();
+        let traffic = match got {
+            Availability::Ready => queue.hand_over(is_auto_ack, take),
+            Availability::Empty => {
+                let traffic = Traffic { get_empty: 1, ..Traffic::default() };
+                queue.count(traffic);
+                flow.clients.count(client, traffic);
+                return Ok(Got::Empty);
+            }
+            Availability::Wait => return Ok(Got::Wait),
+        };
+        flow.clients.count(client, traffic);
+        Ok(Got::Message)
+    }
+
+    /// Ends leases that `client` has answered for. With `None`, nobody owed an answer.
+    #[inline]
+    pub fn settle(&mut self, client: Option<ClientKey>, verdict: Verdict, leases: impl Iterator<Item = Lease>) {
+        settle::run(&mut self.flow(), client, verdict, leases, Timing::InOrder);
+    }
+
+    /// Whether there is an event to poll, or work that must be done before the next command.
+    #[inline]
+    pub fn is_busy(&self) -> bool {
+        self.clients.events.has_any()
+            || self.queues.has_urgent()
+            || !self.overflow.is_empty()
+            || self.lookups.has_answer()
+    }
+
+    /// Does the work that commands have left, until none is left or there is an event.
+    pub fn serve(&mut self, sink: &mut dyn Sink) {
+        let (mut flow, lookups, jobs) = self.split();
+        while !flow.clients.events.has_any() {
+            if let Some((queue, message)) = flow.overflow.pop_front() {
+                dead_letter::turned_away(&mut flow, queue, &message);
+            } else if let Some(queue) = flow.queues.next_urgent() {
+                serve::queue(&mut flow, queue, sink);
+            } else if !lookups.has_answer() {
+                return;
+            // Only now, so that a pending publish finds the queues as a publish that had just come would.
+            } else if let Some((job, outcome)) = lookups.decide_next(&mut flow, sink) {
+                jobs.finish_publication(job, outcome);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn poll_event(&mut self) -> Option<Event> {
+        self.clients.events.poll()
+    }
+
+    /// Whether the connection that `throttle` belongs to may get further ahead of the disk.
+    #[inline]
+    pub fn admits(&self, throttle: &mut Throttle) -> bool {
+        throttle.admits(&self.batch.records, self.config.pipeline_bytes)
+    }
+
+    /// The memory held by records that the store has yet to apply. What a command adds to this is its cost.
+    #[inline]
+    pub fn pipeline_bytes(&self) -> u64 {
+        self.batch.records.pipeline_bytes()
+    }
+}

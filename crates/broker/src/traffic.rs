@@ -1,0 +1,82 @@
+//! Counts of what has happened since the broker started. Another thread works out rates from them.
+
+use std::ops::AddAssign;
+
+macro_rules! counters {
+    ($(#[$doc:meta])* $name:ident { $($field:ident),* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+        pub struct $name {
+            $(pub $field: u64,)*
+        }
+
+        impl $name {
+            /// Each count under the name that RabbitMQ's management API gives it.
+            pub fn named(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+                [$((stringify!($field), self.$field)),*].into_iter()
+            }
+        }
+
+        impl AddAssign for $name {
+            fn add_assign(&mut self, other: Self) {
+                $(self.$field += other.$field;)*
+            }
+        }
+    };
+}
+
+counters! {
+    /// Of a client, a queue or a virtual host. A queue has no confirms and nothing unroutable.
+    Traffic {
+        publish, confirm, return_unroutable, drop_unroutable,
+        deliver, deliver_no_ack, get, get_no_ack, get_empty, redeliver, ack
+    }
+}
+
+counters! {
+    /// Of an exchange: messages published to it, their copies that were routed to queues, and those that had no route.
+    ExchangeTraffic { publish_in, publish_out, unroutable }
+}
+
+counters! {
+    /// Of a connection or a virtual host, in bytes.
+    Octets { recv_oct, send_oct }
+}
+
+counters! {
+    /// Of the whole broker.
+    Churn {
+        connection_created, connection_closed, channel_created, channel_closed,
+        queue_declared, queue_created, queue_deleted
+    }
+}
+
+/// What publishers have sent to the whole broker.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Intake {
+    /// By the first of [`Self::SIZES`] that the body fits in. The last count is of larger ones.
+    pub by_size: [u64; Self::SIZES.len() + 1],
+    pub body_bytes: u64,
+    /// Publishes whose clients asked for confirms.
+    pub to_confirm: u64,
+    /// One for each queue that a message was routed to.
+    pub routed: u64,
+}
+
+impl Intake {
+    pub const SIZES: [u64; 8] = [100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 50_000_000, 100_000_000];
+
+    #[inline]
+    pub(crate) fn count(&mut self, body_bytes: u64, queues: usize, is_to_confirm: bool) {
+        self.by_size[Self::SIZES.iter().take_while(|&&size| size < body_bytes).count()] += 1;
+        self.body_bytes += body_bytes;
+        self.to_confirm += u64::from(is_to_confirm);
+        self.routed += queues as u64;
+    }
+}
+
+impl Traffic {
+    pub fn deliver_get(&self) -> u64 {
+        self.deliver + self.deliver_no_ack + self.get + self.get_no_ack
+    }
+}

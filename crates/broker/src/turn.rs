@@ -1,0 +1,166 @@
+//! What the driver tells the broker about time and the disk, and the work that the broker does by itself in a turn.
+
+use crate::batch::builder::BatchBuilder;
+use crate::batch::reads::{Purpose, Question};
+use crate::broker::Broker;
+use crate::conditions::Now;
+use crate::config::BrokerConfig;
+use crate::definition::UnreadableDefinition;
+use crate::flow::{due, losses, serve};
+use crate::jobs::scan;
+use crate::manage::{policies, removal, restore};
+use crate::queues::table::QueuesMut;
+use crate::queues::work::state::Work;
+use leveret_store::{Batch, DropReason, Page, Record, Store, Ticket};
+use std::time::Duration;
+
+/// How many queues with a timer, and how many with unfinished work, one turn wakes.
+const WAKES_MAX: usize = 16;
+
+impl Broker {
+    /// `seed` should be unpredictable: server-made names and password salts come from it.
+    pub fn new(
+        config: BrokerConfig,
+        store: &Store,
+        now: Now,
+        seed: [u8; 32],
+    ) -> std::result::Result<Self, UnreadableDefinition> {
+        let mut broker = Self::blank(config, BatchBuilder::new(store.next_epoch(), store.next_definition()), now, seed);
+        restore::all(&mut broker, store)?;
+        Ok(broker)
+    }
+
+    #[inline]
+    pub fn now(&self) -> Now {
+        self.conditions.now
+    }
+
+    pub fn set_time(&mut self, now: Now) {
+        self.conditions.now = now;
+    }
+
+    #[inline]
+    pub fn alarm(&self) -> Option<&str> {
+        self.conditions.alarm.as_deref()
+    }
+
+    /// While there is an alarm, publishers and moves wait, and consumers go on.
+    pub fn set_alarm(&mut self, reason: Option<&str>) {
+        self.conditions.alarm = reason.map(Into::into);
+        self.clients.events.note_progress();
+    }
+
+    /// Says how much more of the disk lost and found may take. If that is negative, it gives up as much.
+    pub fn set_spare_disk(&mut self, bytes: i64) {
+        self.lost.set_spare_disk(bytes);
+        self.conditions.has_room_for_lost = self.lost.has_room();
+    }
+
+    /// Does a bounded share of whatever is due. The sessions must then [serve](Self::serve) the queues that this woke.
+    pub fn run(&mut self) {
+        self.queues_mut().evict_idle();
+        for _ in 0..WAKES_MAX {
+            let mut queues = self.queues_mut();
+            let Some(key) = queues.next_timer() else { break };
+            if queues.try_open::<Work>(key).is_some_and(|mut queue| queue.is_spent()) {
+                removal::spent_queue(self, key);
+            }
+        }
+        policies::match_some(self);
+        let mut queues = QueuesMut::new(&mut self.queues, &mut self.batch, &self.conditions);
+        queues.wake_deferred(WAKES_MAX);
+        self.lost.trim(&mut queues);
+        self.ages.run(&mut queues);
+    }
+
+    /// How long the driver may sleep if nothing happens, or `None` for as long as it likes.
+    pub fn poll_timeout(&self) -> Option<Duration> {
+        let has_work = self.is_busy() || self.queues.has_deferred() || self.catalog.has_policy_work();
+        if has_work || !self.batch.records.is_empty() {
+            return Some(Duration::ZERO);
+        }
+        let deadlines =
+            [self.queues.first_timer_at(), self.lost.deadline(&self.conditions), self.ages.deadline(&self.queues)];
+        let deadline = deadlines.into_iter().flatten().min()?;
+        Some(Duration::from_micros(deadline.saturating_sub(self.conditions.now.monotonic_us)))
+    }
+
+    /// All that has been decided since the last batch. It goes to the journal, and then to the store.
+    pub fn poll_batch(&mut self) -> Option<Batch> {
+        self.batch.records.seal()
+    }
+
+    /// Every batch up to `ticket` would now survive a power cut.
+    pub fn handle_committed(&mut self, ticket: Ticket) {
+        self.batch.records.handle_committed(ticket);
+        self.clients.events.note_durable();
+    }
+
+    /// The store has applied every batch up to `ticket`, so their memory is free.
+    pub fn handle_applied(&mut self, ticket: Ticket) {
+        self.batch.records.handle_applied(ticket);
+        self.clients.events.note_progress();
+    }
+
+    /// Passes the answer to the oldest read on to the part that asked.
+    pub fn handle_page(&mut self, page: Page) {
+        let Question { queue, purpose } = self.batch.reads.answer();
+        if let Purpose::Age { is_last } = purpose {
+            let mut queues = QueuesMut::new(&mut self.queues, &mut self.batch, &self.conditions);
+            self.ages.handle_page(&mut queues, queue, is_last, page);
+        } else {
+            let (mut flow, lookups, jobs) = self.split();
+            match purpose {
+                Purpose::Window | Purpose::Bodies => serve::handle_page(&mut flow, queue, page),
+                Purpose::Due(deadline) => due::handle_page(&mut flow, lookups, queue, deadline, page),
+                Purpose::Lookup { pending, check } => lookups.handle_keys(pending, check, page),
+                Purpose::Commit { pending } => lookups.handle_bodies(&mut flow, pending, queue, page),
+                Purpose::Scan(job) => scan::handle_page(&mut flow, lookups, jobs, job, queue, page),
+                Purpose::Trim { budget } => flow.lost.handle_trim_page(&mut flow.queues, queue, budget, page),
+                Purpose::Age { .. } => unreachable!("dealt with above"),
+            }
+        }
+        self.batch.reads.forget_taken();
+        self.clients.events.note_progress();
+    }
+
+    /// Every batch up to this one would survive a power cut.
+    #[inline]
+    pub fn committed(&self) -> Ticket {
+        self.batch.records.committed()
+    }
+
+    /// The batch to wait for so that all that has been done so far would survive a power cut.
+    #[inline]
+    pub fn safe_point(&self) -> Ticket {
+        self.batch.records.durable_ticket()
+    }
+
+    /// Whether all that came before `point` would survive a power cut, and every policy is in effect.
+    pub fn is_safe(&self, point: Ticket) -> bool {
+        point <= self.committed() && !self.catalog.has_policy_work()
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.conditions.is_stopping
+    }
+
+    /// Nothing is delivered or moved after this. Close every session, and keep turning until none is left.
+    pub fn begin_stop(&mut self) {
+        self.conditions.is_stopping = true;
+    }
+
+    /// Records which messages no client has seen. Commit one more [`Self::poll_batch`], and use the broker no more.
+    pub fn finish_stop(&mut self) {
+        assert!(self.conditions.is_stopping && self.clients.is_empty(), "a client could still see a message");
+        let mut flow = self.flow();
+        for (key, id) in Vec::from_iter(flow.queues.iter().map(|(key, queue)| (key, queue.common.id()))) {
+            if !id.is_durable() {
+                losses::remains(&mut flow, key, DropReason::Deleted);
+            } else if let Some(mut queue) = flow.queues.try_open::<Work>(key) {
+                queue.record_seen();
+            }
+        }
+        self.batch.records.push_durable(Record::Stopped);
+    }
+}
