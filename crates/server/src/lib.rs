@@ -16,5 +16,5 @@ mod tls;
 pub use engine::Engine;
 pub use management::{DanglingDefinitions, Entrance, HttpConnection, HttpService, Management};
 pub use node::Node;
-pub use serve::{Client, EngineHandle, Front, Passage, Route, Via, Vitals, leave_cluster, role, run};
+pub use serve::{Client, EngineHandle, Front, NoSnapshot, Passage, Route, Via, Vitals, leave_cluster, role, run};
 pub use tls::Period;

@@ -1,7 +1,7 @@
 //! Channel 0: the greeting, logging in, tuning and opening.
 
 use crate::config::{AmqpConfig, Mechanism};
-use crate::connection::state::{Capabilities, Connection, FRAME_MAX_MIN, Peer, Phase, Tuning};
+use crate::connection::state::{Capabilities, Connection, FRAME_MAX_MIN, Negotiated, Peer, Phase};
 use crate::connection::{close, limits};
 use crate::fault::{Result, expect_method, fail, fault};
 use crate::peer::ConnectionKey;
@@ -202,7 +202,7 @@ fn origin_of(peer: &Peer) -> LoginOrigin {
 fn agree(
     config: &AmqpConfig,
     ConnectionTuneOk { channel_max, frame_max, heartbeat }: ConnectionTuneOk,
-) -> Result<Tuning> {
+) -> Result<Negotiated> {
     // Zero asks for no limit, which is more than a broker that has one allows.
     let channel_max = if channel_max == 0 && config.channel_max == u16::MAX { u16::MAX } else { channel_max };
     let (frames, channels) = (FRAME_MAX_MIN..=config.frame_max, 1..=config.channel_max);
@@ -212,7 +212,7 @@ fn agree(
     if !channels.contains(&channel_max) {
         fail!(NotAllowed, "negotiated channel_max = {channel_max} is outside the allowed {channels:?}");
     }
-    Ok(Tuning { channel_max, payload_max: frame_max as usize, heartbeat_us: u64::from(heartbeat) * 1_000_000 })
+    Ok(Negotiated { channel_max, payload_max: frame_max as usize, heartbeat_us: u64::from(heartbeat) * 1_000_000 })
 }
 
 fn offered<'a>(config: &'a AmqpConfig, peer: &'a Peer) -> impl Iterator<Item = Mechanism> + use<'a> {

@@ -57,7 +57,7 @@ pub(crate) struct Capabilities {
 }
 
 /// What the handshake agreed on.
-pub(crate) struct Tuning {
+pub(crate) struct Negotiated {
     pub channel_max: u16,
     /// The largest payload taken from the client. RabbitMQ does not count the frame's own bytes, and some clients rely
     /// on that.
@@ -75,7 +75,7 @@ pub(crate) struct ClosedChannel {
 pub(crate) struct Connection {
     pub peer: Peer,
     pub phase: Phase,
-    pub tuning: Tuning,
+    pub tuning: Negotiated,
     /// On the monotonic clock: when a handshake or a close runs out of time, and when bytes last came and went.
     pub deadline: u64,
     pub received_at: u64,
@@ -98,7 +98,7 @@ impl Connection {
         Self {
             peer: Peer { endpoints, tls: None, mechanism, properties, capabilities, connected_at: now.wall_us },
             phase: Phase::AwaitingGreeting,
-            tuning: Tuning { channel_max: 0, payload_max: FRAME_MAX_MIN as usize, heartbeat_us: 0 },
+            tuning: Negotiated { channel_max: 0, payload_max: FRAME_MAX_MIN as usize, heartbeat_us: 0 },
             deadline: now.monotonic_us.saturating_add(micros(handshake_timeout)),
             received_at: now.monotonic_us,
             sent_at: now.monotonic_us,

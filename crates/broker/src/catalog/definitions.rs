@@ -61,6 +61,7 @@ pub struct VhostImport {
     pub name: String,
     pub description: Option<String>,
     pub tags: Option<Vec<String>>,
+    /// Given as `None`, it leaves the type to the configuration again.
     pub default_queue_kind: Option<Option<QueueKind>>,
     pub protected_from_deletion: Option<bool>,
 }

@@ -8,7 +8,7 @@ use crate::queues::delivery::Sink;
 use crate::queues::key_memory::Keys;
 use crate::queues::schedule::Schedule;
 use crate::queues::work::departures::Timing;
-use crate::queues::work::serve::{Front, Step};
+use crate::queues::work::serve::{HeadState, Step};
 use crate::queues::work::state::Work;
 use crate::refusal::{Result, refuse};
 use leveret_store::{Page, Selection};
@@ -77,10 +77,10 @@ pub(crate) fn prepare_head(flow: &mut Flow, key: QueueKey) -> Result<Availabilit
         // Whatever happens to the head, the one behind it may have a deadline of its own.
         queue.wake();
         match (queue.front(), queue.common()) {
-            (Front::Ready, _) => return Ok(Availability::Ready),
-            (Front::Empty, _) => return Ok(Availability::Empty),
-            (Front::Dropped(departure), _) => dead_letter::send_off(flow, key, departure, Timing::InOrder),
-            (Front::Wait, common) => {
+            (HeadState::Ready, _) => return Ok(Availability::Ready),
+            (HeadState::Empty, _) => return Ok(Availability::Empty),
+            (HeadState::Dropped(departure), _) => dead_letter::send_off(flow, key, departure, Timing::InOrder),
+            (HeadState::Wait, common) => {
                 if let Some(damage) = common.damage() {
                     refuse!(InternalError, "queue '{}' cannot be read: {damage}", common.name().name);
                 }

@@ -12,7 +12,7 @@ const POSIX_CLASSES: [&str; 14] = [
 
 /// The same pattern in the syntax of `fancy_regex`, which finds any mistake that this leaves.
 pub fn from_pcre(source: &str) -> Result<String, String> {
-    Scanner { rest: source, is_quoting: false }.pattern()
+    PatternReader { rest: source, is_quoting: false }.pattern()
 }
 
 enum Token {
@@ -24,13 +24,13 @@ enum Token {
     Translated(String),
 }
 
-struct Scanner<'a> {
+struct PatternReader<'a> {
     rest: &'a str,
     /// Between `\Q` and `\E`.
     is_quoting: bool,
 }
 
-impl<'a> Scanner<'a> {
+impl<'a> PatternReader<'a> {
     fn pattern(mut self) -> Result<String, String> {
         // Whether the flag `x` is on, here and outside each open group.
         let (mut has_comments, mut outside) = (false, Vec::new());

@@ -1,6 +1,6 @@
 //! `leveret doctor`, for a running broker or for a definitions file.
 
-use super::listing::Paging;
+use super::listing::PageOptions;
 use super::progress;
 use super::vhost::SharedOptions;
 use crate::failure::{ExitKind, Result};
@@ -51,7 +51,7 @@ pub fn run(DoctorOptions { file }: DoctorOptions, shared: SharedOptions) -> Resu
         if out.is_json() { out.json(&diagnosis) } else { show(out, &diagnosis.items) }?;
     } else {
         let vhost = shared.connect()?;
-        let pages = Paging::whole().open(&vhost, &["doctor"], &(), None)?;
+        let pages = PageOptions::whole().open(&vhost, &["doctor"], &(), None)?;
         pages.print_observed(&mut |findings| counts.add(findings), &|findings| show(out, findings))?;
         vhost.warn_of_other_vhosts("checked")?;
     }

@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 use std::mem;
 
 #[derive(Clone, Default, clap::Args)]
-pub struct Paging {
+pub struct PageOptions {
     /// Show at most this many [default: 100]
     #[arg(short = 'n', long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
     limit: Option<u64>,
@@ -35,7 +35,7 @@ pub struct Pages<'a, T> {
     pub latest: ListPage<T>,
 }
 
-impl Paging {
+impl PageOptions {
     pub fn whole() -> Self {
         Self { all: true, ..Self::default() }
     }

@@ -1,6 +1,6 @@
 //! `leveret lost`.
 
-use super::listing::Paging;
+use super::listing::PageOptions;
 use super::message::{ID, MESSAGE_ID, MessageColumn, MessageView, PAYLOAD, ROUTING_KEY, SOURCE, whole_seconds};
 use super::progress::{self, WorkSummary};
 use super::vhost::{RemoteVhost, SharedOptions};
@@ -41,7 +41,7 @@ enum LostCommand {
         view: MessageView,
     },
     /// Count the losses by source and reason
-    Summary(Paging),
+    Summary(PageOptions),
     /// Send messages through their exchange again, or back to the queue that dropped them
     Replay {
         #[command(flatten)]

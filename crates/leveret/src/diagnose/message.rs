@@ -1,6 +1,6 @@
 //! Messages in a table, or each in full.
 
-use super::listing::{Pages, Paging};
+use super::listing::{PageOptions, Pages};
 use super::vhost::RemoteVhost;
 use crate::failure::Result;
 use crate::printer::{Printer, TextColumn, or_blank};
@@ -29,7 +29,7 @@ pub struct MessageView {
     #[arg(long)]
     full: bool,
     #[command(flatten)]
-    paging: Paging,
+    paging: PageOptions,
 }
 
 impl MessageView {

@@ -183,7 +183,9 @@ fn name_and_consequence(part: Part) -> (&'static str, &'static str) {
             "What is older than the journal is lost: users, policies, topology, books, and which queue each message \
              is in. Messages in segments are saved, some that were already acknowledged among them.",
         ),
-        Part::Card => ("replica", "The node's id and vote are lost, so it cannot rejoin as it is. No message is lost."),
+        Part::HardState => {
+            ("replica", "The node's id and vote are lost, so it cannot rejoin as it is. No message is lost.")
+        }
         Part::JournalFile => ("journal_header", "Its frames can still be read."),
         Part::Entries => (
             "journal",

@@ -5,6 +5,7 @@ use axum::body::Body;
 use axum::http::header;
 use axum::response::IntoResponse;
 use futures_util::stream;
+use leveret_server::NoSnapshot;
 use leveret_store::Snapshot;
 use std::time::Duration;
 use tokio::runtime::Handle;
@@ -51,11 +52,14 @@ async fn snapshot(app: &App) -> Result<Snapshot> {
     // An engine answers only while it holds the lease. So once it has, this node's store has all that was confirmed.
     app.change(|_| ()).await?;
     let snapshot = match app.node.cluster.get() {
-        Some(cluster) => cluster.snapshot().await,
+        Some(cluster) => cluster.snapshot().await.ok_or(NoSnapshot::DiskFull),
         None => {
             let storage = app.node.snapshots.get().expect("a single node's storage starts before its listeners");
-            storage.take().await.ok_or_else(Error::stopping)?
+            storage.take().await
         }
     };
-    snapshot.ok_or_else(|| Error::unavailable("the disk is too full for the checkpoint that a backup starts with"))
+    snapshot.map_err(|cause| match cause {
+        NoSnapshot::Stopping => Error::stopping(),
+        NoSnapshot::DiskFull => Error::unavailable("the disk is too full for the checkpoint that a backup starts with"),
+    })
 }

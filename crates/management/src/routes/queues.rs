@@ -32,7 +32,7 @@ pub fn operations() -> Vec<Operation> {
             .summary("Show a queue, with its consumers")
             .query::<ViewQuery>()
             .answers::<WithBooks>(),
-        Operation::put("/api/queues/{vhost}/{name}", declare).summary("Declare a queue").body::<NewQueue>(),
+        Operation::put("/api/queues/{vhost}/{name}", declare).summary("Declare a queue").body::<QueueBody>(),
         Operation::delete("/api/queues/{vhost}/{name}", delete).summary("Delete a queue").query::<QueueDeletion>(),
         Operation::delete("/api/queues/{vhost}/{name}/contents", purge)
             .summary("Drop a queue's ready and retrying messages"),
@@ -163,7 +163,7 @@ async fn show(requester: Requester, Path((vhost, name)): Path<(String, String)>,
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-struct NewQueue {
+struct QueueBody {
     #[serde(deserialize_with = "lenient::scalar")]
     durable: bool,
     #[serde(deserialize_with = "lenient::scalar")]
@@ -173,9 +173,13 @@ struct NewQueue {
     arguments: TableBuf,
 }
 
-async fn declare(requester: Requester, Path((vhost, name)): Path<(String, String)>, body: JsonBody<NewQueue>) -> Reply {
+async fn declare(
+    requester: Requester,
+    Path((vhost, name)): Path<(String, String)>,
+    body: JsonBody<QueueBody>,
+) -> Reply {
     requester.enter(&vhost).await?;
-    let JsonBody(NewQueue { durable, auto_delete, arguments }) = body;
+    let JsonBody(QueueBody { durable, auto_delete, arguments }) = body;
     let declared = requester.change_in(vhost, move |broker, who| {
         // Only over AMQP does an empty name ask the broker to choose one.
         names::check_name("queue", &names::without_line_breaks(&name))?;

@@ -35,7 +35,7 @@ enum LogRequest {
     Flush(mpsc::Sender<()>),
 }
 
-struct Sink {
+struct LogTarget {
     filter: Targets,
     is_json: bool,
     writer: Box<dyn Write + Send>,
@@ -50,7 +50,7 @@ pub fn start(settings: &config::LogConfig) -> Result<()> {
             .with_default(level)
             .with_target("openraft", openraft)
             .with_targets(settings.module_levels.iter().copied());
-        Sink { filter, is_json: output.is_json, writer }
+        LogTarget { filter, is_json: output.is_json, writer }
     };
     let mut sinks = Vec::new();
     if let Some(path) = settings.path() {
@@ -108,7 +108,7 @@ impl<S: Subscriber> Layer<S> for Forwarder {
     }
 }
 
-fn write_all(requests: &Receiver<LogRequest>, mut sinks: Vec<Sink>) {
+fn write_all(requests: &Receiver<LogRequest>, mut sinks: Vec<LogTarget>) {
     let mut reported = 0;
     for first in requests {
         let (mut lines, mut waiters) = (Vec::new(), Vec::new());
@@ -125,7 +125,7 @@ fn write_all(requests: &Receiver<LogRequest>, mut sinks: Vec<Sink>) {
             lines.push(Line::new(Level::WARN, module_path!(), message));
         }
         let mut lost = None;
-        for Sink { filter, is_json, writer } in &mut sinks {
+        for LogTarget { filter, is_json, writer } in &mut sinks {
             let is_wanted = |line: &&Line| filter.would_enable(line.module, &line.level);
             let render = |line: &Line| if *is_json { line.json() } else { line.text() };
             // A log that cannot be written, as on a full disk, is no reason to stop.

@@ -25,7 +25,7 @@ mod tls_session;
 
 pub use cluster::{Client, Front, Passage, Route, Via, Vitals, leave as leave_cluster, role};
 pub use inbox::{Ending, EngineHandle, Event};
-pub use storage::Snapshots;
+pub use storage::{NoSnapshot, Snapshots};
 
 use crate::config::{self, Loaded, Options};
 use crate::logging;

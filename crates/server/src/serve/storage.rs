@@ -28,12 +28,18 @@ type SnapshotReply = oneshot::Sender<Option<Snapshot>>;
 /// How a backup reaches the store.
 pub struct Snapshots(Sender<ToJournal>);
 
+/// Why there is no snapshot.
+pub enum NoSnapshot {
+    Stopping,
+    /// The disk has no space for the checkpoint that a snapshot starts with.
+    DiskFull,
+}
+
 impl Snapshots {
-    /// `None` if the store has stopped, and `Some(None)` if the disk is too full for a checkpoint.
-    pub async fn take(&self) -> Option<Option<Snapshot>> {
+    pub async fn take(&self) -> std::result::Result<Snapshot, NoSnapshot> {
         let (reply, answer) = oneshot::channel();
-        self.0.send(ToJournal::Snapshot(reply)).ok()?;
-        answer.await.ok()
+        self.0.send(ToJournal::Snapshot(reply)).map_err(|_| NoSnapshot::Stopping)?;
+        answer.await.map_err(|_| NoSnapshot::Stopping)?.ok_or(NoSnapshot::DiskFull)
     }
 }
 

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 pub enum Part {
     Checkpoint,
     /// A member's id, its vote, and where its log starts.
-    Card,
+    HardState,
     /// Something in a journal file that cost no entry.
     JournalFile,
     /// Entries of the journal, with whatever they recorded.

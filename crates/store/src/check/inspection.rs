@@ -48,7 +48,7 @@ pub fn inspect(disk: Arc<dyn Disk>, cluster: &dyn ClusterFormat) -> Result<Optio
     let (start, first_unapplied) = match &state {
         Some((state, None)) => (Some(state.position), None),
         Some((state, first_unapplied)) => {
-            let log_start = note(&mut damage, Part::Card, read_log_start(&folder, cluster))?;
+            let log_start = note(&mut damage, Part::HardState, read_log_start(&folder, cluster))?;
             (log_start.map(|start| start.later(state.position)), *first_unapplied)
         }
         None => (None, Some(0)),

@@ -231,7 +231,7 @@ fn member_keeps_its_log_but_not_what_was_cut_off() {
     let (inspection, mut new) = check(&disk.after_power_cut());
     assert_eq!((inspection.is_member, findings(&inspection), new.numbers(ORDERS)), (true, vec![], vec![0, 1, 2, 3]));
     for (name, offset, finding, kept) in [
-        ("replica", 14, (Part::Card, "replica", Some(0), 0), vec![0, 1, 2, 3]),
+        ("replica", 14, (Part::HardState, "replica", Some(0), 0), vec![0, 1, 2, 3]),
         (JOURNAL, 2 * PAGE + 99, (Part::Entries, JOURNAL, Some(2 * PAGE), 1), vec![0, 2, 3]),
     ] {
         let disk = disk.after_power_cut();

@@ -26,7 +26,7 @@ pub(crate) enum Step {
 }
 
 /// What a client that asks for one message finds.
-pub(crate) enum Front {
+pub(crate) enum HeadState {
     Ready,
     Empty,
     /// The head is on its way from the store, or behind others that must leave first.
@@ -152,17 +152,21 @@ impl QueueMut<'_, Work> {
     }
 
     /// Prepares the head for [`Self::hand_over`].
-    pub fn front(&mut self) -> Front {
+    pub fn front(&mut self) -> HeadState {
         let is_over_limit = self.is_over_limit();
         self.body.is_trimming = is_over_limit && (self.is_trimming || !self.subscribers.any_in_line());
-        let Some(head) = self.ready.head() else { return Front::Empty };
+        let Some(head) = self.ready.head() else { return HeadState::Empty };
         let reason = match self.ready.peek(head) {
             Some(entry) if entry.has_expired(self.conditions.now.wall_us) => DropReason::Expired,
             _ if self.is_trimming => DropReason::MaxLength,
-            _ => return if self.ensure_resident(head) { Front::Ready } else { Front::Wait },
+            _ => return if self.ensure_resident(head) { HeadState::Ready } else { HeadState::Wait },
         };
         // The caller may be the very client that would mend the route, so it must not wait for that.
-        if self.is_stalled() { Front::Empty } else { self.drop_head(head, reason).map_or(Front::Wait, Front::Dropped) }
+        if self.is_stalled() {
+            HeadState::Empty
+        } else {
+            self.drop_head(head, reason).map_or(HeadState::Wait, HeadState::Dropped)
+        }
     }
 
     /// Has `take` take the head, which [`Self::front`] has found ready. Returns what to add to its client's counts.
