@@ -203,11 +203,13 @@ def test_high_memory_blocks_publishers_until_it_is_given_back(broker, configure,
     assert ch.delivery().text == "during"
 
 
-def test_a_broker_that_starts_under_both_alarms_says_so(configure, connect):
+def test_a_broker_that_starts_under_both_alarms_says_so_and_lets_consumers_in(api, broker, configure, connect):
     configure("vm_memory_high_watermark.relative = 0\ndisk_free_limit.absolute = 1000PiB")
     ch = connect(capabilities=HEARS_ALARMS).channel()
     ch.send_message("", ch.queue())
     assert notice(ch.client).reason == "low on disk & memory"
+    url = f"http://127.0.0.1:{broker.http_port}/health"
+    assert [api.http.get(url + path).status_code for path in ("/live", "/ready", "")] == [200, 200, 503]
 
 
 def test_lost_and_found_gives_up_its_space_before_the_disk_alarm(broker, disk, connect, held):

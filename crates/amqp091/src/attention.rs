@@ -13,6 +13,8 @@ pub(crate) struct Attention {
     /// Connections whose input waits, and whether something has happened that may let it go on.
     pub paused: Vec<ConnectionKey>,
     pub may_resume: bool,
+    /// Channels whose shared prefetch may have room for a consumer that waits.
+    pub with_room: Vec<ClientKey>,
     /// Channels that are owed confirms, and whether any of those confirms waits for no commit.
     pub confirming: Vec<ClientKey>,
     pub has_due_confirms: bool,

@@ -4,6 +4,7 @@ use crate::connection::close::forced_close;
 use crate::connection::state::{Connection, Phase};
 use crate::connection::{close, input, sweep};
 use crate::fault::fault;
+use crate::intake::Account;
 use crate::outbox::resume_parked;
 use crate::peer::{ConnectionKey, Endpoints, Tls};
 use crate::pump;
@@ -17,7 +18,8 @@ const SWEEP_INTERVAL_US: u64 = 250_000;
 
 impl Sessions {
     pub fn handle_connect(&mut self, broker: &Broker, endpoints: Endpoints) -> ConnectionKey {
-        self.connections.insert(Connection::new(endpoints, broker.now(), self.config.handshake_timeout))
+        let account = Account::open(&self.intake);
+        self.connections.insert(Connection::new(endpoints, broker.now(), self.config.handshake_timeout, account))
     }
 
     /// Call this before the first [`Self::handle_input`] of a connection over TLS.
@@ -130,6 +132,8 @@ impl Sessions {
             mem::take(&mut self.attention.paused).into_iter().for_each(|key| input::resume(self, broker, key));
         }
         if broker.now().monotonic_us >= self.next_sweep_at {
+            // A rollback or a disconnect frees room for others, and no event says so.
+            self.attention.may_resume |= !self.attention.paused.is_empty();
             self.next_sweep_at = broker.now().monotonic_us + SWEEP_INTERVAL_US;
             Vec::from_iter(self.connections.keys()).into_iter().for_each(|key| sweep::connection(self, broker, key));
         }

@@ -10,12 +10,14 @@ mod config;
 mod connection;
 mod driver;
 mod fault;
+mod intake;
 mod outbox;
 mod peer;
 mod pump;
 pub mod report;
 mod send_buffer;
 mod sessions;
+mod usage;
 pub mod wire;
 
 pub use config::{AmqpConfig, ClientLimits, Mechanism};

@@ -18,12 +18,26 @@ use std::rc::Rc;
 /// Has the broker do the work that commands have left. Afterwards nothing is owed to any client but confirms.
 #[inline]
 pub(crate) fn run(sessions: &mut Sessions, broker: &mut Broker) {
-    while broker.is_busy() {
+    while broker.is_busy() || share_room(sessions, broker) {
         match broker.poll_event() {
             Some(event) => handle(sessions, broker, event),
             None => broker.serve(&mut Deliveries { now: broker.now(), sessions }),
         }
     }
+}
+
+/// Resumes one consumer that waits for a shared prefetch, and returns whether it did. They go one at a time, since most
+/// would find the room taken again.
+#[inline]
+fn share_room(sessions: &mut Sessions, broker: &mut Broker) -> bool {
+    while let Some(&client) = sessions.attention.with_room.last() {
+        if let Some(subscription) = sessions.channels.get_mut(client).and_then(|it| it.outstanding.next_to_share()) {
+            broker.resume(subscription);
+            return true;
+        }
+        sessions.attention.with_room.pop();
+    }
+    false
 }
 
 struct Deliveries<'a> {
@@ -41,7 +55,7 @@ impl Sink for Deliveries<'_> {
     fn park(&mut self, to: &Recipient) {
         let channel = &mut self.sessions.channels[to.client];
         match channel.outstanding.room(to) {
-            0 => channel.outstanding.park(to.subscription),
+            0 => channel.outstanding.park(to),
             _ => self.sessions.connections[channel.connection].outbox.parked.push(to.subscription),
         }
     }

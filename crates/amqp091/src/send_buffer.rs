@@ -106,10 +106,22 @@ impl SendBuffer {
     }
 
     /// Appends a header frame and the frames of `body`, which is that of `message`.
-    #[inline]
+    #[inline(always)]
     pub fn push_content(&mut self, channel: u16, message: &Message, properties: &[u8], body: &[u8]) {
         ContentHeader { class: BASIC_CLASS, body_bytes: body.len() as u64, properties }
             .write(channel, &mut self.buffer);
+        if (1..self.body_frame_bytes.min(SHARED_BODY_BYTES_MIN)).contains(&body.len()) {
+            self.buffer.extend_from_slice(&frame::head(Kind::Body, channel, body.len()));
+            self.buffer.extend_from_slice(body);
+            self.buffer.push(frame::END);
+        } else {
+            self.push_body(channel, message, body);
+        }
+    }
+
+    /// For a body of any size.
+    #[inline(never)]
+    fn push_body(&mut self, channel: u16, message: &Message, body: &[u8]) {
         let shared = (body.len() >= SHARED_BODY_BYTES_MIN).then(|| Bytes::from_owner(message.clone()));
         for piece in body.chunks(self.body_frame_bytes) {
             self.buffer.extend_from_slice(&frame::head(Kind::Body, channel, piece.len()));

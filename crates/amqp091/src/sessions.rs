@@ -4,11 +4,14 @@ use crate::attention::Attention;
 use crate::channel::state::{Call, Channel};
 use crate::config::AmqpConfig;
 use crate::connection::state::Connection;
+use crate::intake::Intake;
 use crate::outbox::Sender;
 use crate::peer::ConnectionKey;
+use crate::usage::Usage;
 use leveret_broker::traffic::{Churn, Octets};
 use leveret_broker::{Broker, ClientKey, Map, VhostKey};
 use slotmap::{SecondaryMap, SlotMap};
+use std::rc::Rc;
 
 pub struct Sessions {
     pub(crate) config: AmqpConfig,
@@ -16,6 +19,8 @@ pub struct Sessions {
     /// Each channel is a client of the broker, and goes by that key.
     pub(crate) channels: SecondaryMap<ClientKey, Channel>,
     pub(crate) attention: Attention,
+    pub(crate) intake: Rc<Intake>,
+    pub(crate) usage: Usage,
     /// The counts of connections and channels. The broker keeps those of queues.
     pub(crate) churn: Churn,
     /// Of connections that have closed.
@@ -26,8 +31,8 @@ pub struct Sessions {
 
 impl Sessions {
     pub fn new(config: AmqpConfig) -> Self {
-        let (connections, channels, attention, churn, past_octets) = Default::default();
-        Self { config, connections, channels, attention, churn, past_octets, next_sweep_at: 0 }
+        let (connections, channels, attention, intake, usage, churn, past_octets) = Default::default();
+        Self { config, connections, channels, attention, intake, usage, churn, past_octets, next_sweep_at: 0 }
     }
 
     pub fn config(&self) -> &AmqpConfig {

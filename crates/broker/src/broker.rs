@@ -8,9 +8,10 @@ use crate::catalog::state::Catalog;
 use crate::conditions::{Conditions, Now};
 use crate::config::BrokerConfig;
 use crate::flow::clients::Clients;
-use crate::flow::context::{Flow, Overflow};
+use crate::flow::context::Flow;
 use crate::flow::lookups::line::Lookups;
 use crate::flow::lost::index::LostAndFound;
+use crate::flow::overflow::Overflow;
 use crate::jobs::table::Jobs;
 use crate::names::Tokens;
 use crate::queues::ages::AgeSurvey;
@@ -45,7 +46,7 @@ impl Broker {
             catalog: Catalog::default(),
             queues: Queues::default(),
             ages: AgeSurvey::default(),
-            batch: OpenBatch::new(records, config.cache_bytes),
+            batch: OpenBatch::new(records, config.cache_bytes, config.pipeline_bytes),
             lost,
             clients: Clients::default(),
             overflow: Overflow::default(),

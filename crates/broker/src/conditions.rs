@@ -20,6 +20,8 @@ pub(crate) struct Conditions {
     pub now: Now,
     /// Why publishers are blocked, if they are.
     pub alarm: Option<String>,
+    /// The disk is too full even for the second copy that a move needs until the next checkpoint.
+    pub holds_moves: bool,
     pub is_stopping: bool,
     /// Whether the configuration and the disk leave lost and found any room for bodies.
     pub has_room_for_lost: bool,

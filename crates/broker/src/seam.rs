@@ -38,7 +38,7 @@ pub enum Got {
 
 impl Broker {
     /// Checks a message and finds where it goes. It enters no queue until it is published or committed.
-    #[inline]
+    #[inline(always)]
     pub fn route(&mut self, client: ClientKey, publish: Publish) -> Result<Routed> {
         let (publisher, now) = (self.clients.publisher(client), self.conditions.now);
         route::publish(&self.catalog, publisher, publish, self.config.message_bytes_max, now)
@@ -53,7 +53,7 @@ impl Broker {
 
     /// `None` if the store must be asked first. The receipt then comes as [`Event::Answered`], as do those of the
     /// client's later publishes until then.
-    #[inline]
+    #[inline(always)]
     pub fn publish(&mut self, client: ClientKey, mut routed: Routed) -> Option<Receipt> {
         let (mut flow, lookups, _) = self.split();
         routed.refresh(flow.catalog);
@@ -157,6 +157,7 @@ impl Broker {
     pub fn is_busy(&self) -> bool {
         self.clients.events.has_any()
             || self.queues.has_urgent()
+            || (self.queues.has_readers() && self.batch.may_read())
             || !self.overflow.is_empty()
             || self.lookups.has_answer()
     }
@@ -165,9 +166,11 @@ impl Broker {
     pub fn serve(&mut self, sink: &mut dyn Sink) {
         let (mut flow, lookups, jobs) = self.split();
         while !flow.clients.events.has_any() {
-            if let Some((queue, message)) = flow.overflow.pop_front() {
-                dead_letter::turned_away(&mut flow, queue, &message);
-            } else if let Some(queue) = flow.queues.next_urgent() {
+            if let Some(next) = flow.overflow.begin_next() {
+                dead_letter::turned_away(&mut flow, next.queue, &next.message);
+                flow.overflow.end();
+            // Readers go first, or the queue whose page has just come would take its room again.
+            } else if let Some(queue) = flow.queues.next_reader().or_else(|| flow.queues.next_urgent()) {
                 serve::queue(&mut flow, queue, sink);
             } else if !lookups.has_answer() {
                 return;
@@ -187,6 +190,15 @@ impl Broker {
     #[inline]
     pub fn admits(&self, throttle: &mut Throttle) -> bool {
         throttle.admits(&self.batch.records, self.config.pipeline_bytes)
+    }
+
+    /// Whether the client's next publish must wait for a queue to get back to its limit. [`Event::Progress`] follows.
+    #[inline]
+    pub fn is_overrunning(&mut self, client: ClientKey) -> bool {
+        let Some(queue) = self.clients.overrun(client) else { return false };
+        let is_overrun = self.queues_mut().try_open::<Work>(queue).is_some_and(|queue| queue.is_overrun());
+        self.clients.set_overrun(client, is_overrun.then_some(queue));
+        is_overrun
     }
 
     /// The memory held by records that the store has yet to apply. What a command adds to this is its cost.

@@ -44,10 +44,16 @@ impl Broker {
         self.conditions.alarm.as_deref()
     }
 
-    /// While there is an alarm, publishers and moves wait, and consumers go on.
+    /// While there is an alarm, publishers wait, and consumers and moves go on.
     pub fn set_alarm(&mut self, reason: Option<&str>) {
         self.conditions.alarm = reason.map(Into::into);
         self.clients.events.note_progress();
+    }
+
+    /// Stops or resumes dead letters, retries, the delays that fall due, and the growth of lost and found.
+    pub fn hold_moves(&mut self, holds: bool) {
+        self.lost.set_disk_spent(holds);
+        (self.conditions.holds_moves, self.conditions.has_room_for_lost) = (holds, self.lost.has_room());
     }
 
     /// Says how much more of the disk lost and found may take. If that is negative, it gives up as much.
@@ -58,7 +64,7 @@ impl Broker {
 
     /// Does a bounded share of whatever is due. The sessions must then [serve](Self::serve) the queues that this woke.
     pub fn run(&mut self) {
-        self.queues_mut().evict_idle();
+        self.queues_mut().sweep_cache();
         for _ in 0..WAKES_MAX {
             let mut queues = self.queues_mut();
             let Some(key) = queues.next_timer() else { break };
@@ -104,7 +110,7 @@ impl Broker {
 
     /// Passes the answer to the oldest read on to the part that asked.
     pub fn handle_page(&mut self, page: Page) {
-        let Question { queue, purpose } = self.batch.reads.answer();
+        let Question { queue, purpose, .. } = self.batch.reads.answer();
         if let Purpose::Age { is_last } = purpose {
             let mut queues = QueuesMut::new(&mut self.queues, &mut self.batch, &self.conditions);
             self.ages.handle_page(&mut queues, queue, is_last, page);

@@ -124,7 +124,9 @@ impl<'a> Field<'a> for &'a [u8] {
     #[inline]
     fn write(self, writer: &mut Writer) {
         writer.write(u8::try_from(self.len()).expect("a short string fits in 255 bytes"));
-        writer.raw(self);
+        if !self.is_empty() {
+            writer.raw(self);
+        }
     }
 }
 

@@ -9,6 +9,6 @@ mod properties;
 mod table;
 
 pub use error::{DecodeError, NESTING_MAX};
-pub use message::{Message, MessageParts};
+pub use message::{BOOKKEEPING_BYTES, Message, MessageParts};
 pub use properties::Properties;
 pub use table::{Array, ArrayBuf, Table, TableBuf, Value};

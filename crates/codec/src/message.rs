@@ -5,7 +5,7 @@ use std::{fmt, iter};
 /// The time, then the lengths of the exchange, the routing key, the annotations and the properties.
 const HEAD_BYTES: usize = 8 + 1 + 1 + 4 + 4;
 /// What holding a message costs beyond its bytes: reference counts, rounding, and a slot in a queue.
-const BOOKKEEPING_BYTES: u64 = 64;
+pub const BOOKKEEPING_BYTES: u64 = 64;
 
 /// An immutable message in one allocation of its own, laid out as on disk. Clones share it.
 #[derive(Clone, PartialEq, Eq)]
@@ -40,9 +40,17 @@ impl<'a> MessageParts<'a> {
     }
 }
 
+#[inline(always)]
+fn put(rest: &mut &mut [u8], piece: &[u8]) {
+    // Copying nothing would still cost a call.
+    if !piece.is_empty() {
+        rest.split_off_mut(..piece.len()).expect("sized for every piece").copy_from_slice(piece);
+    }
+}
+
 impl Message {
     /// The exchange and the routing key must each fit in 255 bytes.
-    #[inline]
+    #[inline(always)]
     pub fn new(parts: MessageParts) -> Self {
         let short = |part: &[u8]| u8::try_from(part.len()).expect("a short string fits in 255 bytes");
         let long = |part: &[u8]| u32::try_from(part.len()).expect("properties fit in 4 GiB").to_le_bytes();
@@ -51,14 +59,19 @@ impl Message {
         head[8..10].copy_from_slice(&[short(parts.exchange), short(parts.routing_key)]);
         head[10..14].copy_from_slice(&long(parts.annotations));
         head[14..].copy_from_slice(&long(parts.properties));
-        let pieces = [&head, parts.exchange, parts.routing_key, parts.annotations, parts.properties, parts.body];
+        let MessageParts { exchange, routing_key, annotations, properties, body, .. } = parts;
+        let length =
+            HEAD_BYTES + exchange.len() + routing_key.len() + annotations.len() + properties.len() + body.len();
 
         // Collecting an iterator of known length allocates the `Arc` directly; going through a `Vec` would copy twice.
-        let mut bytes: Arc<[u8]> = iter::repeat_n(0, pieces.iter().map(|piece| piece.len()).sum()).collect();
+        let mut bytes: Arc<[u8]> = iter::repeat_n(0, length).collect();
         let mut rest = Arc::get_mut(&mut bytes).expect("nobody else has seen it");
-        for piece in pieces {
-            rest.split_off_mut(..piece.len()).expect("sized for every piece").copy_from_slice(piece);
-        }
+        put(&mut rest, &head);
+        put(&mut rest, exchange);
+        put(&mut rest, routing_key);
+        put(&mut rest, annotations);
+        put(&mut rest, properties);
+        put(&mut rest, body);
         Self(bytes)
     }
 

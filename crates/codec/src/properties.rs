@@ -12,16 +12,21 @@ macro_rules! properties {
         }
 
         impl<'a> Properties<'a> {
-            #[inline]
+            /// Always inlined, so that a caller pays only for the properties that it reads.
+            #[inline(always)]
             pub fn parse(bytes: &'a [u8]) -> Result<Self> {
-                let mut reader = Reader::new(bytes);
-                let flags: u16 = reader.read()?;
+                let (mut reader, mut properties) = (Reader::new(bytes), Self::default());
+                let mut flags: u16 = reader.read()?;
                 if flags & !(0 $(| 1 << $bit)*) != 0 {
                     return Err(DecodeError::UnknownProperty);
                 }
-                let properties = Self {
-                    $($name: if flags & 1 << $bit == 0 { None } else { Some(reader.read()?) },)*
-                };
+                while let Some(bit) = flags.checked_ilog2() {
+                    flags ^= 1 << bit;
+                    match bit {
+                        $($bit => properties.$name = Some(reader.read()?),)*
+                        _ => unreachable!("no other flag is set"),
+                    }
+                }
                 reader.finish().map(|()| properties)
             }
 

@@ -24,7 +24,8 @@ pub struct LeaderProxy {
 pub async fn respond(State(proxy): State<Arc<LeaderProxy>>, mut request: Request) -> Response {
     let LeaderProxy { front, standby, api, token } = &*proxy;
     let path = request.uri().path().trim_end_matches('/');
-    let (is_health, is_status) = (path == "/health", path == "/api/cluster" && request.method() == Method::GET);
+    let (is_health, is_status) =
+        (matches!(path, "/health" | "/health/ready"), path == "/api/cluster" && request.method() == Method::GET);
     if !is_health && (!path.starts_with("/api/") || path == "/api/ctl-token-file") {
         return dispatch(standby.clone(), request).await;
     }

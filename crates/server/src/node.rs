@@ -15,6 +15,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use tokio::sync::watch;
 
+/// Moves go on in a disk alarm while this much is free, since they lead to the consumers that will end it. The rest is
+/// for acknowledgements.
+pub(crate) const MOVES_RESERVE_BYTES: u64 = 40 << 20;
+/// A disk that takes this long for one write of the journal counts as hung.
+const HUNG_AFTER: Duration = Duration::from_secs(3);
+
 pub struct Node {
     /// The node's name, such as `leveret@host`.
     pub name: String,
@@ -39,8 +45,14 @@ pub struct Node {
     spare_disk: AtomicI64,
     /// Another member has a disk alarm. If two members filled up, not even an acknowledgement could be committed.
     has_full_peer: AtomicBool,
+    /// Less than [`MOVES_RESERVE_BYTES`] is free, or a checkpoint waits for space.
+    has_spent_disk: AtomicBool,
+    /// Another member has less than [`MOVES_RESERVE_BYTES`] free.
+    has_spent_peer: AtomicBool,
     /// The journal finds the disk full. Under a quota, or with no inode left, the disk may still report plenty.
     has_full_journal: AtomicBool,
+    /// The uptime at which the journal began the write that it is in, or the largest number if it is in none.
+    writing_since_ms: AtomicU64,
 }
 
 impl Node {
@@ -68,7 +80,10 @@ impl Node {
             engine: watch::Sender::new(None),
             spare_disk: i64::MAX.into(),
             has_full_peer: false.into(),
+            has_spent_disk: false.into(),
+            has_spent_peer: false.into(),
             has_full_journal: false.into(),
+            writing_since_ms: u64::MAX.into(),
         }
     }
 
@@ -115,6 +130,18 @@ impl Node {
         has_changed
     }
 
+    pub(crate) fn set_spent_peer(self: &Arc<Self>, is_spent: bool) {
+        if self.has_spent_peer.swap(is_spent, Relaxed) != is_spent {
+            self.announce();
+        }
+    }
+
+    pub(crate) fn set_spent_disk(self: &Arc<Self>, is_spent: bool) {
+        if self.has_spent_disk.swap(is_spent, Relaxed) != is_spent {
+            self.announce();
+        }
+    }
+
     /// The engine hears only of a change in whole mebibytes.
     pub(crate) fn set_spare_disk(self: &Arc<Self>, bytes: i64) {
         if self.spare_disk.swap(bytes, Relaxed) >> 20 != bytes >> 20 {
@@ -133,7 +160,19 @@ impl Node {
         if engine.broker.alarm() != self.alarm() {
             engine.broker.set_alarm(self.alarm());
         }
+        engine.broker.hold_moves(self.has_spent_disk.load(Relaxed) || self.has_spent_peer.load(Relaxed));
         engine.broker.set_spare_disk(self.spare_disk.load(Relaxed));
+    }
+
+    /// How long the journal has been waiting for the write that it is in.
+    pub fn sync_wait(&self) -> Duration {
+        self.started.elapsed().saturating_sub(Duration::from_millis(self.writing_since_ms.load(Relaxed)))
+    }
+
+    /// Says that the disk hangs, if it does.
+    pub fn disk_hang(&self) -> Option<String> {
+        let waited = self.sync_wait();
+        (waited >= HUNG_AFTER).then(|| format!("the disk has not finished a write for {} s", waited.as_secs()))
     }
 
     /// Why publishers must be blocked, in RabbitMQ's words.
@@ -149,6 +188,11 @@ impl Node {
 }
 
 impl JournalMonitor for Node {
+    fn note_writing(&self, is_writing: bool) {
+        self.writing_since_ms
+            .store(if is_writing { self.started.elapsed().as_millis() as u64 } else { u64::MAX }, Relaxed);
+    }
+
     fn note_sync(&self, duration: Duration) {
         self.sync_latency.record(duration, self.started.elapsed().saturating_sub(duration));
     }

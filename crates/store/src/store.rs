@@ -4,6 +4,7 @@ use crate::checkpoint::{DurableState, LastCheckpoint};
 use crate::disk::NoDisk;
 use crate::folder::{Folder, Name};
 use crate::queue_set::QueueSet;
+use crate::segment::LaneEntry;
 use crate::validate::{Validity, countable};
 use crate::{
     Batch, BatchId, Books, DefinitionId, Error, LaneSummary, Pace, Page, Position, QueueId, Record, Release, Result,
@@ -11,6 +12,7 @@ use crate::{
 };
 use std::mem;
 use std::sync::Arc;
+use std::vec;
 
 /// An entry of a cluster's log counts as at least this much journal, since it may have had a frame to itself.
 const ENTRY_BYTES_MIN: u64 = 4096;
@@ -297,14 +299,16 @@ impl Store {
                     while let Some(&Record::EnqueueCopy { queue: next, seq: next_seq, due_at: next_due_at }) =
                         records.as_slice().first()
                     {
-                        self.set_of(queue).enqueue(queue, seq, due_at, message.clone())?;
+                        let copy = LaneEntry { number: seq.number(), due_at, message: message.clone() };
+                        self.set_of(queue).enqueue(queue, seq.lane(), copy, || None)?;
                         if next.is_durable() == queue.is_durable() {
                             self.set_of(next).sharing.add_copy(&message);
                         }
                         (queue, seq, due_at) = (next, next_seq, next_due_at);
                         records.next();
                     }
-                    self.set_of(queue).enqueue(queue, seq, due_at, message)?;
+                    let (lane, first) = (seq.lane(), LaneEntry { number: seq.number(), due_at, message });
+                    self.set_of(queue).enqueue(queue, lane, first, || next_in_lane(&mut records, queue, lane))?;
                 }
                 Record::EnqueueCopy { .. } => return Err("a copy follows no original"),
                 Record::Remove { queue, first, span, body_bytes, exit } => {
@@ -338,5 +342,18 @@ impl Store {
                 queue.lanes.iter_mut().for_each(|lane| lane.summary.seen_below = queue.next_number);
             }
         }
+    }
+}
+
+/// Takes the next record if it adds a message to this lane alone.
+#[inline]
+fn next_in_lane(records: &mut vec::IntoIter<Record>, queue: QueueId, lane: u16) -> Option<LaneEntry> {
+    match records.as_slice() {
+        [_, Record::EnqueueCopy { .. }, ..] => None,
+        [Record::Enqueue { queue: its_queue, seq, .. }, ..] if (*its_queue, seq.lane()) == (queue, lane) => {
+            let Some(Record::Enqueue { seq, due_at, message, .. }) = records.next() else { unreachable!("just seen") };
+            Some(LaneEntry { number: seq.number(), due_at, message })
+        }
+        _ => None,
     }
 }

@@ -1,6 +1,6 @@
 //! A client's answers to deliveries: `basic.ack`, `basic.nack` and `basic.reject`.
 
-use crate::channel::state::{Call, Channel, Mode};
+use crate::channel::state::{Call, Channel, Mode, Progress};
 use crate::channel::unacked::{Unacked, Unanswered};
 use crate::fault::{Fault, Result, fault};
 use crate::wire::frame;
@@ -9,10 +9,11 @@ use leveret_broker::Verdict;
 
 /// An ack, and with it the acks of single deliveries that follow it in `after`, all as one run.
 #[inline]
-pub(crate) fn acks(call: &mut Call, first: BasicAck, after: &mut &[u8]) -> Result<()> {
+pub(crate) fn acks(call: &mut Call, first: BasicAck, after: &mut &[u8]) -> Result<Progress> {
     let Channel { client, number, mode, outstanding, .. } = call.channel;
-    if first.multiple || matches!(mode, Mode::Transaction(_)) {
-        return deliveries(call, first.delivery_tag, first.multiple, Verdict::Acknowledge);
+    // The room under a shared prefetch goes round the consumers one ack at a time.
+    if first.multiple || matches!(mode, Mode::Transaction(_)) || outstanding.shared_prefetch() > 0 {
+        return deliveries(call, first.delivery_tag, first.multiple, Verdict::Acknowledge).map(|()| Progress::Done);
     }
     let mut first = Some(outstanding.unacked.take(first.delivery_tag).ok_or_else(|| unknown(first.delivery_tag))?);
     outstanding.settle(call.broker, *client, Verdict::Acknowledge, |unacked| {
@@ -22,7 +23,7 @@ pub(crate) fn acks(call: &mut Call, first: BasicAck, after: &mut &[u8]) -> Resul
             unacked.take(tag).inspect(|_| *after = rest)
         })
     });
-    Ok(())
+    Ok(Progress::Gathered)
 }
 
 /// With `multiple`, tag 0 means all, and any other tag must be open.
@@ -43,6 +44,7 @@ pub(super) fn deliveries(call: &mut Call, tag: u64, multiple: bool, verdict: Ver
         }
     } else {
         outstanding.settle(call.broker, *client, verdict, next);
+        call.offer_room();
     }
     Ok(())
 }

@@ -100,7 +100,8 @@ pub(super) fn set_prefetch(call: &mut Call, qos: BasicQos) -> Result<()> {
         call.channel.consumer_prefetch = qos.prefetch_count;
     }
     // As in RabbitMQ, a prefetch for each consumer ends the shared one.
-    call.channel.outstanding.set_shared_prefetch(call.broker, if qos.global { qos.prefetch_count } else { 0 });
+    call.channel.outstanding.set_shared_prefetch(if qos.global { qos.prefetch_count } else { 0 });
+    call.offer_room();
     call.reply(&BasicQosOk {});
     Ok(())
 }

@@ -103,10 +103,14 @@ pub(crate) fn reply(call: &mut Call, message: &Message, hold: Ticket) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn write_content(bytes: &mut SendBuffer, channel: u16, delivery: &Delivery, parts: MessageParts) {
-    let counted = (delivery.failures > 0).then(|| with_delivery_count(parts.properties, delivery.failures));
-    bytes.push_content(channel, delivery.message, counted.as_deref().unwrap_or(parts.properties), parts.body);
+    match delivery.failures {
+        0 => bytes.push_content(channel, delivery.message, parts.properties, parts.body),
+        count => {
+            bytes.push_content(channel, delivery.message, &with_delivery_count(parts.properties, count), parts.body)
+        }
+    }
 }
 
 fn with_delivery_count(properties: &[u8], count: u32) -> Vec<u8> {

@@ -1,6 +1,7 @@
 //! Gathering the content of a publish from its frames.
 
 use crate::fault::{Result, fail};
+use crate::intake::Charge;
 use crate::wire::frame;
 use crate::wire::frame::{BASIC_CLASS, ContentHeader, Frame, Kind, Split};
 use crate::wire::method::BasicPublish;
@@ -13,7 +14,7 @@ pub(crate) struct Content<'a> {
 }
 
 /// Takes the content off the front of `input`, if that is a header frame and then one frame with the whole body.
-#[inline]
+#[inline(always)]
 pub(crate) fn split_content<'a>(input: &mut &'a [u8], channel: u16, payload_max: usize) -> Option<Content<'a>> {
     let mut rest = *input;
     let mut next = |kind: Kind| match frame::split(rest, payload_max) {
@@ -38,6 +39,7 @@ pub(crate) struct Incoming {
     header: Option<Header>,
     /// Grows with what arrives, not with what the header claims.
     body: Vec<u8>,
+    pub charge: Charge,
 }
 
 struct Header {
@@ -48,7 +50,7 @@ struct Header {
 impl Incoming {
     pub fn new(BasicPublish { exchange, routing_key, mandatory, immediate, .. }: BasicPublish) -> Self {
         let (exchange, routing_key) = (exchange.to_vec(), routing_key.to_vec());
-        Self { exchange, routing_key, mandatory, immediate, header: None, body: Vec::new() }
+        Self { exchange, routing_key, mandatory, immediate, header: None, body: Vec::new(), charge: Charge::default() }
     }
 
     /// How much of the body has been kept so far.

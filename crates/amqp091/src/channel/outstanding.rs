@@ -4,6 +4,7 @@ use crate::channel::unacked::{Allowance, Stub, Unacked, Unanswered};
 use crate::outbox::resume_parked;
 use leveret_broker::definition::QueueKind;
 use leveret_broker::{Broker, ClientKey, Lease, Recipient, Subscription, Verdict};
+use std::collections::VecDeque;
 use std::iter;
 
 /// Each unacknowledged message costs memory, even without its body. Past this many, deliveries wait as at a prefetch.
@@ -20,7 +21,8 @@ pub(crate) struct Outstanding {
     /// Open deliveries to consumers, and those of them that count toward `shared_prefetch`.
     to_consumers: u32,
     shared: u32,
-    /// Subscriptions that wait for the channel to have room.
+    /// Subscriptions that wait for the channel to have room: under `shared_prefetch`, and under [`UNACKED_MAX`].
+    sharing: VecDeque<Subscription>,
     parked: Vec<Subscription>,
 }
 
@@ -55,9 +57,8 @@ impl Outstanding {
         self.shared_prefetch
     }
 
-    pub(super) fn set_shared_prefetch(&mut self, broker: &mut Broker, prefetch: u16) {
+    pub(super) fn set_shared_prefetch(&mut self, prefetch: u16) {
         self.shared_prefetch = prefetch;
-        resume_parked(broker, &mut self.parked);
     }
 
     /// How many more deliveries the channel has room for, for this consumer.
@@ -70,8 +71,23 @@ impl Outstanding {
         }
     }
 
-    pub fn park(&mut self, subscription: Subscription) {
-        self.parked.push(subscription);
+    pub fn park(&mut self, to: &Recipient) {
+        if self.shared_prefetch > 0 && shares_prefetch(to) {
+            self.sharing.push_back(to.subscription);
+        } else {
+            self.parked.push(to.subscription);
+        }
+    }
+
+    /// Whether the shared prefetch has room that a subscription waits for.
+    #[inline]
+    pub(super) fn has_room_to_share(&self) -> bool {
+        !self.sharing.is_empty() && (self.shared_prefetch == 0 || self.shared < self.shared_prefetch.into())
+    }
+
+    /// The subscription that has waited longest for the shared prefetch, if that has room.
+    pub fn next_to_share(&mut self) -> Option<Subscription> {
+        if self.has_room_to_share() { self.sharing.pop_front() } else { None }
     }
 
     /// The tag that the next delivery will have.

@@ -12,7 +12,7 @@ use leveret_codec::{Message, MessageParts};
 use leveret_store::Ticket;
 use std::mem;
 
-#[inline]
+#[inline(always)]
 pub(crate) fn submit(call: &mut Call, routed: Routed) -> Result<()> {
     if let Mode::Transaction(open) = &mut call.channel.mode {
         open.work.add_publish(routed, call.broker.config())?;
@@ -22,7 +22,7 @@ pub(crate) fn submit(call: &mut Call, routed: Routed) -> Result<()> {
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn answer(call: &mut Call, Receipt { returned, acceptance }: Receipt) {
     if let Some(message) = &returned {
         flush_confirms(call);

@@ -6,6 +6,7 @@ use crate::channel::outstanding::Outstanding;
 use crate::channel::unacked::Stub;
 use crate::config::AmqpConfig;
 use crate::fault::{Result, fault};
+use crate::intake::Charge;
 use crate::outbox::Sender;
 use crate::peer::ConnectionKey;
 use crate::wire::method::{Arguments, Method};
@@ -23,6 +24,7 @@ pub(crate) enum Mode {
 #[derive(Default)]
 pub(crate) struct OpenTransaction {
     pub work: Transaction,
+    pub charge: Charge,
     /// For each lease in `work`, in the same order. They stay here while the broker decides a commit.
     pub(super) stubs: Vec<Stub>,
 }
@@ -123,6 +125,15 @@ impl Call<'_> {
     #[inline]
     pub fn reply(&mut self, method: &impl Arguments) {
         self.out.send(self.channel.number, method);
+    }
+
+    /// After answers or a new prefetch: has the consumers that wait for the shared prefetch served, while it has room.
+    #[inline]
+    pub(super) fn offer_room(&mut self) {
+        let with_room = &mut self.out.attention.with_room;
+        if self.channel.outstanding.has_room_to_share() && with_room.last() != Some(&self.channel.client) {
+            with_room.push(self.channel.client);
+        }
     }
 
     /// Replies once `ticket` is committed, unless the client asked for no reply.

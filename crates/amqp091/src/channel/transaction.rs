@@ -5,6 +5,7 @@ use crate::channel::publish;
 use crate::channel::state::{Call, Channel, Mode, OpenTransaction};
 use crate::channel::unacked::Unanswered;
 use crate::fault::{Result, fail};
+use crate::intake::Charge;
 use crate::wire::method::{TxCommitOk, TxRollbackOk, TxSelectOk};
 use leveret_broker::{Commit, Receipts, clients};
 use std::mem;
@@ -39,7 +40,9 @@ pub(crate) fn finish(call: &mut Call, Commit { returned, safe_at }: Commit) {
     returned.iter().for_each(|message| publish::send_back(call, message));
     let (mut freed, open) = (Freed::default(), open_transaction(&mut call.channel.mode).expect("it committed"));
     mem::take(&mut open.stubs).iter().for_each(|stub| freed.add(stub));
+    open.charge = Charge::default();
     call.channel.outstanding.release(call.broker, freed);
+    call.offer_room();
     call.reply_after(safe_at, false, &TxCommitOk {});
 }
 
@@ -53,7 +56,7 @@ pub(super) fn rollback(call: &mut Call) -> Result<()> {
 /// Forgets the publishes of an open transaction, and reopens its deliveries.
 pub(super) fn undo(channel: &mut Channel) {
     if let Mode::Transaction(open) = &mut channel.mode {
-        let OpenTransaction { work, stubs } = mem::take(&mut **open);
+        let OpenTransaction { work, stubs, .. } = mem::take(&mut **open);
         channel
             .outstanding
             .unacked

@@ -61,7 +61,7 @@ impl Unacked {
         self.position(tag).is_some_and(|position| self.slots[position].1.is_some())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&mut self, tag: u64) -> Option<Unanswered> {
         if self.slots.front()?.0 == tag { self.pop_front() } else { self.take_from_middle(tag) }
     }
@@ -88,7 +88,7 @@ impl Unacked {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn pop_front(&mut self) -> Option<Unanswered> {
         let (_, delivery) = self.slots.pop_front()?;
         while self.holes > 0 && self.slots[0].1.is_none() {

@@ -50,6 +50,7 @@ pub(super) fn forget_channel(sessions: &mut Sessions, broker: &mut Broker, clien
     let channel = sessions.channels.remove(client).expect("its connection lists it");
     sessions.connections[channel.connection].channels.swap_remove(&channel.number);
     sessions.churn.channel_closed += 1;
+    sessions.usage.close_channel(&channel.principal);
     clients::detach(broker, client);
 }
 
@@ -137,11 +138,12 @@ fn enter(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey, phase
 /// Closes the channels, and deletes the exclusive queues. The connection is open no more after this.
 fn vacate(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey) {
     let connection = &sessions.connections[key];
-    let Some(vhost) = connection.principal().map(|who| who.vhost()) else { return };
-    *sessions.past_octets.entry(vhost).or_default() += connection.octets;
+    let Some(who) = connection.principal().cloned() else { return };
+    *sessions.past_octets.entry(who.vhost()).or_default() += connection.octets;
     sessions.churn.connection_closed += 1;
     let channels = Vec::from_iter(connection.channels.values().copied());
     vacate_channels(sessions, broker, &channels, Requeue::Failed);
     channels.into_iter().for_each(|client| forget_channel(sessions, broker, client));
+    sessions.usage.close_connection(&who);
     topology::release_owner(broker, key.into());
 }

@@ -1,23 +1,20 @@
 //! From a frame to its channel, past the connection's back-pressure.
 
-use crate::channel::incoming::{Content, Incoming, split_content};
 use crate::channel::state::{Channel, Progress};
-use crate::channel::{answer, dispatch, publish};
+use crate::channel::{answer, dispatch};
 use crate::connection::state::ClosedChannel;
-use crate::connection::{close, handshake, limits};
+use crate::connection::{close, handshake, limits, publishes};
 use crate::fault::{Fault, Result, expect_method, fail, fault};
 use crate::peer::ConnectionKey;
-use crate::pump;
 use crate::sessions::Sessions;
 use crate::wire::frame::{Frame, Kind};
 use crate::wire::method::{
     Arguments, BasicAck, BasicPublish, ChannelCloseOk, ChannelOpenOk, ConnectionBlocked, Method,
 };
-use leveret_broker::{Broker, ClientKey, Publish, Requeue, clients};
+use leveret_broker::{Broker, ClientKey, Requeue, clients};
 use std::mem;
 
-/// `after` is the input behind the frame. A publish whose content lies whole in it takes that too, and an ack takes the
-/// acks that follow it.
+/// `after` is the input behind the frame. A publish or an ack takes the rest of its run from there too.
 #[inline]
 pub(super) fn handle(
     sessions: &mut Sessions,
@@ -36,25 +33,28 @@ pub(super) fn handle(
         return handle_without_channel(sessions, broker, key, frame);
     };
     let channel = &mut sessions.channels[client];
+    let may_grow = |broker: &Broker| {
+        connection.account.may_grow(sessions.config.intake_bytes, broker.pipeline_bytes(), broker.now().monotonic_us)
+    };
+    if channel.incoming.is_some() && !may_grow(broker) {
+        return Ok(Progress::Wait);
+    }
     let in_publish = |fault: Fault| fault.in_method(BasicPublish::ID);
     if let Some(incoming) = channel.incoming.take() {
-        return continue_publish(sessions, broker, client, incoming, frame).map_err(in_publish);
+        return publishes::resume(sessions, broker, client, incoming, frame).map_err(in_publish);
     }
     match expect_method(frame)? {
         method if channel.must_wait(broker, &method) => Ok(Progress::Wait),
-        Method::BasicPublish(_) if !may_publish(sessions, broker, key) => Ok(Progress::Wait),
+        Method::BasicPublish(_) if channel.transaction().is_some() && !may_grow(broker) => Ok(Progress::Wait),
+        Method::BasicPublish(_) if !may_publish(sessions, broker, key) || broker.is_overrunning(client) => {
+            Ok(Progress::Wait)
+        }
         Method::BasicPublish(method) => {
-            match split_content(after, frame.channel, sessions.connections[key].tuning.payload_max) {
-                Some(content) => route_publish(sessions, broker, client, method, content).map_err(in_publish),
-                None => {
-                    sessions.channels[client].incoming = Some(Incoming::new(method).into());
-                    Ok(Progress::Gathered)
-                }
-            }
+            publishes::begin(sessions, broker, client, method, frame, after).map_err(in_publish)
         }
         Method::BasicAck(ack) => {
             let outcome = answer::acks(&mut sessions.call(broker, client), ack, after);
-            outcome.map(|()| Progress::Gathered).map_err(|fault| fault.in_method(BasicAck::ID))
+            outcome.map_err(|fault| fault.in_method(BasicAck::ID))
         }
         // Any other method must find the queues as the frames before it have left them.
         _ if broker.is_busy() => Ok(Progress::ServeFirst),
@@ -134,6 +134,7 @@ fn handle_without_channel(
             limits::check_channel(sessions, broker, connection, who.user())
                 .map_err(|fault| fault.in_method(open.id()))?;
             let client = clients::attach(broker, who.clone());
+            sessions.usage.open_channel(&who);
             sessions.channels.insert(client, Channel::new(client, key, number, who));
             sessions.connections[key].channels.insert(number, client);
             sessions.churn.channel_created += 1;
@@ -156,48 +157,4 @@ fn may_publish(sessions: &mut Sessions, broker: &Broker, key: ConnectionKey) -> 
         sessions.sender(key).send(0, &ConnectionBlocked { reason });
     }
     false
-}
-
-fn continue_publish(
-    sessions: &mut Sessions,
-    broker: &mut Broker,
-    client: ClientKey,
-    mut incoming: Box<Incoming>,
-    frame: Frame,
-) -> Result<Progress> {
-    let connection = &sessions.connections[sessions.channels[client].connection];
-    match incoming.take(broker, frame, |bytes| limits::check_unfinished(sessions, broker, connection, bytes))? {
-        Some((method, content)) => route_publish(sessions, broker, client, method, content),
-        None => {
-            sessions.channels[client].incoming = Some(incoming);
-            Ok(Progress::Gathered)
-        }
-    }
-}
-
-#[inline]
-fn route_publish(
-    sessions: &mut Sessions,
-    broker: &mut Broker,
-    client: ClientKey,
-    method: BasicPublish,
-    content: Content,
-) -> Result<Progress> {
-    let (BasicPublish { exchange, routing_key, mandatory, .. }, Content { properties, body }) = (method, content);
-    if method.immediate {
-        fail!(NotImplemented, "immediate=true");
-    }
-    let routed = broker.route(client, Publish { exchange, routing_key, properties, body, is_mandatory: mandatory })?;
-    let may_gather = broker.may_gather(&routed);
-    if !may_gather {
-        pump::run(sessions, broker);
-        if sessions.channels.get(client).is_none_or(|channel| channel.is_closing) {
-            return Ok(Progress::Done);
-        }
-    }
-    let (before, mut call) = (broker.pipeline_bytes(), sessions.call(broker, client));
-    let key = call.out.key;
-    publish::submit(&mut call, routed)?;
-    sessions.connections[key].throttle.charge(broker.pipeline_bytes() - before);
-    Ok(if may_gather { Progress::Gathered } else { Progress::Done })
 }

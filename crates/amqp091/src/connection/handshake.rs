@@ -102,6 +102,7 @@ fn advance(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey, met
             let who = access::principal(broker, user, open.vhost)?.owning(key.into());
             limits::check_connection(sessions, broker, &who)?;
             sessions.churn.connection_created += 1;
+            sessions.usage.open_connection(&who);
             let connection = &mut sessions.connections[key];
             (connection.phase, connection.deadline) = (Phase::Open(who.into()), u64::MAX);
             tracing::info!("opened {connection}");

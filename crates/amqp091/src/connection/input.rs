@@ -13,7 +13,7 @@ use crate::wire::method::ConnectionUnblocked;
 use leveret_broker::Broker;
 use std::mem;
 
-/// The broker is served after at most this many publishes or runs of acks, which bounds the wait of their consumers.
+/// The broker is served after at most this many runs of acks or parts of a message, which bounds the wait of their consumers.
 const GATHERED_MAX: usize = 256;
 
 /// Takes all of `bytes`. Whole frames are handled where they lie, and only a remainder is copied.
@@ -89,6 +89,8 @@ fn process(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey, inp
             }
             outcome => {
                 if let Err(fault) = outcome {
+                    // What came before the mistake takes full effect.
+                    pump::run(sessions, broker);
                     fail_frame(sessions, broker, key, frame.channel, &fault);
                 }
                 pump::run(sessions, broker);

@@ -5,11 +5,6 @@ use crate::fault::{Result, fail};
 use crate::sessions::Sessions;
 use leveret_broker::{Broker, Principal, inspect, reached};
 
-/// The open connections whose principal is chosen.
-fn open_connections(sessions: &Sessions, is_chosen: impl Fn(&Principal) -> bool) -> impl Iterator<Item = &Connection> {
-    sessions.connections.values().filter(move |connection| connection.principal().is_some_and(|who| is_chosen(who)))
-}
-
 pub(super) fn check_connection(sessions: &Sessions, broker: &Broker, new: &Principal) -> Result<()> {
     let (user, vhost) = (new.user(), new.vhost_name());
     let open = sessions.churn.connection_created - sessions.churn.connection_closed;
@@ -17,12 +12,12 @@ pub(super) fn check_connection(sessions: &Sessions, broker: &Broker, new: &Princ
         fail!(NotAllowed, "connection refused: node connection limit ({max}) is reached");
     }
     if let Some(max) = inspect::vhost(broker, vhost).and_then(|vhost| vhost.limits.max_connections)
-        && open_connections(sessions, |who| who.vhost() == new.vhost()).count() as u64 >= max
+        && sessions.usage.connections_in(new.vhost()) >= max
     {
         fail!(NotAllowed, "access to vhost '{vhost}' refused for user '{user}': connection limit ({max}) is reached");
     }
     if let Some(max) = broker.users().get(user).and_then(|user| user.limits.max_connections)
-        && open_connections(sessions, |who| who.user() == user).count() as u64 >= max
+        && sessions.usage.of_user(user).connections >= max
     {
         fail!(NotAllowed, "connection refused for user '{user}': user connection limit ({max}) is reached");
     }
@@ -39,7 +34,7 @@ pub(super) fn check_channel(sessions: &Sessions, broker: &Broker, connection: &C
         fail!(NotAllowed, "number of channels opened on node has reached the maximum allowed limit of ({max})");
     }
     if let Some(max) = broker.users().get(user).and_then(|user| user.limits.max_channels)
-        && open_connections(sessions, |who| who.user() == user).map(|it| it.channels.len() as u64).sum::<u64>() >= max
+        && sessions.usage.of_user(user).channels >= max
     {
         fail!(
             NotAllowed,
@@ -49,8 +44,7 @@ pub(super) fn check_channel(sessions: &Sessions, broker: &Broker, connection: &C
     Ok(())
 }
 
-/// Whether a connection may hold `more` bytes of unfinished bodies beside those of its channels. An alarm stops only
-/// new publishes, and pausing these would deadlock a client that interleaves them.
+/// Whether a connection may hold `more` bytes of unfinished bodies beside those of its channels.
 pub(super) fn check_unfinished(
     sessions: &Sessions,
     broker: &Broker,

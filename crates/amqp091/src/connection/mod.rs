@@ -5,5 +5,6 @@ mod frames;
 pub(crate) mod handshake;
 pub(crate) mod input;
 mod limits;
+mod publishes;
 pub(crate) mod state;
 pub(crate) mod sweep;

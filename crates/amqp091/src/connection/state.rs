@@ -1,6 +1,7 @@
 //! What is kept for one connection.
 
 use crate::config::Mechanism;
+use crate::intake::Account;
 use crate::outbox::Outbox;
 use crate::peer::{Endpoints, Tls};
 use leveret_broker::traffic::Octets;
@@ -85,6 +86,7 @@ pub(crate) struct Connection {
     pub input: Vec<u8>,
     pub is_paused: bool,
     pub throttle: Throttle,
+    pub account: Rc<Account>,
     /// The client has been sent `connection.blocked`.
     pub is_blocked: bool,
     pub outbox: Outbox,
@@ -93,7 +95,7 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub fn new(endpoints: Endpoints, now: Now, handshake_timeout: Duration) -> Self {
+    pub fn new(endpoints: Endpoints, now: Now, handshake_timeout: Duration, account: Rc<Account>) -> Self {
         let (mechanism, (properties, capabilities)) = (Mechanism::Plain, Default::default());
         Self {
             peer: Peer { endpoints, tls: None, mechanism, properties, capabilities, connected_at: now.wall_us },
@@ -106,6 +108,7 @@ impl Connection {
             input: Vec::new(),
             is_paused: false,
             throttle: Throttle::default(),
+            account,
             is_blocked: false,
             outbox: Outbox::new(FRAME_MAX_MIN),
             channels: Map::default(),

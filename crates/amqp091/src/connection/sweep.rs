@@ -11,6 +11,8 @@ use leveret_broker::{Broker, Requeue};
 const IDLE_US: u64 = 500_000;
 /// RabbitMQ hangs up after two to three silent intervals, so no client that lasts there is cut off here.
 const SILENT_INTERVALS_MAX: u64 = 3;
+/// How long a connection may sit on unfinished work while that keeps others waiting.
+const OBSTRUCTION_US: u64 = 30_000_000;
 
 pub(crate) fn connection(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey) {
     let (now_us, connection) = (broker.now().monotonic_us, &mut sessions.connections[key]);
@@ -44,6 +46,17 @@ fn open_connection(sessions: &mut Sessions, broker: &mut Broker, key: Connection
             key,
             format_args!("missed heartbeats from client, timeout: {seconds}s"),
         );
+    }
+    let obstructs_since = connection.account.obstructs_since(sessions.config.intake_bytes);
+    if !connection.is_paused && obstructs_since.is_some_and(|since| now_us - since > OBSTRUCTION_US) {
+        let fault = fault!(
+            ResourceError,
+            "{} bytes of unfinished messages or open transactions were left idle for {} s while other clients waited for \
+             that memory",
+            connection.account.bytes(),
+            OBSTRUCTION_US / 1_000_000
+        );
+        return close::connection(sessions, broker, key, &fault);
     }
     if now_us - connection.received_at.max(connection.sent_at) >= IDLE_US {
         connection.input.shrink_to_fit();

@@ -12,6 +12,8 @@ pub const END: u8 = 0xCE;
 pub const HEARTBEAT: [u8; 8] = [Kind::Heartbeat as u8, 0, 0, 0, 0, 0, 0, END];
 /// The only class whose methods carry content.
 pub const BASIC_CLASS: u16 = 60;
+/// The class, an unused weight and the size of the body, which precede the properties in a content header.
+const CONTENT_HEAD_BYTES: usize = 12;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -80,6 +82,14 @@ pub fn split_single_ack(input: &[u8], channel: u16) -> Option<(u64, &[u8])> {
     (u16::from_be_bytes([c0, c1]) == channel).then(|| (u64::from_be_bytes(tag), rest))
 }
 
+/// The rest of `input`, if that starts with a frame just like the method frame `like`.
+#[inline]
+pub fn strip_repeat<'a>(input: &'a [u8], like: Frame) -> Option<&'a [u8]> {
+    let (start, rest) = input.split_first_chunk::<HEAD_BYTES>()?;
+    let rest = (*start == head(Kind::Method, like.channel, like.payload.len())).then_some(rest)?;
+    rest.strip_prefix(like.payload)?.strip_prefix(&[END])
+}
+
 #[inline]
 pub fn head(kind: Kind, channel: u16, payload_bytes: usize) -> [u8; HEAD_BYTES] {
     let [c0, c1] = channel.to_be_bytes();
@@ -111,16 +121,18 @@ impl<'a> ContentHeader<'a> {
     #[inline]
     pub fn parse(payload: &'a [u8]) -> Result<Self, DecodeError> {
         let (&[c0, c1, _, _, size @ ..], properties) =
-            payload.split_first_chunk::<12>().ok_or(DecodeError::Truncated)?;
+            payload.split_first_chunk::<CONTENT_HEAD_BYTES>().ok_or(DecodeError::Truncated)?;
         Ok(Self { class: u16::from_be_bytes([c0, c1]), body_bytes: u64::from_be_bytes(size), properties })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, channel: u16, out: &mut Vec<u8>) {
-        write(out, Kind::Header, channel, |out| {
-            out.extend_from_slice(&(u32::from(self.class) << 16).to_be_bytes());
-            out.extend_from_slice(&self.body_bytes.to_be_bytes());
-            out.extend_from_slice(self.properties);
-        });
+        let mut start = [0; HEAD_BYTES + CONTENT_HEAD_BYTES];
+        start[..HEAD_BYTES].copy_from_slice(&head(Kind::Header, channel, CONTENT_HEAD_BYTES + self.properties.len()));
+        start[HEAD_BYTES..][..2].copy_from_slice(&self.class.to_be_bytes());
+        start[HEAD_BYTES + 4..].copy_from_slice(&self.body_bytes.to_be_bytes());
+        out.extend_from_slice(&start);
+        out.extend_from_slice(self.properties);
+        out.push(END);
     }
 }

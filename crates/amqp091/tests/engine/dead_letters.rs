@@ -114,14 +114,14 @@ fn expired_backlog_with_no_route_outlasts_a_power_cut() {
 }
 
 #[test]
-fn moves_pause_during_an_alarm() {
+fn moves_pause_on_a_full_disk() {
     let mut sim = with_source(&[]).with_queue("dead", &[]);
     sim.fill("orders", 0..50, 1000);
-    sim.engine.broker.set_alarm(Some("low on disk"));
+    sim.engine.broker.hold_moves(true);
     reject_all(&mut sim);
     sim.advance(5 * SECOND);
     assert_eq!(sim.report("dead").ready, 0);
-    sim.engine.broker.set_alarm(None);
+    sim.engine.broker.hold_moves(false);
     sim.advance(SECOND);
     assert_eq!(ids(&sim.drain("dead")), Vec::from_iter(0..50));
 }

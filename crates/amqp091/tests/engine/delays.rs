@@ -343,13 +343,13 @@ fn neither_confirm_nor_delivery_runs_ahead_of_the_disk() {
 }
 
 #[test]
-fn alarm_holds_due_messages_back_until_it_ends() {
+fn full_disk_holds_due_messages_back_until_it_has_room() {
     let mut sim = shop();
     sim.mail("later", [letter(0).delayed(100)]);
-    sim.engine.broker.set_alarm(Some("low on disk"));
+    sim.engine.broker.hold_moves(true);
     sim.advance(10 * SECOND);
     assert_eq!(pending(&sim), 1);
-    sim.engine.broker.set_alarm(None);
+    sim.engine.broker.hold_moves(false);
     sim.advance(SECOND);
     assert_eq!(sim.drain_ids("orders"), [0]);
 }

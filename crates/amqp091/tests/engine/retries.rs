@@ -279,12 +279,12 @@ fn wait_follows_the_wall_clock_back_and_ahead() {
 }
 
 #[test]
-fn requeue_during_an_alarm_comes_back_after_it() {
+fn requeue_on_a_full_disk_comes_back_once_it_has_room() {
     let mut sim = jobs(&[], &[ALL]);
-    sim.engine.broker.set_alarm(Some("low on disk"));
+    sim.engine.broker.hold_moves(true);
     fail(&mut sim);
     sim.advance(10 * SECOND);
-    sim.engine.broker.set_alarm(None);
+    sim.engine.broker.hold_moves(false);
     sim.advance(SECOND);
     assert_eq!(sim.drain_ids("jobs"), [0]);
 }

@@ -4,12 +4,14 @@ use crate::batch::builder::BatchBuilder;
 use crate::batch::cache::Cache;
 use crate::batch::reads::{Purpose, Question, Reads};
 use crate::keys::QueueKey;
-use leveret_store::Read;
+use leveret_store::{Read, Selection};
 
 /// Of the cache, one part in this many makes a page: large enough to hide the wait for the next.
 const PAGE_SHARE: u64 = 32;
 /// With the cache full, pages shrink by this much again, so that many queues can all make progress.
 const CROWDED_PAGE_DIVISOR: u64 = 64;
+/// Of the cache, one part in this many may be on its way from the store. Further reads wait their turn.
+const EXPECTED_SHARE: u64 = 2;
 /// A page whose messages are all moved on arrival is no larger than this, which bounds the turn.
 const WORK_PAGE_BYTES: u64 = 128 << 10;
 
@@ -17,24 +19,47 @@ pub(crate) struct OpenBatch {
     pub records: BatchBuilder,
     pub reads: Reads,
     pub cache: Cache,
+    /// How much publishers may keep on its way to the store.
+    pipeline_bytes: u64,
 }
 
 impl OpenBatch {
-    pub fn new(records: BatchBuilder, cache_bytes: u64) -> Self {
-        Self { records, reads: Reads::default(), cache: Cache::new(cache_bytes) }
+    pub fn new(records: BatchBuilder, cache_bytes: u64, pipeline_bytes: u64) -> Self {
+        Self { records, reads: Reads::default(), cache: Cache::new(cache_bytes), pipeline_bytes }
     }
 
-    pub fn read(&mut self, queue: QueueKey, purpose: Purpose, read: Read) {
-        self.reads.ask(Question { queue, purpose });
+    /// Whether so much waits for the store that a move should not add to it. Publishers alone seldom get it this far.
+    pub fn is_congested(&self) -> bool {
+        self.records.pipeline_bytes() >= 2 * self.pipeline_bytes
+    }
+
+    /// A page ends with the message that fills it, so it may be too large by the queue's `largest_message`.
+    pub fn read(&mut self, queue: QueueKey, purpose: Purpose, read: Read, largest_message: u32) {
+        let bytes = match read.selection {
+            _ if !purpose.fills_cache() => 0,
+            Selection::From { bytes, .. } | Selection::Due { bytes, .. } | Selection::Keyed { bytes, .. } => bytes,
+            Selection::Each(_) => self.page_bytes(),
+        };
+        let excess = if read.with_bodies && bytes > 0 { largest_message.into() } else { 0 };
+        self.reads.ask(Question { queue, purpose, bytes: bytes + excess });
         self.records.read(read);
     }
 
-    /// How much a queue should read at a time for its consumers.
+    /// Whether a queue may ask for another page. What the pages cause is bounded too, since a page comes only once the
+    /// store has applied all that came before it.
+    #[inline]
+    pub fn may_read(&self) -> bool {
+        self.reads.expected_bytes() <= self.cache.capacity() / EXPECTED_SHARE
+    }
+
+    /// The most that a queue should read at a time.
     pub fn page_bytes(&self) -> u64 {
-        let full_page = self.cache.capacity() / PAGE_SHARE;
-        // Pages on their way count, or every queue that starts in the same turn would get a full one.
-        let is_crowded = self.cache.bytes() + self.reads.pages_expected() * full_page >= self.cache.capacity();
-        (full_page / if is_crowded { CROWDED_PAGE_DIVISOR } else { 1 }).max(1)
+        let is_crowded = self.cache.bytes() + self.reads.expected_bytes() >= self.cache.capacity();
+        if is_crowded { self.least_page_bytes() } else { (self.cache.capacity() / PAGE_SHARE).max(1) }
+    }
+
+    pub fn least_page_bytes(&self) -> u64 {
+        (self.cache.capacity() / PAGE_SHARE / CROWDED_PAGE_DIVISOR).max(1)
     }
 
     /// How much a queue should read at a time of what has fallen due.

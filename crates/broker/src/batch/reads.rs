@@ -45,7 +45,7 @@ pub(crate) enum Deadline {
 }
 
 impl Purpose {
-    fn fills_cache(self) -> bool {
+    pub(super) fn fills_cache(self) -> bool {
         matches!(self, Self::Window | Self::Bodies | Self::Due(_) | Self::Commit { .. })
     }
 }
@@ -54,6 +54,8 @@ impl Purpose {
 pub(crate) struct Question {
     pub queue: QueueKey,
     pub purpose: Purpose,
+    /// The memory that is set aside for the page.
+    pub bytes: u64,
 }
 
 #[derive(Default)]
@@ -61,7 +63,7 @@ pub(crate) struct Reads {
     /// The store answers in order, so this count also numbers the reads, from 1.
     asked: u64,
     unanswered: VecDeque<Question>,
-    pages_expected: u64,
+    expected_bytes: u64,
     /// The oldest read whose page has come and is still in use.
     pinned: Option<u64>,
     taken: Recent<(QueueKey, Seq)>,
@@ -70,14 +72,14 @@ pub(crate) struct Reads {
 impl Reads {
     pub(super) fn ask(&mut self, question: Question) {
         self.asked += 1;
-        self.pages_expected += u64::from(question.purpose.fills_cache());
+        self.expected_bytes += question.bytes;
         self.unanswered.push_back(question);
     }
 
     /// What the page that has just come was asked for.
     pub fn answer(&mut self) -> Question {
         let question = self.unanswered.pop_front().expect("the store answers each read once");
-        self.pages_expected -= u64::from(question.purpose.fills_cache());
+        self.expected_bytes -= question.bytes;
         question
     }
 
@@ -89,9 +91,10 @@ impl Reads {
         self.asked - self.unanswered.len() as u64
     }
 
-    /// How many of the pages on their way will go into the cache.
-    pub(super) fn pages_expected(&self) -> u64 {
-        self.pages_expected
+    /// The memory that is set aside for the pages on their way.
+    #[inline]
+    pub(super) fn expected_bytes(&self) -> u64 {
+        self.expected_bytes
     }
 
     /// Says that the pages from this read on are kept for later, or with `None` that no page is.
@@ -125,9 +128,9 @@ mod tests {
     #[test]
     fn a_taken_message_is_remembered_only_while_a_page_may_show_it() {
         let (mut reads, queue, seq) = (Reads::default(), QueueKey::default(), Seq::new(0, 7));
-        reads.ask(Question { queue, purpose: Purpose::Window });
+        reads.ask(Question { queue, purpose: Purpose::Window, bytes: 0 });
         reads.note_taken(queue, seq);
-        reads.ask(Question { queue, purpose: Purpose::Window });
+        reads.ask(Question { queue, purpose: Purpose::Window, bytes: 0 });
         reads.forget_taken();
         assert!(reads.was_taken(queue, seq), "the first page is on its way");
 

@@ -12,7 +12,7 @@ use crate::traffic::ExchangeTraffic;
 use leveret_store::DropReason;
 
 /// For a client that may have closed since it published. Then nobody reads the receipt.
-#[inline]
+#[inline(always)]
 pub(crate) fn client(flow: &mut Flow, key: ClientKey, routed: &Routed, outcome: Outcome) -> Receipt {
     let receipts = flow.clients.receipts(key);
     let is_returned =
@@ -21,6 +21,9 @@ pub(crate) fn client(flow: &mut Flow, key: ClientKey, routed: &Routed, outcome: 
         Outcome::Distributed(distribution) => {
             if !distribution.refused_by.is_empty() && receipts != Some(Receipts::Confirms) {
                 losses::refused(flow, &distribution.refused_by, Some(&routed.new.message));
+            }
+            if let Some(queue) = distribution.overrun.filter(|_| receipts.is_some()) {
+                flow.clients.set_overrun(key, Some(queue));
             }
             (!distribution.is_refused()).then_some(distribution.reach == Reach::Disk)
         }

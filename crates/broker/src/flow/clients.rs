@@ -4,7 +4,7 @@ use crate::access::principal::Principal;
 use crate::catalog::state::Catalog;
 use crate::flow::events::Events;
 use crate::flow::route_cache::{Publisher, RouteCache};
-use crate::keys::{ClientKey, VhostKey};
+use crate::keys::{ClientKey, QueueKey, VhostKey};
 use crate::traffic::{Intake, Traffic};
 use slotmap::{SecondaryMap, SlotMap};
 use std::mem;
@@ -25,6 +25,8 @@ struct Client {
     /// How many of its publishes and commits have yet to be decided.
     pending: u32,
     routes: RouteCache,
+    /// A queue that the client has pushed far over its limit, and must wait for.
+    overrun: Option<QueueKey>,
     reply_address: Option<Box<str>>,
     is_reading: bool,
     traffic: Traffic,
@@ -48,6 +50,7 @@ impl Clients {
             receipts,
             pending: 0,
             routes,
+            overrun: None,
             reply_address: None,
             is_reading: true,
             traffic,
@@ -94,6 +97,15 @@ impl Clients {
     #[inline]
     pub fn has_pending(&self, key: ClientKey) -> bool {
         self.all[key].pending > 0
+    }
+
+    #[inline]
+    pub fn overrun(&self, key: ClientKey) -> Option<QueueKey> {
+        self.all[key].overrun
+    }
+
+    pub fn set_overrun(&mut self, key: ClientKey, queue: Option<QueueKey>) {
+        self.all[key].overrun = queue;
     }
 
     pub fn begin_pending(&mut self, key: ClientKey) {

@@ -3,14 +3,8 @@
 use crate::catalog::state::Catalog;
 use crate::flow::clients::Clients;
 use crate::flow::lost::index::LostAndFound;
-use crate::keys::QueueKey;
+use crate::flow::overflow::Overflow;
 use crate::queues::table::QueuesMut;
-use leveret_codec::Message;
-use std::collections::VecDeque;
-
-/// Messages that full queues have turned away and are to dead-letter, each after its queue. They wait here because
-/// a dead letter may be turned away in its turn, to any depth.
-pub(crate) type Overflow = VecDeque<(QueueKey, Message)>;
 
 pub(crate) struct Flow<'a> {
     pub catalog: &'a Catalog,
@@ -25,7 +19,7 @@ impl Flow<'_> {
         self.queues.conditions.now.wall_us
     }
 
-    pub fn is_alarmed(&self) -> bool {
-        self.queues.conditions.alarm.is_some()
+    pub fn holds_moves(&self) -> bool {
+        self.queues.conditions.holds_moves
     }
 }

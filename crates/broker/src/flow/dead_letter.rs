@@ -67,6 +67,10 @@ pub(crate) fn forward(flow: &mut Flow, key: QueueKey, message: &Message, reason:
     let Some(route) = settings.dead_letter.as_ref().filter(|_| is_dead_letter) else {
         return Some(losses::dead(flow, key, Some(message), reason, &Explanation::NO_DEAD_LETTER_EXCHANGE));
     };
+    // A removed queue does not wait for space, since removing it may be what frees the disk.
+    if flow.holds_moves() && flow.queues.open::<Work>(key).abandoned_for().is_some() {
+        return Some(losses::dead(flow, key, Some(message), reason, &Explanation::REMOVED_ON_FULL_DISK));
+    }
     match follow(flow, key, &settings, route, message, reason) {
         Ok(()) => Some(Exit::Moved),
         Err(Failure::Passing(_)) if route.at_least_once => {

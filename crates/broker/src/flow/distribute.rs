@@ -43,6 +43,8 @@ pub(crate) struct Distribution {
     /// The full queues that turned the message away for good, and whether another will dead-letter it.
     pub refused_by: Vec<QueueKey>,
     pub is_passed_on: bool,
+    /// A queue that took the message, and is far over its limit.
+    pub overrun: Option<QueueKey>,
 }
 
 impl Distribution {
@@ -63,23 +65,26 @@ pub(crate) enum Outcome {
     LookupFailed,
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn publish(flow: &mut Flow, Routed { vhost, new, targets, .. }: &Routed, cause: Cause) -> Outcome {
     if targets.is_empty() { Outcome::Unroutable } else { Outcome::Distributed(to(flow, *vhost, new, targets, cause)) }
 }
 
 /// The targets must exist.
-#[inline]
+#[inline(always)]
 pub(crate) fn to(flow: &mut Flow, vhost: VhostKey, new: &NewMessage, targets: &Targets, cause: Cause) -> Distribution {
     let mut distribution = Distribution::default();
     // Whether the batch has the message already: among its scratch records, and among its durable ones.
     let (mut is_in_scratch, mut is_journaled, mut shared) = (false, false, None);
+    let mut cascade = None;
     for &key in &*targets.queues {
         let mut queue = flow.queues.open::<Work>(key);
         if cause != Cause::Commit && queue.refuses(Load::default(), new.body_bytes) {
-            if queue.settings().overflow == OverflowPolicy::RejectPublishAndDeadLetter {
+            if queue.settings().overflow == OverflowPolicy::RejectPublishAndDeadLetter
+                && let cascade = cascade.get_or_insert_with(|| flow.overflow.cascade())
+                && flow.overflow.add(cascade, key, &new.message)
+            {
                 distribution.is_passed_on = true;
-                flow.overflow.push_back((key, new.message.clone()));
             } else {
                 distribution.refused_by.push(key);
             }
@@ -91,6 +96,9 @@ pub(crate) fn to(flow: &mut Flow, vhost: VhostKey, new: &NewMessage, targets: &T
             1 => cache.admit(new.message.clone()),
             _ => Resident::Shared(shared.get_or_insert_with(|| cache.admit_shared(new.message.clone())).clone()),
         });
+        if queue.is_overrun() {
+            distribution.overrun = Some(key);
+        }
         if cause != Cause::Publish {
             queue.hold_deliveries();
         }

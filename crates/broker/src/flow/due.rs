@@ -47,7 +47,7 @@ fn act(
     let exit = match (&flow.queues[key].body, deadline) {
         (Body::Work(_), Deadline::Expiry) => expire(flow, key, &stored.message, has_body),
         (_, Deadline::Expiry) => Some(Exit::Dropped(DropReason::Expired)),
-        (_, Deadline::EndOfWait) if flow.is_alarmed() => None,
+        (_, Deadline::EndOfWait) if flow.holds_moves() => None,
         (Body::Schedule(schedule), Deadline::EndOfWait) => {
             release(flow, lookups, key, schedule.exchange(), &stored);
             return true;
@@ -62,10 +62,10 @@ fn act(
 
 /// How an expired message leaves its work queue, or `None` if it must stay for now.
 fn expire(flow: &mut Flow, key: QueueKey, message: &Message, has_body: bool) -> Option<Exit> {
-    let (is_alarmed, queue) = (flow.is_alarmed(), flow.queues.open::<Work>(key));
+    let (holds_moves, queue) = (flow.holds_moves(), flow.queues.open::<Work>(key));
     // A policy may have made the body needed while the page was on its way.
     let lacks_body = queue.needs_dead_bodies() && !has_body;
-    if (is_alarmed && queue.settings().dead_letter.is_some()) || lacks_body || queue.has_departures() {
+    if (holds_moves && queue.settings().dead_letter.is_some()) || lacks_body || queue.has_departures() {
         return None;
     }
     let reason = queue.reason_to_drop(DropReason::Expired);

@@ -35,7 +35,7 @@ pub(crate) fn dead(
     let queue = flow.queues.open::<Work>(key);
     let why = match reason {
         DropReason::QueueExpired => &Explanation::QUEUE_EXPIRED,
-        DropReason::Deleted => &Explanation::AUTO_DELETED,
+        DropReason::Deleted => &Explanation::REMOVED,
         _ => why,
     };
     let kept = message.filter(|_| queue.wants_lost_kept());

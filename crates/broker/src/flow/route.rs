@@ -55,7 +55,7 @@ impl Routed {
         }
     }
 
-    /// Whether the message only joins the end of queues, whatever else is in them.
+    /// Whether the message goes to the end of ordinary queues, so that its fate does not depend on their being served first.
     #[inline]
     pub(crate) fn is_plain(&self) -> bool {
         self.targets.detours.is_none()
@@ -64,7 +64,8 @@ impl Routed {
             && self.new.ttl_us != Some(0)
     }
 
-    /// Tells the doctor of a publisher that asks for no receipt. A reply needs none: its requester will miss it.
+    /// Marks the exchange as used without confirms, for the doctor to warn of. A reply to a temporary queue is exempt,
+    /// since its requester notices a loss.
     #[inline]
     pub(crate) fn note_unconfirmed(&self, catalog: &Catalog, client: ClientKey) {
         let Some(exchange) = catalog.get_exchange(self.exchange) else { return };
@@ -86,7 +87,7 @@ pub(crate) fn check_message_size(body_bytes: u64, max: u64) -> Result<()> {
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn publish(
     catalog: &Catalog,
     publisher: Publisher,
@@ -95,37 +96,46 @@ pub(crate) fn publish(
     now: Now,
 ) -> Result<Routed> {
     let Publish { exchange, routing_key, properties, body, is_mandatory } = publish;
-    let (who, parsed) = (publisher.principal, &Properties::parse(properties)?);
+    let (who, Properties { headers, priority, reply_to, expiration, user_id, .. }) =
+        (publisher.principal, Properties::parse(properties)?);
     check_message_size(body.len() as u64, bytes_max)?;
     let known = publisher.routes.exchange(catalog.version(), exchange, || find_writable(catalog, who, exchange))?;
     let (first, cached) = (&catalog[known.key], known.targets(routing_key));
     if cached.is_none() {
         who.authorize_topic(Permission::Write, &first.definition, routing_key)?;
     }
-    who.authorize_user_id(parsed.user_id)?;
-    let ttl_us = parsed.expiration.map(parse_expiration).transpose()?;
+    who.authorize_user_id(user_id)?;
+    let ttl_us = expiration.map(parse_expiration).transpose()?;
 
     let parts = MessageParts { received_at: now.wall_us, exchange, routing_key, annotations: &[], properties, body };
-    let has_copies =
-        parsed.headers.is_some_and(|headers| headers.iter().any(|(name, _)| matches!(name, b"CC" | b"BCC")));
+    let has_copies = headers.is_some_and(|headers| headers.iter().any(|(name, _)| matches!(name, b"CC" | b"BCC")));
     let (message, targets) = match cached {
-        Some(targets) if !has_copies => (for_queues(parts, parsed, None, publisher.reply_address)?, targets),
-        _ => {
-            let envelope = &Envelope::parse(routing_key, parsed)?;
-            // Unchecked, a copy would reach whatever topic its publisher may not write.
-            envelope
-                .further_keys()
-                .try_for_each(|key| who.authorize_topic(Permission::Write, &first.definition, key))?;
-            let bcc = parsed.headers.and_then(|headers| headers.get("BCC")).map(|_| envelope.bcc);
-            (
-                for_queues(parts, parsed, bcc, publisher.reply_address)?,
-                find_targets(catalog, who, known, envelope, is_mandatory)?,
-            )
-        }
+        Some(targets) if !has_copies && reply_to != Some(REPLY_QUEUE.as_bytes()) => (Message::new(parts), targets),
+        _ => route_afresh(catalog, who, known, publish, now, publisher.reply_address)?,
     };
     first.count(ExchangeTraffic { publish_in: 1, publish_out: targets.queues.len() as u64, unroutable: 0 });
-    let new = NewMessage { message, body_bytes: body.len() as u32, priority: parsed.priority.unwrap_or(0), ttl_us };
+    let new = NewMessage { message, body_bytes: body.len() as u32, priority: priority.unwrap_or(0), ttl_us };
     Ok(Routed { vhost: who.vhost(), exchange: known.key, new, targets, is_mandatory, version: catalog.version() })
+}
+
+/// For a message whose route is not cached, or that must be rewritten.
+#[inline(never)]
+fn route_afresh(
+    catalog: &Catalog,
+    who: &Rc<Principal>,
+    known: &mut KnownExchange,
+    Publish { exchange, routing_key, properties, body, is_mandatory }: Publish,
+    now: Now,
+    reply_address: Option<&str>,
+) -> Result<(Message, Targets)> {
+    let (parsed, first) = (&Properties::parse(properties)?, &catalog[known.key].definition);
+    let envelope = &Envelope::parse(routing_key, parsed)?;
+    // Unchecked, a copy would reach whatever topic its publisher may not write.
+    envelope.further_keys().try_for_each(|key| who.authorize_topic(Permission::Write, first, key))?;
+    let bcc = parsed.headers.and_then(|headers| headers.get("BCC")).map(|_| envelope.bcc);
+    let parts = MessageParts { received_at: now.wall_us, exchange, routing_key, annotations: &[], properties, body };
+    let message = for_queues(parts, parsed, bcc, reply_address)?;
+    Ok((message, find_targets(catalog, who, known, envelope, is_mandatory)?))
 }
 
 fn find_writable(catalog: &Catalog, who: &Principal, name: &[u8]) -> Result<ExchangeKey> {

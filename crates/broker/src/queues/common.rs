@@ -23,6 +23,8 @@ pub(crate) struct Common {
     /// The queue gives each message the next number at enqueue, whatever its lane.
     pub(super) next_number: u64,
     pub(super) standing: Standing,
+    /// The size of the largest message that the queue has had. For those from before the start, the mean stands in.
+    pub(super) largest_message: u32,
     /// Why a read failed. The queue delivers nothing more from the store until it is purged.
     pub(super) damage: Option<Box<str>>,
     /// The number of the last read before the last purge. Damage that such a read finds may have gone with the purge.
@@ -32,7 +34,9 @@ pub(crate) struct Common {
 impl Common {
     pub fn new(id: QueueId, vhost: VhostKey, name: ObjectName, stored: &QueueSummary) -> Self {
         let (books, next_number, standing) = (stored.books.clone(), stored.next_number, Standing::default());
-        Self { id, vhost, name, books, next_number, standing, damage: None, reads_before_purge: 0 }
+        let means = stored.lanes.iter().filter_map(|lane| lane.body_bytes.checked_div(lane.count));
+        let largest_message = means.max().unwrap_or(0) as u32;
+        Self { id, vhost, name, books, next_number, standing, largest_message, damage: None, reads_before_purge: 0 }
     }
 
     #[inline]
@@ -104,7 +108,17 @@ impl<B> QueueMut<'_, B> {
     }
 
     pub fn read(&mut self, purpose: Purpose, selection: Selection, with_bodies: bool) {
-        self.batch.read(self.key, purpose, Read { queue: self.common.id, selection, with_bodies });
+        let read = Read { queue: self.common.id, selection, with_bodies };
+        self.batch.read(self.key, purpose, read, self.common.largest_message);
+    }
+
+    /// Whether the queue may ask for a page now. If not, it is served again when its turn comes.
+    pub(super) fn may_read(&mut self) -> bool {
+        let may_read = self.batch.may_read();
+        if !may_read {
+            self.run_queue.wait_to_read(self.key, &mut self.common.standing);
+        }
+        may_read
     }
 
     /// Has the queue served at this time on the monotonic clock, or sooner.
@@ -117,6 +131,7 @@ impl<B> QueueMut<'_, B> {
     pub(super) fn enter(&mut self, lane: u16, due_at: u64, message: &Message, is_copy: bool) -> Seq {
         let seq = Seq::new(lane, self.common.next_number);
         self.common.next_number += 1;
+        self.common.largest_message = self.common.largest_message.max(message.footprint() as u32);
         self.common.books.entered += 1;
         self.batch.records.enqueue(self.common.id, seq, due_at, message, is_copy);
         seq

@@ -87,7 +87,7 @@ impl<'a> Run<'a> {
     }
 
     /// Has `send` write the next message, and returns its lease. `None` once the run is over.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, send: impl FnOnce(Delivery)) -> Option<Lease> {
         let head = self.ready.head().filter(|_| self.totals.count < self.terms.length_max)?;
         // The queue has judged the first message, which may be having the one instant that a TTL of zero allows.

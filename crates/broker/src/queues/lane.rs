@@ -88,7 +88,7 @@ impl Lane {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self) -> Entry {
         let entry = self.window.pop_front().expect("the front is in memory");
         self.resident_bytes -= footprint(&entry);

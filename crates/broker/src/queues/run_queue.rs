@@ -16,6 +16,8 @@ pub(super) struct RunQueue {
     urgent: VecDeque<QueueKey>,
     /// Served a few in each turn.
     deferred: VecDeque<QueueKey>,
+    /// Served as pages come in, and so make room for more.
+    readers: VecDeque<QueueKey>,
     /// By time, on the monotonic clock.
     timers: BTreeSet<(u64, QueueKey)>,
     /// The queues whose oldest message may have changed, each after the time from which to look for it.
@@ -29,6 +31,7 @@ pub(super) struct RunQueue {
 pub(super) struct Standing {
     is_urgent: bool,
     is_deferred: bool,
+    waits_to_read: bool,
     awaits_survey: bool,
     timer_at: Option<u64>,
 }
@@ -40,6 +43,10 @@ impl Standing {
 
     pub fn end_deferral(&mut self) {
         self.is_deferred = false;
+    }
+
+    pub fn end_wait_to_read(&mut self) {
+        self.waits_to_read = false;
     }
 
     pub fn begin_survey(&mut self) {
@@ -59,6 +66,21 @@ impl RunQueue {
         if !mem::replace(&mut standing.is_deferred, true) {
             self.deferred.push_back(key);
         }
+    }
+
+    pub fn wait_to_read(&mut self, key: QueueKey, standing: &mut Standing) {
+        if !mem::replace(&mut standing.waits_to_read, true) {
+            self.readers.push_back(key);
+        }
+    }
+
+    #[inline]
+    pub fn has_readers(&self) -> bool {
+        !self.readers.is_empty()
+    }
+
+    pub fn pop_reader(&mut self) -> Option<QueueKey> {
+        self.readers.pop_front()
     }
 
     #[inline]

@@ -12,8 +12,8 @@ use slotmap::SlotMap;
 use std::mem;
 use std::ops::{Deref, Index};
 
-/// A queue from which nothing has left for this long is idle.
-const IDLE_US: u64 = 250_000;
+/// How often a cache that is getting full is swept.
+const SWEEP_INTERVAL_US: u64 = 250_000;
 
 #[derive(Default)]
 pub(crate) struct Queues {
@@ -24,7 +24,7 @@ pub(crate) struct Queues {
     key_memories: Map<Destination, QueueKey>,
     /// The sum of the books of deleted queues, and of messages that were dropped before they reached any.
     closed_books: Books,
-    /// When to look for idle queues next, on the monotonic clock.
+    /// When to sweep the cache next, on the monotonic clock.
     eviction_at: u64,
 }
 
@@ -63,6 +63,11 @@ impl Queues {
     #[inline]
     pub fn has_urgent(&self) -> bool {
         self.run_queue.has_urgent()
+    }
+
+    #[inline]
+    pub fn has_readers(&self) -> bool {
+        self.run_queue.has_readers()
     }
 
     pub fn has_deferred(&self) -> bool {
@@ -192,6 +197,19 @@ impl<'a> QueuesMut<'a> {
         }
     }
 
+    /// The queue that has waited longest to read, if it now may.
+    #[inline]
+    pub fn next_reader(&mut self) -> Option<QueueKey> {
+        while self.has_readers() && self.batch.may_read() {
+            let key = self.table.run_queue.pop_reader()?;
+            if let Some(queue) = self.table.all.get_mut(key) {
+                queue.common.standing.end_wait_to_read();
+                return Some(key);
+            }
+        }
+        None
+    }
+
     /// Wakes up to `count` of the queues that have deferred work.
     pub fn wake_deferred(&mut self, count: usize) {
         for late in self.table.run_queue.follow_wall_clock(self.conditions.now) {
@@ -215,15 +233,16 @@ impl<'a> QueuesMut<'a> {
         Some(key)
     }
 
-    /// When the cache is getting full, empties the windows of idle queues.
-    pub fn evict_idle(&mut self) {
+    /// When the cache is getting full, empties the windows that their queues will not get through soon.
+    pub fn sweep_cache(&mut self) {
         let now_us = self.conditions.now.monotonic_us;
         if now_us < self.table.eviction_at {
             return;
         }
-        self.table.eviction_at = now_us + IDLE_US;
+        self.table.eviction_at = now_us + SWEEP_INTERVAL_US;
         if self.batch.cache.bytes() >= self.batch.cache.capacity() / 4 * 3 {
-            self.table.all.values_mut().filter_map(|queue| Work::of_mut(&mut queue.body)).for_each(Work::evict_if_idle);
+            let queues = self.table.all.values_mut().filter_map(|queue| Work::of_mut(&mut queue.body));
+            queues.for_each(|queue| queue.evict_if_slow(now_us));
         }
     }
 }

@@ -58,7 +58,7 @@ impl Sink for Takers {
 
 impl Bench {
     fn new(body: Body) -> Self {
-        let batch = OpenBatch::new(BatchBuilder::new(1, DefinitionId(1)), 1 << 20);
+        let batch = OpenBatch::new(BatchBuilder::new(1, DefinitionId(1)), 1 << 20, 1 << 20);
         let conditions = Conditions { now: Now { wall_us: 1_000_000, monotonic_us: 0 }, ..Conditions::default() };
         let mut bench = Self { table: Queues::default(), batch, conditions, key: QueueKey::default() };
         let id = QueueId::new(DefinitionId(0), true);

@@ -57,24 +57,27 @@ pub(super) struct Pursuit {
     /// On the monotonic clock.
     pub not_before: u64,
     pub with_bodies: bool,
-    /// A move needs room for a second copy, so during an alarm it waits with the publishers.
+    /// A move needs room for a second copy, so it waits while the disk is all but full.
     pub is_move: bool,
 }
 
 impl<B> QueueMut<'_, B> {
     /// Asks for what is due, or sets the queue's timer for when something will be.
-    pub(super) fn pursue(&mut self, watch: fn(&mut B) -> &mut Watch, pursuit: Pursuit) {
+    pub(super) fn pursue(&mut self, watch_of: fn(&mut B) -> &mut Watch, pursuit: Pursuit) {
         let Pursuit { deadline, horizon, not_before, with_bodies, is_move } = pursuit;
-        let (watch, now_us) = (watch(self.body), self.conditions.now.monotonic_us);
+        let (watch, now_us) = (watch_of(self.body), self.conditions.now.monotonic_us);
         if watch.is_reading || !watch.is_set() || self.common.damage.is_some() {
             return;
         }
-        let pause_us = if is_move && self.conditions.alarm.is_some() { RETRY_INTERVAL_US } else { 0 };
+        let pause_us = if is_move && self.conditions.holds_moves { RETRY_INTERVAL_US } else { 0 };
         let at = (now_us + watch.from.value.saturating_sub(horizon).max(pause_us)).max(not_before);
         if at > now_us {
             return self.set_timer(at);
         }
-        let from = mem::replace(watch, Watch { from: Mark::END, is_reading: true }).from;
+        if !self.may_read() {
+            return;
+        }
+        let from = mem::replace(watch_of(self.body), Watch { from: Mark::END, is_reading: true }).from;
         let lanes = match deadline {
             Deadline::Expiry => 0..=RETRIED_LANE,
             Deadline::EndOfWait => WAITING_LANE..=WAITING_LANE,

@@ -143,6 +143,12 @@ pub fn health(text: &mut MetricsText, node: &Node) {
     let (all, recent) = (node.sync_latency.histogram(), node.sync_latency.recent(node.started.elapsed()));
     let (bounds, sum) = (BOUNDS_US.map(|us| us as f64 / 1e6), all.total.as_secs_f64());
     text.histogram("leveret_sync_duration_seconds", "Writing and syncing the journal", "", &bounds, &all.counts, sum);
+    text.single(
+        "leveret_sync_wait_seconds",
+        "How long the sync in progress has taken",
+        "",
+        node.sync_wait().as_secs_f64(),
+    );
     text.single("leveret_sync_recent_mean_seconds", "The last minute's mean sync", "", recent.mean().as_secs_f64());
     text.single("leveret_sync_recent_max_seconds", "The last minute's slowest sync", "", recent.slowest.as_secs_f64());
 }

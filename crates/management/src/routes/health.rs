@@ -23,6 +23,12 @@ pub fn operations() -> Vec<Operation> {
         Operation::get("/health", health)
             .summary("Passes if the broker answers and takes publishes. Needs no login")
             .without_login(),
+        Operation::get("/health/live", live)
+            .summary("Passes if the node runs, whatever its alarms and its cluster. Needs no login")
+            .without_login(),
+        Operation::get("/health/ready", ready)
+            .summary("Passes if a client that connects to this node is served, also during an alarm. Needs no login")
+            .without_login(),
         Operation::get("/api/health/checks/alarms", alarms).summary("Passes if no node has an alarm"),
         Operation::get("/api/health/checks/local-alarms", local_alarms)
             .also_at(&["/api/healthchecks/node", "/api/healthchecks/node/{node}"])
@@ -83,7 +89,23 @@ fn verdict(trouble: Option<impl Into<String>>, mut details: serde_json::Value) -
 
 async fn health(State(app): State<App>) -> Response {
     let alarm = app.ask(|engine| engine.broker.alarm().map(String::from)).await;
-    verdict(alarm.unwrap_or_else(|error| Some(error.cause().into())), json!({}))
+    verdict(alarm.unwrap_or_else(|error| Some(error.cause().into())).or_else(|| app.node.disk_hang()), json!({}))
+}
+
+async fn live(State(app): State<App>) -> Response {
+    // An engine that is stuck never answers, and the probe times out. A node with no engine is alive all the same.
+    if let Some(engine) = app.node.engine() {
+        engine.call(|_| ()).await;
+    }
+    passed(json!({}))
+}
+
+async fn ready(State(app): State<App>) -> Response {
+    let trouble = app.ask(|engine| engine.broker.is_stopping()).await.and_then(|is_stopping| match is_stopping {
+        true => Err(app.no_engine()),
+        false => Ok(()),
+    });
+    verdict(trouble.err().map(|error| error.cause().to_owned()).or_else(|| app.node.disk_hang()), json!({}))
 }
 
 #[derive(Deserialize)]

@@ -1,7 +1,7 @@
 //! The disk alarm, and the space that lets consumers go on when something else fills the disk.
 
 use super::memory;
-use crate::node::Node;
+use crate::node::{MOVES_RESERVE_BYTES, Node};
 use leveret_store::disk::private_file;
 use leveret_store::pipeline::DiskSpace;
 use leveret_store::{Pace, Release, Result, Store};
@@ -29,6 +29,7 @@ const MEASURE_BYTES: u64 = 2 << 20;
 const MEASURE_INTERVAL: Duration = Duration::from_millis(250);
 
 const _: () = assert!(ACKS_BYTES < RESERVE_BYTES, "an ordinary checkpoint must not wait before the alarm is set");
+const _: () = assert!(BALLAST_BYTES < MOVES_RESERVE_BYTES, "moves must stop before the ballast is given up");
 const _: () = assert!(2 * BALLAST_BYTES < RESERVE_BYTES + MARGIN_BYTES, "dropping the ballast must not end the alarm");
 
 pub struct DiskWatch {
@@ -77,11 +78,13 @@ impl DiskWatch {
 
     /// Records a measurement, and sets or clears the alarm.
     fn note(&mut self, free_bytes: u64) {
+        let is_stuck = self.failed_at.is_some() || self.node.has_full_journal();
+        self.node.set_spent_disk(is_stuck || free_bytes < MOVES_RESERVE_BYTES);
         let gauge = &self.node.free_disk;
         gauge.bytes.store(free_bytes, Relaxed);
         let (limit, was_short) = (gauge.limit_bytes.load(Relaxed), gauge.is_alarmed.load(Relaxed));
         let enough = limit.saturating_add(if was_short { MARGIN_BYTES } else { 0 });
-        let is_short = free_bytes < enough || self.failed_at.is_some() || self.node.has_full_journal();
+        let is_short = free_bytes < enough || is_stuck;
         if is_short != was_short {
             let verdict = if is_short { "set: publishers are blocked" } else { "cleared" };
             let (free, limit) = (free_bytes >> 20, limit >> 20);

@@ -20,6 +20,12 @@ fn memory_share(settings: &Settings) -> Option<u64> {
     total_memory(settings).map(|bytes| bytes / CLIENT_MEMORY_SHARE)
 }
 
+/// Half of one client's share, but always more than ordinary publishers keep on its way to the store.
+fn intake_bytes(settings: &Settings) -> u64 {
+    let usual = settings.sessions.intake_bytes;
+    memory_share(settings).map_or(usual, |share| usual.min(share / 2)).max(2 * settings.broker.pipeline_bytes)
+}
+
 fn usual_transaction_bytes(settings: &Settings) -> u64 {
     let in_cluster = settings.cluster.listen.is_some().then_some(CLUSTER_TRANSACTION_BYTES);
     memory_share(settings).into_iter().chain(in_cluster).fold(settings.broker.transaction_bytes_max, u64::min)
@@ -37,6 +43,7 @@ pub fn build_engine(settings: &Settings, usual_name: &str, store: &Store, clock:
     let sessions = Sessions::new(AmqpConfig {
         anonymous_login: settings.anonymous_user.clone().map(|user| (user, settings.anonymous_password.clone())),
         unfinished_bytes_max: memory_share(settings).map_or(usual_unfinished, |share| share.min(usual_unfinished)),
+        intake_bytes: intake_bytes(settings),
         ..settings.sessions.clone()
     });
     let mut seed = [0; 32];

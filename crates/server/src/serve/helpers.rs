@@ -35,6 +35,7 @@ impl<'a> HelperThreads<'a> {
             stopping.stop();
         });
         super::memory::watch(node.clone());
+        tokio::spawn(super::hung_disk::watch(node.clone()));
         let mut identities: Vec<_> = listeners.iter().filter_map(|listener| listener.plan.identity.clone()).collect();
         identities.dedup_by(|a, b| Arc::ptr_eq(a, b));
         let handshakes = if identities.is_empty() { http.clone() } else { start_thread("tls")? };

@@ -13,6 +13,7 @@ mod disk_space;
 mod engine_setup;
 mod greeting;
 mod helpers;
+mod hung_disk;
 mod inbox;
 mod linger;
 mod listeners;

@@ -6,7 +6,7 @@ use crate::checkpoint::DurableState;
 use crate::disk::Disk;
 use crate::folder::Folder;
 use crate::segment::LaneEntry;
-use crate::{BatchId, Books, DefinitionId, DropReason, Exit, Message, QueueId, Result, Seq, Tuning};
+use crate::{BatchId, Books, DefinitionId, DropReason, Exit, Message, QueueId, Result, Tuning};
 use std::sync::Arc;
 
 /// A new folder in the making, which starts with every definition and no message. No broker can open it before
@@ -85,7 +85,10 @@ impl<'a> Salvage<'a> {
                 return Ok(());
             };
             let number = self.state.durable.queue_mut(to).next_number;
-            self.state.durable.enqueue(to, Seq::new(0, number), 0, message).expect("it is the next number");
+            self.state
+                .durable
+                .enqueue(to, 0, LaneEntry { number, due_at: 0, message }, || None)
+                .expect("it is the next number");
             self.state.durable.queue_mut(to).lane_mut(0).summary.seen_below = number + 1;
             moved += 1;
             self.spill_if_full()

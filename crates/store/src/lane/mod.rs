@@ -51,6 +51,7 @@ impl StoredLane {
         require(self.extents.iter().map(Extent::count).sum::<u64>() == self.summary.count, "a lane is miscounted")
     }
 
+    #[inline(always)]
     pub fn push(&mut self, number: u64, due_at: u64, message: Message) {
         self.summary.count += 1;
         self.summary.body_bytes += message.parts().body.len() as u64;

@@ -43,6 +43,7 @@ struct TailSlot {
 }
 
 impl Tail {
+    #[inline]
     pub fn push(&mut self, number: u64, due_at: u64, message: Message) {
         self.bytes += message.footprint();
         self.slots.push_back(TailSlot { number, due_at, message: Some(message) });

@@ -36,6 +36,8 @@ impl Journaled for Batch {
 
 /// Hears how the journal is doing, for metrics and alarms.
 pub trait JournalMonitor: Send + Sync {
+    /// The journal has begun a write, or has come back from it.
+    fn note_writing(&self, _is_writing: bool) {}
     fn note_sync(&self, _duration: Duration) {}
     /// The journal has found the disk full, or has found space again.
     fn note_full(&self, _is_full: bool) {}
@@ -78,7 +80,9 @@ impl<E: Journaled> JournalWriter<E> {
             return Ok(None);
         }
         let (end, began) = (self.journal.end(), Instant::now());
+        self.monitor.note_writing(true);
         let outcome = E::commit(&self.group, &mut self.journal);
+        self.monitor.note_writing(false);
         // A group with nothing durable in it costs no sync.
         if self.journal.end() != end {
             self.monitor.note_sync(began.elapsed());

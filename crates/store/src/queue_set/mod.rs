@@ -9,8 +9,9 @@ mod spill;
 use crate::folder::Folder;
 use crate::lane::StoredLane;
 use crate::segment::Extent;
+use crate::segment::LaneEntry;
 use crate::validate::{Validity, countable, require};
-use crate::{Books, DropReason, Exit, Message, Page, QueueId, Read, Result, Seq, Tuning};
+use crate::{Books, DropReason, Exit, Page, QueueId, Read, Result, Seq, Tuning};
 use files::SegmentFiles;
 use queue::{StoredQueue, StoredQueues, extents};
 use read::PageReader;
@@ -68,16 +69,31 @@ impl QueueSet {
         self.queues.get_mut(&queue)?.lanes.iter_mut().find(|candidate| candidate.summary.lane == lane)
     }
 
-    pub fn enqueue(&mut self, queue: QueueId, seq: Seq, due_at: u64, message: Message) -> Validity {
-        self.tail_bytes += message.footprint();
-        let queue = self.queue_mut(queue);
-        require(seq.number() >= queue.next_number, "a queue's numbers do not rise")?;
-        countable([seq.number()])?;
-        queue.next_number = seq.number() + 1;
-        queue.books.entered += 1;
-        // A message that changes lanes keeps its time, which may be long past.
-        queue.last_at = queue.last_at.max(message.parts().received_at);
-        queue.lane_mut(seq.lane()).push(seq.number(), due_at, message);
+    /// Adds a run of messages to one lane: `entry`, and then all that `next` yields.
+    #[inline]
+    pub fn enqueue(
+        &mut self,
+        queue: QueueId,
+        lane: u16,
+        mut entry: LaneEntry,
+        mut next: impl FnMut() -> Option<LaneEntry>,
+    ) -> Validity {
+        let queue = self.queues.entry(queue).or_default();
+        let (mut next_number, mut last_at, mut count) = (queue.next_number, queue.last_at, 0);
+        let lane = queue.lane_mut(lane);
+        loop {
+            let LaneEntry { number, due_at, message } = entry;
+            require(number >= next_number, "a queue's numbers do not rise")?;
+            countable([number])?;
+            // A message that changes lanes keeps its time, which may be long past.
+            (next_number, last_at, count) = (number + 1, last_at.max(message.parts().received_at), count + 1);
+            self.tail_bytes += message.footprint();
+            lane.push(number, due_at, message);
+            let Some(following) = next() else { break };
+            entry = following;
+        }
+        (queue.next_number, queue.last_at) = (next_number, last_at);
+        queue.books.entered += count;
         Ok(())
     }
 

@@ -39,6 +39,17 @@ fn rejections_outlive_a_deleted_queue_even_in_an_alarm() {
 }
 
 #[test]
+fn on_a_full_disk_a_deleted_queue_gives_up_its_dead_letters_and_says_so() {
+    let (mut sim, client) = rejecting(true, false);
+    sim.engine.broker.hold_moves(true);
+    delete(&mut sim, client);
+    assert_eq!((sim.report("dead").books.entered, lost_queue(&sim, "orders").total), (0, COUNT));
+    let kept = inventory(&mut sim);
+    assert!((1..COUNT).contains(&(kept.len() as u64)), "lost and found keeps only its floor: {}", kept.len());
+    assert!(kept.iter().all(|(_, held)| held.detail().contains("the disk was too full")));
+}
+
+#[test]
 fn rejections_outlive_an_auto_delete_queue() {
     for durable in [true, false] {
         let (mut sim, client) = rejecting(durable, true);

@@ -67,6 +67,7 @@ impl Run {
                 self.is_disk_full = true;
                 self.tally.note("full disks");
                 self.sim.engine.broker.set_alarm(Some("low on disk"));
+                self.sim.engine.broker.hold_moves(true);
             }
             Err(error) => {
                 ensure!(has_failed, Readable, "{error}");
@@ -81,6 +82,7 @@ impl Run {
     fn make_room(&mut self) {
         self.sim.disk.set_capacity(u64::MAX);
         self.sim.engine.broker.set_alarm(None);
+        self.sim.engine.broker.hold_moves(false);
         self.is_disk_full = false;
     }
 

@@ -108,7 +108,7 @@ impl KeyCheck {
                         && who.may_use_topic(Permission::Write, &exchange.name, &routing_key)
                 })
             };
-            if queues.still_holds(self.queue, seq) && may_cancel(&queues[self.queue].common.name()) {
+            if queues.still_holds(self.queue, seq) && may_cancel(queues[self.queue].common.name()) {
                 queues.open::<Body>(self.queue).take(seq, body_bytes, Exit::Dropped(DropReason::Cancelled));
                 self.has_cancelled = true;
             }

@@ -19,9 +19,13 @@ impl Explanation {
     );
     pub const QUEUE_EXPIRED: Self =
         Self::fixed("the queue went unused for longer than its x-expires", "raise x-expires, or keep a consumer on it");
-    pub const AUTO_DELETED: Self = Self::fixed(
-        "it is auto-delete, and its last consumer or binding went",
-        "declare it without auto-delete if its messages matter",
+    pub const REMOVED: Self = Self::fixed(
+        "it was deleted, or is auto-delete and lost its last consumer or binding",
+        "if its messages matter, do not make it auto-delete, and delete it only once they have all left",
+    );
+    pub const REMOVED_ON_FULL_DISK: Self = Self::fixed(
+        "its queue was removed while the disk was too full for dead letters",
+        "free some disk space before removing a queue that owes dead letters",
     );
     pub const AFTER_CLOSE: Self = Self::fixed(
         "it was published on a channel that its client had just closed",

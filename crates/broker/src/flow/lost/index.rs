@@ -21,14 +21,14 @@ const QUEUES_MAX: usize = 20_000;
 const CLOSED_SHARE: usize = 8;
 /// Of lost queues that keep nothing and whose source is gone, such as those of reply queues, only the latest stay.
 const ORPHANS_MAX: usize = 1000;
-/// Those are counted each time that this many lost queues have been opened.
+/// [`ORPHANS_MAX`] is enforced each time that this many lost queues have been opened.
 const ORPHAN_CHECK_INTERVAL: u64 = 100;
 /// The source under which the counts of closed queues live on.
 const OTHERS: &str = "*";
 /// Trimming takes about one part in this many of the size limit at a time.
 const STRETCH_SHARE: u64 = 4096;
-/// Of the size limit, one part in this many is never given up for the disk. So little would not help the disk, and it
-/// holds the rare losses that a flood would otherwise push out by filling the disk.
+/// Of the size limit, one part in this many is kept even when the disk is nearly full. That is too little to matter to
+/// the disk, and enough for a rare loss.
 const SPARED_SHARE: u64 = 16_384;
 
 /// Who dropped something, and why.
@@ -45,6 +45,8 @@ pub(crate) struct LostAndFound {
     pub(super) bytes_max: u64,
     /// How large lost and found may be for the disk's sake.
     pub(super) disk_bytes_max: u64,
+    /// Space that is about to be freed counts in `disk_bytes_max`, but must not be spent while the disk is this full.
+    is_disk_spent: bool,
     pub(super) age_us_max: u64,
     /// The time of the latest item. No two items share a time, so that they have an order.
     last_at: u64,
@@ -66,6 +68,7 @@ impl LostAndFound {
             bytes: 0,
             bytes_max,
             disk_bytes_max: u64::MAX,
+            is_disk_spent: false,
             age_us_max: micros(age_max),
             last_at: 0,
             aging_at: u64::MAX,
@@ -79,11 +82,15 @@ impl LostAndFound {
     }
 
     pub fn has_room(&self) -> bool {
-        self.bytes_max > 0 && (self.disk_bytes_max > 0 || self.bytes < self.spared_bytes())
+        self.bytes_max > 0 && ((self.disk_bytes_max > 0 && !self.is_disk_spent) || self.bytes < self.spared_bytes())
     }
 
     pub(super) fn spared_bytes(&self) -> u64 {
         self.bytes_max / SPARED_SHARE
+    }
+
+    pub fn set_disk_spent(&mut self, is_spent: bool) {
+        self.is_disk_spent = is_spent;
     }
 
     pub fn set_spare_disk(&mut self, bytes: i64) {

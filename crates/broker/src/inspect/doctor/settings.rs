@@ -108,7 +108,7 @@ fn check_policies(
         chart.work += 1;
         let keys: Vec<_> = policy.definition.settings.keys().map(String::as_str).filter(|it| is_missed(it)).collect();
         if !keys.is_empty() && policy.covers(name, kind) {
-            // Such a key would make the queue skip the winner, unless that names the queue's type.
+            // A queue skips a policy with a key that its type lacks, unless the policy's `apply-to` names that type.
             let lacking = kind.filter(|&kind| keys.iter().any(|key| is_foreign(key, kind)));
             let (hidden, keys) = (&policy.definition.name, keys.join(" and "));
             let fix = match lacking {

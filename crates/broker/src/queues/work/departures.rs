@@ -3,19 +3,20 @@
 use crate::message::annotations::Annotations;
 use crate::queues::common::{QueueMut, RETRY_INTERVAL_US};
 use crate::queues::entry::{Entry, RETRIED_LANE, WAITING_LANE};
+use crate::queues::work::paging::Demand;
 use crate::queues::work::state::{Departure, Fate, Work};
 use leveret_store::{Exit, Stored};
 
 /// Expiry and trimming stay this few messages ahead of the departures that wait for the disk.
 const LINE_MAX: usize = 1024;
-/// One departure may wait for a route, or for an alarm to end, for each this many bytes of the cache.
+/// One departure may wait for a route, or for disk space, for each this many bytes of the cache.
 const STALLED_SHARE: u64 = 128;
 
 /// Whether a departure waits its turn.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Timing {
     InOrder,
-    /// It belongs in the batch of a transaction, so it goes ahead of others, and even during an alarm.
+    /// It belongs in the batch of a transaction, so it goes ahead of others, and even while moves are held.
     AtOnce,
 }
 
@@ -42,13 +43,15 @@ impl QueueMut<'_, Work> {
     pub fn may_depart(&self, Departure { entry, fate }: &Departure, timing: Timing) -> bool {
         // Dead letters keep their order. A retry has a time of its own, and need not wait for their route.
         let is_next = matches!(fate, Fate::Wait { .. }) || !self.has_departures();
-        entry.message.is_some() && (timing == Timing::AtOnce || (is_next && !self.is_held_by_alarm(*fate)))
+        // One that joins the line gives up its body, and reading that back keeps it in step with the store.
+        let has_room = !self.waits_for_space(*fate) && !self.batch.is_congested();
+        entry.message.is_some() && (timing == Timing::AtOnce || (is_next && has_room))
     }
 
     /// Puts a new departure in line.
     pub fn hold_back(&mut self, mut departure: Departure) {
         departure.entry.message = None;
-        if matches!(departure.fate, Fate::Wait { .. }) && self.is_postponed() && self.conditions.alarm.is_none() {
+        if matches!(departure.fate, Fate::Wait { .. }) && self.is_postponed() && !self.conditions.holds_moves {
             self.body.departures.line.push_front(departure);
         } else {
             self.body.departures.line.push_back(departure);
@@ -60,7 +63,7 @@ impl QueueMut<'_, Work> {
     pub fn next_departure(&mut self) -> Option<Departure> {
         let first = self.departures.line.front()?;
         let has_body = first.entry.message.is_some();
-        if self.is_held_by_alarm(first.fate) {
+        if self.waits_for_space(first.fate) {
             self.postpone_departures();
         }
         if self.is_postponed() {
@@ -68,7 +71,7 @@ impl QueueMut<'_, Work> {
         } else if has_body {
             return self.body.departures.line.pop_front();
         } else {
-            self.fetch_bodies();
+            self.fetch_bodies(Demand::Standing);
         }
         None
     }
@@ -120,14 +123,13 @@ impl QueueMut<'_, Work> {
 
     /// Whether messages that expired by `wall_us`, or were given up on, have yet to be dead-lettered, and can be.
     pub(super) fn owes_dead_letters(&self, wall_us: u64) -> bool {
-        let is_stuck = self.common.damage.is_some() || (self.is_postponed() && self.conditions.alarm.is_none());
+        let is_stuck = self.common.damage.is_some() || (self.is_postponed() && !self.conditions.holds_moves);
         self.settings.dead_letter.is_some() && !is_stuck && (self.has_departures() || self.expiry.has_work_by(wall_us))
     }
 
-    /// A move needs room for a second copy, so it waits with the publishers. Lost and found makes its own room, and so
-    /// does a queue that has been removed.
-    fn is_held_by_alarm(&self, fate: Fate) -> bool {
+    /// A move needs room for a second copy. Lost and found makes its own, and a removed queue gives up on its moves.
+    fn waits_for_space(&self, fate: Fate) -> bool {
         let is_move = matches!(fate, Fate::Wait { .. }) || self.settings.dead_letter.is_some();
-        self.conditions.alarm.is_some() && is_move && self.abandoned_for.is_none()
+        self.conditions.holds_moves && is_move && self.abandoned_for.is_none()
     }
 }

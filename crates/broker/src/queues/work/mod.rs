@@ -3,6 +3,7 @@
 pub(crate) mod departures;
 mod intake;
 pub(crate) mod loop_watch;
+mod outflow;
 mod paging;
 pub(crate) mod serve;
 mod settle;

@@ -6,50 +6,70 @@ use crate::queues::common::QueueMut;
 use crate::queues::entry::Entry;
 use crate::queues::ready::Head;
 use crate::queues::work::state::Work;
+use leveret_codec::BOOKKEEPING_BYTES;
 use leveret_store::{Selection, Seq, Stored};
-use std::mem;
 
 /// How many scattered messages one read asks for.
 const FETCH_COUNT_MAX: usize = 256;
+/// In a cache that is getting full, a queue keeps at most this many times what has lately left it.
+const KEPT_OUTFLOWS_MAX: u64 = 4;
+
+/// Who wants a queue's head.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Demand {
+    /// The queue itself, which waits its turn to read.
+    Standing,
+    /// A client that waits for this one message, and that has no place in the line of queues.
+    Single,
+}
 
 impl Work {
-    /// Empties the windows, unless a message has left since the last call.
-    pub(in crate::queues) fn evict_if_idle(&mut self) {
-        if !mem::take(&mut self.paging.is_flowing) {
+    pub(in crate::queues) fn evict_if_slow(&mut self, now_us: u64) {
+        if self.resident_bytes() > KEPT_OUTFLOWS_MAX * self.paging.outflow.recent_bytes(now_us) {
             self.ready.evict();
         }
     }
 }
 
 impl QueueMut<'_, Work> {
-    /// Whether the head can be delivered now. If not, it is on its way.
+    /// Whether the head can be delivered now. If not, it is on its way, or the queue waits its turn to read it.
     #[inline]
-    pub(super) fn ensure_resident(&mut self, head: Head) -> bool {
-        self.read_ahead(head);
+    pub(super) fn ensure_resident(&mut self, head: Head, demand: Demand) -> bool {
+        self.read_ahead(head, demand);
         let is_resident = self.ready.peek(head).is_some_and(|entry| entry.message.is_some());
         if !is_resident && head == Head::Requeued {
-            self.fetch_bodies();
+            self.fetch_bodies(demand);
         }
-        self.body.paging.is_flowing = true;
         is_resident
     }
 
-    /// Asks for the next page of the head's lane, if its window is running low.
     #[inline]
-    pub(super) fn read_ahead(&mut self, head: Head) {
+    pub(super) fn note_outflow(&mut self, count: u32, body_bytes: u64) {
+        let bytes = u64::from(count) * BOOKKEEPING_BYTES + body_bytes;
+        self.body.paging.outflow.add(bytes, self.conditions.now.monotonic_us);
+    }
+
+    /// Asks for the next page of the head's lane, if its window is running low. The page is as large as what has lately
+    /// left, so a slow consumer holds little of the cache, and the pages of a fast one double until they are full.
+    #[inline]
+    pub(super) fn read_ahead(&mut self, head: Head, demand: Demand) {
         let Head::Lane(index) = head else { return };
         let lane = &self.ready.lanes()[index];
         let Some(first) = lane.gap_start().filter(|_| !lane.is_reading && self.common.damage.is_none()) else { return };
-        let bytes = self.batch.page_bytes();
-        if lane.resident_bytes < 2 * bytes {
+        let outflow = self.paging.outflow.recent_bytes(self.conditions.now.monotonic_us);
+        let bytes = outflow.clamp(self.batch.least_page_bytes(), self.batch.page_bytes());
+        if lane.resident_bytes < 2 * bytes && (demand == Demand::Single || self.may_read()) {
             self.body.ready.lane_mut(first.lane()).is_reading = true;
             self.read(Purpose::Window, Selection::From { first, bytes }, true);
         }
     }
 
     /// Asks for the bodies that the foremost departures and requeued messages lack.
-    pub(super) fn fetch_bodies(&mut self) {
-        if self.paging.is_fetching_bodies || self.common.damage.is_some() {
+    pub(super) fn fetch_bodies(&mut self, demand: Demand) {
+        if self.paging.is_fetching_bodies
+            || self.common.damage.is_some()
+            || (demand == Demand::Standing && !self.may_read())
+        {
             return;
         }
         let (mut budget, mut seqs) = (self.batch.page_bytes(), Vec::new());

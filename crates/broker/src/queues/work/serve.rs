@@ -8,6 +8,7 @@ use crate::queues::delivery::{Recipient, Run, RunTerms, RunTotals, Sink};
 use crate::queues::ready::Head;
 use crate::queues::subscribers::{Subscriber, Terms};
 use crate::queues::watch::Pursuit;
+use crate::queues::work::paging::Demand;
 use crate::queues::work::state::{Departure, Work};
 use crate::settings::queue::QueueSettings;
 use crate::traffic::Traffic;
@@ -129,7 +130,7 @@ impl QueueMut<'_, Work> {
             }
             has_room
         })?;
-        if !self.ensure_resident(head) {
+        if !self.ensure_resident(head, Demand::Standing) {
             return Some(Step::Idle);
         }
 
@@ -159,7 +160,7 @@ impl QueueMut<'_, Work> {
         let reason = match self.ready.peek(head) {
             Some(entry) if entry.has_expired(self.conditions.now.wall_us) => DropReason::Expired,
             _ if self.is_trimming => DropReason::MaxLength,
-            _ => return if self.ensure_resident(head) { HeadState::Ready } else { HeadState::Wait },
+            _ => return if self.ensure_resident(head, Demand::Single) { HeadState::Ready } else { HeadState::Wait },
         };
         // The caller may be the very client that would mend the route, so it must not wait for that.
         if self.is_stalled() {
@@ -231,20 +232,21 @@ impl QueueMut<'_, Work> {
         self.body.leased.count += u64::from(totals.count);
         self.body.leased.body_bytes += totals.body_bytes;
         self.count(traffic);
+        self.note_outflow(totals.count, totals.body_bytes);
         if let Some(head) = self.ready.head() {
-            self.read_ahead(head);
+            self.read_ahead(head, Demand::Standing);
         }
         traffic
     }
 
     /// `None` if the head must first be read, or must wait behind other dead letters.
     fn drop_head(&mut self, head: Head, reason: DropReason) -> Option<Departure> {
-        self.read_ahead(head);
+        self.read_ahead(head, Demand::Standing);
         if self.ready.peek(head).is_none() || self.must_wait_for_departures() {
             return None;
         }
-        self.body.paging.is_flowing = true;
         let entry = self.body.ready.pop(head);
+        self.note_outflow(1, entry.body_bytes.into());
         Some(self.discarded(entry, reason))
     }
 }

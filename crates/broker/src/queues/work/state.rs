@@ -8,11 +8,16 @@ use crate::queues::subscribers::Subscribers;
 use crate::queues::waiting::Waiting;
 use crate::queues::watch::Watch;
 use crate::queues::work::loop_watch::LoopWatch;
+use crate::queues::work::outflow::Outflow;
 use crate::settings::queue::{OverflowPolicy, QueueSettings};
 use crate::traffic::Traffic;
+use leveret_codec::BOOKKEEPING_BYTES;
 use leveret_store::{Books, DropReason, Exit, QueueId, QueueSummary, Ticket};
 use std::collections::VecDeque;
 use std::rc::Rc;
+
+/// A queue that drops its head may be over its limit by one part in this many of the cache.
+const OVERRUN_SHARE: u64 = 16;
 
 /// Where a message is going that is neither ready nor leased.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -96,7 +101,7 @@ pub(in crate::queues) struct Retrying {
     pub watch: Watch,
 }
 
-/// Departures that wait for their bodies, for an alarm to end, or for a route that takes them.
+/// Departures that wait for their bodies, for disk space, or for a route that takes them.
 #[derive(Default)]
 pub(in crate::queues) struct Departures {
     pub line: VecDeque<Departure>,
@@ -107,8 +112,7 @@ pub(in crate::queues) struct Departures {
 #[derive(Default)]
 pub(super) struct Paging {
     pub is_fetching_bodies: bool,
-    /// A message has left since the last sweep, so the queue keeps its windows.
-    pub is_flowing: bool,
+    pub outflow: Outflow,
 }
 
 /// What only operators look at.
@@ -230,6 +234,13 @@ impl Work {
         self.settings.refuses(count, self.ready.body_bytes + load.body_bytes, body_bytes.into())
     }
 
+    /// About the footprint of the messages that are over the limit.
+    fn excess_bytes(&self) -> u64 {
+        let (Ready { count, body_bytes, .. }, settings) = (&self.ready, &self.settings);
+        let mean_bytes = body_bytes.checked_div(*count).unwrap_or(0) + BOOKKEEPING_BYTES;
+        (count.saturating_sub(settings.max_length) * mean_bytes).max(body_bytes.saturating_sub(settings.max_bytes))
+    }
+
     #[inline]
     pub(super) fn is_over_limit(&self) -> bool {
         let QueueSettings { overflow, max_length, max_bytes, .. } = *self.settings;
@@ -251,6 +262,17 @@ impl Load {
 }
 
 impl QueueMut<'_, Work> {
+    /// Whether the queue is so far behind with dropping its head that its publishers must wait. The head may have to be
+    /// read back in order to be dropped, and that is slower than publishing.
+    #[inline]
+    pub fn is_overrun(&self) -> bool {
+        self.is_trimming && self.excess_bytes() > self.batch.cache.capacity() / OVERRUN_SHARE && self.is_dropping()
+    }
+
+    fn is_dropping(&self) -> bool {
+        self.common.damage.is_none() && !self.is_stalled()
+    }
+
     /// Whether lost and found should have what the queue drops. A transient queue's messages never reach the disk.
     pub fn wants_lost_kept(&self) -> bool {
         self.settings.keeps_lost && self.common.id.is_durable()

@@ -31,6 +31,10 @@ impl Process {
 }
 
 impl JournalMonitor for Process {
+    fn note_writing(&self, is_writing: bool) {
+        self.node.note_writing(is_writing);
+    }
+
     fn note_sync(&self, duration: Duration) {
         self.node.note_sync(duration);
     }

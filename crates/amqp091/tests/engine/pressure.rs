@@ -1,0 +1,172 @@
+//! Legal loads that must neither take unbounded memory or work, nor get stuck.
+
+use crate::support::Event::{Ack, ConnectionClosed, Other};
+use crate::support::*;
+use leveret_amqp091::wire::method::{BasicConsume, BasicQos, TxCommit};
+use leveret_amqp091::{AmqpConfig, Sessions, report};
+use leveret_broker::{BrokerConfig, inspect};
+use leveret_codec::{Properties, Value};
+use leveret_store::DropReason;
+
+const MIB: usize = 1 << 20;
+
+fn names(count: usize) -> Vec<String> {
+    (0..count).map(|number| format!("q{number}")).collect()
+}
+
+#[test]
+fn broadcast_that_expires_in_many_queues_moves_a_few_copies_at_a_time() {
+    const BODY_BYTES: usize = 20_000;
+    for restarts in [false, true] {
+        let mut sim = Sim::new();
+        for queue in names(50) {
+            sim.declare(&queue, true, &[integer("x-message-ttl", 1000)]);
+            sim.bind(&queue, "amq.fanout", "");
+        }
+        sim.mail("amq.fanout", [letter(0).sized(BODY_BYTES)]);
+        if restarts {
+            sim.lose_power_and_restart();
+        }
+        sim.tick(2 * SECOND);
+        for _ in 0..200 {
+            sim.turn();
+            assert!(
+                sim.uncommitted_bytes() < 2 * PIPELINE_BYTES + 3 * BODY_BYTES as u64,
+                "{}",
+                sim.uncommitted_bytes()
+            );
+            sim.commit();
+            sim.apply();
+        }
+        assert_eq!(lost_queues(&sim).iter().map(|lost| lost.kept).sum::<u64>(), 50);
+    }
+}
+
+#[test]
+fn slow_consumers_hold_little_of_the_cache() {
+    let cache_bytes = 1 << 20;
+    let (mut sim, queues) = (Sim::with(BrokerConfig { cache_bytes, ..config() }, 1), names(20));
+    for queue in &queues {
+        sim.declare(queue, true, &[]);
+        sim.fill(queue, 0..200, 1000);
+    }
+    let consumers = Vec::from_iter(queues.iter().map(|queue| sim.hold(queue, 1).0));
+    for tag in 1..30 {
+        consumers.iter().for_each(|&consumer| sim.ack(consumer, tag));
+        sim.advance(100 * MILLISECOND);
+    }
+    let cached = inspect::cached_bytes(&sim.engine.broker);
+    assert!(cached < cache_bytes / 3, "{cached}");
+}
+
+#[test]
+fn publisher_waits_for_a_queue_that_is_slow_to_drop_its_head() {
+    let mut sim = Sim::new().with_queue("capped", &[integer("x-max-length", 50)]);
+    let client = sim.connect_confirming();
+    (0..1000).for_each(|id| sim.publish(client, to("", "capped"), id, 100));
+    for _ in 0..2000 {
+        sim.round();
+        assert!(sim.report("capped").ready < 70, "{}", sim.report("capped").ready);
+    }
+    assert_eq!(sim.events(client).last(), Some(&Ack(1000)));
+    assert_eq!(sim.drain_ids("capped"), Vec::from_iter(950..1000));
+}
+
+#[test]
+fn each_full_queue_on_a_shared_dead_letter_exchange_turns_a_message_away_once() {
+    const FULL: u64 = 12;
+    let overflow = ("x-overflow", Value::text("reject-publish-dlx"));
+    let arguments = [integer("x-max-length", 0), overflow, ("x-dead-letter-exchange", Value::text("amq.fanout"))];
+    let mut sim = Sim::new().with_queue("dead", &[]);
+    sim.bind("dead", "amq.fanout", "");
+    for queue in names(FULL as usize) {
+        sim.declare(&queue, true, &arguments);
+        sim.bind(&queue, "amq.fanout", "");
+    }
+    assert_eq!(sim.burst("", [letter(0).keyed("q0")]), [Event::Nack(1)]);
+    assert_eq!(sim.report("dead").ready, FULL);
+    // Each dead letter is for every full queue. The copies that none of them passed on are kept.
+    let kept = lost_queues(&sim).into_iter().filter(|lost| lost.reason == DropReason::MaxLength).map(|lost| lost.kept);
+    assert_eq!(kept.sum::<u64>(), FULL * FULL - (FULL - 1));
+}
+
+#[test]
+fn delays_dead_letters_and_retries_reach_their_consumer_during_an_alarm() {
+    let wait = [&[integer("x-message-ttl", 1000)], &dead_letters_to("work")[..]].concat();
+    let retries = [("x-delayed-retry-type", Value::text("all")), integer("x-delayed-retry-min", 1000)];
+    let mut sim = Sim::new().with_queue("work", &retries).with_queue("wait", &wait);
+    sim.add_delayed_exchange("later", &[]);
+    sim.bind("work", "later", "work");
+    sim.put("work", [letter(0)]);
+    sim.put("wait", [letter(1)]);
+    sim.mail("later", [letter(2).keyed("work").delayed(1000)]);
+    sim.engine.broker.set_alarm(Some("low on disk"));
+    let (consumer, _) = sim.hold("work", 0);
+    sim.reject(consumer, 1, true);
+    sim.advance(2 * SECOND);
+    let mut received = ids(&sim.deliveries(consumer));
+    received.sort_unstable();
+    assert_eq!(received, [0, 1, 2]);
+}
+
+#[test]
+fn shared_prefetch_passes_over_consumers_whose_messages_have_gone() {
+    let (mut sim, queues) = (Sim::new(), names(6));
+    let client = sim.connect();
+    sim.send(client, BasicQos { prefetch_count: 1, global: true, ..Default::default() });
+    for (id, queue) in (0..).zip(&queues) {
+        sim.declare(queue, true, &[]);
+        sim.fill(queue, id..id + 1, 8);
+        sim.send(client, BasicConsume { queue, consumer_tag: queue, ..Default::default() });
+    }
+    assert_eq!(ids(&sim.deliveries(client)), [0]);
+    queues[1..4].iter().for_each(|queue| assert_eq!(sim.drain(queue).len(), 1));
+    for (tag, id) in [(1, 4), (2, 5)] {
+        sim.ack(client, tag);
+        assert_eq!(ids(&sim.deliveries(client)), [id]);
+    }
+}
+
+fn with_intake_of(intake_bytes: usize) -> Sim {
+    let mut sim = Sim::with(BrokerConfig::default(), 1);
+    sim.engine.sessions = Sessions::new(AmqpConfig { intake_bytes: intake_bytes as u64, ..AmqpConfig::default() });
+    sim.with_queue("orders", &[])
+}
+
+/// What all the open connections have been read of.
+fn bytes_read(sim: &Sim) -> usize {
+    report::overview(&sim.engine.sessions, &sim.engine.broker).totals.octets.recv_oct as usize
+}
+
+#[test]
+fn large_bodies_take_turns_and_a_small_one_passes_them() {
+    let mut sim = with_intake_of(MIB);
+    let frames = publish_frames(to("", "orders"), Properties::default(), &body(0, 2 * MIB));
+    let (most, rest) = frames.split_at(frames.len() - 1);
+    let clients = [(); 6].map(|()| sim.connect_confirming());
+    clients.iter().for_each(|&client| sim.send_bytes(client, most));
+    sim.fill("orders", 1..2, 1000);
+    assert!((2 * MIB..5 * MIB).contains(&bytes_read(&sim)), "{}", bytes_read(&sim));
+
+    clients.iter().for_each(|&client| sim.send_bytes(client, rest));
+    clients.iter().for_each(|&client| assert_eq!(sim.events(client), [Ack(1)]));
+    assert_eq!(sim.report("orders").ready, 7);
+}
+
+#[test]
+fn idle_transaction_that_keeps_another_waiting_is_closed_with_its_cause() {
+    let mut sim = with_intake_of(MIB);
+    let [idle, waiting] = [(); 2].map(|()| sim.connect_transactional());
+    (0..20).for_each(|id| sim.publish(idle, to("", "orders"), id, 100_000));
+    sim.advance(60 * SECOND);
+    assert_eq!(sim.events(idle), [], "alone, it harms nobody");
+
+    sim.publish(idle, to("", "orders"), 20, 8);
+    (100..110).for_each(|id| sim.publish(waiting, to("", "orders"), id, 100_000));
+    sim.send(waiting, TxCommit {});
+    sim.advance(29 * SECOND);
+    assert_eq!((sim.events(idle), sim.events(waiting)), (vec![], vec![]));
+    sim.advance(2 * SECOND);
+    assert_eq!((sim.events(idle), sim.events(waiting)), (vec![ConnectionClosed(506)], vec![Other("tx.commit_ok")]));
+    assert_eq!(sim.drain_ids("orders"), Vec::from_iter(100..110));
+}
