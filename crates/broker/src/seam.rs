@@ -51,6 +51,13 @@ impl Broker {
         routed.is_plain() && !self.batch.cache.is_half_full()
     }
 
+    /// Whether one of the message's queues has yet to be served. A message with a new route must not join such a run,
+    /// since it would be delivered ahead of those that went to other queues meanwhile.
+    #[inline]
+    pub fn would_overtake(&self, routed: &Routed) -> bool {
+        routed.targets.queues.iter().any(|&queue| self.queues.is_urgent(queue))
+    }
+
     /// `None` if the store must be asked first. The receipt then comes as [`Event::Answered`], as do those of the
     /// client's later publishes until then.
     #[inline(always)]

@@ -46,13 +46,11 @@ pub struct EncodedBatch {
 
 impl EncodedBatch {
     pub(crate) fn of(batch: &Batch) -> Self {
-        let mut records = Vec::new();
-        postcard::to_io(&batch.records, &mut records).expect("a Vec accepts every write");
-        Self { id: batch.id, records: records.into() }
+        Self { id: batch.id, records: batch.encode_records().into() }
     }
 
     pub(crate) fn decode(&self) -> postcard::Result<Batch> {
-        Ok(Batch { id: self.id, records: postcard::from_bytes(&self.records)?, ..Batch::default() })
+        Batch::decode(self.id, &self.records)
     }
 }
 

@@ -1,5 +1,6 @@
 //! What the engine hands to the journal and the store.
 
+use crate::folder::encode;
 use crate::{Read, Record};
 use serde::{Deserialize, Serialize};
 
@@ -33,4 +34,20 @@ pub struct Batch {
     pub reads: Vec<Read>,
     /// About how much memory the records hold.
     pub footprint: u64,
+}
+
+impl Batch {
+    /// The durable records as a journal has them, for a cluster to send.
+    #[inline(never)]
+    pub fn encode_records(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        encode(&self.records, &mut bytes);
+        bytes
+    }
+
+    /// For the bytes of [`Self::encode_records`].
+    #[inline(never)]
+    pub fn decode(id: BatchId, records: &[u8]) -> postcard::Result<Self> {
+        Ok(Self { id, records: postcard::from_bytes(records)?, ..Self::default() })
+    }
 }

@@ -16,12 +16,12 @@ use std::mem;
 
 /// `after` is the input behind the frame. A publish or an ack takes the rest of its run from there too.
 #[inline]
-pub(super) fn handle(
+pub(super) fn handle<'a>(
     sessions: &mut Sessions,
     broker: &mut Broker,
     key: ConnectionKey,
-    frame: Frame,
-    after: &mut &[u8],
+    frame: Frame<'a>,
+    after: &mut &'a [u8],
 ) -> Result<Progress> {
     let connection = &sessions.connections[key];
     let is_open = connection.principal().is_some();

@@ -1,7 +1,7 @@
 //! From the frames of publishes to the broker, a run at a time.
 //!
-//! A run is the publishes that lie whole in the input, one after another, with the same method frame. Its channel is
-//! found, its method parsed and admitted, and its queues served, only once.
+//! A run is the publishes of one channel that lie whole in the input, one after another. Its channel is found, its
+//! publisher admitted, and its queues served, only once.
 
 use crate::channel::incoming::{Content, Incoming, split_content};
 use crate::channel::publish;
@@ -10,39 +10,65 @@ use crate::connection::limits;
 use crate::fault::{Result, fail};
 use crate::pump;
 use crate::sessions::Sessions;
-use crate::wire::frame::{self, Frame};
-use crate::wire::method::BasicPublish;
+use crate::wire::frame::{self, Frame, Kind, Split};
+use crate::wire::method::{Arguments, BasicPublish, MethodId};
 use leveret_broker::{Broker, ClientKey, Publish, Routed};
 
 /// A run takes no further publish after this much input, which bounds how far it overshoots any back-pressure.
 const RUN_BYTES_MAX: usize = 32 << 10;
 
 /// The publishes that follow the first of a run.
-struct Repeats<'a, 'b> {
-    method_frame: Frame<'b>,
+struct Followers<'a, 'b> {
+    /// The method frame of the latest.
+    latest: Frame<'b>,
     input: &'b mut &'a [u8],
     /// The run ends once the input is this short.
     end: usize,
     payload_max: usize,
 }
 
-impl<'a> Repeats<'a, '_> {
+struct Follower<'a> {
+    /// `None` if the method is that of the publish before.
+    method: Option<BasicPublish<'a>>,
+    content: Content<'a>,
+}
+
+impl<'a> Followers<'a, '_> {
+    /// Whatever is not a sound and whole publish stays in the input, to be handled in its turn.
     #[inline(always)]
-    fn next(&mut self) -> Option<Content<'a>> {
-        let mut rest = frame::strip_repeat(self.input, self.method_frame).filter(|_| self.input.len() > self.end)?;
-        split_content(&mut rest, self.method_frame.channel, self.payload_max).inspect(|_| *self.input = rest)
+    fn next(&mut self) -> Option<Follower<'a>> {
+        let input = Some(*self.input).filter(|input| input.len() > self.end)?;
+        let (method, mut rest) = match frame::strip_repeat(input, self.latest) {
+            Some(rest) => (None, rest),
+            None => self.split_method(input).map(|(method, rest)| (Some(method), rest))?,
+        };
+        let content = split_content(&mut rest, self.latest.channel, self.payload_max)?;
+        *self.input = rest;
+        Some(Follower { method, content })
+    }
+
+    #[inline]
+    fn split_method(&mut self, input: &'a [u8]) -> Option<(BasicPublish<'a>, &'a [u8])> {
+        let Ok(Split::Whole(frame)) = frame::split(input, self.payload_max) else { return None };
+        let (id, arguments) = MethodId::split(frame.payload).ok()?;
+        if (frame.kind, frame.channel, id) != (Kind::Method, self.latest.channel, BasicPublish::ID) {
+            return None;
+        }
+        self.latest = frame;
+        let method = BasicPublish::parse(arguments).ok().filter(|method| !method.immediate)?;
+        Some((method, &input[frame.payload.len() + frame::OVERHEAD_BYTES..]))
     }
 }
 
 /// For a `basic.publish` that has been admitted. `after` is the input behind its frame.
 #[inline]
-pub(super) fn begin(
+pub(super) fn begin<'a>(
     sessions: &mut Sessions,
     broker: &mut Broker,
     client: ClientKey,
-    method: BasicPublish,
+    method: BasicPublish<'a>,
     method_frame: Frame,
-    after: &mut &[u8],
+    after: &mut &'a [u8],
 ) -> Result<Progress> {
     let payload_max = sessions.connections[sessions.channels[client].connection].tuning.payload_max;
     let end = after.len().saturating_sub(RUN_BYTES_MAX);
@@ -50,7 +76,14 @@ pub(super) fn begin(
         sessions.channels[client].incoming = Some(Incoming::new(method).into());
         return Ok(Progress::Gathered);
     };
-    run(sessions, broker, client, method, first, Some(Repeats { method_frame, input: after, end, payload_max }))
+    run(
+        sessions,
+        broker,
+        client,
+        method,
+        first,
+        Some(Followers { latest: method_frame, input: after, end, payload_max }),
+    )
 }
 
 /// Takes the next frame of a publish that did not arrive in one piece.
@@ -78,24 +111,24 @@ fn run<'a>(
     sessions: &mut Sessions,
     broker: &mut Broker,
     client: ClientKey,
-    BasicPublish { exchange, routing_key, mandatory, immediate, .. }: BasicPublish,
+    mut method: BasicPublish<'a>,
     mut content: Content<'a>,
-    mut repeats: Option<Repeats<'a, '_>>,
+    mut followers: Option<Followers<'a, '_>>,
 ) -> Result<Progress> {
-    if immediate {
+    if method.immediate {
         fail!(NotImplemented, "immediate=true");
     }
-    let (before, mut call) = (broker.pipeline_bytes(), sessions.call(broker, client));
+    let (before, mut call, mut has_new_route) = (broker.pipeline_bytes(), sessions.call(broker, client), false);
     let loner = loop {
-        let Content { properties, body } = content;
+        let (BasicPublish { exchange, routing_key, mandatory, .. }, Content { properties, body }) = (method, content);
         let routed =
             call.broker.route(client, Publish { exchange, routing_key, properties, body, is_mandatory: mandatory })?;
-        if !call.broker.may_gather(&routed) {
+        if !call.broker.may_gather(&routed) || (has_new_route && call.broker.would_overtake(&routed)) {
             break Some(routed);
         }
         publish::submit(&mut call, routed)?;
-        let Some(next) = repeats.as_mut().and_then(Repeats::next) else { break None };
-        content = next;
+        let Some(next) = followers.as_mut().and_then(Followers::next) else { break None };
+        (has_new_route, method, content) = (next.method.is_some(), next.method.unwrap_or(method), next.content);
     };
     charge(sessions, client, broker.pipeline_bytes() - before);
     loner.map_or(Ok(()), |routed| alone(sessions, broker, client, routed)).map(|()| Progress::Done)

@@ -26,8 +26,14 @@ pub struct MethodId {
 impl MethodId {
     /// The id at the front of a method frame's payload, whether or not the rest is sound.
     pub fn of(payload: &[u8]) -> Result<Self, DecodeError> {
-        let mut reader = Reader::new(payload);
-        Ok(Self { class: reader.read()?, method: reader.read()? })
+        Self::split(payload).map(|(id, _)| id)
+    }
+
+    /// The id, and the arguments behind it.
+    #[inline]
+    pub(crate) fn split(payload: &[u8]) -> Result<(Self, &[u8]), DecodeError> {
+        let (&[c0, c1, m0, m1], arguments) = payload.split_first_chunk().ok_or(DecodeError::Truncated)?;
+        Ok((Self { class: u16::from_be_bytes([c0, c1]), method: u16::from_be_bytes([m0, m1]) }, arguments))
     }
 }
 
@@ -47,6 +53,16 @@ macro_rules! methods {
             #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
             pub struct $variant $(<$life>)? {
                 $(pub $field: $type,)*
+            }
+
+            impl $(<$life>)? $variant $(<$life>)? {
+                /// For the arguments behind the method's id.
+                #[inline]
+                pub(crate) fn parse(arguments: &$($life)? [u8]) -> Result<Self, DecodeError> {
+                    let reader = &mut Reader::new(arguments);
+                    let parsed = Self { $($field: reader.read()?),* };
+                    if reader.is_empty() { Ok(parsed) } else { Err(DecodeError::TrailingBytes) }
+                }
             }
 
             impl $(<$life>)? Arguments for $variant $(<$life>)? {
@@ -71,13 +87,11 @@ macro_rules! methods {
         impl<'a> Method<'a> {
             #[inline]
             pub fn parse(payload: &'a [u8]) -> Result<Self, MethodError> {
-                let mut reader = Reader::new(payload);
-                let method = match (reader.read()?, reader.read()?) {
-                    $(($class, $method) => Self::$variant($variant { $($field: reader.read()?),* }),)*
-                    (class, method) => return Err(MethodError::Unknown(MethodId { class, method })),
-                };
-                reader.finish()?;
-                Ok(method)
+                let (MethodId { class, method }, arguments) = MethodId::split(payload)?;
+                match (class, method) {
+                    $(($class, $method) => Ok(Self::$variant($variant::parse(arguments)?)),)*
+                    _ => Err(MethodError::Unknown(MethodId { class, method })),
+                }
             }
 
             pub fn write(&self, channel: u16, out: &mut Vec<u8>) {

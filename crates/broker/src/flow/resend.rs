@@ -2,6 +2,7 @@
 
 use crate::access::principal::{Permission, Principal};
 use crate::catalog::routing::detours::Passage;
+use crate::catalog::routing::queue_list::QueueList;
 use crate::catalog::routing::router::{Targets, route_held};
 use crate::catalog::state::Catalog;
 use crate::flow::context::Flow;
@@ -48,7 +49,7 @@ pub(crate) fn resend(
 fn find_targets(catalog: &Catalog, who: &Principal, message: &Message, way: &Way) -> Option<Targets> {
     let to = catalog.get_vhost(who.vhost())?.find(way.to.kind, &way.to.name);
     match to.filter(|_| who.may(Permission::Write, &way.to))? {
-        Destination::Queue(key) => Some(Targets { queues: [key].into(), ..Targets::default() }),
+        Destination::Queue(key) => Some(Targets { queues: QueueList::One(key), ..Targets::default() }),
         Destination::Exchange(key) => {
             let exchange = &catalog[key].definition;
             // A header is a publisher's word, and opens no way that a publisher does not have.

@@ -1,8 +1,9 @@
 //! What a client's last publishes found out, so that the next need not: a permission, an exchange, a route.
 
 use crate::access::principal::Principal;
+use crate::catalog::routing::queue_list::QueueList;
 use crate::catalog::routing::router::Targets;
-use crate::keys::{ExchangeKey, QueueKey};
+use crate::keys::ExchangeKey;
 use crate::refusal::Result;
 use std::mem;
 use std::rc::Rc;
@@ -36,7 +37,7 @@ pub(super) struct KnownExchange {
 
 /// [`Targets`] with no detours.
 struct PlainRoute {
-    queues: Rc<[QueueKey]>,
+    queues: QueueList,
     dead_end: Option<ExchangeKey>,
     has_tight_queue: bool,
 }

@@ -21,7 +21,8 @@ impl<'a> Envelope<'a> {
 
     /// For what a publisher has just sent.
     pub fn parse(routing_key: &'a [u8], properties: &'a Properties<'a>) -> Result<Self> {
-        let keys = |header| match properties.headers.and_then(|headers| headers.get(header)) {
+        let Some(headers) = properties.headers else { return Ok(Self::plain(routing_key, properties)) };
+        let keys = |header| match headers.get(header) {
             None => Ok(Array::default()),
             Some(Value::Array(keys)) => Ok(keys),
             Some(other) => refuse!(

@@ -37,6 +37,11 @@ pub(super) struct Standing {
 }
 
 impl Standing {
+    #[inline]
+    pub fn is_urgent(&self) -> bool {
+        self.is_urgent
+    }
+
     pub fn begin_serving(&mut self) {
         self.is_urgent = false;
     }

@@ -66,6 +66,11 @@ impl Queues {
     }
 
     #[inline]
+    pub fn is_urgent(&self, key: QueueKey) -> bool {
+        self[key].common.standing.is_urgent()
+    }
+
+    #[inline]
     pub fn has_readers(&self) -> bool {
         self.run_queue.has_readers()
     }

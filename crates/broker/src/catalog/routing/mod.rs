@@ -5,5 +5,6 @@ pub(crate) mod detours;
 mod hash;
 mod headers;
 pub(crate) mod matcher;
+pub(crate) mod queue_list;
 pub(crate) mod router;
 pub(crate) mod topic;

@@ -3,17 +3,17 @@
 use crate::catalog::objects::{Exchange, Vhost};
 use crate::catalog::routing::destinations::RoutingScratch;
 use crate::catalog::routing::detours::{Detours, Passage};
+use crate::catalog::routing::queue_list::QueueList;
 use crate::catalog::state::Catalog;
 use crate::keys::{ClientKey, Destination, ExchangeKey, QueueKey};
 use crate::message::envelope::{Envelope, with_envelope};
 use crate::names::REPLY_ADDRESS_PREFIX;
 use leveret_codec::Message;
-use std::rc::Rc;
 
 /// Where a message goes. Each place appears once.
 #[derive(Default)]
 pub(crate) struct Targets {
-    pub queues: Rc<[QueueKey]>,
+    pub queues: QueueList,
     /// `None` for most messages, which thus pay nothing for them.
     pub detours: Option<Box<Detours>>,
     /// An exchange in which nothing matched, and that had no alternate to try.
@@ -41,7 +41,7 @@ impl Targets {
 
     pub fn retain_queues(&mut self, keep: impl Fn(QueueKey) -> bool) {
         if !self.queues.iter().copied().all(&keep) {
-            self.queues = self.queues.iter().copied().filter(|&queue| keep(queue)).collect();
+            self.queues = Vec::from_iter(self.queues.iter().copied().filter(|&queue| keep(queue))).as_slice().into();
         }
     }
 
