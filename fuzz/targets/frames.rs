@@ -3,7 +3,7 @@
 #![no_main]
 
 use leveret_amqp091::wire::Method;
-use leveret_amqp091::wire::frame::{ContentHeader, Frame, Kind, Split, self};
+use leveret_amqp091::wire::frame::{self, ContentHeader, Frame, Kind, Split};
 use leveret_codec::Properties;
 
 const PAYLOAD_BYTES_MAX: usize = 4096;

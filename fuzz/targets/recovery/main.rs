@@ -7,8 +7,8 @@ mod forgery;
 #[path = "../../../crates/amqp091/tests/engine/support/mod.rs"]
 mod support;
 
-use forgery::{Edit, Original};
 use crate::support::Engine;
+use forgery::{Edit, Original};
 use leveret_broker::Now;
 use leveret_store::disk::MemoryDisk;
 use leveret_store::{Batch, Error, Key, KeyKind, Mark, Pace, Position, QueueId, Read, Selection, Seq, Store, Tuning};
