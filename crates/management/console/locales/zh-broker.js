@@ -6,7 +6,8 @@ const causes = {
   "the queue went unused for longer than its x-expires": "队列闲置时间超过了 x-expires",
   "it was deleted, or is auto-delete and lost its last consumer or binding":
     "它被删除了，或者它会自动删除，而最后一个消费者或绑定已经离开",
-  "its queue was removed while the disk was too full for dead letters": "磁盘太满，无法转发死信，而此时它的队列被删除了",
+  "its queue was removed while the disk was too full for dead letters":
+    "磁盘太满，无法转发死信，而此时它的队列被删除了",
   "it was published on a channel that its client had just closed": "消息发布在客户端刚刚关闭的通道上",
   "the queue is full, and no publisher could be told": "队列已满，且无法通知生产者",
   "the dead-letter exchange '{}' does not exist": "死信交换机“$1”不存在",
