@@ -158,4 +158,4 @@ tests:
           - exp_labels: {job: leveret, severity: warning}
             exp_annotations:
               summary: A queue of leveret has consumers, and has held a message for over 30 minutes
-              description: "`leveret_queue_oldest_message_age_seconds` shows which, as does `oldest_message_at` in the API."
+              description: "`oldest_message_at` in the API shows which, as do the metrics for each queue."

@@ -36,7 +36,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A queue of {{ $labels.job }} has consumers, and has held a message for over 30 minutes"
-          description: "`leveret_queue_oldest_message_age_seconds` shows which, as does `oldest_message_at` in the API."
+          description: "`oldest_message_at` in the API shows which, as do the metrics for each queue."
 
   - name: leveret-nodes
     rules:
@@ -76,7 +76,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "On {{ $labels.instance }}, over 1% of syncs take more than 100 ms"
-      # A sync that never ends is in no histogram, and a leader whose disk hangs is not replaced.
+      # A sync that never ends is in no histogram.
       - alert: LeveretConfirmsStalled
         expr: |
           rabbitmq_channel_messages_unconfirmed{job=~"leveret.*"} > 0
@@ -85,7 +85,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Publishers wait for {{ $labels.instance }}, which finishes no sync"
-          description: "Its disk is full, or hangs. In a cluster, kill a node whose disk hangs."
+          description: "Its disk is full, or hangs. The log says which."
       - alert: LeveretLogLinesDropped
         expr: increase(leveret_log_lines_dropped_total[15m]) > 0
         labels: {severity: warning}
