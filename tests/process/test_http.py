@@ -224,7 +224,8 @@ def test_every_documented_route_asks_for_a_login_unless_it_says_otherwise(api):
             status = api.http.request(verb, api.base.removesuffix("/api/") + re.sub(r"{\w+}", "x", path)).status_code
             assert status == (200 if "security" in operation else 401), (verb, path)
             open_paths |= {path} if status == 200 else set()
-    assert open_paths == {"/health", "/api/ctl-token-file", "/api/health/checks/reached-target-cluster-size"}
+    probes = {"/health", "/health/live", "/health/ready"}
+    assert open_paths == probes | {"/api/ctl-token-file", "/api/health/checks/reached-target-cluster-size"}
     assert set(re.findall(r"#/components/schemas/(\w+)", json.dumps(document))) <= set(
         document["components"]["schemas"]
     )
