@@ -17,8 +17,15 @@ fn names(count: usize) -> Vec<String> {
 #[test]
 fn broadcast_that_expires_in_many_queues_moves_a_few_copies_at_a_time() {
     const BODY_BYTES: usize = 20_000;
-    for restarts in [false, true] {
-        let mut sim = Sim::new();
+    let few_bytes = 3 * BODY_BYTES as u64;
+    // Only the larger cache keeps the body for every queue, so that no read paces the moves.
+    let cases = [
+        (CACHE_BYTES, false, few_bytes),
+        (CACHE_BYTES, true, few_bytes),
+        (2 * CACHE_BYTES, false, 2 * PIPELINE_BYTES + few_bytes),
+    ];
+    for (cache_bytes, restarts, bytes_max) in cases {
+        let mut sim = Sim::with(BrokerConfig { cache_bytes, ..config() }, 1);
         for queue in names(50) {
             sim.declare(&queue, true, &[integer("x-message-ttl", 1000)]);
             sim.bind(&queue, "amq.fanout", "");
@@ -30,11 +37,7 @@ fn broadcast_that_expires_in_many_queues_moves_a_few_copies_at_a_time() {
         sim.tick(2 * SECOND);
         for _ in 0..200 {
             sim.turn();
-            assert!(
-                sim.uncommitted_bytes() < 2 * PIPELINE_BYTES + 3 * BODY_BYTES as u64,
-                "{}",
-                sim.uncommitted_bytes()
-            );
+            assert!(sim.uncommitted_bytes() < bytes_max, "{}", sim.uncommitted_bytes());
             sim.commit();
             sim.apply();
         }
