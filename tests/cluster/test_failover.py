@@ -191,6 +191,7 @@ def test_without_a_majority_a_node_confirms_nothing_says_why_and_recovers(cluste
 
     reason = "no majority: this node reaches 1 of the cluster's 3 voters"
     last.fails_health(reason)
+    assert last.api.http.get(f"{last.url}/health/ready").status_code == 503
     with connection_error(320, ..., reason):
         last.connect()
     response = last.api.get("queues")

@@ -29,6 +29,8 @@ def test_nodes_form_a_cluster_in_any_order_once_all_are_there(plan_cluster, orde
         node.start()
     for node in early:
         node.fails_health(f"not in a cluster yet: waiting for {last.peer}")
+        # Or Kubernetes would never start the last.
+        assert f"waiting for {last.peer}" in node.api.http.get(f"{node.url}/health/ready").json()["waiting"]
     cluster.start()
     assert sorted(member["role"] for member in cluster.members().values()) == ["follower", "follower", "leader"]
     assert sum(node.has_logged("founded the cluster") for node in cluster.nodes) == 1

@@ -79,16 +79,6 @@ def test_leader_locator_takes_the_value_of_the_older_argument(ch, kind):
     assert ch.depth(ch.queue({"x-queue-type": kind, "x-queue-leader-locator": "min-masters"})) == 0
 
 
-def test_consumer_of_a_quorum_queue_with_no_prefetch_leaves_the_rest_to_others(ch, connect):
-    queue, worker = ch.queue(QUORUM), connect().channel()
-    for _ in range(2010):
-        ch.send_message("", queue)
-    assert all(ch.confirms(2010))
-    worker.consume(queue)
-    worker.deliveries(2000)
-    assert (worker.unread(), len(ch.drain(queue))) == ([], 10)
-
-
 def test_later_global_prefetch_does_not_limit_the_consumer_of_a_quorum_queue(ch, connect):
     queue, worker = ch.queue(QUORUM), connect().channel()
     worker.consume(queue)

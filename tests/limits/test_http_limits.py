@@ -81,7 +81,7 @@ def test_get_by_size(api, ch):
     # JSON spells each of these bytes with six.
     ch.put(queue, *[bytes(MIB)] * 40)
     taken = len(get(api, queue))
-    assert taken in (31, 32)
+    assert taken == 31  # a sixteenth of the memory
     assert ch.depth(queue) == 40 - taken
 
 
@@ -142,15 +142,19 @@ def test_definitions(api, raw):
     names = [f"orders.tenant-{number:05}" for number in range(20_000)]
     queues = [{"vhost": "v", "name": name, "durable": True, "auto_delete": False, "arguments": {}} for name in names]
     common = {"vhost": "v", "source": "amq.direct", "destination_type": "queue", "arguments": {}}
-    bindings = [common | {"destination": it, "routing_key": f"{it}.{key}"} for it in names for key in range(19)]
-    file = json.dumps({"queues": queues, "bindings": bindings}).encode()
-    assert 60 * MIB < len(file) <= 64 * MIB
-    reply = api.http.post(api.base + "definitions", file.ljust(64 * MIB), auth=ADMINISTRATOR, timeout=300)
-    assert reply.status_code == 204
+
+    def post(keys):
+        bindings = [common | {"destination": it, "routing_key": f"{it}.{key}"} for it in names for key in range(keys)]
+        file = json.dumps({"queues": queues, "bindings": bindings}).encode().ljust(32_000_000)
+        return api.http.post(api.base + "definitions", file, auth=ADMINISTRATOR, timeout=300)
+
+    too_much = post(9)
+    assert too_much.status_code == 400 and "no memory for" in too_much.text
+    assert api.read("queues", "v") == []
+    assert post(7).status_code == 204
     head = b"POST /api/definitions HTTP/1.1\r\n" + LOGIN
-    assert status_of(raw(head + b"Content-Length: %d\r\n\r\n" % (1 << 40))) == 413
-    assert len(api.read("bindings", "v", "e", "amq.direct", "q", names[-1])) == 19
-    # This much topology keeps the memory alarm on, so the bystander can publish only once it has gone.
+    assert status_of(raw(head + b"Content-Length: 32000001\r\n\r\n")) == 413
+    assert len(api.read("bindings", "v", "e", "amq.direct", "q", names[-1])) == 7
     assert api.http.delete(api.base + "vhosts/v", auth=ADMINISTRATOR, timeout=300).status_code == 204
 
 

@@ -18,8 +18,6 @@ pub struct AmqpConfig {
     pub consumer_timeout: Duration,
     /// The bodies that are still arriving on all of one connection's channels. One message always fits.
     pub unfinished_bytes_max: u64,
-    /// The unfinished bodies and open transactions of all connections, beyond which only one connection adds to them.
-    pub intake_bytes: u64,
 }
 
 impl Default for AmqpConfig {
@@ -34,7 +32,6 @@ impl Default for AmqpConfig {
             handshake_timeout: Duration::from_secs(10),
             consumer_timeout: Duration::from_secs(30 * 60),
             unfinished_bytes_max: 256 << 20,
-            intake_bytes: 128 << 20,
         }
     }
 }

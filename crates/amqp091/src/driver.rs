@@ -1,14 +1,16 @@
 //! What the owner of the sockets calls.
 
+use crate::attention::Attention;
 use crate::connection::close::forced_close;
-use crate::connection::state::{Connection, Phase};
+use crate::connection::state::{Connection, Phase, Presence};
 use crate::connection::{close, input, sweep};
 use crate::fault::fault;
 use crate::intake::Account;
 use crate::outbox::resume_parked;
 use crate::peer::{ConnectionKey, Endpoints, Tls};
-use crate::pump;
 use crate::sessions::Sessions;
+use crate::{output, pump, settling};
+use leveret_broker::traffic::Octets;
 use leveret_broker::{Broker, Verdict, clients};
 use std::mem;
 use std::time::Duration;
@@ -27,21 +29,38 @@ impl Sessions {
         self.connections[key].peer.tls = Some(tls.into());
     }
 
+    /// The driver keeps a TLS session for the connection, with the client or with a node that passes it on.
+    pub fn handle_encryption(&mut self, key: ConnectionKey) {
+        self.connections[key].peer.is_encrypted = true;
+    }
+
     /// Takes all of `bytes`.
     pub fn handle_input(&mut self, broker: &mut Broker, key: ConnectionKey, bytes: &[u8]) {
         pump::run(self, broker);
         let connection = &mut self.connections[key];
         connection.received_at = broker.now().monotonic_us;
-        connection.octets.recv_oct += bytes.len() as u64;
+        if let Presence::Left(since) = &mut connection.presence {
+            *since = connection.received_at;
+        }
+        self.count_octets(key, Octets { recv_oct: bytes.len() as u64, send_oct: 0 });
         input::take(self, broker, key, bytes);
     }
 
+    /// The client has gone, and what it sent last is still in the socket.
+    pub fn handle_departure(&mut self, broker: &Broker, key: ConnectionKey) {
+        let presence = &mut self.connections[key].presence;
+        if *presence == Presence::There {
+            *presence = Presence::Left(broker.now().monotonic_us);
+        }
+    }
+
     /// A connection whose [`Self::output`], [`Self::wants_input`] or [`Self::is_finished`] may have changed.
-    pub fn poll_connection(&mut self) -> Option<ConnectionKey> {
+    pub fn poll_connection(&mut self, broker: &Broker) -> Option<ConnectionKey> {
         loop {
             let key = self.attention.noticed.pop_front()?;
             if let Some(connection) = self.connections.get_mut(key) {
                 connection.outbox.is_noticed = false;
+                connection.outbox.recharge(broker.budget());
                 return Some(key);
             }
         }
@@ -54,11 +73,11 @@ impl Sessions {
 
     /// The socket took this many bytes of [`Self::output`].
     pub fn handle_written(&mut self, broker: &mut Broker, key: ConnectionKey, bytes: usize) {
-        let connection = &mut self.connections[key];
+        self.count_octets(key, Octets { recv_oct: 0, send_oct: bytes as u64 });
+        let (was_tight, connection) = (output::is_tight(broker.budget()), &mut self.connections[key]);
         let (was_overflowing, outbox) = (connection.outbox.bytes.is_overflowing(), &mut connection.outbox);
         outbox.bytes.advance(bytes);
         connection.sent_at = broker.now().monotonic_us;
-        connection.octets.send_oct += bytes as u64;
         while connection.closed_channels.front().is_some_and(|closed| outbox.bytes.has_sent(closed.end)) {
             connection.closed_channels.pop_front();
         }
@@ -70,11 +89,21 @@ impl Sessions {
             resume_parked(broker, &mut outbox.parked);
         }
         broker.settle(None, Verdict::Acknowledge, outbox.take_sent());
+        if was_tight && outbox.bytes.is_empty() {
+            outbox.shrink();
+            self.attention.may_resume |= self.attention.starved_at.is_some();
+        }
+        outbox.recharge(broker.budget());
     }
 
     /// While this is false, leave the client's bytes in the socket: that is the back-pressure.
     pub fn wants_input(&self, key: ConnectionKey) -> bool {
         !self.connections[key].is_paused
+    }
+
+    /// How much to give [`Self::handle_input`] at once.
+    pub fn input_bytes_max(&self, broker: &Broker, key: ConnectionKey) -> usize {
+        self.connections[key].account.read_bytes(broker) as usize
     }
 
     /// Whether to close the socket, and call [`Self::handle_disconnect`].
@@ -128,14 +157,17 @@ impl Sessions {
     /// Does a bounded share of whatever is due, in the sessions and in the broker.
     pub fn run(&mut self, broker: &mut Broker) {
         pump::run(self, broker);
-        if mem::take(&mut self.attention.may_resume) {
-            mem::take(&mut self.attention.paused).into_iter().for_each(|key| input::resume(self, broker, key));
+        broker.steps().renew();
+        settling::advance(self, broker);
+        pump::run(self, broker);
+        broker.steps().renew();
+        pump::feed_starved(self, broker);
+        if mem::take(&mut self.attention.may_resume) | self.intake.is_relieved.take() {
+            input::resume_paused(self, broker);
         }
         if broker.now().monotonic_us >= self.next_sweep_at {
-            // A rollback or a disconnect frees room for others, and no event says so.
-            self.attention.may_resume |= !self.attention.paused.is_empty();
             self.next_sweep_at = broker.now().monotonic_us + SWEEP_INTERVAL_US;
-            Vec::from_iter(self.connections.keys()).into_iter().for_each(|key| sweep::connection(self, broker, key));
+            sweep::all(self, broker);
         }
         broker.run();
         self.catch_up(broker);
@@ -143,7 +175,9 @@ impl Sessions {
 
     /// How long the driver may sleep if nothing happens, or `None` for as long as it likes.
     pub fn poll_timeout(&self, broker: &Broker) -> Option<Duration> {
-        if self.attention.may_resume || self.attention.has_due_confirms || !self.attention.noticed.is_empty() {
+        let Attention { may_resume, has_due_confirms, ref noticed, .. } = self.attention;
+        let has_work = settling::has_work(self, broker) || pump::relieved(self, broker).is_some();
+        if may_resume || self.intake.is_relieved.get() || has_due_confirms || !noticed.is_empty() || has_work {
             return Some(Duration::ZERO);
         }
         let sweep = Duration::from_micros(self.next_sweep_at.saturating_sub(broker.now().monotonic_us));
@@ -155,6 +189,7 @@ impl Sessions {
     pub fn begin_stop(&mut self, broker: &mut Broker) {
         pump::run(self, broker);
         broker.begin_stop();
+        settling::advance(self, broker);
         close::each(self, broker, |_| true, "broker forced connection closure with reason 'shutdown'");
     }
 }

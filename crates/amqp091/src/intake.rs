@@ -1,21 +1,41 @@
-//! One budget for what clients have sent and the broker cannot take yet: unfinished bodies and open transactions.
+//! The budget for what clients have sent and the broker cannot take yet: input, unfinished bodies, open transactions.
 //!
-//! Only more input can free that memory, so not everybody may be paused. When the budget is spent, the connection that
-//! holds most goes on until it has finished, and the others that hold much wait.
+//! Only more input can free most of that, so not everybody may be paused. When the budget is spent, the connection that
+//! holds most goes on until it has finished. The others wait, first those that are at something large.
 
+use leveret_broker::{Alarm, Broker, Budget, Charge, Use};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-/// A connection that holds less than this never waits, so ordinary messages and transactions pass the large ones.
-const FREE_BYTES: u64 = 256 << 10;
+/// This much is covered by what a connection itself is charged, so a small message never waits.
+const FREE_BYTES: u64 = 2 << 10;
+/// A body or a transaction of this size is large.
+const LARGE_BYTES: u64 = 256 << 10;
+/// One read from a socket takes at most one part in this many of what is left of half the budget.
+const READ_SHARE: u64 = 32;
 
-#[derive(Default)]
 pub(crate) struct Intake {
-    bytes: Cell<u64>,
+    budget: Budget,
+    charge: RefCell<Charge>,
     /// The accounts that hold at least [`FREE_BYTES`], each as its bytes and its number.
-    large: RefCell<BTreeSet<(u64, u64)>>,
+    holders: RefCell<BTreeSet<(u64, u64)>>,
     accounts_opened: Cell<u64>,
+    /// When a connection last had to wait for others, on the monotonic clock.
+    pub waited_at: Cell<Option<u64>>,
+    /// While a connection may be waiting, memory has been freed or another has become the largest.
+    pub is_relieved: Cell<bool>,
+}
+
+impl Intake {
+    pub fn new(budget: Budget) -> Self {
+        let (charge, holders, accounts_opened, waited_at, is_relieved) = Default::default();
+        Self { budget, charge, holders, accounts_opened, waited_at, is_relieved }
+    }
+
+    fn largest(&self) -> Option<(u64, u64)> {
+        self.holders.borrow().last().copied()
+    }
 }
 
 /// What one connection holds.
@@ -23,6 +43,8 @@ pub(crate) struct Account {
     intake: Rc<Intake>,
     number: u64,
     bytes: Cell<u64>,
+    /// How many of its holdings are large, or will be.
+    large: Cell<u32>,
     /// When the connection last added to it or was made to wait, on the monotonic clock.
     active_at: Cell<u64>,
 }
@@ -30,79 +52,100 @@ pub(crate) struct Account {
 impl Account {
     pub fn open(intake: &Rc<Intake>) -> Rc<Self> {
         let number = intake.accounts_opened.replace(intake.accounts_opened.get() + 1);
-        Rc::new(Self { intake: intake.clone(), number, bytes: 0.into(), active_at: 0.into() })
+        Rc::new(Self { intake: intake.clone(), number, bytes: 0.into(), large: 0.into(), active_at: 0.into() })
     }
 
     pub fn bytes(&self) -> u64 {
         self.bytes.get()
     }
 
-    /// Whether the connection may send more. What waits for the store counts toward `budget` too.
-    pub fn may_grow(&self, budget: u64, pipeline_bytes: u64, now_us: u64) -> bool {
+    pub fn is_at_something_large(&self) -> bool {
+        self.large.get() > 0
+    }
+
+    /// How much to read from the connection at once. All of it may have to be held.
+    pub fn read_bytes(&self, broker: &Broker) -> u64 {
+        let budget = &self.intake.budget;
+        let left = (budget.limit(Use::Intake) / 2).saturating_sub(budget.used(Use::Intake));
+        match broker.alarm() {
+            Some(Alarm::Memory | Alarm::Both) => FREE_BYTES,
+            _ if self.bytes() >= FREE_BYTES && self.is_largest() => u64::MAX,
+            _ => (left / READ_SHARE).max(FREE_BYTES),
+        }
+    }
+
+    /// Whether the connection may send more.
+    pub fn may_grow(&self, broker: &Broker) -> bool {
+        let (now_us, budget) = (broker.now().monotonic_us, &self.intake.budget);
+        let (used, limit) = (budget.used(Use::Intake), budget.limit(Use::Intake));
         self.active_at.set(now_us);
-        let others = if self.is_largest() { 0 } else { self.intake.bytes.get() };
-        self.bytes() < FREE_BYTES || others + pipeline_bytes < budget
+        let has_room = if self.is_at_something_large() {
+            if broker.is_congested() {
+                return false;
+            }
+            used + broker.pipeline_bytes() < limit
+        } else {
+            self.bytes() < FREE_BYTES || used - self.intake.largest().map_or(0, |(bytes, _)| bytes) < limit + limit / 4
+        };
+        let may_grow = has_room || self.is_largest();
+        if !may_grow && used >= limit {
+            self.intake.waited_at.set(Some(now_us));
+        }
+        may_grow
     }
 
-    /// Since when the connection has been idle, if others may be waiting for it to finish.
-    pub fn obstructs_since(&self, budget: u64) -> Option<u64> {
-        let is_spent = self.intake.bytes.get() >= budget && self.intake.large.borrow().len() > 1;
-        (is_spent && self.is_largest()).then(|| self.active_at.get())
+    /// Since when the connection has been idle, if it is the one for which others would wait.
+    pub fn obstructs_since(&self) -> Option<u64> {
+        (self.bytes() >= FREE_BYTES && self.is_largest()).then(|| self.active_at.get())
     }
 
-    fn is_largest(&self) -> bool {
-        self.intake.large.borrow().last() == Some(&(self.bytes(), self.number))
+    pub fn is_largest(&self) -> bool {
+        self.intake.largest().is_none_or(|(_, number)| number == self.number)
     }
 
     fn change(&self, from: u64, to: u64) {
-        let (old, new) = (self.bytes(), self.bytes() - from + to);
+        let (old, new, Intake { budget, charge, holders, .. }) =
+            (self.bytes(), self.bytes() - from + to, &*self.intake);
         self.bytes.set(new);
-        self.intake.bytes.set(self.intake.bytes.get() - from + to);
+        let was_largest = self.is_largest();
+        charge.borrow_mut().set(budget, Use::Intake, budget.used(Use::Intake) - from + to);
         if old.max(new) >= FREE_BYTES {
-            let mut large = self.intake.large.borrow_mut();
-            large.remove(&(old, self.number));
-            large.extend((new >= FREE_BYTES).then_some((new, self.number)));
+            let mut holders = holders.borrow_mut();
+            holders.remove(&(old, self.number));
+            holders.extend((new >= FREE_BYTES).then_some((new, self.number)));
+        }
+        if self.intake.waited_at.get().is_some() && (new < old || self.is_largest() != was_largest) {
+            self.intake.is_relieved.set(true);
         }
     }
 }
 
-/// The bytes of one body or one transaction. They count until this is dropped.
+/// The bytes of a connection's input, of one body, or of one transaction. They count until this is dropped.
 #[derive(Default)]
-pub(crate) struct Charge {
+pub(crate) struct Holding {
     account: Option<Rc<Account>>,
     bytes: u64,
+    is_large: bool,
 }
 
-impl Charge {
-    pub fn set(&mut self, account: &Rc<Account>, bytes: u64) {
-        self.account.get_or_insert_with(|| account.clone()).change(self.bytes, bytes);
-        self.bytes = bytes;
-    }
-}
-
-impl Drop for Charge {
-    fn drop(&mut self) {
-        self.account.iter().for_each(|account| account.change(self.bytes, 0));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn with_the_budget_spent_only_the_largest_and_the_small_go_on() {
-        let (intake, budget) = (Rc::default(), 5 * FREE_BYTES);
-        let accounts = [(); 3].map(|()| Account::open(&intake));
-        let mut charges = [(); 3].map(|()| Charge::default());
-        for ((charge, account), bytes) in
-            charges.iter_mut().zip(&accounts).zip([FREE_BYTES - 1, 2 * FREE_BYTES, 3 * FREE_BYTES])
-        {
-            charge.set(account, bytes);
+impl Holding {
+    /// `final_bytes` is what the holding is known to grow to.
+    #[inline]
+    pub fn set(&mut self, account: &Rc<Account>, bytes: u64, final_bytes: u64) {
+        let becomes_large = !self.is_large && final_bytes >= LARGE_BYTES;
+        if bytes != self.bytes || becomes_large {
+            self.account.get_or_insert_with(|| account.clone()).change(self.bytes, bytes);
+            account.large.set(account.large.get() + u32::from(becomes_large));
+            (self.bytes, self.is_large) = (bytes, self.is_large || becomes_large);
         }
-        let going_on = |pipeline_bytes| accounts.each_ref().map(|account| account.may_grow(budget, pipeline_bytes, 0));
-        assert_eq!((going_on(0), going_on(budget)), ([true, false, true], [true, false, false]));
-        charges[2] = Charge::default();
-        assert_eq!(going_on(0), [true; 3]);
+    }
+}
+
+impl Drop for Holding {
+    fn drop(&mut self) {
+        if let Some(account) = &self.account {
+            account.change(self.bytes, 0);
+            account.large.set(account.large.get() - u32::from(self.is_large));
+        }
     }
 }

@@ -12,11 +12,13 @@ mod driver;
 mod fault;
 mod intake;
 mod outbox;
+mod output;
 mod peer;
 mod pump;
 pub mod report;
 mod send_buffer;
 mod sessions;
+mod settling;
 mod usage;
 pub mod wire;
 

@@ -1,10 +1,11 @@
 //! All that is on its way out of one connection, and the handle through which it is written.
 
 use crate::attention::Attention;
+use crate::output::SMALL_BYTES;
 use crate::peer::ConnectionKey;
 use crate::send_buffer::SendBuffer;
 use crate::wire::method::Arguments;
-use leveret_broker::{Broker, Lease, Subscription};
+use leveret_broker::{Broker, Budget, Charge, Lease, Subscription, Use};
 use leveret_codec::{Message, MessageParts};
 use leveret_store::Ticket;
 use std::collections::VecDeque;
@@ -24,11 +25,29 @@ pub(crate) struct Outbox {
     pub parked: Vec<Subscription>,
     /// Whether [`Attention::noticed`] has the connection.
     pub is_noticed: bool,
+    charge: Charge,
 }
 
 impl Outbox {
     pub fn new(frame_max: u32) -> Self {
-        Self { bytes: SendBuffer::new(frame_max), unsent: VecDeque::new(), parked: Vec::new(), is_noticed: false }
+        let (unsent, parked, charge) = Default::default();
+        Self { bytes: SendBuffer::new(frame_max), unsent, parked, is_noticed: false, charge }
+    }
+
+    #[inline]
+    pub fn recharge(&mut self, budget: &Budget) {
+        let bytes = self.bytes.memory_bytes() + (self.unsent.capacity() * size_of::<Unsent>()) as u64;
+        self.charge.set(budget, Use::Output, bytes);
+    }
+
+    pub fn charged_bytes(&self) -> u64 {
+        self.charge.bytes()
+    }
+
+    /// Whether the client must read its replies before it may ask for more.
+    #[inline]
+    pub fn is_clogged(&self, budget: &Budget) -> bool {
+        self.bytes.reply_bytes() >= SMALL_BYTES && (self.bytes.is_overflowing() || budget.is_spent(Use::Output))
     }
 
     /// The lease is for the delivery that has just been written.

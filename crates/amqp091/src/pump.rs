@@ -7,10 +7,11 @@ use crate::connection::close;
 use crate::connection::state::{Connection, Phase};
 use crate::fault::{Fault, fault};
 use crate::outbox::Sender;
+use crate::output::{self, Size};
 use crate::sessions::Sessions;
 use crate::wire::method::{Arguments, BasicCancel, TxCommit};
 use leveret_broker::manage::access;
-use leveret_broker::{Broker, ClientKey, Event, Now, Recipient, Run, Sink, clients};
+use leveret_broker::{Broker, Budget, ClientKey, Event, Now, Recipient, Run, Sink, clients};
 use leveret_store::Ticket;
 use std::mem;
 use std::rc::Rc;
@@ -21,7 +22,7 @@ pub(crate) fn run(sessions: &mut Sessions, broker: &mut Broker) {
     while broker.is_busy() || share_room(sessions, broker) {
         match broker.poll_event() {
             Some(event) => handle(sessions, broker, event),
-            None => broker.serve(&mut Deliveries { now: broker.now(), sessions }),
+            None => broker.serve(&mut Deliveries { now: broker.now(), budget: broker.budget().clone(), sessions }),
         }
     }
 }
@@ -40,23 +41,52 @@ fn share_room(sessions: &mut Sessions, broker: &mut Broker) -> bool {
     false
 }
 
+/// The size of the messages for which subscriptions wait, if the budget of output now has room for one.
+pub(crate) fn relieved(sessions: &Sessions, broker: &Broker) -> Option<Size> {
+    let is_awaited = |size: &Size| !sessions.attention.starved[*size as usize].is_empty();
+    Size::ALL.into_iter().filter(is_awaited).find(|size| size.has_room(broker.budget()))
+}
+
+/// Resumes the subscriptions that wait for the budget of output, longest waiting first, for as long as it has room.
+pub(crate) fn feed_starved(sessions: &mut Sessions, broker: &mut Broker) {
+    while let Some(size) = relieved(sessions, broker).filter(|_| !broker.steps().is_spent()) {
+        broker.resume(sessions.attention.starved[size as usize].pop_front().expect("one waits"));
+        run(sessions, broker);
+    }
+}
+
 struct Deliveries<'a> {
     sessions: &'a mut Sessions,
     now: Now,
+    budget: Budget,
+}
+
+impl Deliveries<'_> {
+    #[inline]
+    fn is_reading(&self, channel: &Channel, to: &Recipient) -> bool {
+        let unsent = self.sessions.connections[channel.connection].outbox.bytes.unsent_bytes();
+        unsent < output::unsent_max(&self.budget, to.is_perishable)
+    }
 }
 
 impl Sink for Deliveries<'_> {
     fn room(&self, to: &Recipient) -> u32 {
         let channel = &self.sessions.channels[to.client];
-        let has_room = self.sessions.connections[channel.connection].outbox.bytes.takes_delivery(to.is_perishable);
-        if has_room { channel.outstanding.room(to) } else { 0 }
+        let fits = Size::of(to.head_bytes).is_none_or(|size| size.has_room(&self.budget));
+        if fits && self.is_reading(channel, to) { channel.outstanding.room(to, &self.budget) } else { 0 }
     }
 
     fn park(&mut self, to: &Recipient) {
-        let channel = &mut self.sessions.channels[to.client];
-        match channel.outstanding.room(to) {
-            0 => channel.outstanding.park(to),
-            _ => self.sessions.connections[channel.connection].outbox.parked.push(to.subscription),
+        let is_reading = self.is_reading(&self.sessions.channels[to.client], to);
+        let Sessions { channels, connections, attention, .. } = &mut *self.sessions;
+        let channel = &mut channels[to.client];
+        match Size::of(to.head_bytes).filter(|_| is_reading) {
+            _ if channel.outstanding.room(to, &self.budget) == 0 => channel.outstanding.park(to),
+            None => connections[channel.connection].outbox.parked.push(to.subscription),
+            Some(size) => {
+                attention.starved[size as usize].push_back(to.subscription);
+                attention.starved_at = Some(self.now.monotonic_us);
+            }
         }
     }
 
@@ -65,7 +95,7 @@ impl Sink for Deliveries<'_> {
         let channel = &mut channels[to.client];
         let out =
             &mut Sender { key: channel.connection, outbox: &mut connections[channel.connection].outbox, attention };
-        deliver::to_consumer(channel, out, to, run, Allowance::new(run, config, self.now));
+        deliver::to_consumer(channel, out, to, run, Allowance::new(run, config, self.now), &self.budget);
     }
 }
 
@@ -106,7 +136,7 @@ fn handle(sessions: &mut Sessions, broker: &mut Broker, event: Event) {
         Event::VhostDeleted { key, name } => {
             let is_in_it = |connection: &Connection| connection.principal().is_some_and(|who| who.vhost() == key);
             close::each(sessions, broker, is_in_it, &format!("vhost '{name}' is deleted"));
-            sessions.past_octets.swap_remove(&key);
+            sessions.usage.forget_vhost(key);
         }
     }
 }

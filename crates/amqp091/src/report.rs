@@ -4,9 +4,10 @@ use crate::channel::state::Mode;
 use crate::connection::state::Connection;
 use crate::peer::{ConnectionKey, Endpoints, Tls};
 use crate::sessions::Sessions;
-use leveret_broker::inspect::{Activity, Overview, SubscriberInfo, Totals};
+use crate::usage::Counts;
+use leveret_broker::inspect::{Activity, SubscriberInfo, Survey, Totals};
 use leveret_broker::traffic::{Octets, Traffic};
-use leveret_broker::{Broker, ClientKey, Map, Owner, Subscription, VhostKey, clients, inspect, micros};
+use leveret_broker::{Broker, ClientKey, Owner, Subscription, clients, inspect, micros};
 use leveret_codec::TableBuf;
 
 #[derive(Debug, Clone)]
@@ -174,18 +175,10 @@ pub fn consumer_info(sessions: &Sessions, broker: &Broker, subscription: Subscri
     })
 }
 
-/// The broker's overview, with the counts of connections and channels.
-pub fn overview(sessions: &Sessions, broker: &Broker) -> Overview {
-    let past = sessions.past_octets.iter().map(|(&vhost, &octets)| (vhost, Totals { octets, ..Totals::default() }));
-    let mut by_vhost: Map<VhostKey, Totals> = past.collect();
-    for connection in sessions.connections.values() {
-        let Some(who) = connection.principal() else { continue };
-        let totals = by_vhost.entry(who.vhost()).or_default();
-        totals.connections += 1;
-        totals.channels += connection.channels.len() as u64;
-        totals.octets += connection.octets;
-    }
-    let mut overview = inspect::overview(broker, by_vhost);
-    overview.churn += sessions.churn;
-    overview
+/// Begins the broker's overview, with the counts of connections and channels.
+pub fn survey(sessions: &Sessions, broker: &Broker) -> Survey {
+    Survey::begin(broker, sessions.churn, |vhost| {
+        let Counts { connections, channels } = sessions.usage.of_vhost(vhost);
+        Totals { connections, channels, octets: sessions.usage.octets_in(vhost), ..Totals::default() }
+    })
 }

@@ -1,5 +1,6 @@
 //! What a connection has yet to send. Positions count bytes from the start of the connection.
 
+use crate::output::DELIVERY_BYTES_MAX;
 use crate::wire::frame;
 use crate::wire::frame::{BASIC_CLASS, ContentHeader, HEARTBEAT, Kind};
 use bytes::{Buf, Bytes};
@@ -8,18 +9,15 @@ use leveret_store::Ticket;
 use std::collections::VecDeque;
 use std::mem;
 
-/// Deliveries stop at this much, so a consumer that does not read holds no more than this and one message.
-const DELIVERY_BYTES_MAX: u64 = 256 << 10;
-/// The same for messages that would be dropped if they had to wait. A burst may not even have reached the socket yet.
-const PERISHABLE_BYTES_MAX: u64 = 4 << 20;
 /// A client that leaves this much of its replies and returns unread is no longer read from.
 const REPLY_BYTES_MAX: u64 = 4 << 20;
 /// A body of this size is sent from the message itself, and not copied.
 const SHARED_BODY_BYTES_MIN: usize = 16 << 10;
 
 pub(crate) struct SendBuffer {
-    /// The unsent bytes that come before `buffer`.
-    chunks: VecDeque<Bytes>,
+    /// The unsent bytes that come before `buffer`, each with the memory that is free once it has gone, and their sum.
+    chunks: VecDeque<(Bytes, u64)>,
+    chunk_bytes: u64,
     buffer: Vec<u8>,
     buffer_start: u64,
     written: u64,
@@ -36,6 +34,7 @@ impl SendBuffer {
     pub fn new(frame_max: u32) -> Self {
         Self {
             chunks: VecDeque::new(),
+            chunk_bytes: 0,
             buffer: Vec::new(),
             buffer_start: 0,
             written: 0,
@@ -89,15 +88,21 @@ impl SendBuffer {
         self.end() - self.written >= DELIVERY_BYTES_MAX
     }
 
+    /// The memory that the buffer keeps from being freed.
     #[inline]
-    pub fn takes_delivery(&self, is_perishable: bool) -> bool {
-        self.unsent_bytes() < if is_perishable { PERISHABLE_BYTES_MAX } else { DELIVERY_BYTES_MAX }
+    pub fn memory_bytes(&self) -> u64 {
+        self.chunk_bytes + (self.buffer.capacity() + self.chunks.capacity() * size_of::<(Bytes, u64)>()) as u64
     }
 
     /// Deliveries do not count, or a client that publishes before it reads a large one would wait for ever.
     #[inline]
+    pub fn reply_bytes(&self) -> u64 {
+        self.end() - self.written.max(self.delivered)
+    }
+
+    #[inline]
     pub fn is_overflowing(&self) -> bool {
-        self.end() - self.written.max(self.delivered) >= REPLY_BYTES_MAX
+        self.reply_bytes() >= REPLY_BYTES_MAX
     }
 
     #[inline]
@@ -129,7 +134,8 @@ impl SendBuffer {
                 None => self.buffer.extend_from_slice(piece),
                 Some(shared) => {
                     self.seal_buffer();
-                    self.chunks.push_back(shared.slice_ref(piece));
+                    let is_last = piece.as_ptr_range().end == body.as_ptr_range().end;
+                    self.push_chunk(shared.slice_ref(piece), if is_last { message.footprint() } else { 0 });
                     self.buffer_start += piece.len() as u64;
                 }
             }
@@ -153,11 +159,13 @@ impl SendBuffer {
 
     pub fn sendable(&self) -> impl Iterator<Item = &[u8]> {
         let mut left = (self.holds.front().map_or(self.end(), |&(position, _)| position) - self.written) as usize;
-        let frames = self.chunks.iter().map(Bytes::as_ref).chain([self.buffer.as_slice()]).map_while(move |piece| {
-            let piece = &piece[..piece.len().min(left)];
-            left -= piece.len();
-            (!piece.is_empty()).then_some(piece)
-        });
+        let frames = self.chunks.iter().map(|(chunk, _)| chunk.as_ref()).chain([self.buffer.as_slice()]).map_while(
+            move |piece| {
+                let piece = &piece[..piece.len().min(left)];
+                left -= piece.len();
+                (!piece.is_empty()).then_some(piece)
+            },
+        );
         (!self.heartbeat.is_empty()).then_some(self.heartbeat).into_iter().chain(frames)
     }
 
@@ -166,12 +174,13 @@ impl SendBuffer {
         let of_heartbeat = bytes.min(self.heartbeat.len());
         (self.heartbeat, bytes) = (&self.heartbeat[of_heartbeat..], bytes - of_heartbeat);
         self.written += bytes as u64;
-        while let Some(chunk) = self.chunks.front_mut() {
+        while let Some((chunk, memory)) = self.chunks.front_mut() {
             if bytes < chunk.len() {
                 chunk.advance(bytes);
                 return;
             }
             bytes -= chunk.len();
+            self.chunk_bytes -= *memory;
             self.chunks.pop_front();
         }
         self.buffer.drain(..bytes);
@@ -189,8 +198,21 @@ impl SendBuffer {
         }
     }
 
+    /// For a connection that is about to be cut off. What it was never sent stays unsent.
+    pub fn discard(&mut self) {
+        (self.chunks, self.chunk_bytes, self.buffer, self.holds, self.heartbeat) = Default::default();
+        (self.buffer_start, self.delivered) = (self.written, self.written);
+    }
+
     fn seal_buffer(&mut self) {
         self.buffer_start = self.end();
-        self.chunks.push_back(mem::take(&mut self.buffer).into());
+        let buffer = mem::take(&mut self.buffer);
+        let memory = buffer.capacity() as u64;
+        self.push_chunk(buffer.into(), memory);
+    }
+
+    fn push_chunk(&mut self, chunk: Bytes, memory: u64) {
+        self.chunks.push_back((chunk, memory));
+        self.chunk_bytes += memory;
     }
 }

@@ -9,7 +9,7 @@ use crate::outbox::Sender;
 use crate::peer::ConnectionKey;
 use crate::usage::Usage;
 use leveret_broker::traffic::{Churn, Octets};
-use leveret_broker::{Broker, ClientKey, Map, VhostKey};
+use leveret_broker::{Broker, ClientKey};
 use slotmap::{SecondaryMap, SlotMap};
 use std::rc::Rc;
 
@@ -23,16 +23,21 @@ pub struct Sessions {
     pub(crate) usage: Usage,
     /// The counts of connections and channels. The broker keeps those of queues.
     pub(crate) churn: Churn,
-    /// Of connections that have closed.
-    pub(crate) past_octets: Map<VhostKey, Octets>,
     /// On the monotonic clock.
     pub(crate) next_sweep_at: u64,
 }
 
 impl Sessions {
-    pub fn new(config: AmqpConfig) -> Self {
-        let (connections, channels, attention, intake, usage, churn, past_octets) = Default::default();
-        Self { config, connections, channels, attention, intake, usage, churn, past_octets, next_sweep_at: 0 }
+    pub fn new(config: AmqpConfig, broker: &Broker) -> Self {
+        let (connections, channels, attention, usage, churn) = Default::default();
+        let intake = Intake::new(broker.budget().clone()).into();
+        Self { config, connections, channels, attention, intake, usage, churn, next_sweep_at: 0 }
+    }
+
+    pub(crate) fn count_octets(&mut self, key: ConnectionKey, octets: Octets) {
+        let connection = &mut self.connections[key];
+        connection.octets += octets;
+        connection.principal().into_iter().for_each(|who| self.usage.count_octets(who, octets));
     }
 
     pub fn config(&self) -> &AmqpConfig {

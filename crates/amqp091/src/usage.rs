@@ -1,50 +1,67 @@
-//! How many connections and channels each user and virtual host has open.
+//! What each user and virtual host has open, and has sent and received.
 
+use leveret_broker::traffic::Octets;
 use leveret_broker::{Map, Principal, VhostKey};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct UserUsage {
+pub(crate) struct Counts {
     pub connections: u64,
     pub channels: u64,
 }
 
 #[derive(Default)]
 pub(crate) struct Usage {
-    users: Map<Box<str>, UserUsage>,
-    vhosts: Map<VhostKey, u64>,
+    users: Map<Box<str>, Counts>,
+    vhosts: Map<VhostKey, (Counts, Octets)>,
 }
 
 impl Usage {
-    pub fn of_user(&self, user: &str) -> UserUsage {
+    pub fn of_user(&self, user: &str) -> Counts {
         self.users.get(user).copied().unwrap_or_default()
     }
 
-    pub fn connections_in(&self, vhost: VhostKey) -> u64 {
-        self.vhosts.get(&vhost).copied().unwrap_or(0)
+    pub fn of_vhost(&self, vhost: VhostKey) -> Counts {
+        self.vhosts.get(&vhost).map_or_else(Counts::default, |&(counts, _)| counts)
+    }
+
+    /// With those of connections that have closed.
+    pub fn octets_in(&self, vhost: VhostKey) -> Octets {
+        self.vhosts.get(&vhost).map_or_else(Octets::default, |&(_, octets)| octets)
+    }
+
+    pub fn count_octets(&mut self, who: &Principal, octets: Octets) {
+        self.vhosts[&who.vhost()].1 += octets;
     }
 
     pub fn open_connection(&mut self, who: &Principal) {
-        self.users.entry(who.user().into()).or_default().connections += 1;
-        *self.vhosts.entry(who.vhost()).or_default() += 1;
+        self.users.entry(who.user().into()).or_default();
+        self.vhosts.entry(who.vhost()).or_default();
+        self.change(who, |counts| counts.connections += 1);
     }
 
     /// Its channels must be closed first.
     pub fn close_connection(&mut self, who: &Principal) {
-        self.users[who.user()].connections -= 1;
+        self.change(who, |counts| counts.connections -= 1);
         if self.users[who.user()].connections == 0 {
             self.users.swap_remove(who.user());
-        }
-        self.vhosts[&who.vhost()] -= 1;
-        if self.vhosts[&who.vhost()] == 0 {
-            self.vhosts.swap_remove(&who.vhost());
         }
     }
 
     pub fn open_channel(&mut self, who: &Principal) {
-        self.users[who.user()].channels += 1;
+        self.change(who, |counts| counts.channels += 1);
     }
 
     pub fn close_channel(&mut self, who: &Principal) {
-        self.users[who.user()].channels -= 1;
+        self.change(who, |counts| counts.channels -= 1);
+    }
+
+    /// Its connections must be closed first.
+    pub fn forget_vhost(&mut self, vhost: VhostKey) {
+        self.vhosts.swap_remove(&vhost);
+    }
+
+    fn change(&mut self, who: &Principal, change: impl Fn(&mut Counts)) {
+        change(&mut self.users[who.user()]);
+        change(&mut self.vhosts[&who.vhost()].0);
     }
 }

@@ -1,8 +1,10 @@
 //! The broker's parts, side by side. Each keeps its own state private, and this file only lends them out.
 
 use crate::access::users::Users;
+use crate::batch::budget::Budget;
 use crate::batch::builder::BatchBuilder;
 use crate::batch::open::OpenBatch;
+use crate::batch::steps::Steps;
 use crate::catalog::parameters::Parameters;
 use crate::catalog::state::Catalog;
 use crate::conditions::{Conditions, Now};
@@ -38,15 +40,16 @@ impl Broker {
     /// A broker with nothing in it.
     pub(crate) fn blank(config: BrokerConfig, records: BatchBuilder, now: Now, seed: [u8; 32]) -> Self {
         let lost = LostAndFound::new(config.lost_bytes_max, config.lost_age_max);
+        let batch = OpenBatch::new(records, &config);
         Self {
             conditions: Conditions { now, has_room_for_lost: lost.has_room(), ..Conditions::default() },
             tokens: Tokens::new(seed),
             users: Users::new(config.loopback_users.clone()),
             parameters: Parameters::new(config.cluster_name.clone()),
-            catalog: Catalog::default(),
+            catalog: Catalog::new(batch.budget.clone(), batch.steps.clone()),
             queues: Queues::default(),
             ages: AgeSurvey::default(),
-            batch: OpenBatch::new(records, config.cache_bytes, config.pipeline_bytes),
+            batch,
             lost,
             clients: Clients::default(),
             overflow: Overflow::default(),
@@ -59,6 +62,16 @@ impl Broker {
     #[inline]
     pub fn config(&self) -> &BrokerConfig {
         &self.config
+    }
+
+    #[inline]
+    pub fn budget(&self) -> &Budget {
+        &self.batch.budget
+    }
+
+    #[inline]
+    pub fn steps(&self) -> &Steps {
+        &self.batch.steps
     }
 
     pub fn users(&self) -> &Users {

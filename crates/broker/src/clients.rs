@@ -10,6 +10,7 @@ use crate::flow::lost::cause::Explanation;
 use crate::flow::route::check_message_size;
 use crate::keys::{ClientKey, QueueKey};
 use crate::names::REPLY_ADDRESS_PREFIX;
+use crate::queues::work::state::Work;
 use crate::refusal::Result;
 use crate::traffic::Traffic;
 use std::rc::Rc;
@@ -27,7 +28,7 @@ pub fn close(broker: &mut Broker, client: ClientKey) {
 /// The client's counts live on in those of its virtual host.
 pub fn detach(broker: &mut Broker, client: ClientKey) {
     close_replies(broker, client);
-    broker.clients.detach(client, &broker.catalog);
+    broker.clients.detach(client);
 }
 
 /// After [`Event::UserChanged`].
@@ -74,10 +75,19 @@ pub fn awaits_replies(broker: &Broker, who: &Principal, address: &str) -> bool {
 
 /// Counts a publish that its session had to discard, since its client had just closed.
 pub fn count_late_publish(broker: &mut Broker, who: &Principal, exchange: &str) {
+    count_discarded(broker, who, exchange, &Explanation::AFTER_CLOSE);
+}
+
+/// The same for one whose client has gone while it was blocked.
+pub fn count_unread_publish(broker: &mut Broker, who: &Principal, exchange: &str) {
+    count_discarded(broker, who, exchange, &Explanation::UNREAD);
+}
+
+fn count_discarded(broker: &mut Broker, who: &Principal, exchange: &str, why: &Explanation) {
     if who.authorize(Permission::Write, who.exchange(exchange)).is_ok()
         && broker.catalog.find_exchange(who, exchange).is_ok()
     {
-        losses::undelivered(&mut broker.flow(), who.vhost(), exchange, &Explanation::AFTER_CLOSE);
+        losses::undelivered(&mut broker.flow(), who.vhost(), exchange, why);
     }
 }
 
@@ -97,13 +107,22 @@ pub struct Readable {
     pub key: QueueKey,
     pub kind: QueueKind,
     pub has_single_active_consumer: bool,
+    /// About the size of the next message's body.
+    pub head_bytes: u64,
 }
 
 /// The queue of this name, if the client may read it.
 pub fn readable_queue(broker: &Broker, client: ClientKey, name: &str) -> Result<Readable> {
     let key = broker.catalog.readable_queue(broker.clients.principal(client), name)?;
     let settings = &broker.catalog[key].settings;
-    Ok(Readable { key, kind: settings.kind, has_single_active_consumer: settings.single_active_consumer })
+    let head_bytes = broker.queues.body::<Work>(key).map_or(0, Work::head_bytes);
+    Ok(Readable { key, kind: settings.kind, has_single_active_consumer: settings.single_active_consumer, head_bytes })
+}
+
+/// Whether messages are on their way back to the queue of this name, so that it cannot be counted or purged yet.
+pub fn awaits_return(broker: &Broker, who: &Principal, queue: &str) -> bool {
+    let key = broker.catalog.find_queue(who, queue).ok();
+    key.and_then(|key| broker.queues.body::<Work>(key)).is_some_and(Work::has_return_under_way)
 }
 
 /// Whether `who` may read a queue, which is taken for granted if the queue is gone.

@@ -15,11 +15,29 @@ pub fn micros(duration: Duration) -> u64 {
     duration.as_micros().try_into().unwrap_or(u64::MAX)
 }
 
+/// What the broker is so short of that publishers are blocked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Alarm {
+    Disk,
+    Memory,
+    Both,
+}
+
+impl Alarm {
+    /// In RabbitMQ's words.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Disk => "low on disk",
+            Self::Memory => "low on memory",
+            Self::Both => "low on disk & memory",
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Conditions {
     pub now: Now,
-    /// Why publishers are blocked, if they are.
-    pub alarm: Option<String>,
+    pub alarm: Option<Alarm>,
     /// The disk is too full even for the second copy that a move needs until the next checkpoint.
     pub holds_moves: bool,
     pub is_stopping: bool,

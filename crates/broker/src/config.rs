@@ -24,12 +24,15 @@ pub struct BrokerConfig {
     pub loopback_users: Vec<String>,
     pub limits: TopologyLimits,
     pub message_bytes_max: u64,
+    pub memory: MemoryShares,
     /// Memory for the bodies of ready and unacknowledged messages. The rest are read back when needed.
     pub cache_bytes: u64,
     /// Memory for records on their way to the store. Past this, busy publishers wait.
     pub pipeline_bytes: u64,
     /// A transaction is one batch, held in memory until it commits.
     pub transaction_bytes_max: u64,
+    /// How much work each phase of a turn may do.
+    pub phase_steps: u32,
     /// How much lost and found keeps, and for how long.
     pub lost_bytes_max: u64,
     pub lost_age_max: Duration,
@@ -51,12 +54,39 @@ impl Default for BrokerConfig {
             loopback_users: vec!["guest".into()],
             limits: TopologyLimits::default(),
             message_bytes_max: 16 << 20,
+            memory: MemoryShares::of(1 << 40),
             cache_bytes: 32 << 20,
             pipeline_bytes: 16 << 20,
             transaction_bytes_max: 256 << 20,
+            phase_steps: 8192,
             lost_bytes_max: 1 << 30,
             lost_age_max: Duration::from_secs(7 * 24 * 3600),
         }
+    }
+}
+
+/// The [budget](crate::Budget) of memory in bytes, and the most that some of its uses may take.
+#[derive(Debug, Clone, Copy)]
+pub struct MemoryShares {
+    pub total: u64,
+    /// With clients.
+    pub topology: u64,
+    pub leases: u64,
+    pub intake: u64,
+    pub output: u64,
+}
+
+impl MemoryShares {
+    /// For a process that may have `bytes`. The rest is for the program, the store, and what may overshoot the budget:
+    /// a transaction, and one message in each stage.
+    pub fn of(bytes: u64) -> Self {
+        let eighth = bytes / 8;
+        Self { total: 4 * eighth, topology: 3 * eighth, leases: eighth, intake: eighth.min(128 << 20), output: eighth }
+    }
+
+    /// The messages in one reply to an operator, which are held several times over while it is rendered.
+    pub fn reply_bytes(self) -> u64 {
+        (self.total / 8).min(32 << 20)
     }
 }
 

@@ -20,6 +20,7 @@ mod keys;
 pub mod manage;
 mod message;
 pub mod names;
+mod packed;
 mod password;
 mod pattern;
 mod queues;
@@ -31,6 +32,8 @@ mod turn;
 
 pub use access::principal::{Permission, Principal};
 pub use access::users::{Admission, Identity, LoginAnswer, LoginOrigin, Users};
+pub use batch::budget::{Budget, Charge, Use};
+pub use batch::steps;
 pub use batch::throttle::Throttle;
 pub use broker::Broker;
 pub use catalog::definitions::{
@@ -40,8 +43,10 @@ pub use catalog::parameters::Parameters;
 pub use catalog::report::Imported;
 pub use catalog::routing::matcher::EXCHANGE_KINDS;
 pub use catalog::rules::QueueRequest;
-pub use conditions::{Now, micros};
-pub use config::{BrokerConfig, DefaultPolicy, DefaultUser, Scoped, TopologyLimits, VhostDefaults, reached};
+pub use conditions::{Alarm, Now, micros};
+pub use config::{
+    BrokerConfig, DefaultPolicy, DefaultUser, MemoryShares, Scoped, TopologyLimits, VhostDefaults, reached,
+};
 pub use flow::clients::Receipts;
 pub use flow::commit::Transaction;
 pub use flow::events::{Acceptance, Commit, Event, Receipt};
@@ -49,6 +54,7 @@ pub use flow::route::{Publish, Routed};
 pub use flow::settle::Verdict;
 pub use keys::{ClientKey, ExchangeKey, JobKey, Map, Owner, QueueKey, Subscription, VhostKey};
 pub use names::ObjectName;
+pub use packed::{Pack, PackedMap};
 pub use password::{HashAlgorithm, PasswordHash};
 pub use pattern::{check_pattern, from_pcre};
 pub use queues::delivery::{Delivery, Recipient, Run, Sink};

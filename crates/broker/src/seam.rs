@@ -159,6 +159,16 @@ impl Broker {
         settle::run(&mut self.flow(), client, verdict, leases, Timing::InOrder);
     }
 
+    /// For a requeue that will take several turns. Nothing leaves the queue until [`Self::end_return`].
+    pub fn begin_return(&mut self, queue: QueueKey) {
+        self.queues_mut().try_open::<Work>(queue).into_iter().for_each(|mut queue| queue.begin_return());
+    }
+
+    pub fn end_return(&mut self, queue: QueueKey) {
+        self.queues_mut().try_open::<Work>(queue).into_iter().for_each(|mut queue| queue.end_return());
+        self.clients.events.note_progress();
+    }
+
     /// Whether there is an event to poll, or work that must be done before the next command.
     #[inline]
     pub fn is_busy(&self) -> bool {
@@ -166,7 +176,7 @@ impl Broker {
             || self.queues.has_urgent()
             || (self.queues.has_readers() && self.batch.may_read())
             || !self.overflow.is_empty()
-            || self.lookups.has_answer()
+            || self.lookups.has_answer(|| !self.batch.steps.is_spent())
     }
 
     /// Does the work that commands have left, until none is left or there is an event.
@@ -177,9 +187,11 @@ impl Broker {
                 dead_letter::turned_away(&mut flow, next.queue, &next.message);
                 flow.overflow.end();
             // Readers go first, or the queue whose page has just come would take its room again.
-            } else if let Some(queue) = flow.queues.next_reader().or_else(|| flow.queues.next_urgent()) {
+            } else if let Some(queue) =
+                flow.queues.next_reader().or_else(|| flow.queues.next_deferred()).or_else(|| flow.queues.next_urgent())
+            {
                 serve::queue(&mut flow, queue, sink);
-            } else if !lookups.has_answer() {
+            } else if !lookups.has_answer(|| !flow.steps().is_spent()) {
                 return;
             // Only now, so that a pending publish finds the queues as a publish that had just come would.
             } else if let Some((job, outcome)) = lookups.decide_next(&mut flow, sink) {
@@ -206,6 +218,12 @@ impl Broker {
         let is_overrun = self.queues_mut().try_open::<Work>(queue).is_some_and(|queue| queue.is_overrun());
         self.clients.set_overrun(client, is_overrun.then_some(queue));
         is_overrun
+    }
+
+    /// Whether so much waits for the store that only what is small, or frees memory, should add to it.
+    #[inline]
+    pub fn is_congested(&self) -> bool {
+        self.batch.is_congested()
     }
 
     /// The memory held by records that the store has yet to apply. What a command adds to this is its cost.

@@ -18,6 +18,7 @@ macro_rules! counters {
         }
 
         impl AddAssign for $name {
+            #[inline(always)]
             fn add_assign(&mut self, other: Self) {
                 $(self.$field += other.$field;)*
             }

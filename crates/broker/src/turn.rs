@@ -3,19 +3,21 @@
 use crate::batch::builder::BatchBuilder;
 use crate::batch::reads::{Purpose, Question};
 use crate::broker::Broker;
-use crate::conditions::Now;
+use crate::conditions::{Alarm, Now};
 use crate::config::BrokerConfig;
 use crate::definition::UnreadableDefinition;
 use crate::flow::{due, losses, serve};
 use crate::jobs::scan;
-use crate::manage::{policies, removal, restore};
+use crate::manage::{policies, removal, restore, topology};
 use crate::queues::table::QueuesMut;
 use crate::queues::work::state::Work;
 use leveret_store::{Batch, DropReason, Page, Record, Store, Ticket};
 use std::time::Duration;
 
-/// How many queues with a timer, and how many with unfinished work, one turn wakes.
+/// How many queues with a timer one turn wakes.
 const WAKES_MAX: usize = 16;
+/// Taking this many messages out of a page is a step.
+const PAGED_PER_STEP: u64 = 4;
 
 impl Broker {
     /// `seed` should be unpredictable: server-made names and password salts come from it.
@@ -40,13 +42,13 @@ impl Broker {
     }
 
     #[inline]
-    pub fn alarm(&self) -> Option<&str> {
-        self.conditions.alarm.as_deref()
+    pub fn alarm(&self) -> Option<Alarm> {
+        self.conditions.alarm
     }
 
     /// While there is an alarm, publishers wait, and consumers and moves go on.
-    pub fn set_alarm(&mut self, reason: Option<&str>) {
-        self.conditions.alarm = reason.map(Into::into);
+    pub fn set_alarm(&mut self, alarm: Option<Alarm>) {
+        self.conditions.alarm = alarm;
         self.clients.events.note_progress();
     }
 
@@ -64,7 +66,16 @@ impl Broker {
 
     /// Does a bounded share of whatever is due. The sessions must then [serve](Self::serve) the queues that this woke.
     pub fn run(&mut self) {
+        self.rebalance();
         self.queues_mut().sweep_cache();
+        self.steps().renew();
+        while !self.steps().is_spent()
+            && let Some(page) = self.batch.reads.arrived.pop_front()
+        {
+            self.take_page(page);
+        }
+        self.catalog.pop_departed().into_iter().for_each(|owner| topology::release_owner(self, owner));
+        self.steps().renew();
         for _ in 0..WAKES_MAX {
             let mut queues = self.queues_mut();
             let Some(key) = queues.next_timer() else { break };
@@ -74,7 +85,7 @@ impl Broker {
         }
         policies::match_some(self);
         let mut queues = QueuesMut::new(&mut self.queues, &mut self.batch, &self.conditions);
-        queues.wake_deferred(WAKES_MAX);
+        queues.wake_deferred();
         self.lost.trim(&mut queues);
         self.ages.run(&mut queues);
     }
@@ -82,7 +93,8 @@ impl Broker {
     /// How long the driver may sleep if nothing happens, or `None` for as long as it likes.
     pub fn poll_timeout(&self) -> Option<Duration> {
         let has_work = self.is_busy() || self.queues.has_deferred() || self.catalog.has_policy_work();
-        if has_work || !self.batch.records.is_empty() {
+        let has_answers = !self.batch.reads.arrived.is_empty() || self.lookups.has_answer(|| true);
+        if has_work || has_answers || self.catalog.has_departed() || !self.batch.records.is_empty() {
             return Some(Duration::ZERO);
         }
         let deadlines =
@@ -93,7 +105,12 @@ impl Broker {
 
     /// All that has been decided since the last batch. It goes to the journal, and then to the store.
     pub fn poll_batch(&mut self) -> Option<Batch> {
+        self.steps().renew();
         self.batch.records.seal()
+    }
+
+    fn rebalance(&self) {
+        self.batch.rebalance(matches!(self.conditions.alarm, Some(Alarm::Memory | Alarm::Both)));
     }
 
     /// Every batch up to `ticket` would now survive a power cut.
@@ -108,8 +125,18 @@ impl Broker {
         self.clients.events.note_progress();
     }
 
-    /// Passes the answer to the oldest read on to the part that asked.
+    /// Takes the answer to the oldest read that has had none.
     pub fn handle_page(&mut self, page: Page) {
+        if self.steps().is_spent() || !self.batch.reads.arrived.is_empty() {
+            self.batch.reads.arrived.push_back(page);
+        } else {
+            self.take_page(page);
+        }
+    }
+
+    /// Passes a page on to the part that asked.
+    fn take_page(&mut self, page: Page) {
+        let steps = 1 + page.messages.as_ref().map_or(0, Vec::len) as u64 / PAGED_PER_STEP;
         let Question { queue, purpose, .. } = self.batch.reads.answer();
         if let Purpose::Age { is_last } = purpose {
             let mut queues = QueuesMut::new(&mut self.queues, &mut self.batch, &self.conditions);
@@ -126,6 +153,7 @@ impl Broker {
                 Purpose::Age { .. } => unreachable!("dealt with above"),
             }
         }
+        self.steps().take(steps);
         self.batch.reads.forget_taken();
         self.clients.events.note_progress();
     }

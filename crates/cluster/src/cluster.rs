@@ -49,7 +49,7 @@ impl Cluster {
         let observer =
             Arc::new(Observer::new(local.clone(), consensus.clone(), survey.subscribe(), founding.obstacle()));
         let members = Arc::new(Members::new(local.clone(), consensus.clone(), observer.clone()));
-        let terms = Arc::new(Terms::new(local.clone(), consensus.clone()));
+        let terms = Arc::new(Terms::new(local.clone(), consensus.clone(), observer.clone(), retention.clone()));
         let network = RaftNetwork::new(local.clone(), copier, retention.clone());
         let cluster = Self { local, consensus, responder, observer, members, terms, leader: watch::Sender::new(None) };
         tokio::spawn(cluster.clone().run(founding, network, retention, survey));

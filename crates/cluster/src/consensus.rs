@@ -74,6 +74,11 @@ impl Consensus {
         *lock(&self.leader_heard_at) = Some(Instant::now());
     }
 
+    /// Whether this node has led, or heard from a leader, since its start.
+    pub fn has_known_leader(&self) -> bool {
+        lock(&self.leader_heard_at).is_some()
+    }
+
     /// The leader that `metrics` name, unless it has been silent for a whole lease.
     pub fn leader_in(&self, metrics: &RaftMetrics) -> Option<Leader> {
         let id = metrics.current_leader?;

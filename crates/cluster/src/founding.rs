@@ -20,19 +20,26 @@ enum Decision {
     Join,
 }
 
+/// Why the node is not in a cluster yet.
+pub(crate) struct Obstacle {
+    pub text: String,
+    /// Some of the founders do not answer, and none of the others is in a cluster.
+    pub lacks_peers: bool,
+}
+
 pub(crate) struct Founding {
     local: Arc<Local>,
     responder: Arc<Responder>,
-    obstacle: watch::Sender<String>,
+    obstacle: watch::Sender<Obstacle>,
 }
 
 impl Founding {
     pub fn new(local: Arc<Local>, responder: Arc<Responder>) -> Self {
-        Self { local, responder, obstacle: watch::Sender::new("it is starting".into()) }
+        let obstacle = watch::Sender::new(Obstacle { text: "it is starting".into(), lacks_peers: false });
+        Self { local, responder, obstacle }
     }
 
-    /// Why the node is not in a cluster yet.
-    pub fn obstacle(&self) -> watch::Receiver<String> {
+    pub fn obstacle(&self) -> watch::Receiver<Obstacle> {
         self.obstacle.subscribe()
     }
 
@@ -53,21 +60,26 @@ impl Founding {
                     tracing::info!("founded the cluster {cluster:016x}");
                 }
                 Ok(Decision::Join) => {
-                    return self.note("this node has yet to be taken in; if its address is new, run `ctl add_member`");
+                    return self
+                        .note("this node has yet to be taken in; if its address is new, run `ctl add_member`", false);
                 }
                 Err(reason) => {
-                    self.note(&reason);
+                    self.note(&reason, survey.0.values().any(Result::is_err) && !survey.reports().any(is_member));
                     sleep(local.lease() / 10).await;
                 }
             }
         }
     }
 
-    fn note(&self, obstacle: &str) {
-        if self.obstacle.send_replace(obstacle.into()) != obstacle {
-            tracing::info!("not in a cluster yet: {obstacle}");
+    fn note(&self, text: &str, lacks_peers: bool) {
+        if self.obstacle.send_replace(Obstacle { text: text.into(), lacks_peers }).text != text {
+            tracing::info!("not in a cluster yet: {text}");
         }
     }
+}
+
+fn is_member(report: &NodeReport) -> bool {
+    matches!(report.standing, Standing::Member(_))
 }
 
 /// Only a node that hears from every peer founds, and all who hear the same pick the same founder. So a majority that
@@ -78,7 +90,6 @@ fn decide(local: &Local, survey: &Survey, is_wanted: bool) -> Result<Decision, S
     if is_wanted && local.standing() == Standing::Empty {
         return Ok(Decision::Join);
     }
-    let is_member = |report: &NodeReport| matches!(report.standing, Standing::Member(_));
     if let Some((address, _)) = survey.0.iter().find(|(_, report)| report.as_ref().is_ok_and(is_member)) {
         return match local.standing() {
             Standing::Empty => Ok(Decision::Join),

@@ -17,6 +17,9 @@ pub(crate) struct Retention {
     /// How much is kept even if no member lags, and the most that is kept for one that does.
     bytes_min: u64,
     bytes_max: u64,
+    checkpoint_bytes: u64,
+    /// The last entry of the checkpoint behind which the log was last trimmed.
+    trimmed: Mutex<Option<u64>>,
     catching_up: Mutex<BTreeMap<NodeId, CatchUp>>,
 }
 
@@ -33,7 +36,19 @@ struct CatchUp {
 impl Retention {
     pub fn new(log: RaftLog, tuning: Tuning, bytes_max: u64) -> Self {
         let bytes_min = bytes_max.min(FILES_KEPT * tuning.journal_file_bytes);
-        Self { log, bytes_min, bytes_max, catching_up: Mutex::default() }
+        let (trimmed, catching_up) = Default::default();
+        Self { log, bytes_min, bytes_max, checkpoint_bytes: tuning.checkpoint_bytes, trimmed, catching_up }
+    }
+
+    pub fn note_trimmed(&self, checkpointed: Option<u64>) {
+        *lock(&self.trimmed) = checkpointed;
+    }
+
+    /// Whether the log has reached its bound, and must not grow until it is trimmed behind the latest checkpoint.
+    pub fn is_overdue(&self, checkpointed: Option<u64>) -> bool {
+        let index = self.log.index();
+        let bytes = index.end.bytes_since(index.position_of(0));
+        *lock(&self.trimmed) < checkpointed && bytes >= self.bytes_max.saturating_add(self.checkpoint_bytes)
     }
 
     /// The first entry to keep, if purging all before it would free a file.

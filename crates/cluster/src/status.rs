@@ -1,6 +1,7 @@
 //! Who leads, and how each member is doing, as far as this node knows.
 
 use crate::consensus::{Consensus, Leader};
+use crate::founding::Obstacle;
 use crate::local::Local;
 use crate::survey::{Survey, check_own_level};
 use crate::types::RaftMetrics;
@@ -19,6 +20,8 @@ pub struct Status {
     /// The leader, or why there is none.
     pub leader: Result<Leader, String>,
     pub members: Vec<Member>,
+    /// The node has known no leader since its start, and there can be none until more of its peers run.
+    pub waits_for_peers: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -48,7 +51,7 @@ pub(crate) struct Observer {
     consensus: Arc<Consensus>,
     survey: watch::Receiver<Survey>,
     /// Why the node is not in a cluster yet.
-    founding_obstacle: watch::Receiver<String>,
+    founding_obstacle: watch::Receiver<Obstacle>,
 }
 
 impl Observer {
@@ -56,7 +59,7 @@ impl Observer {
         local: Arc<Local>,
         consensus: Arc<Consensus>,
         survey: watch::Receiver<Survey>,
-        founding_obstacle: watch::Receiver<String>,
+        founding_obstacle: watch::Receiver<Obstacle>,
     ) -> Self {
         Self { local, consensus, survey, founding_obstacle }
     }
@@ -66,13 +69,24 @@ impl Observer {
         self.survey.borrow().clone()
     }
 
+    pub fn has_asked_all(&self) -> bool {
+        let (members, survey) = (self.consensus.members(), self.survey.borrow());
+        members.nodes().all(|(_, address)| survey.0.contains_key(address))
+    }
+
     pub fn status(&self) -> Status {
         let metrics = self.consensus.metrics();
         let members = metrics.as_ref().map_or(Vec::new(), |metrics| self.describe_members(metrics));
         let leader = metrics.as_ref().and_then(|metrics| self.consensus.leader_in(metrics));
         let leader = leader.ok_or_else(|| self.explain_vacancy(&members));
         let (cluster, level) = (self.local.cluster(), self.local.applied_level());
-        Status { cluster, level, term: metrics.map_or(0, |it| it.current_term), leader, members }
+        let (voters, up) = count_voters(&members);
+        let lacks_peers = match voters {
+            0 => self.founding_obstacle.borrow().lacks_peers,
+            _ => 2 * up <= voters && self.has_asked_all(),
+        };
+        let waits_for_peers = lacks_peers && !self.consensus.has_known_leader();
+        Status { cluster, level, term: metrics.map_or(0, |it| it.current_term), leader, members, waits_for_peers }
     }
 
     fn describe_members(&self, metrics: &RaftMetrics) -> Vec<Member> {
@@ -96,15 +110,14 @@ impl Observer {
     }
 
     fn explain_vacancy(&self, members: &[Member]) -> String {
-        let voters = members.iter().filter(|member| member.is_voter);
-        let (count, up) = (voters.clone().count(), voters.filter(|voter| voter.vitals.is_ok()).count());
+        let (count, up) = count_voters(members);
         let survey = self.survey();
         let reports = members.iter().filter_map(|member| survey.member(&self.local, member.id, &member.address).ok());
         let is_left_out = reports.filter_map(|it| it.leads.as_ref()).any(|led| !led.contains(&self.local.id));
         if let Err(cause) = check_own_level(&self.local, &survey) {
             cause
         } else if members.is_empty() {
-            format!("this node is not in a cluster yet: {}", *self.founding_obstacle.borrow())
+            format!("this node is not in a cluster yet: {}", self.founding_obstacle.borrow().text)
         } else if is_left_out || members.iter().all(|member| member.id != self.local.id) {
             "this node is not a member of the cluster".into()
         } else if 2 * up <= count {
@@ -113,4 +126,10 @@ impl Observer {
             format!("no leader is heard, although this node reaches {up} of the cluster's {count} voters")
         }
     }
+}
+
+/// How many voters there are, and how many of them answer.
+fn count_voters(members: &[Member]) -> (usize, usize) {
+    let voters = members.iter().filter(|member| member.is_voter);
+    (voters.clone().count(), voters.filter(|voter| voter.vitals.is_ok()).count())
 }

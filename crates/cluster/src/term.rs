@@ -4,6 +4,8 @@ use crate::Level;
 use crate::consensus::Consensus;
 use crate::local::Local;
 use crate::machine::StateMachine;
+use crate::retention::Retention;
+use crate::status::Observer;
 use crate::types::{EncodedBatch, LeaderId, Proposal};
 use crate::worker::lock;
 use futures_util::StreamExt;
@@ -65,6 +67,8 @@ impl Term {
 pub(crate) struct Terms {
     local: Arc<Local>,
     consensus: Arc<Consensus>,
+    observer: Arc<Observer>,
+    retention: Arc<Retention>,
     /// One term must have stopped proposing before the next begins, or a batch could arrive too late.
     turn: Arc<tokio::sync::Mutex<()>>,
     /// Where Raft runs. A term is asked for from the engine's thread.
@@ -72,20 +76,28 @@ pub(crate) struct Terms {
 }
 
 impl Terms {
-    pub fn new(local: Arc<Local>, consensus: Arc<Consensus>) -> Self {
-        Self { local, consensus, turn: Arc::default(), runtime: Handle::current() }
+    pub fn new(
+        local: Arc<Local>,
+        consensus: Arc<Consensus>,
+        observer: Arc<Observer>,
+        retention: Arc<Retention>,
+    ) -> Self {
+        Self { local, consensus, observer, retention, turn: Arc::default(), runtime: Handle::current() }
     }
 
     /// Waits until this node leads.
     pub async fn next(&self, listener: impl Fn(TermEvent) + Send + Sync + 'static) -> Term {
         let _turn = self.turn.clone().lock_owned().await;
-        let proposer = Proposer { local: self.local.clone(), consensus: self.consensus.clone(), _turn };
+        let (local, consensus, retention) = (self.local.clone(), self.consensus.clone(), self.retention.clone());
+        let proposer = Proposer { local, consensus, retention, _turn };
         let (leader, lease_end) = loop {
-            match proposer.establish().await {
+            // Until it has asked them, a node that has just joined would tell operators that every member is out.
+            match if self.observer.has_asked_all() { proposer.establish().await } else { None } {
                 Some(established) => break established,
                 None => sleep(self.local.lease() / 50).await,
             }
         };
+        self.consensus.note_leader_heard();
         let (listener, machine) = (Arc::new(listener), self.local.machine.clone());
         let notified = listener.clone();
         machine.begin_term(leader, Arc::new(move |notice| notified(TermEvent::Notice(notice)))).await;
@@ -105,6 +117,7 @@ impl Terms {
 struct Proposer {
     local: Arc<Local>,
     consensus: Arc<Consensus>,
+    retention: Arc<Retention>,
     _turn: OwnedMutexGuard<()>,
 }
 
@@ -126,6 +139,10 @@ impl Proposer {
     fn lease_of(&self, leader: LeaderId) -> Option<Instant> {
         let metrics = self.consensus.metrics().filter(|metrics| metrics.vote.leader_id == leader)?;
         self.consensus.lease_end(&metrics)
+    }
+
+    fn has_room(&self) -> bool {
+        !self.retention.is_overdue(self.local.machine.progress().checkpointed) && self.local.log.index().has_room()
     }
 
     /// Returns when the term is over.
@@ -150,7 +167,7 @@ impl Proposer {
                     Ok(Ok(_)) => continue,
                     _ => return None,
                 },
-                batch = batches.recv(), if is_open && self.local.log.index().has_room() => batch,
+                batch = batches.recv(), if is_open && self.has_room() => batch,
             };
             is_open = batch.is_some();
             let proposal =

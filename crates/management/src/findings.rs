@@ -7,6 +7,7 @@ use leveret_broker::Refusal;
 use leveret_broker::inspect::{self, Check, Examination, Finding, Severity};
 use leveret_broker::manage::access::Caller;
 use leveret_broker::manage::import::model_of;
+use leveret_server::{HUNG_AFTER, Vitals};
 use serde_json::json;
 
 pub fn render(Finding { check, source, problem, fix, .. }: Finding) -> DoctorFinding {
@@ -18,6 +19,18 @@ pub fn unreadable(vhost: &str, count: usize) -> DoctorFinding {
     let source = ObjectName { kind: ObjectKind::Vhost, name: vhost.into() };
     let problem = format!("this user may not read {count} of its queues and exchanges, so those were not checked");
     finding(Check::NotChecked, source, problem, "ask as a user who may read them all".into())
+}
+
+/// Names the nodes whose disks have lately hung, if any have.
+pub fn slow_disks(vhost: &str, nodes: impl Iterator<Item = Vitals>) -> Option<DoctorFinding> {
+    let slow = nodes.filter(|node| u128::from(node.slowest_sync_ms) >= HUNG_AFTER.as_millis());
+    let names = Vec::from_iter(slow.map(|node| node.name));
+    let source = ObjectName { kind: ObjectKind::Vhost, name: vhost.into() };
+    let (names, seconds) = (Some(names.join(", ")).filter(|it| !it.is_empty())?, HUNG_AFTER.as_secs());
+    let problem = format!(
+        "in the last minute the disk of {names} took over {seconds} s for one write, and confirms wait for that"
+    );
+    Some(finding(Check::SlowDisk, source, problem, "check that disk, and what else uses it".into()))
 }
 
 fn finding(check: Check, source: ObjectName, problem: String, fix: String) -> DoctorFinding {

@@ -9,6 +9,7 @@ use axum::response::Response;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use leveret_server::{Client, Front, Passage, Route, Via, Vitals};
+use serde_json::json;
 use std::sync::Arc;
 use tokio::sync::watch;
 
@@ -26,6 +27,7 @@ pub async fn respond(State(proxy): State<Arc<LeaderProxy>>, mut request: Request
     let path = request.uri().path().trim_end_matches('/');
     let (is_health, is_status) =
         (matches!(path, "/health" | "/health/ready"), path == "/api/cluster" && request.method() == Method::GET);
+    let is_ready = path == "/health/ready";
     if !is_health && (!path.starts_with("/api/") || path == "/api/ctl-token-file") {
         return dispatch(standby.clone(), request).await;
     }
@@ -49,6 +51,10 @@ pub async fn respond(State(proxy): State<Arc<LeaderProxy>>, mut request: Request
         }
         // Only the leader's engine can check a password, but this node can check its own token.
         Err(_) if is_status && is_owner => dispatch(standby.clone(), request).await,
+        // No node can serve yet, and Kubernetes starts the peers only once this one is ready.
+        Err(reason) if is_ready && front.cluster.status().waits_for_peers => {
+            http::document(json!({"status": "ok", "waiting": reason}))
+        }
         Err(reason) => http::unavailable(reason),
     }
 }

@@ -33,15 +33,8 @@ struct Round<'a> {
 
 impl Round<'_> {
     async fn sample(&self) -> Result<()> {
-        let (overview, name) = self
-            .app
-            .ask(|engine| {
-                (
-                    report::overview(&engine.sessions, &engine.broker),
-                    engine.broker.parameters().cluster_name().to_owned(),
-                )
-            })
-            .await?;
+        let overview = self.app.overview().await?;
+        let name = self.app.ask(|engine| engine.broker.parameters().cluster_name().to_owned()).await?;
         self.app.node.names.set_cluster(name);
         self.record(Sampled::Broker, &*self.app.node);
         self.record(Sampled::Broker, &overview.churn);

@@ -15,6 +15,6 @@ mod tls;
 
 pub use engine::Engine;
 pub use management::{DanglingDefinitions, Entrance, HttpConnection, HttpService, Management};
-pub use node::Node;
+pub use node::{HUNG_AFTER, Node};
 pub use serve::{Client, EngineHandle, Front, NoSnapshot, Passage, Route, Via, Vitals, leave_cluster, role, run};
 pub use tls::Period;

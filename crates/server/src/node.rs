@@ -5,6 +5,7 @@ use crate::latency::SyncLatency;
 use crate::names::Names;
 use crate::serve::{Ending, EngineHandle, Event, Snapshots};
 use crate::tls::TlsIdentity;
+use leveret_broker::Alarm;
 use leveret_cluster::Cluster;
 use leveret_store::pipeline::JournalMonitor;
 use std::net::SocketAddr;
@@ -19,7 +20,7 @@ use tokio::sync::watch;
 /// for acknowledgements.
 pub(crate) const MOVES_RESERVE_BYTES: u64 = 40 << 20;
 /// A disk that takes this long for one write of the journal counts as hung.
-const HUNG_AFTER: Duration = Duration::from_secs(3);
+pub const HUNG_AFTER: Duration = Duration::from_secs(3);
 
 pub struct Node {
     /// The node's name, such as `leveret@host`.
@@ -32,6 +33,8 @@ pub struct Node {
     pub free_disk: Gauge,
     /// Publishers are blocked while more than the limit is resident.
     pub memory: Gauge,
+    /// All that the process may have. `None` if that is not known.
+    pub memory_bytes: Option<u64>,
     pub sync_latency: SyncLatency,
     pub is_stopping: watch::Sender<bool>,
     /// Set at start on a cluster's node.
@@ -63,6 +66,7 @@ impl Node {
         listeners: Vec<ListenerInfo>,
         free_disk: Gauge,
         memory: Gauge,
+        memory_bytes: Option<u64>,
     ) -> Self {
         Self {
             name,
@@ -72,6 +76,7 @@ impl Node {
             listeners,
             free_disk,
             memory,
+            memory_bytes,
             sync_latency: SyncLatency::default(),
             is_stopping: watch::Sender::new(false),
             cluster: OnceLock::new(),
@@ -169,19 +174,24 @@ impl Node {
         self.started.elapsed().saturating_sub(Duration::from_millis(self.writing_since_ms.load(Relaxed)))
     }
 
+    /// The longest write of the journal in the last minute, the one in progress included.
+    pub fn slowest_sync(&self) -> Duration {
+        self.sync_latency.recent(self.started.elapsed()).slowest.max(self.sync_wait())
+    }
+
     /// Says that the disk hangs, if it does.
     pub fn disk_hang(&self) -> Option<String> {
         let waited = self.sync_wait();
         (waited >= HUNG_AFTER).then(|| format!("the disk has not finished a write for {} s", waited.as_secs()))
     }
 
-    /// Why publishers must be blocked, in RabbitMQ's words.
-    pub fn alarm(&self) -> Option<&'static str> {
+    /// Why publishers must be blocked.
+    pub fn alarm(&self) -> Option<Alarm> {
         let is_short_of_disk = self.free_disk.is_alarmed.load(Relaxed) || self.has_full_peer.load(Relaxed);
         match (is_short_of_disk, self.memory.is_alarmed.load(Relaxed)) {
-            (true, true) => Some("low on disk & memory"),
-            (true, false) => Some("low on disk"),
-            (false, true) => Some("low on memory"),
+            (true, true) => Some(Alarm::Both),
+            (true, false) => Some(Alarm::Disk),
+            (false, true) => Some(Alarm::Memory),
             (false, false) => None,
         }
     }

@@ -4,6 +4,8 @@ use crate::folder::encode;
 use crate::{Read, Record};
 use serde::{Deserialize, Serialize};
 
+const LARGE_BYTES: u64 = 4 << 20;
+
 /// Counts one engine's batches, durable or not. They are committed and applied in this order.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket(pub u64);
@@ -40,7 +42,8 @@ impl Batch {
     /// The durable records as a journal has them, for a cluster to send.
     #[inline(never)]
     pub fn encode_records(&self) -> Vec<u8> {
-        let mut bytes = Vec::new();
+        // Growing would copy a large body once more.
+        let mut bytes = Vec::with_capacity(if self.footprint > LARGE_BYTES { self.footprint as usize } else { 0 });
         encode(&self.records, &mut bytes);
         bytes
     }

@@ -1,12 +1,16 @@
 //! The checkpoint: the one file that says what the data folder holds, as of a position in the journal.
 
-use crate::folder::{self, Folder, HEADER_BYTES, Name};
+use crate::folder::{Folder, HEADER_BYTES, Name};
 use crate::queue_set::QueueSet;
+use crate::spool::{Spool, Spooled};
 use crate::validate::countable;
 use crate::{BatchId, DefinitionId, Journal, Position, Result, Tuning};
+use crc32fast::Hasher;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::collections::BTreeMap;
+
+const WRITE_BUFFER_BYTES: usize = 256 << 10;
 
 /// All that is durable, apart from the messages themselves.
 #[derive(Debug, Serialize, Deserialize)]
@@ -62,11 +66,16 @@ impl DurableState {
 
     pub fn write(&self, folder: &Folder) -> Result<()> {
         assert_eq!(self.durable.tail_bytes, 0, "a checkpoint holds no message, so each must be in a segment");
-        let mut bytes = Name::Checkpoint.header();
-        folder::encode(self, &mut bytes);
-        bytes.extend(self.applied_state.iter().flatten());
-        folder::seal(&mut bytes, 0);
-        folder.publish(Name::NextCheckpoint, Name::Checkpoint, &bytes)
+        folder.publish_with(Name::NextCheckpoint, Name::Checkpoint, |file| {
+            let mut buffer = Vec::new();
+            let mut spool = Spool::new(file, &mut buffer, 0, WRITE_BUFFER_BYTES, Hasher::new());
+            spool.put(&Name::Checkpoint.header());
+            spool.encode(self);
+            spool.put(self.applied_state.as_deref().unwrap_or_default());
+            let Spooled { offset, checksum } = spool.finish()?;
+            buffer.extend(checksum.to_le_bytes());
+            file.write_at(&buffer, offset)
+        })
     }
 }
 

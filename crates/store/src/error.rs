@@ -12,7 +12,7 @@ pub fn unless_full<T>(outcome: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// Every error names the file and the cause.
+/// Every error of a file names it, and the cause.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{path}: cannot {action}: {cause}")]
@@ -33,6 +33,9 @@ pub enum Error {
     Missing { path: PathBuf },
     #[error("{path}: written by a newer Leveret, in format version {version}; this one reads up to {FORMAT_VERSION}")]
     Newer { path: PathBuf, version: u32 },
+    /// No fault: the reader has set too little memory aside, and can ask again.
+    #[error("the page has a message of {largest} bytes, which is more than was expected")]
+    PageTooLarge { largest: u64 },
 }
 
 impl Error {

@@ -135,8 +135,13 @@ impl Folder {
 
     /// Makes `name` appear with all of `bytes` or not at all, whenever the power goes.
     pub fn publish(&self, draft: Name, name: Name, bytes: &[u8]) -> Result<()> {
+        self.publish_with(draft, name, |file| file.write_at(bytes, 0))
+    }
+
+    /// As [`Self::publish`], for contents that `write` makes in pieces.
+    pub fn publish_with(&self, draft: Name, name: Name, write: impl FnOnce(&DataFile) -> Result<()>) -> Result<()> {
         let file = self.create(draft)?;
-        if let Err(error) = file.write_at(bytes, 0) {
+        if let Err(error) = write(&file) {
             return self.remove(draft).and(Err(error));
         }
         file.sync()?;

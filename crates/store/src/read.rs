@@ -9,6 +9,15 @@ pub struct Read {
     pub selection: Selection,
     /// If this is false, each message comes back with its body cut off.
     pub with_bodies: bool,
+    /// A page with a larger footprint is answered with [`crate::Error::PageTooLarge`].
+    pub bytes_max: u64,
+}
+
+impl Read {
+    /// Of whole messages, however large.
+    pub fn of(queue: QueueId, selection: Selection) -> Self {
+        Self { queue, selection, with_bodies: true, bytes_max: u64::MAX }
+    }
 }
 
 /// A selection with `bytes` ends with the message that brings the page's footprint to that much.
@@ -25,6 +34,19 @@ pub enum Selection {
     /// Messages with the same id under another kind of key count toward `bytes`, so even an empty page may have a
     /// `next`.
     Keyed { key: Key, from: u64, bytes: u64, is_routine: bool },
+}
+
+impl Selection {
+    /// What is left of the selection from `stored` on, which its page has.
+    pub fn resumed_at(mut self, stored: &Stored) -> Self {
+        match &mut self {
+            Self::From { first, .. } => *first = stored.seq,
+            Self::Each(seqs) => drop(seqs.drain(..seqs.iter().take_while(|&&seq| seq != stored.seq).count())),
+            Self::Due { from, .. } => *from = stored.due_mark(),
+            Self::Keyed { from, .. } => *from = stored.seq.number(),
+        }
+        self
+    }
 }
 
 /// A place in the order of an index: by due time or by the hash of a key, and then by number.

@@ -2,8 +2,11 @@
 
 use crate::folder::{self, DataFile, Folder, Name};
 use crate::index::{IndexKind, IndexRun, IndexSearch, RunEntry};
+use crate::live_set::LiveSet;
+use crate::spool::{Spool, Spooled};
 use crate::validate::{Validity, require};
 use crate::{Message, Result};
+use crc32fast::Hasher;
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 use std::iter;
@@ -47,12 +50,11 @@ pub(crate) struct Extent {
     pub directory_offset: u64,
     runs_offset: u64,
     end_offset: u64,
-    pub runs: [Option<IndexRun>; IndexKind::ALL.len()],
+    pub runs: [Option<Box<IndexRun>>; IndexKind::ALL.len()],
     /// The number of the first message written.
     pub base: u64,
     written: u64,
-    /// The messages not yet removed, as distances from `base`.
-    live: RoaringBitmap,
+    live: LiveSet,
     /// Reading the extent failed, so compaction leaves it where it is.
     #[serde(skip)]
     pub damaged: bool,
@@ -72,7 +74,7 @@ impl Extent {
     /// Validates an extent that was read from a checkpoint. Its messages must be among `numbers`, whose start is then
     /// moved past them.
     pub fn check(&self, numbers: &mut Range<u64>, file_bytes: u64) -> Validity {
-        let last = self.base.saturating_add(self.live.max().ok_or("an extent is empty")?.into());
+        let last = self.base.saturating_add(self.live.last().ok_or("an extent is empty")?.into());
         require(numbers.contains(&self.base) && numbers.contains(&last), "an extent is out of order")?;
         numbers.start = last + 1;
         let is_placed = [self.offset, self.directory_offset, self.runs_offset, self.end_offset, file_bytes].is_sorted()
@@ -98,8 +100,7 @@ impl Extent {
     /// Returns how many of `numbers` were still live.
     pub fn remove(&mut self, numbers: &Range<u64>) -> u64 {
         let Some(last) = numbers.end.checked_sub(self.base + 1) else { return 0 };
-        self.distance(numbers.start)
-            .map_or(0, |first| self.live.remove_range(first..=last.try_into().unwrap_or(u32::MAX)))
+        self.distance(numbers.start).map_or(0, |first| self.live.remove(first..=last.try_into().unwrap_or(u32::MAX)))
     }
 
     /// The first live message at or after `number`.
@@ -108,7 +109,7 @@ impl Extent {
     }
 
     fn live_from(&self, number: u64) -> impl Iterator<Item = u64> {
-        let mut distances = self.distance(number).map(|first| self.live.range(first..));
+        let mut distances = self.distance(number).map(|first| self.live.iter_from(first));
         iter::from_fn(move || Some(self.base + u64::from(distances.as_mut()?.next()?)))
     }
 
@@ -181,11 +182,11 @@ impl Extent {
 
     /// The offset and the length of each piece of its indexes that has a checksum.
     pub fn index_pieces(&self) -> impl Iterator<Item = (u64, u64)> {
-        self.runs.iter().flatten().flat_map(IndexRun::sealed_pieces)
+        self.runs.iter().flatten().flat_map(|run| run.sealed_pieces())
     }
 
     pub fn cached_bytes(&self) -> u64 {
-        self.runs.iter().flatten().map(IndexRun::cached_bytes).sum()
+        self.runs.iter().flatten().map(|run| run.cached_bytes()).sum()
     }
 }
 
@@ -209,17 +210,18 @@ impl SegmentWriter {
     /// Writes `items`, which are in order. That makes one extent, unless their numbers span more than 32 bits.
     pub fn append<'a>(&mut self, items: impl Iterator<Item = EntryRef<'a>>) -> Result<Vec<Extent>> {
         let mut items = items.peekable();
-        let mut extents = Vec::new();
+        let mut extents = Vec::with_capacity(1);
         while let Some(&EntryRef { number: base, .. }) = items.peek() {
             let fits = |item: &EntryRef| item.number - base <= u32::MAX.into();
             let (offset, mut directory, mut live) = (self.offset(), Directory::new(), RoaringBitmap::new());
             let mut entries = IndexKind::ALL.map(|_| Vec::new());
             while let Some(&EntryRef { number: first, .. }) = items.peek().filter(|item| fits(item)) {
-                let start = self.buffer.len();
-                while self.buffer.len() - start < self.block_bytes
+                let (start, bytes_max) = (self.offset(), 2 * WRITE_BUFFER_BYTES);
+                let mut block = Spool::new(&self.file, &mut self.buffer, self.flushed_bytes, bytes_max, Hasher::new());
+                while block.end() - start < self.block_bytes as u64
                     && let Some(item) = items.next_if(fits)
                 {
-                    folder::encode(&item, &mut self.buffer);
+                    block.encode(&item);
                     let (distance, footprint) = ((item.number - base) as u32, item.message.footprint() as u32);
                     live.insert(distance);
                     for (index, entries) in IndexKind::ALL.into_iter().zip(&mut entries) {
@@ -228,13 +230,21 @@ impl SegmentWriter {
                         });
                     }
                 }
-                directory.push(BlockInfo { first_number: first, length: self.seal(start)? });
+                let Spooled { offset, checksum } = block.finish()?;
+                self.flushed_bytes = offset;
+                self.buffer.extend_from_slice(&checksum.to_le_bytes());
+                directory.push(BlockInfo { first_number: first, length: self.offset() - start });
+                if self.buffer.len() >= WRITE_BUFFER_BYTES {
+                    self.flush()?;
+                }
             }
             let (directory_offset, start) = (self.offset(), self.buffer.len());
             folder::encode(&directory, &mut self.buffer);
-            let runs_offset = directory_offset + self.seal(start)?;
+            folder::seal(&mut self.buffer, start);
+            let runs_offset = self.offset();
             let runs = IndexKind::ALL.map(|index| {
                 IndexRun::write(index, std::mem::take(&mut entries[index as usize]), self.offset(), &mut self.buffer)
+                    .map(Box::new)
             });
             live.optimize();
             let written = live.len();
@@ -247,7 +257,7 @@ impl SegmentWriter {
                 runs,
                 base,
                 written,
-                live,
+                live: live.into(),
                 damaged: false,
             });
         }
@@ -262,16 +272,6 @@ impl SegmentWriter {
 
     fn offset(&self) -> u64 {
         self.flushed_bytes + self.buffer.len() as u64
-    }
-
-    /// Ends the block that began at `start` in the buffer, and returns its length.
-    fn seal(&mut self, start: usize) -> Result<u64> {
-        folder::seal(&mut self.buffer, start);
-        let length = self.buffer.len() - start;
-        if self.buffer.len() >= WRITE_BUFFER_BYTES {
-            self.flush()?;
-        }
-        Ok(length as u64)
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -33,6 +33,20 @@ impl Default for Tuning {
     }
 }
 
+impl Tuning {
+    /// The default, with tails and filters that each take at most a thirty-second of `memory_bytes`.
+    pub fn within(memory_bytes: u64) -> Self {
+        let usual = Self::default();
+        let share = (memory_bytes / 32).max(usual.backlog_tail_bytes);
+        Self { tail_bytes: usual.tail_bytes.min(share), filter_bytes: usual.filter_bytes.min(share), ..usual }
+    }
+
+    /// A frame that is larger is written in pieces.
+    pub(crate) fn frame_buffer_bytes(self) -> usize {
+        self.tail_bytes as usize / 2
+    }
+}
+
 /// How much tidying the journal and the store should do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Pace {

@@ -1,7 +1,8 @@
 //! A client's answers to deliveries: `basic.ack`, `basic.nack` and `basic.reject`.
 
+use crate::channel::settlement::{self, Settlement};
 use crate::channel::state::{Call, Channel, Mode, Progress};
-use crate::channel::unacked::{Unacked, Unanswered};
+use crate::channel::unacked::{Unacked, Unanswered, take_oldest};
 use crate::fault::{Fault, Result, fault};
 use crate::wire::frame;
 use crate::wire::method::BasicAck;
@@ -15,12 +16,12 @@ pub(crate) fn acks(call: &mut Call, first: BasicAck, after: &mut &[u8]) -> Resul
     if first.multiple || matches!(mode, Mode::Transaction(_)) || outstanding.shared_prefetch() > 0 {
         return deliveries(call, first.delivery_tag, first.multiple, Verdict::Acknowledge).map(|()| Progress::Done);
     }
-    let mut first = Some(outstanding.unacked.take(first.delivery_tag).ok_or_else(|| unknown(first.delivery_tag))?);
+    let mut first = Some(outstanding.unacked.remove(first.delivery_tag).ok_or_else(|| unknown(first.delivery_tag))?);
     outstanding.settle(call.broker, *client, Verdict::Acknowledge, |unacked| {
         // A frame with an unknown tag stays in the input, to be refused in its turn.
         first.take().or_else(|| {
             let (tag, rest) = frame::split_single_ack(after, *number)?;
-            unacked.take(tag).inspect(|_| *after = rest)
+            unacked.remove(tag).inspect(|_| *after = rest)
         })
     });
     Ok(Progress::Gathered)
@@ -29,24 +30,40 @@ pub(crate) fn acks(call: &mut Call, first: BasicAck, after: &mut &[u8]) -> Resul
 /// With `multiple`, tag 0 means all, and any other tag must be open.
 pub(super) fn deliveries(call: &mut Call, tag: u64, multiple: bool, verdict: Verdict) -> Result<()> {
     let Channel { client, mode, outstanding, .. } = call.channel;
-    let is_all = multiple && tag == 0;
-    if !is_all && !outstanding.unacked.contains(tag) {
+    let (is_all, is_first) = (multiple && tag == 0, outstanding.unacked.first().is_some_and(|it| it.stub.tag == tag));
+    if !is_all && !is_first && outstanding.unacked.copy_of(tag).is_none() {
         return Err(unknown(tag));
     }
-    let next = |unacked: &mut Unacked| match multiple {
-        true => unacked.take_oldest(if is_all { u64::MAX } else { tag }),
-        false => unacked.take(tag),
-    };
-    if let Mode::Transaction(open) = mode {
-        while let Some(Unanswered { stub, lease }) = next(&mut outstanding.unacked) {
-            open.stubs.push(stub);
-            open.work.add_settlement(lease, verdict, call.broker.config())?;
+    let tag_max = if is_all { u64::MAX } else { tag };
+    let next = |unacked: &mut Unacked| if multiple { take_oldest(unacked, tag_max) } else { unacked.remove(tag) };
+    match mode {
+        Mode::Transaction(open) => {
+            while let Some(Unanswered { stub, lease }) = next(&mut outstanding.unacked) {
+                open.stubs.push(stub);
+                open.work.add_settlement(lease, verdict, call.broker.config())?;
+            }
         }
-    } else {
-        outstanding.settle(call.broker, *client, verdict, next);
-        call.offer_room();
+        _ if multiple => up_to(call, tag_max, verdict),
+        _ => outstanding.settle(call.broker, *client, verdict, next),
     }
+    call.offer_room();
     Ok(())
+}
+
+/// Settles every delivery up to `tag_max`: now, as far as the phase has steps, and the rest in later turns.
+pub(crate) fn up_to(Call { channel, out, broker, .. }: &mut Call, tag_max: u64, verdict: Verdict) {
+    let (Channel { client, outstanding, .. }, mut left) = (channel, settlement::allowance(broker, verdict));
+    outstanding.settle(broker, *client, verdict, |unacked| {
+        left = left.checked_sub(1)?;
+        take_oldest(unacked, tag_max)
+    });
+    if outstanding.unacked.first().is_some_and(|first| first.stub.tag <= tag_max) {
+        let rest = outstanding.unacked.take_through(tag_max);
+        outstanding.settlements += 1;
+        outstanding.recharge(broker.budget());
+        let queues = if matches!(verdict, Verdict::Requeue(_)) { outstanding.sources_of(&rest) } else { Vec::new() };
+        out.attention.settling.push_back(Settlement::begin(broker, *client, verdict, rest, queues));
+    }
 }
 
 fn unknown(tag: u64) -> Fault {

@@ -6,12 +6,12 @@ use crate::wire::method::{BasicCancel, BasicCancelOk, BasicConsume, BasicConsume
 use leveret_broker::definition::QueueKind;
 use leveret_broker::manage::topology;
 use leveret_broker::names::REPLY_QUEUE;
-use leveret_broker::{Terms, clients, reached};
+use leveret_broker::{Charge, Terms, Use, clients, reached};
 use leveret_codec::Value;
 use leveret_store::Ticket;
 
-/// What RabbitMQ allows a consumer of a quorum queue that has set no prefetch.
-const QUORUM_PREFETCH: u16 = 2000;
+/// About the memory of a consumer, here and in its queue, beside its tag and arguments.
+const CONSUMER_BYTES: u64 = 512;
 
 pub(super) fn start(call: &mut Call, consume: BasicConsume) -> Result<()> {
     let tag: Box<str> = match consume.consumer_tag {
@@ -40,11 +40,9 @@ fn subscribe(Call { channel, broker, .. }: &mut Call, tag: Box<str>, consume: Ba
     if queue.kind == QueueKind::Quorum && channel.outstanding.shared_prefetch() != 0 {
         fail!(NotImplemented, "{} does not support global qos", channel.principal.queue(name));
     }
-    let prefetch = match channel.consumer_prefetch {
-        _ if consume.no_ack => 0,
-        0 if queue.kind == QueueKind::Quorum => QUORUM_PREFETCH,
-        asked => asked,
-    };
+    let bytes = CONSUMER_BYTES + (2 * tag.len() + consume.arguments.as_bytes().len()) as u64;
+    broker.budget().check_room(Use::Clients, bytes, "another consumer")?;
+    let prefetch = if consume.no_ack { 0 } else { channel.consumer_prefetch };
     let integer = |name: &str| consume.arguments.get(name).and_then(Value::as_integer);
     let terms = Terms {
         tag: tag.clone(),
@@ -57,7 +55,9 @@ fn subscribe(Call { channel, broker, .. }: &mut Call, tag: Box<str>, consume: Ba
         arguments: consume.arguments.to_buf(),
     };
     let subscription = broker.subscribe(channel.client, queue.key, terms, (prefetch > 0).then_some(prefetch.into()))?;
-    channel.consumers.insert(tag, Consumer { subscription, prefetch });
+    channel
+        .consumers
+        .insert(tag, Consumer { subscription, prefetch, _charge: Charge::new(broker.budget(), Use::Clients, bytes) });
     Ok(())
 }
 

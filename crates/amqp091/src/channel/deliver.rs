@@ -1,14 +1,15 @@
 //! Writing messages to a client: for a consumer, for `basic.get`, and as direct replies.
 
-use crate::channel::outstanding::{UNACKED_MAX, shares_prefetch};
+use crate::channel::outstanding::{UNACKED_MAX, shares_prefetch, unacked_max};
 use crate::channel::state::{Call, Channel, Progress, wire_count};
 use crate::channel::unacked::Allowance;
 use crate::fault::{Result, fail};
 use crate::outbox::Sender;
+use crate::output::{self, Size};
 use crate::send_buffer::SendBuffer;
 use crate::wire::method::{Arguments, BasicDeliver, BasicGet, BasicGetEmpty, BasicGetOk};
 use leveret_broker::definition::QueueKind;
-use leveret_broker::{Delivery, Got, Recipient, Run, clients};
+use leveret_broker::{Budget, Delivery, Got, Recipient, Run, clients};
 use leveret_codec::{Message, MessageParts, Properties, Value};
 use leveret_store::Ticket;
 
@@ -21,12 +22,15 @@ pub(crate) fn to_consumer(
     to: &Recipient,
     run: &mut Run,
     allowance: Allowance,
+    budget: &Budget,
 ) {
     run.hold().into_iter().for_each(|ticket| out.hold(ticket));
     out.notice();
     let (Channel { number, outstanding, .. }, outbox) = (channel, &mut *out.outbox);
     let (consumer_tag, is_shared) = (to.terms.tag.as_bytes(), shares_prefetch(to));
-    for _ in 0..outstanding.room(to) {
+    outstanding.note_source(to.subscription.queue);
+    let (is_tight, unsent_max) = (output::is_tight(budget), output::unsent_max(budget, to.is_perishable));
+    for _ in 0..outstanding.room(to, budget) {
         let Some(lease) = run.next(|delivery| {
             let (parts @ MessageParts { exchange, routing_key, .. }, delivery_tag) =
                 (delivery.message.parts(), outstanding.next_tag());
@@ -42,11 +46,13 @@ pub(crate) fn to_consumer(
         } else {
             outstanding.add(lease, is_shared, allowance);
         }
-        if !outbox.bytes.takes_delivery(to.is_perishable) {
+        if outbox.bytes.unsent_bytes() >= unsent_max || (is_tight && Size::of(run.head_bytes()).is_some()) {
             break;
         }
     }
     outbox.bytes.mark_delivery();
+    outbox.recharge(budget);
+    outstanding.recharge(budget);
 }
 
 pub(super) fn get(call: &mut Call, get: BasicGet) -> Result<Progress> {
@@ -61,9 +67,16 @@ pub(super) fn get(call: &mut Call, get: BasicGet) -> Result<Progress> {
             channel.principal.queue(name)
         );
     }
-    if !get.no_ack && channel.outstanding.unacked.len() >= UNACKED_MAX as usize {
-        fail!(PreconditionFailed, "this channel already has {UNACKED_MAX} unacknowledged messages");
+    let (held, budget) = (channel.outstanding.unacked.len(), broker.budget());
+    if !get.no_ack && held >= unacked_max(budget) as usize {
+        let cause = if held < UNACKED_MAX as usize { ", and the broker has no memory for more" } else { "" };
+        fail!(PreconditionFailed, "this channel already has {held} unacknowledged messages{cause}");
     }
+    if Size::of(queue.head_bytes).is_some_and(|size| !size.has_room(budget)) {
+        out.attention.starved_at = Some(broker.now().monotonic_us);
+        return Ok(Progress::Wait);
+    }
+    channel.outstanding.note_source(queue.key);
     let (now, number, delivery_tag) = (broker.now(), channel.number, channel.outstanding.next_tag());
     let got = broker.get(channel.client, queue.key, get.no_ack, |run| {
         run.hold().into_iter().for_each(|ticket| out.hold(ticket));
@@ -81,6 +94,7 @@ pub(super) fn get(call: &mut Call, get: BasicGet) -> Result<Progress> {
             channel.outstanding.add(lease, false, Allowance::new(run, config, now));
         }
     })?;
+    channel.outstanding.recharge(broker.budget());
     if got == Got::Empty {
         call.reply(&BasicGetEmpty::default());
     }

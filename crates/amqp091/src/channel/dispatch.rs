@@ -48,11 +48,11 @@ pub(crate) fn method(call: &mut Call, method: Method) -> Result<Progress> {
     Ok(Progress::Done)
 }
 
-fn recover(Call { channel, broker, .. }: &mut Call, requeue: bool) -> Result<()> {
+fn recover(call: &mut Call, requeue: bool) -> Result<()> {
     if !requeue {
         fail!(NotImplemented, "requeue=false");
     }
-    channel.outstanding.settle_up_to(broker, channel.client, u64::MAX, Verdict::Requeue(Requeue::Returned));
+    answer::up_to(call, u64::MAX, Verdict::Requeue(Requeue::Returned));
     Ok(())
 }
 

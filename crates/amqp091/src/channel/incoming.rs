@@ -1,11 +1,12 @@
 //! Gathering the content of a publish from its frames.
 
 use crate::fault::{Result, fail};
-use crate::intake::Charge;
+use crate::intake::{Account, Holding};
 use crate::wire::frame;
 use crate::wire::frame::{BASIC_CLASS, ContentHeader, Frame, Kind, Split};
 use crate::wire::method::BasicPublish;
 use leveret_broker::{Broker, clients};
+use std::rc::Rc;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Content<'a> {
@@ -32,14 +33,14 @@ pub(crate) fn split_content<'a>(input: &mut &'a [u8], channel: u16, payload_max:
 
 /// A publish that did not arrive in one piece.
 pub(crate) struct Incoming {
-    exchange: Vec<u8>,
+    pub exchange: Vec<u8>,
     routing_key: Vec<u8>,
     mandatory: bool,
     immediate: bool,
     header: Option<Header>,
     /// Grows with what arrives, not with what the header claims.
     body: Vec<u8>,
-    pub charge: Charge,
+    holding: Holding,
 }
 
 struct Header {
@@ -50,12 +51,25 @@ struct Header {
 impl Incoming {
     pub fn new(BasicPublish { exchange, routing_key, mandatory, immediate, .. }: BasicPublish) -> Self {
         let (exchange, routing_key) = (exchange.to_vec(), routing_key.to_vec());
-        Self { exchange, routing_key, mandatory, immediate, header: None, body: Vec::new(), charge: Charge::default() }
+        Self {
+            exchange,
+            routing_key,
+            mandatory,
+            immediate,
+            header: None,
+            body: Vec::new(),
+            holding: Holding::default(),
+        }
     }
 
     /// How much of the body has been kept so far.
     pub fn body_bytes(&self) -> usize {
         self.body.len()
+    }
+
+    pub fn recharge(&mut self, account: &Rc<Account>) {
+        let (properties, body) = self.header.as_ref().map_or((0, 0), |it| (it.properties.len(), it.body_bytes));
+        self.holding.set(account, (properties + self.body.capacity()) as u64, body as u64);
     }
 
     /// Takes the channel's next frame, and returns the publish if that completes it. `check_room` is asked each time
@@ -90,6 +104,8 @@ impl Incoming {
         if body.len() < body_bytes {
             if self.body.len() + body.len() > self.body.capacity() {
                 check_room(self.body.len() + body.len())?;
+                let capacity = (self.body.len() + body.len()).next_power_of_two().min(body_bytes);
+                self.body.reserve_exact(capacity - self.body.len());
             }
             self.body.extend_from_slice(body);
             body = &self.body;

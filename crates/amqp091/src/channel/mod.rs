@@ -9,6 +9,7 @@ pub(crate) mod dispatch;
 pub(crate) mod incoming;
 pub(crate) mod outstanding;
 pub(crate) mod publish;
+pub(crate) mod settlement;
 pub(crate) mod state;
 pub(crate) mod transaction;
 pub(crate) mod unacked;

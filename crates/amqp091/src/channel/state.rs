@@ -3,16 +3,15 @@
 use crate::channel::confirms::Confirms;
 use crate::channel::incoming::Incoming;
 use crate::channel::outstanding::Outstanding;
-use crate::channel::unacked::Stub;
+use crate::channel::unacked::{Stub, queues_of};
 use crate::config::AmqpConfig;
 use crate::fault::{Result, fault};
-use crate::intake::Charge;
+use crate::intake::Holding;
 use crate::outbox::Sender;
 use crate::peer::ConnectionKey;
 use crate::wire::method::{Arguments, Method};
-use leveret_broker::{Broker, ClientKey, Lease, Map, Principal, Subscription, Transaction, clients};
+use leveret_broker::{Broker, Charge, ClientKey, Lease, Map, Principal, Subscription, Transaction, clients};
 use leveret_store::Ticket;
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
 pub(crate) enum Mode {
@@ -24,7 +23,7 @@ pub(crate) enum Mode {
 #[derive(Default)]
 pub(crate) struct OpenTransaction {
     pub work: Transaction,
-    pub charge: Charge,
+    pub holding: Holding,
     /// For each lease in `work`, in the same order. They stay here while the broker decides a commit.
     pub(super) stubs: Vec<Stub>,
 }
@@ -33,6 +32,7 @@ pub(crate) struct Consumer {
     pub subscription: Subscription,
     /// 0 for no limit.
     pub prefetch: u16,
+    pub _charge: Charge,
 }
 
 pub(crate) struct Channel {
@@ -54,10 +54,17 @@ pub(crate) struct Channel {
     /// What an empty queue name stands for.
     pub(super) last_declared_queue: Option<Box<str>>,
     pub outstanding: Outstanding,
+    _charge: Charge,
 }
 
 impl Channel {
-    pub fn new(client: ClientKey, connection: ConnectionKey, number: u16, principal: Rc<Principal>) -> Self {
+    pub fn new(
+        client: ClientKey,
+        connection: ConnectionKey,
+        number: u16,
+        principal: Rc<Principal>,
+        charge: Charge,
+    ) -> Self {
         Self {
             client,
             connection,
@@ -71,6 +78,7 @@ impl Channel {
             reply_tag: None,
             last_declared_queue: None,
             outstanding: Outstanding::default(),
+            _charge: charge,
         }
     }
 
@@ -87,11 +95,17 @@ impl Channel {
             method,
             Method::BasicPublish(_) | Method::BasicAck(_) | Method::BasicNack(_) | Method::BasicReject(_)
         );
-        (!may_pass || self.transaction().is_some()) && clients::has_pending(broker, self.client)
+        (!may_pass || self.transaction().is_some()) && self.is_pending(broker)
+    }
+
+    /// Whether a publish, a commit or an answer has yet to take effect.
+    #[inline]
+    pub fn is_pending(&self, broker: &Broker) -> bool {
+        clients::has_pending(broker, self.client) || self.outstanding.settlements > 0
     }
 
     /// An empty name stands for the queue last declared on the channel.
-    pub(super) fn queue_name<'a>(&'a self, name: &'a str) -> Result<&'a str> {
+    pub fn queue_name<'a>(&'a self, name: &'a str) -> Result<&'a str> {
         let name = if name.is_empty() { self.last_declared_queue.as_deref() } else { Some(name) };
         name.ok_or_else(|| fault!(NotFound, "no previously declared queue"))
     }
@@ -99,9 +113,8 @@ impl Channel {
     /// Whether `who` may read each delivery that the channel holds, and could have made each uncommitted publish.
     pub fn is_allowed(&self, broker: &Broker, who: &Principal) -> bool {
         let transaction = self.transaction().map(|open| &open.work);
-        let unacked = self.outstanding.unacked.iter().map(|unanswered| &unanswered.lease);
-        let queues =
-            BTreeSet::from_iter(unacked.chain(transaction.into_iter().flat_map(Transaction::leases)).map(Lease::queue));
+        let mut queues = queues_of(&self.outstanding.unacked);
+        queues.extend(transaction.into_iter().flat_map(Transaction::leases).map(Lease::queue));
         queues.into_iter().all(|queue| clients::may_read(broker, who, queue))
             && transaction.is_none_or(|transaction| clients::may_commit(broker, who, transaction))
     }
@@ -129,7 +142,7 @@ impl Call<'_> {
 
     /// After answers or a new prefetch: has the consumers that wait for the shared prefetch served, while it has room.
     #[inline]
-    pub(super) fn offer_room(&mut self) {
+    pub fn offer_room(&mut self) {
         let with_room = &mut self.out.attention.with_room;
         if self.channel.outstanding.has_room_to_share() && with_room.last() != Some(&self.channel.client) {
             with_room.push(self.channel.client);

@@ -5,7 +5,7 @@ use crate::channel::publish;
 use crate::channel::state::{Call, Channel, Mode, OpenTransaction};
 use crate::channel::unacked::Unanswered;
 use crate::fault::{Result, fail};
-use crate::intake::Charge;
+use crate::intake::Holding;
 use crate::wire::method::{TxCommitOk, TxRollbackOk, TxSelectOk};
 use leveret_broker::{Commit, Receipts, clients};
 use std::mem;
@@ -40,7 +40,7 @@ pub(crate) fn finish(call: &mut Call, Commit { returned, safe_at }: Commit) {
     returned.iter().for_each(|message| publish::send_back(call, message));
     let (mut freed, open) = (Freed::default(), open_transaction(&mut call.channel.mode).expect("it committed"));
     mem::take(&mut open.stubs).iter().for_each(|stub| freed.add(stub));
-    open.charge = Charge::default();
+    open.holding = Holding::default();
     call.channel.outstanding.release(call.broker, freed);
     call.offer_room();
     call.reply_after(safe_at, false, &TxCommitOk {});
@@ -57,9 +57,10 @@ pub(super) fn rollback(call: &mut Call) -> Result<()> {
 pub(super) fn undo(channel: &mut Channel) {
     if let Mode::Transaction(open) = &mut channel.mode {
         let OpenTransaction { work, stubs, .. } = mem::take(&mut **open);
-        channel
-            .outstanding
-            .unacked
-            .restore(work.roll_back().zip(stubs).map(|(lease, stub)| Unanswered { stub, lease }));
+        let reopened = work.roll_back().zip(stubs).map(|(lease, stub)| Unanswered { stub, lease });
+        for delivery in reopened {
+            channel.outstanding.note_source(delivery.lease.queue());
+            channel.outstanding.unacked.insert(delivery);
+        }
     }
 }

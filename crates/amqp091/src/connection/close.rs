@@ -1,8 +1,8 @@
 //! The ways in which a channel or a connection ends.
 
-use crate::channel::dispatch;
-use crate::channel::state::Channel;
-use crate::connection::state::{Connection, Phase};
+use crate::channel::state::{Channel, Mode};
+use crate::channel::{answer, dispatch};
+use crate::connection::state::{Connection, Phase, Presence};
 use crate::fault::{Fault, fault};
 use crate::peer::ConnectionKey;
 use crate::sessions::Sessions;
@@ -41,7 +41,7 @@ pub(crate) fn channel(sessions: &mut Sessions, broker: &mut Broker, client: Clie
 pub(super) fn vacate_channels(sessions: &mut Sessions, broker: &mut Broker, channels: &[ClientKey], how: Requeue) {
     channels.iter().for_each(|&client| dispatch::vacate(&mut sessions.call(broker, client)));
     for &client in channels {
-        sessions.channels[client].outstanding.settle_up_to(broker, client, u64::MAX, Verdict::Requeue(how));
+        answer::up_to(&mut sessions.call(broker, client), u64::MAX, Verdict::Requeue(how));
     }
 }
 
@@ -116,6 +116,25 @@ pub(super) fn accept(sessions: &mut Sessions, broker: &mut Broker, key: Connecti
     out.send(0, &ConnectionCloseOk {});
 }
 
+/// For a client that has gone while the broker could not read what it had sent. That is now read only to be counted.
+pub(super) fn give_up(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey) {
+    let connection = &mut sessions.connections[key];
+    tracing::warn!("{connection} was blocked, and its client has gone; what it sent last is discarded");
+    (connection.presence, sessions.attention.may_resume) = (Presence::GivenUp, true);
+    let channels = Vec::from_iter(connection.channels.values().copied());
+    for channel in channels.iter().map(|&client| &sessions.channels[client]) {
+        channel.incoming.iter().for_each(|incoming| count_unread(channel, broker, &incoming.exchange));
+    }
+    vacate_channels(sessions, broker, &channels, Requeue::Failed);
+}
+
+/// A publisher that waits for confirms or commits knows by itself that a publish has not arrived.
+pub(super) fn count_unread(channel: &Channel, broker: &mut Broker, exchange: &[u8]) {
+    if matches!(channel.mode, Mode::Plain) {
+        clients::count_unread_publish(broker, &channel.principal, &String::from_utf8_lossy(exchange));
+    }
+}
+
 /// The socket is gone.
 pub(crate) fn forget(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey) {
     if sessions.connections[key].principal().is_some() {
@@ -139,7 +158,6 @@ fn enter(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey, phase
 fn vacate(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey) {
     let connection = &sessions.connections[key];
     let Some(who) = connection.principal().cloned() else { return };
-    *sessions.past_octets.entry(who.vhost()).or_default() += connection.octets;
     sessions.churn.connection_closed += 1;
     let channels = Vec::from_iter(connection.channels.values().copied());
     vacate_channels(sessions, broker, &channels, Requeue::Failed);

@@ -1,18 +1,22 @@
 //! From a frame to its channel, past the connection's back-pressure.
 
-use crate::channel::state::{Channel, Progress};
+use crate::channel::state::{Channel, Mode, Progress};
 use crate::channel::{answer, dispatch};
-use crate::connection::state::ClosedChannel;
+use crate::connection::state::{ClosedChannel, Presence};
 use crate::connection::{close, handshake, limits, publishes};
 use crate::fault::{Fault, Result, expect_method, fail, fault};
 use crate::peer::ConnectionKey;
 use crate::sessions::Sessions;
 use crate::wire::frame::{Frame, Kind};
 use crate::wire::method::{
-    Arguments, BasicAck, BasicPublish, ChannelCloseOk, ChannelOpenOk, ConnectionBlocked, Method,
+    Arguments, BasicAck, BasicPublish, ChannelCloseOk, ChannelOpenOk, ConnectionBlocked, Method, QueueDeclare,
+    QueueDelete, QueuePurge,
 };
-use leveret_broker::{Broker, ClientKey, Requeue, clients};
+use leveret_broker::{Alarm, Broker, ClientKey, Requeue, Use, clients};
 use std::mem;
+
+/// More than one read brings during a memory alarm, even if that completes a record of TLS.
+const ONE_READ_BYTES: usize = 20 << 10;
 
 /// `after` is the input behind the frame. A publish or an ack takes the rest of its run from there too.
 #[inline]
@@ -25,7 +29,7 @@ pub(super) fn handle<'a>(
 ) -> Result<Progress> {
     let connection = &sessions.connections[key];
     let is_open = connection.principal().is_some();
-    if is_open && connection.outbox.bytes.is_overflowing() {
+    if is_open && connection.outbox.is_clogged(broker.budget()) && connection.presence != Presence::GivenUp {
         return Ok(Progress::Wait);
     }
     let client = connection.channels.get(&frame.channel).copied().filter(|_| frame.kind != Kind::Heartbeat);
@@ -33,8 +37,13 @@ pub(super) fn handle<'a>(
         return handle_without_channel(sessions, broker, key, frame);
     };
     let channel = &mut sessions.channels[client];
-    let may_grow = |broker: &Broker| {
-        connection.account.may_grow(sessions.config.intake_bytes, broker.pipeline_bytes(), broker.now().monotonic_us)
+    let mut may_grow = |broker: &Broker| {
+        // A large message may come back as a return, or go on as a direct reply, and neither can wait in a queue.
+        let is_starved = connection.account.is_at_something_large() && broker.budget().is_spent(Use::Output);
+        if is_starved {
+            sessions.attention.starved_at = Some(broker.now().monotonic_us);
+        }
+        connection.account.may_grow(broker) && !is_starved
     };
     if channel.incoming.is_some() && !may_grow(broker) {
         return Ok(Progress::Wait);
@@ -46,7 +55,9 @@ pub(super) fn handle<'a>(
     match expect_method(frame)? {
         method if channel.must_wait(broker, &method) => Ok(Progress::Wait),
         Method::BasicPublish(_) if channel.transaction().is_some() && !may_grow(broker) => Ok(Progress::Wait),
-        Method::BasicPublish(_) if !may_publish(sessions, broker, key) || broker.is_overrunning(client) => {
+        Method::BasicPublish(_)
+            if !may_publish(sessions, broker, client, after.len()) || broker.is_overrunning(client) =>
+        {
             Ok(Progress::Wait)
         }
         Method::BasicPublish(method) => {
@@ -54,6 +65,7 @@ pub(super) fn handle<'a>(
         }
         Method::BasicAck(ack) => {
             let outcome = answer::acks(&mut sessions.call(broker, client), ack, after);
+            publishes::charge(sessions, client, 0);
             outcome.map_err(|fault| fault.in_method(BasicAck::ID))
         }
         // Any other method must find the queues as the frames before it have left them.
@@ -65,7 +77,19 @@ pub(super) fn handle<'a>(
 fn handle_method(sessions: &mut Sessions, broker: &mut Broker, client: ClientKey, method: Method) -> Result<Progress> {
     let channel = &sessions.channels[client];
     let (key, number, before) = (channel.connection, channel.number, broker.pipeline_bytes());
+    let queue = match method {
+        Method::QueueDeclare(QueueDeclare { queue, .. })
+        | Method::QueuePurge(QueuePurge { queue, .. })
+        | Method::QueueDelete(QueueDelete { queue, .. }) => channel.queue_name(queue).ok(),
+        _ => None,
+    };
     match method {
+        _ if queue.is_some_and(|name| clients::awaits_return(broker, &channel.principal, name)) => Ok(Progress::Wait),
+        Method::BasicNack(_) | Method::BasicReject(_) => {
+            let outcome = dispatch::method(&mut sessions.call(broker, client), method);
+            publishes::charge(sessions, client, 0);
+            outcome
+        }
         Method::ChannelClose(_) => {
             close::vacate_channels(sessions, broker, &[client], Requeue::Failed);
             close::forget_channel(sessions, broker, client);
@@ -80,7 +104,7 @@ fn handle_method(sessions: &mut Sessions, broker: &mut Broker, client: ClientKey
         Method::TxCommit(_) => {
             let (publishes, bytes) =
                 channel.transaction().map_or((0, 0), |open| (open.work.publish_count(), open.work.bytes()));
-            if publishes > 0 && !may_publish(sessions, broker, key) {
+            if publishes > 0 && !may_publish(sessions, broker, client, usize::MAX) {
                 return Ok(Progress::Wait);
             }
             sessions.connections[key].throttle.charge(bytes);
@@ -114,7 +138,7 @@ fn handle_without_channel(
     let Some(who) = connection.principal().filter(|_| number != 0).cloned() else {
         // Whoever closes in good order is owed the outcome of every publish.
         if frame.kind == Kind::Method
-            && connection.channels.values().any(|&client| clients::has_pending(broker, client))
+            && connection.channels.values().any(|&client| sessions.channels[client].is_pending(broker))
         {
             return Ok(Progress::Wait);
         }
@@ -129,13 +153,17 @@ fn handle_without_channel(
         (Some(&client), Ok(Method::ChannelCloseOk(_))) => close::forget_channel(sessions, broker, client),
         // The two closes crossed. The client still owes an answer to the broker's.
         (Some(_), Ok(Method::ChannelClose(_))) => sessions.sender(key).send(number, &ChannelCloseOk {}),
+        (Some(&client), Ok(Method::BasicPublish(publish))) if connection.presence == Presence::GivenUp => {
+            close::count_unread(&sessions.channels[client], broker, publish.exchange);
+        }
         (Some(_), _) => {}
+        (None, _) if connection.presence == Presence::GivenUp => {}
         (None, Ok(open @ Method::ChannelOpen(_))) => {
-            limits::check_channel(sessions, broker, connection, who.user())
+            let charge = limits::admit_channel(sessions, broker, connection, who.user())
                 .map_err(|fault| fault.in_method(open.id()))?;
             let client = clients::attach(broker, who.clone());
             sessions.usage.open_channel(&who);
-            sessions.channels.insert(client, Channel::new(client, key, number, who));
+            sessions.channels.insert(client, Channel::new(client, key, number, who, charge));
             sessions.connections[key].channels.insert(number, client);
             sessions.churn.channel_created += 1;
             sessions.sender(key).send(number, &ChannelOpenOk::default());
@@ -149,10 +177,20 @@ fn handle_without_channel(
     Ok(Progress::Done)
 }
 
+/// A memory alarm does not block what frees memory: input that is held already, of which there are `held_bytes`, a
+/// commit, and the largest open transaction on its way to one.
 #[inline]
-fn may_publish(sessions: &mut Sessions, broker: &Broker, key: ConnectionKey) -> bool {
+fn may_publish(sessions: &mut Sessions, broker: &Broker, client: ClientKey, held_bytes: usize) -> bool {
+    let Channel { connection: key, ref mode, .. } = sessions.channels[client];
     let connection = &mut sessions.connections[key];
-    let Some(reason) = broker.alarm() else { return broker.admits(&mut connection.throttle) };
+    let frees_memory = || {
+        let account = &connection.account;
+        let is_largest =
+            matches!(mode, Mode::Transaction(_)) && account.is_at_something_large() && account.is_largest();
+        is_largest || held_bytes > ONE_READ_BYTES
+    };
+    let alarm = broker.alarm().filter(|&alarm| alarm != Alarm::Memory || !frees_memory());
+    let Some(reason) = alarm.map(Alarm::reason) else { return broker.admits(&mut connection.throttle) };
     if connection.peer.capabilities.blocked && !mem::replace(&mut connection.is_blocked, true) {
         sessions.sender(key).send(0, &ConnectionBlocked { reason });
     }

@@ -100,9 +100,11 @@ fn advance(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey, met
         }
         (Phase::AwaitingOpen { user }, Method::ConnectionOpen(open)) => {
             let who = access::principal(broker, user, open.vhost)?.owning(key.into());
-            limits::check_connection(sessions, broker, &who)?;
+            let charge = limits::admit_connection(sessions, broker, &sessions.connections[key].peer, &who)?;
             sessions.churn.connection_created += 1;
             sessions.usage.open_connection(&who);
+            sessions.usage.count_octets(&who, sessions.connections[key].octets);
+            sessions.connections[key].charge = charge;
             let connection = &mut sessions.connections[key];
             (connection.phase, connection.deadline) = (Phase::Open(who.into()), u64::MAX);
             tracing::info!("opened {connection}");

@@ -10,11 +10,13 @@ use crate::sessions::Sessions;
 use crate::wire::frame;
 use crate::wire::frame::{PROTOCOL_HEADER, Split};
 use crate::wire::method::ConnectionUnblocked;
-use leveret_broker::Broker;
+use leveret_broker::{Broker, steps};
 use std::mem;
 
 /// The broker is served after at most this many runs of acks or parts of a message, which bounds the wait of their consumers.
 const GATHERED_MAX: usize = 256;
+/// A buffer of input that is larger than this keeps no room to spare.
+const INPUT_BYTES_KEPT: usize = 1 << 10;
 
 /// Takes all of `bytes`. Whole frames are handled where they lie, and only a remainder is copied.
 pub(crate) fn take(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey, mut bytes: &[u8]) {
@@ -25,17 +27,51 @@ pub(crate) fn take(sessions: &mut Sessions, broker: &mut Broker, key: Connection
         held.drain(..held.len() - rest.len());
         let Some(needed) = needed.filter(|_| !held.is_empty() && !bytes.is_empty()) else { break };
         let wanted = (needed - held.len()).min(bytes.len());
-        held.extend_from_slice(bytes.split_off(..wanted).expect("no more than there is"));
+        hold(&mut held, bytes.split_off(..wanted).expect("no more than there is"));
     }
     if held.is_empty() && !sessions.connections[key].is_paused {
         process(sessions, broker, key, &mut bytes);
     }
-    held.extend_from_slice(bytes);
-    sessions.connections[key].input = held;
+    hold(&mut held, bytes);
+    if held.capacity() > INPUT_BYTES_KEPT.max(2 * held.len()) {
+        held.shrink_to(if held.is_empty() { 0 } else { held.len().next_power_of_two() });
+    }
+    let connection = &mut sessions.connections[key];
+    connection.input_holding.set(&connection.account, held.capacity() as u64, 0);
+    connection.outbox.recharge(broker.budget());
+    let must_wait = !held.is_empty() && !connection.is_paused && !connection.account.may_grow(broker);
+    connection.input = held;
+    if must_wait {
+        pause(sessions, key);
+    }
+}
+
+/// Buffers come in few sizes, since the allocator sets megabytes aside for each size.
+fn hold(held: &mut Vec<u8>, more: &[u8]) {
+    if !more.is_empty() {
+        held.reserve_exact((held.len() + more.len()).next_power_of_two() - held.len());
+        held.extend_from_slice(more);
+    }
+}
+
+fn pause(sessions: &mut Sessions, key: ConnectionKey) {
+    sessions.connections[key].is_paused = true;
+    sessions.attention.paused.push_back(key);
+}
+
+/// Tries the paused connections again, in turn, for as long as the phase has steps.
+pub(crate) fn resume_paused(sessions: &mut Sessions, broker: &mut Broker) {
+    for _ in 0..sessions.attention.paused.len() {
+        if broker.steps().is_spent() {
+            return sessions.attention.may_resume = true;
+        }
+        let key = sessions.attention.paused.pop_front().expect("just counted");
+        resume(sessions, broker, key);
+    }
 }
 
 /// Tries again the frame that a connection paused at.
-pub(crate) fn resume(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey) {
+fn resume(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey) {
     let Some(connection) = sessions.connections.get_mut(key) else { return };
     (connection.is_paused, connection.received_at) = (false, broker.now().monotonic_us);
     if broker.alarm().is_none() && mem::take(&mut connection.is_blocked) && connection.principal().is_some() {
@@ -50,7 +86,7 @@ pub(crate) fn resume(sessions: &mut Sessions, broker: &mut Broker, key: Connecti
 /// Handles as many frames as it can, and leaves the rest in `input`. Returns how long that rest must grow before more
 /// can be done, or `None` if the connection has paused.
 fn process(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey, input: &mut &[u8]) -> Option<usize> {
-    let mut gathered = 0;
+    let (mut gathered, length) = (0, input.len());
     let needed = loop {
         let connection = &sessions.connections[key];
         match connection.phase {
@@ -75,6 +111,11 @@ fn process(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey, inp
                 continue;
             }
         };
+        if broker.steps().is_spent() && input.len() < length {
+            sessions.attention.may_resume = true;
+            pause(sessions, key);
+            break None;
+        }
         let mut after = &input[frame.payload.len() + frame::OVERHEAD_BYTES..];
         match frames::handle(sessions, broker, key, frame, &mut after) {
             Ok(Progress::Gathered) if gathered < GATHERED_MAX => gathered += 1,
@@ -83,11 +124,11 @@ fn process(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey, inp
                 continue;
             }
             Ok(Progress::Wait) => {
-                sessions.connections[key].is_paused = true;
-                sessions.attention.paused.push(key);
+                pause(sessions, key);
                 break None;
             }
             outcome => {
+                broker.steps().take(steps::VISIT);
                 if let Err(fault) = outcome {
                     // What came before the mistake takes full effect.
                     pump::run(sessions, broker);

@@ -98,8 +98,7 @@ pub(super) fn resume(
     match incoming.take(broker, frame, |bytes| limits::check_unfinished(sessions, broker, connection, bytes))? {
         Some((method, content)) => run(sessions, broker, client, method, content, None),
         None => {
-            let bytes = incoming.body_bytes() as u64;
-            incoming.charge.set(&connection.account, bytes);
+            incoming.recharge(&connection.account);
             sessions.channels[client].incoming = Some(incoming);
             Ok(Progress::Gathered)
         }
@@ -127,7 +126,10 @@ fn run<'a>(
             break Some(routed);
         }
         publish::submit(&mut call, routed)?;
-        let Some(next) = followers.as_mut().and_then(Followers::next) else { break None };
+        let Some(next) = followers.as_mut().filter(|_| !call.broker.steps().is_spent()).and_then(Followers::next)
+        else {
+            break None;
+        };
         (has_new_route, method, content) = (next.method.is_some(), next.method.unwrap_or(method), next.content);
     };
     charge(sessions, client, broker.pipeline_bytes() - before);
@@ -146,13 +148,13 @@ fn alone(sessions: &mut Sessions, broker: &mut Broker, client: ClientKey, routed
     Ok(())
 }
 
-/// Charges a connection for what its publishes have added to the pipeline, or to a transaction.
+/// Charges a connection for what a channel has added to the pipeline, or to a transaction.
 #[inline]
-fn charge(sessions: &mut Sessions, client: ClientKey, pipeline_bytes: u64) {
+pub(super) fn charge(sessions: &mut Sessions, client: ClientKey, pipeline_bytes: u64) {
     let channel = &mut sessions.channels[client];
     let connection = &mut sessions.connections[channel.connection];
     connection.throttle.charge(pipeline_bytes);
     if let Mode::Transaction(open) = &mut channel.mode {
-        open.charge.set(&connection.account, open.work.bytes());
+        open.holding.set(&connection.account, open.work.bytes(), open.work.bytes());
     }
 }

@@ -1,11 +1,11 @@
 //! What is kept for one connection.
 
 use crate::config::Mechanism;
-use crate::intake::Account;
+use crate::intake::{Account, Holding};
 use crate::outbox::Outbox;
 use crate::peer::{Endpoints, Tls};
 use leveret_broker::traffic::Octets;
-use leveret_broker::{Admission, ClientKey, Identity, Map, Now, Principal, Throttle, micros};
+use leveret_broker::{Admission, Charge, ClientKey, Identity, Map, Now, Principal, Throttle, micros};
 use leveret_codec::{TableBuf, Value};
 use std::collections::VecDeque;
 use std::fmt;
@@ -42,6 +42,7 @@ pub(crate) enum Phase {
 pub(crate) struct Peer {
     pub endpoints: Endpoints,
     pub tls: Option<Box<Tls>>,
+    pub is_encrypted: bool,
     pub mechanism: Mechanism,
     pub properties: TableBuf,
     pub capabilities: Capabilities,
@@ -73,6 +74,16 @@ pub(crate) struct ClosedChannel {
     pub end: u64,
 }
 
+/// Whether the client is still there, for a connection whose input has not been read to its end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Presence {
+    There,
+    /// Since this time on the monotonic clock, the client has gone and the connection has been paused.
+    Left(u64),
+    /// The broker has stopped waiting. The channels are closed, and the rest of the input is only counted.
+    GivenUp,
+}
+
 pub(crate) struct Connection {
     pub peer: Peer,
     pub phase: Phase,
@@ -84,11 +95,15 @@ pub(crate) struct Connection {
     pub octets: Octets,
     /// An incomplete frame, or all that has come since the input was paused.
     pub input: Vec<u8>,
+    pub input_holding: Holding,
     pub is_paused: bool,
     pub throttle: Throttle,
     pub account: Rc<Account>,
     /// The client has been sent `connection.blocked`.
     pub is_blocked: bool,
+    pub presence: Presence,
+    /// For the connection itself, from when it is open.
+    pub charge: Charge,
     pub outbox: Outbox,
     pub channels: Map<u16, ClientKey>,
     pub closed_channels: VecDeque<ClosedChannel>,
@@ -98,7 +113,15 @@ impl Connection {
     pub fn new(endpoints: Endpoints, now: Now, handshake_timeout: Duration, account: Rc<Account>) -> Self {
         let (mechanism, (properties, capabilities)) = (Mechanism::Plain, Default::default());
         Self {
-            peer: Peer { endpoints, tls: None, mechanism, properties, capabilities, connected_at: now.wall_us },
+            peer: Peer {
+                endpoints,
+                tls: None,
+                is_encrypted: false,
+                mechanism,
+                properties,
+                capabilities,
+                connected_at: now.wall_us,
+            },
             phase: Phase::AwaitingGreeting,
             tuning: Negotiated { channel_max: 0, payload_max: FRAME_MAX_MIN as usize, heartbeat_us: 0 },
             deadline: now.monotonic_us.saturating_add(micros(handshake_timeout)),
@@ -106,10 +129,13 @@ impl Connection {
             sent_at: now.monotonic_us,
             octets: Octets::default(),
             input: Vec::new(),
+            input_holding: Holding::default(),
             is_paused: false,
             throttle: Throttle::default(),
             account,
             is_blocked: false,
+            presence: Presence::There,
+            charge: Charge::default(),
             outbox: Outbox::new(FRAME_MAX_MIN),
             channels: Map::default(),
             closed_channels: VecDeque::new(),

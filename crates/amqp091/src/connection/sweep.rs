@@ -1,8 +1,9 @@
-//! The regular look at a connection: its deadlines, heartbeats, consumer time-outs and idle buffers.
+//! The regular look at a connection: its deadlines, heartbeats, consumer time-outs, and the memory that it holds.
 
-use crate::connection::state::Phase;
+use crate::connection::state::{Phase, Presence};
 use crate::connection::{close, handshake};
 use crate::fault::fault;
+use crate::output::{SMALL_BYTES, Size};
 use crate::peer::ConnectionKey;
 use crate::sessions::Sessions;
 use leveret_broker::{Broker, Requeue};
@@ -11,10 +12,27 @@ use leveret_broker::{Broker, Requeue};
 const IDLE_US: u64 = 500_000;
 /// RabbitMQ hangs up after two to three silent intervals, so no client that lasts there is cut off here.
 const SILENT_INTERVALS_MAX: u64 = 3;
-/// How long a connection may sit on unfinished work while that keeps others waiting.
+/// How long a connection may sit on memory for which others wait.
 const OBSTRUCTION_US: u64 = 30_000_000;
+/// Whatever waits for memory tries again at each sweep, so after this long it has stopped waiting.
+const WAITING_US: u64 = 1_000_000;
+/// A socket that is not read shows that its client has gone only when it is written to, so a blocked one is this often.
+const PROBE_US: u64 = 3_000_000;
+/// How long a block may last after its client has gone, before what that had still sent is given up.
+const DEPARTURE_US: u64 = 5_000_000;
 
-pub(crate) fn connection(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey) {
+pub(crate) fn all(sessions: &mut Sessions, broker: &mut Broker) {
+    let (now_us, attention) = (broker.now().monotonic_us, &mut sessions.attention);
+    // A rollback or a disconnect frees room for others, and no event says so.
+    attention.may_resume |= !attention.paused.is_empty();
+    attention.starved.iter_mut().flat_map(|line| line.drain(..)).for_each(|it| broker.resume(it));
+    let is_recent = |at: &u64| now_us - at < WAITING_US;
+    attention.starved_at = attention.starved_at.filter(is_recent);
+    sessions.intake.waited_at.set(sessions.intake.waited_at.get().filter(is_recent));
+    Vec::from_iter(sessions.connections.keys()).into_iter().for_each(|key| connection(sessions, broker, key));
+}
+
+fn connection(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey) {
     let (now_us, connection) = (broker.now().monotonic_us, &mut sessions.connections[key]);
     match &connection.phase {
         Phase::Open(_) => open_connection(sessions, broker, key),
@@ -47,8 +65,21 @@ fn open_connection(sessions: &mut Sessions, broker: &mut Broker, key: Connection
             format_args!("missed heartbeats from client, timeout: {seconds}s"),
         );
     }
-    let obstructs_since = connection.account.obstructs_since(sessions.config.intake_bytes);
-    if !connection.is_paused && obstructs_since.is_some_and(|since| now_us - since > OBSTRUCTION_US) {
+    let (is_clogged, is_blocked) = (connection.outbox.is_clogged(broker.budget()), broker.alarm().is_some());
+    let (unread_bytes, quiet_us) = (connection.outbox.charged_bytes(), now_us - connection.sent_at);
+    let is_unread = quiet_us > OBSTRUCTION_US && connection.outbox.bytes.sendable().next().is_some();
+    let starves_others = sessions.attention.starved_at.is_some() && !Size::Large.has_room(broker.budget());
+    if is_unread && starves_others && unread_bytes > 2 * SMALL_BYTES {
+        let seconds = OBSTRUCTION_US / 1_000_000;
+        let cause =
+            format!("it left {unread_bytes} bytes unread for {seconds} s while other clients waited for that memory");
+        close::hang_up(sessions, broker, key, format_args!("{cause}"));
+        let outbox = &mut sessions.connections[key].outbox;
+        outbox.bytes.discard();
+        return outbox.recharge(broker.budget());
+    }
+    let idle_since = connection.account.obstructs_since().filter(|_| sessions.intake.waited_at.get().is_some());
+    if (!connection.is_paused || is_clogged) && idle_since.is_some_and(|since| now_us - since > OBSTRUCTION_US) {
         let fault = fault!(
             ResourceError,
             "{} bytes of unfinished messages or open transactions were left idle for {} s while other clients waited for \
@@ -58,19 +89,30 @@ fn open_connection(sessions: &mut Sessions, broker: &mut Broker, key: Connection
         );
         return close::connection(sessions, broker, key, &fault);
     }
+    if let Presence::Left(since) = connection.presence
+        && now_us - since > DEPARTURE_US
+        && connection.is_paused
+        && (is_blocked || (is_clogged && quiet_us > DEPARTURE_US))
+    {
+        return close::give_up(sessions, broker, key);
+    }
     if now_us - connection.received_at.max(connection.sent_at) >= IDLE_US {
         connection.input.shrink_to_fit();
         connection.outbox.shrink();
+        connection.outbox.recharge(broker.budget());
     }
-    // A paused connection's acknowledgements may be waiting in the socket, behind a publish.
-    let channels = if connection.is_paused { 0 } else { connection.channels.len() };
-    if heartbeat_us > 0 && now_us - connection.sent_at >= heartbeat_us / 2 && connection.outbox.bytes.beat() {
+    let (is_paused, channels) = (connection.is_paused, connection.channels.len());
+    let is_due =
+        (heartbeat_us > 0 && quiet_us >= heartbeat_us / 2) || (is_paused && is_blocked && quiet_us >= PROBE_US);
+    if is_due && connection.outbox.bytes.beat() {
         sessions.sender(key).notice();
     }
     for index in 0..channels {
         let client = sessions.connections[key].channels[index];
         let channel = &mut sessions.channels[client];
-        if let Some(timeout_us) = channel.overdue(now_us) {
+        channel.outstanding.sweep(broker);
+        // A paused connection's acknowledgements may be waiting in the socket, behind a publish.
+        if !is_paused && let Some(timeout_us) = channel.overdue(now_us) {
             let fault = fault!(
                 PreconditionFailed,
                 "delivery acknowledgement on channel {} timed out. Timeout value used: {} ms. This timeout value can be \

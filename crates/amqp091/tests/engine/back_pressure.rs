@@ -3,7 +3,7 @@
 use crate::support::Event::{Ack, Other};
 use crate::support::*;
 use leveret_amqp091::wire::method::*;
-use leveret_broker::{BrokerConfig, inspect};
+use leveret_broker::BrokerConfig;
 use leveret_codec::Value;
 
 const BODY_BYTES: usize = 1000;
@@ -98,7 +98,7 @@ fn alarm_blocks_publishers_and_transactions_while_consumers_go_on() {
     sim.publish(clerk, to("", "orders"), 101, 8);
     sim.settle();
 
-    sim.engine.broker.set_alarm(Some("low on disk"));
+    sim.engine.broker.set_alarm(Some(Alarm::Disk));
     sim.publish(publisher, to("", "orders"), 100, 8);
     sim.send(clerk, TxCommit {});
     assert_eq!(ids(&sim.drain("orders")), Vec::from_iter(0..100));
@@ -129,12 +129,12 @@ fn backlog_stays_within_the_cache_as_it_is_held_requeued_and_dead_lettered() {
     }
     assert!(peaks.iter().all(|&peak| peak <= cache_bytes), "{peaks:?}");
     assert_eq!(ids(&sim.drain("dead")), Vec::from_iter(0..2000));
-    assert_eq!(inspect::cached_bytes(&sim.engine.broker), 0);
+    assert_eq!(sim.engine.charged(Use::Cache), 0);
 }
 
 #[test]
 fn stuck_queues_give_up_the_cache() {
-    let cache_bytes = 128 << 10;
+    let cache_bytes = 1000 * BODY_BYTES as u64;
     let mut sim = Sim::with(BrokerConfig { cache_bytes, ..config() }, 1);
     let queues = Vec::from_iter((0..8).map(|n| format!("stuck-{n}")));
     for queue in &queues {
@@ -142,11 +142,10 @@ fn stuck_queues_give_up_the_cache() {
         sim.hold(queue, 1);
         sim.fill(queue, 0..100, BODY_BYTES);
     }
-    let cached = inspect::cached_bytes(&sim.engine.broker);
-    // However full the cache, a queue with a consumer may have one message in it.
-    assert!((cache_bytes / 4 * 3..cache_bytes + (queues.len() * BODY_BYTES) as u64).contains(&cached), "{cached}");
+    let cached = sim.engine.charged(Use::Cache);
+    assert!((cache_bytes / 4 * 3..cache_bytes).contains(&cached), "{cached}");
     sim.advance(SECOND);
-    assert!(inspect::cached_bytes(&sim.engine.broker) < cache_bytes / 4 * 3);
+    assert!(sim.engine.charged(Use::Cache) < cache_bytes / 4 * 3);
     queues.iter().for_each(|queue| assert_eq!(ids(&sim.drain(queue)), Vec::from_iter(1..100)));
 }
 

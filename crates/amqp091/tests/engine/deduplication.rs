@@ -2,7 +2,6 @@
 
 use crate::support::Event::{Ack, ChannelClosed, Nack, Other, Return};
 use crate::support::*;
-use leveret_amqp091::report;
 use leveret_amqp091::wire::method::*;
 use leveret_broker::inspect;
 use leveret_broker::jobs::{self, Action, ScanRequest, Sending};
@@ -64,7 +63,7 @@ fn duplicates_in_one_burst_are_confirmed_counted_and_not_returned() {
         sim.mail("gate", payments("aabacb").map(Letter::mandatory));
         sim.lose_power_and_restart();
         assert_eq!(passing(&mut sim, "cd"), [0, 2, 4, 1]);
-        assert_eq!((duplicates(&sim), report::overview(&sim.engine.sessions, &sim.engine.broker).totals.lost), (4, 0));
+        assert_eq!((duplicates(&sim), sim.engine.overview().totals.lost), (4, 0));
     }
 }
 
@@ -285,10 +284,7 @@ fn queue_that_expires_during_the_look_up_loses_only_real_messages() {
     sim.post(client, "gate", letter(1).named("b"));
     sim.tick(SECOND);
     sim.advance(5 * SECOND);
-    assert_eq!(
-        (sim.events(client), report::overview(&sim.engine.sessions, &sim.engine.broker).totals.lost),
-        (vec![Ack(1)], 2)
-    );
+    assert_eq!((sim.events(client), sim.engine.overview().totals.lost), (vec![Ack(1)], 2));
 }
 
 #[test]

@@ -2,7 +2,6 @@
 
 use crate::support::Event::{Ack, ChannelClosed, Other, Return};
 use crate::support::*;
-use leveret_amqp091::report;
 use leveret_amqp091::wire::method::*;
 use leveret_broker::jobs::{self, Action, ScanRequest, Scanned};
 use leveret_broker::manage::access::Caller;
@@ -150,7 +149,7 @@ fn message_that_no_queue_takes_when_it_is_due_is_kept_in_lost_and_found() {
     let mut sim = shop_with(config(), &[integer("x-max-length", 0), ("x-overflow", Value::text("reject-publish"))]);
     sim.mail("later", [letter(0).delayed(100), letter(1).keyed("nowhere").delayed(100)]);
     sim.advance(SECOND);
-    let overview = report::overview(&sim.engine.sessions, &sim.engine.broker);
+    let overview = sim.engine.overview();
     assert_eq!((overview.totals.delayed, overview.totals.lost), (0, 2));
     assert_eq!(overview.books.dropped, [(DropReason::Unroutable, 1), (DropReason::MaxLength, 1)].into());
 }
@@ -190,7 +189,7 @@ fn dead_letter_with_a_senseless_delay_goes_to_lost_and_found_even_if_another_que
     sim.link("amq.fanout", "later");
     for lost in [1, 2] {
         sim.put("work", [letter(lost).header("x-delay", Value::text("soon"))]);
-        assert_eq!((report::overview(&sim.engine.sessions, &sim.engine.broker).totals.lost, pending(&sim)), (lost, 0));
+        assert_eq!((sim.engine.overview().totals.lost, pending(&sim)), (lost, 0));
         sim.bind("audit", "amq.fanout", "");
     }
     assert_eq!(sim.drain_ids("audit"), [2]);
@@ -217,10 +216,7 @@ fn cancel_removes_this_exchanges_messages_with_that_id_and_is_not_routed() {
     sim.lose_power_and_restart();
     sim.advance(2 * SECOND);
     assert_eq!(sim.drain_ids("orders"), Vec::from_iter((0..600).filter(|id| id % 3 != 1).chain([900])));
-    assert_eq!(
-        report::overview(&sim.engine.sessions, &sim.engine.broker).books.dropped,
-        [(DropReason::Cancelled, 200)].into()
-    );
+    assert_eq!(sim.engine.overview().books.dropped, [(DropReason::Cancelled, 200)].into());
 }
 
 #[test]
@@ -369,7 +365,7 @@ fn deleting_the_exchange_or_its_vhost_counts_what_was_pending() {
         }
         sim.settle();
         sim.lose_power_and_restart();
-        let books = report::overview(&sim.engine.sessions, &sim.engine.broker).books;
+        let books = sim.engine.overview().books;
         assert_eq!((books.held(), books.dropped), (0, [(DropReason::Deleted, 3)].into()));
     }
 }
@@ -378,7 +374,7 @@ fn deleting_the_exchange_or_its_vhost_counts_what_was_pending() {
 fn mass_of_due_messages_does_not_stall_another_client() {
     let mut sim = shop_with(BrokerConfig::default(), &[]).with_queue("bystander", &[]);
     sim.mail("later", (0..6000).map(|id| letter(id).sized(100).delayed(1000)));
-    assert_eq!(inspect::cached_bytes(&sim.engine.broker), 0);
+    assert_eq!(sim.engine.charged(Use::Cache), 0);
     sim.tick(SECOND);
     sim.assert_others_are_served(pending);
     assert_eq!(sim.report("orders").ready, 6000);

@@ -1,5 +1,6 @@
 mod back_pressure;
 mod bad_input;
+mod budget;
 mod commits;
 mod damage;
 mod dead_letters;
@@ -7,6 +8,7 @@ mod deduplication;
 mod delays;
 mod diagnosis;
 mod expiry;
+mod hoards;
 mod import;
 mod lost;
 mod order;

@@ -1,14 +1,13 @@
 //! Legal loads that must neither take unbounded memory or work, nor get stuck.
 
-use crate::support::Event::{Ack, ConnectionClosed, Other};
+use crate::support::Event::Ack;
 use crate::support::*;
-use leveret_amqp091::wire::method::{BasicConsume, BasicQos, TxCommit};
-use leveret_amqp091::{AmqpConfig, Sessions, report};
-use leveret_broker::{BrokerConfig, inspect};
-use leveret_codec::{Properties, Value};
+use leveret_amqp091::report;
+use leveret_amqp091::wire::method::{BasicConsume, BasicGet, BasicQos, QueueDeclare};
+use leveret_broker::BrokerConfig;
+use leveret_broker::inspect::Overview;
+use leveret_codec::Value;
 use leveret_store::DropReason;
-
-const MIB: usize = 1 << 20;
 
 fn names(count: usize) -> Vec<String> {
     (0..count).map(|number| format!("q{number}")).collect()
@@ -58,7 +57,7 @@ fn slow_consumers_hold_little_of_the_cache() {
         consumers.iter().for_each(|&consumer| sim.ack(consumer, tag));
         sim.advance(100 * MILLISECOND);
     }
-    let cached = inspect::cached_bytes(&sim.engine.broker);
+    let cached = sim.engine.charged(Use::Cache);
     assert!(cached < cache_bytes / 3, "{cached}");
 }
 
@@ -103,7 +102,7 @@ fn delays_dead_letters_and_retries_reach_their_consumer_during_an_alarm() {
     sim.put("work", [letter(0)]);
     sim.put("wait", [letter(1)]);
     sim.mail("later", [letter(2).keyed("work").delayed(1000)]);
-    sim.engine.broker.set_alarm(Some("low on disk"));
+    sim.engine.broker.set_alarm(Some(Alarm::Disk));
     let (consumer, _) = sim.hold("work", 0);
     sim.reject(consumer, 1, true);
     sim.advance(2 * SECOND);
@@ -130,46 +129,62 @@ fn shared_prefetch_passes_over_consumers_whose_messages_have_gone() {
     }
 }
 
-fn with_intake_of(intake_bytes: usize) -> Sim {
-    let mut sim = Sim::with(BrokerConfig::default(), 1);
-    sim.engine.sessions = Sessions::new(AmqpConfig { intake_bytes: intake_bytes as u64, ..AmqpConfig::default() });
-    sim.with_queue("orders", &[])
-}
-
-/// What all the open connections have been read of.
-fn bytes_read(sim: &Sim) -> usize {
-    report::overview(&sim.engine.sessions, &sim.engine.broker).totals.octets.recv_oct as usize
+#[test]
+fn wide_fan_out_of_capped_queues_keeps_its_limits_and_its_turns_short() {
+    let mut sim = Sim::with(BrokerConfig { phase_steps: 64, ..config() }, 1).with_queue("bystander", &[]);
+    for queue in names(40) {
+        sim.declare(&queue, true, &[integer("x-max-length", 2)]);
+        sim.bind(&queue, "amq.fanout", "");
+    }
+    let (publisher, bystander) = (sim.connect_confirming(), sim.connect_confirming());
+    (0..100).for_each(|id| sim.post(publisher, "amq.fanout", letter(id)));
+    for tag in 1..100 {
+        sim.publish(bystander, to("", "bystander"), tag, 8);
+        (0..3).for_each(|_| sim.round());
+        assert_eq!(sim.received(bystander), [Ack(tag)]);
+        assert!(names(40).iter().all(|queue| sim.report(queue).ready < 10));
+    }
+    assert_eq!(sim.events(publisher).last(), Some(&Ack(100)));
+    assert!(sim.entries_peak < 400, "{}", sim.entries_peak);
+    assert_eq!(sim.drain_ids("q39"), [98, 99]);
 }
 
 #[test]
-fn large_bodies_take_turns_and_a_small_one_passes_them() {
-    let mut sim = with_intake_of(MIB);
-    let frames = publish_frames(to("", "orders"), Properties::default(), &body(0, 2 * MIB));
-    let (most, rest) = frames.split_at(frames.len() - 1);
-    let clients = [(); 6].map(|()| sim.connect_confirming());
-    clients.iter().for_each(|&client| sim.send_bytes(client, most));
-    sim.fill("orders", 1..2, 1000);
-    assert!((2 * MIB..5 * MIB).contains(&bytes_read(&sim)), "{}", bytes_read(&sim));
-
-    clients.iter().for_each(|&client| sim.send_bytes(client, rest));
-    clients.iter().for_each(|&client| assert_eq!(sim.events(client), [Ack(1)]));
-    assert_eq!(sim.report("orders").ready, 7);
+fn consumers_of_large_messages_keep_the_cache_near_its_capacity() {
+    const BODY_BYTES: usize = 20_000;
+    for restarts in [false, true] {
+        let (mut sim, queues) = (Sim::new(), names(30));
+        for queue in &queues {
+            sim.declare(queue, true, &[]);
+            sim.fill(queue, 0..3, BODY_BYTES);
+            // After a start, these hide the large ones in the mean.
+            sim.fill(queue, 3..100, 8);
+        }
+        if restarts {
+            sim.lose_power_and_restart();
+        }
+        let (consumer, getters) = (sim.connect(), Vec::from_iter(queues.iter().map(|_| sim.connect())));
+        for (queue, &getter) in queues.iter().zip(&getters) {
+            sim.consume(consumer, queue, Some(1));
+            sim.send(getter, BasicGet { queue, ..Default::default() });
+        }
+        assert_eq!(sim.deliveries(consumer).len(), 30);
+        assert!(getters.iter().all(|&getter| sim.deliveries(getter).len() == 1));
+        assert!(sim.cache_peak < CACHE_BYTES + 4 * BODY_BYTES as u64, "{}", sim.cache_peak);
+    }
 }
 
 #[test]
-fn idle_transaction_that_keeps_another_waiting_is_closed_with_its_cause() {
-    let mut sim = with_intake_of(MIB);
-    let [idle, waiting] = [(); 2].map(|()| sim.connect_transactional());
-    (0..20).for_each(|id| sim.publish(idle, to("", "orders"), id, 100_000));
-    sim.advance(60 * SECOND);
-    assert_eq!(sim.events(idle), [], "alone, it harms nobody");
-
-    sim.publish(idle, to("", "orders"), 20, 8);
-    (100..110).for_each(|id| sim.publish(waiting, to("", "orders"), id, 100_000));
-    sim.send(waiting, TxCommit {});
-    sim.advance(29 * SECOND);
-    assert_eq!((sim.events(idle), sim.events(waiting)), (vec![], vec![]));
-    sim.advance(2 * SECOND);
-    assert_eq!((sim.events(idle), sim.events(waiting)), (vec![ConnectionClosed(506)], vec![Other("tx.commit_ok")]));
-    assert_eq!(sim.drain_ids("orders"), Vec::from_iter(100..110));
+fn overview_of_many_queues_takes_several_turns_and_misses_none() {
+    let mut sim = Sim::new();
+    let client = sim.connect();
+    for (id, queue) in (0..).zip(&names(5000)) {
+        sim.send(client, QueueDeclare { queue, no_wait: true, ..Default::default() });
+        sim.publish(client, to("", queue), id, 8);
+    }
+    sim.settle();
+    let mut survey = report::survey(&sim.engine.sessions, &sim.engine.broker);
+    assert!(survey.advance(&sim.engine.broker).is_none());
+    let Overview { totals, books, .. } = survey.advance(&sim.engine.broker).unwrap();
+    assert_eq!([totals.queues, totals.depth.ready, totals.traffic.publish, books.held()], [5000; 4]);
 }

@@ -2,11 +2,10 @@
 
 use crate::support::Event::{ChannelClosed, Other};
 use crate::support::*;
-use leveret_amqp091::report;
 use leveret_amqp091::wire::method::*;
 use leveret_broker::manage::topology;
 use leveret_broker::manage::topology::DeleteConditions;
-use leveret_broker::{BrokerConfig, Verdict, inspect, jobs};
+use leveret_broker::{BrokerConfig, Verdict, jobs};
 use leveret_codec::Value;
 use leveret_store::DropReason;
 use serde_json::json;
@@ -171,7 +170,7 @@ fn waiting_message_holds_up_no_other_uses_no_prefetch_and_then_goes_first() {
         sim.put("jobs", (1..200).map(|id| letter(id).sized(100).priority(9)));
         sim.reject(client, 1, true);
         assert_eq!(ids(&sim.deliveries(client)), [1]);
-        let depth = report::overview(&sim.engine.sessions, &sim.engine.broker).totals.depth;
+        let depth = sim.engine.overview().totals.depth;
         assert_eq!((depth.retrying, depth.messages()), (1, 200));
         sim.advance(SECOND);
         for (tag, next) in [(2, 0), (3, 2)] {
@@ -212,7 +211,7 @@ fn messages_whose_bodies_were_given_up_wait_and_return_whole() {
             assert_eq!(sim.events(client), [Other("tx.commit_ok")]);
         }
         sim.advance(SECOND - MILLISECOND);
-        assert_eq!((sim.report("jobs").retrying, inspect::cached_bytes(&sim.engine.broker)), (100, 0));
+        assert_eq!((sim.report("jobs").retrying, sim.engine.charged(Use::Cache)), (100, 0));
         sim.advance(MILLISECOND);
         let mut returned = ids(&sim.deliveries(client));
         returned.sort_unstable();

@@ -2,7 +2,6 @@
 
 use crate::support::Event::{Ack, ChannelClosed, Other};
 use crate::support::*;
-use leveret_amqp091::report;
 use leveret_amqp091::wire::frame::HEARTBEAT;
 use leveret_amqp091::wire::method::*;
 use leveret_broker::inspect;
@@ -62,7 +61,7 @@ fn blocked_publisher_is_not_taken_for_a_silent_one() {
     let mut sim = Sim::new().with_queue("orders", &[]);
     let client = sim.connect_with_heartbeat(1);
     sim.send(client, ConfirmSelect { no_wait: true });
-    sim.engine.broker.set_alarm(Some("low on disk"));
+    sim.engine.broker.set_alarm(Some(Alarm::Disk));
     sim.publish(client, to("", "orders"), 0, 8);
     sim.advance(60 * SECOND);
     sim.engine.broker.set_alarm(None);
@@ -205,15 +204,9 @@ fn oldest_message_is_known_on_disk_with_a_consumer_and_after_a_restart() {
     sim.put("orders", [letter(1).sized(5000).priority(5)]);
     assert_eq!(age(&mut sim), Some(102));
     sim.lose_power_and_restart();
-    assert_eq!(
-        (age(&mut sim), report::overview(&sim.engine.sessions, &sim.engine.broker).consumed_age_us),
-        (Some(104), 0)
-    );
+    assert_eq!((age(&mut sim), sim.engine.overview().consumed_age_us), (Some(104), 0));
     let (client, _) = sim.hold("orders", 0);
-    assert_eq!(
-        (age(&mut sim), report::overview(&sim.engine.sessions, &sim.engine.broker).consumed_age_us),
-        (Some(106), 106_000_000)
-    );
+    assert_eq!((age(&mut sim), sim.engine.overview().consumed_age_us), (Some(106), 106_000_000));
     sim.ack(client, 2);
     assert_eq!(age(&mut sim), Some(8));
     sim.ack(client, 1);

@@ -1,63 +1,62 @@
 //! Counting the memory that queues and consumers hold in messages.
 
-use leveret_codec::Message;
-use std::cell::Cell;
+use crate::batch::budget::{Budget, Charge, Use};
+use leveret_codec::{BOOKKEEPING_BYTES, Message};
 use std::ops::Deref;
 use std::rc::Rc;
 
-pub(crate) struct Cache {
-    capacity: u64,
-    used: Rc<Cell<u64>>,
-}
+#[derive(Default)]
+pub(crate) struct Cache(Budget);
 
 impl Cache {
-    pub fn new(capacity: u64) -> Self {
-        Self { capacity, used: Rc::default() }
+    pub fn new(budget: Budget) -> Self {
+        Self(budget)
     }
 
+    /// This falls while other uses of the budget need the memory.
     #[inline]
     pub fn capacity(&self) -> u64 {
-        self.capacity
+        self.0.limit(Use::Cache)
     }
 
     #[inline]
     pub fn bytes(&self) -> u64 {
-        self.used.get()
+        self.0.used(Use::Cache)
     }
 
     #[inline]
     pub fn is_half_full(&self) -> bool {
-        self.bytes() > self.capacity / 2
+        self.bytes() > self.capacity() / 2
     }
 
     /// For a message that one queue holds.
     #[inline]
     pub fn admit(&self, message: Message) -> Resident {
-        Resident::Sole(self.count(message))
+        self.0.add(Use::Cache, message.footprint());
+        Resident::Sole(Sole { message, budget: self.0.clone() })
     }
 
-    /// For a message that several queues hold. It counts once, until the last lets go.
-    pub fn admit_shared(&self, message: Message) -> Rc<Counted> {
-        self.count(message).into()
+    /// For a message that several queues hold. Its bytes count once, until the last lets go.
+    pub fn admit_shared(&self, message: Message, queues: usize) -> Rc<Shared> {
+        let bytes = message.footprint() + queues as u64 * BOOKKEEPING_BYTES;
+        Rc::new(Shared { message, _charge: Charge::new(&self.0, Use::Cache, bytes) })
     }
-
-    #[inline]
-    fn count(&self, message: Message) -> Counted {
-        self.used.set(self.bytes() + message.footprint());
-        Counted { message, used: self.used.clone() }
-    }
-}
-
-/// A message in the cache.
-pub(crate) enum Resident {
-    Sole(Counted),
-    Shared(Rc<Counted>),
 }
 
 /// A message that counts toward the cache until it is dropped.
-pub(crate) struct Counted {
+pub(crate) enum Resident {
+    Sole(Sole),
+    Shared(Rc<Shared>),
+}
+
+pub(crate) struct Sole {
     message: Message,
-    used: Rc<Cell<u64>>,
+    budget: Budget,
+}
+
+pub(crate) struct Shared {
+    message: Message,
+    _charge: Charge,
 }
 
 impl Deref for Resident {
@@ -66,15 +65,15 @@ impl Deref for Resident {
     #[inline]
     fn deref(&self) -> &Message {
         match self {
-            Self::Sole(counted) => &counted.message,
-            Self::Shared(counted) => &counted.message,
+            Self::Sole(sole) => &sole.message,
+            Self::Shared(shared) => &shared.message,
         }
     }
 }
 
-impl Drop for Counted {
+impl Drop for Sole {
     #[inline]
     fn drop(&mut self) {
-        self.used.set(self.used.get() - self.message.footprint());
+        self.budget.subtract(Use::Cache, self.message.footprint());
     }
 }

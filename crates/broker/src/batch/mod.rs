@@ -1,8 +1,11 @@
-//! The way to the store and back: the batch that is being filled, the reads in it, and the memory for messages.
+//! The way to the store and back: the batch that is being filled, the reads in it, and the budgets of memory
+//! and of work.
 
+pub(crate) mod budget;
 pub(crate) mod builder;
 pub(crate) mod cache;
 pub(crate) mod open;
 pub(crate) mod reads;
 pub(crate) mod recent;
+pub mod steps;
 pub(crate) mod throttle;

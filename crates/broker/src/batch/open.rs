@@ -1,8 +1,11 @@
 //! What a queue needs in order to write to the store and to read from it.
 
+use crate::batch::budget::{Budget, Use};
 use crate::batch::builder::BatchBuilder;
 use crate::batch::cache::Cache;
 use crate::batch::reads::{Purpose, Question, Reads};
+use crate::batch::steps::Steps;
+use crate::config::BrokerConfig;
 use crate::keys::QueueKey;
 use leveret_store::{Read, Selection};
 
@@ -10,38 +13,51 @@ use leveret_store::{Read, Selection};
 const PAGE_SHARE: u64 = 32;
 /// With the cache full, pages shrink by this much again, so that many queues can all make progress.
 const CROWDED_PAGE_DIVISOR: u64 = 64;
-/// Of the cache, one part in this many may be on its way from the store. Further reads wait their turn.
-const EXPECTED_SHARE: u64 = 2;
 /// A page whose messages are all moved on arrival is no larger than this, which bounds the turn.
 const WORK_PAGE_BYTES: u64 = 128 << 10;
+/// After a start only the sizes of bodies are known, and a message may well have this much beside its body.
+const HEADERS_BYTES: u64 = 4 << 10;
 
 pub(crate) struct OpenBatch {
     pub records: BatchBuilder,
     pub reads: Reads,
     pub cache: Cache,
-    /// How much publishers may keep on its way to the store.
-    pipeline_bytes: u64,
+    pub budget: Budget,
+    pub steps: Steps,
 }
 
 impl OpenBatch {
-    pub fn new(records: BatchBuilder, cache_bytes: u64, pipeline_bytes: u64) -> Self {
-        Self { records, reads: Reads::default(), cache: Cache::new(cache_bytes), pipeline_bytes }
+    pub fn new(records: BatchBuilder, config: &BrokerConfig) -> Self {
+        let (budget, steps) = (Budget::new(config), Steps::new(config.phase_steps));
+        Self { records, reads: Reads::default(), cache: Cache::new(budget.clone()), budget, steps }
+    }
+
+    /// See [`Budget::rebalance`].
+    pub fn rebalance(&self, is_short: bool) {
+        self.budget.set(Use::Pipeline, self.records.pipeline_bytes());
+        self.budget.set(Use::Reads, self.reads.expected_bytes());
+        self.budget.rebalance(is_short);
     }
 
     /// Whether so much waits for the store that a move should not add to it. Publishers alone seldom get it this far.
+    #[inline]
     pub fn is_congested(&self) -> bool {
-        self.records.pipeline_bytes() >= 2 * self.pipeline_bytes
+        self.records.pipeline_bytes() >= 2 * self.budget.limit(Use::Pipeline)
     }
 
-    /// A page ends with the message that fills it, so it may be too large by the queue's `largest_message`.
-    pub fn read(&mut self, queue: QueueKey, purpose: Purpose, read: Read, largest_message: u32) {
+    /// A page ends with the message that fills it, so it may be too large by the queue's `largest_message`. That is only
+    /// an estimate, and the store keeps back a queue's own page if it proves far too low.
+    pub fn read(&mut self, queue: QueueKey, purpose: Purpose, mut read: Read, largest_message: u32) {
         let bytes = match read.selection {
             _ if !purpose.fills_cache() => 0,
             Selection::From { bytes, .. } | Selection::Due { bytes, .. } | Selection::Keyed { bytes, .. } => bytes,
             Selection::Each(_) => self.page_bytes(),
         };
-        let excess = if read.with_bodies && bytes > 0 { largest_message.into() } else { 0 };
-        self.reads.ask(Question { queue, purpose, bytes: bytes + excess });
+        let bytes = bytes + if read.with_bodies && bytes > 0 { largest_message.into() } else { 0 };
+        if read.with_bodies && matches!(purpose, Purpose::Window | Purpose::Due(_)) {
+            read.bytes_max = 2 * bytes + HEADERS_BYTES;
+        }
+        self.reads.ask(Question { queue, purpose, bytes });
         self.records.read(read);
     }
 
@@ -49,7 +65,9 @@ impl OpenBatch {
     /// store has applied all that came before it.
     #[inline]
     pub fn may_read(&self) -> bool {
-        self.reads.expected_bytes() <= self.cache.capacity() / EXPECTED_SHARE
+        let (expected, excess) =
+            (self.reads.expected_bytes(), self.cache.bytes().saturating_sub(self.cache.capacity()));
+        expected == 0 || expected + excess <= self.budget.limit(Use::Reads)
     }
 
     /// The most that a queue should read at a time.

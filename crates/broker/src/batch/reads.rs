@@ -5,7 +5,7 @@
 
 use crate::batch::recent::Recent;
 use crate::keys::{JobKey, QueueKey};
-use leveret_store::Seq;
+use leveret_store::{Page, Seq};
 use std::collections::VecDeque;
 
 /// Why a read was asked for, and so who gets its page.
@@ -64,6 +64,8 @@ pub(crate) struct Reads {
     asked: u64,
     unanswered: VecDeque<Question>,
     expected_bytes: u64,
+    /// Pages that came when the turn had no steps left. They count as on their way.
+    pub arrived: VecDeque<Page>,
     /// The oldest read whose page has come and is still in use.
     pinned: Option<u64>,
     taken: Recent<(QueueKey, Seq)>,

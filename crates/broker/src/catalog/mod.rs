@@ -4,6 +4,7 @@
 
 pub(crate) mod binding;
 pub(crate) mod definitions;
+pub(crate) mod footprint;
 pub(crate) mod objects;
 pub(crate) mod parameters;
 pub(crate) mod plan;

@@ -7,6 +7,7 @@ use crate::access::users::{User, Users};
 use crate::catalog::definitions::{
     Definitions, InVhost, PermissionsImport, QueueImport, TopicPermissionsImport, VhostImport,
 };
+use crate::catalog::footprint;
 use crate::catalog::objects::{DeclaredQueue, standard_exchanges};
 use crate::catalog::parameters::{Parameters, check_parameter};
 use crate::catalog::report::Imported;
@@ -47,6 +48,27 @@ pub(crate) struct VhostPlan {
     pub exchanges: Map<String, ExchangeDefinition>,
     pub queues: Map<String, QueueDefinition>,
     pub bindings: Vec<BindingDefinition>,
+}
+
+impl ImportPlan {
+    /// The memory that the new queues, exchanges and bindings will take.
+    pub fn footprint(&self, catalog: &Catalog) -> u64 {
+        let standard = Vec::from_iter(standard_exchanges());
+        let of_vhost = |(name, plan): (&String, &VhostPlan)| {
+            let old = catalog.vhost_named(name);
+            let source = |name: &str| {
+                let stored = old.and_then(|vhost| vhost.exchanges.get(name)).map(|&key| &catalog[key].definition);
+                plan.exchanges.get(name).or(stored).or(standard.iter().find(|it| it.name == name))
+            };
+            let of_binding = |it: &BindingDefinition| {
+                footprint::of_binding(source(&it.source).expect("it was checked"), &it.routing_key, &it.arguments)
+            };
+            let exchanges = standard.iter().filter(|_| old.is_none()).chain(plan.exchanges.values());
+            let ends = exchanges.map(footprint::of_exchange).chain(plan.queues.values().map(footprint::of_queue));
+            ends.chain(plan.bindings.iter().map(of_binding)).sum::<u64>()
+        };
+        self.vhosts.iter().map(of_vhost).sum()
+    }
 }
 
 /// Checks all of `file`, and changes nothing. `hash` is for the passwords of a new virtual host's default users.

@@ -3,8 +3,11 @@
 //! The changes here have been checked already: by `rules` for one declaration, or by `plan` for an import.
 
 use crate::access::principal::{Permission, Principal};
+use crate::batch::budget::{Budget, Use};
 use crate::batch::builder::BatchBuilder;
+use crate::batch::steps::{self, Steps};
 use crate::catalog::binding::{Binding, Bindings};
+use crate::catalog::footprint;
 use crate::catalog::objects::{DeclaredQueue, Exchange, ExchangeSettings, Vhost, standard_exchanges};
 use crate::catalog::policies::{AppliedPolicies, Policy};
 use crate::catalog::routing::destinations::{RoutingScratch, Stamp};
@@ -32,6 +35,8 @@ pub(crate) struct Catalog {
     exchanges: SlotMap<ExchangeKey, Exchange>,
     queues: SecondaryMap<QueueKey, DeclaredQueue>,
     exclusive_queues: BTreeSet<(Owner, QueueKey)>,
+    /// Owners that have gone, and whose queues have yet to.
+    departed: BTreeSet<Owner>,
     /// Virtual hosts whose policies changed, and the objects that have yet to be matched again.
     stale_vhosts: BTreeSet<VhostKey>,
     unmatched: Vec<Destination>,
@@ -41,6 +46,27 @@ pub(crate) struct Catalog {
     churn: Churn,
     /// In a cell, since routing only reads the catalog.
     scratch: RefCell<RoutingScratch>,
+    budget: Budget,
+    pub(super) steps: Steps,
+}
+
+impl Catalog {
+    pub fn new(budget: Budget, steps: Steps) -> Self {
+        Self { budget, steps, ..Self::default() }
+    }
+
+    /// An object that takes `bytes` has been added.
+    fn note_added(&mut self, bytes: u64) {
+        self.budget.add(Use::Topology, bytes);
+        self.steps.take(steps::DEFINITION);
+        self.version += 1;
+    }
+
+    fn note_removed(&mut self, bytes: u64) {
+        self.budget.subtract(Use::Topology, bytes);
+        self.steps.take(steps::DEFINITION);
+        self.version += 1;
+    }
 }
 
 /// Reading.
@@ -131,6 +157,16 @@ impl Catalog {
         self.exclusive_queues.range(first..).take_while(move |(other, _)| *other == owner).map(|&(_, key)| key)
     }
 
+    /// The queue of this name, if it only waits to go with its owner.
+    pub fn orphan(&self, vhost: VhostKey, name: &str) -> Option<QueueKey> {
+        let key = *self[vhost].queues.get(name)?;
+        self[key].owner.filter(|owner| self.departed.contains(owner)).map(|_| key)
+    }
+
+    pub fn has_departed(&self) -> bool {
+        !self.departed.is_empty()
+    }
+
     /// The bindings that end at an object, each after its source. The default exchange's are implied, and not here.
     pub fn bindings_to(&self, destination: Destination) -> impl Iterator<Item = (ExchangeKey, &Binding)> {
         let sources = match destination {
@@ -205,7 +241,7 @@ impl Catalog {
             unconfirmed_publisher: Cell::default(),
         });
         self.vhosts[vhost].exchanges.insert(name, key);
-        self.version += 1;
+        self.note_added(footprint::of_exchange(&self[key].definition));
         Ok(())
     }
 
@@ -224,7 +260,7 @@ impl Catalog {
         self.vhosts[vhost].queues.insert(queue.definition.name.as_str().into(), key);
         self.exclusive_queues.extend(owner.map(|owner| (owner, key)));
         self.queues.insert(key, queue);
-        self.version += 1;
+        self.note_added(footprint::of_queue(&self[key].definition));
         key
     }
 
@@ -241,8 +277,8 @@ impl Catalog {
         let destination = self.name_of(binding.destination);
         self.exchanges[source].matcher.add(&binding, &destination.name)?;
         self.sources_mut(binding.destination).insert(source);
+        self.note_added(footprint::of_binding(&self[source].definition, &binding.routing_key, &binding.arguments));
         self.exchanges[source].bindings.insert(binding, id);
-        self.version += 1;
         Ok(())
     }
 
@@ -265,6 +301,14 @@ impl Catalog {
         vhost.policies.iter().map(|policy| policy.id).chain([vhost.id]).for_each(|id| records.undefine(id));
     }
 
+    pub fn note_departed(&mut self, owner: Owner) {
+        self.departed.insert(owner);
+    }
+
+    pub fn pop_departed(&mut self) -> Option<Owner> {
+        self.departed.pop_first()
+    }
+
     pub fn remove_policy(&mut self, vhost: VhostKey, id: DefinitionId, records: &mut BatchBuilder) {
         self.vhosts[vhost].policies.remove(id);
         self.stale_vhosts.insert(vhost);
@@ -280,7 +324,7 @@ impl Catalog {
         let exchange = self.exchanges.remove(key).expect("the caller found it");
         self.vhosts[exchange.vhost].exchanges.swap_remove(exchange.definition.name.as_str());
         exchange.id.inspect(|&id| records.undefine(id));
-        self.version += 1;
+        self.note_removed(footprint::of_exchange(&exchange.definition));
         spent
     }
 
@@ -291,7 +335,7 @@ impl Catalog {
         self.vhosts[queue.vhost].queues.swap_remove(queue.definition.name.as_str());
         queue.owner.map(|owner| self.exclusive_queues.remove(&(owner, key)));
         self.churn.queue_deleted += 1;
-        self.version += 1;
+        self.note_removed(footprint::of_queue(&queue.definition));
         spent
     }
 
@@ -309,7 +353,7 @@ impl Catalog {
         if exchange.bindings.to(binding.destination, "").next().is_none() {
             self.sources_mut(binding.destination).remove(&source);
         }
-        self.version += 1;
+        self.note_removed(footprint::of_binding(&self[source].definition, &binding.routing_key, &binding.arguments));
         is_spent.then_some(source)
     }
 

@@ -1,5 +1,6 @@
 //! Ending a publish: its receipt if a client waits for one, and lost and found for whatever no client hears of.
 
+use crate::batch::steps;
 use crate::flow::clients::Receipts;
 use crate::flow::context::Flow;
 use crate::flow::distribute::{Outcome, Reach};
@@ -8,7 +9,7 @@ use crate::flow::losses;
 use crate::flow::route::Routed;
 use crate::keys::ClientKey;
 use crate::refusal::{Result, refuse};
-use crate::traffic::ExchangeTraffic;
+use crate::traffic::{ExchangeTraffic, Traffic};
 use leveret_store::DropReason;
 
 /// For a client that may have closed since it published. Then nobody reads the receipt.
@@ -38,10 +39,13 @@ pub(crate) fn client(flow: &mut Flow, key: ClientKey, routed: &Routed, outcome: 
         None => Acceptance::Refused,
     };
     if receipts.is_some() {
-        let traffic = flow.clients.count_publish(key, routed.new.body_bytes, routed.targets.queues.len());
-        traffic.confirm += u64::from(receipts == Some(Receipts::Confirms) && acceptance != Acceptance::Refused);
-        traffic.return_unroutable += u64::from(is_returned);
-        traffic.drop_unroutable += u64::from(!is_returned && matches!(outcome, Outcome::Unroutable));
+        let traffic = Traffic {
+            confirm: (receipts == Some(Receipts::Confirms) && acceptance != Acceptance::Refused).into(),
+            return_unroutable: is_returned.into(),
+            drop_unroutable: (!is_returned && matches!(outcome, Outcome::Unroutable)).into(),
+            ..Traffic::default()
+        };
+        flow.clients.count_publish(key, routed.new.body_bytes, routed.targets.queues.len(), traffic);
     }
     Receipt { returned: is_returned.then(|| routed.new.message.clone()), acceptance }
 }
@@ -64,6 +68,7 @@ pub(crate) fn operator(flow: &mut Flow, routed: &Routed, outcome: Outcome) -> Re
 /// Returns whether the message went to lost and found.
 #[cold]
 fn unroutable(flow: &mut Flow, routed: &Routed, is_returned: bool) -> bool {
+    flow.steps().take(steps::VISIT);
     if let Some(exchange) = flow.catalog.get_exchange(routed.exchange) {
         exchange.count(ExchangeTraffic { unroutable: 1, ..ExchangeTraffic::default() });
     }

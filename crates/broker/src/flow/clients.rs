@@ -1,12 +1,12 @@
 //! What the broker knows of each client, and the counts of what clients have done.
 
 use crate::access::principal::Principal;
-use crate::catalog::state::Catalog;
 use crate::flow::events::Events;
 use crate::flow::route_cache::{Publisher, RouteCache};
-use crate::keys::{ClientKey, QueueKey, VhostKey};
+use crate::keys::{ClientKey, Map, QueueKey, VhostKey};
 use crate::traffic::{Intake, Traffic};
-use slotmap::{SecondaryMap, SlotMap};
+use slotmap::SlotMap;
+use std::cell::RefCell;
 use std::mem;
 use std::rc::Rc;
 
@@ -30,14 +30,15 @@ struct Client {
     reply_address: Option<Box<str>>,
     is_reading: bool,
     traffic: Traffic,
+    vhost_traffic: Rc<RefCell<Traffic>>,
 }
 
 #[derive(Default)]
 pub(crate) struct Clients {
     all: SlotMap<ClientKey, Client>,
-    /// Of clients that have gone and of an operator's publishes, by virtual host, and the same for deleted ones.
-    past: SecondaryMap<VhostKey, Traffic>,
-    past_of_deleted: Traffic,
+    /// With that of clients that have gone, and an operator's publishes.
+    by_vhost: Map<VhostKey, Rc<RefCell<Traffic>>>,
+    of_deleted_vhosts: Traffic,
     intake: Intake,
     pub events: Events,
 }
@@ -45,6 +46,7 @@ pub(crate) struct Clients {
 impl Clients {
     pub fn attach(&mut self, principal: Rc<Principal>) -> ClientKey {
         let (receipts, (routes, traffic)) = (Some(Receipts::None), Default::default());
+        let vhost_traffic = self.by_vhost.entry(principal.vhost()).or_default().clone();
         self.all.insert(Client {
             principal,
             receipts,
@@ -54,15 +56,12 @@ impl Clients {
             reply_address: None,
             is_reading: true,
             traffic,
+            vhost_traffic,
         })
     }
 
-    pub fn detach(&mut self, key: ClientKey, catalog: &Catalog) {
-        let Client { principal, traffic, .. } = self.all.remove(key).expect("a client is detached once");
-        match catalog.get_vhost(principal.vhost()) {
-            Some(_) => self.count_in_vhost(principal.vhost(), traffic),
-            None => self.past_of_deleted += traffic,
-        }
+    pub fn detach(&mut self, key: ClientKey) {
+        self.all.remove(key).expect("a client is detached once");
     }
 
     pub fn is_empty(&self) -> bool {
@@ -135,36 +134,37 @@ impl Clients {
         self.all[key].traffic
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn count(&mut self, key: ClientKey, traffic: Traffic) {
-        self.all[key].traffic += traffic;
+        let client = &mut self.all[key];
+        client.traffic += traffic;
+        *client.vhost_traffic.borrow_mut() += traffic;
     }
 
-    /// Counts a publish that reached `queues` queues, and returns the client's counts for the rest to be added.
-    #[inline]
-    pub fn count_publish(&mut self, key: ClientKey, body_bytes: u32, queues: usize) -> &mut Traffic {
-        let client = &mut self.all[key];
-        self.intake.count(body_bytes.into(), queues, client.receipts == Some(Receipts::Confirms));
-        client.traffic.publish += 1;
-        &mut client.traffic
+    /// Counts a publish that reached `queues` queues.
+    #[inline(always)]
+    pub fn count_publish(&mut self, key: ClientKey, body_bytes: u32, queues: usize, traffic: Traffic) {
+        self.intake.count(body_bytes.into(), queues, self.all[key].receipts == Some(Receipts::Confirms));
+        self.count(key, Traffic { publish: 1, ..traffic });
     }
 
     pub fn count_in_vhost(&mut self, vhost: VhostKey, traffic: Traffic) {
-        *self.past.entry(vhost).expect("the virtual host exists").or_default() += traffic;
+        *self.by_vhost.entry(vhost).or_default().borrow_mut() += traffic;
     }
 
     pub fn forget_vhost(&mut self, vhost: VhostKey) {
-        self.past_of_deleted += self.past.remove(vhost).unwrap_or_default();
+        self.of_deleted_vhosts += self.by_vhost.swap_remove(&vhost).unwrap_or_default().take();
     }
 
     pub fn intake(&self) -> Intake {
         self.intake
     }
 
-    /// All the counts that there are, each after its virtual host, which is `None` if that has been deleted.
-    pub fn all_traffic(&self) -> impl Iterator<Item = (Option<VhostKey>, Traffic)> {
-        let present = self.all.values().map(|client| (client.principal.vhost(), client.traffic));
-        let known = present.chain(self.past.iter().map(|(vhost, &traffic)| (vhost, traffic)));
-        known.map(|(vhost, traffic)| (Some(vhost), traffic)).chain([(None, self.past_of_deleted)])
+    pub fn traffic_in(&self, vhost: VhostKey) -> Traffic {
+        self.by_vhost.get(&vhost).map_or_else(Traffic::default, |traffic| *traffic.borrow())
+    }
+
+    pub fn traffic_of_deleted_vhosts(&self) -> Traffic {
+        self.of_deleted_vhosts
     }
 }

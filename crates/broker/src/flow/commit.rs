@@ -20,6 +20,9 @@ use leveret_codec::Message;
 use leveret_store::Seq;
 use std::iter;
 
+/// What each further queue adds to a commit: a record, and a slot here and in the store.
+const COPY_BYTES: u64 = 128;
+
 pub(crate) struct Settlement {
     pub lease: Lease,
     pub verdict: Verdict,
@@ -36,8 +39,8 @@ pub struct Transaction {
 impl Transaction {
     /// After a refusal the transaction is over its limit, and must be rolled back.
     pub fn add_publish(&mut self, routed: Routed, config: &BrokerConfig) -> Result<()> {
-        let bytes =
-            routed.new.message.footprint() + (size_of::<Routed>() + size_of_val(&*routed.targets.queues)) as u64;
+        let copies = routed.targets.queues.len().saturating_sub(1) as u64;
+        let bytes = routed.new.message.footprint() + size_of::<Routed>() as u64 + copies * COPY_BYTES;
         self.publishes.push(routed);
         self.grow(bytes, config)
     }

@@ -1,5 +1,6 @@
 //! All that moving a message may touch. It may read the catalog, and cannot reach users, jobs or the configuration.
 
+use crate::batch::steps::Steps;
 use crate::catalog::state::Catalog;
 use crate::flow::clients::Clients;
 use crate::flow::lost::index::LostAndFound;
@@ -17,6 +18,11 @@ pub(crate) struct Flow<'a> {
 impl Flow<'_> {
     pub fn wall_us(&self) -> u64 {
         self.queues.conditions.now.wall_us
+    }
+
+    #[inline]
+    pub fn steps(&self) -> &Steps {
+        &self.queues.batch.steps
     }
 
     pub fn holds_moves(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Dead-lettering: leaving one queue and entering others in the same batch.
 
+use crate::batch::steps;
 use crate::catalog::routing::detours::Passage;
 use crate::catalog::routing::router::route_held;
 use crate::flow::context::Flow;
@@ -10,13 +11,15 @@ use crate::keys::QueueKey;
 use crate::message::dead_letter::{DeadLetter, Death};
 use crate::message::new::NewMessage;
 use crate::queues::work::departures::Timing;
-use crate::queues::work::state::{Departure, Fate, Load, Work};
+use crate::queues::work::line::{Departure, Fate};
+use crate::queues::work::state::{Load, Work};
 use crate::settings::queue::{DeadLetterRoute, QueueSettings};
 use leveret_codec::Message;
 use leveret_store::{DropReason, Exit};
 
 /// Sends a message that its queue has given up on, or sets aside, on its way: now if it can go, and otherwise in turn.
 pub(crate) fn send_off(flow: &mut Flow, key: QueueKey, departure: Departure, timing: Timing) {
+    flow.steps().take(steps::MOVE);
     let queue = flow.queues.open::<Work>(key);
     if let (Fate::Discard(reason), false) = (departure.fate, queue.needs_dead_bodies()) {
         let exit = losses::dead(flow, key, None, reason, &Explanation::NO_DEAD_LETTER_EXCHANGE);
@@ -29,6 +32,7 @@ pub(crate) fn send_off(flow: &mut Flow, key: QueueKey, departure: Departure, tim
 /// Tries the first departure in a queue's line, and returns whether it went.
 pub(crate) fn try_next(flow: &mut Flow, key: QueueKey) -> bool {
     let Some(departure) = flow.queues.open::<Work>(key).next_departure() else { return false };
+    flow.steps().take(steps::MOVE);
     let has_gone = depart(flow, key, &departure);
     if !has_gone {
         flow.queues.open::<Work>(key).keep_first(departure);
@@ -113,6 +117,7 @@ fn follow(
 
     let name = |queue: QueueKey| &catalog[queue].definition.name;
     let looping = Vec::from_iter(targets.queues.iter().copied().filter(|&queue| letter.would_loop(name(queue))));
+    flow.steps().take(steps::MOVE * looping.len() as u64);
     targets.retain_queues(|queue| !looping.contains(&queue));
     let new = &NewMessage::of(letter.message);
     let is_full = |&queue: &QueueKey| {

@@ -77,6 +77,7 @@ pub(crate) fn to(flow: &mut Flow, vhost: VhostKey, new: &NewMessage, targets: &T
     // Whether the batch has the message already: among its scratch records, and among its durable ones.
     let (mut is_in_scratch, mut is_journaled, mut shared) = (false, false, None);
     let mut cascade = None;
+    flow.steps().take(targets.queues.len().max(1) as u64);
     for &key in &*targets.queues {
         let mut queue = flow.queues.open::<Work>(key);
         if cause != Cause::Commit && queue.refuses(Load::default(), new.body_bytes) {
@@ -94,7 +95,9 @@ pub(crate) fn to(flow: &mut Flow, vhost: VhostKey, new: &NewMessage, targets: &T
             mem::replace(if queue.common().id().is_durable() { &mut is_journaled } else { &mut is_in_scratch }, true);
         queue.enqueue(new, is_copy, |cache| match targets.queues.len() {
             1 => cache.admit(new.message.clone()),
-            _ => Resident::Shared(shared.get_or_insert_with(|| cache.admit_shared(new.message.clone())).clone()),
+            count => {
+                Resident::Shared(shared.get_or_insert_with(|| cache.admit_shared(new.message.clone(), count)).clone())
+            }
         });
         if queue.is_overrun() {
             distribution.overrun = Some(key);

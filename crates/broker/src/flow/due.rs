@@ -1,6 +1,7 @@
 //! Acting on what has fallen due: an expiry, the end of a wait for a retry, the end of a delay.
 
 use crate::batch::reads::Deadline;
+use crate::batch::steps;
 use crate::catalog::routing::detours::Passage;
 use crate::conditions::Conditions;
 use crate::flow::context::Flow;
@@ -24,8 +25,13 @@ pub(crate) fn handle_page(flow: &mut Flow, lookups: &mut Lookups, key: QueueKey,
     for stored in messages.into_iter().flatten() {
         // The wall clock may have gone back since the page was asked for.
         let (mark, is_early) = (stored.due_mark(), stored.due_at > flow.queues[key].body.horizon(deadline, now));
+        // The page is read again from here, and comes once the store has caught up.
+        let must_wait = flow.steps().is_spent() || (page.read.with_bodies && flow.queues.batch.is_congested());
         if flow.queues.still_holds(key, stored.seq)
-            && (is_early || is_stopping || !act(flow, lookups, key, deadline, stored, page.read.with_bodies))
+            && (is_early
+                || is_stopping
+                || must_wait
+                || !act(flow, lookups, key, deadline, stored, page.read.with_bodies))
         {
             next = mark;
             break;
@@ -44,6 +50,7 @@ fn act(
     has_body: bool,
 ) -> bool {
     let Stored { seq, body_bytes, .. } = stored;
+    flow.steps().take(steps::MOVE);
     let exit = match (&flow.queues[key].body, deadline) {
         (Body::Work(_), Deadline::Expiry) => expire(flow, key, &stored.message, has_body),
         (_, Deadline::Expiry) => Some(Exit::Dropped(DropReason::Expired)),

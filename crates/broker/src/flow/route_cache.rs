@@ -11,6 +11,9 @@ use std::rc::Rc;
 /// A client that publishes to more exchanges than this in turn gains nothing.
 const EXCHANGES_MAX: usize = 4;
 
+/// A route to more queues would take much memory in each client, and costs little to find beside following it.
+const QUEUES_MAX: usize = 256;
+
 /// Whoever publishes.
 pub(crate) struct Publisher<'a> {
     pub principal: &'a Rc<Principal>,
@@ -77,6 +80,7 @@ impl KnownExchange {
     /// Any message with this routing key, and no other, has these targets.
     pub fn remember(&mut self, routing_key: &[u8], &Targets { ref queues, dead_end, has_tight_queue, .. }: &Targets) {
         routing_key.clone_into(&mut self.routing_key);
-        self.route = Some(PlainRoute { queues: queues.clone(), dead_end, has_tight_queue });
+        self.route =
+            (queues.len() <= QUEUES_MAX).then(|| PlainRoute { queues: queues.clone(), dead_end, has_tight_queue });
     }
 }

@@ -1,5 +1,6 @@
 //! Moving a queue along, a bounded amount at a time.
 
+use crate::batch::steps;
 use crate::flow::context::Flow;
 use crate::flow::dead_letter;
 use crate::keys::QueueKey;
@@ -15,11 +16,14 @@ use leveret_store::{Page, Selection};
 
 /// How many messages leave a queue at once. The rest wait for a later turn, so that other clients get theirs.
 const STEPS_MAX: u32 = 512;
+/// With the phase's steps spent, a queue still delivers this many, so that a quiet one need not wait for the busy ones.
+const LATE_DELIVERIES_MAX: u32 = 4;
 
 pub(crate) fn queue(flow: &mut Flow, key: QueueKey, sink: &mut dyn Sink) {
     if flow.queues.conditions.is_stopping {
         return;
     }
+    flow.steps().take(steps::VISIT);
     match flow.queues[key].body {
         Body::Work(_) => work(flow, key, sink),
         Body::Schedule(_) => flow.queues.open::<Schedule>(key).watch_deadlines(),
@@ -29,36 +33,35 @@ pub(crate) fn queue(flow: &mut Flow, key: QueueKey, sink: &mut dyn Sink) {
 }
 
 fn work(flow: &mut Flow, key: QueueKey, sink: &mut dyn Sink) {
-    let mut steps = 0;
-    while steps < STEPS_MAX {
+    let mut left = STEPS_MAX;
+    while left > 0 {
+        let is_late = flow.steps().is_spent();
+        left = if is_late { left.min(LATE_DELIVERIES_MAX) } else { left };
         let mut queue = flow.queues.open::<Work>(key);
-        if queue.has_departures() {
+        let owes_departures = is_late && queue.has_departures();
+        if queue.has_departures() && !is_late {
             if dead_letter::try_next(flow, key) {
-                steps += 1;
+                left -= 1;
                 continue;
             }
             queue = flow.queues.open(key);
-            // Each further delivery could add another departure.
-            if queue.is_stalled() {
-                return queue.watch_deadlines();
-            }
         }
-        match queue.step(sink, STEPS_MAX - steps) {
-            Step::Idle => {
-                queue.end_if_drained();
-                return queue.watch_deadlines();
-            }
+        match if queue.is_backed_up() { Step::Idle } else { queue.step(sink, left) } {
+            Step::Idle if !owes_departures => return queue.rest(),
+            Step::Idle | Step::Postponed => break,
             Step::Delivered { client, traffic } => {
-                steps += traffic.deliver_get() as u32;
+                left -= traffic.deliver_get() as u32;
                 flow.clients.count(client, traffic);
             }
             Step::Dropped(departure) => {
-                steps += 1;
+                left -= 1;
                 dead_letter::send_off(flow, key, departure, Timing::InOrder);
             }
         }
     }
-    flow.queues.open::<Work>(key).defer();
+    let mut queue = flow.queues.open::<Work>(key);
+    queue.recharge();
+    queue.defer();
 }
 
 /// Whether a work queue has a message for a client that asks for one.
@@ -79,7 +82,12 @@ pub(crate) fn prepare_head(flow: &mut Flow, key: QueueKey) -> Result<Availabilit
         match (queue.front(), queue.common()) {
             (HeadState::Ready, _) => return Ok(Availability::Ready),
             (HeadState::Empty, _) => return Ok(Availability::Empty),
-            (HeadState::Dropped(departure), _) => dead_letter::send_off(flow, key, departure, Timing::InOrder),
+            (HeadState::Dropped(departure), _) => {
+                dead_letter::send_off(flow, key, departure, Timing::InOrder);
+                if flow.steps().is_spent() {
+                    break;
+                }
+            }
             (HeadState::Wait, common) => {
                 if let Some(damage) = common.damage() {
                     refuse!(InternalError, "queue '{}' cannot be read: {damage}", common.name().name);

@@ -1,5 +1,6 @@
 //! Carrying out what a client has said of the messages that it was given.
 
+use crate::batch::steps;
 use crate::flow::context::Flow;
 use crate::flow::dead_letter;
 use crate::keys::ClientKey;
@@ -45,8 +46,10 @@ pub(crate) fn run(
             Verdict::Reject => Some(queue.reject(lease)),
             Verdict::PutBack => queue.put_back(lease),
         };
-        if let Some(departure) = departure {
-            dead_letter::send_off(flow, key, departure, timing);
+        match departure {
+            Some(departure) => dead_letter::send_off(flow, key, departure, timing),
+            None if verdict == Verdict::Acknowledge => {}
+            None => flow.steps().take(steps::MOVE),
         }
     }
 }

@@ -29,4 +29,4 @@ pub use objects::{
     exchange_keys, policies_in, queue_activity, queue_info, queue_key, queue_keys, subscriber_info, subscriptions,
     vhost, vhosts,
 };
-pub use overview::{Overview, Totals, cached_bytes, closed_books, overview};
+pub use overview::{MemoryUse, Overview, Survey, Totals, closed_books};

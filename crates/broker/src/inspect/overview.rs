@@ -1,12 +1,14 @@
 //! Sums over the whole broker.
 
+use crate::batch::budget::Use;
 use crate::broker::Broker;
-use crate::definition::VhostDefinition;
-use crate::keys::{Map, VhostKey};
+use crate::keys::{Map, QueueKey, VhostKey};
 use crate::queues::body::{Body, Queue};
 use crate::queues::work::state::Depth;
 use crate::traffic::{Churn, Intake, Octets, Traffic};
 use leveret_store::Books;
+
+const QUEUES_PER_TURN: usize = 4096;
 
 /// Sums over one virtual host, or over all.
 #[derive(Debug, Clone, Default)]
@@ -54,55 +56,81 @@ pub struct Overview {
     pub lost_bytes: u64,
     /// Of every queue, deleted ones included, and of messages that were dropped before they reached any.
     pub books: Books,
+    pub memory: Vec<MemoryUse>,
 }
 
-/// One pass over every queue and client. `by_vhost` starts with what the sessions have counted.
-pub fn overview(broker: &Broker, mut by_vhost: Map<VhostKey, Totals>) -> Overview {
-    let Broker { catalog, queues, clients, .. } = broker;
-    let (churn, intake, books) = (catalog.churn(), clients.intake(), queues.closed_books().clone());
-    let mut overview = Overview { churn, intake, books, lost_bytes: broker.lost.bytes(), ..Overview::default() };
-    for (_, Queue { common, body }) in queues.iter() {
-        let totals = by_vhost.entry(common.vhost()).or_default();
-        match body {
-            Body::Work(work) if work.abandoned_for().is_none() => {
-                totals.depth.add(work.depth());
-                totals.consumers += work.subscribers().len() as u64;
-                let oldest = (!work.subscribers().is_empty()).then(|| work.oldest()).flatten();
-                overview.consumed_age_us =
-                    overview.consumed_age_us.max(oldest.map_or(0, |it| it.age_us(broker.conditions.now)));
-            }
-            Body::Work(_) | Body::Keys(_) => {}
-            Body::Schedule(schedule) => totals.delayed += schedule.count(),
-            Body::Lost(lost) => {
-                // Each of these messages is in the books of the queue that dropped it.
-                totals.lost += lost.count();
-                continue;
+/// One use of the memory budget, in bytes.
+#[derive(Debug, Clone, Copy)]
+pub struct MemoryUse {
+    pub purpose: Use,
+    pub used: u64,
+    pub limit: u64,
+}
+
+/// An overview in the making. Its counters are all of one moment, and only the depths are summed over several turns.
+pub struct Survey {
+    overview: Overview,
+    vhosts: Map<VhostKey, (String, Totals)>,
+    unvisited: Vec<QueueKey>,
+}
+
+impl Survey {
+    /// `churn` and `of_sessions` are what the sessions have counted.
+    pub fn begin(broker: &Broker, mut churn: Churn, of_sessions: impl Fn(VhostKey) -> Totals) -> Self {
+        let (Broker { catalog, queues, clients, .. }, budget) = (broker, broker.budget());
+        churn += catalog.churn();
+        let usage = |purpose| MemoryUse { purpose, used: budget.used(purpose), limit: budget.limit(purpose) };
+        let overview = Overview {
+            totals: Totals { traffic: clients.traffic_of_deleted_vhosts(), ..Totals::default() },
+            churn,
+            intake: clients.intake(),
+            lost_bytes: broker.lost.bytes(),
+            books: queues.total_books().clone(),
+            memory: Use::ALL.map(usage).into(),
+            ..Overview::default()
+        };
+        let vhosts = catalog.vhosts().map(|vhost| {
+            let key = catalog.find_vhost(&vhost.name).expect("it is listed");
+            let (exchanges, queues) = (catalog[key].exchanges.len() as u64, catalog[key].queues.len() as u64);
+            (
+                key,
+                (
+                    vhost.name.clone(),
+                    Totals { exchanges, queues, traffic: clients.traffic_in(key), ..of_sessions(key) },
+                ),
+            )
+        });
+        Self { overview, vhosts: vhosts.collect(), unvisited: queues.iter().map(|(key, _)| key).collect() }
+    }
+
+    /// Does one turn's share, and returns the overview if that was the last.
+    pub fn advance(&mut self, broker: &Broker) -> Option<Overview> {
+        let share = self.unvisited.split_off(self.unvisited.len().saturating_sub(QUEUES_PER_TURN));
+        for Queue { common, body } in share.into_iter().filter_map(|key| broker.queues.get(key)) {
+            let Some((_, totals)) = self.vhosts.get_mut(&common.vhost()) else { continue };
+            match body {
+                Body::Work(work) if work.abandoned_for().is_none() => {
+                    totals.depth.add(work.depth());
+                    totals.consumers += work.subscribers().len() as u64;
+                    let oldest = (!work.subscribers().is_empty()).then(|| work.oldest()).flatten();
+                    let age_us = oldest.map_or(0, |it| it.age_us(broker.conditions.now));
+                    self.overview.consumed_age_us = self.overview.consumed_age_us.max(age_us);
+                }
+                Body::Work(_) | Body::Keys(_) => {}
+                Body::Schedule(schedule) => totals.delayed += schedule.count(),
+                Body::Lost(lost) => totals.lost += lost.count(),
             }
         }
-        overview.books.add(common.books());
+        self.unvisited.is_empty().then(|| {
+            let mut overview = std::mem::take(&mut self.overview);
+            overview.vhosts = self.vhosts.drain(..).map(|(_, vhost)| vhost).collect();
+            overview.vhosts.iter().for_each(|(_, totals)| overview.totals.add(totals));
+            overview
+        })
     }
-    for (vhost, traffic) in clients.all_traffic() {
-        match vhost.filter(|&vhost| catalog.get_vhost(vhost).is_some()) {
-            Some(vhost) => by_vhost.entry(vhost).or_default().traffic += traffic,
-            None => overview.totals.traffic += traffic,
-        }
-    }
-    for VhostDefinition { name, .. } in catalog.vhosts() {
-        let key = catalog.find_vhost(name).expect("it is listed");
-        let (exchanges, queues) = (catalog[key].exchanges.len() as u64, catalog[key].queues.len() as u64);
-        let totals = Totals { exchanges, queues, ..by_vhost.swap_remove(&key).unwrap_or_default() };
-        overview.totals.add(&totals);
-        overview.vhosts.push((name.clone(), totals));
-    }
-    overview
 }
 
 /// The books of all deleted queues, and of messages dropped since the start before they reached any.
 pub fn closed_books(broker: &Broker) -> &Books {
     broker.queues.closed_books()
-}
-
-/// The memory that the messages of queues and leases take.
-pub fn cached_bytes(broker: &Broker) -> u64 {
-    broker.batch.cache.bytes()
 }

@@ -3,6 +3,7 @@
 use crate::access::principal::{Permission, Principal};
 use crate::batch::reads::Purpose;
 use crate::broker::Broker;
+use crate::conditions::Alarm;
 use crate::flow::context::Flow;
 use crate::flow::lookups::line::Origin;
 use crate::flow::route;
@@ -23,8 +24,8 @@ use std::task::Poll;
 pub fn begin_publication(broker: &mut Broker, who: Principal, publish: Publish) -> Result<JobKey> {
     broker.catalog.find_exchange(&who, &String::from_utf8_lossy(publish.exchange))?;
     check_length("routing key", &String::from_utf8_lossy(publish.routing_key))?;
-    if let Some(reason) = &broker.conditions.alarm {
-        refuse!(ResourceError, "publishers are blocked: {reason}");
+    if let Some(alarm) = broker.conditions.alarm {
+        refuse!(ResourceError, "publishers are blocked: {}", alarm.reason());
     }
     let publisher = Publisher { principal: &who.into(), routes: &mut RouteCache::default(), reply_address: None };
     let routed =
@@ -75,7 +76,7 @@ pub fn begin_scan(
         _ => {}
     }
     if let (Action::Release | Action::Send(Sending { dry_run: None, .. }), Some(reason)) =
-        (&action, &broker.conditions.alarm)
+        (&action, broker.conditions.alarm.map(Alarm::reason))
     {
         refuse!(ResourceError, "messages cannot be moved: {reason}");
     }

@@ -16,9 +16,8 @@ use crate::refusal::Result;
 use std::mem;
 use std::task::Poll;
 
-/// One fetch stops at either of these, since it holds its messages in memory and settles them in one turn.
+/// One fetch stops at this many messages, since it settles them in one turn.
 const FETCH_COUNT_MAX: usize = 50_000;
-const FETCH_BYTES_MAX: u64 = 32 << 20;
 const STEPS_PER_TURN_MAX: usize = 512;
 
 /// Starts to take up to `count` messages, all of which get `verdict` at the end.
@@ -36,9 +35,9 @@ pub fn begin_fetch(
 }
 
 pub fn poll_fetch(broker: &mut Broker, key: JobKey) -> Poll<Result<Vec<Fetched>>> {
-    let (mut flow, _, jobs) = broker.split();
+    let (bytes_max, (mut flow, _, jobs)) = (broker.config.memory.reply_bytes(), broker.split());
     let Job::Fetch(fetch) = jobs.get_mut(key) else { unreachable!("the key is a fetch's") };
-    let outcome = std::task::ready!(take_some(&mut flow, fetch));
+    let outcome = std::task::ready!(take_some(&mut flow, fetch, bytes_max));
     let verdict = if outcome.is_ok() { fetch.verdict } else { Verdict::PutBack };
     settle::run(&mut flow, None, verdict, fetch.leases.drain(..), Timing::InOrder);
     let fetched = mem::take(&mut fetch.fetched);
@@ -46,9 +45,9 @@ pub fn poll_fetch(broker: &mut Broker, key: JobKey) -> Poll<Result<Vec<Fetched>>
     Poll::Ready(outcome.map(|()| fetched))
 }
 
-fn take_some(flow: &mut Flow, fetch: &mut Fetch) -> Poll<Result<()>> {
+fn take_some(flow: &mut Flow, fetch: &mut Fetch, bytes_max: u64) -> Poll<Result<()>> {
     for _ in 0..STEPS_PER_TURN_MAX {
-        let is_full = fetch.fetched.len() >= fetch.wanted || fetch.bytes >= FETCH_BYTES_MAX;
+        let is_full = fetch.fetched.len() >= fetch.wanted || fetch.bytes >= bytes_max;
         if is_full || flow.queues.conditions.is_stopping || flow.catalog.get_queue(fetch.queue).is_none() {
             return Poll::Ready(Ok(()));
         }

@@ -1,4 +1,4 @@
-//! Acting on the page of a scan, all in one turn.
+//! Acting on the page of a scan, in one turn. What that has no steps for is left to the next page.
 
 use crate::access::principal::{Permission, Principal};
 use crate::flow::context::Flow;
@@ -34,7 +34,13 @@ pub(crate) fn handle_page(
     }
     let outcome = page.messages.map_err(|error| refusal!(InternalError, "{error}")).map(|messages| {
         let mut scanner = Scanner { flow, lookups, who, queue, scanned };
-        messages.into_iter().for_each(|stored| scanner.act(stored, action));
+        for stored in messages {
+            if scanner.flow.steps().is_spent() && scanner.scanned.done > 0 {
+                scanner.scanned.rest = Some(page.read.selection.resumed_at(&stored));
+                break;
+            }
+            scanner.act(stored, action);
+        }
         scanner.scanned
     });
     *job = Job::Scanned { outcome, lookups: if lookups.submitted() > submitted { lookups.submitted() } else { 0 } };

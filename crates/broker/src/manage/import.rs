@@ -1,5 +1,6 @@
 //! Importing definitions, whole or not at all.
 
+use crate::batch::budget::Use;
 use crate::batch::builder::BatchBuilder;
 use crate::broker::Broker;
 use crate::catalog::definitions::{Definitions, VhostImport};
@@ -20,6 +21,7 @@ pub fn import(broker: &mut Broker, file: &Definitions) -> Result<Imported> {
     let Broker { catalog, users, parameters, config, tokens, .. } = broker;
     let mut hash = |password: &str| PasswordHash::new(config.password_hashing, password.as_bytes(), tokens.bytes());
     let plan = plan_import(catalog, users, parameters, config, file, &mut hash)?;
+    broker.budget().check_room(Use::Topology, plan.footprint(&broker.catalog), "these definitions")?;
     Ok(apply(broker, plan))
 }
 

@@ -1,7 +1,9 @@
 //! Declaring, binding, purging and deleting, for a client or an operator.
 
 use crate::access::principal::{Permission, Principal};
+use crate::batch::budget::Use;
 use crate::broker::Broker;
+use crate::catalog::footprint;
 use crate::catalog::objects::{DeclaredQueue, Vhost};
 use crate::catalog::rules::{
     NewQueue, QueueLimits, QueueRequest, authorize_binding, check_exchange, check_not_default,
@@ -19,6 +21,9 @@ use crate::queues::table::QueuesMut;
 use crate::queues::work::state::{Depth, Work};
 use crate::refusal::{Code, Refusal, Result, refuse};
 use leveret_store::{DropReason, QueueId, QueueSummary, Ticket};
+
+/// This many of an owner's queues go with it even if the phase has no steps left.
+const RELEASED_MIN: usize = 16;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct DeleteConditions {
@@ -50,6 +55,7 @@ pub fn declare_exchange(broker: &mut Broker, who: &Principal, mut wanted: Exchan
     check_exchange(who, &wanted, current, reached(broker.config.limits.exchanges, catalog.census().exchanges))?;
     let is_new = current.is_none();
     if is_new {
+        broker.budget().check_room(Use::Topology, footprint::of_exchange(&wanted), "another exchange")?;
         add_exchange(broker, who.vhost(), wanted);
     }
     Ok(is_new)
@@ -89,6 +95,9 @@ pub fn delete_exchange(broker: &mut Broker, who: &Principal, name: &str, if_unus
 pub fn declare_queue(broker: &mut Broker, who: &Principal, request: QueueRequest) -> Result<Declared> {
     let request = QueueRequest { name: &without_line_breaks(request.name), ..request };
     let name = if request.name.is_empty() { broker.tokens.name("amq.gen-") } else { request.name.into() };
+    if let Some(key) = broker.catalog.orphan(who.vhost(), &name) {
+        removal::remove_queue(broker, key, Contents::Deleted);
+    }
     let Vhost { definition, queues, .. } = &broker.catalog[who.vhost()];
     let wanted =
         NewQueue::new(who, request, name, definition.default_queue_kind.unwrap_or(broker.config.default_queue_kind))?;
@@ -102,6 +111,7 @@ pub fn declare_queue(broker: &mut Broker, who: &Principal, request: QueueRequest
         None => {
             let cluster = reached(broker.config.limits.queues, broker.catalog.census().queues);
             wanted.check_new(who, QueueLimits { vhost, cluster })?;
+            broker.budget().check_room(Use::Topology, footprint::of_queue(&wanted.definition), "another queue")?;
             add_queue(broker, who.vhost(), wanted)
         }
     };
@@ -176,9 +186,13 @@ pub fn delete_queue(broker: &mut Broker, who: &Principal, name: &str, conditions
     Ok(ready + retrying)
 }
 
-/// Deletes the exclusive queues of an owner that has gone.
+/// Deletes the exclusive queues of an owner that has gone. If it had very many, some go in later turns.
 pub fn release_owner(broker: &mut Broker, owner: Owner) {
-    for key in Vec::from_iter(broker.catalog.queues_of(owner)) {
+    for count in 0.. {
+        let Some(key) = broker.catalog.queues_of(owner).next() else { return };
+        if count >= RELEASED_MIN && broker.steps().is_spent() && !broker.conditions.is_stopping {
+            return broker.catalog.note_departed(owner);
+        }
         removal::remove_queue(broker, key, Contents::Deleted);
     }
 }
@@ -194,6 +208,12 @@ pub fn purge_queue(broker: &mut Broker, who: &Principal, name: &str) -> Result<u
 
 pub fn bind(broker: &mut Broker, who: &Principal, definition: BindingDefinition) -> Result<()> {
     authorize(&broker.catalog, who, &definition)?;
+    let (source, binding) = broker.catalog.resolve(who.vhost(), &definition)?;
+    let source = &broker.catalog[source];
+    if !source.bindings.contains(&binding) {
+        let bytes = footprint::of_binding(&source.definition, &binding.routing_key, &binding.arguments);
+        broker.budget().check_room(Use::Topology, bytes, "another binding")?;
+    }
     add_binding(broker, who.vhost(), definition)
 }
 

@@ -31,7 +31,7 @@ impl Work {
         let mut lanes = self.ready.lanes().iter().filter(|lane| lane.first_number().is_some());
         let heads = lanes.clone().filter_map(|lane| lane.front()?.message()).map(oldest_of);
         let Depth { unacknowledged, retrying, .. } = self.depth();
-        let is_all_in_lanes = unacknowledged + retrying == 0 && self.ready.requeued().next().is_none();
+        let is_all_in_lanes = unacknowledged + retrying == 0 && self.ready.requeued.first().is_none();
         (is_all_in_lanes && lanes.all(|lane| lane.front().is_some())).then_some(heads)
     }
 }

@@ -9,7 +9,7 @@ use crate::queues::lost::Lost;
 use crate::queues::schedule::Schedule;
 use crate::queues::work::state::Work;
 use crate::settings::queue::{QueueSettings, Remains};
-use leveret_store::{DropReason, Exit, Mark, QueueSummary, Seq, Stored};
+use leveret_store::{DropReason, Error, Exit, Mark, QueueSummary, Seq, Stored};
 use std::mem;
 
 pub(crate) enum Body {
@@ -114,14 +114,21 @@ impl QueueMut<'_, Body> {
     /// The same queue, if its body is a `B`.
     #[inline]
     pub fn as_role<B: Role>(&mut self) -> Option<QueueMut<'_, B>> {
-        let Self { key, common, body, run_queue, batch, conditions } = self;
-        Some(QueueMut { key: *key, common, body: B::of_mut(body)?, run_queue, batch, conditions })
+        let Self { key, common, body, run_queue, total, batch, conditions } = self;
+        Some(QueueMut { key: *key, common, body: B::of_mut(body)?, run_queue, total, batch, conditions })
     }
 
     /// Wakes the queue, and returns the messages of a page unless it could not be read.
     pub fn unpack(&mut self, messages: leveret_store::Result<Vec<Stored>>) -> Option<Vec<Stored>> {
         self.wake();
-        if let Err(error) = &messages
+        let (largest, estimate) = match &messages {
+            Ok(messages) => (messages.iter().map(|it| it.message.footprint()).max(), self.common.largest_message / 2),
+            Err(Error::PageTooLarge { largest }) => (Some(*largest), 0),
+            Err(_) => (None, 0),
+        };
+        if let Some(largest) = largest {
+            self.common.largest_message = estimate.max(largest as u32);
+        } else if let Err(error) = &messages
             && self.batch.reads.answered() > self.common.reads_before_purge
         {
             let (title, name) = (self.title(), &self.common.name.name);

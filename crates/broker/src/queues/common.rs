@@ -1,5 +1,6 @@
 //! What every queue has, whatever its role, and the handle through which a queue is changed.
 
+use crate::batch::budget::Charge;
 use crate::batch::open::OpenBatch;
 use crate::batch::reads::Purpose;
 use crate::conditions::Conditions;
@@ -23,7 +24,10 @@ pub(crate) struct Common {
     /// The queue gives each message the next number at enqueue, whatever its lane.
     pub(super) next_number: u64,
     pub(super) standing: Standing,
-    /// The size of the largest message that the queue has had. For those from before the start, the mean stands in.
+    /// False in lost and found, whose messages are in the books of the queues that dropped them.
+    pub(super) is_in_total: bool,
+    pub(super) charge: Charge,
+    /// An estimate of the largest message that the next page may have.
     pub(super) largest_message: u32,
     /// Why a read failed. The queue delivers nothing more from the store until it is purged.
     pub(super) damage: Option<Box<str>>,
@@ -36,7 +40,19 @@ impl Common {
         let (books, next_number, standing) = (stored.books.clone(), stored.next_number, Standing::default());
         let means = stored.lanes.iter().filter_map(|lane| lane.body_bytes.checked_div(lane.count));
         let largest_message = means.max().unwrap_or(0) as u32;
-        Self { id, vhost, name, books, next_number, standing, largest_message, damage: None, reads_before_purge: 0 }
+        Self {
+            id,
+            vhost,
+            name,
+            books,
+            next_number,
+            standing,
+            is_in_total: true,
+            charge: Charge::default(),
+            largest_message,
+            damage: None,
+            reads_before_purge: 0,
+        }
     }
 
     #[inline]
@@ -71,6 +87,7 @@ pub(crate) struct QueueMut<'a, B> {
     pub(super) common: &'a mut Common,
     pub(super) body: &'a mut B,
     pub(super) run_queue: &'a mut RunQueue,
+    pub(super) total: &'a mut Books,
     pub(super) batch: &'a mut OpenBatch,
     pub(super) conditions: &'a Conditions,
 }
@@ -103,12 +120,12 @@ impl<B> QueueMut<'_, B> {
 
     /// Counts messages that the queue dropped without holding them.
     pub fn tally(&mut self, reason: DropReason, count: u64) {
-        self.common.books.tally(reason, count);
+        self.record(|books| books.tally(reason, count));
         self.batch.records.tally(self.common.id, reason, count, self.conditions.now.wall_us);
     }
 
     pub fn read(&mut self, purpose: Purpose, selection: Selection, with_bodies: bool) {
-        let read = Read { queue: self.common.id, selection, with_bodies };
+        let read = Read { with_bodies, ..Read::of(self.common.id, selection) };
         self.batch.read(self.key, purpose, read, self.common.largest_message);
     }
 
@@ -132,7 +149,7 @@ impl<B> QueueMut<'_, B> {
         let seq = Seq::new(lane, self.common.next_number);
         self.common.next_number += 1;
         self.common.largest_message = self.common.largest_message.max(message.footprint() as u32);
-        self.common.books.entered += 1;
+        self.record(|books| books.entered += 1);
         self.batch.records.enqueue(self.common.id, seq, due_at, message, is_copy);
         seq
     }
@@ -140,8 +157,16 @@ impl<B> QueueMut<'_, B> {
     /// The one way out of a queue that stays.
     #[inline]
     pub(super) fn leave(&mut self, Span { first, span, count, body_bytes }: Span, exit: Exit) {
-        self.common.books.record_exit(exit, count);
+        self.record(|books| books.record_exit(exit, count));
         self.batch.records.remove(self.common.id, first, span, body_bytes, exit);
+    }
+
+    #[inline(always)]
+    fn record(&mut self, change: impl Fn(&mut Books)) {
+        change(&mut self.common.books);
+        if self.common.is_in_total {
+            change(self.total);
+        }
     }
 
     /// Starts a purge, and returns whether the queue was damaged.

@@ -18,6 +18,8 @@ pub struct Recipient<'a> {
     pub queue_kind: QueueKind,
     /// The queue will drop messages that have to wait, so the session should take more than it otherwise would.
     pub is_perishable: bool,
+    /// About the size of the next message's body.
+    pub head_bytes: u64,
 }
 
 /// The sessions, as queues see them.
@@ -84,6 +86,12 @@ impl<'a> Run<'a> {
     #[inline]
     pub fn timeout_us(&self) -> Option<u64> {
         self.terms.timeout_us
+    }
+
+    /// About the size of the next message's body.
+    #[inline]
+    pub fn head_bytes(&self) -> u64 {
+        self.ready.head().map_or(0, |head| self.ready.head_bytes(head))
     }
 
     /// Has `send` write the next message, and returns its lease. `None` once the run is over.

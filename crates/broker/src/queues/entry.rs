@@ -5,6 +5,7 @@ use crate::keys::{Map, QueueKey, SubscriberKey, Subscription};
 use crate::message::annotations::Annotations;
 use leveret_codec::Message;
 use leveret_store::{Seq, Stored};
+use slotmap::{Key, KeyData};
 
 /// Lanes 0 to 255 are the priorities. This lane has the messages whose wait for a retry is over.
 pub(crate) const RETRIED_LANE: u16 = 256;
@@ -28,6 +29,18 @@ impl Entry {
             requeues = requeues.max(Annotations::parse(message.parts().annotations).requeues);
         }
         Self { seq, expires_at: due_at, body_bytes, requeues, message: Some(cache.admit(message)) }
+    }
+
+    /// For packing, which gives up the message.
+    #[inline]
+    pub(super) fn to_words(&self) -> [u64; 4] {
+        [self.seq.to_bits(), self.body_bytes.into(), self.expires_at, self.requeues.into()]
+    }
+
+    #[inline]
+    pub(super) fn from_words([seq, body_bytes, expires_at, requeues]: [u64; 4]) -> Self {
+        let (body_bytes, requeues) = (body_bytes as u32, requeues as u32);
+        Self { seq: Seq::from_bits(seq), expires_at, body_bytes, requeues, message: None }
     }
 
     /// `None` if only the store has the message.
@@ -69,6 +82,24 @@ impl Lease {
         self.subscriber.map(|subscriber| Subscription { queue: self.queue, subscriber })
     }
 
+    /// For a [`crate::PackedMap`]. Those that change most from one lease to the next come first.
+    #[inline]
+    pub fn to_words(&self) -> [u64; 6] {
+        let [seq, body_bytes, expires_at, requeues] = self.entry.to_words();
+        let subscriber = self.subscriber.map_or(0, |key| key.data().as_ffi());
+        [seq, body_bytes, expires_at, self.queue.data().as_ffi(), subscriber, requeues]
+    }
+
+    /// Of a lease and its copies, only one may be settled.
+    #[inline]
+    pub fn from_words([seq, body_bytes, expires_at, queue, subscriber, requeues]: [u64; 6]) -> Self {
+        Self {
+            queue: KeyData::from_ffi(queue).into(),
+            subscriber: (subscriber != 0).then(|| KeyData::from_ffi(subscriber).into()),
+            entry: Entry::from_words([seq, body_bytes, expires_at, requeues]),
+        }
+    }
+
     pub(crate) fn body_bytes(&self) -> u32 {
         self.entry.body_bytes
     }
@@ -108,6 +139,17 @@ impl Span {
         }
         is_next
     }
+}
+
+/// The fewest spans that cover `entries`, in their order.
+pub(super) fn spans_of(entries: impl Iterator<Item = Entry>) -> Vec<Span> {
+    let mut spans: Vec<Span> = Vec::new();
+    for entry in entries {
+        if !spans.last_mut().is_some_and(|last| last.extend(&entry)) {
+            spans.push(Span::from(&entry));
+        }
+    }
+    spans
 }
 
 impl From<&Entry> for Span {

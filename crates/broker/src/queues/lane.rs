@@ -8,8 +8,8 @@ use crate::queues::entry::{Entry, Span};
 use leveret_store::{LaneSummary, Seq, Stored};
 use std::collections::VecDeque;
 
-/// An empty window with room for more messages than this gives it back, since no limit counts empty slots.
-const WINDOW_SLOTS_KEPT: usize = 1024;
+/// A window with room for more messages than this gives back what it does not use, since no limit counts empty slots.
+const WINDOW_SLOTS_KEPT: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Lane {
@@ -134,8 +134,12 @@ impl Lane {
             self.window.pop_front();
             self.holes -= 1;
         }
-        if self.window.is_empty() && self.window.capacity() > WINDOW_SLOTS_KEPT {
-            self.window = VecDeque::new();
+    }
+
+    #[inline]
+    pub fn shrink(&mut self) {
+        if self.window.capacity() > WINDOW_SLOTS_KEPT.max(4 * self.window.len()) {
+            self.window.shrink_to(2 * self.window.len());
         }
     }
 
@@ -213,12 +217,13 @@ mod tests {
 
     #[test]
     fn burst_that_has_passed_leaves_no_memory_behind() {
-        let (mut lane, cache) = (Lane::default(), Cache::new(0));
+        let (mut lane, cache) = (Lane::default(), Cache::default());
         for number in 0..10_000 {
             let entry = Entry { seq: Seq::new(0, number), expires_at: 0, body_bytes: 0, requeues: 0, message: None };
             lane.push(entry, |_| Some(cache.admit(Message::new(Default::default()))));
         }
         (0..10_000).for_each(|number| assert_eq!(lane.pop().seq.number(), number));
+        lane.shrink();
         assert!(lane.window.capacity() <= WINDOW_SLOTS_KEPT);
     }
 }

@@ -12,6 +12,7 @@ mod lane;
 pub(crate) mod lost;
 pub(crate) mod order;
 mod ready;
+mod requeued;
 mod run_queue;
 pub(crate) mod schedule;
 mod stretches;

@@ -6,7 +6,8 @@
 use crate::definition::QueueKind;
 use crate::queues::body::{Body, Queue};
 use crate::queues::entry::{RETRIED_LANE, WAITING_LANE};
-use crate::queues::ready::{Ready, Slot, Streak, lane_rank};
+use crate::queues::ready::{Ready, Streak};
+use crate::queues::requeued::{Slot, lane_rank};
 use crate::queues::work::state::Work;
 use leveret_store::{Mark, Selection, Seq, Stored};
 use std::ops::Range;
@@ -117,11 +118,26 @@ impl Bookmark {
     }
 }
 
+fn requeued_place(ready: &Ready, Slot { rank, returns }: Slot) -> Place {
+    let is_at_back = ready.kind() == QueueKind::Quorum && rank > 0;
+    Place { stage: if is_at_back { Stage::Back } else { Stage::Ranked }, rank, tie: returns }
+}
+
+/// No requeued message in an earlier slot comes after `place`. `None` if none at all does.
+fn slot_at(ready: &Ready, Place { stage, rank, tie }: Place) -> Option<Slot> {
+    match stage {
+        Stage::Leased | Stage::Retried => Some(Slot::default()),
+        Stage::Ranked => Some(Slot { rank, returns: tie }),
+        _ if ready.kind() == QueueKind::Classic => None,
+        Stage::Back if rank > 0 => Some(Slot { rank, returns: tie }),
+        _ => Some(Slot { rank: 1, returns: 0 }),
+    }
+}
+
 fn ready_place(ready: &Ready, seq: Seq) -> Place {
     let is_quorum = ready.kind() == QueueKind::Quorum;
-    match ready.slot_of(seq) {
-        Some(Slot { rank, returns }) if is_quorum && rank > 0 => Place { stage: Stage::Back, rank, tie: returns },
-        Some(Slot { rank, returns }) => Place { stage: Stage::Ranked, rank, tie: returns },
+    match ready.requeued.slot_of(seq) {
+        Some(slot) => requeued_place(ready, slot),
         None if seq.lane() == RETRIED_LANE => Place::in_lane(Stage::Retried, seq),
         None if is_quorum => Place::in_lane(if seq.lane() > 0 { Stage::High } else { Stage::Normal }, seq),
         None => Place::in_lane(Stage::Ranked, seq),
@@ -145,7 +161,8 @@ impl Queue {
             return vec![Selection::Due { lanes, from, until: u64::MAX, bytes }];
         }
         let Body::Work(work) = &self.body else { return Vec::new() };
-        let requeued = work.ready.requeued().map(|entry| (entry.seq, ready_place(&work.ready, entry.seq)));
+        let requeued = slot_at(&work.ready, rest.start).into_iter().flat_map(|slot| work.ready.requeued.copies(slot));
+        let requeued = requeued.map(|it| (it.entry.seq, requeued_place(&work.ready, it.slot)));
         let requeued =
             requeued.skip_while(|(_, place)| *place <= rest.start).take_while(|(_, place)| *place < rest.end);
         let requeued = Vec::from_iter(requeued.take(count).map(|(seq, _)| seq));

@@ -2,10 +2,10 @@
 
 use crate::batch::cache::Resident;
 use crate::definition::QueueKind;
-use crate::queues::entry::{Entry, RETRIED_LANE, Span, WAITING_LANE};
+use crate::queues::entry::{Entry, RETRIED_LANE, Span, WAITING_LANE, spans_of};
 use crate::queues::lane::Lane;
+use crate::queues::requeued::{Requeued, Slot, lane_rank};
 use leveret_store::{LaneSummary, QueueSummary, Seq};
-use std::collections::BTreeMap;
 
 /// A quorum queue delivers this many high-priority messages for each normal one.
 const HIGH_STREAK_MAX: u8 = 2;
@@ -15,15 +15,6 @@ const HIGH_STREAK_MAX: u8 = 2;
 pub(super) enum Head {
     Requeued,
     Lane(usize),
-}
-
-/// Where a requeued message stands. Lower leaves sooner.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Slot {
-    /// The message goes before any in a lane whose rank is this or higher.
-    pub rank: u64,
-    /// How many messages had been requeued with this one.
-    pub returns: u64,
 }
 
 /// How many high-priority messages a quorum queue has just delivered in a row.
@@ -43,19 +34,13 @@ impl Streak {
     }
 }
 
-/// Orders the messages of all lanes, with higher lanes first.
-#[inline]
-pub(super) fn lane_rank(lane: u16, number: u64) -> u64 {
-    Seq::new(RETRIED_LANE - lane, number).to_bits()
-}
-
 pub(super) struct Ready {
     kind: QueueKind,
     /// Highest priority first.
     lanes: Vec<Lane>,
-    requeued: BTreeMap<Slot, Entry>,
-    slots: BTreeMap<Seq, Slot>,
-    returns: u64,
+    pub requeued: Requeued,
+    /// There is no memory for more requeued messages, so those that there are go before any in a lane.
+    is_crowded: bool,
     pub streak: Streak,
     pub count: u64,
     pub body_bytes: u64,
@@ -69,9 +54,8 @@ impl Ready {
         Self {
             kind,
             lanes,
-            requeued: BTreeMap::new(),
-            slots: BTreeMap::new(),
-            returns: 0,
+            requeued: Requeued::new(kind),
+            is_crowded: false,
             streak: Streak::default(),
             count: summaries().map(|lane| lane.count).sum(),
             body_bytes: summaries().map(|lane| lane.body_bytes).sum(),
@@ -113,26 +97,19 @@ impl Ready {
         self.lane_mut(entry.seq.lane()).push(entry, resident);
     }
 
-    /// A classic queue gives a message its old place. A quorum queue puts it first, after earlier returns, or else
-    /// `behind` the messages with numbers below that.
-    pub fn requeue(&mut self, entry: Entry, behind: Option<u64>) {
-        let rank = match self.kind {
-            QueueKind::Classic => self.rank(entry.seq.lane(), entry.seq.number()),
-            QueueKind::Quorum => behind.unwrap_or(0),
-        };
+    /// See [`Requeued::insert`] for `behind`.
+    pub fn requeue(&mut self, entry: Entry, behind: Option<u64>, is_crowded: bool) {
         self.count += 1;
         self.body_bytes += u64::from(entry.body_bytes);
-        self.returns += 1;
-        let slot = Slot { rank, returns: self.returns };
-        self.slots.insert(entry.seq, slot);
-        self.requeued.insert(slot, entry);
+        self.requeued.insert(entry, behind);
+        self.is_crowded = is_crowded;
     }
 
     #[inline(always)]
     pub fn head(&self) -> Option<Head> {
         match self.count {
             0 => None,
-            _ if self.lanes.len() == 1 && self.requeued.is_empty() => Some(Head::Lane(0)),
+            _ if self.lanes.len() == 1 && self.requeued.first().is_none() => Some(Head::Lane(0)),
             _ => self.choose_head(),
         }
     }
@@ -146,8 +123,10 @@ impl Ready {
         if self.kind == QueueKind::Quorum {
             next = waiting.next().filter(|normal| self.streak.lets_normal_pass(next.1, normal.1)).unwrap_or(next);
         }
-        Some(match self.requeued.first_key_value() {
-            Some((slot, _)) if slot.rank <= self.rank(self.lanes[next.0].priority, next.1) => Head::Requeued,
+        Some(match self.requeued.first() {
+            Some(first) if self.is_crowded || first.slot.rank <= self.rank(self.lanes[next.0].priority, next.1) => {
+                Head::Requeued
+            }
             _ => Head::Lane(next.0),
         })
     }
@@ -161,7 +140,7 @@ impl Ready {
     #[inline]
     pub fn peek(&self, head: Head) -> Option<&Entry> {
         match head {
-            Head::Requeued => self.requeued.values().next(),
+            Head::Requeued => self.requeued.first().map(|returned| &returned.entry),
             Head::Lane(index) => self.lanes[index].front(),
         }
     }
@@ -169,11 +148,7 @@ impl Ready {
     #[inline(always)]
     pub fn pop(&mut self, head: Head) -> Entry {
         let entry = match head {
-            Head::Requeued => {
-                let (_, entry) = self.requeued.pop_first().expect("it is the head");
-                self.slots.remove(&entry.seq);
-                entry
-            }
+            Head::Requeued => self.requeued.pop().expect("it is the head"),
             Head::Lane(index) => {
                 let lane = &mut self.lanes[index];
                 self.streak = self.streak.after(lane.priority > 0);
@@ -188,14 +163,13 @@ impl Ready {
     /// Whether a message that the store had, and that has not been taken from the middle since, is ready.
     pub fn holds(&self, seq: Seq) -> bool {
         let is_in = |lane: &Lane| lane.priority == seq.lane() && lane.holds(seq.number());
-        self.slots.contains_key(&seq) || self.lanes.iter().any(is_in)
+        self.lanes.iter().any(is_in) || self.requeued.slot_of(seq).is_some()
     }
 
     /// Takes a ready message from wherever it stands.
     pub fn take(&mut self, seq: Seq, body_bytes: u32) {
-        match self.slots.remove(&seq) {
-            Some(slot) => drop(self.requeued.remove(&slot)),
-            None => self.lane_mut(seq.lane()).take(seq.number(), body_bytes),
+        if !self.requeued.remove(seq) {
+            self.lane_mut(seq.lane()).take(seq.number(), body_bytes);
         }
         self.count -= 1;
         self.body_bytes -= u64::from(body_bytes);
@@ -210,32 +184,32 @@ impl Ready {
         was_seen
     }
 
-    /// In the order in which they will leave.
-    pub fn requeued_mut(&mut self) -> impl Iterator<Item = &mut Entry> {
-        self.requeued.values_mut()
+    /// The size of the head's body, or if only the store knows that, the mean.
+    #[inline]
+    pub fn head_bytes(&self, head: Head) -> u64 {
+        self.peek(head).map_or_else(|| self.body_bytes / self.count, |entry| entry.body_bytes.into())
     }
 
-    /// `None` unless the message has been requeued.
-    pub fn slot_of(&self, seq: Seq) -> Option<Slot> {
-        self.slots.get(&seq).copied()
+    /// Gives back the memory of a burst that is over, and returns what the requeued messages take beside their bodies.
+    #[inline]
+    pub fn shrink(&mut self) -> u64 {
+        self.lanes.iter_mut().for_each(Lane::shrink);
+        self.requeued.shrunk_bytes()
     }
 
-    /// In the order in which they will leave.
-    pub fn requeued(&self) -> impl Iterator<Item = &Entry> {
-        self.requeued.values()
-    }
-
+    /// Leaves every message to the store.
     pub fn evict(&mut self) {
         self.lanes.iter_mut().for_each(Lane::evict);
+        self.requeued.foremost().for_each(|entry| entry.message = None);
     }
 
     /// Empties a queue whose next message will have number `end`.
     pub fn take_all(&mut self, end: u64) -> Vec<Span> {
         (self.count, self.body_bytes) = (0, 0);
-        self.slots.clear();
-        let requeued = std::mem::take(&mut self.requeued);
-        let lanes = self.lanes.iter_mut().filter_map(|lane| lane.take_all(end));
-        requeued.values().map(Span::from).chain(lanes).collect()
+        let mut spans = spans_of(self.requeued.copies(Slot::default()).map(|returned| returned.entry));
+        self.requeued.clear();
+        spans.extend(self.lanes.iter_mut().filter_map(|lane| lane.take_all(end)));
+        spans
     }
 
     /// Lower leaves sooner.

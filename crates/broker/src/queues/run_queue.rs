@@ -14,8 +14,9 @@ const SURVEY_DELAY_US: u64 = 1_000_000;
 pub(super) struct RunQueue {
     /// Served before the next command, so that it sees the result.
     urgent: VecDeque<QueueKey>,
-    /// Served a few in each turn.
+    /// Served as far as each turn has steps. The first `due` of them were there when this turn's serving began.
     deferred: VecDeque<QueueKey>,
+    due: usize,
     /// Served as pages come in, and so make room for more.
     readers: VecDeque<QueueKey>,
     /// By time, on the monotonic clock.
@@ -122,7 +123,18 @@ impl RunQueue {
         self.urgent.pop_front()
     }
 
-    pub fn pop_deferred(&mut self) -> Option<QueueKey> {
+    #[inline]
+    pub fn has_due(&self) -> bool {
+        self.due > 0
+    }
+
+    /// Makes all the deferred queues due, or none.
+    pub fn set_due(&mut self, are_due: bool) {
+        self.due = if are_due { self.deferred.len() } else { 0 };
+    }
+
+    pub fn pop_due(&mut self) -> Option<QueueKey> {
+        self.due = self.due.checked_sub(1)?;
         self.deferred.pop_front()
     }
 

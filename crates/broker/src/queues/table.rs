@@ -1,5 +1,6 @@
 //! All the queues, by key.
 
+use crate::batch::budget::{Charge, Use};
 use crate::batch::open::OpenBatch;
 use crate::conditions::Conditions;
 use crate::keys::{Destination, ExchangeKey, Map, QueueKey};
@@ -7,13 +8,15 @@ use crate::queues::body::{Body, Queue, Role};
 use crate::queues::common::{Common, QueueMut};
 use crate::queues::run_queue::RunQueue;
 use crate::queues::work::state::Work;
-use leveret_store::{Books, DropReason, Record, Seq};
+use leveret_store::{Books, DropReason, Exit, Record, Seq};
 use slotmap::SlotMap;
 use std::mem;
 use std::ops::{Deref, Index};
 
 /// How often a cache that is getting full is swept.
 const SWEEP_INTERVAL_US: u64 = 250_000;
+/// About the memory of a queue that is not declared, and so not charged by the catalog.
+const INTERNAL_QUEUE_BYTES: u64 = 1536;
 
 #[derive(Default)]
 pub(crate) struct Queues {
@@ -24,13 +27,15 @@ pub(crate) struct Queues {
     key_memories: Map<Destination, QueueKey>,
     /// The sum of the books of deleted queues, and of messages that were dropped before they reached any.
     closed_books: Books,
+    /// The same, with those of the queues that exist.
+    total_books: Books,
     /// When to sweep the cache next, on the monotonic clock.
     eviction_at: u64,
 }
 
 impl Queues {
     pub fn new(closed_books: Books) -> Self {
-        Self { closed_books, ..Self::default() }
+        Self { total_books: closed_books.clone(), closed_books, ..Self::default() }
     }
 
     #[inline]
@@ -60,9 +65,14 @@ impl Queues {
         &self.closed_books
     }
 
+    pub fn total_books(&self) -> &Books {
+        &self.total_books
+    }
+
+    /// Whether a queue must be served before the next command.
     #[inline]
     pub fn has_urgent(&self) -> bool {
-        self.run_queue.has_urgent()
+        self.run_queue.has_urgent() || self.run_queue.has_due()
     }
 
     #[inline]
@@ -125,6 +135,7 @@ impl<'a> QueuesMut<'a> {
             common,
             body: B::of_mut(body)?,
             run_queue,
+            total: &mut self.table.total_books,
             batch: self.batch,
             conditions: self.conditions,
         })
@@ -137,7 +148,10 @@ impl<'a> QueuesMut<'a> {
 
     /// Adds a queue whose definition is in the journal already, if it needs one.
     pub fn install(&mut self, mut common: Common, body: Body) -> QueueKey {
-        let Queues { all, schedules, key_memories, .. } = &mut *self.table;
+        let Queues { all, schedules, key_memories, total_books, .. } = &mut *self.table;
+        if !matches!(body, Body::Work(_)) {
+            common.charge = Charge::new(&self.batch.budget, Use::Topology, INTERNAL_QUEUE_BYTES);
+        }
         let key = all.insert_with_key(|key| {
             match &body {
                 Body::Schedule(schedule) => drop(schedules.insert(schedule.exchange(), key)),
@@ -146,7 +160,11 @@ impl<'a> QueuesMut<'a> {
                     let duplicates = mem::take(&mut common.books).dropped_for(DropReason::Duplicate);
                     common.books.tally(DropReason::Duplicate, duplicates);
                 }
-                Body::Work(_) | Body::Lost(_) => {}
+                Body::Lost(_) => common.is_in_total = false,
+                Body::Work(_) => {}
+            }
+            if common.is_in_total {
+                total_books.add(&common.books);
             }
             Queue { common, body }
         });
@@ -162,12 +180,11 @@ impl<'a> QueuesMut<'a> {
         self.disown(key);
         let Queue { mut common, body } = self.table.all.remove(key).expect("a queue is closed once");
         self.table.run_queue.clear_timer(key, &mut common.standing);
-        let (queue, closed_books) = (common.id, &mut self.table.closed_books);
+        let queue = common.id;
         self.batch.records.push(queue, Record::DeleteQueue { queue, reason: body.is_live().then_some(reason) });
-        match body {
-            Body::Work(_) | Body::Schedule(_) | Body::Keys(_) => closed_books.absorb(common.books, reason),
-            // Each of its messages is in the books of the queue that dropped it.
-            Body::Lost(_) => {}
+        if common.is_in_total {
+            self.table.total_books.record_exit(Exit::Dropped(reason), common.books.held());
+            self.table.closed_books.absorb(common.books, reason);
         }
     }
 
@@ -183,6 +200,7 @@ impl<'a> QueuesMut<'a> {
     /// Counts a message that was dropped before it reached any queue.
     pub fn drop_unqueued(&mut self, reason: DropReason) {
         self.table.closed_books.tally(reason, 1);
+        self.table.total_books.tally(reason, 1);
     }
 
     /// Whether a message from a page is still ready or waiting: not with a client, and not gone.
@@ -215,16 +233,24 @@ impl<'a> QueuesMut<'a> {
         None
     }
 
-    /// Wakes up to `count` of the queues that have deferred work.
-    pub fn wake_deferred(&mut self, count: usize) {
+    /// Has the queues with deferred work served, for as long as the phase has steps.
+    pub fn wake_deferred(&mut self) {
         for late in self.table.run_queue.follow_wall_clock(self.conditions.now) {
             self.open::<Body>(late).defer();
         }
-        for _ in 0..count {
-            let Some(key) = self.table.run_queue.pop_deferred() else { return };
-            if let Some(mut queue) = self.try_open::<Body>(key) {
+        self.table.run_queue.set_due(true);
+    }
+
+    #[inline]
+    pub fn next_deferred(&mut self) -> Option<QueueKey> {
+        if self.batch.steps.is_spent() {
+            self.table.run_queue.set_due(false);
+        }
+        loop {
+            let key = self.table.run_queue.pop_due()?;
+            if let Some(queue) = self.table.all.get_mut(key) {
                 queue.common.standing.end_deferral();
-                queue.wake();
+                return Some(key);
             }
         }
     }

@@ -3,6 +3,7 @@
 use crate::batch::builder::BatchBuilder;
 use crate::batch::open::OpenBatch;
 use crate::conditions::{Conditions, Now};
+use crate::config::BrokerConfig;
 use crate::definition::QueueKind;
 use crate::keys::{ClientKey, Destination, ExchangeKey, QueueKey, Subscription, VhostKey};
 use crate::message::new::NewMessage;
@@ -14,8 +15,9 @@ use crate::queues::entry::Lease;
 use crate::queues::key_memory::Keys;
 use crate::queues::subscribers::Terms;
 use crate::queues::table::{Queues, QueuesMut};
+use crate::queues::work::line::Fate;
 use crate::queues::work::serve::Step;
-use crate::queues::work::state::{Fate, Work};
+use crate::queues::work::state::Work;
 use crate::settings::queue::QueueSettings;
 use crate::settings::schema::MAX_LENGTH;
 use leveret_codec::{Message, MessageParts, TableBuf, Value};
@@ -58,7 +60,7 @@ impl Sink for Takers {
 
 impl Bench {
     fn new(body: Body) -> Self {
-        let batch = OpenBatch::new(BatchBuilder::new(1, DefinitionId(1)), 1 << 20, 1 << 20);
+        let batch = OpenBatch::new(BatchBuilder::new(1, DefinitionId(1)), &BrokerConfig::default());
         let conditions = Conditions { now: Now { wall_us: 1_000_000, monotonic_us: 0 }, ..Conditions::default() };
         let mut bench = Self { table: Queues::default(), batch, conditions, key: QueueKey::default() };
         let id = QueueId::new(DefinitionId(0), true);
@@ -100,7 +102,7 @@ impl Bench {
         let mut fates = Vec::new();
         loop {
             match self.change::<Work, _>(|queue| queue.step(sink, 100)) {
-                Step::Idle => return fates,
+                Step::Idle | Step::Postponed => return fates,
                 Step::Delivered { .. } => {}
                 Step::Dropped(departure) => fates.push(departure.fate),
             }

@@ -6,12 +6,12 @@ use crate::log::RaftLog;
 use crate::types::{
     LeaderId, LogEntry, LogId, Membership, Proposal, RaftSnapshot, SnapshotMeta, StoredMembership, batch_in,
 };
-use crate::worker::lock;
 use crate::{ClusterId, Error, Level};
 use leveret_store::pipeline::{Applier, Committed, Logged, Notice};
 use leveret_store::{Batch, Pace, Release, Snapshot, Store};
 use openraft::EntryPayload;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use tokio::sync::watch;
 
 /// Tells the engine of a term what has become of its batches.
 pub(crate) type Notify = Arc<dyn Fn(Notice) + Send + Sync>;
@@ -30,13 +30,13 @@ pub(super) struct LogApplier {
     applier: Applier,
     log: RaftLog,
     state: AppliedState,
-    progress: Arc<Mutex<StoreProgress>>,
+    progress: watch::Sender<StoreProgress>,
     /// Set while this node has an engine.
     engine: Option<Notify>,
 }
 
 impl LogApplier {
-    pub fn new(applier: Applier, log: RaftLog, state: AppliedState, progress: Arc<Mutex<StoreProgress>>) -> Self {
+    pub fn new(applier: Applier, log: RaftLog, state: AppliedState, progress: watch::Sender<StoreProgress>) -> Self {
         Self { applier, log, state, progress, engine: None }
     }
 
@@ -117,7 +117,7 @@ impl LogApplier {
             }
             EntryPayload::Normal(Proposal::Level(level)) => {
                 self.state.level = self.state.level.max(level);
-                lock(&self.progress).level = self.state.level;
+                self.progress.send_modify(|progress| progress.level = self.state.level);
             }
             EntryPayload::Normal(Proposal::Batch(_)) => {
                 let entry = self.log.load(entry.log_id.index)?;
@@ -155,7 +155,7 @@ impl LogApplier {
         let state = self.store().checkpointed_applied_state().map(AppliedState::decode).transpose()?;
         // The checkpoint is ahead of `self.state` if it came as a snapshot, and otherwise behind.
         let progress = StoreProgress::of(self.store(), state.as_ref());
-        *lock(&self.progress) = StoreProgress { level: progress.level.max(self.state.level), ..progress };
+        self.progress.send_replace(StoreProgress { level: progress.level.max(self.state.level), ..progress });
         Ok(state)
     }
 }

@@ -25,7 +25,7 @@ use pending::Pending;
 use queue::StoreQueue;
 use std::io;
 use std::sync::{Arc, Mutex};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 pub(crate) type Raft = openraft::Raft<Types, StateMachine>;
 
@@ -36,21 +36,25 @@ pub struct StateMachine {
     queue: Arc<StoreQueue>,
     applier: Arc<Mutex<LogApplier>>,
     log: RaftLog,
-    progress: Arc<Mutex<StoreProgress>>,
+    progress: watch::Sender<StoreProgress>,
     /// Set while this node has an engine.
     pending: Arc<Mutex<Option<Pending>>>,
 }
 
 impl StateMachine {
     pub(crate) fn start(host: &Arc<dyn Host>, applier: Applier, state: Option<AppliedState>, log: RaftLog) -> Self {
-        let progress = Arc::new(Mutex::new(StoreProgress::of(applier.store(), state.as_ref())));
+        let progress = watch::Sender::new(StoreProgress::of(applier.store(), state.as_ref()));
         let applier = LogApplier::new(applier, log.clone(), state.unwrap_or_default(), progress.clone());
         let applier = Arc::new(Mutex::new(applier));
         Self { queue: StoreQueue::start(host, applier.clone()), applier, log, progress, pending: Arc::default() }
     }
 
     pub(crate) fn progress(&self) -> StoreProgress {
-        *lock(&self.progress)
+        *self.progress.borrow()
+    }
+
+    pub(crate) fn watch_progress(&self) -> watch::Receiver<StoreProgress> {
+        self.progress.subscribe()
     }
 
     /// Blocks until the store's worker is between two rounds.

@@ -1,7 +1,7 @@
 //! The requests that a node can make of another, and the answers.
 
 use crate::machine::Standing;
-use crate::types::{SnapshotMeta, Types, Vote};
+use crate::types::{SnapshotMeta, Types, Vote, batch_in};
 use crate::{ClusterId, Level, Levels, NodeId};
 use bytes::Bytes;
 use leveret_store::Snapshot;
@@ -9,8 +9,9 @@ use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
-/// How many requests may be unanswered. Times their size, it bounds a follower's memory.
+/// No further request is sent while this many, or this many bytes, are unanswered. That bounds a follower's memory.
 pub(super) const WINDOW: usize = 8;
+pub(super) const WINDOW_BYTES: usize = 16 << 20;
 
 /// A value, or a refusal in words.
 pub(super) type Answer<T> = Result<T, String>;
@@ -25,6 +26,15 @@ pub(crate) enum PeerRequest {
     Pass { description: String },
     /// A node answers only if it is `target`, so one that was wiped casts no vote in the name of its former self.
     Raft { cluster: Option<ClusterId>, target: NodeId, call: Box<RaftCall> },
+}
+
+impl PeerRequest {
+    /// Those of each batch that the request carries.
+    pub(super) fn records(&self) -> Vec<Bytes> {
+        let Self::Raft { call, .. } = self else { return Vec::new() };
+        let RaftCall::Append { request, .. } = &**call else { return Vec::new() };
+        request.entries.iter().filter_map(batch_in).map(|batch| batch.records.clone()).collect()
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use super::handshake::{self, Hello};
 use super::link::PeerLink;
-use super::message::{Answer, PeerRequest};
+use super::message::{Answer, PeerRequest, WINDOW, WINDOW_BYTES};
 use super::wire;
 use crate::Stream;
 use crate::local::Local;
@@ -29,8 +29,8 @@ pub(crate) struct PeerClient {
     /// The earliest time to dial again. Raft itself would try again at once.
     dial_at: Instant,
     link: Option<(PeerLink, Hello)>,
-    /// The deadline of each request that has yet to be answered.
-    owed: VecDeque<Instant>,
+    /// The deadline and the size of each request that has yet to be answered.
+    owed: VecDeque<(Instant, usize)>,
 }
 
 impl PeerClient {
@@ -80,12 +80,16 @@ impl PeerClient {
         self.owed.len()
     }
 
+    pub(super) fn has_room(&self) -> bool {
+        self.owed.len() < WINDOW && self.owed.iter().map(|(_, bytes)| bytes).sum::<usize>() < WINDOW_BYTES
+    }
+
     pub(super) fn queue(&mut self, request: &PeerRequest) -> io::Result<()> {
         if matches!(request, PeerRequest::Raft { .. }) {
             self.check_level()?;
         }
-        let bytes = self.link.as_mut().expect("`begin` has connected").0.queue(request);
-        self.owed.push_back(self.deadline(bytes));
+        let bytes = self.link.as_mut().expect("`begin` has connected").0.queue(request, &request.records());
+        self.owed.push_back((self.deadline(bytes), bytes));
         Ok(())
     }
 
@@ -97,7 +101,7 @@ impl PeerClient {
     }
 
     pub(super) async fn flush(&mut self) -> io::Result<()> {
-        let Some(((link, _), &deadline)) = self.link.as_mut().zip(self.owed.back()) else { return Ok(()) };
+        let Some(((link, _), &(deadline, _))) = self.link.as_mut().zip(self.owed.back()) else { return Ok(()) };
         within(deadline, link.flush()).await.inspect_err(|_| self.close())
     }
 
@@ -110,7 +114,7 @@ impl PeerClient {
     async fn receive(&mut self) -> io::Result<bytes::BytesMut> {
         let (link, _) = self.link.as_mut().expect("`begin` has connected");
         let received = match self.owed.front() {
-            Some(&deadline) => within(deadline, link.receive_bytes()).await,
+            Some(&(deadline, _)) => within(deadline, link.receive_bytes()).await,
             None => link.receive_bytes().await.and(Err(io::Error::other("it answered what was not asked"))),
         };
         self.owed.pop_front();

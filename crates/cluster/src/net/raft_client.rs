@@ -1,6 +1,6 @@
 //! Raft's requests to other nodes.
 
-use super::message::{PeerRequest, RaftCall, SnapshotOffer, WINDOW};
+use super::message::{PeerRequest, RaftCall, SnapshotOffer};
 use super::peer::PeerClient;
 use super::snapshot::SnapshotCopier;
 use crate::NodeId;
@@ -98,7 +98,7 @@ impl RaftClient {
         S: Stream<Item = AppendEntriesRequest<Types>> + Unpin,
     {
         while !input.is_terminated() || self.peer.unanswered() > 0 {
-            let may_send = !input.is_terminated() && self.peer.unanswered() < WINDOW;
+            let may_send = !input.is_terminated() && self.peer.has_room();
             let request = tokio::select! {
                 biased;
                 answer = self.peer.answer() => return answer.inspect(|answer| self.note_appended(answer)).map(Some),

@@ -9,7 +9,7 @@ use super::wire::{self, encode};
 use crate::consensus::Consensus;
 use crate::local::Local;
 use crate::machine::{Raft, Standing};
-use crate::types::Types;
+use crate::types::{Types, Vote};
 use crate::{ClusterId, NodeId, PeerConnection, Stream};
 use futures_util::future::{self, BoxFuture};
 use futures_util::stream::FuturesOrdered;
@@ -21,7 +21,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, io};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 /// A client that another node wants to pass to this one.
 pub struct PassedClient {
@@ -119,7 +119,12 @@ impl Responder {
     async fn append(&self, raft: &Raft, request: AppendEntriesRequest<Types>, synced: Option<u64>) -> Vec<u8> {
         let previous = request.prev_log_id;
         let last = request.entries.last().map(|entry| entry.log_id).or(previous);
-        let response = raft.append_entries(request).await;
+        let (vote, adds_nothing) = (request.vote, request.entries.is_empty() && previous.map(|id| id.index) <= synced);
+        let response = tokio::select! {
+            biased;
+            response = raft.append_entries(request) => response,
+            true = self.still_follows(raft, vote), if adds_nothing => Ok(AppendEntriesResponse::Success),
+        };
         if matches!(response, Ok(AppendEntriesResponse::Conflict)) && previous.map(|id| id.index) <= synced {
             return self.retire().await;
         }
@@ -127,6 +132,13 @@ impl Responder {
             self.consensus.note_leader_heard();
         }
         answer(response.map(|response| response.into_stream_result(previous, last)))
+    }
+
+    /// Raft answers even a heartbeat only once all earlier entries are synced, so a busy disk would cost the leader its
+    /// lease. A heartbeat claims nothing new of the log. It is enough that Raft has seen it, and has not objected.
+    async fn still_follows(&self, raft: &Raft, leader: Vote) -> bool {
+        sleep(self.local.lease() / 50).await;
+        raft.with_raft_state(move |state| *state.vote_ref() == leader).await.unwrap_or(false)
     }
 
     /// A node that has lost what it had synced could elect a leader that lacks confirmed messages. Under a new id it is

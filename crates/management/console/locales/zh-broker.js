@@ -8,6 +8,12 @@ const causes = {
     "它被删除了，或者它会自动删除，而最后一个消费者或绑定已经离开",
   "its queue was removed while the disk was too full for dead letters":
     "磁盘太满，无法转发死信，而此时它的队列被删除了",
+  "its publisher was blocked, and went away before the broker could read it":
+    "生产者被阻塞，并在消息被读取之前断开了连接",
+  "publish with confirms, and send again what was not confirmed": "请启用发布确认，并重发未被确认的消息",
+  "in the last minute the disk of {} took over {} s for one write, and confirms wait for that":
+    "最近一分钟内，$1 的磁盘有一次写入耗时超过 $2 秒，发布确认需要等待它完成",
+  "check that disk, and what else uses it": "请检查该磁盘，以及还有哪些程序在使用它",
   "it was published on a channel that its client had just closed": "消息发布在客户端刚刚关闭的通道上",
   "the queue is full, and no publisher could be told": "队列已满，且无法通知生产者",
   "the dead-letter exchange '{}' does not exist": "死信交换机“$1”不存在",

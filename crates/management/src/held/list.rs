@@ -3,7 +3,7 @@
 use super::ids::{self, OpaqueKind, Order};
 use super::render::held_message;
 use super::scan::{Locator, PAGE_BYTES, Scan, scan_page, scans_for};
-use crate::http::{Error, Reply, Requester, Result, document};
+use crate::http::{Error, Reply, Requester, Result, bulk, document};
 use futures_util::future::try_join_all;
 use leveret_api::{ListPage, PageQuery};
 use leveret_broker::inspect::{self, Bookmark, Place};
@@ -14,8 +14,6 @@ use std::array;
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-/// A list ends early, with a cursor, once its messages are this large.
-const LIST_BYTES_MAX: u64 = 32 << 20;
 /// How many queues are searched at a time.
 const SCANS_MAX: usize = 64;
 
@@ -129,8 +127,9 @@ async fn show<const N: usize>(
     mut earliest: Vec<([u64; N], Locator)>,
 ) -> Reply {
     let (limit, mut bytes) = (limit(query)?, 0);
+    let bytes_max = requester.app.ask(|engine| engine.broker.config().memory.reply_bytes()).await?;
     let is_shown = |(index, (_, locator)): &(usize, &(_, Locator))| {
-        let has_room = *index < limit && bytes < LIST_BYTES_MAX;
+        let has_room = *index < limit && bytes < bytes_max;
         bytes += locator.bytes;
         has_room
     };
@@ -138,6 +137,7 @@ async fn show<const N: usize>(
     let has_more = shown < earliest.len();
     earliest.truncate(shown);
 
+    let turn = requester.app.bulk.enter_for(Some(earliest.iter().map(|(_, locator)| locator.bytes).sum())).await?;
     let mut items = Vec::new();
     for scan in scans_for(earliest.iter().map(|(_, locator)| locator)) {
         let held = scan_page(requester, scan, Action::Look { with_bodies: true }).await??.held;
@@ -145,7 +145,7 @@ async fn show<const N: usize>(
     }
     let next =
         earliest.pop().filter(|_| has_more).map(|(cursor, _)| ids::encode(OpaqueKind::Cursor(Some(order)), cursor));
-    Ok(document(ListPage { items, next }))
+    bulk::until_sent(turn, document(ListPage { items, next })).await
 }
 
 /// The first `count` messages of all scans between two places. A queue that the user may not read is passed over.

@@ -1,10 +1,12 @@
 //! What every request shares, and how a handler reaches the engine.
 
+use super::bulk::BulkGate;
 use super::error::{Error, Result};
 use super::sessions::CookieSessions;
 use super::token::CtlToken;
 use crate::stats::RateHistory;
 use futures_util::future::BoxFuture;
+use leveret_broker::inspect::Overview;
 use leveret_broker::{Broker, JobKey, Refusal};
 use leveret_server::config::HttpSettings;
 use leveret_server::{Engine, EngineHandle, Node};
@@ -29,6 +31,7 @@ pub struct App {
     pub node: Arc<Node>,
     pub token: Arc<CtlToken>,
     pub locks_operator_policies: bool,
+    pub bulk: BulkGate,
     history: Arc<Mutex<RateHistory>>,
     sessions: Arc<Mutex<CookieSessions>>,
 }
@@ -37,7 +40,8 @@ impl App {
     pub fn new(engine: EngineHandle, node: Arc<Node>, token: Arc<CtlToken>, settings: &HttpSettings) -> Self {
         let sessions = Arc::new(Mutex::new(CookieSessions::new(settings.login_lifetime)));
         let locks_operator_policies = settings.locks_operator_policies;
-        Self { engine, node, token, locks_operator_policies, history: Arc::default(), sessions }
+        let bulk = BulkGate::new(node.memory_bytes);
+        Self { engine, node, token, bulk, locks_operator_policies, history: Arc::default(), sessions }
     }
 
     pub fn history(&self) -> MutexGuard<'_, RateHistory> {
@@ -72,6 +76,10 @@ impl App {
         job: impl FnOnce(&mut Engine) -> T + Send + 'static,
     ) -> impl Future<Output = Result<T>> {
         unbox(self.change_boxed(Box::new(|engine| Box::new(job(engine)))))
+    }
+
+    pub async fn overview(&self) -> Result<Overview> {
+        self.engine.overview().await.ok_or_else(|| self.no_engine())
     }
 
     /// Begins some work and polls it to its end, and returns once its effects would survive a power cut. The engine's

@@ -46,13 +46,13 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
 }
 
 /// A JSON object, whatever the content type says. An empty body is `{}`.
-pub struct JsonBody<T, const BYTES_MAX: usize = BODY_BYTES_MAX>(pub T);
+pub struct JsonBody<T>(pub T);
 
-impl<S: Sync, T: DeserializeOwned, const BYTES_MAX: usize> FromRequest<S> for JsonBody<T, BYTES_MAX> {
+impl<S: Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        parse(&read_body(request.into_body(), BYTES_MAX).await?).map(Self)
+        parse(&read_body(request.into_body(), BODY_BYTES_MAX).await?).map(Self)
     }
 }
 

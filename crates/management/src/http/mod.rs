@@ -1,6 +1,7 @@
 //! What the handlers in `routes` are built from: logins, extractors, errors, lists and the OpenAPI document.
 
 mod app;
+pub mod bulk;
 mod client_address;
 mod error;
 pub mod extract;

@@ -2,7 +2,7 @@
 
 use super::text::{MetricsText, labels};
 use leveret_amqp091::COMPATIBLE_VERSION;
-use leveret_broker::inspect::Overview;
+use leveret_broker::inspect::{MemoryUse, Overview};
 use leveret_broker::traffic::Intake;
 use leveret_server::Node;
 use leveret_server::latency::BOUNDS_US;
@@ -61,6 +61,15 @@ pub fn limits(text: &mut MetricsText, prefix: &str, node: &Node) {
     ] {
         text.single(&format!("{prefix}{name}"), help, "", value);
     }
+}
+
+pub fn budget(text: &mut MetricsText, Overview { memory, .. }: &Overview) {
+    let mut family = |name, help, value: fn(&MemoryUse) -> u64| {
+        text.head(name, help);
+        memory.iter().for_each(|it| text.sample(name, &labels(&[("use", it.purpose.name())]), value(it)));
+    };
+    family("leveret_memory_charged_bytes", "What each use has taken of the memory budget", |it| it.used);
+    family("leveret_memory_allowed_bytes", "What each use may take, beside the others", |it| it.limit);
 }
 
 pub fn totals(text: &mut MetricsText, Overview { totals, .. }: &Overview) {

@@ -49,13 +49,8 @@ impl Scrape {
         }
         let cluster_name = match self.engine.clone() {
             Some(engine) => {
-                let (overview, name) = engine
-                    .call(|it| {
-                        (report::overview(&it.sessions, &it.broker), it.broker.parameters().cluster_name().to_owned())
-                    })
-                    .await?;
-                self.write_traffic(overview).await?;
-                name
+                self.write_traffic(engine.overview().await?).await?;
+                engine.call(|it| it.broker.parameters().cluster_name().to_owned()).await?
             }
             None => node.cluster.get().map(|_| node.names.cluster().unwrap_or_default())?,
         };
@@ -81,6 +76,7 @@ impl Scrape {
             broker::totals(&mut self.text, &overview);
             broker::messages(&mut self.text, &overview, publishers);
             broker::own(&mut self.text, &overview);
+            broker::budget(&mut self.text, &overview);
         }
         for kind in [MetricObject::Queue, MetricObject::Exchange, MetricObject::Channel, MetricObject::Connection] {
             self.write_kind(kind, &overview, &channels).await?;

@@ -1,8 +1,10 @@
 //! Exporting and importing definitions, of the whole broker or of one virtual host.
 
 use crate::definitions::{self, BYTES_MAX};
-use crate::http::{Admin, Error, Operation, Path, Query, Reply, Result, VhostPath, document, done, extract, form};
-use axum::body::{Body, Bytes};
+use crate::http::{
+    Admin, Error, Operation, Path, Query, Reply, Result, VhostPath, bulk, document, done, extract, form,
+};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::IntoResponse;
 use leveret_api::{ImportQuery, ImportReport};
@@ -14,6 +16,8 @@ use serde::Deserialize;
 const ESCAPED_IN_FILE_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 /// How many of an import's warnings are logged. The reply has them all, and a flood would cost the log other lines.
 const LOGGED_NOTES_MAX: usize = 100;
+/// A file may be one part in this many of the memory. Parsed and planned, it takes several times its size.
+const MEMORY_SHARE: usize = 16;
 
 pub fn operations() -> Vec<Operation> {
     vec![
@@ -49,6 +53,7 @@ async fn export(admin: Admin, Path(VhostPath { vhost }): Path<VhostPath>, Query(
             })
             .await?;
     }
+    let turn = admin.app.bulk.enter().await?;
     let json = definitions::export(&admin.app, vhost.as_deref()).await?;
     let mut reply = ([(header::CONTENT_TYPE, "application/json")], json).into_response();
     if let Some(name) = query.download {
@@ -56,7 +61,7 @@ async fn export(admin: Admin, Path(VhostPath { vhost }): Path<VhostPath>, Query(
         let disposition = HeaderValue::try_from(disposition).expect("it is printable ASCII");
         reply.headers_mut().insert(header::CONTENT_DISPOSITION, disposition);
     }
-    Ok(reply)
+    bulk::until_sent(Some(turn), reply).await
 }
 
 async fn import(
@@ -69,7 +74,9 @@ async fn import(
     if let Some(vhost) = &vhost {
         admin.enter(vhost).await?;
     }
-    let file = uploaded_file(&headers, extract::read_body(body, BYTES_MAX).await?)?;
+    let _turn = admin.app.bulk.enter_for(body.size_hint().upper()).await?;
+    let bytes_max = admin.app.node.memory_bytes.map_or(BYTES_MAX, |bytes| BYTES_MAX.min(bytes as usize / MEMORY_SHARE));
+    let file = uploaded_file(&headers, extract::read_body(body, bytes_max).await?)?;
     // A large file takes a while, and this thread serves every other request.
     let parsed = tokio::task::spawn_blocking(move || definitions::parse(&file, vhost.as_deref()));
     let parsed = parsed.await.map_err(|_| Error::stopping())?.map_err(Error::bad_request)?;

@@ -1,9 +1,9 @@
 //! Explain and doctor. The engine does one share of their work in a turn, and the loops are here.
 
 use super::exchanges::real_name;
-use super::messages;
+use super::{members, messages};
 use crate::held::{self, properties};
-use crate::http::{JsonBody, Operation, Path, Query, Reply, Requester, document};
+use crate::http::{JsonBody, Operation, Path, Query, Reply, Requester, Tag, document};
 use crate::{findings, json};
 use leveret_api::{
     DoctorFinding, ExplainRequest, ExplainStep, ListPage, NearMiss, PageQuery, RouteExplanation, StepKind,
@@ -15,7 +15,8 @@ use leveret_broker::inspect::{Examination, Suggestion, TraceStep};
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 
-/// After every finding.
+/// After every finding about an object.
+const DISKS: held::SortKey = [u64::MAX, 0, 0];
 const LAST: held::SortKey = [u64::MAX; 3];
 
 pub fn operations() -> Vec<Operation> {
@@ -107,5 +108,7 @@ async fn doctor(requester: Requester, Path(vhost): Path<String>, Query(query): Q
     let items = earliest.into_iter().map(|(place, finding)| (place, findings::render(finding)));
     let unreadable =
         (examination.unreadable() > 0).then(|| (LAST, findings::unreadable(&vhost, examination.unreadable())));
-    held::page_of(&query, items.chain(unreadable).collect()).map(document)
+    let nodes = members::all(&requester).into_iter().filter_map(|node| node.vitals.ok());
+    let disks = findings::slow_disks(&vhost, nodes).filter(|_| requester.has(Tag::Monitoring) && Some(DISKS) > after);
+    held::page_of(&query, items.chain(disks.map(|it| (DISKS, it))).chain(unreadable).collect()).map(document)
 }

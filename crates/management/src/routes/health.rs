@@ -27,7 +27,10 @@ pub fn operations() -> Vec<Operation> {
             .summary("Passes if the node runs, whatever its alarms and its cluster. Needs no login")
             .without_login(),
         Operation::get("/health/ready", ready)
-            .summary("Passes if a client that connects to this node is served, also during an alarm. Needs no login")
+            .summary(
+                "Passes if a client that connects to this node is served, also during an alarm, or if the node has just \
+                 started and waits for its peers. Needs no login",
+            )
             .without_login(),
         Operation::get("/api/health/checks/alarms", alarms).summary("Passes if no node has an alarm"),
         Operation::get("/api/health/checks/local-alarms", local_alarms)
@@ -88,7 +91,7 @@ fn verdict(trouble: Option<impl Into<String>>, mut details: serde_json::Value) -
 }
 
 async fn health(State(app): State<App>) -> Response {
-    let alarm = app.ask(|engine| engine.broker.alarm().map(String::from)).await;
+    let alarm = app.ask(|engine| engine.broker.alarm().map(|alarm| alarm.reason().to_owned())).await;
     verdict(alarm.unwrap_or_else(|error| Some(error.cause().into())).or_else(|| app.node.disk_hang()), json!({}))
 }
 
@@ -118,7 +121,7 @@ fn list_alarms(node: &Vitals) -> Vec<serde_json::Value> {
 }
 
 async fn alarms(requester: Requester) -> Reply {
-    let blockage = requester.app.ask(|engine| engine.broker.alarm().map(String::from)).await?;
+    let blockage = requester.app.ask(|engine| engine.broker.alarm().map(|alarm| alarm.reason().to_owned())).await?;
     let nodes = members::all(&requester).into_iter().filter_map(|node| node.vitals.ok());
     let alarms: Vec<_> = nodes.flat_map(|node| list_alarms(&node)).collect();
     Ok(match blockage {

@@ -2,7 +2,10 @@
 
 use super::exchanges::real_name;
 use crate::held::{self, Encoding, properties};
-use crate::http::{Error, JsonBody, Operation, Path, Refusable, Reply, Requester, Result, document, extend};
+use crate::http::{
+    Error, JsonBody, Operation, Path, Refusable, Reply, Requester, Result, bulk, document, extend, extract,
+};
+use axum::body::{Body, HttpBody};
 use axum::http::header;
 use axum::response::IntoResponse;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -39,11 +42,9 @@ struct PublishBody {
     payload_encoding: PayloadEncoding,
 }
 
-async fn publish(
-    requester: Requester,
-    Path((vhost, name)): Path<(String, String)>,
-    JsonBody(message): JsonBody<PublishBody, PUBLISH_BYTES_MAX>,
-) -> Reply {
+async fn publish(requester: Requester, Path((vhost, name)): Path<(String, String)>, body: Body) -> Reply {
+    let _turn = requester.app.bulk.enter_for(body.size_hint().upper()).await?;
+    let message = extract::parse(&extract::read_body(body, PUBLISH_BYTES_MAX).await?)?;
     requester.enter(&vhost).await?;
     let PublishBody { routing_key, properties, mut payload, payload_encoding } = message;
     if properties.get().len() > PROPERTIES_BYTES_MAX {
@@ -138,6 +139,7 @@ async fn get(
         GetAckMode::AckRequeueFalse => Verdict::Acknowledge,
         GetAckMode::RejectRequeueFalse => Verdict::Reject,
     };
+    let turn = requester.app.bulk.enter().await?;
     let fetched = fetch(&requester, vhost, name, request.count, mode).await?;
     let rendering = tokio::task::spawn_blocking(move || {
         let items = fetched.into_iter().map(|Fetched { message, redelivered, message_count }| {
@@ -149,7 +151,8 @@ async fn get(
         text.collect_seq(items).expect("a Vec accepts every write");
         text.into_inner()
     });
-    Ok(([(header::CONTENT_TYPE, "application/json")], rendering.await.map_err(|_| Error::stopping())?).into_response())
+    let json = rendering.await.map_err(|_| Error::stopping())?;
+    bulk::until_sent(Some(turn), ([(header::CONTENT_TYPE, "application/json")], json).into_response()).await
 }
 
 /// Takes messages from a queue, and returns once their removal or return would survive a power cut.

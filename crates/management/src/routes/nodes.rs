@@ -6,7 +6,7 @@ use crate::http::{
     ListQuery, Listing, Operation, Path, Reply, Requester, Result, Tag, View, ViewQuery, document, extend,
 };
 use crate::stats::Sampled;
-use leveret_amqp091::{COMPATIBLE_VERSION, report};
+use leveret_amqp091::COMPATIBLE_VERSION;
 use leveret_api::NodeName;
 use leveret_cluster::Cluster;
 use leveret_server::Vitals;
@@ -86,7 +86,7 @@ async fn describe(requester: &Requester, view: &View, KnownNode { id, name, vita
     let own = &*requester.app.node;
     // Only the node that runs the engine has connections, and a history of its counts.
     if id == own.cluster.get().map(Cluster::id) {
-        let all = requester.app.ask(|engine| report::overview(&engine.sessions, &engine.broker)).await?;
+        let all = requester.app.overview().await?;
         extend(&mut json, json!({"fd_used": open_files(), "sockets_used": all.totals.connections}));
         extend(&mut json, view.stats(&[Sampled::Broker], own));
         extend(&mut json, view.stats(&[Sampled::Broker], &all.churn));

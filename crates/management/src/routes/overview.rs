@@ -23,15 +23,10 @@ pub fn operations() -> Vec<Operation> {
 }
 
 async fn overview(requester: Requester, view: View) -> Reply {
-    let (all, cluster_name, queue_kind) = requester
+    let all = requester.app.overview().await?;
+    let (cluster_name, queue_kind) = requester
         .app
-        .ask(|engine| {
-            (
-                report::overview(&engine.sessions, &engine.broker),
-                engine.broker.parameters().cluster_name().to_owned(),
-                engine.broker.config().default_queue_kind,
-            )
-        })
+        .ask(|engine| (engine.broker.parameters().cluster_name().to_owned(), engine.broker.config().default_queue_kind))
         .await?;
     let node = &members::asked(&requester);
     let mut overview = json!({

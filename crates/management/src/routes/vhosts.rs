@@ -1,12 +1,11 @@
 //! Virtual hosts.
 
 use crate::http::{
-    Admin, Error, JsonBody, ListItem, ListQuery, Listing, Operation, Path, Reply, Requester, Result, SortName, Tag,
-    View, ViewQuery, done, extend, extract, stored,
+    Admin, App, Error, JsonBody, ListItem, ListQuery, Listing, Operation, Path, Reply, Requester, Result, SortName,
+    Tag, View, ViewQuery, done, extend, extract, stored,
 };
 use crate::stats::Sampled;
 use axum::http::StatusCode;
-use leveret_amqp091::report;
 use leveret_api::lenient;
 use leveret_broker::definition::{QueueKind, VhostDefinition};
 use leveret_broker::inspect::{self, Totals};
@@ -39,14 +38,17 @@ struct ListedVhost {
     totals: Totals,
 }
 
-fn all(engine: &Engine) -> impl Iterator<Item = ListedVhost> {
-    inspect::vhosts(&engine.broker).zip(report::overview(&engine.sessions, &engine.broker).vhosts).map(
-        |(definition, (_, totals))| ListedVhost {
-            definition: definition.clone(),
-            queue_kind: definition.default_queue_kind.unwrap_or(engine.broker.config().default_queue_kind),
-            totals,
-        },
-    )
+async fn all(app: &App) -> Result<Vec<ListedVhost>> {
+    let vhosts = app.overview().await?.vhosts;
+    app.ask(|Engine { broker, .. }| {
+        let list = |(name, totals): (String, _)| {
+            let definition = inspect::vhost(broker, &name)?.clone();
+            let queue_kind = definition.default_queue_kind.unwrap_or(broker.config().default_queue_kind);
+            Some(ListedVhost { definition, queue_kind, totals })
+        };
+        vhosts.into_iter().filter_map(list).collect()
+    })
+    .await
 }
 
 impl ListItem for ListedVhost {
@@ -86,13 +88,14 @@ pub fn edit<T>(engine: &mut Engine, name: &str, edit: impl FnOnce(&mut VhostDefi
 
 async fn list(requester: Requester, listing: Listing) -> Reply {
     let visible = requester.vhosts(Tag::Monitoring).await?;
-    let vhosts =
-        requester.app.ask(move |engine| all(engine).filter(|it| visible.contains(&it.definition.name)).collect());
-    listing.of(vhosts.await?).await
+    let mut vhosts = all(&requester.app).await?;
+    vhosts.retain(|it| visible.contains(&it.definition.name));
+    listing.of(vhosts).await
 }
 
 async fn show(admin: Admin, Path(name): Path<String>, view: View) -> Reply {
-    let vhost = admin.find(move |engine| all(engine).find(|vhost| vhost.definition.name == name)).await?;
+    let vhost =
+        all(&admin.app).await?.into_iter().find(|it| it.definition.name == name).ok_or_else(Error::not_found)?;
     Ok(view.show(vhost.render(&view)))
 }
 

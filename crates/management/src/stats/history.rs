@@ -10,7 +10,7 @@ const MINUTE_MS: i64 = 60_000;
 /// Pairs of an age and a step, in milliseconds: up to that age, one point is kept for each step.
 const RESOLUTIONS: [(i64, i64); 3] =
     [(10 * MINUTE_MS, 1), (60 * MINUTE_MS, MINUTE_MS), (24 * 60 * MINUTE_MS, 10 * MINUTE_MS)];
-/// All series with more than one point share this many. A point takes up to 120 bytes.
+/// All series with more than one point share this many. A point takes about 60 bytes.
 const POINTS_MAX: usize = 200_000;
 /// A rate needs two points, and a round in progress may have added a third.
 const POINTS_EACH_MIN: usize = 3;
@@ -58,7 +58,12 @@ pub struct Series {
 
 struct Point {
     at: i64,
-    values: Box<[u64]>,
+    /// As varints. Most counts are small or zero, and there may be hundreds of thousands of points.
+    values: Box<[u8]>,
+}
+
+fn pack(values: &[u64]) -> Box<[u8]> {
+    postcard::to_stdvec(values).expect("a Vec accepts every write").into()
 }
 
 impl RateHistory {
@@ -75,10 +80,11 @@ impl RateHistory {
         }
         let series = self.series.entry(key).or_default();
         if series.points.is_empty() && at > self.latest_at {
-            series.points.push_back(Point { at: self.latest_at, values: vec![0; values.len()].into() });
+            series.points.push_back(Point { at: self.latest_at, values: pack(&vec![0; values.len()]) });
         }
-        if series.points.back().is_none_or(|last| *last.values != *values) {
-            series.points.push_back(Point { at, values: values.into() });
+        let values = pack(values);
+        if series.points.back().is_none_or(|last| last.values != values) {
+            series.points.push_back(Point { at, values });
         }
         series.seen_at = at;
         series.thin(at, share.max(POINTS_EACH_MIN));
@@ -95,7 +101,8 @@ impl RateHistory {
 impl Series {
     /// The count with this index at a time. For a time before the oldest point, it is that point's.
     pub fn value_at(&self, at: i64, index: usize) -> u64 {
-        self.points[self.points.partition_point(|point| point.at <= at).saturating_sub(1)].values[index]
+        let point = &self.points[self.points.partition_point(|point| point.at <= at).saturating_sub(1)];
+        postcard::from_bytes::<Vec<u64>>(&point.values).expect("`pack` wrote it")[index]
     }
 
     fn thin(&mut self, now: i64, points_max: usize) {

@@ -34,7 +34,7 @@ const ANY: std::ops::RangeInclusive<u64> = 0..=i64::MAX as u64;
 
 const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "data_dir" => s.data_dir = v.path()?,
-    "cache_size" => s.broker.cache_bytes = v.bytes(1 << 20..=1 << 40)?,
+    "cache_size" => s.cache_bytes = Some(v.bytes(1 << 20..=1 << 40)?),
     "node_name" => s.node_name = Some(v.short()?),
     "cluster_name" => s.cluster_name = Some(v.short()?),
 

@@ -40,6 +40,7 @@ pub struct Settings {
 
     pub memory_limit: Limit,
     pub memory_total: Option<u64>,
+    pub cache_bytes: Option<u64>,
     pub transaction_bytes_max: Option<u64>,
     pub disk_limit: Limit,
     pub log: LogConfig,
@@ -72,6 +73,7 @@ impl Default for Settings {
             cluster: ClusterConfig::default(),
             memory_limit: Limit::Share(0.6),
             memory_total: None,
+            cache_bytes: None,
             transaction_bytes_max: None,
             disk_limit: Limit::Bytes(0),
             log: LogConfig::default(),

@@ -47,5 +47,6 @@ pub fn describe_node(settings: &Settings, config_file: Option<PathBuf>, listener
         listeners.iter().map(Listener::describe).collect(),
         gauge(settings.disk_limit, disk_space::RESERVE_BYTES),
         gauge(memory_limit, 0),
+        total_memory(settings),
     ))
 }

@@ -159,7 +159,7 @@ impl DiskSpace for DiskWatch {
             self.share(free_bytes, store);
             self.note(free_bytes);
             self.tend_ballast(free_bytes);
-            memory::give_back_if_high(&self.node);
+            memory::give_back_if_tight(&self.node);
         }
         Ok(release)
     }

@@ -7,7 +7,7 @@ use crate::engine::Engine;
 use crate::management::Management;
 use anyhow::{Context, Result, anyhow};
 use leveret_amqp091::{AmqpConfig, Sessions};
-use leveret_broker::{Broker, BrokerConfig, manage};
+use leveret_broker::{Broker, BrokerConfig, MemoryShares, manage};
 use leveret_store::Store;
 
 /// Of the memory, one client's transaction or unfinished messages may take one part in this many. They are held twice
@@ -15,15 +15,12 @@ use leveret_store::Store;
 const CLIENT_MEMORY_SHARE: u64 = 4;
 /// A transaction is one entry of a cluster's log, which the leader copies for each member while its lease runs.
 const CLUSTER_TRANSACTION_BYTES: u64 = 32 << 20;
+/// The usual cache and pipeline take at most one part in this many of the memory.
+const CACHE_SHARE: u64 = 8;
+const PIPELINE_SHARE: u64 = 32;
 
 fn memory_share(settings: &Settings) -> Option<u64> {
     total_memory(settings).map(|bytes| bytes / CLIENT_MEMORY_SHARE)
-}
-
-/// Half of one client's share, but always more than ordinary publishers keep on its way to the store.
-fn intake_bytes(settings: &Settings) -> u64 {
-    let usual = settings.sessions.intake_bytes;
-    memory_share(settings).map_or(usual, |share| usual.min(share / 2)).max(2 * settings.broker.pipeline_bytes)
 }
 
 fn usual_transaction_bytes(settings: &Settings) -> u64 {
@@ -33,24 +30,28 @@ fn usual_transaction_bytes(settings: &Settings) -> u64 {
 
 /// `usual_name` is the name of the cluster, unless the settings give one.
 pub fn build_engine(settings: &Settings, usual_name: &str, store: &Store, clock: &Clock) -> Result<Engine> {
+    let (memory_bytes, usual) = (total_memory(settings), &settings.broker);
+    let within = |bytes: u64, share: u64| memory_bytes.map_or(bytes, |memory| bytes.min(memory / share).max(1 << 20));
     let config = BrokerConfig {
+        memory: memory_bytes.map_or(usual.memory, MemoryShares::of),
+        cache_bytes: settings.cache_bytes.unwrap_or_else(|| within(usual.cache_bytes, CACHE_SHARE)),
+        pipeline_bytes: within(usual.pipeline_bytes, PIPELINE_SHARE),
         cluster_name: settings.cluster_name.as_deref().unwrap_or(usual_name).into(),
         creates_defaults: settings.definitions.is_none(),
         transaction_bytes_max: settings.transaction_bytes_max.unwrap_or_else(|| usual_transaction_bytes(settings)),
-        ..settings.broker.clone()
+        ..usual.clone()
     };
     let usual_unfinished = settings.sessions.unfinished_bytes_max;
-    let sessions = Sessions::new(AmqpConfig {
+    let sessions = AmqpConfig {
         anonymous_login: settings.anonymous_user.clone().map(|user| (user, settings.anonymous_password.clone())),
         unfinished_bytes_max: memory_share(settings).map_or(usual_unfinished, |share| share.min(usual_unfinished)),
-        intake_bytes: intake_bytes(settings),
         ..settings.sessions.clone()
-    });
+    };
     let mut seed = [0; 32];
     getrandom::fill(&mut seed)?;
     let broker =
         Broker::new(config, store, clock.now(), seed).with_context(|| settings.data_dir.display().to_string())?;
-    Ok(Engine { broker, sessions })
+    Ok(Engine { sessions: Sessions::new(sessions, &broker), broker })
 }
 
 /// Makes the changes that the configuration asks for at each start.

@@ -2,6 +2,7 @@
 
 use super::accept::{self, Securer};
 use super::listeners::{Listener, Service};
+use super::memory;
 use crate::config::Settings;
 use crate::management::{Entrance, HttpConnection, HttpService};
 use crate::node::Node;
@@ -12,7 +13,7 @@ use futures_util::FutureExt;
 use leveret_amqp091::{Endpoints, Tls};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{future, io, thread};
+use std::{io, thread};
 use tokio::runtime::{Builder, Handle};
 use tokio::time::timeout;
 
@@ -34,7 +35,7 @@ impl<'a> HelperThreads<'a> {
             request.await;
             stopping.stop();
         });
-        super::memory::watch(node.clone());
+        memory::watch(node.clone());
         tokio::spawn(super::hung_disk::watch(node.clone()));
         let mut identities: Vec<_> = listeners.iter().filter_map(|listener| listener.plan.identity.clone()).collect();
         identities.dedup_by(|a, b| Arc::ptr_eq(a, b));
@@ -87,7 +88,7 @@ impl<'a> HelperThreads<'a> {
 pub fn start_thread(name: &str) -> io::Result<Handle> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let handle = runtime.handle().clone();
-    thread::Builder::new().name(name.into()).spawn(move || runtime.block_on(future::pending::<()>()))?;
+    thread::Builder::new().name(name.into()).spawn(move || runtime.block_on(memory::give_back_when_tight()))?;
     Ok(handle)
 }
 

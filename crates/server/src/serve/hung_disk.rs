@@ -1,12 +1,14 @@
 //! Noticing a disk that has stopped answering. The journal's thread cannot, since it is the one that waits.
 
+use super::cluster::Vitals;
 use crate::node::Node;
+use leveret_cluster::{Cluster, Leader};
 use std::sync::Arc;
 use std::time::Duration;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
 
-/// Logs each hang. A cluster's leader also passes the lead on, since it cannot confirm anything.
+/// Logs each hang. A cluster's leader also passes the lead on, since it will soon confirm nothing.
 pub async fn watch(node: Arc<Node>) {
     let mut was_hung = false;
     loop {
@@ -19,12 +21,19 @@ pub async fn watch(node: Arc<Node>) {
         }
         was_hung = hang.is_some();
         if let Some(cluster) = node.cluster.get().filter(|_| was_hung)
-            && let Ok(successor) = cluster.successor(None)
+            && let Some(successor) = quicker_voter(cluster, node.sync_wait())
         {
-            match cluster.hand_over(&successor).await {
-                Ok(()) => tracing::warn!("passed the lead to {}, because the disk hangs", successor.address),
-                Err(cause) => tracing::warn!("the disk hangs, and the lead could not be passed on: {cause}"),
-            }
+            tracing::warn!("asking the node at {} to take the lead, because the disk hangs", successor.address);
+            // This node cannot record that another leads, and so hears of no success.
+            let _ = cluster.hand_over(&successor).await;
         }
     }
+}
+
+/// If every disk is slow, as under a heavy load, a new leader would only cost the clients their connections.
+fn quicker_voter(cluster: &Cluster, waited: Duration) -> Option<Leader> {
+    let is_quicker = |vitals: Vitals| 2 * Duration::from_millis(vitals.slowest_sync_ms) < waited;
+    let mut quicker = cluster.status().members;
+    quicker.retain(|it| it.is_voter && Vitals::of_member(it).is_some_and(is_quicker));
+    cluster.successor(Some(&quicker.into_iter().min_by_key(|it| it.lag)?.address)).ok()
 }

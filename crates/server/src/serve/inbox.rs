@@ -2,6 +2,8 @@
 
 use super::arrival::Arrival;
 use crate::engine::Engine;
+use leveret_amqp091::report;
+use leveret_broker::inspect::Overview;
 use leveret_cluster::Leader;
 use leveret_store::pipeline::Notice;
 use mio::{Registry, Token, Waker};
@@ -91,6 +93,20 @@ impl EngineHandle {
         let (outcome, point) = self.call(change).await?;
         self.poll(move |engine| if engine.broker.is_safe(point) { Poll::Ready(()) } else { Poll::Pending }).await?;
         Some(outcome)
+    }
+
+    /// `None` if the engine has stopped.
+    pub async fn overview(&self) -> Option<Overview> {
+        let mut survey = None;
+        loop {
+            let advance = move |Engine { broker, sessions }: &mut Engine| {
+                (survey.get_or_insert_with(|| report::survey(sessions, broker)).advance(broker), survey)
+            };
+            match self.call(advance).await? {
+                (Some(overview), _) => return Some(overview),
+                (None, unfinished) => survey = unfinished,
+            }
+        }
     }
 
     /// Runs `job` at the end of every turn until it is ready, even if the caller has stopped waiting. A job that is

@@ -20,6 +20,7 @@ mod listeners;
 mod memory;
 mod proxied;
 mod reactor;
+mod small_memory;
 mod sockets;
 mod storage;
 mod tls_session;
@@ -53,17 +54,21 @@ pub fn run(options: &Options, management: &dyn Management) -> Result<()> {
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!("cannot raise the limit on open files, which caps the connections: {error}");
     }
+    let memory_bytes = describe::total_memory(&settings);
+    small_memory::adapt_to(memory_bytes);
+    let tuning = memory_bytes.map_or_else(Tuning::default, Tuning::within);
     let disk = Arc::new(OsDisk::lock(&settings.data_dir)?);
     let open_ports = || {
         let listeners = plans.into_iter().map(|plan| plan.open(&settings.tcp)).collect::<Result<Vec<_>>>()?;
+        listeners.iter().try_for_each(|listener| small_memory::tune_listener(&listener.socket))?;
         anyhow::Ok((Arc::new(describe_node(&settings, file, &listeners)?), listeners))
     };
     if settings.cluster.listen.is_some() {
-        let folder = cluster::open(disk)?;
+        let folder = cluster::open(disk, tuning)?;
         let (node, listeners) = open_ports()?;
         cluster::run(&settings, management, &node, listeners, folder)?;
     } else {
-        let (journal, store) = leveret_store::open(disk, Tuning::default(), getrandom::u64()?)?;
+        let (journal, store) = leveret_store::open(disk, tuning, getrandom::u64()?)?;
         let (node, listeners) = open_ports()?;
         alone::run(&settings, management, &node, listeners, journal, store)?;
     }

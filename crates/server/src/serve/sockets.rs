@@ -160,6 +160,7 @@ impl Sockets {
         };
         tls.into_iter().for_each(|tls| engine.sessions.handle_tls(key, tls));
         if let Some(session) = session {
+            engine.sessions.handle_encryption(key);
             self.open[key].session = Some(session.into());
             // The client's protocol header may have come with the end of the handshake.
             self.decrypt(key, 0, engine);
@@ -225,16 +226,21 @@ impl Sockets {
     /// Reads once from each socket in line, as far as the turn allows.
     pub fn read(&mut self, engine: &mut Engine, clock: &Clock) {
         let mut total = 0;
+        engine.broker.steps().renew();
         for _ in 0..self.to_read.len() {
             let Some(key) = self.to_read.pop_front() else { return };
             let Some(socket) = self.open.get_mut(key) else { continue };
             socket.is_in_line = false;
             if !engine.sessions.wants_input(key) {
+                if socket.has_ended {
+                    engine.sessions.handle_departure(&engine.broker, key);
+                }
                 continue;
             }
-            match socket.stream.read(&mut self.buffer) {
+            let room = engine.sessions.input_bytes_max(&engine.broker, key).min(READ_BYTES);
+            match socket.stream.read(&mut self.buffer[..room]) {
                 Ok(length @ 1..) => {
-                    socket.is_readable = !SHORT_READ_DRAINS || length == READ_BYTES || socket.has_ended;
+                    socket.is_readable = !SHORT_READ_DRAINS || length == room || socket.has_ended;
                     engine.broker.set_time(clock.now());
                     match socket.session {
                         None => socket.feed(key, &self.buffer[..length], engine),
@@ -247,7 +253,7 @@ impl Sockets {
                 Ok(0) | Err(_) => self.close(key, engine),
             }
             self.line_up(key);
-            if total >= TURN_BYTES {
+            if total >= TURN_BYTES || engine.broker.steps().is_spent() {
                 return;
             }
         }
@@ -277,11 +283,16 @@ impl Sockets {
 
     /// Sends what the engine has for each connection, and closes those that it is done with.
     pub fn write(&mut self, engine: &mut Engine) {
-        while let Some(key) = self.to_write.pop().or_else(|| engine.sessions.poll_connection()) {
+        while let Some(key) = self.to_write.pop().or_else(|| engine.sessions.poll_connection(&engine.broker)) {
             let Some(socket) = self.open.get_mut(key) else { continue };
-            if socket.send(key, engine).is_err() || engine.sessions.is_finished(&engine.broker, key) {
+            let (is_broken, is_paused) = (socket.send(key, engine).is_err(), !engine.sessions.wants_input(key));
+            if (is_broken && !is_paused) || engine.sessions.is_finished(&engine.broker, key) {
                 self.close(key, engine);
-            } else if engine.sessions.wants_input(key) {
+            } else if is_broken {
+                // What the client sent before it went has yet to be read.
+                (socket.is_writable, socket.is_readable, socket.has_ended) = (false, true, true);
+                engine.sessions.handle_departure(&engine.broker, key);
+            } else if !is_paused {
                 self.line_up(key);
             }
         }

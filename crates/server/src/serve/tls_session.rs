@@ -1,6 +1,7 @@
 //! AMQP over TLS. A handshake costs milliseconds, and runs on a thread of its own. Records cost little, and are
 //! sealed on the engine's thread, which thus knows when a delivery has really reached the socket.
 
+use super::small_memory;
 use rustls::ServerConnection;
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::mem;
@@ -17,7 +18,7 @@ pub struct TlsSession {
 
 impl TlsSession {
     pub fn new(mut connection: ServerConnection) -> Self {
-        connection.set_buffer_limit(Some(SEALED_BYTES_MAX));
+        connection.set_buffer_limit(Some(small_memory::client_buffer_bytes(SEALED_BYTES_MAX)));
         Self { connection, sealed_bytes: 0 }
     }
 

@@ -48,6 +48,11 @@ fn read_field(path: &Path, name: &str) -> Option<u64> {
     kibibytes.parse::<u64>().ok().map(|number| number << 10)
 }
 
+/// Bounds what each socket of `listener` takes and cannot send yet.
+pub fn limit_unsent(listener: &std::net::TcpListener, bytes: u32) -> io::Result<()> {
+    socket2::SockRef::from(listener).set_tcp_notsent_lowat(bytes)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -7,5 +7,5 @@ mod machine;
 #[cfg_attr(windows, path = "windows.rs")]
 mod process;
 
-pub use machine::{host_name, open_files_if_counted, report_ready, resident_bytes, total_memory_bytes};
+pub use machine::{host_name, limit_unsent, open_files_if_counted, report_ready, resident_bytes, total_memory_bytes};
 pub use process::{Hangups, open_files, open_files_max, stop_request};

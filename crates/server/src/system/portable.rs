@@ -28,3 +28,8 @@ pub fn open_files_if_counted() -> Option<u64> {
 pub fn report_ready() -> io::Result<()> {
     Ok(())
 }
+
+/// Does nothing, since only Linux charges a process's container for its sockets.
+pub fn limit_unsent(_: &std::net::TcpListener, _: u32) -> io::Result<()> {
+    Ok(())
+}

@@ -42,7 +42,9 @@ impl Damage {
             Error::Missing { path } => (path, None, "the file is missing".into()),
             Error::Newer { path, version } => (path, Some(0), format!("its header claims format version {version}")),
             Error::Io { path, action, cause } => (path, None, format!("cannot {action}: {cause}")),
-            Error::Sync { .. } | Error::Locked { .. } | Error::Clustered { .. } => unreachable!("a check only reads"),
+            Error::Sync { .. } | Error::Locked { .. } | Error::Clustered { .. } | Error::PageTooLarge { .. } => {
+                unreachable!("a check only reads files")
+            }
         };
         Self { part, path, offset, cause, losses: BTreeMap::new() }
     }

@@ -59,7 +59,7 @@ impl<'a> Salvage<'a> {
                 self.state.durable.tail_bytes += message.footprint();
                 let new = self.state.durable.queue_mut(id).lane_mut(priority);
                 new.push(number, due_at, message);
-                lane.requeues.get(&number).into_iter().for_each(|&count| new.set_requeues(number, count));
+                lane.requeues.get(number).into_iter().for_each(|count| new.set_requeues(number, count));
                 self.spill_if_full()
             };
             read_lane(&source.folder, lane, &mut copy, &mut |_, _, _| {})?;

@@ -80,8 +80,12 @@ impl JournalFile {
         }
     }
 
+    pub fn hasher(&self) -> crc32fast::Hasher {
+        crc32fast::Hasher::new_with_initial(self.salt)
+    }
+
     pub fn checksum(&self, bytes: &[u8]) -> u32 {
-        let mut hasher = crc32fast::Hasher::new_with_initial(self.salt);
+        let mut hasher = self.hasher();
         hasher.update(bytes);
         hasher.finalize()
     }

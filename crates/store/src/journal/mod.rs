@@ -12,7 +12,8 @@ pub use position::{Position, Release};
 pub(crate) use replay::Replayed;
 pub(crate) use survey::{Sighting, survey};
 
-use crate::folder::{self, Folder, Name};
+use crate::folder::{Folder, Name};
+use crate::spool::{Spool, Spooled};
 use crate::validate::Validity;
 use crate::{Batch, Pace, Result, Tuning, unless_full};
 use frame::{ALIGNMENT, FrameHead, HEAD_BYTES, JournalEntry, JournalFile};
@@ -22,8 +23,6 @@ use std::collections::BTreeSet;
 /// A sync that lengthens a file costs about twice one that overwrites, so small frames lay zeros ahead of themselves.
 /// Every confirm and every due message waits while the zeros are written, so they come in small steps.
 const GROWTH_BYTES_MAX: u64 = 256 << 10;
-/// A frame buffer larger than this is not kept for the next frame.
-const BUFFER_BYTES_KEPT: usize = 8 << 20;
 
 pub struct Journal {
     folder: Folder,
@@ -82,27 +81,25 @@ impl Journal {
     /// After an error for which [`crate::Error::is_disk_full`] holds, call again with at least the same batches.
     /// After any other, the journal must not be used.
     pub fn commit(&mut self, batches: &[Batch]) -> Result<Position> {
-        self.begin_frame();
-        let mut entries = 0;
-        for batch in batches.iter().filter(|batch| !batch.records.is_empty()) {
-            folder::encode(
-                &JournalEntry::Batch { id: batch.id, records: batch.records.as_slice().into() },
-                &mut self.buffer,
-            );
-            entries += 1;
-        }
-        self.write_frame(entries, self.end.index + entries)
+        let durable = || batches.iter().filter(|batch| !batch.records.is_empty());
+        let entries = durable().count() as u64;
+        self.write_frame(entries, self.end.index + entries, |payload| {
+            for Batch { id, records, .. } in durable() {
+                payload.encode(&JournalEntry::Batch { id: *id, records: records.as_slice().into() });
+            }
+        })
     }
 
     /// As [`Self::commit`], for a cluster's log. Returns where each change was written.
     pub fn commit_changes(&mut self, changes: &[LogChange]) -> Result<Vec<Location>> {
-        self.begin_frame();
-        let mut locations = Vec::with_capacity(changes.len());
-        for &change in changes {
-            folder::encode(&JournalEntry::Replicated(change), &mut self.buffer);
-            locations.push(Location::of(change, self.end, self.buffer.len()));
-        }
-        self.write_frame(changes.len() as u64, 0).map(|_| locations)
+        let (frame, mut locations) = (self.end, Vec::with_capacity(changes.len()));
+        self.write_frame(changes.len() as u64, 0, |payload| {
+            for &change in changes {
+                payload.encode(&JournalEntry::Replicated(change));
+                locations.push(Location::of(change, frame, (payload.end() - frame.offset) as usize));
+            }
+        })?;
+        Ok(locations)
     }
 
     /// Where the next frame goes.
@@ -117,32 +114,38 @@ impl Journal {
         Ok(())
     }
 
-    fn begin_frame(&mut self) {
-        self.buffer.clear();
-        self.buffer.resize(HEAD_BYTES, 0);
-    }
-
-    fn write_frame(&mut self, entries: u64, commit_index: u64) -> Result<Position> {
+    fn write_frame(&mut self, entries: u64, commit_index: u64, encode: impl FnOnce(&mut Spool)) -> Result<Position> {
         if entries == 0 {
             return Ok(self.end);
         }
         self.resync_last_frame()?;
-        let head = self.seal_frame(entries, commit_index);
+        // A large payload reaches the file in pieces. With zeros for a head, no recovery takes those for a frame.
+        self.buffer.clear();
+        self.buffer.resize(HEAD_BYTES, 0);
+        let (start, bytes_max) = (self.end.offset, self.tuning.frame_buffer_bytes());
+        let mut payload = Spool::new(&self.current.file, &mut self.buffer, start, bytes_max, self.current.hasher());
+        encode(&mut payload);
+        let payload_bytes = payload.end() - start - HEAD_BYTES as u64;
+        let Spooled { offset, checksum: payload_checksum } = payload.finish()?;
+        let head = FrameHead { payload_bytes, first_index: self.end.index, entries, commit_index, payload_checksum };
         let next = self.end.after(head, &self.current);
         // A full file always has a successor, so that recovery can tell a lost file from the journal's end.
         let successor = (next.generation != self.end.generation).then(|| self.prepare(next.generation)).transpose()?;
 
         self.has_unfinished_frame = true;
-        self.current.file.write_at(&self.buffer, self.end.offset)?;
+        self.buffer.resize((start + head.frame_bytes() - offset) as usize, 0);
+        if offset == start {
+            self.buffer[..HEAD_BYTES].copy_from_slice(&head.encode(&self.current));
+        } else {
+            self.current.file.write_at(&head.encode(&self.current), start)?;
+        }
+        self.current.file.write_at(&self.buffer, offset)?;
         self.grow_ahead(head.frame_bytes())?;
         self.current.file.sync()?;
 
         (self.end, self.has_unfinished_frame) = (next, false);
         if let Some(successor) = successor {
             self.current = successor;
-        }
-        if self.buffer.capacity() > BUFFER_BYTES_KEPT {
-            self.buffer = Vec::new();
         }
         Ok(next)
     }
@@ -182,20 +185,6 @@ impl Journal {
             self.generations.remove(&generation);
         }
         Ok(())
-    }
-
-    fn seal_frame(&mut self, entries: u64, commit_index: u64) -> FrameHead {
-        let payload = &self.buffer[HEAD_BYTES..];
-        let head = FrameHead {
-            payload_bytes: payload.len() as u64,
-            first_index: self.end.index,
-            entries,
-            commit_index,
-            payload_checksum: self.current.checksum(payload),
-        };
-        self.buffer[..HEAD_BYTES].copy_from_slice(&head.encode(&self.current));
-        self.buffer.resize(head.frame_bytes() as usize, 0);
-        head
     }
 
     fn prepare(&mut self, generation: u64) -> Result<JournalFile> {

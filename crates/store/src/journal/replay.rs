@@ -54,6 +54,7 @@ pub(super) fn replay(
         end = next;
     }
     let is_torn = reader.check_end(folder, generations, end)?;
+    drop(reader.window);
     let last_frame = last_frame.map(|at| LastFrame::read(folder, at)).transpose()?;
     Ok(JournalEnd { file: reader.journal, position: end, is_torn, last_frame })
 }
@@ -153,12 +154,14 @@ impl FrameReader {
 pub(super) struct LastFrame {
     file: DataFile,
     offset: u64,
-    bytes: Vec<u8>,
+    head: [u8; HEAD_BYTES],
+    payload: Vec<u8>,
 }
 
 impl LastFrame {
     pub fn rewrite(&self) -> Result<()> {
-        self.file.write_at(&self.bytes, self.offset)?;
+        self.file.write_at(&self.head, self.offset)?;
+        self.file.write_at(&self.payload, self.offset + HEAD_BYTES as u64)?;
         self.file.sync()
     }
 
@@ -168,7 +171,9 @@ impl LastFrame {
         let Some((head, payload)) = reader.frame(at.offset)? else {
             return Err(reader.journal.file.damaged(at.offset, "the last frame changed while it was read"));
         };
-        let bytes = [&head.encode(&reader.journal), &reader.window[payload]].concat();
-        Ok(Self { file: reader.journal.file, offset: at.offset, bytes })
+        let (head, mut bytes) = (head.encode(&reader.journal), reader.window);
+        bytes.truncate(payload.end);
+        bytes.drain(..payload.start);
+        Ok(Self { file: reader.journal.file, offset: at.offset, head, payload: bytes })
     }
 }

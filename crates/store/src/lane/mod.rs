@@ -1,5 +1,6 @@
 //! The messages of one priority in one queue: older ones in extents on disk, newer ones in a tail in memory.
 
+mod requeues;
 mod tail;
 
 pub(crate) use tail::{Removed, Tail};
@@ -9,6 +10,7 @@ use crate::index::IndexSearch;
 use crate::segment::{Extent, LaneEntry};
 use crate::validate::{Validity, countable, require};
 use crate::{Message, Result, Seq, Stored};
+use requeues::Requeues;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -29,8 +31,7 @@ pub struct LaneSummary {
 pub(crate) struct StoredLane {
     pub summary: LaneSummary,
     pub extents: VecDeque<Extent>,
-    /// How often consumers have given a message back, by its number.
-    pub requeues: BTreeMap<u64, u32>,
+    pub requeues: Requeues,
     /// Empty at every checkpoint.
     #[serde(skip)]
     pub tail: Tail,
@@ -62,7 +63,7 @@ impl StoredLane {
     pub fn set_requeues(&mut self, number: u64, count: u32) {
         // Only a removal clears a count, so one for a message that has left would stay for good.
         if self.holds(number) {
-            self.requeues.insert(number, count);
+            self.requeues.set(number, count);
         }
     }
 
@@ -80,9 +81,7 @@ impl StoredLane {
                 position += 1;
             }
         }
-        while let Some((&number, _)) = self.requeues.range(numbers.clone()).next() {
-            self.requeues.remove(&number);
-        }
+        self.requeues.remove(numbers);
         self.summary.count -= removed.count;
         self.summary.body_bytes -= body_bytes;
         self.summary.may_fall_due &= self.summary.count > 0;
@@ -103,7 +102,7 @@ impl StoredLane {
         mut visit: impl FnMut(Stored) -> Option<u64>,
     ) -> Result<()> {
         let mut visit = |LaneEntry { number, due_at, message }| {
-            let requeues = self.requeues.get(&number).copied().unwrap_or(0);
+            let requeues = self.requeues.get(number).unwrap_or(0);
             let body_bytes = Message::parts(&message).body.len() as u32;
             visit(Stored { seq: Seq::new(self.summary.lane, number), due_at, requeues, body_bytes, message })
         };

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 
 /// A tail with no more slots than this is not worth shrinking.
-const TAIL_SLOTS_KEPT: usize = 64;
+const TAIL_SLOTS_KEPT: usize = 16;
 
 /// What a removal took away.
 #[derive(Default)]

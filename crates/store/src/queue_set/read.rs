@@ -4,7 +4,7 @@ use super::files::SegmentFiles;
 use super::queue::StoredQueue;
 use crate::folder::Folder;
 use crate::index::{IndexKind, IndexSearch};
-use crate::{Mark, Page, Read, Result, Selection, Seq, Stored};
+use crate::{Error, Mark, Page, Read, Result, Selection, Seq, Stored};
 use std::ops::RangeInclusive;
 
 pub(super) struct PageReader<'a> {
@@ -21,7 +21,8 @@ impl<'a> PageReader<'a> {
 
     /// The memory of the key filters that are cached on the way is taken from `filter_budget`.
     pub fn answer(mut self, read: Read, filter_budget: &mut u64) -> Page {
-        match self.select(&read, filter_budget) {
+        let selected = self.select(&read, filter_budget);
+        match selected.and_then(|(messages, next)| check_size(&messages, read.bytes_max).map(|()| (messages, next))) {
             Ok((messages, next)) => Page { read, messages: Ok(messages), next },
             Err(error) => Page { read, messages: Err(error), next: None },
         }
@@ -85,5 +86,13 @@ impl<'a> PageReader<'a> {
             lane.scan(first, |file| self.files.open(self.folder, file), visit)?;
         }
         Ok(found)
+    }
+}
+
+fn check_size(messages: &[Stored], bytes_max: u64) -> Result<()> {
+    let footprints = || messages.iter().map(|stored| stored.message.footprint());
+    match footprints().sum::<u64>() > bytes_max {
+        true => Err(Error::PageTooLarge { largest: footprints().max().unwrap_or(0) }),
+        false => Ok(()),
     }
 }

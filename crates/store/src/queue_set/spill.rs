@@ -51,9 +51,13 @@ pub(super) fn spill(
     for (rewrite, extents) in written.into_iter().rev() {
         let lane = rewrite.lane_in(queues);
         lane.extents.drain(rewrite.extents.clone());
+        lane.extents.reserve_exact(extents.len());
         extents.into_iter().rev().for_each(|extent| lane.extents.insert(rewrite.extents.start, extent));
     }
-    queues.values_mut().flat_map(|queue| &mut queue.lanes).for_each(|lane| lane.tail = Tail::default());
+    for lane in queues.values_mut().flat_map(|queue| &mut queue.lanes) {
+        lane.tail = Tail::default();
+        lane.extents.shrink_to_fit();
+    }
     let live = live_bytes_by_file(queues);
     files.retain(|file| live.contains_key(&file));
     Ok(())

@@ -60,7 +60,7 @@ impl Backlog {
     /// Follows `next` for some pages, so that the search after this one often starts below where it stopped.
     fn search(&mut self) {
         let selection = workload::search(self.values, self.model.queues[&ORDERS].next_number, &mut self.random);
-        let mut read = Read { queue: ORDERS, selection, with_bodies: self.random.bool() };
+        let mut read = Read { with_bodies: self.random.bool(), ..Read::of(ORDERS, selection) };
         for _ in 0..self.random.u8(1..12) {
             let Some(next) = Answer::of(&self.model, &read).check(self.rig.page(read.clone())) else { return };
             match &mut read.selection {
@@ -133,7 +133,7 @@ fn asking_before_anything_is_due_reads_no_file() {
     let mut rig = rig.after_power_cut();
     rig.commit([ack(ORDERS, 10..50)]);
     let next = |rig: &mut Rig, until| {
-        let page = rig.page(Read { queue: ORDERS, selection: due(0, until), with_bodies: true });
+        let page = rig.page(Read::of(ORDERS, due(0, until)));
         assert_eq!(page.messages.unwrap(), []);
         page.next.unwrap().value
     };

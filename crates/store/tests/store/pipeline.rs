@@ -94,7 +94,7 @@ fn small_batches_are_confirmed_at_once_and_reach_the_store_32_at_a_time() {
 #[test]
 fn a_read_waits_for_no_company_and_its_page_for_no_later_batch() {
     let mut stages = Stages::new();
-    stages.submit(100, vec![Read { queue: ORDERS, selection: from(0), with_bodies: true }]);
+    stages.submit(100, vec![Read::of(ORDERS, from(0))]);
     stages.submit(100, Vec::new());
     let round = stages.commit().unwrap().unwrap();
     assert_eq!(stages.apply(round), [(0, 1, true), (1, 0, false)]);

@@ -25,7 +25,7 @@ fn messages_outlive_the_process_and_other_files_are_left_alone() {
         let batches = [Batch {
             id: BatchId { epoch: store.next_epoch(), sequence: 0 },
             records: enqueue(ORDERS, round * 40..(round + 1) * 40).collect(),
-            reads: vec![Read { queue: ORDERS, selection: from(0), with_bodies: true }],
+            reads: vec![Read::of(ORDERS, from(0))],
             ..Batch::default()
         }];
         let position = journal.commit(&batches).unwrap();

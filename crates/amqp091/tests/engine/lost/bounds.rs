@@ -1,7 +1,6 @@
 //! Lost and found stays within its size, its age and its number of queues.
 
 use super::*;
-use leveret_amqp091::report;
 use leveret_amqp091::wire::method::{QueueDeclare, QueueDelete, QueuePurge};
 use leveret_broker::definition::{DestinationKind, ExchangeDefinition, VhostDefinition};
 use leveret_broker::manage::topology;
@@ -16,7 +15,7 @@ fn of_size(lost_bytes_max: u64) -> Sim {
 }
 
 fn bytes(sim: &Sim) -> u64 {
-    report::overview(&sim.engine.sessions, &sim.engine.broker).lost_bytes
+    sim.engine.overview().lost_bytes
 }
 
 #[test]
@@ -218,6 +217,7 @@ fn make_noise(sim: &mut Sim, sources: Range<u64>, bytes: usize) {
         let body = &body(0, bytes);
         let publish =
             Publish { exchange: name.as_bytes(), routing_key: b"", properties: &[0, 0], body, is_mandatory: false };
+        sim.engine.broker.steps().renew();
         let publication = sim.manage("noisy", |broker, who| jobs::begin_publication(broker, who.clone(), publish));
         sim.engine.sessions.catch_up(&mut sim.engine.broker);
         assert!(jobs::poll_publication(&mut sim.engine.broker, publication.unwrap()).is_ready());

@@ -1,7 +1,6 @@
 //! A direct reply has no queue to wait in, so one that cannot be delivered is counted.
 
 use super::*;
-use leveret_amqp091::report;
 use leveret_amqp091::wire::method::{BasicCancel, TxCommit};
 use leveret_codec::Properties;
 
@@ -20,10 +19,7 @@ fn with_requester() -> (Sim, Client, String) {
 }
 
 fn assert_undelivered(sim: &mut Sim, count: u64) {
-    assert_eq!(
-        report::overview(&sim.engine.sessions, &sim.engine.broker).books.dropped_for(DropReason::Undelivered),
-        count
-    );
+    assert_eq!(sim.engine.overview().books.dropped_for(DropReason::Undelivered), count);
     sim.lose_power_and_restart();
     let counts = Vec::from_iter(lost_queues(sim).iter().map(|lost| (lost.reason, lost.total, lost.kept)));
     assert_eq!(counts, [(DropReason::Undelivered, count, 0)]);
@@ -61,8 +57,5 @@ fn reply_to_a_requester_that_has_gone_is_kept_as_unroutable() {
     sim.disconnect(requester);
     sim.fill(&address, 1..2, 8);
     assert_eq!(lost_ids(&mut sim, DropReason::Unroutable), [1]);
-    assert_eq!(
-        report::overview(&sim.engine.sessions, &sim.engine.broker).books.dropped_for(DropReason::Undelivered),
-        0
-    );
+    assert_eq!(sim.engine.overview().books.dropped_for(DropReason::Undelivered), 0);
 }

@@ -1,7 +1,6 @@
 //! A durable queue whose lease runs out is gone at once for clients, and its messages follow into lost and found.
 
 use super::*;
-use leveret_amqp091::report;
 use leveret_amqp091::wire::method::BasicGet;
 use leveret_broker::{inspect, manage};
 
@@ -91,8 +90,8 @@ fn virtual_host_can_go_while_a_queue_drains() {
     sim.advance(6 * SECOND);
     manage::vhosts::delete_vhost(&mut sim.engine.broker, "/").unwrap();
     sim.advance(2 * SECOND);
-    assert_eq!(report::overview(&sim.engine.sessions, &sim.engine.broker).lost_bytes, 0);
+    assert_eq!(sim.engine.overview().lost_bytes, 0);
     sim.lose_power_and_restart();
-    let overview = report::overview(&sim.engine.sessions, &sim.engine.broker);
+    let overview = sim.engine.overview();
     assert_eq!((overview.lost_bytes, overview.books.held()), (0, 0));
 }

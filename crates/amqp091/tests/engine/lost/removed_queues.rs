@@ -30,7 +30,7 @@ fn assert_all_are_dead_letters(sim: &mut Sim) {
 
 #[test]
 fn rejections_outlive_a_deleted_queue_even_in_an_alarm() {
-    for (durable, alarm) in [(true, None), (false, None), (true, Some("low on disk"))] {
+    for (durable, alarm) in [(true, None), (false, None), (true, Some(Alarm::Disk))] {
         let (mut sim, client) = rejecting(durable, false);
         sim.engine.broker.set_alarm(alarm);
         delete(&mut sim, client);

@@ -66,7 +66,7 @@ impl Run {
             Err(error) if error.is_disk_full() && (self.is_disk_full || lacked_room) => {
                 self.is_disk_full = true;
                 self.tally.note("full disks");
-                self.sim.engine.broker.set_alarm(Some("low on disk"));
+                self.sim.engine.broker.set_alarm(Some(Alarm::Disk));
                 self.sim.engine.broker.hold_moves(true);
             }
             Err(error) => {

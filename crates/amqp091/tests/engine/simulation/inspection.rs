@@ -107,8 +107,7 @@ impl Model {
     }
 
     fn check_books(&self, broker: &Sim, stock: &Stock, may_go: impl Fn(u64, &Fate) -> bool) -> Verdict {
-        let (books, lost_queues) =
-            (inspect::overview(&broker.engine.broker, Default::default()).books, lost_queues(broker));
+        let (books, lost_queues) = (broker.engine.overview().books, lost_queues(broker));
         let held = stock.count(|held| !matches!(held.state, HeldState::Lost(_)));
         ensure!(books.held() == held, Balanced, "{held} messages are held, against {books:?}");
 

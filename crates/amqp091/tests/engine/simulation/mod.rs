@@ -18,12 +18,14 @@ mod model;
 mod operator;
 mod publisher;
 mod run;
+mod strain;
 mod topology;
 
 use crate::support::Bug;
 use model::Check;
 use run::{Run, Tally};
 use std::ops::Range;
+use strain::{Flaw, Strain};
 
 const QUICK: Range<u64> = 0..24;
 
@@ -83,12 +85,15 @@ const REACH: &[(u64, &[&str])] = &[
     ),
 ];
 
+fn chosen_seeds() -> Option<Range<u64>> {
+    let text = std::env::var("SEEDS").ok()?;
+    let (first, end) = text.split_once("..").expect("SEEDS is a range");
+    Some(first.parse().unwrap()..end.parse().unwrap())
+}
+
 #[test]
 fn every_promise_holds_through_bad_luck() {
-    let chosen = std::env::var("SEEDS").ok().map(|text| {
-        let (first, end) = text.split_once("..").expect("SEEDS is a range");
-        first.parse().unwrap()..end.parse().unwrap()
-    });
+    let chosen = chosen_seeds();
     let mut total = Tally::default();
     for seed in chosen.clone().unwrap_or(QUICK) {
         println!("seed {seed}");
@@ -134,4 +139,42 @@ fn a_crash_that_passes_for_a_clean_stop_is_caught() {
 #[test]
 fn a_forgotten_requeue_is_caught() {
     assert_caught(Bug::ForgetsRequeues, Check::Counted);
+}
+
+#[test]
+fn every_budget_holds_under_strain() {
+    let mut total = Tally::default();
+    for seed in chosen_seeds().unwrap_or(QUICK) {
+        println!("seed {seed}");
+        let tally = Strain::play(seed, None).unwrap_or_else(|it| panic!("seed {seed}: {:?}: {}", it.check, it.text));
+        tally.0.into_iter().for_each(|(what, count)| total.add(what, count));
+    }
+    println!("{:#?}", total.0);
+    for what in ["leases", "cache", "pipeline", "intake", "output", "disk alarms", "weighings"] {
+        assert!(chosen_seeds().is_some() || total.0.get(what) >= Some(&10), "too few: {what}");
+    }
+}
+
+fn assert_caught_under_strain(flaw: Flaw, check: Check) {
+    assert!(QUICK.filter_map(|seed| Strain::play(seed, Some(flaw)).err()).any(|broken| broken.check == check));
+}
+
+#[test]
+fn memory_that_is_not_charged_is_caught() {
+    assert_caught_under_strain(Flaw::IntakeIsNotCharged, Check::Charged);
+}
+
+#[test]
+fn memory_past_its_share_is_caught() {
+    assert_caught_under_strain(Flaw::OutputHasNoLimit, Check::Bounded);
+}
+
+#[test]
+fn a_turn_with_no_end_is_caught() {
+    assert_caught_under_strain(Flaw::TurnHasNoLimit, Check::Paced);
+}
+
+#[test]
+fn an_alarm_that_stops_its_own_cure_is_caught() {
+    assert_caught_under_strain(Flaw::AlarmHoldsMoves, Check::Drained);
 }

@@ -21,8 +21,11 @@ pub enum Check {
     OnTime,
     Ordered,
     Flagged,
-    /// 5. The cache stays near its limit.
+    /// 5. Memory is charged and stays within its budget, so does the work of a turn, and nothing waits for ever.
     Bounded,
+    Charged,
+    Paced,
+    Drained,
     /// 6. Only damage makes a folder unreadable, it is never delivered, and no failure goes unmentioned.
     Readable,
     Intact,

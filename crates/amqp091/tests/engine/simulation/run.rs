@@ -5,8 +5,7 @@ use super::inspection::check_memory;
 use super::model::*;
 use super::topology::*;
 use crate::support::*;
-use leveret_amqp091::report;
-use leveret_broker::BrokerConfig;
+use leveret_broker::{BrokerConfig, MemoryShares};
 use leveret_store::Pace;
 use leveret_store::disk::MemoryDisk;
 use std::collections::BTreeMap;
@@ -62,7 +61,7 @@ impl Run {
             run.model.inspect(run.start_on(run.sim.disk.after_power_cut())?, is_late)?;
         }
         run.tally.add("alternate exchange", run.sim.report("spare").books.entered);
-        let dropped = report::overview(&run.sim.engine.sessions, &run.sim.engine.broker).books.dropped;
+        let dropped = run.sim.engine.overview().books.dropped;
         dropped.into_iter().for_each(|(reason, count)| run.tally.add(reason.name(), count));
 
         run.rot();
@@ -76,7 +75,9 @@ impl Run {
     fn new(seed: u64, bug: Option<Bug>) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         let cache_bytes = [2 << 10, 16 << 10, 256 << 10][seed as usize % 3];
-        let mut sim = Sim::with(BrokerConfig { cache_bytes, ..config() }, seed);
+        let (phase_steps, bytes) = [(8192, 1 << 20), (16, 8 << 10)][seed as usize / 3 % 2];
+        let memory = MemoryShares { intake: bytes, output: bytes, ..config().memory };
+        let mut sim = Sim::with(BrokerConfig { cache_bytes, phase_steps, memory, ..config() }, seed);
         declare_all(&mut sim, &mut random);
         sim.bug = bug;
         sim.stop_and_restart();

@@ -1,11 +1,13 @@
 //! A broker and its sessions, as a driver holds them.
 
-use leveret_amqp091::{AmqpConfig, Sessions};
+use leveret_amqp091::{AmqpConfig, Sessions, report};
 use leveret_broker::definition::UnreadableDefinition;
+use leveret_broker::inspect::Overview;
 use leveret_broker::manage::access::Caller;
-use leveret_broker::{Broker, BrokerConfig, Now, Principal};
+use leveret_broker::{Broker, BrokerConfig, Now, Principal, Use};
 use leveret_store::Store;
 use leveret_store::pipeline::Notice;
+use std::iter;
 
 pub struct Engine {
     pub broker: Broker,
@@ -14,7 +16,17 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(config: BrokerConfig, store: &Store, now: Now) -> Result<Self, UnreadableDefinition> {
-        Ok(Self { broker: Broker::new(config, store, now, [7; 32])?, sessions: Sessions::new(AmqpConfig::default()) })
+        let broker = Broker::new(config, store, now, [7; 32])?;
+        Ok(Self { sessions: Sessions::new(AmqpConfig::default(), &broker), broker })
+    }
+
+    pub fn overview(&self) -> Overview {
+        let mut survey = report::survey(&self.sessions, &self.broker);
+        iter::repeat_with(|| survey.advance(&self.broker)).flatten().next().unwrap()
+    }
+
+    pub fn charged(&self, purpose: Use) -> u64 {
+        self.broker.budget().used(purpose)
     }
 
     pub fn tell(&mut self, notice: Notice) {

@@ -14,6 +14,7 @@ pub use bugs::Bug;
 pub use engine::Engine;
 pub use frames::*;
 pub use letters::*;
+pub use leveret_broker::{Alarm, Use};
 pub use log::take_log;
 pub use scans::*;
 pub use socket::{Delivery, Event};
@@ -23,7 +24,7 @@ use leveret_broker::inspect::{self, QueueAudit};
 use leveret_broker::{Broker, BrokerConfig, Now, Principal};
 use leveret_store::disk::MemoryDisk;
 use leveret_store::pipeline::{Applier, Committed, DiskSpace, JournalMonitor, LocalCommit};
-use leveret_store::{Batch, Pace, Result, Tuning};
+use leveret_store::{Batch, Pace, Record, Result, Tuning};
 use socket::Socket;
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -58,6 +59,8 @@ pub struct Sim {
     pub is_disk_stalled: bool,
     /// The most that the cache has held at the end of a turn, or on the arrival of pages.
     pub cache_peak: u64,
+    /// The most messages that one batch has enqueued or requeued.
+    pub entries_peak: usize,
     pub bug: Option<Bug>,
     /// How many batches the bug has added.
     extra_batches: u64,
@@ -69,6 +72,8 @@ pub struct Sim {
     sealed: Vec<Batch>,
     rounds: VecDeque<Vec<Committed>>,
     sockets: Vec<Socket>,
+    /// The socket that is read first in the next turn.
+    first_read: usize,
     /// The queues whose books are checked at every turn.
     audited: BTreeSet<String>,
 }
@@ -100,6 +105,7 @@ impl Sim {
             disk,
             is_disk_stalled: false,
             cache_peak: 0,
+            entries_peak: 0,
             bug,
             extra_batches: 0,
             config,
@@ -109,6 +115,7 @@ impl Sim {
             sealed: Vec::new(),
             rounds: VecDeque::new(),
             sockets: Vec::new(),
+            first_read: 0,
             audited: BTreeSet::new(),
         })
     }
@@ -121,6 +128,11 @@ impl Sim {
     pub fn try_successor(&self, disk: MemoryDisk, downtime: Duration) -> Result<Self> {
         let wall_us = self.now.wall_us + downtime.as_micros() as u64;
         Ok(Self { audited: self.audited.clone(), ..Self::start(disk, self.config.clone(), wall_us, self.bug)? })
+    }
+
+    /// Drops all else, so that the engine alone holds its messages.
+    pub fn into_engine(self) -> Engine {
+        self.engine
     }
 
     pub fn lose_power_and_restart(&mut self) {
@@ -148,11 +160,19 @@ impl Sim {
 
     /// One turn of the engine's thread, with no word from the disk.
     pub fn turn(&mut self) {
-        self.sockets.iter_mut().for_each(|socket| socket.feed(&mut self.engine));
+        self.engine.broker.steps().renew();
+        let first = std::mem::take(&mut self.first_read);
+        for index in (first..self.sockets.len()).chain(0..first) {
+            self.sockets[index].feed(&mut self.engine);
+            if self.engine.broker.steps().is_spent() {
+                self.first_read = index + 1;
+                break;
+            }
+        }
         self.engine.sessions.run(&mut self.engine.broker);
-        self.cache_peak = self.cache_peak.max(inspect::cached_bytes(&self.engine.broker));
+        self.cache_peak = self.cache_peak.max(self.engine.charged(Use::Cache));
         self.seal();
-        while let Some(key) = self.engine.sessions.poll_connection() {
+        while let Some(key) = self.engine.sessions.poll_connection(&self.engine.broker) {
             let socket = self.sockets.iter_mut().find(|socket| socket.key == Some(key));
             socket.expect("the connection is open").attend(&mut self.engine);
         }
@@ -164,6 +184,10 @@ impl Sim {
 
     fn seal(&mut self) {
         if let Some(mut batch) = self.engine.broker.poll_batch() {
+            let is_entry =
+                |it: &&_| matches!(it, Record::Enqueue { .. } | Record::EnqueueCopy { .. } | Record::Requeued { .. });
+            self.entries_peak =
+                self.entries_peak.max(batch.records.iter().chain(&batch.scratch).filter(is_entry).count());
             self.tamper(&mut batch);
             self.sealed.push(batch);
         }
@@ -195,7 +219,7 @@ impl Sim {
             let mut notify = |notice| self.engine.tell(notice);
             round.into_iter().for_each(|batch| self.applier.apply(batch, &mut notify));
             self.applier.report(notify);
-            self.cache_peak = self.cache_peak.max(inspect::cached_bytes(&self.engine.broker));
+            self.cache_peak = self.cache_peak.max(self.engine.charged(Use::Cache));
             self.maintain(Pace::Busy)?;
         }
         Ok(())
@@ -302,6 +326,16 @@ impl Sim {
 
     pub fn disconnect(&mut self, client: Client) {
         self.sockets[client.0].close(&mut self.engine);
+    }
+
+    /// The client closes its socket behind all that it has sent, which the broker may not have read.
+    pub fn leave(&mut self, client: Client) {
+        self.engine.sessions.handle_departure(&self.engine.broker, self.sockets[client.0].key.unwrap());
+    }
+
+    /// What the client has sent and the broker has not read.
+    pub fn unread_bytes(&self, client: Client) -> usize {
+        self.sockets[client.0].outbox.len()
     }
 
     pub fn is_connected(&self, client: Client) -> bool {

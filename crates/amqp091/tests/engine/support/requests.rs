@@ -14,8 +14,7 @@ impl Sim {
     pub fn connect_with_heartbeat(&mut self, seconds: u16) -> Client {
         let client = self.dial(LOOPBACK);
         self.send_bytes(client, &handshake(seconds));
-        self.turn();
-        assert_eq!(self.received(client).last(), Some(&Event::Other("channel.open_ok")));
+        self.turn_until(client, "channel.open_ok");
         client
     }
 
@@ -28,9 +27,17 @@ impl Sim {
     pub fn connect_transactional(&mut self) -> Client {
         let client = self.connect();
         self.send(client, TxSelect {});
-        self.turn();
-        assert_eq!(self.received(client), [Event::Other("tx.select_ok")]);
+        self.turn_until(client, "tx.select_ok");
         client
+    }
+
+    /// One turn is enough, unless others have spent its steps.
+    fn turn_until(&mut self, client: Client, reply: &'static str) {
+        let is_answered = (0..1000).any(|_| {
+            self.turn();
+            self.received(client).last() == Some(&Event::Other(reply))
+        });
+        assert!(is_answered, "no {reply}");
     }
 
     pub fn send(&mut self, client: Client, method: impl Arguments) {
@@ -111,6 +118,14 @@ impl Sim {
 
     pub fn ack(&mut self, client: Client, delivery_tag: u64) {
         self.send(client, BasicAck { delivery_tag, multiple: false });
+    }
+
+    pub fn ack_all(&mut self, client: Client) {
+        self.send(client, BasicAck { delivery_tag: 0, multiple: true });
+    }
+
+    pub fn reject_all(&mut self, client: Client, requeue: bool) {
+        self.send(client, BasicNack { delivery_tag: 0, multiple: true, requeue });
     }
 
     pub fn reject(&mut self, client: Client, delivery_tag: u64, requeue: bool) {

@@ -66,11 +66,8 @@ impl Socket {
         let Some(key) = self.key.filter(|_| self.can_feed()) else { return };
         self.is_paused = !engine.sessions.wants_input(key);
         if !self.is_paused {
-            engine.sessions.handle_input(
-                &mut engine.broker,
-                key,
-                &Vec::from_iter(self.outbox.drain(..self.outbox.len().min(READ_BYTES))),
-            );
+            let length = self.outbox.len().min(READ_BYTES).min(engine.sessions.input_bytes_max(&engine.broker, key));
+            engine.sessions.handle_input(&mut engine.broker, key, &Vec::from_iter(self.outbox.drain(..length)));
         }
     }
 

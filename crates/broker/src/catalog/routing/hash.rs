@@ -72,6 +72,10 @@ impl HashRing {
         }
     }
 
+    pub fn len(&self) -> usize {
+        self.members.len()
+    }
+
     pub fn find(&self, envelope: &Envelope) -> Option<Destination> {
         let properties = envelope.properties;
         let key_hash = match &self.field {

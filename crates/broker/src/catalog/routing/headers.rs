@@ -85,21 +85,24 @@ impl HeaderBindings {
         }
     }
 
-    /// A destination may be found more than once.
-    pub fn find(&self, headers: Table, found: &mut Vec<Destination>) {
+    /// A destination may be found more than once. Returns how many bindings were tried.
+    pub fn find(&self, headers: Table, found: &mut Vec<Destination>) -> usize {
         // Sorted once, so that a large table is not scanned again for every key of every binding.
         let mut headers: Vec<_> = headers.iter().collect();
         headers.sort_by_key(|&(name, _)| name);
         headers.dedup_by_key(|&mut (name, _)| name);
         let header = |key| headers.binary_search_by_key(&key, |&(name, _)| name).ok().map(|at| headers[at].1);
         let clues = headers.iter().flat_map(|&(name, value)| [Clue::new(name, value), Clue::new(name, Value::Void)]);
+        let mut tried = 0;
         for (binding, rule) in clues.chain([Clue::NONE]).filter_map(|clue| self.0.get(&clue)).flatten() {
+            tried += 1;
             let mut wanted = rule.conditions(binding);
             let is_met = |(key, wanted)| header(key).is_some_and(|actual| satisfies(actual, wanted));
             if if rule.needs_all { wanted.all(is_met) } else { wanted.any(is_met) } {
                 found.push(binding.destination);
             }
         }
+        tried
     }
 }
 

@@ -86,8 +86,10 @@ impl Matcher {
     }
 
     /// Appends the destinations of the bindings that match, perhaps with repeats. `message` is a new number for each.
+    /// Returns how many bindings or parts of patterns were tried.
     #[inline]
-    pub fn find(&self, envelope: &Envelope, message: u64, found: &mut Vec<Destination>) {
+    pub fn find(&self, envelope: &Envelope, message: u64, found: &mut Vec<Destination>) -> usize {
+        let mut tried = 0;
         match self {
             Self::Direct(keys) => envelope.for_each_key(|key| {
                 if let Some(destinations) = keys.get(key) {
@@ -95,9 +97,13 @@ impl Matcher {
                 }
             }),
             Self::Fanout(all) => all.append_to(found, message),
-            Self::Topic(trie) => envelope.for_each_key(|key| trie.find(key, message, found)),
-            Self::Headers(bindings) => bindings.find(envelope.properties.headers.unwrap_or_default(), found),
-            Self::ConsistentHash(ring) => found.extend(ring.find(envelope)),
+            Self::Topic(trie) => envelope.for_each_key(|key| tried += trie.find(key, message, found)),
+            Self::Headers(bindings) => tried = bindings.find(envelope.properties.headers.unwrap_or_default(), found),
+            Self::ConsistentHash(ring) => {
+                found.extend(ring.find(envelope));
+                tried = ring.len();
+            }
         }
+        tried
     }
 }

@@ -10,6 +10,8 @@ use crate::message::envelope::{Envelope, with_envelope};
 use crate::names::REPLY_ADDRESS_PREFIX;
 use leveret_codec::Message;
 
+const TRIES_PER_STEP: usize = 4;
+
 /// Where a message goes. Each place appears once.
 #[derive(Default)]
 pub(crate) struct Targets {
@@ -86,7 +88,8 @@ pub(crate) fn route(
         if exchange.is_default() {
             envelope.for_each_key(|key| match_name(vhost, key, matched, &mut detours));
         } else {
-            exchange.matcher.find(envelope, *message, matched);
+            let tried = exchange.matcher.find(envelope, *message, matched);
+            catalog.steps.take(((tried + matched.len()) / TRIES_PER_STEP) as u64);
         }
         observe(key, matched);
         if matched.is_empty() {

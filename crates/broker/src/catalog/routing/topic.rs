@@ -101,12 +101,14 @@ impl Trie {
         }
     }
 
-    pub fn find(&self, key: &[u8], message: u64, found: &mut Vec<Destination>) {
-        let walk = &mut *self.walk.borrow_mut();
+    /// Returns how many nodes were visited.
+    pub fn find(&self, key: &[u8], message: u64, found: &mut Vec<Destination>) -> usize {
+        let (walk, mut visited) = (&mut *self.walk.borrow_mut(), 0);
         walk.advance();
         walk.enter(&self.nodes, Some(self.root));
         for word in words(key) {
             walk.advance();
+            visited += walk.live.len();
             for index in 0..walk.live.len() {
                 let key = walk.live[index];
                 let node = &self.nodes[key];
@@ -115,6 +117,7 @@ impl Trie {
             }
         }
         walk.next.iter().for_each(|&node| self.nodes[node].destinations.append_to(found, message));
+        visited
     }
 }
 

@@ -1,6 +1,7 @@
 //! The line of pending publishes: asking the store for each, and deciding the first once it has all its answers.
 
 use crate::batch::reads::Purpose;
+use crate::batch::steps;
 use crate::flow::clients::Receipts;
 use crate::flow::commit::Settlement;
 use crate::flow::context::Flow;
@@ -75,10 +76,10 @@ impl Lookups {
         self.decided
     }
 
-    /// Whether [`Self::decide_next`] has work.
+    /// Whether [`Self::decide_next`] has work. Unless the phase `has_steps`, the line waits.
     #[inline]
-    pub fn has_answer(&self) -> bool {
-        !self.commits.is_empty() || self.line.front().is_some_and(|pending| pending.unanswered == 0)
+    pub fn has_answer(&self, has_steps: impl FnOnce() -> bool) -> bool {
+        !self.commits.is_empty() || (self.line.front().is_some_and(|pending| pending.unanswered == 0) && has_steps())
     }
 
     /// Begins the look-ups of publishes that are to be decided together.
@@ -142,6 +143,7 @@ impl Lookups {
         self.line.front().filter(|first| first.unanswered == 0)?;
         let pending = self.line.pop_front()?;
         self.decided += 1;
+        flow.steps().take(steps::MOVE);
         let outcome = pending.decide(flow, &mut self.added, sink);
         if self.line.is_empty() {
             self.added.forget_before(u64::MAX);

@@ -27,6 +27,10 @@ impl Explanation {
         "its queue was removed while the disk was too full for dead letters",
         "free some disk space before removing a queue that owes dead letters",
     );
+    pub const UNREAD: Self = Self::fixed(
+        "its publisher was blocked, and went away before the broker could read it",
+        "publish with confirms, and send again what was not confirmed",
+    );
     pub const AFTER_CLOSE: Self = Self::fixed(
         "it was published on a channel that its client had just closed",
         "do not share a channel between threads, and publish with confirms",

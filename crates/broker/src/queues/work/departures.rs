@@ -1,16 +1,17 @@
 //! The queue's side of dead letters and retries: which may go now, and the line in which the others wait.
 
+use crate::batch::budget::Use;
 use crate::message::annotations::Annotations;
 use crate::queues::common::{QueueMut, RETRY_INTERVAL_US};
 use crate::queues::entry::{Entry, RETRIED_LANE, WAITING_LANE};
-use crate::queues::work::paging::Demand;
-use crate::queues::work::state::{Departure, Fate, Work};
+use crate::queues::work::line::{Departure, Fate};
+use crate::queues::work::state::Work;
 use leveret_store::{Exit, Stored};
 
 /// Expiry and trimming stay this few messages ahead of the departures that wait for the disk.
 const LINE_MAX: usize = 1024;
-/// One departure may wait for a route, or for disk space, for each this many bytes of the cache.
-const STALLED_SHARE: u64 = 128;
+/// With no memory for leases, a queue delivers nothing while this many departures wait.
+const CROWDED_LINE_MAX: usize = 64;
 
 /// Whether a departure waits its turn.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,20 +24,24 @@ pub(crate) enum Timing {
 impl Work {
     #[inline]
     pub fn has_departures(&self) -> bool {
-        !self.departures.line.is_empty()
+        self.departures.first().is_some()
     }
 }
 
 impl QueueMut<'_, Work> {
+    /// Whether the queue must deliver nothing, since each delivery could add another departure.
+    pub fn is_backed_up(&self) -> bool {
+        self.departures.len() >= CROWDED_LINE_MAX && self.batch.budget.is_spent(Use::Leases)
+    }
+
     /// Departures that wait for a route could wait for ever, so they hold up the head only to bound memory.
-    pub fn is_stalled(&self) -> bool {
-        let stalled_max = LINE_MAX.max((self.batch.cache.capacity() / STALLED_SHARE) as usize);
-        self.departures.line.len() >= stalled_max && self.is_postponed()
+    pub(super) fn is_stalled(&self) -> bool {
+        self.is_backed_up() && self.is_postponed()
     }
 
     /// Whether the head must stay, although it has expired or is over the limit.
     pub(super) fn must_wait_for_departures(&self) -> bool {
-        self.departures.line.len() >= LINE_MAX && (!self.is_postponed() || self.is_stalled())
+        self.is_backed_up() || (self.departures.len() >= LINE_MAX && !self.is_postponed())
     }
 
     /// Whether a new departure may be tried now, without joining the line.
@@ -52,16 +57,16 @@ impl QueueMut<'_, Work> {
     pub fn hold_back(&mut self, mut departure: Departure) {
         departure.entry.message = None;
         if matches!(departure.fate, Fate::Wait { .. }) && self.is_postponed() && !self.conditions.holds_moves {
-            self.body.departures.line.push_front(departure);
+            self.body.departures.push_front(departure);
         } else {
-            self.body.departures.line.push_back(departure);
+            self.body.departures.push_back(departure);
         }
         self.wake();
     }
 
     /// The first in line, with its body, if it may be tried now. Otherwise the queue is woken when it may.
     pub fn next_departure(&mut self) -> Option<Departure> {
-        let first = self.departures.line.front()?;
+        let first = self.departures.first()?;
         let has_body = first.entry.message.is_some();
         if self.waits_for_space(first.fate) {
             self.postpone_departures();
@@ -69,16 +74,16 @@ impl QueueMut<'_, Work> {
         if self.is_postponed() {
             self.set_timer(self.departures.retry_at);
         } else if has_body {
-            return self.body.departures.line.pop_front();
+            return self.body.departures.pop();
         } else {
-            self.fetch_bodies(Demand::Standing);
+            self.fetch_bodies();
         }
         None
     }
 
     /// Puts back what [`Self::next_departure`] gave, after no route took it.
     pub fn keep_first(&mut self, departure: Departure) {
-        self.body.departures.line.push_front(departure);
+        self.body.departures.push_front(departure);
         self.set_timer(self.departures.retry_at);
     }
 

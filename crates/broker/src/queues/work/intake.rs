@@ -4,7 +4,7 @@ use crate::batch::cache::{Cache, Resident};
 use crate::conditions::Now;
 use crate::message::new::NewMessage;
 use crate::queues::common::QueueMut;
-use crate::queues::entry::{Entry, Span};
+use crate::queues::entry::{Entry, spans_of};
 use crate::queues::lane::Lane;
 use crate::queues::work::state::Work;
 use crate::settings::queue::{QueueSettings, Remains};
@@ -123,9 +123,10 @@ impl QueueMut<'_, Work> {
         all.extend(work.retrying.waiting.take_all(end));
         if was_damaged {
             // A dead letter that cannot be read would stop the queue again.
-            all.extend(work.departures.line.drain(..).map(|departure| Span::from(&departure.entry)));
+            all.extend(spans_of(work.departures.take_all()));
         }
         all.iter().for_each(|&messages| self.let_go(messages, Exit::Dropped(reason)));
+        self.recharge();
         all.iter().map(|messages| messages.count).sum()
     }
 

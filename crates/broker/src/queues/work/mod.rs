@@ -2,6 +2,7 @@
 
 pub(crate) mod departures;
 mod intake;
+pub(crate) mod line;
 pub(crate) mod loop_watch;
 mod outflow;
 mod paging;

@@ -1,5 +1,6 @@
 //! Reading a work queue's messages back from the store, and leaving to it those that nobody is asking for.
 
+use crate::batch::budget::Use;
 use crate::batch::open::OpenBatch;
 use crate::batch::reads::Purpose;
 use crate::queues::common::QueueMut;
@@ -14,31 +15,50 @@ const FETCH_COUNT_MAX: usize = 256;
 /// In a cache that is getting full, a queue keeps at most this many times what has lately left it.
 const KEPT_OUTFLOWS_MAX: u64 = 4;
 
-/// Who wants a queue's head.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Demand {
-    /// The queue itself, which waits its turn to read.
-    Standing,
-    /// A client that waits for this one message, and that has no place in the line of queues.
-    Single,
-}
-
 impl Work {
     pub(in crate::queues) fn evict_if_slow(&mut self, now_us: u64) {
-        if self.resident_bytes() > KEPT_OUTFLOWS_MAX * self.paging.outflow.recent_bytes(now_us) {
-            self.ready.evict();
+        let outflow = self.paging.outflow.recent_bytes(now_us);
+        if outflow == 0 || self.resident_bytes() > KEPT_OUTFLOWS_MAX * outflow {
+            // A client that has not come for a head that is here may have gone.
+            let head = self.ready.head().and_then(|head| self.ready.peek(head));
+            self.paging.is_asked_for &= head.is_none_or(|entry| entry.message.is_none());
+            self.evict();
         }
+    }
+
+    fn evict(&mut self) {
+        self.ready.evict();
+        self.departures.foremost().for_each(|entry| entry.message = None);
     }
 }
 
 impl QueueMut<'_, Work> {
+    /// For a queue that can do nothing more for now. If the cache is over its capacity, the queue keeps no message.
+    #[inline]
+    pub fn rest(&mut self) {
+        if self.paging.is_asked_for {
+            self.body.paging.is_asked_for = self.ready.head().inspect(|&head| _ = self.ensure_resident(head)).is_some();
+        } else if self.batch.cache.bytes() > self.batch.cache.capacity() {
+            self.body.evict();
+        }
+        self.recharge();
+        self.end_if_drained();
+        self.watch_deadlines();
+    }
+
+    #[inline]
+    pub fn recharge(&mut self) {
+        let Work { ready, departures, charge, .. } = &mut *self.body;
+        charge.set(&self.batch.budget, Use::Leases, ready.shrink() + departures.shrunk_bytes());
+    }
+
     /// Whether the head can be delivered now. If not, it is on its way, or the queue waits its turn to read it.
     #[inline]
-    pub(super) fn ensure_resident(&mut self, head: Head, demand: Demand) -> bool {
-        self.read_ahead(head, demand);
+    pub(super) fn ensure_resident(&mut self, head: Head) -> bool {
         let is_resident = self.ready.peek(head).is_some_and(|entry| entry.message.is_some());
+        self.read_ahead(head, !is_resident);
         if !is_resident && head == Head::Requeued {
-            self.fetch_bodies(demand);
+            self.fetch_bodies();
         }
         is_resident
     }
@@ -51,41 +71,40 @@ impl QueueMut<'_, Work> {
 
     /// Asks for the next page of the head's lane, if its window is running low. The page is as large as what has lately
     /// left, so a slow consumer holds little of the cache, and the pages of a fast one double until they are full.
+    /// Unless the page `is_needed` now, it is read only if the cache has room for it.
     #[inline]
-    pub(super) fn read_ahead(&mut self, head: Head, demand: Demand) {
+    pub(super) fn read_ahead(&mut self, head: Head, is_needed: bool) {
         let Head::Lane(index) = head else { return };
         let lane = &self.ready.lanes()[index];
         let Some(first) = lane.gap_start().filter(|_| !lane.is_reading && self.common.damage.is_none()) else { return };
         let outflow = self.paging.outflow.recent_bytes(self.conditions.now.monotonic_us);
         let bytes = outflow.clamp(self.batch.least_page_bytes(), self.batch.page_bytes());
-        if lane.resident_bytes < 2 * bytes && (demand == Demand::Single || self.may_read()) {
+        let fits = self.batch.cache.bytes() + u64::from(self.common.largest_message) < self.batch.cache.capacity();
+        if lane.resident_bytes < 2 * bytes && (is_needed || fits) && self.may_read() {
             self.body.ready.lane_mut(first.lane()).is_reading = true;
             self.read(Purpose::Window, Selection::From { first, bytes }, true);
         }
     }
 
     /// Asks for the bodies that the foremost departures and requeued messages lack.
-    pub(super) fn fetch_bodies(&mut self, demand: Demand) {
-        if self.paging.is_fetching_bodies
-            || self.common.damage.is_some()
-            || (demand == Demand::Standing && !self.may_read())
-        {
+    pub(super) fn fetch_bodies(&mut self) {
+        if self.paging.is_fetching_bodies || self.common.damage.is_some() || !self.may_read() {
             return;
         }
-        let (mut budget, mut seqs) = (self.batch.page_bytes(), Vec::new());
+        let (mut budget, mut seqs, largest) = (self.batch.page_bytes(), Vec::new(), &mut self.common.largest_message);
         // The first of each list is read whatever its size. Bodies that are here already count, or a list that is
         // stuck would gain some with each read for the other.
-        let mut gather = |list: &mut dyn Iterator<Item = &Entry>| {
+        let mut gather = |list: &mut dyn Iterator<Item = &mut Entry>| {
             for entry in list.take(FETCH_COUNT_MAX) {
                 seqs.extend(entry.message.is_none().then_some(entry.seq));
-                budget = budget.saturating_sub(entry.body_bytes.into());
+                (budget, *largest) = (budget.saturating_sub(entry.body_bytes.into()), entry.body_bytes.max(*largest));
                 if budget == 0 {
                     break;
                 }
             }
         };
-        gather(&mut self.departures.line.iter().map(|departure| &departure.entry));
-        gather(&mut self.ready.requeued());
+        gather(&mut self.body.departures.foremost());
+        gather(&mut self.body.ready.requeued.foremost());
         self.body.paging.is_fetching_bodies = true;
         self.read(Purpose::Bodies, Selection::Each(seqs), true);
     }
@@ -103,8 +122,8 @@ impl QueueMut<'_, Work> {
         let mut bodies = messages.into_iter().map(|stored| (stored.seq, stored.message)).collect();
         let Work { departures, ready, paging, .. } = &mut *self.body;
         paging.is_fetching_bodies = false;
-        let departing = departures.line.iter_mut().map(|departure| &mut departure.entry).take(FETCH_COUNT_MAX);
-        for entry in departing.chain(ready.requeued_mut().take(FETCH_COUNT_MAX)) {
+        for entry in departures.foremost().take(FETCH_COUNT_MAX).chain(ready.requeued.foremost().take(FETCH_COUNT_MAX))
+        {
             entry.restore(&mut bodies, &self.batch.cache);
         }
     }

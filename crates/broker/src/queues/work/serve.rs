@@ -8,8 +8,8 @@ use crate::queues::delivery::{Recipient, Run, RunTerms, RunTotals, Sink};
 use crate::queues::ready::Head;
 use crate::queues::subscribers::{Subscriber, Terms};
 use crate::queues::watch::Pursuit;
-use crate::queues::work::paging::Demand;
-use crate::queues::work::state::{Departure, Work};
+use crate::queues::work::line::Departure;
+use crate::queues::work::state::Work;
 use crate::settings::queue::QueueSettings;
 use crate::traffic::Traffic;
 use leveret_store::DropReason;
@@ -24,6 +24,8 @@ pub(crate) enum Step {
     },
     /// The caller must send the message on its way.
     Dropped(Departure),
+    /// The head must be dropped, and the turn has no steps left for that.
+    Postponed,
 }
 
 /// What a client that asks for one message finds.
@@ -38,7 +40,7 @@ pub(crate) enum HeadState {
 
 impl Work {
     fn recipient<'a>(&self, queue: QueueKey, key: SubscriberKey, subscriber: &'a Subscriber) -> Recipient<'a> {
-        recipient(&self.settings, Subscription { queue, subscriber: key }, subscriber, false)
+        recipient(&self.settings, Subscription { queue, subscriber: key }, subscriber, false, 0)
     }
 
     /// How many messages the subscribers that wait at an empty queue would take with no answer.
@@ -55,8 +57,9 @@ fn recipient<'a>(
     subscription: Subscription,
     Subscriber { client, terms, .. }: &'a Subscriber,
     is_perishable: bool,
+    head_bytes: u64,
 ) -> Recipient<'a> {
-    Recipient { client: *client, subscription, terms, queue_kind: settings.kind, is_perishable }
+    Recipient { client: *client, subscription, terms, queue_kind: settings.kind, is_perishable, head_bytes }
 }
 
 impl QueueMut<'_, Work> {
@@ -97,7 +100,7 @@ impl QueueMut<'_, Work> {
     /// Delivers a run of up to `length_max` messages, or drops one.
     pub fn step(&mut self, sink: &mut dyn Sink, length_max: u32) -> Step {
         self.body.is_trimming &= self.is_over_limit();
-        let Some(head) = self.ready.head() else { return Step::Idle };
+        let Some(head) = self.ready.head().filter(|_| self.returns_under_way == 0) else { return Step::Idle };
         let (wall_us, entry) = (self.conditions.now.wall_us, self.ready.peek(head));
         let is_expired = entry.is_some_and(|entry| entry.has_expired(wall_us));
         // A message with a TTL of zero has this one instant in which a waiting subscriber may take it.
@@ -110,33 +113,34 @@ impl QueueMut<'_, Work> {
             return step;
         }
         self.body.is_trimming |= !is_expired && self.is_over_limit();
-        let dropped = match is_expired {
-            true => self.drop_head(head, DropReason::Expired),
-            false if self.is_trimming => self.drop_head(head, DropReason::MaxLength),
-            false => None,
+        let reason = match is_expired {
+            true => DropReason::Expired,
+            false if self.is_trimming => DropReason::MaxLength,
+            false => return Step::Idle,
         };
-        dropped.map_or(Step::Idle, Step::Dropped)
+        self.body.is_behind = self.batch.steps.is_spent();
+        if self.is_behind { Step::Postponed } else { self.drop_head(head, reason).map_or(Step::Idle, Step::Dropped) }
     }
 
     /// `None` if no subscriber has room for the head.
     fn offer_head(&mut self, sink: &mut dyn Sink, head: Head, is_last_chance: bool, length_max: u32) -> Option<Step> {
-        let (queue, Work { subscribers, settings, .. }) = (self.key, &mut *self.body);
-        let is_perishable = is_last_chance || settings.is_shallow();
+        let (queue, Work { subscribers, settings, ready, .. }) = (self.key, &mut *self.body);
+        let (is_perishable, head_bytes) = (is_last_chance || settings.is_shallow(), ready.head_bytes(head));
         let subscriber = subscribers.next(|subscriber, it| {
-            let to = recipient(settings, Subscription { queue, subscriber }, it, is_perishable);
+            let to = recipient(settings, Subscription { queue, subscriber }, it, is_perishable, head_bytes);
             let has_room = sink.room(&to) > 0;
             if !has_room {
                 sink.park(&to);
             }
             has_room
         })?;
-        if !self.ensure_resident(head, Demand::Standing) {
+        if !self.ensure_resident(head) {
             return Some(Step::Idle);
         }
 
         let (terms, work) = (self.run_terms(self.subscribers.turn_length().min(length_max)), &mut *self.body);
         let chosen = work.subscribers.get(subscriber).expect("just chosen");
-        let to = recipient(&work.settings, Subscription { queue, subscriber }, chosen, is_perishable);
+        let to = recipient(&work.settings, Subscription { queue, subscriber }, chosen, is_perishable, head_bytes);
         let (client, Terms { is_auto_ack, timeout_us, .. }) = (to.client, to.terms);
         let (subscriber, timeout_us) = (Some(subscriber).filter(|_| !is_auto_ack), timeout_us.or(terms.timeout_us));
         let mut run = Run::new(RunTerms { subscriber, timeout_us, ..terms }, &mut work.ready, &self.batch.cache);
@@ -154,13 +158,19 @@ impl QueueMut<'_, Work> {
 
     /// Prepares the head for [`Self::hand_over`].
     pub fn front(&mut self) -> HeadState {
+        let state = if self.has_return_under_way() { HeadState::Wait } else { self.find_front() };
+        self.body.paging.is_asked_for = matches!(state, HeadState::Wait);
+        state
+    }
+
+    fn find_front(&mut self) -> HeadState {
         let is_over_limit = self.is_over_limit();
         self.body.is_trimming = is_over_limit && (self.is_trimming || !self.subscribers.any_in_line());
         let Some(head) = self.ready.head() else { return HeadState::Empty };
         let reason = match self.ready.peek(head) {
             Some(entry) if entry.has_expired(self.conditions.now.wall_us) => DropReason::Expired,
             _ if self.is_trimming => DropReason::MaxLength,
-            _ => return if self.ensure_resident(head, Demand::Single) { HeadState::Ready } else { HeadState::Wait },
+            _ => return if self.ensure_resident(head) { HeadState::Ready } else { HeadState::Wait },
         };
         // The caller may be the very client that would mend the route, so it must not wait for that.
         if self.is_stalled() {
@@ -197,7 +207,7 @@ impl QueueMut<'_, Work> {
             work.retrying.watch.clear();
         }
         // Dead letters go in order, so expired messages wait their turn.
-        if self.expiry.is_set() && self.departures.line.is_empty() {
+        if self.expiry.is_set() && !self.has_departures() {
             let pursuit = Pursuit {
                 deadline: Deadline::Expiry,
                 horizon: self.conditions.now.wall_us,
@@ -233,18 +243,20 @@ impl QueueMut<'_, Work> {
         self.body.leased.body_bytes += totals.body_bytes;
         self.count(traffic);
         self.note_outflow(totals.count, totals.body_bytes);
+        self.batch.steps.take(totals.count.into());
         if let Some(head) = self.ready.head() {
-            self.read_ahead(head, Demand::Standing);
+            self.read_ahead(head, false);
         }
         traffic
     }
 
     /// `None` if the head must first be read, or must wait behind other dead letters.
     fn drop_head(&mut self, head: Head, reason: DropReason) -> Option<Departure> {
-        self.read_ahead(head, Demand::Standing);
-        if self.ready.peek(head).is_none() || self.must_wait_for_departures() {
+        if self.must_wait_for_departures() {
             return None;
         }
+        self.read_ahead(head, self.ready.peek(head).is_none());
+        self.ready.peek(head)?;
         let entry = self.body.ready.pop(head);
         self.note_outflow(1, entry.body_bytes.into());
         Some(self.discarded(entry, reason))

@@ -1,9 +1,11 @@
 //! What becomes of a leased message within its queue. A method that returns a departure leaves the rest to its caller.
 
+use crate::batch::budget::Use;
 use crate::keys::SubscriberKey;
 use crate::queues::common::QueueMut;
 use crate::queues::entry::{Entry, Lease, Span};
-use crate::queues::work::state::{Departure, Fate, Work};
+use crate::queues::work::line::{Departure, Fate};
+use crate::queues::work::state::Work;
 use crate::settings::retry::Requeue;
 use leveret_store::{DropReason, Exit, Record};
 use std::iter::Peekable;
@@ -60,12 +62,22 @@ impl QueueMut<'_, Work> {
         self.make_ready_again(entry, None)
     }
 
+    /// Nothing leaves the queue until [`Self::end_return`].
+    pub fn begin_return(&mut self) {
+        self.body.returns_under_way += 1;
+    }
+
+    pub fn end_return(&mut self) {
+        self.body.returns_under_way -= 1;
+        self.wake();
+    }
+
     fn make_ready_again(&mut self, entry: Entry, behind: Option<u64>) -> Option<Departure> {
         if entry.has_expired(self.conditions.now.wall_us) && !self.conditions.is_stopping {
             return Some(self.discarded(entry, DropReason::Expired));
         }
         self.body.expiry.add(entry.expires_at, entry.seq);
-        self.body.ready.requeue(entry, behind);
+        self.body.ready.requeue(entry, behind, behind.is_some() && self.batch.budget.is_spent(Use::Leases));
         self.wake();
         None
     }

@@ -1,5 +1,6 @@
 //! What a work queue holds. A message is ready, leased, departing, or waiting for a retry.
 
+use crate::batch::budget::Charge;
 use crate::conditions::Now;
 use crate::queues::common::{Common, QueueMut};
 use crate::queues::entry::{Entry, Span, WAITING_LANE};
@@ -7,30 +8,17 @@ use crate::queues::ready::Ready;
 use crate::queues::subscribers::Subscribers;
 use crate::queues::waiting::Waiting;
 use crate::queues::watch::Watch;
+use crate::queues::work::line::{Departure, Departures, Fate};
 use crate::queues::work::loop_watch::LoopWatch;
 use crate::queues::work::outflow::Outflow;
 use crate::settings::queue::{OverflowPolicy, QueueSettings};
 use crate::traffic::Traffic;
 use leveret_codec::BOOKKEEPING_BYTES;
 use leveret_store::{Books, DropReason, Exit, QueueId, QueueSummary, Ticket};
-use std::collections::VecDeque;
 use std::rc::Rc;
 
 /// A queue that drops its head may be over its limit by one part in this many of the cache.
 const OVERRUN_SHARE: u64 = 16;
-
-/// Where a message is going that is neither ready nor leased.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Fate {
-    Discard(DropReason),
-    Wait { until: u64 },
-}
-
-/// A message that the queue has given up on, or sets aside for a retry.
-pub(crate) struct Departure {
-    pub entry: Entry,
-    pub fate: Fate,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Oldest {
@@ -50,7 +38,7 @@ impl Oldest {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Depth {
     pub ready: u64,
-    /// With clients, or waiting to be dead-lettered.
+    /// With clients, or waiting to be dead-lettered or dropped.
     pub unacknowledged: u64,
     pub retrying: u64,
     pub ready_bytes: u64,
@@ -101,17 +89,11 @@ pub(in crate::queues) struct Retrying {
     pub watch: Watch,
 }
 
-/// Departures that wait for their bodies, for disk space, or for a route that takes them.
-#[derive(Default)]
-pub(in crate::queues) struct Departures {
-    pub line: VecDeque<Departure>,
-    /// When to try the first again, on the monotonic clock.
-    pub retry_at: u64,
-}
-
 #[derive(Default)]
 pub(super) struct Paging {
     pub is_fetching_bodies: bool,
+    /// A client that is no subscriber waits for the head.
+    pub is_asked_for: bool,
     pub outflow: Outflow,
 }
 
@@ -138,6 +120,12 @@ pub(crate) struct Work {
     pub(super) hold_until: Ticket,
     /// The queue was over its limit with no subscriber to take the excess, so the excess goes even if one turns up.
     pub(super) is_trimming: bool,
+    /// The excess has had to wait for a turn with steps to spare.
+    pub(super) is_behind: bool,
+    /// How many requeues are under way that take several turns. Nothing leaves meanwhile, or it would overtake them.
+    pub(super) returns_under_way: u32,
+    /// For the requeued messages and the departures.
+    pub(super) charge: Charge,
     /// When the queue was last used, on the monotonic clock.
     pub(super) used_at: u64,
     pub(super) paging: Paging,
@@ -157,6 +145,9 @@ impl Work {
             subscribers: Subscribers::default(),
             hold_until: Ticket::default(),
             is_trimming: false,
+            is_behind: false,
+            returns_under_way: 0,
+            charge: Charge::default(),
             used_at: 0,
             paging: Paging::default(),
             observations: Observations::default(),
@@ -199,11 +190,12 @@ impl Work {
         &self.observations.loop_watch
     }
 
-    /// The ready messages leave out any that only wait for the disk in order to be dropped.
+    /// Messages that only wait for the disk in order to be dropped are held, but not ready.
     pub fn depth(&self) -> Depth {
+        let doomed = if self.is_trimming { self.ready.count.saturating_sub(self.settings.max_length) } else { 0 };
         Depth {
-            ready: if self.is_trimming { self.ready.count.min(self.settings.max_length) } else { self.ready.count },
-            unacknowledged: self.leased.count + self.departures.line.len() as u64,
+            ready: self.ready.count - doomed,
+            unacknowledged: self.leased.count + self.departures.len() as u64 + doomed,
             retrying: self.retrying.waiting.count,
             ready_bytes: self.ready.body_bytes,
             unacknowledged_bytes: self.leased.body_bytes,
@@ -217,9 +209,18 @@ impl Work {
             books: common.books.clone(),
             ready: self.ready.count,
             unacknowledged: self.leased.count,
-            dead_lettering: self.departures.line.len() as u64,
+            dead_lettering: self.departures.len() as u64,
             retrying: self.retrying.waiting.count,
         }
+    }
+
+    pub fn has_return_under_way(&self) -> bool {
+        self.returns_under_way > 0
+    }
+
+    /// About the size of the next message's body.
+    pub fn head_bytes(&self) -> u64 {
+        self.ready.head().map_or(0, |head| self.ready.head_bytes(head))
     }
 
     /// The memory that the ready messages take.
@@ -230,7 +231,7 @@ impl Work {
     /// Whether the queue would turn away a body after taking `load` first.
     #[inline]
     pub fn refuses(&self, load: Load, body_bytes: u32) -> bool {
-        let count = self.ready.count + self.departures.line.len() as u64 + load.count;
+        let count = self.ready.count + self.departures.len() as u64 + load.count;
         self.settings.refuses(count, self.ready.body_bytes + load.body_bytes, body_bytes.into())
     }
 
@@ -266,7 +267,8 @@ impl QueueMut<'_, Work> {
     /// read back in order to be dropped, and that is slower than publishing.
     #[inline]
     pub fn is_overrun(&self) -> bool {
-        self.is_trimming && self.excess_bytes() > self.batch.cache.capacity() / OVERRUN_SHARE && self.is_dropping()
+        let is_far_over = || self.excess_bytes() > self.batch.cache.capacity() / OVERRUN_SHARE;
+        self.is_trimming && (self.is_behind || is_far_over()) && self.is_dropping()
     }
 
     fn is_dropping(&self) -> bool {

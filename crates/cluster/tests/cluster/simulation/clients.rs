@@ -76,7 +76,7 @@ impl Clients {
     }
 
     pub fn listen(&mut self, engine: &mut Engine, ledger: &mut Ledger) {
-        while engine.sessions.poll_connection().is_some() {
+        while engine.sessions.poll_connection(&engine.broker).is_some() {
             self.socket.attend(engine);
         }
         for event in std::mem::take(&mut self.socket.events) {

@@ -12,6 +12,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 
 /// How many election timeouts after the leader has gone a client is kept waiting for the next.
@@ -41,6 +42,8 @@ pub struct Front {
     pub election_timeout: Duration,
     /// Since when there has been no leader. `None` while there is one.
     vacant_since: Mutex<Option<Instant>>,
+    /// A permit for each client that this node may carry to the leader.
+    carried: Semaphore,
     pub http: Handle,
 }
 
@@ -48,7 +51,8 @@ impl Front {
     pub fn start(node: Arc<Node>, election_timeout: Duration, http: &Handle) -> Arc<Self> {
         let cluster = node.cluster.get().expect("the cluster starts before its front").clone();
         let vacant_since = Mutex::new(Some(Instant::now()));
-        let front = Arc::new(Self { node, cluster, election_timeout, vacant_since, http: http.clone() });
+        let carried = Semaphore::new(node.memory_bytes.map_or(Semaphore::MAX_PERMITS, relay::clients_max));
+        let front = Arc::new(Self { node, cluster, election_timeout, vacant_since, carried, http: http.clone() });
         let (own, mut leader) = (front.clone(), front.cluster.leader());
         leader.mark_changed();
         http.spawn(async move {
@@ -107,7 +111,12 @@ impl Front {
     }
 
     pub async fn serve_amqp(self: Arc<Self>, stream: Accepted, endpoints: Endpoints, tls: Option<Tls>) -> Option<()> {
-        match self.route(&Client::Amqp { endpoints, tls: tls.clone() }).await {
+        let permit = self.carried.try_acquire();
+        let route = match permit {
+            Err(_) if self.node.engine().is_none() => Err("this node has no memory for another client".into()),
+            _ => self.route(&Client::Amqp { endpoints, tls: tls.clone() }).await,
+        };
+        match route {
             Ok(Route::Here(engine)) => engine.send(Event::Arrival(accept::arrival(stream, endpoints, tls)?)),
             Ok(Route::There(Passage { leader, stream: upstream })) => {
                 let mut is_stopping = self.node.is_stopping.subscribe();
@@ -118,6 +127,7 @@ impl Front {
                 }
             }
             Err(reason) => {
+                drop(permit);
                 tracing::debug!("turning away {}: {reason}", endpoints.peer);
                 let _ = timeout(relay::REFUSAL_TIMEOUT, relay::turn_away(stream, &reason)).await;
             }

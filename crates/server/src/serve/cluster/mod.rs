@@ -46,15 +46,15 @@ pub struct Opened {
     free_bytes: u64,
 }
 
-pub fn open(disk: Arc<OsDisk>) -> Result<Opened> {
+pub fn open(disk: Arc<OsDisk>, tuning: Tuning) -> Result<Opened> {
     let (seed, new_id) = (getrandom::u64()?, getrandom::u64()?);
-    let folder = MemberFolder::open(disk.clone(), Tuning::default(), Levels::SUPPORTED, seed, new_id)?;
+    let folder = MemberFolder::open(disk.clone(), tuning, Levels::SUPPORTED, seed, new_id)?;
     Ok(Opened { folder, free_bytes: disk.free_bytes()? })
 }
 
 pub fn leave(data_dir: &Path) -> Result<()> {
     ensure!(data_dir.join("checkpoint").exists(), "{} is not a data folder", data_dir.display());
-    open(OsDisk::lock(data_dir)?.into())?.folder.leave()?;
+    open(OsDisk::lock(data_dir)?.into(), Tuning::default())?.folder.leave()?;
     println!("{} is now a single node's. Start no other node of its cluster with its old data.", data_dir.display());
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! What a node with no engine does for an AMQP client: carry its bytes to the leader, or tell it why there is none.
 
 use crate::serve::accept::Accepted;
+use crate::serve::small_memory::client_buffer_bytes;
 use leveret_amqp091::wire::Method;
 use leveret_amqp091::wire::frame::{self, Kind, PROTOCOL_HEADER, Split};
 use leveret_amqp091::wire::method::{Arguments, ConnectionStart, ConnectionTune, Long};
@@ -14,17 +15,27 @@ pub const REFUSAL_TIMEOUT: Duration = Duration::from_secs(5);
 /// The buffer for each direction of each client.
 const BUFFER_BYTES: usize = 32 << 10;
 const FRAME_MAX: u32 = 128 << 10;
+/// A client has two buffers here, and as much as four more in its TLS to the leader, besides a record and its text.
+const BUFFERS_EACH: usize = 6;
+const RECORD_BYTES: usize = 32 << 10;
+
+/// How many clients can be carried in half of `memory_bytes`, with all their buffers full.
+pub fn clients_max(memory_bytes: u64) -> usize {
+    memory_bytes as usize / 2 / (BUFFERS_EACH * client_buffer_bytes(BUFFER_BYTES) + RECORD_BYTES)
+}
 
 /// Copies bytes both ways until the leader closes its end, which it does soon after the client has gone.
 pub async fn carry(client: Accepted, leader: Box<dyn Stream>) {
     let ((from_client, mut to_client), (from_leader, mut to_leader)) = (split(client), split(leader));
     let up = async {
-        let _ = copy_buf(&mut BufReader::with_capacity(BUFFER_BYTES, from_client), &mut to_leader).await;
+        let _ = copy_buf(&mut BufReader::with_capacity(client_buffer_bytes(BUFFER_BYTES), from_client), &mut to_leader)
+            .await;
         let _ = to_leader.shutdown().await;
         future::pending().await
     };
     let down = async {
-        let _ = copy_buf(&mut BufReader::with_capacity(BUFFER_BYTES, from_leader), &mut to_client).await;
+        let _ = copy_buf(&mut BufReader::with_capacity(client_buffer_bytes(BUFFER_BYTES), from_leader), &mut to_client)
+            .await;
         let _ = to_client.shutdown().await;
     };
     tokio::select! {

@@ -5,6 +5,7 @@
 //! is sent before it has. This is the channel binding of RFC 9266. If the TLS key were derived from the secret, it
 //! would be shown to whoever connects, who could then test guesses at leisure.
 
+use crate::serve::small_memory::client_buffer_bytes;
 use crate::tls::TlsIdentity;
 use anyhow::{Result, anyhow};
 use leveret_cluster::PeerConnection;
@@ -33,6 +34,8 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 const BINDING_LABEL: &[u8] = b"EXPORTER-Channel-Binding";
 /// rustls reads 4 KiB at a time, which without a buffer would be a system call each.
 const READ_BYTES: usize = 64 << 10;
+/// At most this much is sealed ahead of the socket.
+const SEALED_BYTES_MAX: usize = 64 << 10;
 /// Every node must derive the same key, so the salt and the rounds never change.
 const KEY_SALT: &[u8] = b"leveret cluster key";
 const KEY_ROUNDS: NonZeroU32 = NonZeroU32::new(100_000).unwrap();
@@ -93,8 +96,11 @@ impl PeerTls {
                 (identity.current().client.expect("the identity is for peers"), name)
             }
         };
-        let stream = TlsConnector::from(config).connect(name, BufReader::with_capacity(READ_BYTES, stream)).await;
-        let stream = stream.map_err(explain)?;
+        let stream = TlsConnector::from(config)
+            .connect(name, BufReader::with_capacity(client_buffer_bytes(READ_BYTES), stream))
+            .await;
+        let mut stream = stream.map_err(explain)?;
+        stream.get_mut().1.set_buffer_limit(Some(2 * client_buffer_bytes(SEALED_BYTES_MAX / 2)));
         Ok(PeerConnection { binding: binding(stream.get_ref().1)?, stream: Box::new(stream) })
     }
 
@@ -103,7 +109,8 @@ impl PeerTls {
             Self::Anonymous(server, _) => server.clone(),
             Self::Certified(identity) => identity.current().server,
         };
-        let stream = TlsAcceptor::from(config).accept(BufReader::with_capacity(READ_BYTES, stream)).await;
+        let stream =
+            TlsAcceptor::from(config).accept(BufReader::with_capacity(client_buffer_bytes(READ_BYTES), stream)).await;
         let stream: Inbound = stream.map_err(explain)?;
         Ok(PeerConnection { binding: binding(stream.get_ref().1)?, stream: Box::new(stream) })
     }

@@ -35,6 +35,8 @@ pub struct Vitals {
     pub certificates: Vec<(String, SocketAddr, Dates)>,
     pub memory: Reading,
     pub free_disk: Reading,
+    /// See [`Node::slowest_sync`].
+    pub slowest_sync_ms: u64,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -68,6 +70,7 @@ impl Vitals {
             certificates: secure.map(|(it, dates)| (it.protocol.into(), it.address, dates)).collect(),
             memory,
             free_disk,
+            slowest_sync_ms: node.slowest_sync().as_millis() as u64,
         }
     }
 

@@ -84,7 +84,7 @@ impl Rig {
     }
 
     pub fn read(&mut self, queue: QueueId, selection: Selection) -> Result<Vec<Stored>> {
-        self.page(Read { queue, selection, with_bodies: true }).messages
+        self.page(Read::of(queue, selection)).messages
     }
 
     pub fn page(&mut self, read: Read) -> Page {

@@ -127,7 +127,7 @@ fn read(queue: QueueId, next_number: u64, random: &mut Rng) -> Read {
         }
         _ => search(VALUES, next_number, random),
     };
-    Read { queue, selection, with_bodies: random.u8(..4) > 0 }
+    Read { with_bodies: random.u8(..4) > 0, ..Read::of(queue, selection) }
 }
 
 /// A `Due` or a `Keyed`, for due times and ids below `values`.

@@ -1,0 +1,176 @@
+//! What waits, and what is refused, when a share of the memory is spent.
+
+use crate::support::Event::{Ack, ChannelClosed, ConnectionClosed, Other};
+use crate::support::*;
+use leveret_amqp091::report;
+use leveret_amqp091::wire::method::{BasicGet, QueueDeclare, QueueDelete, TxCommit};
+use leveret_broker::{BrokerConfig, MemoryShares};
+use leveret_codec::Properties;
+use leveret_store::DropReason;
+
+const MIB: usize = 1 << 20;
+
+fn with_shares(memory: MemoryShares) -> Sim {
+    Sim::with(BrokerConfig { memory, ..BrokerConfig::default() }, 1).with_queue("orders", &[])
+}
+
+fn with_intake_of(intake_bytes: usize) -> Sim {
+    with_shares(MemoryShares { intake: intake_bytes as u64, ..config().memory })
+}
+
+/// What all the open connections have been read of.
+fn bytes_read(sim: &Sim) -> usize {
+    sim.engine.overview().totals.octets.recv_oct as usize
+}
+
+#[test]
+fn large_bodies_take_turns_and_a_small_one_passes_them() {
+    let mut sim = with_intake_of(MIB);
+    let frames = publish_frames(to("", "orders"), Properties::default(), &body(0, 2 * MIB));
+    let (most, rest) = frames.split_at(frames.len() - 1);
+    let clients = [(); 6].map(|()| sim.connect_confirming());
+    clients.iter().for_each(|&client| sim.send_bytes(client, most));
+    sim.fill("orders", 1..2, 1000);
+    assert!((2 * MIB..5 * MIB).contains(&bytes_read(&sim)), "{}", bytes_read(&sim));
+
+    clients.iter().for_each(|&client| sim.send_bytes(client, rest));
+    clients.iter().for_each(|&client| assert_eq!(sim.events(client), [Ack(1)]));
+    assert_eq!(sim.report("orders").ready, 7);
+}
+
+#[test]
+fn idle_transaction_that_keeps_another_waiting_is_closed_with_its_cause() {
+    let mut sim = with_intake_of(MIB);
+    let [idle, waiting] = [(); 2].map(|()| sim.connect_transactional());
+    (0..20).for_each(|id| sim.publish(idle, to("", "orders"), id, 100_000));
+    sim.advance(60 * SECOND);
+    assert_eq!(sim.events(idle), [], "alone, it harms nobody");
+
+    sim.publish(idle, to("", "orders"), 20, 8);
+    (100..110).for_each(|id| sim.publish(waiting, to("", "orders"), id, 100_000));
+    sim.send(waiting, TxCommit {});
+    sim.advance(29 * SECOND);
+    assert_eq!((sim.events(idle), sim.events(waiting)), (vec![], vec![]));
+    sim.advance(2 * SECOND);
+    assert_eq!((sim.events(idle), sim.events(waiting)), (vec![ConnectionClosed(506)], vec![Other("tx.commit_ok")]));
+    assert_eq!(sim.drain_ids("orders"), Vec::from_iter(100..110));
+}
+
+#[test]
+fn many_publishers_of_middling_bodies_take_turns_too() {
+    let mut sim = with_intake_of(MIB / 4);
+    let clients = [(); 40].map(|()| sim.connect_confirming());
+    clients.iter().for_each(|&client| sim.publish(client, to("", "orders"), 0, 100_000));
+    for _ in 0..5000 {
+        sim.round();
+        assert!(sim.engine.charged(Use::Intake) < 3 * MIB as u64 / 4, "{}", sim.engine.charged(Use::Intake));
+    }
+    assert_eq!(sim.report("orders").ready, 40);
+}
+
+#[test]
+fn memory_alarm_lets_open_transactions_finish_and_blocks_other_publishers() {
+    let mut sim = with_intake_of(8 * MIB);
+    let (clerks, publisher) = ([(); 2].map(|()| sim.connect_transactional()), sim.connect_confirming());
+    let publish = |sim: &mut Sim| clerks.iter().for_each(|&clerk| sim.publish(clerk, to("", "orders"), 0, MIB));
+    publish(&mut sim);
+    sim.settle();
+    sim.engine.broker.set_alarm(Some(Alarm::Memory));
+    publish(&mut sim);
+    clerks.iter().for_each(|&clerk| sim.send(clerk, TxCommit {}));
+    sim.publish(publisher, to("", "orders"), 1, 8);
+    sim.advance(SECOND);
+    assert!(clerks.iter().all(|&clerk| sim.events(clerk).contains(&Other("tx.commit_ok"))));
+    assert_eq!((sim.report("orders").ready, sim.engine.charged(Use::Intake) < 100), (4, true));
+}
+
+#[test]
+fn memory_alarm_lets_held_input_drain_and_then_blocks_its_publishers() {
+    let mut sim = with_intake_of(MIB / 4);
+    let clients = [(); 20].map(|()| sim.connect_confirming());
+    let frames = publish_frames(to("", "orders"), Properties::default(), &body(0, 50_000)).repeat(6);
+    let (read, unread) = frames.split_at(180_000);
+    sim.engine.broker.set_alarm(Some(Alarm::Disk));
+    for (client, key) in clients.into_iter().zip(report::connection_keys(&sim.engine.sessions)) {
+        sim.settle();
+        sim.engine.sessions.handle_input(&mut sim.engine.broker, key, read);
+        sim.send_bytes(client, unread);
+    }
+    sim.engine.broker.set_alarm(Some(Alarm::Memory));
+    sim.advance(SECOND);
+    assert_eq!(sim.report("orders").ready, 20 * 4);
+    assert!(sim.engine.charged(Use::Intake) < 20 * 4096, "{}", sim.engine.charged(Use::Intake));
+}
+
+#[test]
+fn very_many_exclusive_queues_go_in_steps_and_none_keeps_its_name_from_a_successor() {
+    let mut sim = Sim::with(BrokerConfig { phase_steps: 64, ..config() }, 1);
+    let (owner, successor) = (sim.connect(), sim.connect());
+    let exclusive = |queue| QueueDeclare { queue, exclusive: true, ..Default::default() };
+    let names = Vec::from_iter((0..200).map(|number| format!("q{number}")));
+    names.iter().for_each(|queue| sim.send(owner, exclusive(queue)));
+    sim.settle();
+    sim.disconnect(owner);
+    assert!(sim.has_queue("q199"));
+    sim.send(successor, exclusive("q199"));
+    assert_eq!(sim.events(successor), [Other("queue.declare_ok")]);
+    assert_eq!(sim.engine.overview().totals.queues, 1);
+}
+
+#[test]
+fn blocked_client_that_has_gone_gives_up_what_it_holds_and_its_publishes_are_counted() {
+    let mut sim = with_intake_of(MIB);
+    sim.fill("orders", 0..1, 8);
+    let (client, _) = sim.hold("orders", 0);
+    sim.engine.broker.set_alarm(Some(Alarm::Disk));
+    (1..200).for_each(|id| sim.publish(client, to("", "orders"), id, 100));
+    sim.advance(4 * SECOND);
+    assert!(sim.events(client).contains(&Other("heartbeat")), "only a write shows that a full socket was closed");
+    sim.leave(client);
+    sim.advance(4 * SECOND);
+    assert_eq!(sim.report("orders").unacknowledged, 1, "the alarm might yet have ended");
+    sim.advance(2 * SECOND);
+    assert_eq!((sim.report("orders").ready, sim.unread_bytes(client)), (1, 0));
+    assert!(sim.engine.charged(Use::Intake) <= 1024);
+    assert_eq!(sim.engine.overview().books.dropped_for(DropReason::Undelivered), 199);
+}
+
+#[test]
+fn consumers_that_do_not_read_hold_up_only_large_messages_and_not_for_ever() {
+    let mut sim = with_shares(MemoryShares { output: 4 * MIB as u64, ..config().memory }).with_queue("small", &[]);
+    let stalled = [(); 10].map(|()| sim.connect());
+    for client in stalled {
+        sim.set_room(client, 0);
+        sim.consume(client, "orders", None);
+    }
+    sim.fill("orders", 0..10, MIB);
+    assert!((2 * MIB..3 * MIB).contains(&(sim.engine.charged(Use::Output) as usize)));
+    sim.fill("small", 0..5, 10_000);
+    assert_eq!(sim.drain_ids("small").len(), 5);
+
+    let getter = sim.connect();
+    sim.send(getter, BasicGet { queue: "orders", ..Default::default() });
+    sim.advance(29 * SECOND);
+    assert_eq!(sim.events(getter), []);
+    sim.advance(300 * SECOND);
+    assert_eq!(sim.deliveries(getter).len(), 1);
+    assert!(stalled.iter().any(|&client| sim.is_connected(client)), "no more are closed than it takes");
+    assert_eq!(sim.report("orders").books.held(), 10);
+}
+
+#[test]
+fn topology_past_its_share_is_refused_and_a_client_can_still_make_room() {
+    let mut sim = with_shares(MemoryShares { topology: 128 << 10, ..config().memory });
+    let refused = (0..100).find(|number| sim.try_queue(&format!("q{number}"), &[]) == [ChannelClosed(406)]);
+    assert!(refused > Some(20) && take_log().contains("no memory for another queue"), "{refused:?}");
+    assert_eq!(sim.try_queue("q0", &[]), [Other("queue.declare_ok")]);
+    assert_eq!(sim.call(QueueDelete { queue: "q0", ..Default::default() }), [Other("queue.delete_ok")]);
+    assert_eq!(sim.try_queue("r0", &[]), [Other("queue.declare_ok")]);
+
+    let answers = Vec::from_iter((0..4).map(|_| {
+        let client = sim.dial(LOOPBACK);
+        sim.send_bytes(client, &handshake(0));
+        sim.events(client).pop().unwrap()
+    }));
+    assert_eq!((&answers[0], &answers[3]), (&Other("channel.open_ok"), &ConnectionClosed(530)));
+}

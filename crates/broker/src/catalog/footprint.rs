@@ -1,0 +1,34 @@
+//! About how much memory each object of the topology takes: here, in the store, and in the history of its rates.
+
+use crate::catalog::routing::topic::words;
+use crate::definition::{ExchangeDefinition, QueueDefinition};
+use crate::settings::schema::MAX_PRIORITY;
+use leveret_codec::{TableBuf, Value};
+
+/// With the store's description of a backlog.
+const QUEUE_BYTES: u64 = 3400;
+const PRIORITY_BYTES: u64 = 512;
+const EXCHANGE_BYTES: u64 = 1536;
+const BINDING_BYTES: u64 = 512;
+/// A topic exchange has a node for each word of a binding's key.
+const WORD_BYTES: u64 = 256;
+/// Names and arguments are kept as they came, in indexes, and encoded for the store.
+const COPIES: u64 = 4;
+
+fn text_bytes(name: &str, arguments: &TableBuf) -> u64 {
+    COPIES * (name.len() + arguments.view().as_bytes().len()) as u64
+}
+
+pub(crate) fn of_queue(QueueDefinition { name, arguments, .. }: &QueueDefinition) -> u64 {
+    let priorities = arguments.view().get(MAX_PRIORITY).and_then(Value::as_integer).unwrap_or(0).clamp(0, 255) as u64;
+    QUEUE_BYTES + priorities * PRIORITY_BYTES + text_bytes(name, arguments)
+}
+
+pub(crate) fn of_exchange(ExchangeDefinition { name, arguments, .. }: &ExchangeDefinition) -> u64 {
+    EXCHANGE_BYTES + text_bytes(name, arguments)
+}
+
+pub(crate) fn of_binding(source: &ExchangeDefinition, routing_key: &str, arguments: &TableBuf) -> u64 {
+    let words = if source.matching_kind() == "topic" { words(routing_key.as_bytes()).count() } else { 0 };
+    BINDING_BYTES + words as u64 * WORD_BYTES + text_bytes(routing_key, arguments)
+}

@@ -1,0 +1,62 @@
+//! Requests that hold megabytes, several times over while they are parsed or rendered. Only a few run at once.
+
+use super::error::{Error, Result};
+use super::reply::Reply;
+use axum::body::{Body, Bytes, to_bytes};
+use axum::response::Response;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
+
+/// A request or a reply of up to this size needs no turn.
+const SMALL_BYTES: u64 = 1 << 20;
+/// One may run for each this much of the memory.
+const MEMORY_BYTES_EACH: u64 = 512 << 20;
+const TURNS_MAX: u64 = 16;
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct BulkGate(Arc<Semaphore>);
+
+/// Lasts until it is dropped.
+pub struct BulkTurn {
+    _permit: OwnedSemaphorePermit,
+}
+
+impl BulkGate {
+    pub fn new(memory_bytes: Option<u64>) -> Self {
+        let turns = memory_bytes.map_or(TURNS_MAX, |bytes| (bytes / MEMORY_BYTES_EACH).clamp(1, TURNS_MAX));
+        Self(Semaphore::new(turns as usize).into())
+    }
+
+    pub async fn enter(&self) -> Result<BulkTurn> {
+        let busy = |_| Error::unavailable("other large requests hold all the memory that there is for them; try again");
+        let permit = timeout(PATIENCE, self.0.clone().acquire_owned()).await.map_err(busy)?;
+        Ok(BulkTurn { _permit: permit.expect("it is never closed") })
+    }
+
+    /// `None` if `bytes` are known, and few.
+    pub async fn enter_for(&self, bytes: Option<u64>) -> Result<Option<BulkTurn>> {
+        if bytes.is_some_and(|bytes| bytes <= SMALL_BYTES) { Ok(None) } else { self.enter().await.map(Some) }
+    }
+}
+
+struct Unsent {
+    body: Bytes,
+    _turn: Option<BulkTurn>,
+}
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        &self.body
+    }
+}
+
+/// Makes a turn last until the socket has taken a large reply.
+pub async fn until_sent(turn: Option<BulkTurn>, reply: Response) -> Reply {
+    let (head, body) = reply.into_parts();
+    let body = to_bytes(body, usize::MAX).await.expect("it is in memory");
+    let unsent = Unsent { _turn: turn.filter(|_| body.len() as u64 > SMALL_BYTES), body };
+    Ok(Response::from_parts(head, Body::from(Bytes::from_owner(unsent))))
+}
