@@ -1,0 +1,207 @@
+"""Loads that would take any amount of memory if nothing made them wait."""
+
+import base64
+import json
+import time
+
+import pytest
+
+from rig import MIB, together, wait_until
+from wire import Client, ClosedError, ack, bind, consume, declare, get, method, nack, publish
+
+LARGEST = 16 * MIB
+QUORUM = {"x-queue-type": "quorum"}
+READY, UNACKED = "rabbitmq_queue_messages_ready", "rabbitmq_queue_messages_unacked"
+
+
+def with_queues(broker, count, arguments=None, exchange=None):
+    client = Client(broker.port, confirms=True)
+    names = [f"q{number}" for number in range(count)]
+    client.set_up(*(declare(name, arguments) + (bind(name, exchange) if exchange else b"") for name in names))
+    return client, names
+
+
+def test_broadcast_expires_in_many_queues(broker):
+    client, _ = with_queues(broker, 300, {"x-message-ttl": 1000}, "amq.fanout")
+    client.put(publish("amq.fanout", "", 2 * MIB))
+    wait_until(lambda: broker.metric('leveret_messages_dropped_total{reason="expired"}') == 300)
+
+
+@pytest.mark.parametrize(("publishers", "size", "each"), [(40, LARGEST, 1), (1000, 200_000, 3)])
+def test_many_publishers(broker, publishers, size, each):
+    client, _ = with_queues(broker, 1)
+    one = publish("", "q0", size)
+    together(lambda it: it.flood(one, each), [Client(broker.port, confirms=True) for _ in range(publishers)])
+    assert client.depth("q0") == publishers * each
+
+
+@pytest.mark.parametrize("nodes", [3], ids=["three"], indirect=True)
+def test_many_publishers_through_a_follower(broker, nodes):
+    client, _ = with_queues(broker, 1)
+    clients, one = [], publish("", "q0", 200_000)
+    with pytest.raises(ClosedError, match="no memory for another client"):
+        for _ in range(5000):
+            clients.append(Client(nodes[1].port, confirms=True))
+    together(lambda it: it.flood(one, 2), clients)
+    assert client.depth("q0") == 2 * len(clients) > 3000
+
+
+def test_open_transactions(broker, nodes):
+    client, _ = with_queues(broker, 1)
+    count = 450 if len(nodes) == 1 else 300
+
+    def transact(clerk):
+        clerk.call(method(90, 10))
+        clerk.send(*[publish("", "q0", 100_000)] * count)
+        clerk.call(method(90, 20))
+
+    together(transact, [Client(broker.port) for _ in range(4)])
+    assert client.depth("q0") == 4 * count
+
+
+@pytest.mark.parametrize("arguments", [None, QUORUM], ids=["classic", "quorum"])
+def test_consumers_with_no_prefetch_go_away(broker, arguments):
+    client, _ = with_queues(broker, 1, arguments)
+    client.flood(publish("", "q0", 16), 3_000_000)
+    consumers = [Client(broker.port) for _ in range(3)]
+    for consumer in consumers:
+        consumer.send(consume("q0"))
+        consumer.take(1_000_000)
+    for consumer in consumers:
+        consumer.close()
+    wait_until(lambda: broker.metric(READY) == 3_000_000)
+
+
+@pytest.mark.parametrize("requeue", [True, False], ids=["to the back", "to lost and found"])
+def test_consumer_refuses_every_message(broker, requeue):
+    client, _ = with_queues(broker, 1, QUORUM | {"x-delivery-limit": -1})
+    client.flood(publish("", "q0", 16), 1_500_000)
+    consumer = Client(broker.port)
+    consumer.prefetch(2000)
+    consumer.send(consume("q0"))
+    for _ in range(1500):
+        consumer.send(nack(consumer.take(1000), requeue))
+    consumer.close()
+    wait_until(lambda: (broker.metric(READY), broker.metric(UNACKED)) == (1_500_000 * requeue, 0))
+
+
+def test_backlog_in_many_queues(broker):
+    client, names = with_queues(broker, 20_000)
+    rounds = [b"".join(publish("", name, 100) for name in names[at : at + 2000]) for at in range(0, 20_000, 2000)]
+    for frames in rounds * 100:
+        client.put(frames, 2000, 8000)
+    client.put(b"", 0)
+    assert client.depth("q0") == 100
+
+
+def test_wide_fan_out_to_idle_queues(broker):
+    client, _ = with_queues(broker, 5000, exchange="amq.fanout")
+    client.flood(publish("amq.fanout", "", 16), 1000)
+    assert client.depth("q4999") == 1000
+
+
+def test_topology_and_connections_without_end(broker):
+    client = Client(broker.port)
+    with pytest.raises(ClosedError, match="no memory for another queue"):
+        for first in range(0, 200_000, 1000):
+            client.set_up(*(declare(f"q{first + number}") for number in range(1000)))
+    clients = []
+    with pytest.raises(ClosedError, match="no memory for another"):
+        for _ in range(10_000):
+            clients.append(Client(broker.port))
+    assert len(clients) > 1000
+    for it in clients:
+        it.close()
+
+
+@pytest.mark.parametrize("how", ["slow consumers", "getters", "consumers that do not read"])
+def test_largest_messages_in_many_queues(broker, how):
+    client, names = with_queues(broker, 20)
+    for name in names:
+        client.flood(publish("", name, LARGEST), 2)
+    readers = {name: Client(broker.port) for name in names}
+
+    def drain(name):
+        reader = readers[name]
+        if how == "getters":
+            reader.call(get(name))
+            reader.call(get(name))
+            return reader.prefetch(1)
+        reader.prefetch(how == "slow consumers")
+        reader.send(consume(name))
+        time.sleep(3 * (how != "slow consumers"))
+        for _ in range(2):
+            tag = reader.take()
+            time.sleep(0.5)
+            reader.send(ack(tag))
+
+    together(drain, names)
+    wait_until(lambda: broker.metric(READY) + broker.metric(UNACKED) == 0)
+
+
+def test_many_consumers_do_not_read(broker):
+    client, _ = with_queues(broker, 2)
+    stalled = [Client(broker.port) for _ in range(500)]
+    for it in stalled:
+        it.send(consume("q0"))
+    client.flood(publish("", "q0", 10_000), 50_000)
+    reader = Client(broker.port, timeout=10)
+    reader.send(consume("q1", auto_ack=True))
+    client.flood(publish("", "q1", 10_000), 1000)
+    reader.take(1000)
+
+
+def test_everything_at_once(broker):
+    client, names = with_queues(broker, 8000)
+    client.flood(publish("", "q0", 16), 500_000)
+    hoarder = Client(broker.port)
+    hoarder.send(consume("q0"))
+    hoarder.take(500_000)
+    large, wide = publish("", "q1", LARGEST), b"".join(publish("", name, 1000) for name in names[3:])
+
+    def publish_large():
+        Client(broker.port, confirms=True).flood(large, 4)
+
+    def consume_large():
+        consumer = Client(broker.port)
+        consumer.prefetch(2)
+        consumer.send(consume("q1"))
+        for _ in range(24):
+            consumer.send(ack(consumer.take()))
+
+    def transact():
+        clerk = Client(broker.port)
+        clerk.call(method(90, 10))
+        for _ in range(3):
+            clerk.send(*[publish("", "q2", 100_000)] * 300)
+            clerk.call(method(90, 20))
+
+    def spread():
+        for _ in range(20):
+            client.put(wide, len(names) - 3)
+
+    together(lambda work: work(), [publish_large] * 6 + [consume_large, transact, transact, spread])
+
+
+def test_large_requests_over_http(broker):
+    with_queues(broker, 1)
+    payload = base64.b64encode(bytes(LARGEST)).decode()
+    message = json.dumps({"routing_key": "q0", "properties": {}, "payload": payload, "payload_encoding": "base64"})
+    together(lambda body: broker.http("/api/exchanges/%2F/amq.default/publish", body), [message.encode()] * 8)
+    request = json.dumps({"count": 100, "ackmode": "ack_requeue_true", "encoding": "base64"}).encode()
+    together(lambda body: broker.http("/api/queues/%2F/q0/get", body), [request] * 4)
+    together(broker.http, ["/api/queues/%2F/q0/messages"] * 4)
+
+
+@pytest.mark.parametrize("nodes", [1], ids=["one"], indirect=True)
+def test_start_after_a_kill(nodes):
+    client, names = with_queues(nodes[0], 20, {"x-message-ttl": 6000})
+    for name in names:
+        client.put(publish("", name, LARGEST))
+        client.flood(publish("", name, 8), 5000)
+    client = Client(nodes[0].port)
+    client.call(method(90, 10))
+    client.send(*[publish("", "q0", 100_000)] * 600)
+    client.call(method(90, 20))
+    nodes[0].restart()
+    wait_until(lambda: nodes[0].metric(READY) + nodes[0].metric(UNACKED) == 0)

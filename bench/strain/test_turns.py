@@ -1,0 +1,103 @@
+"""Loads that would keep the engine from its other clients, or outrun a limit. Each sync takes 2 ms more."""
+
+import time
+
+import pytest
+
+from rig import together, wait_until
+from wire import EXCLUSIVE, NO_WAIT, Client, ack, bind, consume, declare, exchange, publish
+
+DROPPED = 'leveret_messages_dropped_total{reason="maxlen"}'
+
+
+@pytest.fixture
+def client(broker, nodes):
+    for node in nodes:
+        node.slow_syncs(2)
+    return Client(broker.port, confirms=True)
+
+
+@pytest.mark.parametrize("rule", ["all", "any"])
+def test_many_headers_bindings(client, rule):
+    bindings = (bind("q", "amq.headers", "", {"x-match": rule, "a": number, "b": -1}) for number in range(50_000))
+    client.set_up(declare("q"), *bindings)
+    client.flood(publish("amq.headers", "", 16, {"a": 1, "b": -1}), 500)
+    assert client.depth("q") == 500
+
+
+def test_consistent_hash_over_many_queues(client):
+    queues = (declare(f"q{number}") + bind(f"q{number}", "ring", "1") for number in range(5000))
+    client.set_up(exchange("ring", "x-consistent-hash"), *queues)
+    client.flood(publish("ring", "key", 16), 20_000)
+
+
+def test_shared_prefetch_over_many_consumers(broker, client):
+    names = [f"q{number}" for number in range(10_000)]
+    client.set_up(*map(declare, names))
+    client.put(b"".join(publish("", name, 1) for name in names * 2), 20_000)
+    consumer = Client(broker.port)
+    consumer.prefetch(2000, shared=True)
+    consumer.send(b"".join(map(consume, names)))
+    for _ in range(10):
+        last = consumer.take(2000)
+        consumer.send(b"".join(map(ack, range(last - 1999, last + 1))))
+
+
+def test_many_exclusive_queues_go_with_their_owner(broker, client):
+    owner = Client(broker.port)
+    owner.set_up(*(declare(f"q{it}", flags=EXCLUSIVE | NO_WAIT) + bind(f"q{it}", "amq.fanout") for it in range(10_000)))
+    client.put(publish("amq.fanout", "", 8))
+    owner.close()
+    wait_until(lambda: broker.metric("rabbitmq_queues") == 1)
+
+
+@pytest.mark.parametrize(
+    ("overflow", "count"), [("reject-publish-dlx", 9), ("reject-publish-dlx", 300), ("drop-head", 8)]
+)
+def test_full_queues_share_a_dead_letter_exchange(broker, client, overflow, count):
+    arguments = {"x-max-length": 1, "x-overflow": overflow, "x-dead-letter-exchange": "amq.fanout"}
+    for name in (f"q{number}" for number in range(count)):
+        client.set_up(declare(name, arguments), bind(name, "amq.fanout"))
+        client.put(publish("", name, 1))
+    client.put(publish("amq.fanout", "", 100))
+    wait_until(lambda: broker.metric("rabbitmq_queue_messages") == count)
+
+
+def test_expiry_into_a_wide_fan_out(client):
+    queues = (declare(f"q{number}") + bind(f"q{number}", "amq.fanout") for number in range(1000))
+    client.set_up(declare("wait", {"x-message-ttl": 500, "x-dead-letter-exchange": "amq.fanout"}), *queues)
+    client.flood(publish("", "wait", 16), 2000)
+    wait_until(lambda: client.depth("q999") == 2000)
+
+
+def test_fast_publisher_does_not_outrun_a_length_limit(broker, client):
+    client.set_up(declare("capped", {"x-max-length": 10_000, "x-lost-and-found": False}))
+    for _ in range(5):
+        client.flood(publish("", "capped", 1024), 100_000)
+        assert client.sent - broker.metric(DROPPED) < 15_000
+
+
+def test_slow_consumers_leave_another_its_share_of_the_reads(broker, client):
+    def drain():
+        client.flood(publish("", "fast", 1000), 100_000)
+        consumer, began = Client(broker.port), time.monotonic()
+        consumer.send(consume("fast", auto_ack=True))
+        consumer.take(100_000)
+        consumer.close()
+        return time.monotonic() - began
+
+    names = [f"slow{number}" for number in range(200)]
+    client.set_up(declare("fast"), *map(declare, names))
+    alone, slow, crowded = drain(), Client(broker.port), []
+    for name in names:
+        client.flood(publish("", name, 1000), 1000)
+    slow.prefetch(1)
+    slow.send(*map(consume, names))
+
+    def dawdle():
+        while not crowded:
+            slow.send(ack(slow.take(200), multiple=True))
+            time.sleep(0.05)
+
+    together(lambda work: work(), [dawdle, lambda: crowded.append(drain())])
+    print(f" {crowded[0] / alone:.1f} times as long as alone;", end="")
