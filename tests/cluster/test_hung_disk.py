@@ -58,7 +58,7 @@ def test_a_single_node_says_that_its_disk_hangs(plan_cluster, hangs):
     wait_for(lambda: node.has_logged("has not finished a write"), "the log")
     switch.unlink()
     wait_for(lambda: probes(node) == [200, 200, 200], "the checks to pass")
-    assert "slow_disk" in [finding["check"] for finding in node.api.get("doctor/%2F").json()["items"]]
+    assert "slow_disk" in [finding["check"] for finding in node.api.read("doctor", "/")["items"]]
 
 
 def test_a_leader_whose_disk_hangs_gives_way(plan_cluster, hangs):

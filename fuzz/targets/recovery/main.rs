@@ -76,7 +76,7 @@ fn read_all(store: &mut Store, position: Position) {
             let (mut selection, mut found) = (Some(first), 0);
             for _ in 0..PAGES_MAX {
                 let Some(next) = selection else { break };
-                let reads = vec![Read { queue, selection: next, with_bodies: true }];
+                let reads = vec![Read::of(queue, next)];
                 let page = store.apply([Batch { reads, ..Batch::default() }], position).remove(0);
                 found += page.messages.as_ref().ok()?.len() as u64;
                 selection = page.rest();
