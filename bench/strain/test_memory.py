@@ -72,6 +72,23 @@ def test_consumers_with_no_prefetch_go_away(broker, arguments):
     wait_until(lambda: broker.metric(READY) == 3_000_000)
 
 
+def test_consumer_of_many_queues_goes_away(broker):
+    client, names = with_queues(broker, 1000, QUORUM, "amq.fanout")
+    client.put(publish("amq.fanout", "", 16) * 1000, 1000)
+    consumer = Client(broker.port)
+    consumer.send(b"".join(map(consume, names)))
+    consumer.take(1_000_000)
+    consumer.close()
+    wait_until(lambda: broker.metric(READY) == 1_000_000)
+
+
+def test_fan_out_to_many_deduplicating_queues(broker):
+    client, _ = with_queues(broker, 12_000, {"x-message-deduplication": True}, "amq.fanout")
+    keys = ({"x-deduplication-header": str(number)} for number in range(40))
+    client.put(b"".join(publish("amq.fanout", "", 100, key) for key in keys), 40)
+    wait_until(lambda: broker.metric(READY) == 480_000)
+
+
 @pytest.mark.parametrize("requeue", [True, False], ids=["to the back", "to lost and found"])
 def test_consumer_refuses_every_message(broker, requeue):
     client, _ = with_queues(broker, 1, QUORUM | {"x-delivery-limit": -1})

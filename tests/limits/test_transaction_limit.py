@@ -31,6 +31,29 @@ def test_as_configured(configure, connect):
     try_both_sides(connect(), 4 * MIB)
 
 
+def test_of_all_the_channels_of_a_connection(configure, connect):
+    configure("total_memory_available_override_value = 64MiB")
+    client = connect()
+    first, second = client.channel(confirm=False), client.channel(confirm=False)
+    queue = first.queue()
+    for channel in first, second:
+        channel.call(Tx.Select())
+        for _ in range(10):
+            channel.send_message("", queue, bytes(MIB))
+    with channel_error(406, Basic.Publish, f"of this connection are larger than the limit of {16 * MIB} bytes"):
+        second.call(Tx.Commit())
+    for _ in range(2):
+        first.call(Tx.Commit())
+        for _ in range(10):
+            first.send_message("", queue, bytes(MIB))
+    assert client.channel().depth(queue) == 20
+
+
+def test_with_a_low_watermark(configure, connect):
+    configure("total_memory_available_override_value = 2GiB\nvm_memory_high_watermark.absolute = 180MB")
+    try_both_sides(connect(), 75_000_000)
+
+
 @pytest.mark.slow
 def test_with_ample_memory(configure, connect):
     configure("total_memory_available_override_value = 2GiB")

@@ -179,21 +179,20 @@ def test_a_journal_with_no_room_raises_the_alarm_though_the_disk_reports_plenty(
 
 
 def test_high_memory_blocks_publishers_until_it_is_given_back(broker, configure, connect, api):
-    configure("vm_memory_high_watermark.absolute = 128MiB")
+    configure("vm_memory_high_watermark.absolute = 56MiB")
     ch = connect().channel()
     queue = ch.queue()
     ch.put(queue, "before")
     # An open transaction is held in memory.
-    hoarder = connect(capabilities=HEARS_ALARMS).channel(confirm=False)
+    hoarder = connect().channel(confirm=False)
     hoarder.call(Tx.Select())
-    while not hoarder.client.pump(0.02):
+    for _ in range(56):
         hoarder.send_message("", queue, bytes(MIB))
-    assert notice(hoarder.client).reason == "low on memory"
+    eventually(lambda: api.read("nodes")[0]["mem_alarm"])
 
     publisher = connect(capabilities=HEARS_ALARMS).channel()
     publisher.send_message("", queue, "during")
     assert notice(publisher.client).reason == "low on memory"
-    assert api.read("nodes")[0]["mem_alarm"]
     ch.consume(queue, no_ack=True)
     assert ch.delivery().text == "before"
 

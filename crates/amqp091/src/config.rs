@@ -17,6 +17,7 @@ pub struct AmqpConfig {
     /// How long a delivery may stay unacknowledged before its channel is closed.
     pub consumer_timeout: Duration,
     /// The bodies that are still arriving on all of one connection's channels. One message always fits.
+    /// Its open transactions may hold as much, or as much as one of them may.
     pub unfinished_bytes_max: u64,
 }
 

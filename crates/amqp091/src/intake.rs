@@ -12,6 +12,8 @@ use std::rc::Rc;
 const FREE_BYTES: u64 = 2 << 10;
 /// A body or a transaction of this size is large.
 const LARGE_BYTES: u64 = 256 << 10;
+/// One that holds less than a part in this many of the budget need not wait for the largest alone.
+const MODEST_SHARE: u64 = 16;
 /// One read from a socket takes at most one part in this many of what is left of half the budget.
 const READ_SHARE: u64 = 32;
 
@@ -43,16 +45,18 @@ pub(crate) struct Account {
     intake: Rc<Intake>,
     number: u64,
     bytes: Cell<u64>,
+    transaction_bytes: Cell<u64>,
     /// How many of its holdings are large, or will be.
     large: Cell<u32>,
-    /// When the connection last added to it or was made to wait, on the monotonic clock.
-    active_at: Cell<u64>,
+    /// When the connection last made headway or was made to wait, on the monotonic clock, and what it held then.
+    active: Cell<(u64, u64)>,
 }
 
 impl Account {
     pub fn open(intake: &Rc<Intake>) -> Rc<Self> {
         let number = intake.accounts_opened.replace(intake.accounts_opened.get() + 1);
-        Rc::new(Self { intake: intake.clone(), number, bytes: 0.into(), large: 0.into(), active_at: 0.into() })
+        let (bytes, transaction_bytes, large, active) = Default::default();
+        Rc::new(Self { intake: intake.clone(), number, bytes, transaction_bytes, large, active })
     }
 
     pub fn bytes(&self) -> u64 {
@@ -76,27 +80,39 @@ impl Account {
 
     /// Whether the connection may send more.
     pub fn may_grow(&self, broker: &Broker) -> bool {
-        let (now_us, budget) = (broker.now().monotonic_us, &self.intake.budget);
-        let (used, limit) = (budget.used(Use::Intake), budget.limit(Use::Intake));
-        self.active_at.set(now_us);
-        let has_room = if self.is_at_something_large() {
-            if broker.is_congested() {
-                return false;
-            }
-            used + broker.pipeline_bytes() < limit
-        } else {
-            self.bytes() < FREE_BYTES || used - self.intake.largest().map_or(0, |(bytes, _)| bytes) < limit + limit / 4
-        };
-        let may_grow = has_room || self.is_largest();
-        if !may_grow && used >= limit {
+        let (now_us, bytes) = (broker.now().monotonic_us, self.bytes());
+        let may_grow = self.has_room(broker);
+        // While others wait, a trickle is no headway, or it could keep them waiting for ever.
+        let is_trickle = bytes >= LARGE_BYTES && bytes.abs_diff(self.active.get().1) < LARGE_BYTES;
+        if !(may_grow && is_trickle && self.intake.waited_at.get().is_some()) {
+            self.active.set((now_us, bytes));
+        }
+        if !may_grow && self.intake.budget.is_spent(Use::Intake) {
             self.intake.waited_at.set(Some(now_us));
         }
         may_grow
     }
 
+    fn has_room(&self, broker: &Broker) -> bool {
+        let budget = &self.intake.budget;
+        let (used, limit) = (budget.used(Use::Intake), budget.limit(Use::Intake));
+        let beside_largest = || used - self.intake.largest().map_or(0, |(bytes, _)| bytes);
+        if !self.is_at_something_large() {
+            return self.bytes() < FREE_BYTES || beside_largest() < limit + limit / 4 || self.is_largest();
+        }
+        let (waiting, is_modest) = (broker.pipeline_bytes(), self.bytes() < limit / MODEST_SHARE);
+        let fits = used + waiting < limit || (is_modest && beside_largest() + waiting < limit / 4);
+        !broker.is_congested() && (fits || self.is_largest())
+    }
+
+    /// What the connection's open transactions hold, but for the one with this holding.
+    pub fn transaction_bytes_beside(&self, holding: &Holding) -> u64 {
+        self.transaction_bytes.get() - holding.bytes
+    }
+
     /// Since when the connection has been idle, if it is the one for which others would wait.
     pub fn obstructs_since(&self) -> Option<u64> {
-        (self.bytes() >= FREE_BYTES && self.is_largest()).then(|| self.active_at.get())
+        (self.bytes() >= FREE_BYTES && self.is_largest()).then(|| self.active.get().0)
     }
 
     pub fn is_largest(&self) -> bool {
@@ -126,6 +142,7 @@ pub(crate) struct Holding {
     account: Option<Rc<Account>>,
     bytes: u64,
     is_large: bool,
+    is_transaction: bool,
 }
 
 impl Holding {
@@ -139,11 +156,20 @@ impl Holding {
             (self.bytes, self.is_large) = (bytes, self.is_large || becomes_large);
         }
     }
+
+    pub fn set_transaction(&mut self, account: &Rc<Account>, bytes: u64) {
+        account.transaction_bytes.set(account.transaction_bytes_beside(self) + bytes);
+        self.is_transaction = true;
+        self.set(account, bytes, bytes);
+    }
 }
 
 impl Drop for Holding {
     fn drop(&mut self) {
         if let Some(account) = &self.account {
+            if self.is_transaction {
+                account.transaction_bytes.set(account.transaction_bytes_beside(self));
+            }
             account.change(self.bytes, 0);
             account.large.set(account.large.get() - u32::from(self.is_large));
         }

@@ -1,7 +1,7 @@
 //! The budget for what clients have yet to read.
 //!
-//! As it fills, the broker first stops writing ahead of its clients, then holds back large messages, and at last all but
-//! the smallest. So a few consumers that do not read harm nobody whose messages are smaller than theirs.
+//! As it fills, the broker first stops writing ahead of its clients, then holds back huge and large messages, and at last
+//! all but the smallest. So a few consumers that do not read harm nobody whose messages are smaller than theirs.
 
 use leveret_broker::{Budget, Use};
 
@@ -9,27 +9,42 @@ use leveret_broker::{Budget, Use};
 pub(crate) const DELIVERY_BYTES_MAX: u64 = 256 << 10;
 /// The same for messages that would be dropped if they had to wait. A burst may not even have reached the socket yet.
 const PERISHABLE_BYTES_MAX: u64 = 4 << 20;
-/// The same once the budget is tight. A body of this size is covered by what a connection itself is charged.
+/// The same once the budget is tight. A message of this size is covered by what a connection itself is charged.
 pub(crate) const SMALL_BYTES: u64 = 2 << 10;
 
-/// Of a body that is not small.
+/// A message of this size is huge. It is large from [`DELIVERY_BYTES_MAX`].
+const HUGE_BYTES: u64 = 4 << 20;
+
+/// Of a message that is not small.
 #[derive(Clone, Copy)]
 pub(crate) enum Size {
     Medium,
     Large,
+    Huge,
 }
 
 impl Size {
-    pub const ALL: [Self; 2] = [Self::Medium, Self::Large];
+    pub const ALL: [Self; 3] = [Self::Medium, Self::Large, Self::Huge];
 
     #[inline]
-    pub fn of(body_bytes: u64) -> Option<Self> {
-        (body_bytes > SMALL_BYTES).then_some(if body_bytes < DELIVERY_BYTES_MAX { Self::Medium } else { Self::Large })
+    pub fn of(bytes: u64) -> Option<Self> {
+        match bytes {
+            ..=SMALL_BYTES => None,
+            HUGE_BYTES.. => Some(Self::Huge),
+            DELIVERY_BYTES_MAX.. => Some(Self::Large),
+            _ => Some(Self::Medium),
+        }
     }
 
+    /// Each size leaves room for the smaller ones. None needs so little in use that slow readers alone could starve it.
     #[inline]
     pub fn has_room(self, budget: &Budget) -> bool {
-        budget.used(Use::Output) < budget.limit(Use::Output) / if matches!(self, Self::Large) { 2 } else { 1 }
+        let eighths = match self {
+            Self::Medium => 8,
+            Self::Large => 6,
+            Self::Huge => 3,
+        };
+        budget.used(Use::Output) < budget.limit(Use::Output) / 8 * eighths
     }
 }
 

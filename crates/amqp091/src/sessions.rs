@@ -53,7 +53,8 @@ impl Sessions {
     pub(crate) fn call<'a>(&'a mut self, broker: &'a mut Broker, client: ClientKey) -> Call<'a> {
         let channel = &mut self.channels[client];
         let key = channel.connection;
-        let out = Sender { key, outbox: &mut self.connections[key].outbox, attention: &mut self.attention };
-        Call { channel, out, broker, config: &self.config }
+        let Connection { outbox, account, .. } = &mut self.connections[key];
+        let out = Sender { key, outbox, attention: &mut self.attention };
+        Call { channel, out, account, broker, config: &self.config }
     }
 }

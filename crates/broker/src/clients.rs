@@ -107,7 +107,7 @@ pub struct Readable {
     pub key: QueueKey,
     pub kind: QueueKind,
     pub has_single_active_consumer: bool,
-    /// About the size of the next message's body.
+    /// About the size of the next message.
     pub head_bytes: u64,
 }
 

@@ -78,9 +78,10 @@ impl Broker {
 
     /// Carries out all of a transaction in one batch, or none of it. [`Event::Committed`] says which.
     pub fn commit(&mut self, client: ClientKey, transaction: Transaction) {
+        let bytes_left = self.config.transaction_bytes_max.saturating_sub(transaction.bytes());
         let (mut flow, lookups, _) = self.split();
         let (publishes, settlements) = transaction.into_parts();
-        lookups.submit(&mut flow, Origin::Commit { client, settlements }, publishes);
+        lookups.submit(&mut flow, Origin::Commit { client, settlements, bytes_left }, publishes);
     }
 
     /// `credit` is how many messages the subscriber may have before it is granted more, or `None` for any number.

@@ -33,7 +33,7 @@ pub struct Node {
     pub free_disk: Gauge,
     /// Publishers are blocked while more than the limit is resident.
     pub memory: Gauge,
-    /// All that the process may have. `None` if that is not known.
+    /// What its budgets are shares of. `None` if that is not known.
     pub memory_bytes: Option<u64>,
     pub sync_latency: SyncLatency,
     pub is_stopping: watch::Sender<bool>,

@@ -40,8 +40,9 @@ pub(super) fn deliveries(call: &mut Call, tag: u64, multiple: bool, verdict: Ver
         Mode::Transaction(open) => {
             while let Some(Unanswered { stub, lease }) = next(&mut outstanding.unacked) {
                 open.stubs.push(stub);
-                open.work.add_settlement(lease, verdict, call.broker.config())?;
+                open.work.add_settlement(lease, stub.properties_bytes, verdict, call.broker.config())?;
             }
+            open.check_beside_others(call.account, call.broker, call.config)?;
         }
         _ if multiple => up_to(call, tag_max, verdict),
         _ => outstanding.settle(call.broker, *client, verdict, next),

@@ -31,12 +31,14 @@ pub(crate) fn to_consumer(
     outstanding.note_source(to.subscription.queue);
     let (is_tight, unsent_max) = (output::is_tight(budget), output::unsent_max(budget, to.is_perishable));
     for _ in 0..outstanding.room(to, budget) {
+        let mut properties_bytes = 0;
         let Some(lease) = run.next(|delivery| {
             let (parts @ MessageParts { exchange, routing_key, .. }, delivery_tag) =
                 (delivery.message.parts(), outstanding.next_tag());
             BasicDeliver { consumer_tag, delivery_tag, redelivered: delivery.is_redelivered, exchange, routing_key }
                 .write(*number, outbox.bytes.buffer());
             write_content(&mut outbox.bytes, *number, &delivery, parts);
+            properties_bytes = parts.properties.len();
         }) else {
             break;
         };
@@ -44,7 +46,7 @@ pub(crate) fn to_consumer(
             outstanding.use_tag();
             outbox.keep_until_sent(lease);
         } else {
-            outstanding.add(lease, is_shared, allowance);
+            outstanding.add(lease, properties_bytes, is_shared, allowance);
         }
         if outbox.bytes.unsent_bytes() >= unsent_max || (is_tight && Size::of(run.head_bytes()).is_some()) {
             break;
@@ -56,7 +58,7 @@ pub(crate) fn to_consumer(
 }
 
 pub(super) fn get(call: &mut Call, get: BasicGet) -> Result<Progress> {
-    let Call { channel, out, broker, config } = call;
+    let Call { channel, out, broker, config, .. } = call;
     let name = channel.queue_name(get.queue)?;
     let queue = clients::readable_queue(broker, channel.client, name)?;
     if queue.kind == QueueKind::Quorum && queue.has_single_active_consumer {
@@ -80,18 +82,20 @@ pub(super) fn get(call: &mut Call, get: BasicGet) -> Result<Progress> {
     let (now, number, delivery_tag) = (broker.now(), channel.number, channel.outstanding.next_tag());
     let got = broker.get(channel.client, queue.key, get.no_ack, |run| {
         run.hold().into_iter().for_each(|ticket| out.hold(ticket));
+        let mut properties_bytes = 0;
         let lease = run.next(|delivery| {
             let parts @ MessageParts { exchange, routing_key, .. } = delivery.message.parts();
             let (redelivered, message_count) = (delivery.is_redelivered, wire_count(delivery.remaining));
             out.send(number, &BasicGetOk { delivery_tag, redelivered, exchange, routing_key, message_count });
             write_content(&mut out.outbox.bytes, number, &delivery, parts);
+            properties_bytes = parts.properties.len();
         });
         let lease = lease.expect("the broker offers no empty run");
         if get.no_ack {
             channel.outstanding.use_tag();
             out.outbox.keep_until_sent(lease);
         } else {
-            channel.outstanding.add(lease, false, Allowance::new(run, config, now));
+            channel.outstanding.add(lease, properties_bytes, false, Allowance::new(run, config, now));
         }
     })?;
     channel.outstanding.recharge(broker.budget());

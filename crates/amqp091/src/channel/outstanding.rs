@@ -157,9 +157,10 @@ impl Outstanding {
 
     /// A delivery that needs an answer has been written.
     #[inline]
-    pub(super) fn add(&mut self, lease: Lease, is_shared: bool, allowance: Allowance) {
+    pub(super) fn add(&mut self, lease: Lease, properties_bytes: usize, is_shared: bool, allowance: Allowance) {
         self.last_tag += 1;
-        let stub = Stub { tag: self.last_tag, subscription: lease.subscription(), is_shared, allowance };
+        let (subscription, properties_bytes) = (lease.subscription(), properties_bytes as u32);
+        let stub = Stub { tag: self.last_tag, subscription, is_shared, properties_bytes, allowance };
         self.to_consumers += u32::from(stub.subscription.is_some());
         self.shared += u32::from(is_shared);
         self.first_deadline = self.first_deadline.min(allowance.deadline);

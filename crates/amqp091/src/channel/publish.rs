@@ -16,6 +16,7 @@ use std::mem;
 pub(crate) fn submit(call: &mut Call, routed: Routed) -> Result<()> {
     if let Mode::Transaction(open) = &mut call.channel.mode {
         open.work.add_publish(routed, call.broker.config())?;
+        open.check_beside_others(call.account, call.broker, call.config)?;
     } else if let Some(receipt) = call.broker.publish(call.channel.client, routed) {
         answer(call, receipt);
     }

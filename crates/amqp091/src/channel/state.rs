@@ -5,8 +5,8 @@ use crate::channel::incoming::Incoming;
 use crate::channel::outstanding::Outstanding;
 use crate::channel::unacked::{Stub, queues_of};
 use crate::config::AmqpConfig;
-use crate::fault::{Result, fault};
-use crate::intake::Holding;
+use crate::fault::{Result, fail, fault};
+use crate::intake::{Account, Holding};
 use crate::outbox::Sender;
 use crate::peer::ConnectionKey;
 use crate::wire::method::{Arguments, Method};
@@ -26,6 +26,20 @@ pub(crate) struct OpenTransaction {
     pub holding: Holding,
     /// For each lease in `work`, in the same order. They stay here while the broker decides a commit.
     pub(super) stubs: Vec<Stub>,
+}
+
+impl OpenTransaction {
+    /// The connection that holds most is never paused, so all its transactions together need a limit too.
+    pub fn check_beside_others(&self, account: &Account, broker: &Broker, config: &AmqpConfig) -> Result<()> {
+        let max = config.unfinished_bytes_max.max(broker.config().transaction_bytes_max);
+        if account.transaction_bytes_beside(&self.holding) + self.work.bytes() > max {
+            fail!(
+                PreconditionFailed,
+                "the open transactions of this connection are larger than the limit of {max} bytes"
+            );
+        }
+        Ok(())
+    }
 }
 
 pub(crate) struct Consumer {
@@ -130,6 +144,7 @@ impl Channel {
 pub(crate) struct Call<'a> {
     pub channel: &'a mut Channel,
     pub out: Sender<'a>,
+    pub account: &'a Account,
     pub broker: &'a mut Broker,
     pub config: &'a AmqpConfig,
 }

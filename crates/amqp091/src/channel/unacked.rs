@@ -12,6 +12,7 @@ pub(crate) struct Stub {
     pub subscription: Option<Subscription>,
     /// Whether the delivery counts toward the channel's shared prefetch.
     pub is_shared: bool,
+    pub properties_bytes: u32,
     pub allowance: Allowance,
 }
 
@@ -38,7 +39,7 @@ pub(crate) struct Unanswered {
 
 impl Pack for Unanswered {
     type Key = u64;
-    type Row = [u64; 10];
+    type Row = [u64; 11];
 
     #[inline]
     fn key(&self) -> u64 {
@@ -46,16 +47,17 @@ impl Pack for Unanswered {
     }
 
     #[inline]
-    fn pack(&self) -> [u64; 10] {
-        let Stub { tag, is_shared, allowance: Allowance { deadline, timeout_us }, .. } = self.stub;
+    fn pack(&self) -> [u64; 11] {
+        let Stub { tag, is_shared, properties_bytes, allowance: Allowance { deadline, timeout_us }, .. } = self.stub;
         let [a, b, c, d, e, f] = self.lease.to_words();
-        [tag, deadline, a, b, c, d, e, f, timeout_us, is_shared.into()]
+        [tag, deadline, properties_bytes.into(), a, b, c, d, e, f, timeout_us, is_shared.into()]
     }
 
     #[inline]
-    fn unpack([tag, deadline, lease @ .., timeout_us, is_shared]: [u64; 10]) -> Self {
+    fn unpack([tag, deadline, properties_bytes, lease @ .., timeout_us, is_shared]: [u64; 11]) -> Self {
         let (lease, allowance) = (Lease::from_words(lease), Allowance { deadline, timeout_us });
-        Self { stub: Stub { tag, subscription: lease.subscription(), is_shared: is_shared != 0, allowance }, lease }
+        let (is_shared, properties_bytes) = (is_shared != 0, properties_bytes as u32);
+        Self { stub: Stub { tag, subscription: lease.subscription(), is_shared, properties_bytes, allowance }, lease }
     }
 }
 

@@ -12,6 +12,7 @@ use crate::wire::method::{
     Arguments, BasicAck, BasicPublish, ChannelCloseOk, ChannelOpenOk, ConnectionBlocked, Method, QueueDeclare,
     QueueDelete, QueuePurge,
 };
+use leveret_broker::names::REPLY_ADDRESS_PREFIX;
 use leveret_broker::{Alarm, Broker, ClientKey, Requeue, Use, clients};
 use std::mem;
 
@@ -55,6 +56,12 @@ pub(super) fn handle<'a>(
     match expect_method(frame)? {
         method if channel.must_wait(broker, &method) => Ok(Progress::Wait),
         Method::BasicPublish(_) if channel.transaction().is_some() && !may_grow(broker) => Ok(Progress::Wait),
+        Method::BasicPublish(BasicPublish { routing_key, .. })
+            if broker.budget().is_spent(Use::Output) && routing_key.starts_with(REPLY_ADDRESS_PREFIX.as_bytes()) =>
+        {
+            sessions.attention.starved_at = Some(broker.now().monotonic_us);
+            Ok(Progress::Wait)
+        }
         Method::BasicPublish(_)
             if !may_publish(sessions, broker, client, after.len()) || broker.is_overrunning(client) =>
         {

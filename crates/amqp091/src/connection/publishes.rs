@@ -155,6 +155,6 @@ pub(super) fn charge(sessions: &mut Sessions, client: ClientKey, pipeline_bytes:
     let connection = &mut sessions.connections[channel.connection];
     connection.throttle.charge(pipeline_bytes);
     if let Mode::Transaction(open) = &mut channel.mode {
-        open.holding.set(&connection.account, open.work.bytes(), open.work.bytes());
+        open.holding.set_transaction(&connection.account, open.work.bytes());
     }
 }

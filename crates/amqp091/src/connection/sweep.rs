@@ -14,6 +14,8 @@ const IDLE_US: u64 = 500_000;
 const SILENT_INTERVALS_MAX: u64 = 3;
 /// How long a connection may sit on memory for which others wait.
 const OBSTRUCTION_US: u64 = 30_000_000;
+/// The same if only huge messages wait. A worker that does not read during a long job is no rarity.
+const HUGE_OBSTRUCTION_US: u64 = 600_000_000;
 /// Whatever waits for memory tries again at each sweep, so after this long it has stopped waiting.
 const WAITING_US: u64 = 1_000_000;
 /// A socket that is not read shows that its client has gone only when it is written to, so a blocked one is this often.
@@ -67,10 +69,11 @@ fn open_connection(sessions: &mut Sessions, broker: &mut Broker, key: Connection
     }
     let (is_clogged, is_blocked) = (connection.outbox.is_clogged(broker.budget()), broker.alarm().is_some());
     let (unread_bytes, quiet_us) = (connection.outbox.charged_bytes(), now_us - connection.sent_at);
-    let is_unread = quiet_us > OBSTRUCTION_US && connection.outbox.bytes.sendable().next().is_some();
-    let starves_others = sessions.attention.starved_at.is_some() && !Size::Large.has_room(broker.budget());
+    let patience_us = if Size::Large.has_room(broker.budget()) { HUGE_OBSTRUCTION_US } else { OBSTRUCTION_US };
+    let is_unread = quiet_us > patience_us && connection.outbox.bytes.sendable().next().is_some();
+    let starves_others = sessions.attention.starved_at.is_some() && !Size::Huge.has_room(broker.budget());
     if is_unread && starves_others && unread_bytes > 2 * SMALL_BYTES {
-        let seconds = OBSTRUCTION_US / 1_000_000;
+        let seconds = patience_us / 1_000_000;
         let cause =
             format!("it left {unread_bytes} bytes unread for {seconds} s while other clients waited for that memory");
         close::hang_up(sessions, broker, key, format_args!("{cause}"));

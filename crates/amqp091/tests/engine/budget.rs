@@ -5,7 +5,7 @@ use crate::support::*;
 use leveret_amqp091::report;
 use leveret_amqp091::wire::method::{BasicGet, QueueDeclare, QueueDelete, TxCommit};
 use leveret_broker::{BrokerConfig, MemoryShares};
-use leveret_codec::Properties;
+use leveret_codec::{Properties, TableBuf, Value};
 use leveret_store::DropReason;
 
 const MIB: usize = 1 << 20;
@@ -54,6 +54,23 @@ fn idle_transaction_that_keeps_another_waiting_is_closed_with_its_cause() {
     sim.advance(2 * SECOND);
     assert_eq!((sim.events(idle), sim.events(waiting)), (vec![ConnectionClosed(506)], vec![Other("tx.commit_ok")]));
     assert_eq!(sim.drain_ids("orders"), Vec::from_iter(100..110));
+}
+
+#[test]
+fn transaction_that_trickles_lets_a_modest_body_pass_and_holds_up_no_larger_one_for_ever() {
+    let mut sim = with_intake_of(8 * MIB);
+    let (trickling, publisher) = (sim.connect_transactional(), sim.connect_confirming());
+    (0..9).for_each(|id| sim.publish(trickling, to("", "orders"), id, MIB));
+    sim.settle();
+    sim.publish(publisher, to("", "orders"), 100, 300_000);
+    assert_eq!(sim.events(publisher), [Ack(1)]);
+
+    sim.publish(publisher, to("", "orders"), 101, MIB);
+    for _ in 0..32 {
+        sim.publish(trickling, to("", "orders"), 9, 100);
+        sim.advance(SECOND);
+    }
+    assert_eq!((sim.events(trickling), sim.events(publisher)), (vec![ConnectionClosed(506)], vec![Ack(2)]));
 }
 
 #[test]
@@ -144,7 +161,7 @@ fn consumers_that_do_not_read_hold_up_only_large_messages_and_not_for_ever() {
         sim.consume(client, "orders", None);
     }
     sim.fill("orders", 0..10, MIB);
-    assert!((2 * MIB..3 * MIB).contains(&(sim.engine.charged(Use::Output) as usize)));
+    assert!((3 * MIB..4 * MIB).contains(&(sim.engine.charged(Use::Output) as usize)));
     sim.fill("small", 0..5, 10_000);
     assert_eq!(sim.drain_ids("small").len(), 5);
 
@@ -156,6 +173,36 @@ fn consumers_that_do_not_read_hold_up_only_large_messages_and_not_for_ever() {
     assert_eq!(sim.deliveries(getter).len(), 1);
     assert!(stalled.iter().any(|&client| sim.is_connected(client)), "no more are closed than it takes");
     assert_eq!(sim.report("orders").books.held(), 10);
+}
+
+#[test]
+fn worker_that_leaves_a_huge_message_unread_during_a_job_holds_up_only_huge_ones() {
+    let mut sim = with_shares(MemoryShares { output: 10 * MIB as u64, ..config().memory }).with_queue("other", &[]);
+    let workers = [(); 2].map(|()| sim.connect());
+    for worker in workers {
+        sim.set_room(worker, 0);
+        sim.consume(worker, "orders", Some(3));
+    }
+    sim.fill("orders", 0..2, 5 * MIB);
+    sim.fill("other", 0..1, 300_000);
+    assert_eq!((sim.drain_ids("other").len(), sim.report("orders").unacknowledged), (1, 1));
+    sim.advance(590 * SECOND);
+    assert!(workers.iter().all(|&worker| sim.is_connected(worker)));
+}
+
+#[test]
+fn large_headers_wait_for_output_as_large_bodies_do() {
+    let mut sim = with_shares(MemoryShares { output: 64 << 10, ..config().memory });
+    for client in [(); 40].map(|()| sim.connect()) {
+        sim.set_room(client, 0);
+        sim.consume(client, "orders", None);
+    }
+    let (publisher, mut headers) = (sim.connect(), TableBuf::default());
+    headers.push("trace", Value::String(&[b't'; 7000]));
+    let properties = Properties { headers: Some(headers.view()), ..Properties::default() };
+    (0..40).for_each(|id| sim.send_bytes(publisher, &publish_frames(to("", "orders"), properties, &body(id, 8))));
+    sim.settle();
+    assert!(sim.engine.charged(Use::Output) < 96 << 10, "{}", sim.engine.charged(Use::Output));
 }
 
 #[test]

@@ -90,3 +90,20 @@ fn consumer_that_sends_every_message_to_the_back_takes_bounded_memory() {
     sim.disconnect(consumer);
     assert_eq!(sim.drain_ids("q").len() as u64, COUNT);
 }
+
+#[test]
+fn hoard_from_many_queues_stays_packed_when_it_comes_back() {
+    let memory = MemoryShares { leases: 1 << 20, ..config().memory };
+    let mut sim = Sim::with(BrokerConfig { memory, ..config() }, 1);
+    let queues = Vec::from_iter((0..25).map(|number| format!("q{number}")));
+    for queue in &queues {
+        sim.declare(queue, true, &[QUORUM]);
+        sim.fill(queue, 0..600, 8);
+        let (hoarder, deliveries) = sim.hold(queue, 0);
+        assert_eq!(deliveries.len(), 600);
+        sim.disconnect(hoarder);
+        sim.settle();
+    }
+    assert!(sim.engine.charged(Use::Leases) < 768 << 10, "{}", sim.engine.charged(Use::Leases));
+    queues.iter().for_each(|queue| assert_eq!(sim.drain_ids(queue), Vec::from_iter(0..600)));
+}

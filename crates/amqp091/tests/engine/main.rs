@@ -10,6 +10,7 @@ mod diagnosis;
 mod expiry;
 mod hoards;
 mod import;
+mod large_transactions;
 mod lost;
 mod order;
 mod pressure;

@@ -4,6 +4,7 @@ use crate::access::principal::Principal;
 use crate::catalog::state::Catalog;
 use crate::config::BrokerConfig;
 use crate::flow::context::Flow;
+use crate::flow::dead_letter;
 use crate::flow::events::{Commit, Event};
 use crate::flow::route::Routed;
 use crate::flow::settle;
@@ -17,11 +18,15 @@ use crate::queues::work::state::{Load, Work};
 use crate::refusal::{Result, refuse};
 use crate::settings::retry::Requeue;
 use leveret_codec::Message;
-use leveret_store::Seq;
+use leveret_store::{DropReason, Seq};
 use std::iter;
 
 /// What each further queue adds to a commit: a record, and a slot here and in the store.
 const COPY_BYTES: u64 = 128;
+/// What a message that is moved takes beside its properties and body: its names, its records, and an `x-death` header.
+const MOVE_BYTES: u64 = 512;
+/// What each look-up of a key takes: its read and page, and the key in the store's index.
+pub(super) const LOOKUP_BYTES: u64 = 768;
 
 pub(crate) struct Settlement {
     pub lease: Lease,
@@ -40,16 +45,27 @@ impl Transaction {
     /// After a refusal the transaction is over its limit, and must be rolled back.
     pub fn add_publish(&mut self, routed: Routed, config: &BrokerConfig) -> Result<()> {
         let copies = routed.targets.queues.len().saturating_sub(1) as u64;
-        let bytes = routed.new.message.footprint() + size_of::<Routed>() as u64 + copies * COPY_BYTES;
+        let lookups = routed.targets.detours.as_ref().map_or(0, |it| it.filters.len() + it.cancels.len()) as u64;
+        let own_bytes = routed.new.message.footprint() + size_of::<Routed>() as u64;
+        let bytes = own_bytes + copies * COPY_BYTES + lookups * LOOKUP_BYTES;
         self.publishes.push(routed);
         self.grow(bytes, config)
     }
 
-    /// As [`Self::add_publish`].
-    pub fn add_settlement(&mut self, lease: Lease, verdict: Verdict, config: &BrokerConfig) -> Result<()> {
-        let body_bytes = if verdict == Verdict::Acknowledge { 0 } else { lease.body_bytes().into() };
+    /// As [`Self::add_publish`]. Unless the message is acknowledged, the commit may have to read it back and move it.
+    pub fn add_settlement(
+        &mut self,
+        lease: Lease,
+        properties_bytes: u32,
+        verdict: Verdict,
+        config: &BrokerConfig,
+    ) -> Result<()> {
+        let message_bytes = MOVE_BYTES + u64::from(properties_bytes) + u64::from(lease.body_bytes());
         self.settlements.push(Settlement { lease, verdict });
-        self.grow(size_of::<Settlement>() as u64 + body_bytes, config)
+        self.grow(
+            size_of::<Settlement>() as u64 + if verdict == Verdict::Acknowledge { 0 } else { message_bytes },
+            config,
+        )
     }
 
     /// The memory that the transaction holds, or will need when it commits.
@@ -125,6 +141,31 @@ pub(super) fn check_room(queues: &Queues, publishes: &[Routed], sink: &dyn Sink)
                 Some(rest) => demand.credit = rest,
                 None => demand.load.add(new.body_bytes),
             }
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a commit whose dead letters would make more copies than fit in `bytes_left`. How many they make is known only
+/// now that their messages have been read.
+pub(super) fn check_dead_letters(flow: &Flow, settlements: &[Settlement], bytes_left: u64) -> Result<()> {
+    let copies_max = bytes_left / COPY_BYTES;
+    let mut copies = 0;
+    for Settlement { lease, verdict } in settlements {
+        let Some(queue) = flow.queues.body::<Work>(lease.queue()) else { continue };
+        let reason = match verdict {
+            Verdict::Reject => DropReason::Rejected,
+            Verdict::Requeue(_) if lease.is_last_allowed(queue.settings()) => DropReason::DeliveryLimit,
+            _ => continue,
+        };
+        let width =
+            lease.message().map_or(0, |it| dead_letter::width(flow, lease.queue(), queue.settings(), it, reason));
+        copies += width.saturating_sub(1) as u64;
+        if copies > copies_max {
+            refuse!(
+                PreconditionFailed,
+                "transaction is too large: its dead letters make over {copies_max} further copies"
+            );
         }
     }
     Ok(())

@@ -85,6 +85,21 @@ pub(crate) fn forward(flow: &mut Flow, key: QueueKey, message: &Message, reason:
     }
 }
 
+/// How many queues the message would reach as a dead letter.
+pub(crate) fn width(
+    flow: &Flow,
+    key: QueueKey,
+    settings: &QueueSettings,
+    message: &Message,
+    reason: DropReason,
+) -> usize {
+    let (catalog, source) = (flow.catalog, &flow.queues[key].common);
+    let Some(route) = &settings.dead_letter else { return 0 };
+    let Some(&exchange) = catalog[source.vhost()].exchanges.get(&route.exchange) else { return 0 };
+    let death = Death { queue: &source.name().name, kind: settings.kind, reason, at_us: flow.wall_us() };
+    route_held(catalog, exchange, &DeadLetter::new(message, death, route).message, Passage::Move).queues.len()
+}
+
 /// Why a dead letter reached no queue.
 enum Failure {
     /// Somebody could yet mend the route, or make room at its end.

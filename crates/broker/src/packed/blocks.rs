@@ -11,6 +11,8 @@ pub(super) const BLOCK_LEN: usize = 128;
 const OPEN_MAX: usize = 3;
 /// What a block costs beside its items.
 const BLOCK_BYTES: usize = 96;
+/// What the tree of blocks costs, however few it has.
+const TREE_BYTES: usize = 640;
 
 pub(super) struct Blocks<T: Pack> {
     /// Each under a key that is at most that of its first item. None is empty.
@@ -52,7 +54,8 @@ impl<T: Pack> Blocks<T> {
     }
 
     pub fn bytes(&self) -> usize {
-        self.packed_bytes + self.all.len() * BLOCK_BYTES + self.open.len() * 2 * BLOCK_LEN * size_of::<T>()
+        let open_bytes = self.open.len() * 2 * BLOCK_LEN * size_of::<T>();
+        TREE_BYTES + self.all.len() * BLOCK_BYTES + self.packed_bytes + open_bytes
     }
 
     /// Whether `key` belongs here, and not in the front.
@@ -148,13 +151,16 @@ impl<T: Pack> Blocks<T> {
 
     fn note_open(&mut self, key: T::Key) {
         self.open.push_back(key);
-        if self.open.len() > OPEN_MAX
-            && let Some(block) = self.open.pop_front().and_then(|oldest| self.all.get_mut(&oldest))
-            && let Block::Open(items) = block
-        {
-            let rows = rows::encode(items.iter());
+        self.close_all_but(OPEN_MAX);
+    }
+
+    /// Packs the open blocks, but for the `count` that were opened last.
+    pub fn close_all_but(&mut self, count: usize) {
+        for key in self.open.drain(..self.open.len().saturating_sub(count)) {
+            let Some(Block::Open(items)) = self.all.get(&key) else { unreachable!("it is listed as open") };
+            let (rows, len) = (rows::encode(items.iter()), items.len());
             self.packed_bytes += rows.len();
-            *block = Block::Packed { rows, len: items.len() };
+            self.all.insert(key, Block::Packed { rows, len });
         }
     }
 }

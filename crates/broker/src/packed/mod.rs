@@ -16,6 +16,8 @@ pub use rows::Pack;
 const FRONT_LEN_MAX: usize = 2048;
 /// A front with room for no more items than this is not worth shrinking.
 const FRONT_SLOTS_KEPT: usize = 8;
+/// A map that is squeezed keeps one item in this many unpacked.
+const UNPACKED_SHARE: usize = 16;
 
 /// No two items may have one key. An item that is packed loses all that its row does not have.
 pub struct PackedMap<T: Pack> {
@@ -135,6 +137,20 @@ impl<T: Pack> PackedMap<T> {
         }
     }
 
+    /// Packs all but the first few items, at a cost in speed. A long map is left alone, as nearly all of it is packed.
+    #[cold]
+    pub fn squeeze(&mut self) {
+        let kept = FRONT_SLOTS_KEPT.max(self.len() / UNPACKED_SHARE);
+        if self.front.len() > 2 * kept {
+            while self.front.len() > kept {
+                let start = kept.max(self.front.len().saturating_sub(BLOCK_LEN));
+                self.rest.get_or_insert_default().add(self.front.split_off(start));
+            }
+            self.front.shrink_to_fit();
+        }
+        self.rest.iter_mut().for_each(|rest| rest.close_all_but(kept / BLOCK_LEN));
+    }
+
     fn refill(&mut self) {
         if self.front.is_empty()
             && let Some(items) = self.rest.as_mut().and_then(|rest| rest.pop_block())
@@ -180,14 +196,15 @@ mod tests {
                         let later = model.split_off(&(key + 1));
                         assert!(map.take_through(key).copies(None).eq(mem::replace(&mut model, later)));
                     }
-                    1..6000 if step < 20_000 => {
+                    1..20 => map.squeeze(),
+                    20..6000 if step < 20_000 => {
                         end += random.u64(1..4);
                         let item =
                             (if random.u8(..4) == 0 && !model.contains_key(&key) { key } else { end }, random.u64(..));
                         model.insert(item.0, item.1);
                         map.insert(item);
                     }
-                    1..7000 => assert_eq!(map.pop_first(), model.pop_first()),
+                    20..7000 => assert_eq!(map.pop_first(), model.pop_first()),
                     7000..9000 => assert_eq!(map.remove(key), model.remove_entry(&key)),
                     _ => assert_eq!(map.copy_of(key), model.get(&key).map(|&value| (key, value))),
                 }
@@ -202,5 +219,14 @@ mod tests {
         let mut map = PackedMap::default();
         (0..100_000).for_each(|number| map.insert((1 << 50 | number, 16)));
         assert!(map.bytes() < 400_000, "{}", map.bytes());
+    }
+
+    #[test]
+    fn a_short_map_that_is_squeezed_takes_little_too() {
+        let mut map = PackedMap::default();
+        (0..2000).for_each(|number| map.insert((number, 16)));
+        map.squeeze();
+        assert!(map.bytes() < 10_000, "{}", map.bytes());
+        assert!(std::iter::from_fn(|| map.pop_first()).eq((0..2000).map(|number| (number, 16))));
     }
 }

@@ -18,7 +18,7 @@ pub struct Recipient<'a> {
     pub queue_kind: QueueKind,
     /// The queue will drop messages that have to wait, so the session should take more than it otherwise would.
     pub is_perishable: bool,
-    /// About the size of the next message's body.
+    /// About the size of the next message.
     pub head_bytes: u64,
 }
 
@@ -88,7 +88,7 @@ impl<'a> Run<'a> {
         self.terms.timeout_us
     }
 
-    /// About the size of the next message's body.
+    /// About the size of the next message.
     #[inline]
     pub fn head_bytes(&self) -> u64 {
         self.ready.head().map_or(0, |head| self.ready.head_bytes(head))

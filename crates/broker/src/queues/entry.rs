@@ -3,6 +3,7 @@
 use crate::batch::cache::{Cache, Resident};
 use crate::keys::{Map, QueueKey, SubscriberKey, Subscription};
 use crate::message::annotations::Annotations;
+use crate::settings::queue::QueueSettings;
 use leveret_codec::Message;
 use leveret_store::{Seq, Stored};
 use slotmap::{Key, KeyData};
@@ -102,6 +103,16 @@ impl Lease {
 
     pub(crate) fn body_bytes(&self) -> u32 {
         self.entry.body_bytes
+    }
+
+    /// `None` if it has given up its body.
+    pub(crate) fn message(&self) -> Option<&Message> {
+        self.entry.message()
+    }
+
+    /// Whether one more requeue would be over the queue's delivery limit.
+    pub(crate) fn is_last_allowed(&self, settings: &QueueSettings) -> bool {
+        settings.delivery_limit.is_some_and(|limit| self.entry.requeues >= limit)
     }
 
     /// Where to read the message back from, if it has given up its body.

@@ -184,10 +184,11 @@ impl Ready {
         was_seen
     }
 
-    /// The size of the head's body, or if only the store knows that, the mean.
+    /// The size of the head, with its properties if it is in memory. If only the store knows of it, that of a mean body.
     #[inline]
     pub fn head_bytes(&self, head: Head) -> u64 {
-        self.peek(head).map_or_else(|| self.body_bytes / self.count, |entry| entry.body_bytes.into())
+        let bytes = |entry: &Entry| entry.message().map_or(entry.body_bytes.into(), |it| it.as_ref().len() as u64);
+        self.peek(head).map_or_else(|| self.body_bytes / self.count, bytes)
     }
 
     /// Gives back the memory of a burst that is over, and returns what the requeued messages take beside their bodies.

@@ -86,6 +86,12 @@ impl Requeued {
         self.by_slot.bytes() + self.slots.bytes()
     }
 
+    /// See [`PackedMap::squeeze`].
+    pub fn squeeze(&mut self) {
+        self.by_slot.squeeze();
+        self.slots.squeeze();
+    }
+
     /// A classic queue gives a message its old place. A quorum queue puts it first, after earlier returns, or else
     /// `behind` the messages with numbers below that.
     pub fn insert(&mut self, entry: Entry, behind: Option<u64>) {

@@ -10,6 +10,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 use tracing::level_filters::LevelFilter;
 
+/// The share of the memory past which publishers are blocked.
+pub const USUAL_WATERMARK: f64 = 0.6;
+
 pub struct Settings {
     pub broker: BrokerConfig,
     pub sessions: AmqpConfig,
@@ -71,7 +74,7 @@ impl Default for Settings {
             site: HttpSettings::default(),
             metrics: Metrics { path: "/metrics".into(), is_per_object: false, needs_login: false },
             cluster: ClusterConfig::default(),
-            memory_limit: Limit::Share(0.6),
+            memory_limit: Limit::Share(USUAL_WATERMARK),
             memory_total: None,
             cache_bytes: None,
             transaction_bytes_max: None,

@@ -2,7 +2,7 @@
 
 use super::disk_space;
 use super::listeners::{Listener, Service};
-use crate::config::{Limit, Settings};
+use crate::config::{Limit, Settings, USUAL_WATERMARK};
 use crate::node::{Gauge, Node};
 use crate::system;
 use anyhow::Result;
@@ -10,8 +10,21 @@ use std::path::{self, PathBuf};
 
 const CLUSTER_PORT: u16 = 25672;
 
-pub fn total_memory(settings: &Settings) -> Option<u64> {
+/// No watermark shrinks the budget below that of this much memory. One of 0 is a way to block publishers.
+const USABLE_BYTES_MIN: u64 = 256_000_000;
+
+fn total_memory(settings: &Settings) -> Option<u64> {
     settings.memory_total.or_else(system::total_memory_bytes)
+}
+
+/// The memory that budgets are shares of. It is less with a low watermark, or they could hold up the alarm for good.
+pub fn usable_memory(settings: &Settings) -> Option<u64> {
+    let total = total_memory(settings)?;
+    let watermark = match settings.memory_limit {
+        Limit::Bytes(bytes) => bytes as f64,
+        Limit::Share(share) => total as f64 * share,
+    };
+    Some(total.min(USABLE_BYTES_MIN.max((watermark / USUAL_WATERMARK).round() as u64)))
 }
 
 pub fn describe_node(settings: &Settings, config_file: Option<PathBuf>, listeners: &[Listener]) -> Result<Node> {
@@ -47,6 +60,6 @@ pub fn describe_node(settings: &Settings, config_file: Option<PathBuf>, listener
         listeners.iter().map(Listener::describe).collect(),
         gauge(settings.disk_limit, disk_space::RESERVE_BYTES),
         gauge(memory_limit, 0),
-        total_memory(settings),
+        usable_memory(settings),
     ))
 }

@@ -1,7 +1,7 @@
 //! Making an engine from the settings and a store.
 
 use super::clock::Clock;
-use super::describe::total_memory;
+use super::describe::usable_memory;
 use crate::config::Settings;
 use crate::engine::Engine;
 use crate::management::Management;
@@ -20,7 +20,7 @@ const CACHE_SHARE: u64 = 8;
 const PIPELINE_SHARE: u64 = 32;
 
 fn memory_share(settings: &Settings) -> Option<u64> {
-    total_memory(settings).map(|bytes| bytes / CLIENT_MEMORY_SHARE)
+    usable_memory(settings).map(|bytes| bytes / CLIENT_MEMORY_SHARE)
 }
 
 fn usual_transaction_bytes(settings: &Settings) -> u64 {
@@ -30,7 +30,7 @@ fn usual_transaction_bytes(settings: &Settings) -> u64 {
 
 /// `usual_name` is the name of the cluster, unless the settings give one.
 pub fn build_engine(settings: &Settings, usual_name: &str, store: &Store, clock: &Clock) -> Result<Engine> {
-    let (memory_bytes, usual) = (total_memory(settings), &settings.broker);
+    let (memory_bytes, usual) = (usable_memory(settings), &settings.broker);
     let within = |bytes: u64, share: u64| memory_bytes.map_or(bytes, |memory| bytes.min(memory / share).max(1 << 20));
     let config = BrokerConfig {
         memory: memory_bytes.map_or(usual.memory, MemoryShares::of),

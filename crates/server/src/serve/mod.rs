@@ -54,7 +54,7 @@ pub fn run(options: &Options, management: &dyn Management) -> Result<()> {
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!("cannot raise the limit on open files, which caps the connections: {error}");
     }
-    let memory_bytes = describe::total_memory(&settings);
+    let memory_bytes = describe::usable_memory(&settings);
     small_memory::adapt_to(memory_bytes);
     let tuning = memory_bytes.map_or_else(Tuning::default, Tuning::within);
     let disk = Arc::new(OsDisk::lock(&settings.data_dir)?);

@@ -2,13 +2,18 @@
 
 use super::*;
 use leveret_amqp091::wire::method::{BasicCancel, TxCommit};
+use leveret_broker::{BrokerConfig, MemoryShares};
 use leveret_codec::Properties;
 
 const REPLY_QUEUE: &str = "amq.rabbitmq.reply-to";
 
 /// A client that has made a request, and the address for its replies.
 fn with_requester() -> (Sim, Client, String) {
-    let mut sim = Sim::new().with_queue("requests", &[]);
+    with_requester_in(Sim::new())
+}
+
+fn with_requester_in(sim: Sim) -> (Sim, Client, String) {
+    let mut sim = sim.with_queue("requests", &[]);
     let requester = sim.connect();
     sim.consume(requester, REPLY_QUEUE, None);
     let properties = Properties { reply_to: Some(REPLY_QUEUE.as_bytes()), ..Properties::default() };
@@ -35,6 +40,20 @@ fn replies_that_a_requester_does_not_read_are_counted_past_4_mib() {
     sim.fill(&address, 70..71, 8);
     assert_eq!(ids(&sim.deliveries(requester)), [70]);
     assert_undelivered(&mut sim, 6);
+}
+
+#[test]
+fn replies_wait_with_their_publisher_while_output_is_spent() {
+    let memory = MemoryShares { output: 256 << 10, ..config().memory };
+    let (mut sim, requester, address) = with_requester_in(Sim::with(BrokerConfig { memory, ..config() }, 1));
+    let server = sim.connect();
+    sim.set_room(requester, 0);
+    (0..30).for_each(|id| sim.publish(server, to("", &address), id, 50_000));
+    sim.advance(SECOND);
+    assert!(sim.engine.charged(Use::Output) < 512 << 10, "{}", sim.engine.charged(Use::Output));
+    sim.set_room(requester, usize::MAX);
+    sim.advance(SECOND);
+    assert_eq!(ids(&sim.deliveries(requester)), Vec::from_iter(0..30));
 }
 
 #[test]

@@ -34,6 +34,8 @@ pub(crate) enum Origin {
     Commit {
         client: ClientKey,
         settlements: Vec<Settlement>,
+        /// How far the transaction is under its limit.
+        bytes_left: u64,
     },
     Job(JobKey),
     /// A delayed message, which stays in its schedule until it has been decided.
@@ -52,7 +54,7 @@ struct Pending {
     unanswered: usize,
     /// What happened once this many reads had been asked for may not be in the pages.
     asked_at: u64,
-    /// Why a page could not be read.
+    /// Why it cannot be carried out, such as a page that could not be read.
     failure: Option<Refusal>,
 }
 
@@ -161,7 +163,7 @@ impl Lookups {
 impl Pending {
     fn footprint(&self) -> u64 {
         let publishes = self.publishes.iter().map(|routed| routed.new.message.footprint() + size_of::<Routed>() as u64);
-        publishes.sum::<u64>() + (size_of::<Self>() + size_of_val(&*self.checks)) as u64
+        publishes.sum::<u64>() + size_of::<Self>() as u64 + self.checks.len() as u64 * commit::LOOKUP_BYTES
     }
 
     /// `number` is the one that this will have in the line.
@@ -243,8 +245,10 @@ impl Pending {
                 return Some((job, answer::operator(flow, &self.publishes[0], outcome)));
             }
             Origin::Due { schedule, seq } => self.release(flow, added, schedule, seq),
-            Origin::Commit { client, ref mut settlements } => {
+            Origin::Commit { client, ref mut settlements, bytes_left } => {
                 let settlements = mem::take(settlements);
+                self.failure =
+                    self.failure.or_else(|| commit::check_dead_letters(flow, &settlements, bytes_left).err());
                 self.commit(flow, added, sink, client, settlements);
             }
         }

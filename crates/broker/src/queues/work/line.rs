@@ -89,6 +89,11 @@ impl Departures {
         std::iter::from_fn(move || line.pop_first().map(|first| first.departure.entry))
     }
 
+    /// See [`PackedMap::squeeze`].
+    pub fn squeeze(&mut self) {
+        self.line.squeeze();
+    }
+
     /// The memory that the line takes, apart from bodies, once that of a burst is given back.
     #[inline]
     pub fn shrunk_bytes(&mut self) -> u64 {

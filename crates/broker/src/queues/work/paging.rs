@@ -49,7 +49,12 @@ impl QueueMut<'_, Work> {
     #[inline]
     pub fn recharge(&mut self) {
         let Work { ready, departures, charge, .. } = &mut *self.body;
-        charge.set(&self.batch.budget, Use::Leases, ready.shrink() + departures.shrunk_bytes());
+        let budget = &self.batch.budget;
+        if budget.used(Use::Leases) > budget.limit(Use::Leases) / 2 {
+            ready.requeued.squeeze();
+            departures.squeeze();
+        }
+        charge.set(budget, Use::Leases, ready.shrink() + departures.shrunk_bytes());
     }
 
     /// Whether the head can be delivered now. If not, it is on its way, or the queue waits its turn to read it.

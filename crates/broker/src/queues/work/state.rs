@@ -218,7 +218,7 @@ impl Work {
         self.returns_under_way > 0
     }
 
-    /// About the size of the next message's body.
+    /// About the size of the next message.
     pub fn head_bytes(&self) -> u64 {
         self.ready.head().map_or(0, |head| self.ready.head_bytes(head))
     }
