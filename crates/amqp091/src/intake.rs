@@ -10,6 +10,8 @@ use std::rc::Rc;
 
 /// This much is covered by what a connection itself is charged, so a small message never waits.
 const FREE_BYTES: u64 = 2 << 10;
+/// One that holds this much waits while the pipeline is congested.
+const SIZABLE_BYTES: u64 = 16 << 10;
 /// A body or a transaction of this size is large.
 const LARGE_BYTES: u64 = 256 << 10;
 /// One that holds less than a part in this many of the budget need not wait for the largest alone.
@@ -97,12 +99,15 @@ impl Account {
         let budget = &self.intake.budget;
         let (used, limit) = (budget.used(Use::Intake), budget.limit(Use::Intake));
         let beside_largest = || used - self.intake.largest().map_or(0, |(bytes, _)| bytes);
+        // A thousand publishes may have been admitted at once, and their bodies must not all end at once.
+        if broker.is_congested() && (self.is_at_something_large() || self.bytes() >= SIZABLE_BYTES) {
+            return false;
+        }
         if !self.is_at_something_large() {
             return self.bytes() < FREE_BYTES || beside_largest() < limit + limit / 4 || self.is_largest();
         }
         let (waiting, is_modest) = (broker.pipeline_bytes(), self.bytes() < limit / MODEST_SHARE);
-        let fits = used + waiting < limit || (is_modest && beside_largest() + waiting < limit / 4);
-        !broker.is_congested() && (fits || self.is_largest())
+        used + waiting < limit || (is_modest && beside_largest() + waiting < limit / 4) || self.is_largest()
     }
 
     /// What the connection's open transactions hold, but for the one with this holding.

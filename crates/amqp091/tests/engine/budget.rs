@@ -86,6 +86,22 @@ fn many_publishers_of_middling_bodies_take_turns_too() {
 }
 
 #[test]
+fn bodies_that_were_admitted_together_do_not_all_enter_the_pipeline() {
+    let mut sim = with_intake_of(64 * MIB);
+    let frames = publish_frames(to("", "orders"), Properties::default(), &body(0, 200_000));
+    let (most, rest) = frames.split_at(frames.len() - 1);
+    let clients = [(); 250].map(|()| sim.connect_confirming());
+    clients.iter().for_each(|&client| sim.send_bytes(client, most));
+    sim.settle();
+    sim.is_disk_stalled = true;
+    clients.iter().for_each(|&client| sim.send_bytes(client, rest));
+    sim.settle();
+    assert!(sim.uncommitted_bytes() < 33 * MIB as u64, "{}", sim.uncommitted_bytes());
+    sim.is_disk_stalled = false;
+    clients.iter().for_each(|&client| assert_eq!(sim.events(client), [Ack(1)]));
+}
+
+#[test]
 fn memory_alarm_lets_open_transactions_finish_and_blocks_other_publishers() {
     let mut sim = with_intake_of(8 * MIB);
     let (clerks, publisher) = ([(); 2].map(|()| sim.connect_transactional()), sim.connect_confirming());
