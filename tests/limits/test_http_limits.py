@@ -164,7 +164,7 @@ def test_sources_of_loss(connect, held):
 
     def lose_one_in_each(numbers):
         for name in map("q{}".format, numbers):
-            channel.send(Queue.Declare(queue=name, exclusive=True, nowait=True, arguments={"x-max-length": 0}))
+            channel.send(Queue.Declare(queue=name, durable=True, nowait=True, arguments={"x-max-length": 0}))
             channel.send_message("", name)
             channel.send(Queue.Delete(queue=name, nowait=True))
         channel.sync()

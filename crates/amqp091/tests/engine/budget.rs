@@ -3,7 +3,7 @@
 use crate::support::Event::{Ack, ChannelClosed, ConnectionClosed, Other};
 use crate::support::*;
 use leveret_amqp091::report;
-use leveret_amqp091::wire::method::{BasicGet, QueueDeclare, QueueDelete, TxCommit};
+use leveret_amqp091::wire::method::{BasicGet, QueueDeclare, QueueDelete, QueuePurge, TxCommit};
 use leveret_broker::{BrokerConfig, MemoryShares};
 use leveret_codec::{Properties, TableBuf, Value};
 use leveret_store::DropReason;
@@ -148,6 +148,21 @@ fn very_many_exclusive_queues_go_in_steps_and_none_keeps_its_name_from_a_success
     sim.send(successor, exclusive("q199"));
     assert_eq!(sim.events(successor), [Other("queue.declare_ok")]);
     assert_eq!(sim.engine.overview().totals.queues, 1);
+}
+
+#[test]
+fn message_over_a_limit_is_dead_lettered_before_a_purge_or_a_deletion_wherever_a_phase_ends() {
+    for phase_steps in 1..12 {
+        let mut sim = Sim::with(BrokerConfig { phase_steps, ..config() }, 1).with_queue("dead", &[]);
+        sim.declare("full", true, &[&dead_letters_to("dead")[..], &[integer("x-max-length", 0)]].concat());
+        let client = sim.connect();
+        sim.publish(client, to("", "full"), 0, 8);
+        sim.send(client, QueuePurge { queue: "full", no_wait: true, ..Default::default() });
+        sim.publish(client, to("", "full"), 1, 8);
+        sim.send(client, QueueDelete { queue: "full", no_wait: true, ..Default::default() });
+        sim.advance(SECOND);
+        assert_eq!(sim.drain_ids("dead"), [0, 1], "{phase_steps} steps");
+    }
 }
 
 #[test]

@@ -64,6 +64,15 @@ fn work(flow: &mut Flow, key: QueueKey, sink: &mut dyn Sink) {
     queue.defer();
 }
 
+/// For a queue that is about to be purged or deleted. A phase with no steps may have left it with messages that it
+/// has given up on, and those must still go where such messages go.
+pub(crate) fn drop_overdue(flow: &mut Flow, key: QueueKey) {
+    for _ in 0..STEPS_MAX {
+        let Some(departure) = flow.queues.open::<Work>(key).drop_overdue() else { return };
+        dead_letter::send_off(flow, key, departure, Timing::InOrder);
+    }
+}
+
 /// Whether a work queue has a message for a client that asks for one.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Availability {

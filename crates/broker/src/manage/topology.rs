@@ -11,7 +11,7 @@ use crate::catalog::rules::{
 use crate::catalog::state::Catalog;
 use crate::config::reached;
 use crate::definition::{BindingDefinition, Contents, Definition, ExchangeDefinition, QueueKind};
-use crate::flow::losses;
+use crate::flow::{losses, serve};
 use crate::keys::{Destination, Owner, QueueKey, VhostKey};
 use crate::manage::removal;
 use crate::names::{ObjectName, RESERVED_PREFIX, without_line_breaks};
@@ -182,6 +182,7 @@ pub fn delete_queue(broker: &mut Broker, who: &Principal, name: &str, conditions
     if if_unused && !queue.subscribers().is_empty() {
         refuse!(PreconditionFailed, "{resource} in use");
     }
+    serve::drop_overdue(&mut broker.flow(), key);
     removal::remove_queue(broker, key, Contents::Deleted);
     Ok(ready + retrying)
 }
@@ -200,6 +201,7 @@ pub fn release_owner(broker: &mut Broker, owner: Owner) {
 /// Drops every message that is ready or retrying, and returns how many there were.
 pub fn purge_queue(broker: &mut Broker, who: &Principal, name: &str) -> Result<u64> {
     let (key, mut flow) = (broker.catalog.readable_queue(who, name)?, broker.flow());
+    serve::drop_overdue(&mut flow, key);
     let mut queue = flow.queues.open::<Work>(key);
     let (Depth { ready, retrying, .. }, dropped) = (queue.depth(), queue.purge(DropReason::Purged));
     losses::wholesale(&mut flow, key, DropReason::Purged, dropped);

@@ -163,14 +163,28 @@ impl QueueMut<'_, Work> {
         state
     }
 
+    /// Drops the head if it has expired or is over the limit, and can go now.
+    pub fn drop_overdue(&mut self) -> Option<Departure> {
+        let head = self.ready.head().filter(|_| !self.has_return_under_way() && !self.is_stalled())?;
+        let reason = self.overdue_for(head)?;
+        self.drop_head(head, reason)
+    }
+
+    fn overdue_for(&mut self, head: Head) -> Option<DropReason> {
+        self.body.is_trimming = self.is_over_limit() && (self.is_trimming || !self.subscribers.any_in_line());
+        match self.ready.peek(head) {
+            Some(entry) if entry.has_expired(self.conditions.now.wall_us) => Some(DropReason::Expired),
+            _ => self.is_trimming.then_some(DropReason::MaxLength),
+        }
+    }
+
     fn find_front(&mut self) -> HeadState {
-        let is_over_limit = self.is_over_limit();
-        self.body.is_trimming = is_over_limit && (self.is_trimming || !self.subscribers.any_in_line());
-        let Some(head) = self.ready.head() else { return HeadState::Empty };
-        let reason = match self.ready.peek(head) {
-            Some(entry) if entry.has_expired(self.conditions.now.wall_us) => DropReason::Expired,
-            _ if self.is_trimming => DropReason::MaxLength,
-            _ => return if self.ensure_resident(head) { HeadState::Ready } else { HeadState::Wait },
+        let Some(head) = self.ready.head() else {
+            self.body.is_trimming = false;
+            return HeadState::Empty;
+        };
+        let Some(reason) = self.overdue_for(head) else {
+            return if self.ensure_resident(head) { HeadState::Ready } else { HeadState::Wait };
         };
         // The caller may be the very client that would mend the route, so it must not wait for that.
         if self.is_stalled() {
