@@ -3,6 +3,7 @@
 import base64
 import json
 import time
+from urllib.error import HTTPError
 
 import pytest
 
@@ -154,6 +155,42 @@ def test_largest_messages_in_many_queues(broker, how):
 
     together(drain, names)
     wait_until(lambda: broker.metric(READY) + broker.metric(UNACKED) == 0)
+
+
+@pytest.mark.parametrize(("count", "size"), [(6000, 4000), (2, 15_000_000)])
+def test_commits_of_large_rejections_at_once(broker, count, size):
+    client, names = with_queues(broker, 8, {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
+    client.set_up(declare("dead"))
+    workers = [Client(broker.port) for _ in names]
+    for name, worker in zip(names, workers, strict=True):
+        client.flood(publish("", name, size), count)
+        worker.call(method(90, 10))
+        worker.send(consume(name))
+        worker.send(nack(worker.take(count), requeue=False))
+    together(lambda worker: worker.call(method(90, 20)), workers)
+    assert client.depth("dead") == 8 * count
+
+
+def test_moves_of_large_messages_at_once(broker):
+    client, names = with_queues(broker, 30)
+    client.set_up(declare("to"))
+    for name in names:
+        client.flood(publish("", name, 12_000_000), 2)
+    together(lambda name: broker.http(f"/api/queues/%2F/{name}/move", b'{"all": true, "to_queue": "to"}'), names)
+    assert client.depth("to") == 60
+
+
+def test_users_without_end(broker):
+    def add(numbers):
+        users = [{"name": f"u{it}", "password_hash": "", "tags": []} for it in numbers]
+        own = {it: rf"^tenant{it}\.[\w.-]{{1,128}}$" for it in numbers}
+        grants = [{"user": f"u{it}", "vhost": "/", "configure": "", "write": ".*", "read": own[it]} for it in numbers]
+        broker.http("/api/definitions", json.dumps({"users": users, "permissions": grants}).encode())
+
+    with pytest.raises(HTTPError) as refusal:
+        for first in range(0, 20_000, 20):
+            add(range(first, first + 20))
+    assert b"no memory for" in refusal.value.read()
 
 
 def test_many_consumers_do_not_read(broker):

@@ -138,6 +138,31 @@ def test_nothing_confirmed_is_lost_when_a_flood_fills_the_disk_and_the_broker_is
     client.channel().put(names[0], "again")
 
 
+@pytest.mark.parametrize(("publishers", "size"), [(12, 15 * MIB), (100, MIB)])
+def test_large_messages_that_arrive_together_leave_room_to_drain(broker, disk, connect, api, publishers, size):
+    queue = connect().channel().queue()
+    channels = [connect(capabilities=HEARS_ALARMS).channel() for _ in range(publishers)]
+
+    def send(ch):
+        with contextlib.suppress(OSError):
+            for _ in range(2):
+                ch.send_message("", queue, bytes(size), delivery_mode=2)
+
+    threads = [threading.Thread(target=send, args=[ch]) for ch in channels]
+    for thread in threads:
+        thread.start()
+    eventually(lambda: "disk alarm set" in broker.log.read_text())
+    consumer = connect().channel()
+    consumer.qos(2)
+    consumer.consume(queue)
+    for _ in range(2 * publishers):
+        consumer.ack(consumer.delivery())
+    for thread in threads:
+        thread.join(TIMEOUT)
+    eventually(lambda: api.get("health", "checks", "alarms").status_code == 200)
+    assert "nothing is confirmed until there is room" not in broker.log.read_text()
+
+
 @pytest.mark.parametrize("restart", [False, True], ids=["running", "across kill -9"])
 def test_consumers_make_room_when_another_program_takes_the_last_byte(broker, disk, connect, restart):
     ch = connect().channel()

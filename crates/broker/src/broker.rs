@@ -44,8 +44,8 @@ impl Broker {
         Self {
             conditions: Conditions { now, has_room_for_lost: lost.has_room(), ..Conditions::default() },
             tokens: Tokens::new(seed),
-            users: Users::new(config.loopback_users.clone()),
-            parameters: Parameters::new(config.cluster_name.clone()),
+            users: Users::new(config.loopback_users.clone(), batch.budget.clone()),
+            parameters: Parameters::new(config.cluster_name.clone(), batch.budget.clone()),
             catalog: Catalog::new(batch.budget.clone(), batch.steps.clone()),
             queues: Queues::default(),
             ages: AgeSurvey::default(),

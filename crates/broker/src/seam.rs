@@ -3,6 +3,7 @@
 //! No call here delivers anything. After a command, or a run of them, a session alternates [`Broker::poll_event`] and
 //! [`Broker::serve`] for as long as [`Broker::is_busy`].
 
+use crate::batch::budget::Use;
 use crate::batch::throttle::Throttle;
 use crate::broker::Broker;
 use crate::catalog::objects::DeclaredQueue;
@@ -15,7 +16,7 @@ use crate::flow::lookups::line::Origin;
 use crate::flow::route::{Publish, Routed};
 use crate::flow::serve::Availability;
 use crate::flow::settle::Verdict;
-use crate::flow::{answer, dead_letter, distribute, route, serve, settle};
+use crate::flow::{answer, commit, dead_letter, distribute, route, serve, settle};
 use crate::keys::{ClientKey, QueueKey, Subscription};
 use crate::manage::removal;
 use crate::queues::delivery::{Run, Sink};
@@ -209,7 +210,20 @@ impl Broker {
     /// Whether the connection that `throttle` belongs to may get further ahead of the disk.
     #[inline]
     pub fn admits(&self, throttle: &mut Throttle) -> bool {
-        throttle.admits(&self.batch.records, self.config.pipeline_bytes)
+        throttle.admits(&self.batch.records, self.batch.budget.limit(Use::Pipeline))
+    }
+
+    /// Whether so much waits for the store that not even a publish which was admitted may end.
+    #[inline]
+    pub fn is_at_ceiling(&self) -> bool {
+        Throttle::is_at_ceiling(&self.batch.records, self.batch.budget.limit(Use::Pipeline))
+    }
+
+    /// Whether the transaction may be committed now. If it must wait for memory or for the store, [`Event::Progress`]
+    /// follows. If the disk has no room for it, it is refused.
+    pub fn admits_commit(&mut self, transaction: &Transaction) -> Result<bool> {
+        let (mut flow, lookups, _) = self.split();
+        commit::admits(&mut flow, transaction, lookups.awaited_bytes())
     }
 
     /// Whether the client's next publish must wait for a queue to get back to its limit. [`Event::Progress`] follows.

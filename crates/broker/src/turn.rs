@@ -1,6 +1,7 @@
 //! What the driver tells the broker about time and the disk, and the work that the broker does by itself in a turn.
 
 use crate::batch::builder::BatchBuilder;
+use crate::batch::disk::DiskRoom;
 use crate::batch::reads::{Purpose, Question};
 use crate::broker::Broker;
 use crate::conditions::{Alarm, Now};
@@ -56,6 +57,12 @@ impl Broker {
     pub fn hold_moves(&mut self, holds: bool) {
         self.lost.set_disk_spent(holds);
         (self.conditions.holds_moves, self.conditions.has_room_for_lost) = (holds, self.lost.has_room());
+    }
+
+    /// Tell the broker of a measurement before it hears that the batches in it are [applied](Self::handle_applied).
+    pub fn set_disk_room(&mut self, room: DiskRoom) {
+        self.batch.set_disk(room);
+        self.clients.events.note_progress();
     }
 
     /// Says how much more of the disk lost and found may take. If that is negative, it gives up as much.

@@ -5,7 +5,7 @@ use crate::latency::SyncLatency;
 use crate::names::Names;
 use crate::serve::{Ending, EngineHandle, Event, Snapshots};
 use crate::tls::TlsIdentity;
-use leveret_broker::Alarm;
+use leveret_broker::{Alarm, DiskRoom};
 use leveret_cluster::Cluster;
 use leveret_store::pipeline::JournalMonitor;
 use std::net::SocketAddr;
@@ -50,8 +50,10 @@ pub struct Node {
     has_full_peer: AtomicBool,
     /// Less than [`MOVES_RESERVE_BYTES`] is free, or a checkpoint waits for space.
     has_spent_disk: AtomicBool,
-    /// Another member has less than [`MOVES_RESERVE_BYTES`] free.
-    has_spent_peer: AtomicBool,
+    /// What the store has yet to copy into segments.
+    owed_disk: AtomicU64,
+    /// The least free space among the other members.
+    peers_free_disk: AtomicU64,
     /// The journal finds the disk full. Under a quota, or with no inode left, the disk may still report plenty.
     has_full_journal: AtomicBool,
     /// The uptime at which the journal began the write that it is in, or the largest number if it is in none.
@@ -86,7 +88,8 @@ impl Node {
             spare_disk: i64::MAX.into(),
             has_full_peer: false.into(),
             has_spent_disk: false.into(),
-            has_spent_peer: false.into(),
+            owed_disk: 0.into(),
+            peers_free_disk: u64::MAX.into(),
             has_full_journal: false.into(),
             writing_since_ms: u64::MAX.into(),
         }
@@ -135,8 +138,8 @@ impl Node {
         has_changed
     }
 
-    pub(crate) fn set_spent_peer(self: &Arc<Self>, is_spent: bool) {
-        if self.has_spent_peer.swap(is_spent, Relaxed) != is_spent {
+    pub(crate) fn set_peers_free_disk(self: &Arc<Self>, bytes: u64) {
+        if self.peers_free_disk.swap(bytes, Relaxed) >> 20 != bytes >> 20 {
             self.announce();
         }
     }
@@ -148,8 +151,9 @@ impl Node {
     }
 
     /// The engine hears only of a change in whole mebibytes.
-    pub(crate) fn set_spare_disk(self: &Arc<Self>, bytes: i64) {
-        if self.spare_disk.swap(bytes, Relaxed) >> 20 != bytes >> 20 {
+    pub(crate) fn set_disk_shares(self: &Arc<Self>, spare_bytes: i64, owed_bytes: u64) {
+        let before = (self.spare_disk.swap(spare_bytes, Relaxed) >> 20, self.owed_disk.swap(owed_bytes, Relaxed) >> 20);
+        if before != (spare_bytes >> 20, owed_bytes >> 20) {
             self.announce();
         }
     }
@@ -165,7 +169,9 @@ impl Node {
         if engine.broker.alarm() != self.alarm() {
             engine.broker.set_alarm(self.alarm());
         }
-        engine.broker.hold_moves(self.has_spent_disk.load(Relaxed) || self.has_spent_peer.load(Relaxed));
+        let free_bytes = self.free_disk.bytes.load(Relaxed).min(self.peers_free_disk.load(Relaxed));
+        engine.broker.set_disk_room(DiskRoom { free_bytes, owed_bytes: self.owed_disk.load(Relaxed) });
+        engine.broker.hold_moves(self.has_spent_disk.load(Relaxed) || free_bytes < MOVES_RESERVE_BYTES);
         engine.broker.set_spare_disk(self.spare_disk.load(Relaxed));
     }
 

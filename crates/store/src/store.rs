@@ -172,6 +172,11 @@ impl Store {
         self.state.durable.tail_bytes.saturating_sub(self.journal_bytes() + self.state.durable.dead_bytes)
     }
 
+    /// What has yet to be copied into segments, with a copy for each queue.
+    pub fn owed_bytes(&self) -> u64 {
+        self.state.durable.tail_bytes + self.scratch.tail_bytes
+    }
+
     /// The part of [`Self::maintain`] that needs no checkpoint.
     pub fn spill_scratch(&mut self, pace: Pace) -> Result<()> {
         if self.is_due(&self.scratch, 0, pace) {

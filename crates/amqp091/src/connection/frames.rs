@@ -50,7 +50,13 @@ pub(super) fn handle<'a>(
         return Ok(Progress::Wait);
     }
     let in_publish = |fault: Fault| fault.in_method(BasicPublish::ID);
-    if let Some(incoming) = channel.incoming.take() {
+    if channel.incoming.is_some() {
+        // Thousands of bodies may have been admitted while the disk still had room.
+        let alarm = broker.alarm().filter(|&alarm| alarm != Alarm::Memory);
+        if alarm.inspect(|&alarm| block(sessions, key, alarm)).is_some() || broker.is_at_ceiling() {
+            return Ok(Progress::Wait);
+        }
+        let incoming = sessions.channels[client].incoming.take().expect("just seen");
         return publishes::resume(sessions, broker, client, incoming, frame).map_err(in_publish);
     }
     match expect_method(frame)? {
@@ -112,6 +118,11 @@ fn handle_method(sessions: &mut Sessions, broker: &mut Broker, client: ClientKey
             let (publishes, bytes) =
                 channel.transaction().map_or((0, 0), |open| (open.work.publish_count(), open.work.bytes()));
             if publishes > 0 && !may_publish(sessions, broker, client, usize::MAX) {
+                return Ok(Progress::Wait);
+            }
+            if let Some(open) = sessions.channels[client].transaction()
+                && !broker.admits_commit(&open.work)?
+            {
                 return Ok(Progress::Wait);
             }
             sessions.connections[key].throttle.charge(bytes);
@@ -197,9 +208,15 @@ fn may_publish(sessions: &mut Sessions, broker: &Broker, client: ClientKey, held
         is_largest || held_bytes > ONE_READ_BYTES
     };
     let alarm = broker.alarm().filter(|&alarm| alarm != Alarm::Memory || !frees_memory());
-    let Some(reason) = alarm.map(Alarm::reason) else { return broker.admits(&mut connection.throttle) };
-    if connection.peer.capabilities.blocked && !mem::replace(&mut connection.is_blocked, true) {
-        sessions.sender(key).send(0, &ConnectionBlocked { reason });
-    }
+    let Some(alarm) = alarm else { return broker.admits(&mut connection.throttle) };
+    block(sessions, key, alarm);
     false
+}
+
+/// Tells a client that understands it why it is not read.
+fn block(sessions: &mut Sessions, key: ConnectionKey, alarm: Alarm) {
+    let connection = &mut sessions.connections[key];
+    if connection.peer.capabilities.blocked && !mem::replace(&mut connection.is_blocked, true) {
+        sessions.sender(key).send(0, &ConnectionBlocked { reason: alarm.reason() });
+    }
 }

@@ -4,6 +4,8 @@ use crate::support::Event::{Ack, ChannelClosed, ConnectionClosed, Other};
 use crate::support::*;
 use leveret_amqp091::report;
 use leveret_amqp091::wire::method::{BasicGet, QueueDeclare, QueueDelete, QueuePurge, TxCommit};
+use leveret_broker::jobs::{self, ScanRequest};
+use leveret_broker::manage::access::Caller;
 use leveret_broker::{BrokerConfig, MemoryShares};
 use leveret_codec::{Properties, TableBuf, Value};
 use leveret_store::DropReason;
@@ -251,4 +253,25 @@ fn topology_past_its_share_is_refused_and_a_client_can_still_make_room() {
         sim.events(client).pop().unwrap()
     }));
     assert_eq!((&answers[0], &answers[3]), (&Other("channel.open_ok"), &ConnectionClosed(530)));
+}
+
+#[test]
+fn moves_of_large_messages_take_turns() {
+    let mut sim = Sim::new().with_queue("to", &[]);
+    let queues = Vec::from_iter((0..10).map(|number| format!("from.{number}")));
+    for queue in &queues {
+        sim.declare(queue, true, &[]);
+        sim.fill(queue, 0..1, 200_000);
+    }
+    let begin = |name: &String| {
+        let queue = queue_key(&sim, name);
+        let (selections, action) = sending(&sim, queue, Some("to"));
+        let request = ScanRequest { queue, selection: selections[0].clone(), action };
+        jobs::begin_scan(&mut sim.engine.broker, &Caller::Owner, request).unwrap()
+    };
+    let scans = Vec::from_iter(queues.iter().map(begin));
+    sim.settle();
+    assert_eq!(sim.report("to").ready, 1);
+    scans.into_iter().for_each(|scan| assert_eq!(finish_scan(&mut sim, scan).unwrap().done, 1));
+    assert_eq!(sim.report("to").ready, 10);
 }

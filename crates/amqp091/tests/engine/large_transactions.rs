@@ -67,3 +67,21 @@ fn look_ups_of_keys_count() {
         assert_eq!(sim.events(client), [answer]);
     }
 }
+
+#[test]
+fn commits_read_their_rejected_messages_back_one_after_another() {
+    let mut sim = Sim::new().with_queue("q", &dead_letters_to("dead")).with_queue("dead", &[]);
+    sim.fill("q", 0..80, 20_000);
+    let clients = [(); 8].map(|()| sim.connect_transactional());
+    for client in clients {
+        sim.consume(client, "q", Some(10));
+        assert_eq!(sim.deliveries(client).len(), 10);
+    }
+    for client in clients {
+        sim.reject_all(client, false);
+        sim.send(client, TxCommit {});
+    }
+    clients.iter().for_each(|&client| assert_eq!(sim.events(client), [Other("tx.commit_ok")]));
+    assert!(sim.cache_peak < 300_000, "{}", sim.cache_peak);
+    assert_eq!(sim.report("dead").ready, 80);
+}

@@ -8,6 +8,7 @@ use crate::pattern::Pattern;
 use crate::refusal::{Resource, Result, refuse};
 use leveret_codec::Message;
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::rc::Rc;
 
 #[derive(Debug, Clone, Copy)]
@@ -24,6 +25,8 @@ pub(super) struct Grant {
     read: Pattern,
     /// By exchange. An exchange that is not here takes any routing key.
     topics: BTreeMap<String, TopicGrant>,
+    /// The memory that the compiled patterns take.
+    pub bytes: u64,
 }
 
 struct TopicGrant {
@@ -35,19 +38,21 @@ impl Grant {
     /// The error says which pattern is invalid.
     pub fn new(user: &UserDefinition, vhost: &str, permissions: &Permissions) -> std::result::Result<Self, String> {
         let (user_text, vhost_text) = (fancy_regex::escape(&user.name), fancy_regex::escape(vhost));
-        let expand = |source: &str| {
-            Pattern::for_permission(&source.replace("{username}", &user_text).replace("{vhost}", &vhost_text))
+        let expand = |source: &str| source.replace("{username}", &user_text).replace("{vhost}", &vhost_text);
+        // Mostly one pattern serves for several permissions.
+        let mut compiled = BTreeMap::new();
+        let mut compile = |source: &str| match compiled.entry(source.to_owned()) {
+            Entry::Occupied(known) => Ok(Pattern::clone(known.get())),
+            Entry::Vacant(place) => Pattern::for_permission(source).map(|pattern| place.insert(pattern).clone()),
         };
         let mut topics = BTreeMap::new();
         for (exchange, TopicPermissions { write, read }) in user.topic_permissions.get(vhost).into_iter().flatten() {
-            topics.insert(exchange.clone(), TopicGrant { write: expand(write)?, read: expand(read)? });
+            let grant = TopicGrant { write: compile(&expand(write))?, read: compile(&expand(read))? };
+            topics.insert(exchange.clone(), grant);
         }
-        Ok(Self {
-            configure: Pattern::for_permission(&permissions.configure)?,
-            write: Pattern::for_permission(&permissions.write)?,
-            read: Pattern::for_permission(&permissions.read)?,
-            topics,
-        })
+        let Permissions { configure, write, read } = permissions;
+        let (configure, write, read) = (compile(configure)?, compile(write)?, compile(read)?);
+        Ok(Self { configure, write, read, topics, bytes: compiled.values().map(Pattern::bytes).sum() })
     }
 }
 
@@ -72,7 +77,7 @@ impl Principal {
     /// Whoever runs the broker, and so may do anything.
     pub(crate) fn operator(vhost: VhostKey, vhost_name: &str) -> Self {
         let [configure, write, read] = [const { Pattern::Everything }; 3];
-        let grant = Rc::new(Grant { configure, write, read, topics: BTreeMap::new() });
+        let grant = Rc::new(Grant { configure, write, read, topics: BTreeMap::new(), bytes: 0 });
         Self { is_impersonator: true, ..Self::new(&UserDefinition::default(), vhost, vhost_name, grant) }
     }
 

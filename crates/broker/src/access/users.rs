@@ -2,6 +2,7 @@
 
 use crate::access::guesses::Guesses;
 use crate::access::principal::{Grant, Principal};
+use crate::batch::budget::{Budget, Charge, Use};
 use crate::batch::builder::BatchBuilder;
 use crate::conditions::Now;
 use crate::definition::{Definition, UserDefinition};
@@ -15,6 +16,12 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
+
+/// About the memory of each, here and in the store, beside its patterns.
+const USER_BYTES: u64 = 2048;
+const GRANT_BYTES: u64 = 512;
+/// Patterns and tags are kept as they came, and encoded for the store.
+const TEXT_COPIES: u64 = 3;
 
 /// The error is for the log alone: a client is never told which part of a login was wrong.
 pub type Admission<T> = std::result::Result<T, &'static str>;
@@ -46,16 +53,33 @@ pub(crate) struct User {
     definition: UserDefinition,
     /// By virtual host.
     grants: BTreeMap<String, Rc<Grant>>,
+    /// Until the user is put, this is only what they take beyond the one that they will replace.
+    charge: Charge,
 }
 
 impl User {
-    /// The error says which pattern is invalid.
-    pub fn new(definition: UserDefinition) -> std::result::Result<Self, String> {
+    /// The error says which pattern is invalid. Grants that `old` has already are not compiled again.
+    fn new(definition: UserDefinition, old: Option<&Self>) -> std::result::Result<Self, String> {
         let mut grants = BTreeMap::new();
         for (vhost, permissions) in &definition.permissions {
-            grants.insert(vhost.clone(), Grant::new(&definition, vhost, permissions)?.into());
+            let is_same = |old: &&Self| {
+                old.definition.permissions.get(vhost) == Some(permissions)
+                    && old.definition.topic_permissions.get(vhost) == definition.topic_permissions.get(vhost)
+            };
+            let grant = match old.filter(is_same) {
+                Some(old) => old.grants[vhost].clone(),
+                None => Grant::new(&definition, vhost, permissions)?.into(),
+            };
+            grants.insert(vhost.clone(), grant);
         }
-        Ok(Self { definition, grants })
+        Ok(Self { definition, grants, charge: Charge::default() })
+    }
+
+    fn bytes(&self) -> u64 {
+        let text_bytes =
+            self.definition.patterns().chain(self.definition.tags.iter().map(String::as_str)).map(str::len);
+        let grants = self.grants.values().map(|grant| GRANT_BYTES + grant.bytes);
+        USER_BYTES + TEXT_COPIES * text_bytes.sum::<usize>() as u64 + grants.sum::<u64>()
     }
 
     pub fn definition(&self) -> &UserDefinition {
@@ -67,11 +91,12 @@ pub struct Users {
     by_name: BTreeMap<String, (DefinitionId, User)>,
     loopback_users: Vec<String>,
     guesses: Guesses,
+    budget: Budget,
 }
 
 impl Users {
-    pub(crate) fn new(loopback_users: Vec<String>) -> Self {
-        Self { by_name: BTreeMap::new(), loopback_users, guesses: Guesses::default() }
+    pub(crate) fn new(loopback_users: Vec<String>, budget: Budget) -> Self {
+        Self { by_name: BTreeMap::new(), loopback_users, guesses: Guesses::default(), budget }
     }
 
     /// In order of name.
@@ -93,7 +118,14 @@ impl Users {
         check_name("user", &user.name)?;
         let known = Vec::from_iter(self.get(&user.name).into_iter().flat_map(UserDefinition::patterns));
         let checked = user.patterns().filter(|pattern| !known.contains(pattern)).try_for_each(check_pattern);
-        checked.and_then(|()| User::new(user)).map_err(|cause| refusal!(PreconditionFailed, "{cause}"))
+        let old = self.by_name.get(&user.name).map(|(_, old)| old);
+        let mut user =
+            checked.and_then(|()| User::new(user, old)).map_err(|cause| refusal!(PreconditionFailed, "{cause}"))?;
+        // Charged now, since an import plans all its users before it puts any.
+        let growth = user.bytes().saturating_sub(old.map_or(0, User::bytes));
+        self.budget.check_room(Use::Topology, growth, "this user's permissions")?;
+        user.charge = Charge::new(&self.budget, Use::Topology, growth);
+        Ok(user)
     }
 
     /// Adds or replaces a user, and returns whether they are new.
@@ -101,11 +133,17 @@ impl Users {
         let old = self.by_name.get(&user.definition.name).map(|&(id, _)| id);
         let id = old.unwrap_or_else(|| records.allocate_id());
         records.define(id, &Definition::User(user.definition.clone()));
-        self.restore(id, user);
+        self.insert(id, user);
         old.is_none()
     }
 
-    pub(crate) fn restore(&mut self, id: DefinitionId, user: User) {
+    /// The error says which pattern is invalid.
+    pub(crate) fn restore(&mut self, id: DefinitionId, user: UserDefinition) -> std::result::Result<(), String> {
+        User::new(user, None).map(|user| self.insert(id, user))
+    }
+
+    fn insert(&mut self, id: DefinitionId, mut user: User) {
+        user.charge.set(&self.budget, Use::Topology, user.bytes());
         self.by_name.insert(user.definition.name.clone(), (id, user));
     }
 

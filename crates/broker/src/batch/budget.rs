@@ -143,6 +143,12 @@ impl Budget {
         self.account(purpose).used.set(bytes);
     }
 
+    /// Lowers the limit of the pipeline to `bytes`, or restores it.
+    pub(crate) fn narrow_pipeline(&self, bytes: u64) {
+        let Account { share, limit, .. } = self.account(Use::Pipeline);
+        limit.set(bytes.min(*share));
+    }
+
     /// Gives each use that can yield what the others leave it. With `is_short`, only leases get more than their floor,
     /// since consumers are what ends an alarm.
     pub(crate) fn rebalance(&self, is_short: bool) {

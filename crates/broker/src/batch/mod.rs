@@ -4,6 +4,7 @@
 pub(crate) mod budget;
 pub(crate) mod builder;
 pub(crate) mod cache;
+pub(crate) mod disk;
 pub(crate) mod open;
 pub(crate) mod reads;
 pub(crate) mod recent;

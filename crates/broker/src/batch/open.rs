@@ -3,6 +3,7 @@
 use crate::batch::budget::{Budget, Use};
 use crate::batch::builder::BatchBuilder;
 use crate::batch::cache::Cache;
+use crate::batch::disk::{DiskRoom, Fit};
 use crate::batch::reads::{Purpose, Question, Reads};
 use crate::batch::steps::Steps;
 use crate::config::BrokerConfig;
@@ -24,12 +25,28 @@ pub(crate) struct OpenBatch {
     pub cache: Cache,
     pub budget: Budget,
     pub steps: Steps,
+    disk: DiskRoom,
 }
 
 impl OpenBatch {
     pub fn new(records: BatchBuilder, config: &BrokerConfig) -> Self {
         let (budget, steps) = (Budget::new(config), Steps::new(config.phase_steps));
-        Self { records, reads: Reads::default(), cache: Cache::new(budget.clone()), budget, steps }
+        let (reads, disk) = Default::default();
+        Self { records, reads, cache: Cache::new(budget.clone()), budget, steps, disk }
+    }
+
+    pub fn disk(&self) -> DiskRoom {
+        self.disk
+    }
+
+    pub fn set_disk(&mut self, disk: DiskRoom) {
+        self.disk = disk;
+        self.budget.narrow_pipeline(disk.pipeline_bytes_max());
+    }
+
+    /// Whether the disk has room for `bytes` more, behind all that is on its way.
+    pub fn fit(&self, bytes: u64) -> Fit {
+        self.disk.fit(bytes, self.records.pipeline_bytes())
     }
 
     /// See [`Budget::rebalance`].
@@ -67,7 +84,9 @@ impl OpenBatch {
     pub fn may_read(&self) -> bool {
         let (expected, excess) =
             (self.reads.expected_bytes(), self.cache.bytes().saturating_sub(self.cache.capacity()));
-        expected == 0 || expected + excess <= self.budget.limit(Use::Reads)
+        // The messages of a page may all be moved when it comes.
+        let limit = self.budget.limit(Use::Reads).min(4 * self.disk.pipeline_bytes_max());
+        expected == 0 || expected + excess <= limit
     }
 
     /// The most that a queue should read at a time.

@@ -27,12 +27,18 @@ impl Throttle {
         self.stride_bytes += bytes;
     }
 
+    /// Whether everybody must wait for a pipeline that should hold `capacity` bytes.
+    #[inline]
+    pub(crate) fn is_at_ceiling(records: &BatchBuilder, capacity: u64) -> bool {
+        records.pipeline_bytes() / CEILING_FACTOR >= capacity
+    }
+
     /// Whether the connection may add more to a pipeline that should hold `capacity` bytes.
     #[inline]
     pub(crate) fn admits(&mut self, records: &BatchBuilder, capacity: u64) -> bool {
         let (stride, reached) = match records.pipeline_bytes() {
             bytes if bytes < capacity => (capacity / STRIDE_SHARE, records.committed()),
-            bytes if bytes / CEILING_FACTOR >= capacity => return false,
+            _ if Self::is_at_ceiling(records, capacity) => return false,
             _ => (capacity / STRIDE_SHARE / CONGESTED_DIVISOR, records.applied()),
         };
         if self.stride_bytes >= stride {

@@ -1,15 +1,20 @@
 //! About how much memory each object of the topology takes: here, in the store, and in the history of its rates.
 
 use crate::catalog::routing::topic::words;
-use crate::definition::{ExchangeDefinition, QueueDefinition};
+use crate::definition::{ExchangeDefinition, PolicyDefinition, QueueDefinition};
+use crate::pattern::Pattern;
 use crate::settings::schema::MAX_PRIORITY;
 use leveret_codec::{TableBuf, Value};
+use serde_json::Value as Json;
 
 /// With the store's description of a backlog.
 const QUEUE_BYTES: u64 = 3400;
 const PRIORITY_BYTES: u64 = 512;
 const EXCHANGE_BYTES: u64 = 1536;
 const BINDING_BYTES: u64 = 512;
+const POLICY_BYTES: u64 = 1024;
+/// For each value, with its share of a map's node.
+const JSON_BYTES: u64 = 128;
 /// A topic exchange has a node for each word of a binding's key.
 const WORD_BYTES: u64 = 256;
 /// Names and arguments are kept as they came, in indexes, and encoded for the store.
@@ -31,4 +36,28 @@ pub(crate) fn of_exchange(ExchangeDefinition { name, arguments, .. }: &ExchangeD
 pub(crate) fn of_binding(source: &ExchangeDefinition, routing_key: &str, arguments: &TableBuf) -> u64 {
     let words = if source.matching_kind() == "topic" { words(routing_key.as_bytes()).count() } else { 0 };
     BINDING_BYTES + words as u64 * WORD_BYTES + text_bytes(routing_key, arguments)
+}
+
+pub(crate) fn of_json(value: &Json) -> u64 {
+    JSON_BYTES
+        + match value {
+            Json::String(text) => COPIES * text.len() as u64,
+            Json::Array(items) => items.iter().map(of_json).sum(),
+            Json::Object(fields) => fields.iter().map(of_field).sum(),
+            _ => 0,
+        }
+}
+
+pub(crate) fn of_field((name, value): (&String, &Json)) -> u64 {
+    JSON_BYTES + COPIES * name.len() as u64 + of_json(value)
+}
+
+pub(crate) fn of_policy(
+    PolicyDefinition { name, pattern, settings, .. }: &PolicyDefinition,
+    compiled: &Pattern,
+) -> u64 {
+    POLICY_BYTES
+        + COPIES * (name.len() + pattern.len()) as u64
+        + settings.iter().map(of_field).sum::<u64>()
+        + compiled.bytes()
 }

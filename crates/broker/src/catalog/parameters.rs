@@ -1,6 +1,8 @@
 //! The parameters of the whole broker. Only `cluster_name` means anything to it.
 
+use crate::batch::budget::{Budget, Charge, Use};
 use crate::batch::builder::BatchBuilder;
+use crate::catalog::footprint;
 use crate::definition::Definition;
 use crate::names::check_name;
 use crate::refusal::{Result, refuse};
@@ -11,8 +13,15 @@ use std::collections::BTreeMap;
 const CLUSTER_NAME: &str = "cluster_name";
 
 pub struct Parameters {
-    by_name: BTreeMap<String, (DefinitionId, Json)>,
+    by_name: BTreeMap<String, Parameter>,
     default_cluster_name: String,
+    budget: Budget,
+}
+
+struct Parameter {
+    id: DefinitionId,
+    value: Json,
+    charge: Charge,
 }
 
 pub(super) fn check_parameter(name: &str, value: &Json) -> Result<()> {
@@ -21,27 +30,33 @@ pub(super) fn check_parameter(name: &str, value: &Json) -> Result<()> {
 }
 
 impl Parameters {
-    pub(crate) fn new(default_cluster_name: String) -> Self {
-        Self { by_name: BTreeMap::new(), default_cluster_name }
+    pub(crate) fn new(default_cluster_name: String, budget: Budget) -> Self {
+        Self { by_name: BTreeMap::new(), default_cluster_name, budget }
     }
 
     /// In order of name.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Json)> {
-        self.by_name.iter().map(|(name, (_, value))| (name.as_str(), value))
+        self.by_name.iter().map(|(name, it)| (name.as_str(), &it.value))
     }
 
     pub fn get(&self, name: &str) -> Option<&Json> {
-        self.by_name.get(name).map(|(_, value)| value)
+        self.by_name.get(name).map(|it| &it.value)
     }
 
     pub fn cluster_name(&self) -> &str {
         self.get(CLUSTER_NAME).and_then(Json::as_str).unwrap_or(&self.default_cluster_name)
     }
 
+    /// How much more memory the parameters would take with this one.
+    pub(crate) fn growth_with(&self, name: &str, value: &Json) -> u64 {
+        let old_bytes = self.by_name.get(name).map_or(0, |old| old.charge.bytes());
+        footprint::of_field((&name.into(), value)).saturating_sub(old_bytes)
+    }
+
     /// Returns whether the parameter is new.
     pub(crate) fn put(&mut self, name: &str, value: Json, records: &mut BatchBuilder) -> Result<bool> {
         check_parameter(name, &value)?;
-        let old = self.by_name.get(name).map(|&(id, _)| id);
+        let old = self.by_name.get(name).map(|old| old.id);
         let id = old.unwrap_or_else(|| records.allocate_id());
         records.define(id, &Definition::Parameter { name: name.into(), value: value.clone() });
         self.restore(id, name.into(), value);
@@ -49,11 +64,14 @@ impl Parameters {
     }
 
     pub(crate) fn restore(&mut self, id: DefinitionId, name: String, value: Json) {
-        self.by_name.insert(name, (id, value));
+        let charge = Charge::new(&self.budget, Use::Topology, footprint::of_field((&name, &value)));
+        self.by_name.insert(name, Parameter { id, value, charge });
     }
 
     pub(crate) fn remove(&mut self, name: &str, records: &mut BatchBuilder) -> Result<()> {
-        let Some((id, _)) = self.by_name.remove(name) else { refuse!(NotFound, "no global parameter '{name}'") };
+        let Some(Parameter { id, .. }) = self.by_name.remove(name) else {
+            refuse!(NotFound, "no global parameter '{name}'")
+        };
         records.undefine(id);
         Ok(())
     }

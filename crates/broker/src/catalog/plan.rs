@@ -10,6 +10,7 @@ use crate::catalog::definitions::{
 use crate::catalog::footprint;
 use crate::catalog::objects::{DeclaredQueue, standard_exchanges};
 use crate::catalog::parameters::{Parameters, check_parameter};
+use crate::catalog::policies::Policies;
 use crate::catalog::report::Imported;
 use crate::catalog::routing::matcher::Matcher;
 use crate::catalog::rules::{Census, NewQueue, QueueLimits, QueueRequest, authorize_binding, check_exchange};
@@ -51,9 +52,9 @@ pub(crate) struct VhostPlan {
 }
 
 impl ImportPlan {
-    /// The memory that the new queues, exchanges and bindings will take.
-    pub fn footprint(&self, catalog: &Catalog) -> u64 {
-        let standard = Vec::from_iter(standard_exchanges());
+    /// The memory that the plan will add. Its users are charged already.
+    pub fn footprint(&self, catalog: &Catalog, parameters: &Parameters) -> u64 {
+        let (standard, no_policies) = (Vec::from_iter(standard_exchanges()), Policies::default());
         let of_vhost = |(name, plan): (&String, &VhostPlan)| {
             let old = catalog.vhost_named(name);
             let source = |name: &str| {
@@ -65,9 +66,11 @@ impl ImportPlan {
             };
             let exchanges = standard.iter().filter(|_| old.is_none()).chain(plan.exchanges.values());
             let ends = exchanges.map(footprint::of_exchange).chain(plan.queues.values().map(footprint::of_queue));
-            ends.chain(plan.bindings.iter().map(of_binding)).sum::<u64>()
+            let policies = plan.policies.iter().map(|it| old.map_or(&no_policies, |old| &old.policies).growth_with(it));
+            ends.chain(plan.bindings.iter().map(of_binding)).chain(policies).sum::<u64>()
         };
-        self.vhosts.iter().map(of_vhost).sum()
+        let parameters = self.parameters.iter().map(|(name, value)| parameters.growth_with(name, value));
+        self.vhosts.iter().map(of_vhost).chain(parameters).sum()
     }
 }
 

@@ -1,5 +1,7 @@
 //! A virtual host's policies: settings for every queue or exchange whose name fits a pattern.
 
+use crate::batch::budget::{Budget, Charge, Use};
+use crate::catalog::footprint;
 use crate::definition::{ApplyTo, PolicyDefinition, PolicyKind, PolicySettings, QueueKind};
 use crate::pattern::Pattern;
 use crate::settings::policy::overlay;
@@ -11,12 +13,17 @@ pub(crate) struct Policy {
     pub id: DefinitionId,
     pub definition: PolicyDefinition,
     pattern: Pattern,
+    charge: Charge,
 }
 
 impl Policy {
     /// The error says what is wrong with the pattern.
     pub fn new(id: DefinitionId, definition: PolicyDefinition) -> std::result::Result<Self, String> {
-        Ok(Self { id, pattern: Pattern::new(&definition.pattern)?, definition })
+        Ok(Self { id, pattern: Pattern::new(&definition.pattern)?, definition, charge: Charge::default() })
+    }
+
+    pub fn bytes(&self) -> u64 {
+        footprint::of_policy(&self.definition, &self.pattern)
     }
 
     /// `queue` is `None` for an exchange.
@@ -51,7 +58,14 @@ impl Policies {
         self.iter().find(|policy| policy.definition.kind == kind && policy.definition.name == name)
     }
 
-    pub(super) fn put(&mut self, policy: Policy) {
+    /// How much more memory the policies would take with this one, whose pattern has been checked.
+    pub fn growth_with(&self, policy: &PolicyDefinition) -> u64 {
+        let bytes = footprint::of_policy(policy, &Pattern::new(&policy.pattern).expect("it was checked"));
+        bytes.saturating_sub(self.find(policy.kind, &policy.name).map_or(0, Policy::bytes))
+    }
+
+    pub(super) fn put(&mut self, mut policy: Policy, budget: &Budget) {
+        policy.charge = Charge::new(budget, Use::Topology, policy.bytes());
         self.remove(policy.id);
         // Among equals RabbitMQ's choice is undefined. Going by name makes it the same after a restart.
         let rank = |policy: &Policy| (Reverse(policy.definition.priority), policy.definition.name.clone());

@@ -215,7 +215,7 @@ impl Catalog {
 
     /// Adds a policy, or replaces the one with its id.
     pub fn put_policy(&mut self, vhost: VhostKey, policy: Policy) {
-        self.vhosts[vhost].policies.put(policy);
+        self.vhosts[vhost].policies.put(policy, &self.budget);
         self.stale_vhosts.insert(vhost);
     }
 

@@ -1,6 +1,7 @@
 //! The catalog alone, with no queue of messages behind it.
 
 use crate::access::users::Users;
+use crate::batch::budget::Budget;
 use crate::batch::builder::BatchBuilder;
 use crate::catalog::definitions::{Definitions, InVhost, QueueImport};
 use crate::catalog::parameters::Parameters;
@@ -79,7 +80,8 @@ impl Shop {
     }
 
     fn plan(&self, file: &Definitions) -> Result<ImportPlan> {
-        let (users, parameters) = (Users::new(Vec::new()), Parameters::new(String::new()));
+        let (users, parameters) =
+            (Users::new(Vec::new(), Budget::default()), Parameters::new(String::new(), Budget::default()));
         plan_import(&self.catalog, &users, &parameters, &BrokerConfig::default(), file, &mut |_| {
             PasswordHash::default()
         })

@@ -1,6 +1,8 @@
 //! Transactions: publishes and answers that a session holds back, and that then go into one batch.
 
 use crate::access::principal::Principal;
+use crate::batch::budget::Use;
+use crate::batch::disk::{DiskRoom, Fit};
 use crate::catalog::state::Catalog;
 use crate::config::BrokerConfig;
 use crate::flow::context::Flow;
@@ -31,6 +33,8 @@ pub(super) const LOOKUP_BYTES: u64 = 768;
 pub(crate) struct Settlement {
     pub lease: Lease,
     pub verdict: Verdict,
+    /// What the message takes if it has to be read back and moved, which an acknowledged one never has.
+    message_bytes: u64,
 }
 
 #[derive(Default)]
@@ -61,11 +65,9 @@ impl Transaction {
         config: &BrokerConfig,
     ) -> Result<()> {
         let message_bytes = MOVE_BYTES + u64::from(properties_bytes) + u64::from(lease.body_bytes());
-        self.settlements.push(Settlement { lease, verdict });
-        self.grow(
-            size_of::<Settlement>() as u64 + if verdict == Verdict::Acknowledge { 0 } else { message_bytes },
-            config,
-        )
+        let message_bytes = if verdict == Verdict::Acknowledge { 0 } else { message_bytes };
+        self.settlements.push(Settlement { lease, verdict, message_bytes });
+        self.grow(size_of::<Settlement>() as u64 + message_bytes, config)
     }
 
     /// The memory that the transaction holds, or will need when it commits.
@@ -107,17 +109,52 @@ impl Transaction {
     }
 }
 
-/// A dead letter or a retry belongs in its transaction's batch, so a commit needs these bodies first.
-pub(super) fn missing_bodies(flow: &mut Flow, settlements: &[Settlement]) -> Map<QueueKey, Vec<Seq>> {
-    let mut missing: Map<QueueKey, Vec<Seq>> = Map::default();
-    for Settlement { lease, .. } in settlements.iter().filter(|it| it.verdict != Verdict::Acknowledge) {
-        let queue = flow.queues.try_open::<Work>(lease.queue());
-        let needs_body = queue.is_some_and(|queue| queue.needs_dead_bodies() || queue.settings().retry.is_some());
-        if let Some(seq) = lease.missing_body().filter(|_| needs_body) {
-            missing.entry(lease.queue()).or_default().push(seq);
+/// Whether a commit may begin, behind others that wait for `awaited_bytes` of messages to be read back.
+pub(crate) fn admits(flow: &mut Flow, transaction: &Transaction, awaited_bytes: u64) -> Result<bool> {
+    let (mut read_bytes, mut moved_bytes) = (0, 0);
+    for settlement @ Settlement { lease, verdict, message_bytes } in &transaction.settlements {
+        let Some(settings) = flow.queues.body::<Work>(lease.queue()).map(Work::settings) else { continue };
+        // Lost and found is not counted, since it keeps only what the disk has room for.
+        let is_move = match verdict {
+            Verdict::Requeue(_) if !lease.is_last_allowed(settings) => settings.retry.is_some(),
+            _ => settings.dead_letter.is_some(),
+        };
+        moved_bytes += if is_move { *message_bytes } else { 0 };
+        read_bytes += if needs_body(flow, settlement) { *message_bytes } else { 0 };
+    }
+    let batch = &flow.queues.batch;
+    let ahead = batch.records.pipeline_bytes() + awaited_bytes;
+    if read_bytes > 0 && ahead >= 2 * batch.budget.limit(Use::Pipeline) {
+        return Ok(false);
+    }
+    let bytes = moved_bytes + transaction.publishes.iter().map(|it| it.new.message.footprint()).sum::<u64>();
+    match batch.disk().fit(bytes, ahead) {
+        Fit::No if bytes > 0 => refuse!(
+            PreconditionFailed,
+            "no disk space for a transaction of {bytes} bytes: it needs {} bytes to be free, and {} are",
+            DiskRoom::needed_for(bytes),
+            batch.disk().free_bytes.saturating_sub(batch.disk().owed_bytes + 2 * ahead)
+        ),
+        fit => Ok(bytes == 0 || fit == Fit::Now),
+    }
+}
+
+/// A dead letter or a retry belongs in its transaction's batch, so a commit needs such bodies first.
+fn needs_body(flow: &mut Flow, Settlement { lease, verdict, .. }: &Settlement) -> bool {
+    let queue = flow.queues.try_open::<Work>(lease.queue()).filter(|_| *verdict != Verdict::Acknowledge);
+    queue.is_some_and(|queue| queue.needs_dead_bodies() || queue.settings().retry.is_some())
+}
+
+/// The messages that a commit must have read back, by queue, and about their size.
+pub(super) fn missing_bodies(flow: &mut Flow, settlements: &[Settlement]) -> (Map<QueueKey, Vec<Seq>>, u64) {
+    let (mut missing, mut bytes) = (Map::<QueueKey, Vec<Seq>>::default(), 0);
+    for settlement in settlements {
+        if let Some(seq) = settlement.lease.missing_body().filter(|_| needs_body(flow, settlement)) {
+            missing.entry(settlement.lease.queue()).or_default().push(seq);
+            bytes += settlement.message_bytes;
         }
     }
-    missing
+    (missing, bytes)
 }
 
 /// The text of the refusal is RabbitMQ's, but here no part of the transaction takes effect.
@@ -151,7 +188,7 @@ pub(super) fn check_room(queues: &Queues, publishes: &[Routed], sink: &dyn Sink)
 pub(super) fn check_dead_letters(flow: &Flow, settlements: &[Settlement], bytes_left: u64) -> Result<()> {
     let copies_max = bytes_left / COPY_BYTES;
     let mut copies = 0;
-    for Settlement { lease, verdict } in settlements {
+    for Settlement { lease, verdict, .. } in settlements {
         let Some(queue) = flow.queues.body::<Work>(lease.queue()) else { continue };
         let reason = match verdict {
             Verdict::Reject => DropReason::Rejected,
@@ -173,7 +210,7 @@ pub(super) fn check_dead_letters(flow: &Flow, settlements: &[Settlement], bytes_
 
 /// Ends a transaction whose publishes have been distributed.
 pub(super) fn finish(flow: &mut Flow, client: ClientKey, settlements: Vec<Settlement>, returned: Vec<Message>) {
-    for Settlement { lease, verdict } in settlements {
+    for Settlement { lease, verdict, .. } in settlements {
         settle::run(flow, Some(client), verdict, iter::once(lease), Timing::AtOnce);
     }
     let safe_at = flow.queues.batch.records.durable_ticket();

@@ -1,7 +1,6 @@
 //! Beginning and polling a publication or a scan, with the checks of who may.
 
 use crate::access::principal::{Permission, Principal};
-use crate::batch::reads::Purpose;
 use crate::broker::Broker;
 use crate::conditions::Alarm;
 use crate::flow::context::Flow;
@@ -9,12 +8,13 @@ use crate::flow::lookups::line::Origin;
 use crate::flow::route;
 use crate::flow::route::Publish;
 use crate::flow::route_cache::{Publisher, RouteCache};
+use crate::jobs::scan;
 use crate::jobs::table::Job;
 use crate::jobs::types::{Action, ScanRequest, Scanned, Sending};
 use crate::keys::{JobKey, QueueKey};
 use crate::manage::access::Caller;
 use crate::names::check_length;
-use crate::queues::body::{Body, Queue};
+use crate::queues::body::Queue;
 use crate::queues::lost::Lost;
 use crate::refusal::{Result, refuse};
 use crate::traffic::Traffic;
@@ -61,34 +61,31 @@ fn reader(broker: &Broker, caller: &Caller, key: QueueKey) -> Result<Principal> 
     broker.catalog.get_queue(key).map_or(Ok(()), |queue| queue.check_owner(&who)).map(|()| who)
 }
 
-pub fn begin_scan(
-    broker: &mut Broker,
-    caller: &Caller,
-    ScanRequest { queue: key, selection, action }: ScanRequest,
-) -> Result<JobKey> {
-    let Some(Queue { common, body }) = broker.queues.get(key) else {
+pub fn begin_scan(broker: &mut Broker, caller: &Caller, request: ScanRequest) -> Result<JobKey> {
+    let (key, action) = (request.queue, &request.action);
+    let Some(Queue { common, .. }) = broker.queues.get(key) else {
         return Ok(broker.jobs.begin(Job::Scanned { outcome: Ok(Scanned::default()), lookups: 0 }));
     };
     let who = reader(broker, caller, key)?;
-    match &action {
+    match action {
         Action::Cancel | Action::Release => who.authorize(Permission::Write, who.resource(common.name()))?,
         Action::Send(Sending { to_queue: Some(name), .. }) => check_destination(broker, &who, name)?,
         _ => {}
     }
     if let (Action::Release | Action::Send(Sending { dry_run: None, .. }), Some(reason)) =
-        (&action, broker.conditions.alarm.map(Alarm::reason))
+        (action, broker.conditions.alarm.map(Alarm::reason))
     {
         refuse!(ResourceError, "messages cannot be moved: {reason}");
     }
-    // A lost message has its routing keys inside the body that wraps it.
-    let with_bodies = matches!(action, Action::Look { with_bodies: true } | Action::Release | Action::Send(_))
-        || (matches!(body, Body::Lost(_)) && who.sees_by_key(common.name()));
-    let job = broker.jobs.begin(Job::Reading { who, action });
-    broker.queues_mut().open::<Body>(key).read(Purpose::Scan(job), selection, with_bodies);
+    let (mut flow, _, jobs) = broker.split();
+    let job = jobs.begin(Job::Waiting { who, request });
+    scan::ask_for_page(&mut flow, jobs, job);
     Ok(job)
 }
 
 pub fn poll_scan(broker: &mut Broker, key: JobKey) -> Poll<Result<Scanned>> {
+    let (mut flow, _, jobs) = broker.split();
+    scan::ask_for_page(&mut flow, jobs, key);
     let decided = broker.lookups.decided();
     match broker.jobs.end_if(key, |job| matches!(*job, Job::Scanned { lookups, .. } if lookups <= decided)) {
         Some(Job::Scanned { outcome, .. }) => Poll::Ready(outcome),

@@ -1,22 +1,47 @@
-//! Acting on the page of a scan, in one turn. What that has no steps for is left to the next page.
+//! Asking for the page of a scan, and acting on it in one turn. What that has no steps for is left to the next page.
 
 use crate::access::principal::{Permission, Principal};
+use crate::batch::budget::Use;
+use crate::batch::reads::Purpose;
 use crate::flow::context::Flow;
 use crate::flow::due;
 use crate::flow::lookups::line::Lookups;
 use crate::flow::resend::resend;
 use crate::jobs::table::{Job, Jobs};
-use crate::jobs::types::{Action, Held, HeldState, Scanned, Sending};
+use crate::jobs::types::{Action, Held, HeldState, ScanRequest, Scanned, Sending};
 use crate::keys::{JobKey, QueueKey};
 use crate::message::lost::unwrap_lost;
 use crate::message::resend::Way;
 use crate::names::ObjectName;
-use crate::queues::body::Body;
+use crate::queues::body::{Body, Queue};
 use crate::queues::entry::WAITING_LANE;
 use crate::queues::schedule::Schedule;
 use crate::refusal::refusal;
 use leveret_codec::Message;
 use leveret_store::{DropReason, Exit, Page, Seq, Stored};
+
+/// Asks for the page of a scan that waits, if there is memory for it. Scans share half of the budget of reads.
+pub(super) fn ask_for_page(flow: &mut Flow, jobs: &mut Jobs, key: JobKey) {
+    let others = jobs.reading_bytes;
+    let job = jobs.get_mut(key);
+    let Job::Waiting { who, request: ScanRequest { queue, selection, action } } = job else { return };
+    let Some(Queue { common, body }) = flow.queues.get(*queue) else {
+        return *job = Job::Scanned { outcome: Ok(Scanned::default()), lookups: 0 };
+    };
+    let is_move = matches!(action, Action::Release | Action::Send(_));
+    // A lost message has its routing keys inside the body that wraps it.
+    let with_bodies = is_move
+        || *action == Action::Look { with_bodies: true }
+        || (matches!(body, Body::Lost(_)) && who.sees_by_key(common.name()));
+    let batch = &flow.queues.batch;
+    let bytes = batch.work_page_bytes() + if with_bodies { common.largest_message() } else { 0 };
+    let fits = others == 0 || others + bytes <= batch.budget.limit(Use::Reads) / 2;
+    if fits && !(is_move && batch.is_congested()) {
+        flow.queues.open::<Body>(*queue).read(Purpose::Scan(key), selection.clone(), with_bodies);
+        *job = Job::Reading { who: who.clone(), action: action.clone(), bytes };
+        jobs.reading_bytes += bytes;
+    }
+}
 
 pub(crate) fn handle_page(
     flow: &mut Flow,
@@ -27,7 +52,7 @@ pub(crate) fn handle_page(
     page: Page,
 ) {
     let job = jobs.get_mut(key);
-    let Job::Reading { who, action } = job else { unreachable!("a scan has one page") };
+    let &mut Job::Reading { ref who, ref mut action, bytes } = job else { unreachable!("a scan has one page") };
     let (submitted, mut scanned) = (lookups.submitted(), Scanned { rest: page.rest(), ..Scanned::default() });
     if let Action::Send(sending) = action {
         scanned.dry_run = sending.dry_run.take();
@@ -44,6 +69,7 @@ pub(crate) fn handle_page(
         scanner.scanned
     });
     *job = Job::Scanned { outcome, lookups: if lookups.submitted() > submitted { lookups.submitted() } else { 0 } };
+    jobs.reading_bytes -= bytes;
 }
 
 struct Scanner<'a, 'b> {

@@ -2,7 +2,7 @@
 
 use crate::access::principal::Principal;
 use crate::flow::settle::Verdict;
-use crate::jobs::types::{Action, Fetched, Scanned};
+use crate::jobs::types::{Action, Fetched, ScanRequest, Scanned};
 use crate::keys::{JobKey, QueueKey};
 use crate::queues::entry::Lease;
 use crate::refusal::Result;
@@ -21,9 +21,16 @@ pub(super) enum Job {
     /// Whether the message was routed, once that is known.
     Publication(Option<Result<bool>>),
     Fetch(Fetch),
+    /// A scan whose page there is no memory for yet.
+    Waiting {
+        who: Principal,
+        request: ScanRequest,
+    },
     Reading {
         who: Principal,
         action: Action,
+        /// The memory that is set aside for the page.
+        bytes: u64,
     },
     /// A scan is over once this many look-ups have been decided, since those include the messages that it released.
     Scanned {
@@ -33,23 +40,27 @@ pub(super) enum Job {
 }
 
 #[derive(Default)]
-pub(crate) struct Jobs(SlotMap<JobKey, Job>);
+pub(crate) struct Jobs {
+    all: SlotMap<JobKey, Job>,
+    /// The memory that is set aside for the pages of all scans.
+    pub(super) reading_bytes: u64,
+}
 
 impl Jobs {
     pub fn finish_publication(&mut self, key: JobKey, outcome: Result<bool>) {
-        self.0[key] = Job::Publication(Some(outcome));
+        self.all[key] = Job::Publication(Some(outcome));
     }
 
     pub(super) fn begin(&mut self, job: Job) -> JobKey {
-        self.0.insert(job)
+        self.all.insert(job)
     }
 
     pub(super) fn get_mut(&mut self, key: JobKey) -> &mut Job {
-        &mut self.0[key]
+        &mut self.all[key]
     }
 
     /// Takes a job out of the table, if it is over.
     pub(super) fn end_if(&mut self, key: JobKey, is_over: impl FnOnce(&Job) -> bool) -> Option<Job> {
-        is_over(&self.0[key]).then(|| self.0.remove(key)).flatten()
+        is_over(&self.all[key]).then(|| self.all.remove(key)).flatten()
     }
 }

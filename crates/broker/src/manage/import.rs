@@ -21,7 +21,8 @@ pub fn import(broker: &mut Broker, file: &Definitions) -> Result<Imported> {
     let Broker { catalog, users, parameters, config, tokens, .. } = broker;
     let mut hash = |password: &str| PasswordHash::new(config.password_hashing, password.as_bytes(), tokens.bytes());
     let plan = plan_import(catalog, users, parameters, config, file, &mut hash)?;
-    broker.budget().check_room(Use::Topology, plan.footprint(&broker.catalog), "these definitions")?;
+    let bytes = plan.footprint(catalog, parameters);
+    broker.budget().check_room(Use::Topology, bytes, "these definitions")?;
     Ok(apply(broker, plan))
 }
 

@@ -1,5 +1,6 @@
 //! Putting and deleting policies, and bringing queues and exchanges up to date with them.
 
+use crate::batch::budget::Use;
 use crate::broker::Broker;
 use crate::catalog::objects::Vhost;
 use crate::catalog::policies::Policy;
@@ -16,6 +17,7 @@ use leveret_store::DropReason;
 pub fn put_policy(broker: &mut Broker, vhost: &str, policy: PolicyDefinition) -> Result<bool> {
     check_policy(&policy, RetiredKeys::Refused)?;
     let vhost = broker.catalog.find_vhost(vhost)?;
+    broker.budget().check_room(Use::Topology, broker.catalog[vhost].policies.growth_with(&policy), "this policy")?;
     Ok(put_checked_policy(broker, vhost, policy))
 }
 

@@ -1,6 +1,5 @@
 //! Building a broker from the store's definitions and counts, without reading a message.
 
-use crate::access::users::User;
 use crate::broker::Broker;
 use crate::catalog::policies::Policy;
 use crate::catalog::rules::NewQueue;
@@ -56,7 +55,8 @@ pub(crate) fn define_defaults(broker: &mut Broker) {
         permissions: [(name.clone(), default_permissions)].into(),
         ..UserDefinition::default()
     };
-    broker.users.put(User::new(user).expect(CHECKED), &mut broker.batch.records);
+    let user = broker.users.plan(user).expect(CHECKED);
+    broker.users.put(user, &mut broker.batch.records);
     // No limit keeps out the first virtual host.
     let limits = mem::take(&mut broker.config.limits);
     vhosts::put_vhost(
@@ -79,7 +79,7 @@ pub(crate) fn one(
     let queue_id = QueueId::new(id, true);
     match definition {
         Definition::Vhost(vhost) => catalog.put_vhost(id, vhost),
-        Definition::User(user) => broker.users.restore(id, User::new(user)?),
+        Definition::User(user) => broker.users.restore(id, user)?,
         Definition::Parameter { name, value } => broker.parameters.restore(id, name, value),
         Definition::Policy { vhost, policy } => catalog.put_policy(find(catalog, &vhost)?, Policy::new(id, policy)?),
         Definition::Exchange { vhost, exchange } => {

@@ -1,5 +1,6 @@
 //! Virtual hosts, and the parameters of the whole broker.
 
+use crate::batch::budget::Use;
 use crate::broker::Broker;
 use crate::catalog::definitions::{Definitions, InVhost, VhostImport};
 use crate::definition::{Contents, VhostDefinition, VhostLimits};
@@ -62,6 +63,7 @@ pub fn delete_vhost(broker: &mut Broker, name: &str) -> Result<()> {
 
 /// Returns whether the parameter is new.
 pub fn put_parameter(broker: &mut Broker, name: &str, value: Json) -> Result<bool> {
+    broker.budget().check_room(Use::Topology, broker.parameters.growth_with(name, &value), "this parameter")?;
     broker.parameters.put(name, value, &mut broker.batch.records)
 }
 

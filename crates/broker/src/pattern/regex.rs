@@ -1,20 +1,30 @@
 use crate::pattern::pcre::from_pcre;
 use fancy_regex::{Regex, RegexBuilder};
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 /// A match runs on the broker's thread, so a runaway pattern must give up within a few milliseconds.
 const BACKTRACKS_MAX: usize = 100_000;
 const SOURCE_BYTES_MAX: usize = 16 << 10;
 /// How many of a pattern's own characters are tried against it.
 const PROBES_MAX: usize = 16;
+const COMPILED_BYTES_MIN: usize = 1 << 10;
 const COMPILED_BYTES_MAX: usize = 1 << 20;
+/// An automaton takes this much whatever its size, and then this many times the limit that it was compiled within:
+/// forwards, backwards, and for the states that matches add.
+const AUTOMATON_BYTES: usize = 8 << 10;
+const AUTOMATON_FACTOR: usize = 6;
 
 /// An unanchored regular expression, in PCRE's syntax as RabbitMQ's are.
 #[derive(Debug, Clone)]
 pub(crate) enum Pattern {
     /// The usual permission, which every publish is checked against.
     Everything,
-    Regex(Box<Regex>),
+    Regex {
+        regex: Rc<Regex>,
+        /// About how much memory it can come to take.
+        bytes: u64,
+    },
 }
 
 impl Pattern {
@@ -33,13 +43,27 @@ impl Pattern {
         if source == ".*" {
             return Ok(Self::Everything);
         }
-        let built =
-            RegexBuilder::new(source).backtrack_limit(BACKTRACKS_MAX).delegate_size_limit(COMPILED_BYTES_MAX).build();
-        built.map(|regex| Self::Regex(regex.into())).map_err(|error| match error {
-            // The error's position would be one in the translation, not in what the user wrote.
-            fancy_regex::Error::ParseError(_, cause) => cause.to_string(),
-            error => error.to_string(),
-        })
+        // The crate does not say how large a regex is, so it is given the least limit that it will compile within.
+        let mut limit = COMPILED_BYTES_MIN;
+        let regex = loop {
+            let mut builder = RegexBuilder::new(source);
+            builder.backtrack_limit(BACKTRACKS_MAX).delegate_size_limit(limit).delegate_dfa_size_limit(2 * limit);
+            match builder.build() {
+                Ok(regex) => break regex.into(),
+                // The error's position would be one in the translation, not in what the user wrote.
+                Err(fancy_regex::Error::ParseError(_, cause)) => return Err(cause.to_string()),
+                Err(error) if limit == COMPILED_BYTES_MAX => return Err(error.to_string()),
+                Err(_) => limit *= 2,
+            }
+        };
+        // Each look-around has an automaton of its own, and so has what follows it.
+        let look_arounds: usize = ["(?=", "(?!", "(?<=", "(?<!"].iter().map(|it| source.matches(it).count()).sum();
+        let bytes = (1 + 2 * look_arounds) * (AUTOMATON_BYTES + AUTOMATON_FACTOR * limit);
+        Ok(Self::Regex { regex, bytes: bytes as u64 })
+    }
+
+    pub fn bytes(&self) -> u64 {
+        if let Self::Regex { bytes, .. } = self { *bytes } else { 0 }
     }
 
     /// In a permission, the empty pattern grants nothing.
@@ -52,7 +76,7 @@ impl Pattern {
     pub fn matches(&self, name: &str) -> bool {
         match self {
             Self::Everything => true,
-            Self::Regex(regex) => regex.is_match(name).unwrap_or(false),
+            Self::Regex { regex, .. } => regex.is_match(name).unwrap_or(false),
         }
     }
 }
@@ -62,7 +86,7 @@ pub fn check_pattern(source: &str) -> Result<(), String> {
     if source.len() > SOURCE_BYTES_MAX {
         return Err(format!("a regular expression is at most {SOURCE_BYTES_MAX} bytes long"));
     }
-    let Pattern::Regex(regex) = Pattern::translated(source)? else { return Ok(()) };
+    let Pattern::Regex { regex, .. } = Pattern::translated(source)? else { return Ok(()) };
     let characters: BTreeSet<char> = source.chars().filter(|it| it.is_alphanumeric()).chain(['0', 'a']).collect();
     let mut names = characters.into_iter().take(PROBES_MAX).map(|it| it.to_string().repeat(254 / it.len_utf8()) + "!");
     if names.any(|name| regex.is_match(&name).is_err()) {

@@ -76,6 +76,11 @@ impl Common {
         self.next_number
     }
 
+    /// An estimate.
+    pub fn largest_message(&self) -> u64 {
+        self.largest_message.into()
+    }
+
     pub fn damage(&self) -> Option<&str> {
         self.damage.as_deref()
     }

@@ -35,7 +35,7 @@ impl SimHost {
 pub struct RetryWhenFull;
 
 impl DiskSpace for RetryWhenFull {
-    fn maintain(&mut self, store: &mut Store, pace: Pace, _: u64) -> Result<Option<Release>> {
+    fn maintain(&mut self, store: &mut Store, pace: Pace) -> Result<Option<Release>> {
         unless_full(store.maintain(pace)).map(Option::flatten)
     }
 }

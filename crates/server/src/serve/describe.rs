@@ -1,11 +1,11 @@
 //! A node's name and limits, from its settings and its machine.
 
-use super::disk_space;
 use super::listeners::{Listener, Service};
 use crate::config::{Limit, Settings, USUAL_WATERMARK};
 use crate::node::{Gauge, Node};
 use crate::system;
 use anyhow::Result;
+use leveret_broker::DiskRoom;
 use std::path::{self, PathBuf};
 
 const CLUSTER_PORT: u16 = 25672;
@@ -50,15 +50,16 @@ pub fn describe_node(settings: &Settings, config_file: Option<PathBuf>, listener
         }
         limit => limit,
     };
-    if let Limit::Bytes(1..disk_space::RESERVE_BYTES) = settings.disk_limit {
-        tracing::warn!("disk_free_limit is raised to the {} MiB that the store needs", disk_space::RESERVE_BYTES >> 20);
+    let least_disk_limit = DiskRoom::least_limit(settings.broker.message_bytes_max);
+    if matches!(settings.disk_limit, Limit::Bytes(bytes) if (1..least_disk_limit).contains(&bytes)) {
+        tracing::warn!("disk_free_limit is raised to the {} MiB that the store needs", least_disk_limit >> 20);
     }
     Ok(Node::new(
         if name.contains('@') { name.into() } else { format!("{name}@{host}") },
         path::absolute(&settings.data_dir)?,
         config_file.map(path::absolute).transpose()?,
         listeners.iter().map(Listener::describe).collect(),
-        gauge(settings.disk_limit, disk_space::RESERVE_BYTES),
+        gauge(settings.disk_limit, least_disk_limit),
         gauge(memory_limit, 0),
         usable_memory(settings),
     ))

@@ -2,6 +2,7 @@
 
 use super::memory;
 use crate::node::{MOVES_RESERVE_BYTES, Node};
+use leveret_broker::DISK_RESERVE_BYTES;
 use leveret_store::disk::private_file;
 use leveret_store::pipeline::DiskSpace;
 use leveret_store::{Pace, Release, Result, Store};
@@ -10,9 +11,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{fs, mem};
 
-/// The limit on free space is never below this. It leaves space for acknowledgements, for what is already in the
-/// pipeline, and for the checkpoint that frees the journal.
-pub const RESERVE_BYTES: u64 = 64 << 20;
 /// Publishers go on once there is this much more than the limit, so that the alarm does not flap.
 const MARGIN_BYTES: u64 = 4 << 20;
 /// What a checkpoint leaves free, if it takes more than it gives back.
@@ -26,11 +24,12 @@ const BALLAST: &str = "ballast";
 const CHECKPOINT_RETRY: Duration = Duration::from_secs(1);
 /// Free space is measured after this much has been written, or this long has passed.
 const MEASURE_BYTES: u64 = 2 << 20;
-const MEASURE_INTERVAL: Duration = Duration::from_millis(250);
+const TEND_INTERVAL: Duration = Duration::from_millis(250);
 
-const _: () = assert!(ACKS_BYTES < RESERVE_BYTES, "an ordinary checkpoint must not wait before the alarm is set");
+const _: () = assert!(ACKS_BYTES < DISK_RESERVE_BYTES, "an ordinary checkpoint must not wait before the alarm is set");
 const _: () = assert!(BALLAST_BYTES < MOVES_RESERVE_BYTES, "moves must stop before the ballast is given up");
-const _: () = assert!(2 * BALLAST_BYTES < RESERVE_BYTES + MARGIN_BYTES, "dropping the ballast must not end the alarm");
+const _: () =
+    assert!(2 * BALLAST_BYTES < DISK_RESERVE_BYTES + MARGIN_BYTES, "dropping the ballast must not end the alarm");
 
 pub struct DiskWatch {
     node: Arc<Node>,
@@ -40,13 +39,13 @@ pub struct DiskWatch {
     /// When the store last found the disk full, unless it has succeeded since.
     failed_at: Option<Instant>,
     unmeasured_bytes: u64,
-    measured_at: Instant,
+    tended_at: Instant,
 }
 
 impl DiskWatch {
     pub fn new(node: Arc<Node>, free_bytes: u64) -> Self {
-        let (has_ballast, failed_at, measured_at) = (None, None, Instant::now());
-        let mut watch = Self { node, has_ballast, last_free_bytes: 0, failed_at, unmeasured_bytes: 0, measured_at };
+        let (has_ballast, failed_at, tended_at) = (None, None, Instant::now());
+        let mut watch = Self { node, has_ballast, last_free_bytes: 0, failed_at, unmeasured_bytes: 0, tended_at };
         watch.note(free_bytes);
         watch
     }
@@ -57,7 +56,9 @@ impl DiskWatch {
             return Ok(None);
         }
         let gauge = &self.node.free_disk;
-        let is_tight = self.spare_bytes(gauge.bytes.load(Relaxed)) < 0 && store.dead_bytes() > 0;
+        let free_bytes = gauge.bytes.load(Relaxed);
+        let is_tight = (self.spare_bytes(free_bytes) < 0 && store.dead_bytes() > 0)
+            || free_bytes.saturating_sub(store.owed_bytes()) < DISK_RESERVE_BYTES;
         let pace = if is_tight || gauge.is_alarmed.load(Relaxed) { Pace::Idle } else { pace };
         let may_checkpoint = self.may_checkpoint(store);
         let outcome = if may_checkpoint { store.maintain(pace) } else { store.spill_scratch(pace).map(|()| None) };
@@ -72,8 +73,15 @@ impl DiskWatch {
         if self.failed_at.replace(Instant::now()).is_none() {
             tracing::warn!("{cause}; the checkpoint waits until consumers or an operator make room");
         }
-        self.note(store.free_bytes()?);
-        Ok(None)
+        self.measure(store).map(|_| None)
+    }
+
+    fn measure(&mut self, store: &Store) -> Result<u64> {
+        self.unmeasured_bytes = 0;
+        let free_bytes = store.free_bytes()?;
+        self.note(free_bytes);
+        self.share(free_bytes, store);
+        Ok(free_bytes)
     }
 
     /// Records a measurement, and sets or clears the alarm.
@@ -101,7 +109,7 @@ impl DiskWatch {
             0 => free_bytes + store.dead_bytes(),
             growth => free_bytes.saturating_sub(growth),
         });
-        self.node.set_spare_disk(spare);
+        self.node.set_disk_shares(spare, store.owed_bytes());
     }
 
     /// How much of `free_bytes` lost and found may take. If this is negative, it must give that much up.
@@ -149,15 +157,20 @@ impl DiskSpace for DiskWatch {
         growth == 0 || growth + ACKS_BYTES <= self.node.free_disk.bytes.load(Relaxed)
     }
 
-    fn maintain(&mut self, store: &mut Store, pace: Pace, applied_bytes: u64) -> Result<Option<Release>> {
-        self.unmeasured_bytes += applied_bytes;
+    fn note_applied(&mut self, store: &Store, bytes: u64) {
+        self.unmeasured_bytes += bytes;
+        if self.unmeasured_bytes >= MEASURE_BYTES {
+            // If this fails, so will the next measurement in `maintain`, which can report it.
+            drop(self.measure(store));
+            memory::give_back_if_tight(&self.node);
+        }
+    }
+
+    fn maintain(&mut self, store: &mut Store, pace: Pace) -> Result<Option<Release>> {
         let release = self.maintain_if_it_fits(store, pace)?;
-        if release.is_some() || self.unmeasured_bytes >= MEASURE_BYTES || self.measured_at.elapsed() >= MEASURE_INTERVAL
-        {
-            (self.unmeasured_bytes, self.measured_at) = (0, Instant::now());
-            let free_bytes = store.free_bytes()?;
-            self.share(free_bytes, store);
-            self.note(free_bytes);
+        if release.is_some() || self.tended_at.elapsed() >= TEND_INTERVAL {
+            self.tended_at = Instant::now();
+            let free_bytes = self.measure(store)?;
             self.tend_ballast(free_bytes);
             memory::give_back_if_tight(&self.node);
         }

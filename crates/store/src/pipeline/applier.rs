@@ -2,7 +2,6 @@
 
 use super::notice::Notice;
 use crate::{Batch, Pace, Page, Position, Release, Result, Store, Ticket, unless_full};
-use std::mem;
 use std::time::Duration;
 
 /// After this long with no round, call [`Applier::maintain`] at [`Pace::Idle`].
@@ -32,8 +31,11 @@ pub trait DiskSpace: Send {
         true
     }
 
-    /// Calls [`Store::maintain`], or holds back if space is short. `applied_bytes` are those since the last call.
-    fn maintain(&mut self, store: &mut Store, pace: Pace, _applied_bytes: u64) -> Result<Option<Release>> {
+    /// The store has applied this much more. The engine has yet to hear of that, and so to send what would follow.
+    fn note_applied(&mut self, _store: &Store, _bytes: u64) {}
+
+    /// Calls [`Store::maintain`], or holds back if space is short.
+    fn maintain(&mut self, store: &mut Store, pace: Pace) -> Result<Option<Release>> {
         store.maintain(pace)
     }
 }
@@ -45,12 +47,11 @@ pub struct Applier {
     /// The last batch, if the engine has yet to hear that it is applied.
     unreported: Option<Ticket>,
     bytes_since_wake: u64,
-    bytes_since_maintenance: u64,
 }
 
 impl Applier {
     pub fn new(store: Store, space: Box<dyn DiskSpace>) -> Self {
-        Self { store, space, unreported: None, bytes_since_wake: 0, bytes_since_maintenance: 0 }
+        Self { store, space, unreported: None, bytes_since_wake: 0 }
     }
 
     pub fn store(&self) -> &Store {
@@ -86,7 +87,7 @@ impl Applier {
 
     /// Spills and checkpoints if it is time to. The result is for the journal.
     pub fn maintain(&mut self, pace: Pace) -> Result<Option<Release>> {
-        self.space.maintain(&mut self.store, pace, mem::take(&mut self.bytes_since_maintenance))
+        self.space.maintain(&mut self.store, pace)
     }
 
     /// Takes a checkpoint now, for a backup or a quick next start. `None` if the disk has too little space.
@@ -95,16 +96,12 @@ impl Applier {
     }
 
     fn apply_to_store(&mut self, Committed { batch, logged }: Committed) -> Vec<Page> {
-        match logged {
-            Logged::Journal { end } => {
-                self.bytes_since_maintenance += batch.footprint;
-                self.store.apply([batch], end)
-            }
-            Logged::Replicated { bytes } => {
-                self.bytes_since_maintenance += bytes;
-                self.store.apply_replicated(batch, bytes)
-            }
-        }
+        let (bytes, pages) = match logged {
+            Logged::Journal { end } => (batch.footprint, self.store.apply([batch], end)),
+            Logged::Replicated { bytes } => (bytes, self.store.apply_replicated(batch, bytes)),
+        };
+        self.space.note_applied(&self.store, bytes);
+        pages
     }
 
     fn report_with(&mut self, pages: Vec<Page>, notify: impl FnOnce(Notice)) {

@@ -4,7 +4,7 @@ use super::{Sim, id_of};
 use leveret_broker::inspect::{self, LostInfo, Movable};
 use leveret_broker::jobs::{self, Action, Held, ScanRequest, Scanned, Sending};
 use leveret_broker::manage::access::Caller;
-use leveret_broker::{QueueKey, Refusal};
+use leveret_broker::{JobKey, QueueKey, Refusal};
 use leveret_store::Selection;
 use std::task::Poll;
 
@@ -25,6 +25,17 @@ pub fn sending(sim: &Sim, queue: QueueKey, to_queue: Option<&str>) -> (Vec<Selec
     (selections, Action::Send(Sending { to_queue: to_queue.map(Into::into), dry_run: None, below, limit: u64::MAX }))
 }
 
+/// One round is for the pages ahead, if the scan has had to wait for memory, and one for its own.
+pub fn finish_scan(sim: &mut Sim, key: JobKey) -> Result<Scanned, Refusal> {
+    for _ in 0..2 {
+        sim.settle();
+        if let Poll::Ready(outcome) = jobs::poll_scan(&mut sim.engine.broker, key) {
+            return outcome;
+        }
+    }
+    panic!("the scan did not end")
+}
+
 /// Follows each selection to its end, all of them side by side.
 pub fn try_scans(sim: &mut Sim, mut open: Vec<(QueueKey, Selection)>, action: &Action) -> Result<Scanned, Refusal> {
     let mut all = Scanned::default();
@@ -34,11 +45,8 @@ pub fn try_scans(sim: &mut Sim, mut open: Vec<(QueueKey, Selection)>, action: &A
             let scan = ScanRequest { queue, selection, action: action.clone() };
             begun.push((queue, jobs::begin_scan(&mut sim.engine.broker, &Caller::Owner, scan)?));
         }
-        sim.settle();
-        for (queue, key) in begun {
-            let Poll::Ready(scanned) = jobs::poll_scan(&mut sim.engine.broker, key) else {
-                panic!("the scan did not end")
-            };
+        let outcomes = Vec::from_iter(begun.into_iter().map(|(queue, key)| (queue, finish_scan(sim, key))));
+        for (queue, scanned) in outcomes {
             let scanned = scanned?;
             all.held.extend(scanned.held);
             (all.done, all.left) = (all.done + scanned.done, all.left + scanned.left);

@@ -52,6 +52,8 @@ struct Pending {
     /// In order of publish.
     checks: Vec<KeyCheck>,
     unanswered: usize,
+    /// The size of the messages that a commit has asked to have read back.
+    awaited_bytes: u64,
     /// What happened once this many reads had been asked for may not be in the pages.
     asked_at: u64,
     /// Why it cannot be carried out, such as a page that could not be read.
@@ -66,6 +68,8 @@ pub(crate) struct Lookups {
     /// How many have left the line, which is also the number of the first in it.
     decided: u64,
     added: Added,
+    /// The sum of [`Pending::awaited_bytes`].
+    awaited_bytes: u64,
 }
 
 impl Lookups {
@@ -78,6 +82,11 @@ impl Lookups {
         self.decided
     }
 
+    /// The memory that commits in the line take, or are about to, for the messages that they will move.
+    pub fn awaited_bytes(&self) -> u64 {
+        self.awaited_bytes
+    }
+
     /// Whether [`Self::decide_next`] has work. Unless the phase `has_steps`, the line waits.
     #[inline]
     pub fn has_answer(&self, has_steps: impl FnOnce() -> bool) -> bool {
@@ -86,7 +95,8 @@ impl Lookups {
 
     /// Begins the look-ups of publishes that are to be decided together.
     pub fn submit(&mut self, flow: &mut Flow, origin: Origin, publishes: Vec<Routed>) {
-        let mut pending = Pending { origin, publishes, checks: Vec::new(), unanswered: 0, asked_at: 0, failure: None };
+        let (checks, unanswered, awaited_bytes, asked_at, failure) = Default::default();
+        let mut pending = Pending { origin, publishes, checks, unanswered, awaited_bytes, asked_at, failure };
         (0..pending.publishes.len()).for_each(|index| pending.ask_about_keys(flow, self.submitted(), index));
         pending.ask_for_bodies(flow, self.submitted());
         pending.asked_at = flow.queues.batch.reads.asked();
@@ -101,6 +111,7 @@ impl Lookups {
             }
             _ => {
                 flow.queues.batch.records.charge(pending.footprint());
+                self.awaited_bytes += pending.awaited_bytes;
                 self.line.push_back(pending);
                 self.pin(flow);
             }
@@ -145,6 +156,7 @@ impl Lookups {
         self.line.front().filter(|first| first.unanswered == 0)?;
         let pending = self.line.pop_front()?;
         self.decided += 1;
+        self.awaited_bytes -= pending.awaited_bytes;
         flow.steps().take(steps::MOVE);
         let outcome = pending.decide(flow, &mut self.added, sink);
         if self.line.is_empty() {
@@ -207,7 +219,9 @@ impl Pending {
 
     fn ask_for_bodies(&mut self, flow: &mut Flow, number: u64) {
         let Origin::Commit { settlements, .. } = &self.origin else { return };
-        for (key, seqs) in commit::missing_bodies(flow, settlements) {
+        let missing;
+        (missing, self.awaited_bytes) = commit::missing_bodies(flow, settlements);
+        for (key, seqs) in missing {
             flow.queues.open::<Work>(key).read(Purpose::Commit { pending: number }, Selection::Each(seqs), true);
             self.unanswered += 1;
         }

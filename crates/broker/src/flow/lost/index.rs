@@ -1,5 +1,6 @@
 //! Finding, opening and closing the lost queues, and keeping the sum of their sizes.
 
+use crate::batch::disk::Fit;
 use crate::catalog::state::Catalog;
 use crate::conditions::micros;
 use crate::definition::Contents;
@@ -111,8 +112,10 @@ impl LostAndFound {
         why: &Explanation,
     ) {
         let Some(key) = self.queue_for(catalog, queues, &loss) else { return };
+        // One commit may drop more than the disk has room for, before any measurement can show that.
+        let fits = queues.batch.fit(message.footprint()) == Fit::Now || self.bytes < self.spared_bytes();
         // A damaged queue cannot be trimmed, so it must not grow.
-        if !self.has_room() || queues[key].common.damage().is_some() {
+        if !self.has_room() || !fits || queues[key].common.damage().is_some() {
             return self.count(catalog, queues, loss, 1, why);
         }
         mention(catalog, &mut queues.open(key), 1, why, "`leveret lost list` shows what is kept");

@@ -21,7 +21,7 @@ use super::listeners::{Listener, Service};
 use super::reactor::{Inlet, Reactor};
 use crate::config::Settings;
 use crate::management::Management;
-use crate::node::{MOVES_RESERVE_BYTES, Node};
+use crate::node::Node;
 use anyhow::{Result, ensure};
 use host::Process;
 use leveret_cluster::{Cluster, ClusterSettings, Levels, MemberFolder, Term, TermEvent};
@@ -159,8 +159,8 @@ async fn follow_peer_alarms(node: Arc<Node>, cluster: Cluster) {
         sleep(PEER_ALARM_INTERVAL).await;
         let status = cluster.status();
         vitals::note_names(&node.names, &status, cluster.id());
-        let others = status.members.iter().filter(|it| it.id != cluster.id() && it.is_short_of_disk);
-        node.set_spent_peer(others.filter_map(Vitals::of_member).any(|it| it.free_disk.bytes < MOVES_RESERVE_BYTES));
+        let others = status.members.iter().filter(|it| it.id != cluster.id()).filter_map(Vitals::of_member);
+        node.set_peers_free_disk(others.map(|it| it.free_disk.bytes).min().unwrap_or(u64::MAX));
         let full = status.members.into_iter().find(|it| it.id != cluster.id() && it.is_short_of_disk);
         if node.set_full_peer(full.is_some()) {
             match full {
