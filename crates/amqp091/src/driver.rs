@@ -11,7 +11,7 @@ use crate::peer::{ConnectionKey, Endpoints, Tls};
 use crate::sessions::Sessions;
 use crate::{output, pump, settling};
 use leveret_broker::traffic::Octets;
-use leveret_broker::{Broker, Verdict, clients};
+use leveret_broker::{Broker, clients};
 use std::mem;
 use std::time::Duration;
 
@@ -88,7 +88,7 @@ impl Sessions {
         if !outbox.bytes.is_full() {
             resume_parked(broker, &mut outbox.parked);
         }
-        broker.settle(None, Verdict::Acknowledge, outbox.take_sent());
+        outbox.settle_sent(broker);
         if was_tight && outbox.bytes.is_empty() {
             outbox.shrink();
             self.attention.may_resume |= self.attention.starved_at.is_some();

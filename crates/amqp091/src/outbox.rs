@@ -5,11 +5,15 @@ use crate::output::SMALL_BYTES;
 use crate::peer::ConnectionKey;
 use crate::send_buffer::SendBuffer;
 use crate::wire::method::Arguments;
-use leveret_broker::{Broker, Budget, Charge, Lease, Subscription, Use};
+use leveret_broker::{Broker, Budget, Charge, Lease, Principal, Subscription, Use};
 use leveret_codec::{Message, MessageParts};
 use leveret_store::Ticket;
 use std::collections::VecDeque;
 use std::mem;
+use std::rc::Rc;
+
+/// With a usual tag.
+const ADDRESSEE_BYTES: usize = size_of::<Addressee>() + 48;
 
 /// A delivery that needs no acknowledgement. It leaves its queue when the socket takes its last byte, and is requeued
 /// if the connection dies first.
@@ -18,9 +22,20 @@ struct Unsent {
     lease: Lease,
 }
 
+/// Who gets the next `count` of the unsent deliveries.
+struct Addressee {
+    /// `None` for a get.
+    subscription: Option<Subscription>,
+    who: Rc<Principal>,
+    consumer_tag: Box<str>,
+    count: usize,
+}
+
 pub(crate) struct Outbox {
     pub bytes: SendBuffer,
     unsent: VecDeque<Unsent>,
+    /// The last stays when its count is 0, since the next delivery is likely to be for it too.
+    addressees: VecDeque<Addressee>,
     /// Subscriptions that wait for the bytes to drain.
     pub parked: Vec<Subscription>,
     /// Whether [`Attention::noticed`] has the connection.
@@ -30,13 +45,14 @@ pub(crate) struct Outbox {
 
 impl Outbox {
     pub fn new(frame_max: u32) -> Self {
-        let (unsent, parked, charge) = Default::default();
-        Self { bytes: SendBuffer::new(frame_max), unsent, parked, is_noticed: false, charge }
+        let (unsent, addressees, parked, charge) = Default::default();
+        Self { bytes: SendBuffer::new(frame_max), unsent, addressees, parked, is_noticed: false, charge }
     }
 
     #[inline]
     pub fn recharge(&mut self, budget: &Budget) {
-        let bytes = self.bytes.memory_bytes() + (self.unsent.capacity() * size_of::<Unsent>()) as u64;
+        let lists = self.unsent.capacity() * size_of::<Unsent>() + self.addressees.capacity() * ADDRESSEE_BYTES;
+        let bytes = self.bytes.memory_bytes() + lists as u64;
         self.charge.set(budget, Use::Output, bytes);
     }
 
@@ -50,16 +66,38 @@ impl Outbox {
         self.bytes.reply_bytes() >= SMALL_BYTES && (self.bytes.is_overflowing() || budget.is_spent(Use::Output))
     }
 
+    /// Says who gets the deliveries that are [kept](Self::keep_until_sent) from now on.
+    #[inline]
+    pub fn address(&mut self, subscription: Option<Subscription>, who: &Rc<Principal>, consumer_tag: &str) {
+        if self.addressees.back().is_none_or(|last| last.subscription != subscription) {
+            self.addressees.push_back(Addressee {
+                subscription,
+                who: who.clone(),
+                consumer_tag: consumer_tag.into(),
+                count: 0,
+            });
+        }
+    }
+
     /// The lease is for the delivery that has just been written.
     #[inline]
     pub fn keep_until_sent(&mut self, lease: Lease) {
         self.unsent.push_back(Unsent { end: self.bytes.end(), lease });
+        self.addressees.back_mut().expect("it was addressed").count += 1;
     }
 
-    /// The leases of the deliveries that the socket has taken.
-    pub fn take_sent(&mut self) -> impl Iterator<Item = Lease> {
-        let count = self.unsent.iter().take_while(|unsent| self.bytes.has_sent(unsent.end)).count();
-        self.unsent.drain(..count).map(|unsent| unsent.lease)
+    /// Ends the leases of the deliveries that the socket has taken.
+    pub fn settle_sent(&mut self, broker: &mut Broker) {
+        let mut sent = self.unsent.iter().take_while(|unsent| self.bytes.has_sent(unsent.end)).count();
+        while sent > 0 {
+            let Addressee { who, consumer_tag, count, .. } = &mut self.addressees[0];
+            let own = sent.min(*count);
+            (*count, sent) = (*count - own, sent - own);
+            broker.settle_sent(who, consumer_tag, self.unsent.drain(..own).map(|unsent| unsent.lease));
+            if *count == 0 && self.addressees.len() > 1 {
+                self.addressees.pop_front();
+            }
+        }
     }
 
     /// The leases of the deliveries that will never be sent.
@@ -70,6 +108,8 @@ impl Outbox {
     /// Gives back the memory of a burst that is over.
     pub fn shrink(&mut self) {
         self.unsent.shrink_to_fit();
+        self.addressees.retain(|addressee| addressee.count > 0);
+        self.addressees.shrink_to_fit();
         self.bytes.shrink();
     }
 }

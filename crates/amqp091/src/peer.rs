@@ -3,6 +3,7 @@
 use leveret_broker::Owner;
 use serde::{Deserialize, Serialize};
 use slotmap::{Key as _, KeyData};
+use std::fmt;
 use std::net::SocketAddr;
 
 slotmap::new_key_type! {
@@ -27,6 +28,13 @@ impl From<Owner> for ConnectionKey {
 pub struct Endpoints {
     pub peer: SocketAddr,
     pub local: SocketAddr,
+}
+
+/// The name of the connection.
+impl fmt::Display for Endpoints {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} -> {}", self.peer, self.local)
+    }
 }
 
 /// What a finished TLS handshake agreed on.

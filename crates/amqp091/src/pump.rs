@@ -180,7 +180,8 @@ fn renew_principals(sessions: &mut Sessions, broker: &mut Broker, user: &str) {
         let connection = &sessions.connections[key];
         let Some(old) = connection.principal().filter(|who| who.user() == user) else { continue };
         let channels = Vec::from_iter(connection.channels.values().copied());
-        let renewed = access::principal(broker, user, old.vhost_name()).map(|who| Rc::new(who.owning(key.into())));
+        let renewed = access::principal(broker, user, old.vhost_name());
+        let renewed = renewed.map(|who| Rc::new(who.connected(key.into(), connection.peer.endpoints.to_string())));
         let Some(who) =
             renewed.ok().filter(|who| channels.iter().all(|&it| sessions.channels[it].is_allowed(broker, who)))
         else {

@@ -34,5 +34,5 @@ pub use messages::{
 };
 pub use object::{DEFAULT_EXCHANGE, ObjectKind, ObjectName};
 pub use page::{ListPage, PageQuery};
-pub use token::{TokenFile, TokenLocation};
+pub use token::{COMMAND_HEADER, TokenFile, TokenLocation};
 pub use topology::{EdgeKind, TopologyEdge, TopologyFocus, TopologyMap, TopologyNode};

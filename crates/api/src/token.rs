@@ -3,6 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// Marks a request as that of a `leveret` command. It has the name of the system's user who ran that, URL-encoded.
+pub const COMMAND_HEADER: &str = "x-leveret-command";
+
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct TokenLocation {
     pub path: String,

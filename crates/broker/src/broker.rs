@@ -11,6 +11,7 @@ use crate::conditions::{Conditions, Now};
 use crate::config::BrokerConfig;
 use crate::flow::clients::Clients;
 use crate::flow::context::Flow;
+use crate::flow::history::index::History;
 use crate::flow::lookups::line::Lookups;
 use crate::flow::lost::index::LostAndFound;
 use crate::flow::overflow::Overflow;
@@ -30,6 +31,7 @@ pub struct Broker {
     pub(crate) ages: AgeSurvey,
     pub(crate) batch: OpenBatch,
     pub(crate) lost: LostAndFound,
+    pub(crate) history: History,
     pub(crate) clients: Clients,
     pub(crate) overflow: Overflow,
     pub(crate) lookups: Lookups,
@@ -51,6 +53,7 @@ impl Broker {
             ages: AgeSurvey::default(),
             batch,
             lost,
+            history: History::new(&config),
             clients: Clients::default(),
             overflow: Overflow::default(),
             lookups: Lookups::default(),
@@ -95,7 +98,11 @@ impl Broker {
     /// The flow, and the two parts that work on top of it.
     #[inline]
     pub(crate) fn split(&mut self) -> (Flow<'_>, &mut Lookups, &mut Jobs) {
-        let Self { conditions, catalog, queues, batch, lost, clients, overflow, lookups, jobs, .. } = self;
-        (Flow { catalog, queues: QueuesMut::new(queues, batch, conditions), lost, clients, overflow }, lookups, jobs)
+        let Self { conditions, catalog, queues, batch, lost, history, clients, overflow, lookups, jobs, .. } = self;
+        (
+            Flow { catalog, queues: QueuesMut::new(queues, batch, conditions), lost, history, clients, overflow },
+            lookups,
+            jobs,
+        )
     }
 }

@@ -5,10 +5,10 @@ use crate::broker::Broker;
 use crate::definition::QueueKind;
 use crate::flow::clients::Receipts;
 use crate::flow::commit::Transaction;
-use crate::flow::losses;
 use crate::flow::lost::cause::Explanation;
 use crate::flow::route::check_message_size;
-use crate::keys::{ClientKey, QueueKey};
+use crate::flow::{history, losses};
+use crate::keys::{ClientKey, Owner, QueueKey};
 use crate::names::REPLY_ADDRESS_PREFIX;
 use crate::queues::work::state::Work;
 use crate::refusal::Result;
@@ -29,6 +29,11 @@ pub fn close(broker: &mut Broker, client: ClientKey) {
 pub fn detach(broker: &mut Broker, client: ClientKey) {
     close_replies(broker, client);
     broker.clients.detach(client);
+}
+
+/// Unless a connection ends with a close handshake, what it has lately been sent without owing an answer is in doubt.
+pub fn end_connection(broker: &mut Broker, owner: Owner, has_shaken_hands: bool) {
+    history::trim::end_connection(&mut broker.flow(), owner, has_shaken_hands);
 }
 
 /// After [`Event::UserChanged`].

@@ -1,6 +1,6 @@
 //! What the configuration tells the broker. Each protocol has its own settings beside these.
 
-use crate::definition::{ApplyTo, Permissions, PolicySettings, QueueKind, VhostLimits};
+use crate::definition::{ApplyTo, HistoryMode, Permissions, PolicySettings, QueueKind, VhostLimits};
 use crate::password::HashAlgorithm;
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -36,6 +36,10 @@ pub struct BrokerConfig {
     /// How much lost and found keeps, and for how long.
     pub lost_bytes_max: u64,
     pub lost_age_max: Duration,
+    /// The same for history, and what a queue keeps there unless it says otherwise.
+    pub history_bytes_max: u64,
+    pub history_age_max: Duration,
+    pub default_history: HistoryMode,
 }
 
 impl Default for BrokerConfig {
@@ -61,6 +65,9 @@ impl Default for BrokerConfig {
             phase_steps: 8192,
             lost_bytes_max: 1 << 30,
             lost_age_max: Duration::from_secs(7 * 24 * 3600),
+            history_bytes_max: 1 << 30,
+            history_age_max: Duration::from_secs(7 * 24 * 3600),
+            default_history: HistoryMode::Trail,
         }
     }
 }

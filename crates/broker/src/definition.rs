@@ -37,6 +37,19 @@ pub(crate) enum Definition {
         #[serde(rename = "annex")]
         queue: InternalDefinition,
     },
+    Volume {
+        vhost: String,
+        volume: VolumeDefinition,
+    },
+    /// History may lack what left a queue of the virtual host by this time, in nanoseconds.
+    Horizon {
+        vhost: String,
+        at: u64,
+    },
+    /// The queue of the audit. It was made when history began, which was at this time in nanoseconds.
+    Audit {
+        began_at: u64,
+    },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -169,6 +182,7 @@ pub enum QueueKind {
     #[default]
     Classic,
     Quorum,
+    Stream,
 }
 
 impl QueueKind {
@@ -176,7 +190,14 @@ impl QueueKind {
         match self {
             Self::Classic => "classic",
             Self::Quorum => "quorum",
+            Self::Stream => "stream",
         }
+    }
+
+    /// By its [name](Self::name), or by that of RabbitMQ's module for it.
+    pub fn parse(text: &str) -> Option<Self> {
+        let name = text.strip_prefix("rabbit_").and_then(|rest| rest.strip_suffix("_queue")).unwrap_or(text);
+        [Self::Classic, Self::Quorum, Self::Stream].into_iter().find(|kind| kind.name() == name)
     }
 }
 
@@ -235,6 +256,48 @@ impl Contents {
             _ => None,
         }
     }
+}
+
+/// What a queue keeps of the messages that leave it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum HistoryMode {
+    #[default]
+    Trail,
+    Bodies,
+    Off,
+}
+
+impl HistoryMode {
+    pub const NAMES: [(&str, Self); 3] = [("trail", Self::Trail), ("bodies", Self::Bodies), ("off", Self::Off)];
+}
+
+/// An internal queue with a part of one queue's history. Times are in nanoseconds since the Unix epoch.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct VolumeDefinition {
+    pub source: String,
+    pub source_kind: DestinationKind,
+    /// Tells apart queues that have had the same name.
+    pub source_id: DefinitionId,
+    pub kind: VolumeKind,
+    /// What left by this time may have been trimmed.
+    pub trimmed_at: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum VolumeKind {
+    /// An item for each departure.
+    Log,
+    /// Messages that all left at once, as they were stored.
+    Bulk {
+        left_at: u64,
+        #[serde(with = "serde_bytes")]
+        note: Vec<u8>,
+    },
+    /// Whole items for what one connection has lately been sent without owing an answer.
+    Recent,
+    /// The same, after the connection has ended without a close handshake.
+    InDoubt,
 }
 
 /// The data folder holds a definition that this version cannot put into effect.

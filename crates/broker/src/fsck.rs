@@ -6,8 +6,9 @@ use crate::conditions::Now;
 use crate::config::BrokerConfig;
 use crate::definition::{Contents, Definition, QueueDefinition, QueueKind, VhostDefinition};
 use crate::manage::restore;
+use crate::message::note::Act;
 use leveret_codec::{Message, Properties, Table};
-use leveret_store::{DefinitionId, Store};
+use leveret_store::{DefinitionId, Departure, Store};
 use std::collections::{BTreeMap, HashMap};
 
 /// A definition as people know it.
@@ -79,6 +80,11 @@ fn label_of(definition: &Definition) -> Label {
             let (source, key, kind) = (&binding.source, &binding.routing_key, binding.destination_kind.name());
             (format!("binding from '{source}' with key '{key}' to {kind}"), Some(vhost), binding.destination.clone())
         }
+        Definition::Volume { vhost, volume } => {
+            (format!("history of {}", volume.source_kind.name()), Some(vhost), volume.source.clone())
+        }
+        Definition::Horizon { vhost, .. } => ("start of the history of vhost".into(), None, vhost.clone()),
+        Definition::Audit { .. } => ("log".into(), None, "audit".into()),
         Definition::Internal { vhost, queue } => {
             let contents = match queue.contents {
                 Contents::Delayed => "delayed messages of".into(),
@@ -99,6 +105,7 @@ fn distinction(id: DefinitionId, definition: &Definition) -> Vec<u8> {
         Definition::Policy { policy, .. } => vec![policy.kind as u8],
         Definition::Binding { .. } => definition.encode(),
         Definition::Internal { queue, .. } if queue.contents.abandoned_for().is_some() => id.0.to_le_bytes().into(),
+        Definition::Volume { .. } => id.0.to_le_bytes().into(),
         _ => Vec::new(),
     }
 }
@@ -116,8 +123,12 @@ pub fn plain_queue(vhost: &str, name: &str) -> Vec<u8> {
     Definition::Queue { vhost: vhost.into(), queue }.encode()
 }
 
-/// What was published, for a message from a queue of unknown purpose. `None` if it is a deduplication key.
+/// What was published, for a message from a queue of unknown purpose. `None` if it is a deduplication key, or
+/// belongs to history or the audit.
 pub fn as_published(message: Message) -> Option<Message> {
+    if Departure::of(&message).is_some() || Act::of(&message).is_some() {
+        return None;
+    }
     let parts = message.parts();
     if !parts.exchange.is_empty() || !parts.routing_key.is_empty() {
         return Some(message);

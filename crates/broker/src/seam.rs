@@ -3,6 +3,7 @@
 //! No call here delivers anything. After a command, or a run of them, a session alternates [`Broker::poll_event`] and
 //! [`Broker::serve`] for as long as [`Broker::is_busy`].
 
+use crate::access::principal::Principal;
 use crate::batch::budget::Use;
 use crate::batch::throttle::Throttle;
 use crate::broker::Broker;
@@ -15,17 +16,19 @@ use crate::flow::events::{Event, Receipt};
 use crate::flow::lookups::line::Origin;
 use crate::flow::route::{Publish, Routed};
 use crate::flow::serve::Availability;
-use crate::flow::settle::Verdict;
+use crate::flow::settle::{Answerer, Verdict};
 use crate::flow::{answer, commit, dead_letter, distribute, route, serve, settle};
 use crate::keys::{ClientKey, QueueKey, Subscription};
 use crate::manage::removal;
 use crate::queues::delivery::{Run, Sink};
 use crate::queues::entry::Lease;
+use crate::queues::stream::state::Stream;
 use crate::queues::subscribers::Terms;
 use crate::queues::work::departures::Timing;
 use crate::queues::work::state::Work;
 use crate::refusal::{Result, refuse};
 use crate::settings::arguments::check_consumer_arguments;
+use crate::settings::stream::{Filter, Start};
 use crate::traffic::Traffic;
 
 /// What came of asking a queue for one message.
@@ -96,6 +99,12 @@ impl Broker {
         let DeclaredQueue { definition, settings, .. } = &self.catalog[queue];
         let resource = self.clients.principal(client).queue(&definition.name);
         check_consumer_arguments(resource, definition.kind, terms.arguments.view())?;
+        if definition.kind == QueueKind::Stream {
+            let (arguments, wall_us) = (terms.arguments.view(), self.conditions.now.wall_us);
+            let wish = (Start::parse(resource, arguments, wall_us)?, Filter::parse(resource, arguments)?);
+            let (terms, credit) = (Terms { is_exclusive: false, ..terms }, credit.unwrap_or(u32::MAX));
+            return Ok(self.queues_mut().open::<Stream>(queue).subscribe(client, terms, credit, wish));
+        }
         // Quorum queues ignore the flag.
         let is_exclusive = terms.is_exclusive && definition.kind == QueueKind::Classic;
         let first = self.queues.body::<Work>(queue).and_then(|work| work.subscribers().iter().next());
@@ -110,6 +119,7 @@ impl Broker {
     /// The client keeps its leases. The last subscriber takes an auto-delete queue with it.
     pub fn unsubscribe(&mut self, Subscription { queue, subscriber }: Subscription) {
         let mut queues = self.queues_mut();
+        queues.try_open::<Stream>(queue).into_iter().for_each(|mut stream| stream.unsubscribe(subscriber));
         let is_unused = queues
             .try_open::<Work>(queue)
             .is_some_and(|mut it| it.unsubscribe(subscriber) && it.subscribers().is_empty());
@@ -121,12 +131,22 @@ impl Broker {
 
     #[inline]
     pub fn grant(&mut self, Subscription { queue, subscriber }: Subscription, credit: u32) {
-        self.queues_mut().try_open::<Work>(queue).into_iter().for_each(|mut queue| queue.grant(subscriber, credit));
+        let mut queues = self.queues_mut();
+        if let Some(mut work) = queues.try_open::<Work>(queue) {
+            work.grant(subscriber, credit);
+        } else if let Some(mut stream) = queues.try_open::<Stream>(queue) {
+            stream.grant(subscriber, credit);
+        }
     }
 
     /// For a subscription that was [parked](Sink::park), once its session has room again.
     pub fn resume(&mut self, Subscription { queue, subscriber }: Subscription) {
-        self.queues_mut().try_open::<Work>(queue).into_iter().for_each(|mut queue| queue.resume(subscriber));
+        let mut queues = self.queues_mut();
+        if let Some(mut work) = queues.try_open::<Work>(queue) {
+            work.resume(subscriber);
+        } else if let Some(mut stream) = queues.try_open::<Stream>(queue) {
+            stream.resume(subscriber);
+        }
     }
 
     /// Offers `take` a run of one message, if the queue has one at hand.
@@ -137,6 +157,7 @@ impl Broker {
         is_auto_ack: bool,
         take: impl FnOnce(&mut Run),
     ) -> Result<Got> {
+        self.catalog[queue].check_not_stream(self.clients.principal(client), "basic.get")?;
         let mut flow = self.flow();
         let got = serve::prepare_head(&mut flow, queue)?;
         let mut queue = flow.queues.open::<Work>(queue);
@@ -155,10 +176,28 @@ impl Broker {
         Ok(Got::Message)
     }
 
-    /// Ends leases that `client` has answered for. With `None`, nobody owed an answer.
+    /// Ends leases that `client` has answered for. With `None`, the client has gone.
     #[inline]
     pub fn settle(&mut self, client: Option<ClientKey>, verdict: Verdict, leases: impl Iterator<Item = Lease>) {
-        settle::run(&mut self.flow(), client, verdict, leases, Timing::InOrder);
+        settle::run(
+            &mut self.flow(),
+            client.map_or(Answerer::Nobody, Answerer::Client),
+            verdict,
+            leases,
+            Timing::InOrder,
+        );
+    }
+
+    /// Ends the leases of messages that need no answer, and that a socket has taken. The tag is empty for a get.
+    #[inline]
+    pub fn settle_sent(&mut self, who: &Principal, consumer_tag: &str, leases: impl Iterator<Item = Lease>) {
+        settle::run(
+            &mut self.flow(),
+            Answerer::Socket { who, consumer_tag },
+            Verdict::Acknowledge,
+            leases,
+            Timing::InOrder,
+        );
     }
 
     /// For a requeue that will take several turns. Nothing leaves the queue until [`Self::end_return`].

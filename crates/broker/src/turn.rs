@@ -7,7 +7,7 @@ use crate::broker::Broker;
 use crate::conditions::{Alarm, Now};
 use crate::config::BrokerConfig;
 use crate::definition::UnreadableDefinition;
-use crate::flow::{due, losses, serve};
+use crate::flow::{due, history, losses, serve};
 use crate::jobs::scan;
 use crate::manage::{policies, removal, restore, topology};
 use crate::queues::table::QueuesMut;
@@ -66,8 +66,11 @@ impl Broker {
     }
 
     /// Says how much more of the disk lost and found may take. If that is negative, it gives up as much.
+    /// History has what is left beyond a margin.
     pub fn set_spare_disk(&mut self, bytes: i64) {
-        self.lost.set_spare_disk(bytes);
+        self.history.set_spare_disk(bytes);
+        // History gives way first.
+        self.lost.set_spare_disk(bytes.saturating_add_unsigned(self.history.bytes()));
         self.conditions.has_room_for_lost = self.lost.has_room();
     }
 
@@ -91,6 +94,7 @@ impl Broker {
             }
         }
         policies::match_some(self);
+        history::trim::to_size(&mut self.flow());
         let mut queues = QueuesMut::new(&mut self.queues, &mut self.batch, &self.conditions);
         queues.wake_deferred();
         self.lost.trim(&mut queues);
@@ -152,6 +156,8 @@ impl Broker {
             let (mut flow, lookups, jobs) = self.split();
             match purpose {
                 Purpose::Window | Purpose::Bodies => serve::handle_page(&mut flow, queue, page),
+                Purpose::Reader(reader) => serve::handle_reader_page(&mut flow, queue, reader, page),
+                Purpose::Retention => serve::handle_oldest(&mut flow, queue, page),
                 Purpose::Due(deadline) => due::handle_page(&mut flow, lookups, queue, deadline, page),
                 Purpose::Lookup { pending, check } => lookups.handle_keys(pending, check, page),
                 Purpose::Commit { pending } => lookups.handle_bodies(&mut flow, pending, queue, page),
@@ -197,7 +203,7 @@ impl Broker {
         let mut flow = self.flow();
         for (key, id) in Vec::from_iter(flow.queues.iter().map(|(key, queue)| (key, queue.common.id()))) {
             if !id.is_durable() {
-                losses::remains(&mut flow, key, DropReason::Deleted);
+                losses::remains(&mut flow, key, DropReason::Deleted, None);
             } else if let Some(mut queue) = flow.queues.try_open::<Work>(key) {
                 queue.record_seen();
             }

@@ -54,7 +54,7 @@ pub fn diagnose_file(bytes: &[u8], only: Option<&str>) -> Result<FileDiagnosis, 
     }
     let mut items = Vec::new();
     for vhost in vhosts {
-        let mut examination = Examination::begin(&model, &Caller::Owner, &vhost).map_err(reason)?;
+        let mut examination = Examination::begin(&model, &Caller::OWNER, &vhost).map_err(reason)?;
         let mut findings = Vec::new();
         while !examination.is_over() {
             findings.extend(examination.advance(&model).map_err(reason)?);

@@ -1,16 +1,23 @@
 //! The checkpoint: the one file that says what the data folder holds, as of a position in the journal.
 
-use crate::folder::{Folder, HEADER_BYTES, Name};
+use crate::folder::{self, Folder, HEADER_BYTES, Name};
 use crate::queue_set::QueueSet;
+use crate::segment::Sums;
 use crate::spool::{Spool, Spooled};
 use crate::validate::countable;
-use crate::{BatchId, DefinitionId, Journal, Position, Result, Tuning};
+use crate::version::SECTIONS_VERSION;
+use crate::{BatchId, DefinitionId, FORMAT_VERSION, Journal, Position, Result, Tuning};
 use crc32fast::Hasher;
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
+use serde_bytes::{ByteBuf, Bytes};
 use std::collections::BTreeMap;
 
 const WRITE_BUFFER_BYTES: usize = 256 << 10;
+/// The tags of the sections that follow the fields. A reader passes over those that it does not know.
+const APPLIED_STATE: u32 = 0;
+const EXTENT_SUMS: u32 = 1;
+
+type Sections<'a> = BTreeMap<u32, &'a Bytes>;
 
 /// All that is durable, apart from the messages themselves.
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,9 +31,12 @@ pub(crate) struct DurableState {
     pub next_definition: u64,
     pub definitions: BTreeMap<DefinitionId, ByteBuf>,
     pub durable: QueueSet,
-    /// How far a cluster's log is applied, in the cluster's own encoding. On disk it follows the other fields.
+    /// How far a cluster's log is applied, in the cluster's own encoding. On disk it is a section.
     #[serde(skip)]
     pub applied_state: Option<Vec<u8>>,
+    /// The checkpoint that this was read from has an earlier format.
+    #[serde(skip)]
+    pub is_outdated: bool,
 }
 
 impl DurableState {
@@ -39,6 +49,7 @@ impl DurableState {
             definitions: BTreeMap::new(),
             durable: QueueSet::default(),
             applied_state: None,
+            is_outdated: false,
         }
     }
 
@@ -49,12 +60,23 @@ impl DurableState {
 
     /// `bytes` is the file, less its checksum.
     pub fn decode(bytes: &[u8]) -> std::result::Result<Self, String> {
-        let decoded = postcard::take_from_bytes::<Self>(bytes.get(HEADER_BYTES..).unwrap_or_default());
-        let (state, applied_state) = decoded.map_err(|cause| cause.to_string())?;
+        let (&[.., v0, v1, v2, v3], fields) = bytes.split_first_chunk::<HEADER_BYTES>().ok_or("it has no header")?;
+        let version = u32::from_le_bytes([v0, v1, v2, v3]);
+        let (mut state, rest) = postcard::take_from_bytes::<Self>(fields).map_err(|cause| cause.to_string())?;
+        let sections: Sections = match version {
+            SECTIONS_VERSION.. => postcard::from_bytes(rest).map_err(|cause| cause.to_string())?,
+            _ => [(APPLIED_STATE, Bytes::new(rest))].into(),
+        };
         countable([state.last_batch.epoch, state.last_batch.sequence, state.next_definition])?;
         state.position.check()?;
         state.durable.check()?;
-        Ok(Self { applied_state: (!applied_state.is_empty()).then(|| applied_state.to_vec()), ..state })
+        if let Some(sums) = sections.get(&EXTENT_SUMS) {
+            let sums: Vec<Option<Sums>> = postcard::from_bytes(sums).map_err(|cause| cause.to_string())?;
+            countable(sums.iter().flatten().map(|sums| sums.body_bytes))?;
+            state.durable.extents_mut().zip(sums).for_each(|(extent, sums)| extent.sums = sums);
+        }
+        let applied_state = sections.get(&APPLIED_STATE).filter(|it| !it.is_empty()).map(|it| it.to_vec());
+        Ok(Self { applied_state, is_outdated: version < FORMAT_VERSION, ..state })
     }
 
     /// Completes a single node's folder that so far holds only this state's segments, synced. Creating the journal
@@ -66,12 +88,16 @@ impl DurableState {
 
     pub fn write(&self, folder: &Folder) -> Result<()> {
         assert_eq!(self.durable.tail_bytes, 0, "a checkpoint holds no message, so each must be in a segment");
+        let mut sums = Vec::new();
+        folder::encode(&Vec::from_iter(self.durable.extents().map(|extent| extent.sums)), &mut sums);
+        let mut sections = Sections::from([(EXTENT_SUMS, Bytes::new(&sums))]);
+        sections.extend(self.applied_state.as_deref().map(|applied| (APPLIED_STATE, Bytes::new(applied))));
         folder.publish_with(Name::NextCheckpoint, Name::Checkpoint, |file| {
             let mut buffer = Vec::new();
             let mut spool = Spool::new(file, &mut buffer, 0, WRITE_BUFFER_BYTES, Hasher::new());
             spool.put(&Name::Checkpoint.header());
             spool.encode(self);
-            spool.put(self.applied_state.as_deref().unwrap_or_default());
+            spool.encode(&sections);
             let Spooled { offset, checksum } = spool.finish()?;
             buffer.extend(checksum.to_le_bytes());
             file.write_at(&buffer, offset)

@@ -1,7 +1,7 @@
 //! The data folder's files: their names, the header that each starts with, and errors that say which one failed.
 
 use crate::disk::{Disk, DiskFile};
-use crate::version::{FORMAT_VERSION, WRITTEN_VERSION};
+use crate::version::FORMAT_VERSION;
 use crate::{Error, Result};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -47,7 +47,7 @@ impl Name {
     }
 
     pub fn header(self) -> Vec<u8> {
-        [self.magic().as_slice(), &WRITTEN_VERSION.to_le_bytes()].concat()
+        [self.magic().as_slice(), &FORMAT_VERSION.to_le_bytes()].concat()
     }
 }
 

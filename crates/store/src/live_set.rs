@@ -6,7 +6,7 @@ use std::ops::{Range, RangeInclusive};
 
 /// Most queues are consumed in order, and a broker may have a million extents, so an unbroken run takes no allocation.
 /// On disk both forms are a bitmap.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum LiveSet {
     Run(Range<u32>),
     Scattered(Box<RoaringBitmap>),
@@ -49,6 +49,34 @@ impl LiveSet {
             Self::Scattered(bitmap) => (0..0, Some(bitmap.range(first..))),
         };
         run.chain(scattered.into_iter().flatten())
+    }
+
+    /// Those up to `last`, highest first.
+    pub fn iter_down_from(&self, last: u32) -> impl Iterator<Item = u32> {
+        let (run, scattered) = match self {
+            Self::Run(run) => (run.start..run.end.min(last.saturating_add(1)), None),
+            Self::Scattered(bitmap) => (0..0, Some(bitmap.range(..=last))),
+        };
+        run.rev().chain(scattered.into_iter().flat_map(Iterator::rev))
+    }
+
+    /// Adds those of `distances` that `other` has, and returns how many that was.
+    pub fn add_from(&mut self, other: &Self, distances: RangeInclusive<u32>) -> u64 {
+        let (before, first, end) = (self.len(), *distances.start(), distances.end().saturating_add(1));
+        match (&mut *self, other) {
+            (Self::Run(_), Self::Run(run)) if before == 0 => {
+                let start = run.start.max(first);
+                *self = Self::Run(start..run.end.min(end).max(start));
+            }
+            (Self::Run(run), _) => {
+                *self = Self::Scattered(bitmap_of(run).into());
+                self.add_from(other, distances);
+            }
+            (Self::Scattered(bitmap), _) => {
+                bitmap.extend(other.iter_from(first).take_while(|it| distances.contains(it)))
+            }
+        }
+        self.len() - before
     }
 
     /// Returns how many of them were in the set.

@@ -34,6 +34,30 @@ pub enum Selection {
     /// Messages with the same id under another kind of key count toward `bytes`, so even an empty page may have a
     /// `next`.
     Keyed { key: Key, from: u64, bytes: u64, is_routine: bool },
+    /// Messages of the lane of `end` that come before it, last first. With `until`, they also come before the first
+    /// message whose time is that or later.
+    Before { end: Seq, until: Option<u64>, bytes: u64 },
+    /// No messages, but a [`Prefix`] of the first lane that has any. It ends at the first message whose time is not
+    /// `before` that, and that has at least `bytes` ahead of it, or else at number `below`.
+    Prefix { bytes: u64, before: u64, below: u64 },
+}
+
+/// The oldest messages of a lane, summed. It ends early if too much would have to be read for that.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Prefix {
+    /// The first message that is not in it, or past the last.
+    pub end: Seq,
+    pub count: u64,
+    pub body_bytes: u64,
+    /// About how much of the disk they take.
+    pub bytes: u64,
+    /// The latest time among them.
+    pub last_at: u64,
+    /// The time of the message at `end`, if there is one.
+    pub next_at: Option<u64>,
+    /// The same two sums for the whole queue.
+    pub queue_count: u64,
+    pub queue_bytes: u64,
 }
 
 impl Selection {
@@ -44,6 +68,8 @@ impl Selection {
             Self::Each(seqs) => drop(seqs.drain(..seqs.iter().take_while(|&&seq| seq != stored.seq).count())),
             Self::Due { from, .. } => *from = stored.due_mark(),
             Self::Keyed { from, .. } => *from = stored.seq.number(),
+            Self::Before { end, .. } => *end = Seq::new(end.lane(), stored.seq.number() + 1),
+            Self::Prefix { .. } => {}
         }
         self
     }
@@ -71,6 +97,8 @@ pub struct Page {
     /// Where to go on from, if `Due` or `Keyed` left something out. The mark may lie before the next
     /// message, but never past it.
     pub next: Option<Mark>,
+    /// The answer to [`Selection::Prefix`].
+    pub prefix: Prefix,
 }
 
 impl Page {
@@ -81,7 +109,8 @@ impl Page {
             Selection::From { first, .. } => {
                 *first = Seq::new(first.lane(), self.messages.as_ref().ok()?.last()?.seq.number() + 1);
             }
-            Selection::Each(_) => return None,
+            Selection::Before { end, until, .. } => (*end, *until) = (self.messages.as_ref().ok()?.last()?.seq, None),
+            Selection::Each(_) | Selection::Prefix { .. } => return None,
             Selection::Due { from, until, .. } => *from = self.next.filter(|next| next.value <= *until)?,
             Selection::Keyed { from, .. } => *from = self.next?.number,
         }

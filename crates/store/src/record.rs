@@ -1,6 +1,6 @@
 //! What the journal records: outcomes, never requests, so that replay needs no routing and no clock.
 
-use crate::{DropReason, Exit, Message};
+use crate::{DropReason, Exit, Keeping, Message};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Names a virtual host, user, exchange, queue or binding. Later definitions have higher ids.
@@ -134,5 +134,28 @@ pub enum Record {
         reason: DropReason,
         count: u64,
         at: u64,
+    },
+    /// Adds an item to history for each of some messages. Like the next two, it comes before their removal.
+    Keep(Box<Keeping>),
+    /// Puts what [`Self::Remove`] would remove in the queue `to` as well, under the same numbers, without copying it.
+    Share {
+        queue: QueueId,
+        first: Seq,
+        span: u64,
+        body_bytes: u64,
+        to: QueueId,
+    },
+    /// As `Share`, for all that the queue holds.
+    ShareAll {
+        queue: QueueId,
+        to: QueueId,
+    },
+    /// As [`Self::Remove`], for history. A member that could not read a message has no item for it, and so may hold
+    /// fewer bytes than this says.
+    Forget {
+        queue: QueueId,
+        first: Seq,
+        span: u64,
+        body_bytes: u64,
     },
 }

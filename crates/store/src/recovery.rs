@@ -4,7 +4,7 @@ use crate::checkpoint::DurableState;
 use crate::disk::Disk;
 use crate::folder::{Folder, Name};
 use crate::journal::Replayed;
-use crate::{Error, Journal, Location, LogChange, Position, Replica, Result, Store, Tuning};
+use crate::{Error, Journal, Location, LogChange, Position, Replica, Result, Store, Tuning, unless_full};
 use std::sync::Arc;
 
 /// Recovers what `disk` holds, or sets it up if it is empty. `seed` should be unpredictable: it salts checksums.
@@ -69,6 +69,11 @@ fn recover(folder: Folder, tuning: Tuning, seed: u64, mut visit: Option<LogVisit
     };
     let journal = Journal::replay(folder.clone(), generations.collect(), start, tuning, random, apply)?;
     leftovers.into_iter().try_for_each(|name| folder.remove(name))?;
+    if store.state.is_outdated {
+        // Only the checkpoint changes, and in one rename. From then on an older Leveret refuses the folder, before it
+        // could meet a record that it does not know. A full disk leaves this to the next checkpoint.
+        unless_full(DurableState::read(&folder)?.write(&folder))?;
+    }
     Ok((journal, store))
 }
 

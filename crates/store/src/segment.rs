@@ -10,7 +10,7 @@ use crc32fast::Hasher;
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 use std::iter;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 const WRITE_BUFFER_BYTES: usize = 256 << 10;
 
@@ -58,6 +58,17 @@ pub(crate) struct Extent {
     /// Reading the extent failed, so compaction leaves it where it is.
     #[serde(skip)]
     pub damaged: bool,
+    /// Known until a message is removed. A checkpoint has these in a section.
+    #[serde(skip)]
+    pub sums: Option<Sums>,
+}
+
+/// What an extent's messages add up to, so that they can be let go without being read.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Sums {
+    pub body_bytes: u64,
+    /// The latest time among them.
+    pub last_at: u64,
 }
 
 /// The blocks of an extent, in order.
@@ -99,8 +110,33 @@ impl Extent {
 
     /// Returns how many of `numbers` were still live.
     pub fn remove(&mut self, numbers: &Range<u64>) -> u64 {
-        let Some(last) = numbers.end.checked_sub(self.base + 1) else { return 0 };
-        self.distance(numbers.start).map_or(0, |first| self.live.remove(first..=last.try_into().unwrap_or(u32::MAX)))
+        let count = self.distances(numbers).map_or(0, |distances| self.live.remove(distances));
+        self.sums.take_if(|_| count > 0);
+        count
+    }
+
+    /// The same stretch of the same file, with nothing live.
+    pub fn vacant_twin(&self) -> Self {
+        let runs = self.runs.each_ref().map(|run| run.as_ref().map(|run| run.share().into()));
+        Self { runs, live: LiveSet::Run(0..0), sums: None, ..*self }
+    }
+
+    /// Makes live those of `numbers` that are live in its `twin`, and returns how many that was.
+    pub fn revive(&mut self, twin: &Self, numbers: &Range<u64>) -> u64 {
+        let count = self.distances(numbers).map_or(0, |distances| self.live.add_from(&twin.live, distances));
+        self.sums = twin.sums.filter(|_| self.count() == self.written);
+        count
+    }
+
+    /// The live messages before `end`, last first.
+    pub fn live_before(&self, end: u64) -> impl Iterator<Item = u64> {
+        let distances = self.distances(&(0..end)).into_iter().flat_map(|all| self.live.iter_down_from(*all.end()));
+        distances.map(|distance| self.base + u64::from(distance))
+    }
+
+    fn distances(&self, numbers: &Range<u64>) -> Option<RangeInclusive<u32>> {
+        let last = numbers.end.checked_sub(self.base + 1)?;
+        Some(self.distance(numbers.start)?..=last.try_into().unwrap_or(u32::MAX))
     }
 
     /// The first live message at or after `number`.
@@ -165,6 +201,10 @@ impl Extent {
         })
     }
 
+    pub fn has_keys(&self) -> bool {
+        self.runs[IndexKind::Key as usize].is_some()
+    }
+
     #[inline]
     pub fn rules_out(&self, index: IndexKind, value: u64) -> bool {
         self.runs[index as usize].as_ref().is_none_or(|run| run.rules_out(value))
@@ -214,7 +254,7 @@ impl SegmentWriter {
         while let Some(&EntryRef { number: base, .. }) = items.peek() {
             let fits = |item: &EntryRef| item.number - base <= u32::MAX.into();
             let (offset, mut directory, mut live) = (self.offset(), Directory::new(), RoaringBitmap::new());
-            let mut entries = IndexKind::ALL.map(|_| Vec::new());
+            let (mut entries, mut sums) = (IndexKind::ALL.map(|_| Vec::new()), Sums::default());
             while let Some(&EntryRef { number: first, .. }) = items.peek().filter(|item| fits(item)) {
                 let (start, bytes_max) = (self.offset(), 2 * WRITE_BUFFER_BYTES);
                 let mut block = Spool::new(&self.file, &mut self.buffer, self.flushed_bytes, bytes_max, Hasher::new());
@@ -224,6 +264,9 @@ impl SegmentWriter {
                     block.encode(&item);
                     let (distance, footprint) = ((item.number - base) as u32, item.message.footprint() as u32);
                     live.insert(distance);
+                    let parts = item.message.parts();
+                    sums.body_bytes += parts.body.len() as u64;
+                    sums.last_at = sums.last_at.max(parts.received_at);
                     for (index, entries) in IndexKind::ALL.into_iter().zip(&mut entries) {
                         index.for_each_value(item.due_at, item.message, |value| {
                             entries.push(RunEntry { value, distance, footprint })
@@ -259,6 +302,7 @@ impl SegmentWriter {
                 written,
                 live: live.into(),
                 damaged: false,
+                sums: Some(sums),
             });
         }
         Ok(extents)

@@ -3,6 +3,7 @@
 use crate::checkpoint::{DurableState, LastCheckpoint};
 use crate::disk::NoDisk;
 use crate::folder::{Folder, Name};
+use crate::lane::StoredLane;
 use crate::queue_set::QueueSet;
 use crate::segment::LaneEntry;
 use crate::validate::{Validity, countable};
@@ -50,6 +51,10 @@ pub struct QueueSummary {
     /// When the latest message came.
     pub last_at: u64,
     pub lanes: Vec<LaneSummary>,
+    /// About how much of the disk the queue takes.
+    pub bytes: u64,
+    /// False if no message has an id.
+    pub may_have_keys: bool,
 }
 
 impl Store {
@@ -94,7 +99,9 @@ impl Store {
         let seen_below = if self.state.stopped { 0 } else { queue.next_number };
         let lanes = queue.lanes.iter().map(|lane| lane.summary);
         let lanes = lanes.map(|lane| LaneSummary { seen_below: lane.seen_below.max(seen_below), ..lane }).collect();
-        QueueSummary { books: queue.books.clone(), next_number: queue.next_number, last_at: queue.last_at, lanes }
+        let (bytes, may_have_keys) = (queue.bytes(), queue.lanes.iter().any(StoredLane::may_have_keys));
+        let (books, next_number, last_at) = (queue.books.clone(), queue.next_number, queue.last_at);
+        QueueSummary { books, next_number, last_at, lanes, bytes, may_have_keys }
     }
 
     /// The sum of the books of every durable queue that was deleted.
@@ -104,7 +111,7 @@ impl Store {
 
     /// About how much of the segment files the next checkpoint will give back.
     pub fn dead_bytes(&self) -> u64 {
-        self.state.durable.dead_bytes
+        self.state.durable.dead_bytes()
     }
 
     pub fn free_bytes(&self) -> Result<u64> {
@@ -169,7 +176,7 @@ impl Store {
     /// About how much more a checkpoint would write than it frees. A fan-out is journaled once, but spilled for each
     /// of its queues.
     pub fn checkpoint_growth_bytes(&self) -> u64 {
-        self.state.durable.tail_bytes.saturating_sub(self.journal_bytes() + self.state.durable.dead_bytes)
+        self.state.durable.tail_bytes.saturating_sub(self.journal_bytes() + self.state.durable.dead_bytes())
     }
 
     /// What has yet to be copied into segments, with a copy for each queue.
@@ -252,7 +259,7 @@ impl Store {
 
     fn is_due(&self, set: &QueueSet, journal_bytes: u64, pace: Pace) -> bool {
         let Tuning { tail_bytes, backlog_tail_bytes, checkpoint_bytes, .. } = self.tuning;
-        let stale_bytes = journal_bytes + set.dead_bytes;
+        let stale_bytes = journal_bytes + set.dead_bytes();
         let worthwhile_bytes = self.state.definitions.len() as u64 * BACKLOG_BYTES_PER_DEFINITION
             + set.files.lengths().len() as u64 * BACKLOG_BYTES_PER_FILE;
         set.tail_memory_bytes() >= tail_bytes
@@ -335,6 +342,14 @@ impl Store {
                     countable([queue.books.entered.saturating_add(count)])?;
                     queue.books.tally(reason, count);
                     queue.last_at = queue.last_at.max(at);
+                }
+                Record::Keep(keeping) => self.state.durable.keep(&self.folder, *keeping)?,
+                Record::Share { queue, first, span, body_bytes, to } => {
+                    self.state.durable.share(queue, first, span, body_bytes, to)?;
+                }
+                Record::ShareAll { queue, to } => self.state.durable.share_all(queue, to)?,
+                Record::Forget { queue, first, span, body_bytes } => {
+                    self.state.durable.forget(queue, first, span, body_bytes)?;
                 }
             }
         }

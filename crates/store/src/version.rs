@@ -1,5 +1,6 @@
 //! The version of the files' format.
 
-/// The highest version that is read. Files are written as version 1, and version 2 has the same layout.
-pub const FORMAT_VERSION: u32 = 2;
-pub(crate) const WRITTEN_VERSION: u32 = 1;
+/// Files are written in this version, and every lower one is read.
+pub const FORMAT_VERSION: u32 = 3;
+/// From this version on, a checkpoint ends with tagged sections.
+pub(crate) const SECTIONS_VERSION: u32 = 3;

@@ -37,7 +37,13 @@ pub(super) fn start(call: &mut Call, consume: BasicConsume) -> Result<()> {
 fn subscribe(Call { channel, broker, .. }: &mut Call, tag: Box<str>, consume: BasicConsume) -> Result<()> {
     let name = channel.queue_name(consume.queue)?;
     let queue = clients::readable_queue(broker, channel.client, name)?;
-    if queue.kind == QueueKind::Quorum && channel.outstanding.shared_prefetch() != 0 {
+    if queue.kind == QueueKind::Stream && channel.consumer_prefetch == 0 {
+        fail!(PreconditionFailed, "consumer prefetch count is not set for stream {}", channel.principal.queue(name));
+    }
+    if queue.kind == QueueKind::Stream && consume.no_ack {
+        fail!(NotImplemented, "automatic acknowledgement not supported by stream {}", channel.principal.queue(name));
+    }
+    if queue.kind != QueueKind::Classic && channel.outstanding.shared_prefetch() != 0 {
         fail!(NotImplemented, "{} does not support global qos", channel.principal.queue(name));
     }
     let bytes = CONSUMER_BYTES + (2 * tag.len() + consume.arguments.as_bytes().len()) as u64;

@@ -9,7 +9,7 @@ use crate::output::{self, Size};
 use crate::send_buffer::SendBuffer;
 use crate::wire::method::{Arguments, BasicDeliver, BasicGet, BasicGetEmpty, BasicGetOk};
 use leveret_broker::definition::QueueKind;
-use leveret_broker::{Budget, Delivery, Got, Recipient, Run, clients};
+use leveret_broker::{Budget, Delivery, Got, Recipient, Run, STREAM_OFFSET, clients};
 use leveret_codec::{Message, MessageParts, Properties, Value};
 use leveret_store::Ticket;
 
@@ -26,7 +26,10 @@ pub(crate) fn to_consumer(
 ) {
     run.hold().into_iter().for_each(|ticket| out.hold(ticket));
     out.notice();
-    let (Channel { number, outstanding, .. }, outbox) = (channel, &mut *out.outbox);
+    let (Channel { number, outstanding, principal, .. }, outbox) = (channel, &mut *out.outbox);
+    if to.terms.is_auto_ack {
+        outbox.address(Some(to.subscription), principal, &to.terms.tag);
+    }
     let (consumer_tag, is_shared) = (to.terms.tag.as_bytes(), shares_prefetch(to));
     outstanding.note_source(to.subscription.queue);
     let (is_tight, unsent_max) = (output::is_tight(budget), output::unsent_max(budget, to.is_perishable));
@@ -93,6 +96,7 @@ pub(super) fn get(call: &mut Call, get: BasicGet) -> Result<Progress> {
         let lease = lease.expect("the broker offers no empty run");
         if get.no_ack {
             channel.outstanding.use_tag();
+            out.outbox.address(None, &channel.principal, "");
             out.outbox.keep_until_sent(lease);
         } else {
             channel.outstanding.add(lease, properties_bytes, false, Allowance::new(run, config, now));
@@ -123,17 +127,19 @@ pub(crate) fn reply(call: &mut Call, message: &Message, hold: Ticket) {
 
 #[inline(always)]
 fn write_content(bytes: &mut SendBuffer, channel: u16, delivery: &Delivery, parts: MessageParts) {
-    match delivery.failures {
-        0 => bytes.push_content(channel, delivery.message, parts.properties, parts.body),
-        count => {
-            bytes.push_content(channel, delivery.message, &with_delivery_count(parts.properties, count), parts.body)
+    let (name, value) = match *delivery {
+        Delivery { offset: Some(offset), .. } => (STREAM_OFFSET, offset.cast_signed()),
+        Delivery { failures: 0, .. } => {
+            return bytes.push_content(channel, delivery.message, parts.properties, parts.body);
         }
-    }
+        Delivery { failures, .. } => (DELIVERY_COUNT, failures.into()),
+    };
+    bytes.push_content(channel, delivery.message, &with_header(parts.properties, name, value), parts.body);
 }
 
-fn with_delivery_count(properties: &[u8], count: u32) -> Vec<u8> {
+fn with_header(properties: &[u8], name: &str, value: i64) -> Vec<u8> {
     let properties = Properties::parse(properties).expect("checked when it was published");
-    let mut headers = properties.headers.unwrap_or_default().without(&[DELIVERY_COUNT]);
-    headers.push(DELIVERY_COUNT, Value::I64(count.into()));
+    let mut headers = properties.headers.unwrap_or_default().without(&[name]);
+    headers.push(name, Value::I64(value));
     Properties { headers: Some(headers.view()), ..properties }.encode()
 }

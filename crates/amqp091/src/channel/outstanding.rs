@@ -45,7 +45,7 @@ pub(crate) struct Outstanding {
     parked: Vec<Subscription>,
 }
 
-/// A quorum queue's consumers ignore a shared prefetch.
+/// Only a classic queue's consumers heed a shared prefetch.
 #[inline]
 pub(super) fn shares_prefetch(to: &Recipient) -> bool {
     to.queue_kind == QueueKind::Classic

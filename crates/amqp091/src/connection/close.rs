@@ -110,6 +110,8 @@ pub(super) fn accept(sessions: &mut Sessions, broker: &mut Broker, key: Connecti
     let (code, text) = (close.code, String::from_utf8_lossy(close.text));
     tracing::info!("{} was closed by the client: {code} {text:?}", sessions.connections[key]);
     enter(sessions, broker, key, Phase::Finished, GOODBYE_TIMEOUT_US);
+    sessions.connections[key].has_shaken_hands = true;
+    clients::end_connection(broker, key.into(), true);
     // Whoever closes in good order can count on its publishes and acknowledgements being safe.
     let mut out = sessions.sender(key);
     out.hold_unless_committed(broker.safe_point(), broker);
@@ -142,6 +144,7 @@ pub(crate) fn forget(sessions: &mut Sessions, broker: &mut Broker, key: Connecti
     }
     vacate(sessions, broker, key);
     let connection = sessions.connections.remove(key).expect("the driver disconnects once");
+    clients::end_connection(broker, key.into(), connection.has_shaken_hands);
     broker.settle(None, Verdict::Requeue(Requeue::Failed), connection.outbox.into_unsent());
 }
 

@@ -80,7 +80,10 @@ pub(super) fn handle_frame(
         (Phase::Closing | Phase::AwaitingOpen { .. } | Phase::Open(_), Ok(Method::ConnectionClose(close))) => {
             close::accept(sessions, broker, key, close);
         }
-        (Phase::Closing, Ok(Method::ConnectionCloseOk(_))) => close::finish(sessions, broker, key),
+        (Phase::Closing, Ok(Method::ConnectionCloseOk(_))) => {
+            sessions.connections[key].has_shaken_hands = true;
+            close::finish(sessions, broker, key);
+        }
         (Phase::Closing, _) => {}
         (_, Err(fault)) => return Err(fault),
         (Phase::AwaitingStartOk, Ok(Method::ConnectionStartOk(start))) => log_in(sessions, broker, key, start)?,
@@ -99,7 +102,8 @@ fn advance(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey, met
             connection.phase = Phase::AwaitingOpen { user: mem::take(user) };
         }
         (Phase::AwaitingOpen { user }, Method::ConnectionOpen(open)) => {
-            let who = access::principal(broker, user, open.vhost)?.owning(key.into());
+            let who = access::principal(broker, user, open.vhost)?
+                .connected(key.into(), connection.peer.endpoints.to_string());
             let charge = limits::admit_connection(sessions, broker, &sessions.connections[key].peer, &who)?;
             sessions.churn.connection_created += 1;
             sessions.usage.open_connection(&who);

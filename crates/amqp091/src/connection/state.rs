@@ -102,6 +102,8 @@ pub(crate) struct Connection {
     /// The client has been sent `connection.blocked`.
     pub is_blocked: bool,
     pub presence: Presence,
+    /// The client has sent `connection.close`, or has answered the broker's.
+    pub has_shaken_hands: bool,
     /// For the connection itself, from when it is open.
     pub charge: Charge,
     pub outbox: Outbox,
@@ -135,6 +137,7 @@ impl Connection {
             account,
             is_blocked: false,
             presence: Presence::There,
+            has_shaken_hands: false,
             charge: Charge::default(),
             outbox: Outbox::new(FRAME_MAX_MIN),
             channels: Map::default(),
@@ -159,7 +162,7 @@ impl Connection {
 
 impl fmt::Display for Connection {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "connection {} -> {}", self.peer.endpoints.peer, self.peer.endpoints.local)?;
+        write!(f, "connection {}", self.peer.endpoints)?;
         let Some(who) = self.principal() else { return Ok(()) };
         write!(f, " (user {:?}, vhost {:?}", who.user(), who.vhost_name())?;
         match self.peer.properties.view().get("connection_name").and_then(Value::as_string) {

@@ -267,7 +267,7 @@ fn moves_of_large_messages_take_turns() {
         let queue = queue_key(&sim, name);
         let (selections, action) = sending(&sim, queue, Some("to"));
         let request = ScanRequest { queue, selection: selections[0].clone(), action };
-        jobs::begin_scan(&mut sim.engine.broker, &Caller::Owner, request).unwrap()
+        jobs::begin_scan(&mut sim.engine.broker, &Caller::OWNER, request).unwrap()
     };
     let scans = Vec::from_iter(queues.iter().map(begin));
     sim.settle();

@@ -357,7 +357,7 @@ fn dead_letters_pass_even_after_a_delay_and_so_do_moves() {
         let action = Action::Send(Sending { to_queue: Some("payments".into()), dry_run: None, below, limit: 9 });
         jobs::begin_scan(
             &mut sim.engine.broker,
-            &Caller::Owner,
+            &Caller::OWNER,
             ScanRequest { queue, selection: selections.remove(0), action },
         )
         .unwrap();

@@ -31,7 +31,7 @@ fn pending(sim: &Sim) -> u64 {
 
 fn begin(sim: &mut Sim, selection: Selection, action: Action) -> JobKey {
     let queue = inspect::schedule_of(&sim.engine.broker, &sim.engine.owner("/"), "later").unwrap().unwrap();
-    jobs::begin_scan(&mut sim.engine.broker, &Caller::Owner, ScanRequest { queue, selection, action }).unwrap()
+    jobs::begin_scan(&mut sim.engine.broker, &Caller::OWNER, ScanRequest { queue, selection, action }).unwrap()
 }
 
 fn finish(sim: &mut Sim, scan: JobKey) -> Scanned {

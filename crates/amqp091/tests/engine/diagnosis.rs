@@ -102,8 +102,8 @@ fn examination_takes_many_short_turns_and_passes_over_what_is_deleted_meanwhile(
     };
     let queues = (0..10_000).map(|number| InVhost { vhost: "/".into(), item: queue(number) }).collect();
     let (mut broker, _) = model_of(Definitions { queues, ..Default::default() }).unwrap();
-    let mut examination = Examination::begin(&broker, &Caller::Owner, "/").unwrap();
-    let who = Caller::Owner.in_vhost(&broker, "/").unwrap();
+    let mut examination = Examination::begin(&broker, &Caller::OWNER, "/").unwrap();
+    let who = Caller::OWNER.in_vhost(&broker, "/").unwrap();
     topology::delete_queue(&mut broker, &who, "q0", DeleteConditions::default()).unwrap();
     let mut shares = Vec::new();
     while !examination.is_over() {

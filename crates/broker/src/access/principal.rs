@@ -3,6 +3,7 @@
 use crate::definition::{DestinationKind, ExchangeDefinition, Permissions, TopicPermissions, UserDefinition};
 use crate::keys::{Owner, VhostKey};
 use crate::message::envelope::with_envelope;
+use crate::message::note::{Act, Via};
 use crate::names::ObjectName;
 use crate::pattern::Pattern;
 use crate::refusal::{Resource, Result, refuse};
@@ -62,7 +63,10 @@ pub struct Principal {
     user: String,
     vhost: VhostKey,
     vhost_name: String,
+    via: Via,
     owner: Option<Owner>,
+    /// The name of the connection, if there is one.
+    connection: Box<str>,
     /// Whether the user may set `user_id` to anybody's name.
     is_impersonator: bool,
     grant: Rc<Grant>,
@@ -71,7 +75,8 @@ pub struct Principal {
 impl Principal {
     pub(super) fn new(user: &UserDefinition, vhost: VhostKey, vhost_name: &str, grant: Rc<Grant>) -> Self {
         let is_impersonator = user.tags.iter().any(|tag| tag == "impersonator");
-        Self { user: user.name.clone(), vhost, vhost_name: vhost_name.into(), owner: None, is_impersonator, grant }
+        let (user, vhost_name, (owner, connection)) = (user.name.clone(), vhost_name.into(), Default::default());
+        Self { user, vhost, vhost_name, via: Via::Amqp, owner, connection, is_impersonator, grant }
     }
 
     /// Whoever runs the broker, and so may do anything.
@@ -81,9 +86,23 @@ impl Principal {
         Self { is_impersonator: true, ..Self::new(&UserDefinition::default(), vhost, vhost_name, grant) }
     }
 
-    /// The same principal, able to declare and to use the exclusive queues of `owner`.
-    pub fn owning(self, owner: Owner) -> Self {
-        Self { owner: Some(owner), ..self }
+    /// The same principal on a connection, which `owner` stands for. It may declare and use exclusive queues.
+    pub fn connected(self, owner: Owner, connection: String) -> Self {
+        Self { owner: Some(owner), connection: connection.into(), ..self }
+    }
+
+    /// The same principal for a request that came from outside AMQP, in the name of `user`.
+    pub(crate) fn acting(self, user: &str, via: Via) -> Self {
+        Self { user: user.into(), via, ..self }
+    }
+
+    /// For the audit.
+    pub fn act<'a>(&'a self, action: &'a str, Resource { kind, name, vhost }: Resource<'a>) -> Act<'a> {
+        Act { user: &self.user, via: self.via, action, vhost: Some(vhost), kind: kind.name(), name }
+    }
+
+    pub(crate) fn connection(&self) -> &str {
+        &self.connection
     }
 
     pub fn user(&self) -> &str {

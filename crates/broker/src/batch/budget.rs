@@ -11,6 +11,9 @@ use std::rc::Rc;
 const FLOOR_DIVISOR: u64 = 4;
 /// Of the topology's share, one part in this many is kept for clients, so that somebody can still consume and delete.
 const CLIENTS_RESERVE_DIVISOR: u64 = 8;
+/// History may take one part in this many of the budget, up to what can be gone through in one turn.
+const HISTORY_DIVISOR: u64 = 8;
+const HISTORY_BYTES_MAX: u64 = 96 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Use {
@@ -30,10 +33,12 @@ pub enum Use {
     Intake,
     /// What clients have yet to read.
     Output,
+    /// What is known of each volume of history.
+    History,
 }
 
 impl Use {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Topology,
         Self::Clients,
         Self::Leases,
@@ -42,10 +47,11 @@ impl Use {
         Self::Pipeline,
         Self::Intake,
         Self::Output,
+        Self::History,
     ];
 
     pub fn name(self) -> &'static str {
-        ["topology", "clients", "leases", "cache", "reads", "pipeline", "intake", "output"][self as usize]
+        ["topology", "clients", "leases", "cache", "reads", "pipeline", "intake", "output", "history"][self as usize]
     }
 }
 
@@ -81,6 +87,7 @@ impl Budget {
                 Use::Pipeline => pipeline_bytes,
                 Use::Intake => memory.intake,
                 Use::Output => memory.output,
+                Use::History => (memory.total / HISTORY_DIVISOR).min(HISTORY_BYTES_MAX),
             };
             Account { share, limit: share.into(), used: 0.into() }
         });

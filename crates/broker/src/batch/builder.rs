@@ -69,6 +69,10 @@ impl BatchBuilder {
         Ticket(self.open.ticket.0 - u64::from(self.is_empty()))
     }
 
+    pub fn open_ticket(&self) -> Ticket {
+        self.open.ticket
+    }
+
     /// What to wait for so that the records that the current command has yet to add are safe too.
     pub fn await_open_batch(&mut self) -> Ticket {
         self.is_awaited = true;
@@ -142,6 +146,18 @@ impl BatchBuilder {
                 *bytes += body_bytes;
             }
             _ => self.push(queue, Record::Remove { queue, first, span, body_bytes, exit }),
+        }
+    }
+
+    /// As [`Self::remove`], for one item of history.
+    pub fn forget(&mut self, queue: QueueId, seq: Seq, body_bytes: u64) {
+        match self.open.records.last_mut() {
+            Some(Record::Forget { queue: same_queue, first, span, body_bytes: bytes })
+                if *same_queue == queue && seq.to_bits() == first.to_bits() + *span =>
+            {
+                (*span, *bytes) = (*span + 1, *bytes + body_bytes);
+            }
+            _ => self.push(queue, Record::Forget { queue, first: seq, span: 1, body_bytes }),
         }
     }
 

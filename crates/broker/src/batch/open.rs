@@ -62,16 +62,24 @@ impl OpenBatch {
         self.records.pipeline_bytes() >= 2 * self.budget.limit(Use::Pipeline)
     }
 
+    /// Whether the store can be made to hold `bytes` more, for answers that must not wait. Publishers alone never take
+    /// this room.
+    pub fn has_room_for_history(&self, bytes: u64) -> bool {
+        self.records.pipeline_bytes() + bytes <= 6 * self.budget.limit(Use::Pipeline)
+    }
+
     /// A page ends with the message that fills it, so it may be too large by the queue's `largest_message`. That is only
     /// an estimate, and the store keeps back a queue's own page if it proves far too low.
     pub fn read(&mut self, queue: QueueKey, purpose: Purpose, mut read: Read, largest_message: u32) {
         let bytes = match read.selection {
             _ if !purpose.fills_cache() => 0,
-            Selection::From { bytes, .. } | Selection::Due { bytes, .. } | Selection::Keyed { bytes, .. } => bytes,
+            Selection::From { bytes, .. } | Selection::Due { bytes, .. } => bytes,
+            Selection::Keyed { bytes, .. } | Selection::Before { bytes, .. } => bytes,
+            Selection::Prefix { .. } => 0,
             Selection::Each(_) => self.page_bytes(),
         };
         let bytes = bytes + if read.with_bodies && bytes > 0 { largest_message.into() } else { 0 };
-        if read.with_bodies && matches!(purpose, Purpose::Window | Purpose::Due(_)) {
+        if read.with_bodies && matches!(purpose, Purpose::Window | Purpose::Due(_) | Purpose::Reader(_)) {
             read.bytes_max = 2 * bytes + HEADERS_BYTES;
         }
         self.reads.ask(Question { queue, purpose, bytes });

@@ -4,7 +4,7 @@
 //! comes, messages may have left from the middle of the queue, and [`Reads::was_taken`] tells which.
 
 use crate::batch::recent::Recent;
-use crate::keys::{JobKey, QueueKey};
+use crate::keys::{JobKey, QueueKey, SubscriberKey};
 use leveret_store::{Page, Seq};
 use std::collections::VecDeque;
 
@@ -26,6 +26,10 @@ pub(crate) enum Purpose {
         pending: u64,
     },
     Scan(JobKey),
+    /// The next messages for one reader of a stream, or the offset at which it begins.
+    Reader(SubscriberKey),
+    /// The oldest messages of a stream, or of a volume of history.
+    Retention,
     /// The oldest items in lost and found, of which `budget` bytes should go.
     Trim {
         budget: u64,
@@ -46,7 +50,7 @@ pub(crate) enum Deadline {
 
 impl Purpose {
     pub(super) fn fills_cache(self) -> bool {
-        matches!(self, Self::Window | Self::Bodies | Self::Due(_) | Self::Commit { .. })
+        matches!(self, Self::Window | Self::Bodies | Self::Due(_) | Self::Commit { .. } | Self::Reader(_))
     }
 }
 

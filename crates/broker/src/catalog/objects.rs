@@ -4,12 +4,14 @@ use crate::catalog::binding::Bindings;
 use crate::catalog::policies::{AppliedPolicies, Policies};
 use crate::catalog::routing::destinations::Stamp;
 use crate::catalog::routing::matcher::Matcher;
-use crate::definition::{DELAYED_EXCHANGE, DestinationKind, ExchangeDefinition, QueueDefinition, VhostDefinition};
+use crate::definition::{
+    DELAYED_EXCHANGE, DestinationKind, ExchangeDefinition, HistoryMode, QueueDefinition, VhostDefinition,
+};
 use crate::keys::{ClientKey, Destination, ExchangeKey, Map, Owner, QueueKey, VhostKey};
 use crate::names::RESERVED_PREFIX;
 use crate::settings::deduplication::Deduplication;
 use crate::settings::policy::{Subject, with_policies};
-use crate::settings::queue::{QueueSettings, wants_lost_kept};
+use crate::settings::queue::{QueueSettings, history_mode, wants_lost_kept};
 use crate::settings::schema::ALTERNATE_EXCHANGE;
 use crate::traffic::ExchangeTraffic;
 use leveret_codec::{TableBuf, Value};
@@ -70,6 +72,8 @@ pub(crate) struct ExchangeSettings {
     pub is_delayed: bool,
     pub alternate: Option<String>,
     pub keeps_lost: bool,
+    /// For its delayed messages. `None` for the default.
+    pub history: Option<HistoryMode>,
     pub deduplication: Option<Deduplication>,
 }
 
@@ -82,6 +86,7 @@ impl ExchangeSettings {
             is_delayed: definition.kind == DELAYED_EXCHANGE,
             alternate: arguments.get(ALTERNATE_EXCHANGE).and_then(Value::as_str).map(Into::into),
             keeps_lost: wants_lost_kept(arguments),
+            history: history_mode(arguments),
             deduplication: Deduplication::of_exchange(kind, arguments),
         }
     }

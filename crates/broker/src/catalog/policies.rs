@@ -39,7 +39,7 @@ impl Policy {
             ApplyTo::Queues => queue.is_some(),
             ApplyTo::ClassicQueues => queue == Some(QueueKind::Classic),
             ApplyTo::QuorumQueues => queue == Some(QueueKind::Quorum),
-            ApplyTo::Streams => false,
+            ApplyTo::Streams => queue == Some(QueueKind::Stream),
         };
         is_for_it && self.pattern.matches(name)
     }

@@ -107,6 +107,14 @@ fn locked(queue: Resource) -> Refusal {
 }
 
 impl DeclaredQueue {
+    /// `method` is one that takes messages away.
+    pub fn check_not_stream(&self, who: &Principal, method: &str) -> Result<()> {
+        if self.definition.kind == QueueKind::Stream {
+            refuse!(NotImplemented, "{method} not supported by stream queues {}", who.queue(&self.definition.name));
+        }
+        Ok(())
+    }
+
     pub fn check_owner(&self, who: &Principal) -> Result<()> {
         if self.owner.is_some() && self.owner != who.owner() {
             return Err(locked(who.queue(&self.definition.name)));
@@ -151,8 +159,8 @@ impl NewQueue {
         let (resource, vhost) = (who.queue(name), who.vhost_name());
         check_target(who, resource, arguments.view(), DEAD_LETTER_EXCHANGE)?;
         check_queue_arguments(resource, kind, arguments.view())?;
-        if kind == QueueKind::Quorum {
-            self.check_quorum(resource)?;
+        if kind != QueueKind::Classic {
+            self.check_lasting(resource)?;
         }
         if let Some(max) = limits_reached.vhost {
             refuse!(
@@ -166,10 +174,12 @@ impl NewQueue {
         Ok(())
     }
 
-    fn check_quorum(&self, queue: Resource) -> Result<()> {
+    /// For a quorum queue or a stream.
+    fn check_lasting(&self, queue: Resource) -> Result<()> {
         // Only the broker may choose such a name.
         if queue.name.starts_with(RESERVED_PREFIX) {
-            refuse!(PreconditionFailed, "Cannot declare a server-named queue for type rabbit_quorum_queue");
+            let kind = self.definition.kind.name();
+            refuse!(PreconditionFailed, "Cannot declare a server-named queue for type rabbit_{kind}_queue");
         }
         let property = match self.definition {
             QueueDefinition { auto_delete: true, .. } => "auto-delete",

@@ -72,6 +72,11 @@ impl Clients {
         &self.all[key].principal
     }
 
+    /// `None` if the client has gone.
+    pub fn find_principal(&self, key: ClientKey) -> Option<&Principal> {
+        self.all.get(key).map(|client| &*client.principal)
+    }
+
     pub fn set_principal(&mut self, key: ClientKey, principal: Rc<Principal>) {
         let client = &mut self.all[key];
         (client.principal, client.routes) = (principal, RouteCache::default());

@@ -10,7 +10,7 @@ use crate::flow::dead_letter;
 use crate::flow::events::{Commit, Event};
 use crate::flow::route::Routed;
 use crate::flow::settle;
-use crate::flow::settle::Verdict;
+use crate::flow::settle::{Answerer, Verdict};
 use crate::keys::{ClientKey, Map, QueueKey};
 use crate::queues::delivery::Sink;
 use crate::queues::entry::Lease;
@@ -167,7 +167,8 @@ pub(super) fn check_room(queues: &Queues, publishes: &[Routed], sink: &dyn Sink)
     let mut demands: Map<QueueKey, Demand> = Map::default();
     for Routed { new, targets, .. } in publishes {
         for &key in &*targets.queues {
-            let queue = queues.body::<Work>(key).expect("the targets exist");
+            // A stream turns nothing away.
+            let Some(queue) = queues.body::<Work>(key) else { continue };
             let demand = demands
                 .entry(key)
                 .or_insert_with(|| Demand { credit: queue.spare_credit(key, sink), load: Load::default() });
@@ -211,7 +212,7 @@ pub(super) fn check_dead_letters(flow: &Flow, settlements: &[Settlement], bytes_
 /// Ends a transaction whose publishes have been distributed.
 pub(super) fn finish(flow: &mut Flow, client: ClientKey, settlements: Vec<Settlement>, returned: Vec<Message>) {
     for Settlement { lease, verdict, .. } in settlements {
-        settle::run(flow, Some(client), verdict, iter::once(lease), Timing::AtOnce);
+        settle::run(flow, Answerer::Client(client), verdict, iter::once(lease), Timing::AtOnce);
     }
     let safe_at = flow.queues.batch.records.durable_ticket();
     flow.clients.events.push(Event::Committed { client, outcome: Ok(Commit { returned, safe_at }) });
@@ -220,5 +221,5 @@ pub(super) fn finish(flow: &mut Flow, client: ClientKey, settlements: Vec<Settle
 /// Requeues the leases of a transaction that cannot be carried out.
 pub(super) fn abort(flow: &mut Flow, settlements: Vec<Settlement>) {
     let leases = settlements.into_iter().map(|settlement| settlement.lease);
-    settle::run(flow, None, Verdict::Requeue(Requeue::Failed), leases, Timing::InOrder);
+    settle::run(flow, Answerer::Nobody, Verdict::Requeue(Requeue::Failed), leases, Timing::InOrder);
 }

@@ -3,6 +3,7 @@
 use crate::batch::steps::Steps;
 use crate::catalog::state::Catalog;
 use crate::flow::clients::Clients;
+use crate::flow::history::index::History;
 use crate::flow::lost::index::LostAndFound;
 use crate::flow::overflow::Overflow;
 use crate::queues::table::QueuesMut;
@@ -11,6 +12,7 @@ pub(crate) struct Flow<'a> {
     pub catalog: &'a Catalog,
     pub queues: QueuesMut<'a>,
     pub lost: &'a mut LostAndFound,
+    pub history: &'a mut History,
     pub clients: &'a mut Clients,
     pub overflow: &'a mut Overflow,
 }

@@ -2,14 +2,17 @@
 
 use crate::batch::steps;
 use crate::catalog::routing::detours::Passage;
+use crate::catalog::routing::queue_list::QueueList;
 use crate::catalog::routing::router::route_held;
 use crate::flow::context::Flow;
 use crate::flow::distribute::{Cause, Reach};
+use crate::flow::history::record::{Story, story_of};
 use crate::flow::lost::cause::Explanation;
-use crate::flow::{distribute, losses};
-use crate::keys::QueueKey;
+use crate::flow::{distribute, history, losses};
+use crate::keys::{ClientKey, QueueKey, SubscriberKey};
 use crate::message::dead_letter::{DeadLetter, Death};
 use crate::message::new::NewMessage;
+use crate::queues::entry::Leaving;
 use crate::queues::work::departures::Timing;
 use crate::queues::work::line::{Departure, Fate};
 use crate::queues::work::state::{Load, Work};
@@ -22,8 +25,8 @@ pub(crate) fn send_off(flow: &mut Flow, key: QueueKey, departure: Departure, tim
     flow.steps().take(steps::MOVE);
     let queue = flow.queues.open::<Work>(key);
     if let (Fate::Discard(reason), false) = (departure.fate, queue.needs_dead_bodies()) {
-        let exit = losses::dead(flow, key, None, reason, &Explanation::NO_DEAD_LETTER_EXCHANGE);
-        flow.queues.open::<Work>(key).discard(&departure.entry, exit);
+        losses::dead(flow, key, None, reason, &Explanation::NO_DEAD_LETTER_EXCHANGE);
+        discard(flow, key, &departure, reason, &End::Counted);
     } else if !(queue.may_depart(&departure, timing) && depart(flow, key, &departure)) {
         flow.queues.open::<Work>(key).hold_back(departure);
     }
@@ -42,47 +45,92 @@ pub(crate) fn try_next(flow: &mut Flow, key: QueueKey) -> bool {
 
 /// For a message that `reject-publish-dlx` turned away, so that it never entered the queue.
 pub(crate) fn turned_away(flow: &mut Flow, key: QueueKey, message: &Message) {
+    const REASON: DropReason = DropReason::MaxLength;
     if flow.queues.get(key).is_none() {
-        flow.queues.drop_unqueued(DropReason::MaxLength);
-    } else if forward(flow, key, message, DropReason::MaxLength) != Some(Exit::Moved) {
-        flow.queues.open::<Work>(key).tally(DropReason::MaxLength, 1);
+        return flow.queues.drop_unqueued(REASON);
+    }
+    match forward(flow, key, message, REASON) {
+        Some(End::Moved(to)) => {
+            history::record::turned_away(flow, key, message, Story::moved(REASON.name(), &to, None))
+        }
+        _ => flow.queues.open::<Work>(key).tally(REASON, 1),
     }
 }
 
 /// The departure must have its body. Returns false if the message must stay.
-fn depart(flow: &mut Flow, key: QueueKey, Departure { entry, fate }: &Departure) -> bool {
+fn depart(flow: &mut Flow, key: QueueKey, departure @ Departure { entry, fate, .. }: &Departure) -> bool {
     match *fate {
         Fate::Wait { until } => flow.queues.open::<Work>(key).begin_wait(entry, until),
         Fate::Discard(reason) => {
-            let Some(exit) = forward(flow, key, entry.message().expect("it has its body"), reason) else {
+            let Some(end) = forward(flow, key, entry.message().expect("it has its body"), reason) else {
                 return false;
             };
-            flow.queues.open::<Work>(key).discard(entry, exit);
+            discard(flow, key, departure, reason, &end);
         }
     }
     true
 }
 
-/// Offers a message to its queue's dead-letter exchange, and returns how it then leaves the queue. `None` if it must
+fn discard(flow: &mut Flow, key: QueueKey, Departure { entry, by, .. }: &Departure, reason: DropReason, end: &End) {
+    end.remember(flow, key, entry.leaving(reason == DropReason::Rejected), reason, *by);
+    flow.queues.open::<Work>(key).discard(entry, end.exit(reason));
+}
+
+/// Where a message has ended that its queue gave up on.
+pub(crate) enum End {
+    Moved(QueueList),
+    /// In lost and found.
+    Kept,
+    Counted,
+}
+
+impl End {
+    pub fn exit(&self, reason: DropReason) -> Exit {
+        if matches!(self, Self::Moved(_)) { Exit::Moved } else { Exit::Dropped(reason) }
+    }
+
+    /// Tells history, unless lost and found has the message. `by` is as in a [`Departure`].
+    pub fn remember(
+        &self,
+        flow: &mut Flow,
+        key: QueueKey,
+        message: Leaving,
+        reason: DropReason,
+        by: Option<(ClientKey, Option<SubscriberKey>)>,
+    ) {
+        if matches!(self, Self::Kept) || !history::record::is_wanted(flow, key, false) {
+            return;
+        }
+        let Story { by, consumer_tag, .. } =
+            by.map(|(client, subscriber)| story_of(flow, key, client, subscriber)).unwrap_or_default();
+        let story =
+            if let Self::Moved(to) = self { Story::moved(reason.name(), to, by) } else { Story::dropped(reason, by) };
+        let account = Story { consumer_tag, ..story }.account(flow);
+        history::record::several(flow, key, &mut [message], account);
+    }
+}
+
+/// Offers a message to its queue's dead-letter exchange, and returns where it has ended. `None` if it must
 /// stay for now, because the queue promises at-least-once and no route took it.
-pub(crate) fn forward(flow: &mut Flow, key: QueueKey, message: &Message, reason: DropReason) -> Option<Exit> {
+pub(crate) fn forward(flow: &mut Flow, key: QueueKey, message: &Message, reason: DropReason) -> Option<End> {
     let settings = flow.queues.open::<Work>(key).settings().clone();
     let is_dead_letter = !matches!(reason, DropReason::Deleted | DropReason::QueueExpired);
-    let Some(route) = settings.dead_letter.as_ref().filter(|_| is_dead_letter) else {
-        return Some(losses::dead(flow, key, Some(message), reason, &Explanation::NO_DEAD_LETTER_EXCHANGE));
-    };
-    // A removed queue does not wait for space, since removing it may be what frees the disk.
-    if flow.holds_moves() && flow.queues.open::<Work>(key).abandoned_for().is_some() {
-        return Some(losses::dead(flow, key, Some(message), reason, &Explanation::REMOVED_ON_FULL_DISK));
-    }
-    match follow(flow, key, &settings, route, message, reason) {
-        Ok(()) => Some(Exit::Moved),
-        Err(Failure::Passing(_)) if route.at_least_once => {
-            flow.queues.open::<Work>(key).postpone_departures();
-            None
+    let why = match settings.dead_letter.as_ref().filter(|_| is_dead_letter) {
+        None => Explanation::NO_DEAD_LETTER_EXCHANGE,
+        // A removed queue does not wait for space, since removing it may be what frees the disk.
+        Some(_) if flow.holds_moves() && flow.queues.open::<Work>(key).abandoned_for().is_some() => {
+            Explanation::REMOVED_ON_FULL_DISK
         }
-        Err(Failure::Passing(why) | Failure::Final(why)) => Some(losses::dead(flow, key, Some(message), reason, &why)),
-    }
+        Some(route) => match follow(flow, key, &settings, route, message, reason) {
+            Ok(to) => return Some(End::Moved(to)),
+            Err(Failure::Passing(_)) if route.at_least_once => {
+                flow.queues.open::<Work>(key).postpone_departures();
+                return None;
+            }
+            Err(Failure::Passing(why) | Failure::Final(why)) => why,
+        },
+    };
+    Some(if losses::dead(flow, key, Some(message), reason, &why) { End::Kept } else { End::Counted })
 }
 
 /// How many queues the message would reach as a dead letter.
@@ -107,6 +155,7 @@ enum Failure {
     Final(Explanation),
 }
 
+/// Returns the queues that the message has entered.
 fn follow(
     flow: &mut Flow,
     key: QueueKey,
@@ -114,7 +163,7 @@ fn follow(
     route: &DeadLetterRoute,
     message: &Message,
     reason: DropReason,
-) -> std::result::Result<(), Failure> {
+) -> std::result::Result<QueueList, Failure> {
     // The queue itself may have left the catalog.
     let (catalog, source) = (flow.catalog, &flow.queues[key].common);
     let vhost = source.vhost();
@@ -158,5 +207,6 @@ fn follow(
     looping
         .iter()
         .for_each(|&queue| losses::copy(flow, queue, kept, reason, &Explanation::dead_letter_loop(name(queue))));
-    Ok(())
+    targets.retain_queues(|queue| !distribution.refused_by.contains(&queue));
+    Ok(targets.queues)
 }

@@ -12,6 +12,7 @@ use crate::flow::route::Routed;
 use crate::keys::{QueueKey, VhostKey};
 use crate::message::new::NewMessage;
 use crate::queues::schedule::Schedule;
+use crate::queues::stream::state::Stream;
 use crate::queues::work::state::{Load, Work};
 use crate::settings::queue::OverflowPolicy;
 use leveret_codec::Message;
@@ -79,7 +80,10 @@ pub(crate) fn to(flow: &mut Flow, vhost: VhostKey, new: &NewMessage, targets: &T
     let mut cascade = None;
     flow.steps().take(targets.queues.len().max(1) as u64);
     for &key in &*targets.queues {
-        let mut queue = flow.queues.open::<Work>(key);
+        let Some(mut queue) = flow.queues.try_open::<Work>(key) else {
+            flow.queues.open::<Stream>(key).append(new, mem::replace(&mut is_journaled, true));
+            continue;
+        };
         if cause != Cause::Commit && queue.refuses(Load::default(), new.body_bytes) {
             if queue.settings().overflow == OverflowPolicy::RejectPublishAndDeadLetter
                 && let cascade = cascade.get_or_insert_with(|| flow.overflow.cascade())

@@ -1,5 +1,6 @@
 //! Acting on what has fallen due: an expiry, the end of a wait for a retry, the end of a delay.
 
+use crate::access::principal::Principal;
 use crate::batch::reads::Deadline;
 use crate::batch::steps;
 use crate::catalog::routing::detours::Passage;
@@ -13,7 +14,6 @@ use crate::message::annotations::Annotations;
 use crate::message::delay::with_delay_spent;
 use crate::queues::body::Body;
 use crate::queues::work::state::Work;
-use leveret_codec::Message;
 use leveret_store::{DropReason, Exit, Mark, Page, Selection, Stored};
 
 pub(crate) fn handle_page(flow: &mut Flow, lookups: &mut Lookups, key: QueueKey, deadline: Deadline, page: Page) {
@@ -52,11 +52,11 @@ fn act(
     let Stored { seq, body_bytes, .. } = stored;
     flow.steps().take(steps::MOVE);
     let exit = match (&flow.queues[key].body, deadline) {
-        (Body::Work(_), Deadline::Expiry) => expire(flow, key, &stored.message, has_body),
+        (Body::Work(_), Deadline::Expiry) => expire(flow, key, &stored, has_body),
         (_, Deadline::Expiry) => Some(Exit::Dropped(DropReason::Expired)),
         (_, Deadline::EndOfWait) if flow.holds_moves() => None,
         (Body::Schedule(schedule), Deadline::EndOfWait) => {
-            release(flow, lookups, key, schedule.exchange(), &stored);
+            release(flow, lookups, key, schedule.exchange(), &stored, None);
             return true;
         }
         (_, Deadline::EndOfWait) => {
@@ -68,7 +68,7 @@ fn act(
 }
 
 /// How an expired message leaves its work queue, or `None` if it must stay for now.
-fn expire(flow: &mut Flow, key: QueueKey, message: &Message, has_body: bool) -> Option<Exit> {
+fn expire(flow: &mut Flow, key: QueueKey, stored: &Stored, has_body: bool) -> Option<Exit> {
     let (holds_moves, queue) = (flow.holds_moves(), flow.queues.open::<Work>(key));
     // A policy may have made the body needed while the page was on its way.
     let lacks_body = queue.needs_dead_bodies() && !has_body;
@@ -76,7 +76,9 @@ fn expire(flow: &mut Flow, key: QueueKey, message: &Message, has_body: bool) -> 
         return None;
     }
     let reason = queue.reason_to_drop(DropReason::Expired);
-    dead_letter::forward(flow, key, message, reason)
+    let end = dead_letter::forward(flow, key, &stored.message, reason)?;
+    end.remember(flow, key, stored.into(), reason, None);
+    Some(end.exit(reason))
 }
 
 /// Sends a message that `schedule` still holds on through the bindings of its exchange.
@@ -86,6 +88,7 @@ pub(crate) fn release(
     schedule: QueueKey,
     exchange: ExchangeKey,
     stored: &Stored,
+    by: Option<&Principal>,
 ) {
     let was_moved = Annotations::parse(stored.message.parts().annotations).was_moved();
     let message = with_delay_spent(&stored.message, flow.wall_us());
@@ -95,5 +98,5 @@ pub(crate) fn release(
         // This exchange looked for a duplicate when the message came.
         detours.filters.retain(|&filter| filter != Destination::Exchange(exchange));
     }
-    lookups.submit(flow, Origin::Due { schedule, seq: stored.seq }, vec![routed]);
+    lookups.submit(flow, Origin::Due { schedule, seq: stored.seq, by: by.cloned().map(Box::new) }, vec![routed]);
 }

@@ -1,7 +1,7 @@
-//! What spans queues: publishes, look-ups of keys, dead letters, delays, and lost and found.
+//! What spans queues: publishes, look-ups of keys, dead letters, delays, lost and found, and history.
 //!
 //! The steps are functions over a [`context::Flow`], and call each other one way:
-//! `due` → `lookups` → `commit` → `settle`, `serve` → `dead_letter` → `distribute` → `losses` → `lost`.
+//! `due` → `lookups` → `commit` → `settle`, `serve` → `dead_letter` → `distribute` → `losses` → `lost`, `history`.
 
 pub(crate) mod answer;
 pub(crate) mod clients;
@@ -11,7 +11,9 @@ pub(crate) mod dead_letter;
 pub(crate) mod distribute;
 pub(crate) mod due;
 pub(crate) mod events;
+pub(crate) mod history;
 pub(crate) mod internal;
+mod largest;
 pub(crate) mod lookups;
 pub(crate) mod losses;
 pub(crate) mod lost;

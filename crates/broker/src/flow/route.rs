@@ -9,7 +9,7 @@ use crate::flow::route_cache::{KnownExchange, Publisher};
 use crate::keys::{ClientKey, ExchangeKey, QueueKey, VhostKey};
 use crate::message::annotations::Annotations;
 use crate::message::envelope::Envelope;
-use crate::message::new::{NewMessage, parse_expiration};
+use crate::message::new::{NewMessage, Traits, parse_expiration};
 use crate::names::REPLY_QUEUE;
 use crate::refusal::{Result, refuse};
 use crate::traffic::ExchangeTraffic;
@@ -96,8 +96,8 @@ pub(crate) fn publish(
     now: Now,
 ) -> Result<Routed> {
     let Publish { exchange, routing_key, properties, body, is_mandatory } = publish;
-    let (who, Properties { headers, priority, reply_to, expiration, user_id, .. }) =
-        (publisher.principal, Properties::parse(properties)?);
+    let (who, parsed) = (publisher.principal, Properties::parse(properties)?);
+    let (Properties { headers, priority, reply_to, expiration, user_id, .. }, traits) = (parsed, Traits::of(&parsed));
     check_message_size(body.len() as u64, bytes_max)?;
     let known = publisher.routes.exchange(catalog.version(), exchange, || find_writable(catalog, who, exchange))?;
     let (first, cached) = (&catalog[known.key], known.targets(routing_key));
@@ -114,7 +114,7 @@ pub(crate) fn publish(
         _ => route_afresh(catalog, who, known, publish, now, publisher.reply_address)?,
     };
     first.count(ExchangeTraffic { publish_in: 1, publish_out: targets.queues.len() as u64, unroutable: 0 });
-    let new = NewMessage { message, body_bytes: body.len() as u32, priority: priority.unwrap_or(0), ttl_us };
+    let new = NewMessage { message, body_bytes: body.len() as u32, priority: priority.unwrap_or(0), ttl_us, traits };
     Ok(Routed { vhost: who.vhost(), exchange: known.key, new, targets, is_mandatory, version: catalog.version() })
 }
 

@@ -2,12 +2,14 @@
 
 use crate::batch::steps;
 use crate::flow::context::Flow;
-use crate::flow::dead_letter;
-use crate::keys::QueueKey;
+use crate::flow::{dead_letter, history};
+use crate::keys::{QueueKey, SubscriberKey};
 use crate::queues::body::Body;
 use crate::queues::delivery::Sink;
 use crate::queues::key_memory::Keys;
 use crate::queues::schedule::Schedule;
+use crate::queues::stream::state::Stream;
+use crate::queues::volume::Volume;
 use crate::queues::work::departures::Timing;
 use crate::queues::work::serve::{HeadState, Step};
 use crate::queues::work::state::Work;
@@ -28,7 +30,9 @@ pub(crate) fn queue(flow: &mut Flow, key: QueueKey, sink: &mut dyn Sink) {
         Body::Work(_) => work(flow, key, sink),
         Body::Schedule(_) => flow.queues.open::<Schedule>(key).watch_deadlines(),
         Body::Keys(_) => flow.queues.open::<Keys>(key).tend(),
-        Body::Lost(_) => {}
+        Body::Stream(_) => stream(flow, key, sink),
+        Body::Volume(_) => history::trim::tend(flow, key),
+        Body::Lost(_) | Body::Audit(_) => {}
     }
 }
 
@@ -62,6 +66,20 @@ fn work(flow: &mut Flow, key: QueueKey, sink: &mut dyn Sink) {
     let mut queue = flow.queues.open::<Work>(key);
     queue.recharge();
     queue.defer();
+}
+
+fn stream(flow: &mut Flow, key: QueueKey, sink: &mut dyn Sink) {
+    let mut left = if flow.steps().is_spent() { LATE_DELIVERIES_MAX } else { STEPS_MAX };
+    let mut stream = flow.queues.open::<Stream>(key);
+    stream.watch_retention();
+    stream.feed_hungry();
+    while let Some((client, traffic)) = stream.step(sink, left) {
+        flow.clients.count(client, traffic);
+        left -= traffic.deliver as u32;
+        if left == 0 {
+            return stream.defer();
+        }
+    }
 }
 
 /// For a queue that is about to be purged or deleted. A phase with no steps may have left it with messages that it
@@ -118,4 +136,24 @@ pub(crate) fn handle_page(flow: &mut Flow, key: QueueKey, page: Page) {
         Selection::From { first, .. } => queue.handle_window(first, messages),
         _ => queue.handle_bodies(messages.unwrap_or_default()),
     }
+}
+
+pub(crate) fn handle_reader_page(flow: &mut Flow, key: QueueKey, reader: SubscriberKey, page: Page) {
+    let Some(mut queue) = flow.queues.try_open::<Body>(key) else { return };
+    let messages = queue.unpack(page.messages);
+    let mut stream = queue.as_role::<Stream>().expect("only a stream has readers");
+    match page.read.selection {
+        Selection::From { first, .. } => stream.handle_window(reader, first, messages),
+        _ => stream.handle_seek(reader, messages.map(|_| page.prefix)),
+    }
+}
+
+/// Gives a stream or a volume of history the sum of its oldest messages.
+pub(crate) fn handle_oldest(flow: &mut Flow, key: QueueKey, page: Page) {
+    if flow.queues.body::<Volume>(key).is_some() {
+        return history::trim::handle_page(flow, key, page);
+    }
+    let Some(mut queue) = flow.queues.try_open::<Body>(key) else { return };
+    let prefix = queue.unpack(page.messages).map(|_| page.prefix);
+    queue.as_role::<Stream>().expect("it is no volume").handle_oldest(&page.read.selection, prefix);
 }

@@ -1,14 +1,21 @@
 //! Carrying out what a client has said of the messages that it was given.
 
+use crate::access::principal::Principal;
 use crate::batch::steps;
 use crate::flow::context::Flow;
-use crate::flow::dead_letter;
-use crate::keys::ClientKey;
+use crate::flow::history::record::{Story, story_of};
+use crate::flow::{dead_letter, history};
+use crate::keys::{ClientKey, QueueKey};
+use crate::message::note::HistoryExit;
+use crate::queues::body::Body;
 use crate::queues::entry::Lease;
+use crate::queues::stream::state::Stream;
 use crate::queues::work::departures::Timing;
+use crate::queues::work::line::Departure;
 use crate::queues::work::state::Work;
 use crate::settings::retry::Requeue;
 use crate::traffic::Traffic;
+use std::iter::{self, Peekable};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -20,36 +27,90 @@ pub enum Verdict {
     PutBack,
 }
 
+/// Who ends a lease.
+#[derive(Clone, Copy)]
+pub(crate) enum Answerer<'a> {
+    Client(ClientKey),
+    /// The socket has taken a message that needs no answer.
+    Socket {
+        who: &'a Principal,
+        consumer_tag: &'a str,
+    },
+    Operator(&'a Principal),
+    Nobody,
+}
+
 /// If a lease's queue has been deleted, the message went with it, and nothing is left to do.
 #[inline]
 pub(crate) fn run(
     flow: &mut Flow,
-    client: Option<ClientKey>,
+    by: Answerer,
     verdict: Verdict,
     leases: impl Iterator<Item = Lease>,
     timing: Timing,
 ) {
-    let mut leases = leases.peekable();
+    let (mut leases, client) = (leases.peekable(), if let Answerer::Client(client) = by { Some(client) } else { None });
     while let Some(lease) = leases.next() {
-        let key = lease.queue();
+        let (key, subscriber) = (lease.queue(), lease.subscription().map(|it| it.subscriber));
+        if verdict == Verdict::Acknowledge {
+            let traffic = Traffic { ack: acknowledge(flow, by, lease, &mut leases), ..Traffic::default() };
+            client.into_iter().for_each(|client| count(flow, client, key, traffic));
+            continue;
+        }
+        // In a stream, any answer only returns credit.
         let Some(mut queue) = flow.queues.try_open::<Work>(key) else { continue };
         let departure = match verdict {
-            Verdict::Acknowledge => {
-                let traffic = Traffic { ack: queue.acknowledge(lease, &mut leases), ..Traffic::default() };
-                if let Some(client) = client {
-                    queue.count(traffic);
-                    flow.clients.count(client, traffic);
-                }
-                None
-            }
             Verdict::Requeue(how) => queue.requeue(lease, how),
             Verdict::Reject => Some(queue.reject(lease)),
-            Verdict::PutBack => queue.put_back(lease),
+            Verdict::PutBack | Verdict::Acknowledge => queue.put_back(lease),
         };
         match departure {
-            Some(departure) => dead_letter::send_off(flow, key, departure, timing),
-            None if verdict == Verdict::Acknowledge => {}
+            Some(departure) => {
+                let by = client.map(|client| (client, subscriber));
+                dead_letter::send_off(flow, key, Departure { by, ..departure }, timing);
+            }
             None => flow.steps().take(steps::MOVE),
         }
+    }
+}
+
+/// Ends `first`, and the leases of the same subscriber that follow it in `rest`. Returns how many that was.
+#[inline]
+fn acknowledge(flow: &mut Flow, by: Answerer, first: Lease, rest: &mut Peekable<impl Iterator<Item = Lease>>) -> u64 {
+    let (key, subscription) = (first.queue(), first.subscription());
+    let is_alike = |next: &Lease| next.queue() == key && next.subscription() == subscription;
+    match flow.queues.get(key).map(|queue| &queue.body) {
+        Some(Body::Work(_)) if history::record::is_wanted(flow, key, matches!(by, Answerer::Socket { .. })) => {
+            let others = Vec::from_iter(iter::from_fn(|| rest.next_if(is_alike)));
+            remember(flow, by, &first, &others);
+            flow.queues.open::<Work>(key).acknowledge(first, &mut others.into_iter().peekable())
+        }
+        Some(Body::Work(_)) => flow.queues.open::<Work>(key).acknowledge(first, rest),
+        Some(_) => 1 + iter::from_fn(|| rest.next_if(is_alike)).count() as u64,
+        None => 0,
+    }
+}
+
+#[inline(never)]
+fn remember(flow: &mut Flow, by: Answerer, first: &Lease, others: &[Lease]) {
+    let story = match by {
+        Answerer::Client(client) => story_of(flow, first.queue(), client, first.subscription().map(|it| it.subscriber)),
+        Answerer::Socket { who, consumer_tag } => {
+            Story { exit: HistoryExit::AutoAcknowledged, by: Some(who), consumer_tag, ..Story::default() }
+        }
+        Answerer::Operator(who) => Story { by: Some(who), ..Story::default() },
+        Answerer::Nobody => Story::default(),
+    };
+    let (account, all) = (story.account(flow), iter::once(first).chain(others).map(Lease::leaving));
+    history::record::several(flow, first.queue(), &mut Vec::from_iter(all), account);
+}
+
+#[inline]
+fn count(flow: &mut Flow, client: ClientKey, key: QueueKey, traffic: Traffic) {
+    flow.clients.count(client, traffic);
+    if let Some(mut queue) = flow.queues.try_open::<Work>(key) {
+        queue.count(traffic);
+    } else if let Some(mut stream) = flow.queues.try_open::<Stream>(key) {
+        stream.count(traffic);
     }
 }

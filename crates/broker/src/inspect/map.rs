@@ -8,7 +8,6 @@ use crate::definition::DestinationKind;
 use crate::keys::{Destination, ExchangeKey};
 use crate::names::ObjectName;
 use crate::queues::table::Queues;
-use crate::queues::work::state::Work;
 use leveret_codec::TableBuf;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -213,7 +212,7 @@ fn draw(
         let (kind, messages) = match node {
             Some(Destination::Exchange(key)) => (Some(catalog[key].definition.kind.clone()), None),
             Some(Destination::Queue(key)) => {
-                let messages = queues.body::<Work>(key).map(|work| work.depth().messages());
+                let messages = queues.get(key).map(|queue| queue.body.depth().messages());
                 (Some(catalog[key].definition.kind.name().into()), messages)
             }
             None => (None, None),

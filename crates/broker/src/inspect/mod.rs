@@ -7,6 +7,7 @@ mod bindings;
 mod doctor;
 mod explain;
 mod held;
+mod history;
 mod map;
 mod objects;
 mod overview;
@@ -23,6 +24,7 @@ pub use explain::trace::{Trace, explain};
 pub use held::{
     LostInfo, Movable, bookmark, lost_queues, movable, queues_with_messages, readable_queue, schedule_of, strand,
 };
+pub use history::{HistoryInfo, Item, VolumeInfo, history};
 pub use map::{MapNode, MapRoute, RouteKind, RoutingMap, routing_map};
 pub use objects::{
     Activity, ExchangeInfo, PolicyInfo, QueueInfo, SubscriberInfo, audit_queue, exchange_info, exchange_key,

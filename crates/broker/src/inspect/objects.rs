@@ -5,8 +5,9 @@ use crate::catalog::objects::{DeclaredQueue, Exchange};
 use crate::catalog::policies::{AppliedPolicies, Policy};
 use crate::definition::{ExchangeDefinition, PolicyDefinition, PolicySettings, QueueDefinition, VhostDefinition};
 use crate::keys::{ClientKey, Destination, ExchangeKey, Owner, QueueKey, Subscription};
-use crate::queues::body::Queue;
-use crate::queues::subscribers::{Subscriber, Terms};
+use crate::queues::body::{Body, Queue};
+use crate::queues::stream::state::Stream;
+use crate::queues::subscribers::{Subscriber, Subscribers, Terms};
 use crate::queues::work::state::{Depth, Oldest, QueueAudit, Work};
 use crate::traffic::{ExchangeTraffic, Traffic};
 use leveret_store::{Books, DropReason};
@@ -113,13 +114,22 @@ pub fn policies_in<'a>(broker: &'a Broker, vhost: &str) -> impl Iterator<Item = 
 
 /// The part of [`queue_info`] that changes, with no allocation.
 pub fn queue_activity(broker: &Broker, key: QueueKey) -> Option<(Depth, Traffic)> {
-    broker.queues.body::<Work>(key).map(|work| (work.depth(), work.traffic()))
+    match &broker.queues.get(key)?.body {
+        Body::Work(work) => Some((work.depth(), work.traffic())),
+        Body::Stream(stream) => Some((stream.depth(), stream.traffic())),
+        _ => None,
+    }
 }
 
 pub fn queue_info(broker: &Broker, key: QueueKey) -> Option<QueueInfo> {
-    let (declared, work) = (broker.catalog.get_queue(key)?, broker.queues.body::<Work>(key)?);
-    let (common, subscribers, oldest) = (&broker.queues[key].common, work.subscribers(), work.oldest());
-    let first = subscribers.iter().next().map(|(_, first)| first);
+    let (declared, (depth, traffic)) = (broker.catalog.get_queue(key)?, queue_activity(broker, key)?);
+    let (Queue { common, body }, work) = (&broker.queues[key], broker.queues.body::<Work>(key));
+    let (subscribers, oldest) = (work.map(Work::subscribers), work.and_then(Work::oldest));
+    let (consumers, resident_bytes) = match body {
+        Body::Stream(stream) => (stream.readers().len(), stream.resident_bytes()),
+        _ => (subscribers?.len(), work?.resident_bytes()),
+    };
+    let first = subscribers.and_then(|all| all.iter().next()).map(|(_, first)| first);
     let tag = |subscriber: &Subscriber| subscriber.terms.tag.to_string();
     Some(QueueInfo {
         key,
@@ -127,25 +137,28 @@ pub fn queue_info(broker: &Broker, key: QueueKey) -> Option<QueueInfo> {
         definition: declared.definition.clone(),
         owner: declared.owner,
         policies: policy_info(&declared.policies),
-        depth: work.depth(),
+        depth,
         oldest,
         oldest_age_us: oldest.map_or(0, |oldest| oldest.age_us(broker.conditions.now)),
-        consumers: subscribers.len(),
+        consumers,
         exclusive_consumer_tag: first.filter(|first| first.terms.is_exclusive).map(tag),
-        single_active_consumer_tag: subscribers.single_active().map(tag),
-        has_capacity: subscribers.any_in_line(),
+        single_active_consumer_tag: subscribers.and_then(Subscribers::single_active).map(tag),
+        has_capacity: subscribers.map_or(consumers > 0, Subscribers::any_in_line),
         delivery_limit: declared.settings.delivery_limit,
-        memory_bytes: (size_of::<DeclaredQueue>() + size_of::<Queue>() + size_of::<Work>()) as u64
-            + work.resident_bytes(),
+        memory_bytes: (size_of::<DeclaredQueue>() + size_of::<Queue>() + size_of::<Work>()) as u64 + resident_bytes,
         books: common.books().clone(),
-        traffic: work.traffic(),
+        traffic,
         damage: common.damage().map(Into::into),
     })
 }
 
 pub fn audit_queue(broker: &Broker, vhost: &str, name: &str) -> Option<QueueAudit> {
-    let key = queue_key(broker, vhost, name)?;
-    Some(broker.queues.body::<Work>(key)?.audit(&broker.queues[key].common))
+    let Queue { common, body } = &broker.queues[queue_key(broker, vhost, name)?];
+    match body {
+        Body::Work(work) => Some(work.audit(common)),
+        Body::Stream(stream) => Some(stream.audit(common)),
+        _ => None,
+    }
 }
 
 pub fn exchange_info(Broker { catalog, queues, .. }: &Broker, key: ExchangeKey) -> Option<ExchangeInfo> {
@@ -166,13 +179,19 @@ pub fn exchange_info(Broker { catalog, queues, .. }: &Broker, key: ExchangeKey) 
 
 pub fn subscriptions(broker: &Broker, queue: QueueKey) -> Vec<Subscription> {
     let subscribers = broker.queues.body::<Work>(queue).into_iter().flat_map(|work| work.subscribers().iter());
-    subscribers.map(|(subscriber, _)| Subscription { queue, subscriber }).collect()
+    let readers = broker.queues.body::<Stream>(queue).into_iter().flat_map(Stream::readers);
+    subscribers.map(|(key, _)| key).chain(readers).map(|subscriber| Subscription { queue, subscriber }).collect()
 }
 
 pub fn subscriber_info(
     broker: &Broker,
     Subscription { queue, subscriber }: Subscription,
 ) -> Option<SubscriberInfo<'_>> {
+    if let Some(stream) = broker.queues.body::<Stream>(queue) {
+        let ((client, terms), queue) = (stream.reader(subscriber)?, &broker.queues[queue].common.name().name);
+        let timeout_us = terms.timeout_us.or(stream.settings().consumer_timeout_us);
+        return Some(SubscriberInfo { client, queue, terms, activity: Activity::Up, timeout_us });
+    }
     let work = broker.queues.body::<Work>(queue)?;
     let found @ Subscriber { client, terms, .. } = work.subscribers().get(subscriber)?;
     let activity = match work.settings().single_active_consumer {

@@ -54,6 +54,10 @@ pub struct Overview {
     pub consumed_age_us: u64,
     /// The size of lost and found.
     pub lost_bytes: u64,
+    /// About the size of history.
+    pub history_bytes: u64,
+    /// How many messages have been found in doubt since the start.
+    pub in_doubt: u64,
     /// Of every queue, deleted ones included, and of messages that were dropped before they reached any.
     pub books: Books,
     pub memory: Vec<MemoryUse>,
@@ -85,6 +89,8 @@ impl Survey {
             churn,
             intake: clients.intake(),
             lost_bytes: broker.lost.bytes(),
+            history_bytes: broker.history.bytes(),
+            in_doubt: broker.history.in_doubt(),
             books: queues.total_books().clone(),
             memory: Use::ALL.map(usage).into(),
             ..Overview::default()
@@ -116,7 +122,11 @@ impl Survey {
                     let age_us = oldest.map_or(0, |it| it.age_us(broker.conditions.now));
                     self.overview.consumed_age_us = self.overview.consumed_age_us.max(age_us);
                 }
-                Body::Work(_) | Body::Keys(_) => {}
+                Body::Stream(stream) => {
+                    totals.depth.add(stream.depth());
+                    totals.consumers += stream.readers().len() as u64;
+                }
+                Body::Work(_) | Body::Keys(_) | Body::Volume(_) | Body::Audit(_) => {}
                 Body::Schedule(schedule) => totals.delayed += schedule.count(),
                 Body::Lost(lost) => totals.lost += lost.count(),
             }

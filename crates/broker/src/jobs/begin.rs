@@ -11,13 +11,14 @@ use crate::flow::route_cache::{Publisher, RouteCache};
 use crate::jobs::scan;
 use crate::jobs::table::Job;
 use crate::jobs::types::{Action, ScanRequest, Scanned, Sending};
-use crate::keys::{JobKey, QueueKey};
+use crate::keys::{JobKey, QueueKey, VhostKey};
 use crate::manage::access::Caller;
 use crate::names::check_length;
-use crate::queues::body::Queue;
+use crate::queues::body::{Body, Queue};
 use crate::queues::lost::Lost;
 use crate::refusal::{Result, refuse};
 use crate::traffic::Traffic;
+use leveret_store::{Selection, Seq};
 use std::task::Poll;
 
 /// Publishes from outside any client. A message that reaches nothing goes to lost and found.
@@ -63,17 +64,22 @@ fn reader(broker: &Broker, caller: &Caller, key: QueueKey) -> Result<Principal> 
 
 pub fn begin_scan(broker: &mut Broker, caller: &Caller, request: ScanRequest) -> Result<JobKey> {
     let (key, action) = (request.queue, &request.action);
-    let Some(Queue { common, .. }) = broker.queues.get(key) else {
+    let Some(Queue { common, body }) = broker.queues.get(key) else {
         return Ok(broker.jobs.begin(Job::Scanned { outcome: Ok(Scanned::default()), lookups: 0 }));
     };
     let who = reader(broker, caller, key)?;
     match action {
         Action::Cancel | Action::Release => who.authorize(Permission::Write, who.resource(common.name()))?,
+        Action::Send(_) if matches!(body, Body::Stream(_)) => {
+            refuse!(PreconditionFailed, "nothing can be moved out of stream {}", who.resource(common.name()))
+        }
         Action::Send(Sending { to_queue: Some(name), .. }) => check_destination(broker, &who, name)?,
         _ => {}
     }
-    if let (Action::Release | Action::Send(Sending { dry_run: None, .. }), Some(reason)) =
-        (action, broker.conditions.alarm.map(Alarm::reason))
+    if let (
+        Action::Release | Action::Send(Sending { dry_run: None, .. }) | Action::Rewind(Sending { dry_run: None, .. }),
+        Some(reason),
+    ) = (action, broker.conditions.alarm.map(Alarm::reason))
     {
         refuse!(ResourceError, "messages cannot be moved: {reason}");
     }
@@ -81,6 +87,14 @@ pub fn begin_scan(broker: &mut Broker, caller: &Caller, request: ScanRequest) ->
     let job = jobs.begin(Job::Waiting { who, request });
     scan::ask_for_page(&mut flow, jobs, job);
     Ok(job)
+}
+
+/// Looks at a page of the audit: about `bytes` of the entries before number `end`, last first.
+pub fn begin_audit_scan(broker: &mut Broker, end: u64, bytes: u64) -> JobKey {
+    let queue = broker.history.audit_queue().expect("a broker that runs has an audit");
+    let selection = Selection::Before { end: Seq::new(0, end.min(Seq::MAX.number())), until: None, bytes };
+    let request = ScanRequest { queue, selection, action: Action::Look { with_bodies: false } };
+    broker.jobs.begin(Job::Waiting { who: Principal::operator(VhostKey::default(), ""), request })
 }
 
 pub fn poll_scan(broker: &mut Broker, key: JobKey) -> Poll<Result<Scanned>> {
@@ -104,4 +118,9 @@ pub fn discard_lost(broker: &mut Broker, caller: &Caller, key: QueueKey) -> Resu
     }
     let Flow { lost, mut queues, .. } = broker.flow();
     Ok(lost.empty(&mut queues, key))
+}
+
+/// A time in nanoseconds that is after every departure so far, and before every later one.
+pub fn history_now(broker: &mut Broker) -> u64 {
+    broker.history.take_times(broker.conditions.now.wall_us, 1)
 }

@@ -4,7 +4,7 @@ use crate::access::principal::Principal;
 use crate::broker::Broker;
 use crate::flow::context::Flow;
 use crate::flow::serve::Availability;
-use crate::flow::settle::Verdict;
+use crate::flow::settle::{Answerer, Verdict};
 use crate::flow::{serve, settle};
 use crate::jobs::table::{Fetch, Job};
 use crate::jobs::types::Fetched;
@@ -29,9 +29,10 @@ pub fn begin_fetch(
     verdict: Verdict,
 ) -> Result<JobKey> {
     let queue = broker.catalog.readable_queue(who, queue)?;
+    broker.catalog[queue].check_not_stream(who, "basic.get")?;
     broker.queues_mut().open::<Work>(queue).touch();
     let (wanted, (leases, fetched)) = (count.min(FETCH_COUNT_MAX), Default::default());
-    Ok(broker.jobs.begin(Job::Fetch(Fetch { queue, wanted, verdict, bytes: 0, leases, fetched })))
+    Ok(broker.jobs.begin(Job::Fetch(Fetch { who: who.clone(), queue, wanted, verdict, bytes: 0, leases, fetched })))
 }
 
 pub fn poll_fetch(broker: &mut Broker, key: JobKey) -> Poll<Result<Vec<Fetched>>> {
@@ -39,7 +40,13 @@ pub fn poll_fetch(broker: &mut Broker, key: JobKey) -> Poll<Result<Vec<Fetched>>
     let Job::Fetch(fetch) = jobs.get_mut(key) else { unreachable!("the key is a fetch's") };
     let outcome = std::task::ready!(take_some(&mut flow, fetch, bytes_max));
     let verdict = if outcome.is_ok() { fetch.verdict } else { Verdict::PutBack };
-    settle::run(&mut flow, None, verdict, fetch.leases.drain(..), Timing::InOrder);
+    settle::run(&mut flow, Answerer::Operator(&fetch.who), verdict, fetch.leases.drain(..), Timing::InOrder);
+    if let Some(queue) = flow.catalog.get_queue(fetch.queue).filter(|queue| queue.id.is_durable())
+        && verdict != Verdict::PutBack
+        && !fetch.fetched.is_empty()
+    {
+        flow.history.audit(&mut flow.queues, fetch.who.act("get", fetch.who.queue(&queue.definition.name)));
+    }
     let fetched = mem::take(&mut fetch.fetched);
     jobs.end_if(key, |_| true);
     Poll::Ready(outcome.map(|()| fetched))

@@ -9,7 +9,10 @@ pub(crate) mod scan;
 pub(crate) mod table;
 mod types;
 
-pub use crate::flow::resend::DryRun;
-pub use begin::{begin_publication, begin_scan, check_destination, discard_lost, poll_publication, poll_scan};
+pub use crate::flow::resend::{DryRun, Obstacle};
+pub use begin::{
+    begin_audit_scan, begin_publication, begin_scan, check_destination, discard_lost, history_now, poll_publication,
+    poll_scan,
+};
 pub use fetch::{begin_fetch, poll_fetch};
 pub use types::{Action, Fetched, Held, HeldState, ScanRequest, Scanned, Sending};

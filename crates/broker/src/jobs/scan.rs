@@ -3,10 +3,12 @@
 use crate::access::principal::{Permission, Principal};
 use crate::batch::budget::Use;
 use crate::batch::reads::Purpose;
+use crate::definition::DestinationKind;
 use crate::flow::context::Flow;
-use crate::flow::due;
+use crate::flow::history::record::Story;
 use crate::flow::lookups::line::Lookups;
-use crate::flow::resend::resend;
+use crate::flow::resend::{AtLimit, Obstacle, resend};
+use crate::flow::{due, history};
 use crate::jobs::table::{Job, Jobs};
 use crate::jobs::types::{Action, Held, HeldState, ScanRequest, Scanned, Sending};
 use crate::keys::{JobKey, QueueKey};
@@ -18,7 +20,7 @@ use crate::queues::entry::WAITING_LANE;
 use crate::queues::schedule::Schedule;
 use crate::refusal::refusal;
 use leveret_codec::Message;
-use leveret_store::{DropReason, Exit, Page, Seq, Stored};
+use leveret_store::{Departure, DropReason, Exit, Page, Seq, Stored};
 
 /// Asks for the page of a scan that waits, if there is memory for it. Scans share half of the budget of reads.
 pub(super) fn ask_for_page(flow: &mut Flow, jobs: &mut Jobs, key: JobKey) {
@@ -28,7 +30,7 @@ pub(super) fn ask_for_page(flow: &mut Flow, jobs: &mut Jobs, key: JobKey) {
     let Some(Queue { common, body }) = flow.queues.get(*queue) else {
         return *job = Job::Scanned { outcome: Ok(Scanned::default()), lookups: 0 };
     };
-    let is_move = matches!(action, Action::Release | Action::Send(_));
+    let is_move = matches!(action, Action::Release | Action::Send(_) | Action::Rewind(_));
     // A lost message has its routing keys inside the body that wraps it.
     let with_bodies = is_move
         || *action == Action::Look { with_bodies: true }
@@ -54,7 +56,7 @@ pub(crate) fn handle_page(
     let job = jobs.get_mut(key);
     let &mut Job::Reading { ref who, ref mut action, bytes } = job else { unreachable!("a scan has one page") };
     let (submitted, mut scanned) = (lookups.submitted(), Scanned { rest: page.rest(), ..Scanned::default() });
-    if let Action::Send(sending) = action {
+    if let Action::Send(sending) | Action::Rewind(sending) = action {
         scanned.dry_run = sending.dry_run.take();
     }
     let outcome = page.messages.map_err(|error| refusal!(InternalError, "{error}")).map(|messages| {
@@ -65,6 +67,9 @@ pub(crate) fn handle_page(
                 break;
             }
             scanner.act(stored, action);
+            if scanner.scanned.obstacle.is_some() {
+                break;
+            }
         }
         scanner.scanned
     });
@@ -93,12 +98,21 @@ impl Scanner<'_, '_> {
         };
         match (action, state) {
             (&Action::Look { with_bodies }, _) => return self.describe(state, stored, with_bodies),
-            (Action::Cancel, HeldState::Delayed) => self.take(state, &stored, Exit::Dropped(DropReason::Cancelled)),
+            (Action::Cancel, HeldState::Delayed) => {
+                let story = Story::dropped(DropReason::Cancelled, Some(self.who));
+                history::record::one(self.flow, self.queue, (&stored).into(), story);
+                self.take(state, &stored, Exit::Dropped(DropReason::Cancelled));
+            }
             (Action::Release, HeldState::Delayed) => {
                 let exchange = self.flow.queues.open::<Schedule>(self.queue).exchange();
-                due::release(self.flow, self.lookups, self.queue, exchange, &stored);
+                due::release(self.flow, self.lookups, self.queue, exchange, &stored, Some(self.who));
             }
-            (Action::Discard, HeldState::Lost(_)) => self.take(state, &stored, Exit::Acknowledged),
+            (Action::Discard, HeldState::Lost(_) | HeldState::Past) => self.take(state, &stored, Exit::Acknowledged),
+            (Action::Rewind(sending), HeldState::Past) => {
+                if let Err(obstacle) = self.rewind(&stored, sending.to_queue.as_deref()) {
+                    return self.scanned.obstacle = Some(obstacle);
+                }
+            }
             (Action::Send(sending), HeldState::Ready | HeldState::Lost(_)) => {
                 if !self.send_on(state, &stored, sending.to_queue.as_deref()) {
                     return self.scanned.left += 1;
@@ -114,12 +128,13 @@ impl Scanner<'_, '_> {
         let queues = &self.flow.queues;
         let queue = queues.get(self.queue).filter(|_| !queues.batch.reads.was_taken(self.queue, seq))?;
         Some(match (queues.still_holds(self.queue, seq), seq.lane(), &queue.body) {
-            (false, WAITING_LANE, _) | (_, _, Body::Keys(_)) => return None,
+            (false, WAITING_LANE, _) | (false, _, Body::Volume(_)) | (_, _, Body::Keys(_)) => return None,
+            (_, _, Body::Volume(_) | Body::Audit(_)) => HeldState::Past,
             (false, _, _) => HeldState::Unacked,
             (true, _, Body::Schedule(_)) => HeldState::Delayed,
             (true, _, Body::Lost(lost)) => HeldState::Lost(lost.reason()),
             (true, WAITING_LANE, Body::Work(_)) => HeldState::Retrying,
-            (true, _, Body::Work(_)) => HeldState::Ready,
+            (true, _, Body::Work(_) | Body::Stream(_)) => HeldState::Ready,
         })
     }
 
@@ -155,6 +170,9 @@ impl Scanner<'_, '_> {
     fn take(&mut self, state: HeldState, stored: &Stored, exit: Exit) {
         match state {
             HeldState::Lost(_) => self.flow.lost.take(&mut self.flow.queues, self.queue, stored, exit),
+            HeldState::Past => self.flow.history.change(&mut self.flow.queues, self.queue, |queues| {
+                queues.open::<Body>(self.queue).take(stored.seq, stored.body_bytes, exit);
+            }),
             _ => self.flow.queues.open::<Body>(self.queue).take(stored.seq, stored.body_bytes, exit),
         }
     }
@@ -168,10 +186,24 @@ impl Scanner<'_, '_> {
             None if is_lost => Some(Way { to: self.flow.queues[self.queue].common.name().clone(), address: None }),
             None => Way::back(message),
         };
-        let goes = way.is_some_and(|way| resend(self.flow, self.who, message, way, self.scanned.dry_run.as_mut()));
-        if goes && self.scanned.dry_run.is_none() {
+        let dry_run = self.scanned.dry_run.as_mut();
+        let Some(Ok(to)) = way.map(|way| resend(self.flow, self.who, message, way, AtLimit::PushesOut, dry_run)) else {
+            return false;
+        };
+        if self.scanned.dry_run.is_none() {
+            history::record::one(self.flow, self.queue, stored.into(), Story::moved("operator", &to, Some(self.who)));
             self.take(state, stored, Exit::Moved);
         }
-        goes
+        true
+    }
+
+    fn rewind(&mut self, stored: &Stored, to_queue: Option<&str>) -> Result<(), Obstacle> {
+        if Departure::of(&stored.message).is_some_and(|departure| !departure.is_whole) {
+            return Err(Obstacle::NoBody);
+        }
+        let source = self.flow.queues[self.queue].common.name();
+        let own = (source.kind == DestinationKind::Queue).then_some(source.name.as_str());
+        let way = Way { to: ObjectName::queue(to_queue.or(own).ok_or(Obstacle::NoQueue)?), address: None };
+        resend(self.flow, self.who, &stored.message, way, AtLimit::Stays, self.scanned.dry_run.as_mut()).map(drop)
     }
 }

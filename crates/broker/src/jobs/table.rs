@@ -9,6 +9,7 @@ use crate::refusal::Result;
 use slotmap::SlotMap;
 
 pub(super) struct Fetch {
+    pub who: Principal,
     pub queue: QueueKey,
     pub wanted: usize,
     pub verdict: Verdict,

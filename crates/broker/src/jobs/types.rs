@@ -1,6 +1,6 @@
 //! What jobs are asked for, and what they yield.
 
-use crate::flow::resend::DryRun;
+use crate::flow::resend::{DryRun, Obstacle};
 use crate::keys::QueueKey;
 use crate::message::annotations::Annotations;
 use crate::names::ObjectName;
@@ -36,10 +36,12 @@ pub enum Action {
     Cancel,
     /// For delayed messages.
     Release,
-    /// For lost messages.
+    /// For lost messages, and for history.
     Discard,
     /// Replays lost messages, or moves ready ones.
     Send(Sending),
+    /// Sends copies of what history has, up to the first that cannot go.
+    Rewind(Sending),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -61,6 +63,8 @@ pub enum HeldState {
     Retrying,
     Delayed,
     Lost(DropReason),
+    /// In history, or in the audit.
+    Past,
 }
 
 /// A message that a scan has looked at.
@@ -91,6 +95,8 @@ pub struct Scanned {
     /// How many messages another action took, and how many it tried and had to leave.
     pub done: u64,
     pub left: u64,
+    /// What ended a rewind.
+    pub obstacle: Option<Obstacle>,
     /// Where the selection goes on, if the page did not reach its end.
     pub rest: Option<Selection>,
     /// For the next scan of a dry run.

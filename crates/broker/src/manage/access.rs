@@ -4,27 +4,42 @@ use crate::access::principal::Principal;
 use crate::access::users::{LoginAnswer, LoginOrigin, User};
 use crate::broker::Broker;
 use crate::definition::{Permissions, UserDefinition};
+use crate::flow::context::Flow;
 use crate::flow::events::Event;
+use crate::message::note::{Act, Via};
 use crate::names::check_name;
 use crate::password::PasswordHash;
 use crate::refusal::{Result, refuse};
 
-/// Whose permissions an operator's request has.
+/// Who makes an operator's request.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Caller {
-    User(String),
-    /// Whoever runs the broker: allowed everything, in every virtual host.
-    Owner,
+pub struct Caller {
+    /// A user, or what the audit is to call the owner.
+    pub name: String,
+    pub via: Via,
+    /// Whoever runs the broker is allowed everything, in every virtual host.
+    pub is_owner: bool,
 }
 
 impl Caller {
+    /// The owner, for work that nobody has asked for by name.
+    pub const OWNER: Self = Self { name: String::new(), via: Via::Ctl, is_owner: true };
+
     pub fn in_vhost(&self, broker: &Broker, vhost: &str) -> Result<Principal> {
         let key = broker.catalog.find_vhost(vhost)?;
-        match self {
-            Self::User(user) => broker.users.principal(user, key, vhost),
-            Self::Owner => Ok(Principal::operator(key, vhost)),
-        }
+        let who = if self.is_owner {
+            Principal::operator(key, vhost)
+        } else {
+            broker.users.principal(&self.name, key, vhost)?
+        };
+        Ok(who.acting(&self.name, self.via))
     }
+}
+
+/// Enters what an operator has done in the audit. A purge, a deletion, an unbinding and a get enter themselves.
+pub fn audit(broker: &mut Broker, act: Act) {
+    let Flow { history, mut queues, .. } = broker.flow();
+    history.audit(&mut queues, act);
 }
 
 /// For a client that has logged in, and asks to enter a virtual host.

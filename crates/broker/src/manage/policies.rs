@@ -8,6 +8,7 @@ use crate::definition::{Definition, PolicyDefinition, PolicyKind};
 use crate::flow::context::Flow;
 use crate::keys::{Destination, VhostKey};
 use crate::queues::key_memory::Keys;
+use crate::queues::stream::state::Stream;
 use crate::queues::work::state::Work;
 use crate::refusal::{Result, refuse};
 use crate::settings::policy::{RetiredKeys, check_policy};
@@ -44,7 +45,11 @@ pub(crate) fn match_some(broker: &mut Broker) {
     for object in broker.catalog.match_policies() {
         let Flow { catalog, mut queues, .. } = broker.flow();
         if let Destination::Queue(key) = object {
-            queues.open::<Work>(key).reconfigure(catalog[key].settings.clone());
+            let settings = catalog[key].settings.clone();
+            match queues.try_open::<Work>(key) {
+                Some(mut queue) => queue.reconfigure(settings),
+                None => queues.open::<Stream>(key).reconfigure(settings),
+            }
         }
         match (queues.keys_of(object), catalog.deduplication(object).and_then(|it| it.memory)) {
             (Some(keys), Some(memory)) => queues.open::<Keys>(keys).resize(memory.size),

@@ -1,5 +1,6 @@
 //! Taking queues and exchanges away, with all that goes with them.
 
+use crate::access::principal::Principal;
 use crate::broker::Broker;
 use crate::definition::Contents;
 use crate::flow::events::Event;
@@ -7,25 +8,22 @@ use crate::flow::internal::internal_definition;
 use crate::flow::losses;
 use crate::keys::{Destination, ExchangeKey, QueueKey};
 use crate::queues::body::Body;
-use crate::queues::subscribers::Subscriber;
+use crate::queues::stream::state::Stream;
 use crate::queues::work::state::Work;
 use crate::settings::queue::Remains;
 use leveret_store::DropReason;
 
 /// Deletes a declared queue, and drops all that it holds. What it had given up on already still goes where that was
 /// going, so the queue may stay out of sight until then.
-pub(super) fn remove_queue(broker: &mut Broker, key: QueueKey, contents: Contents) {
+pub(super) fn remove_queue(broker: &mut Broker, key: QueueKey, contents: Contents, by: Option<&Principal>) {
     let reason = contents.abandoned_for().expect("the caller gives a cause");
     undeclare_queue(broker, key);
-    let mut flow = broker.flow();
-    let mut queue = flow.queues.open::<Work>(key);
-    let is_durable = queue.common().id().is_durable();
-    if queue.has_departures() {
-        let dropped = queue.purge(reason);
-        losses::wholesale(&mut flow, key, reason, dropped);
+    let is_durable = broker.queues[key].common.id().is_durable();
+    if broker.queues.body::<Work>(key).is_some_and(Work::has_departures) {
+        losses::purge(&mut broker.flow(), key, reason, by);
         keep_out_of_sight(broker, key, contents, Remains::Counted);
     } else {
-        close_queue(broker, key, reason);
+        close_queue(broker, key, reason, by);
     }
     if is_durable {
         broker.batch.records.note_topology_change();
@@ -39,22 +37,22 @@ pub(crate) fn abandon_queue(broker: &mut Broker, key: QueueKey, contents: Conten
         undeclare_queue(broker, key);
         keep_out_of_sight(broker, key, contents, Remains::Kept);
     } else {
-        remove_queue(broker, key, contents);
+        remove_queue(broker, key, contents, None);
     }
 }
 
 /// For a work queue whose `x-expires` has run out, or that was removed and has sent on its last messages.
 pub(crate) fn spent_queue(broker: &mut Broker, key: QueueKey) {
     match broker.queues.body::<Work>(key).and_then(Work::abandoned_for) {
-        Some(reason) => close_queue(broker, key, reason),
+        Some(reason) => close_queue(broker, key, reason, None),
         None => abandon_queue(broker, key, Contents::Expired),
     }
 }
 
 /// Deletes an exchange with its internal queues. Returns the auto-delete exchanges that this leaves with no binding.
-pub(super) fn remove_exchange(broker: &mut Broker, key: ExchangeKey) -> Vec<ExchangeKey> {
+pub(super) fn remove_exchange(broker: &mut Broker, key: ExchangeKey, by: Option<&Principal>) -> Vec<ExchangeKey> {
     let internal = [broker.queues.schedule_of(key), broker.queues.keys_of(Destination::Exchange(key))];
-    internal.into_iter().flatten().for_each(|queue| close_queue(broker, queue, DropReason::Deleted));
+    internal.into_iter().flatten().for_each(|queue| close_queue(broker, queue, DropReason::Deleted, by));
     broker.catalog.remove_exchange(key, &mut broker.batch.records)
 }
 
@@ -67,26 +65,31 @@ pub(super) fn remove_spent_exchanges(broker: &mut Broker, mut spent: Vec<Exchang
             broker.queues_mut().disown(schedule);
             keep_out_of_sight(broker, schedule, Contents::Deleted, Remains::Kept);
         }
-        spent.extend(remove_exchange(broker, key));
+        spent.extend(remove_exchange(broker, key, None));
     }
 }
 
 /// Deletes a queue that is not in the catalog, and counts what it holds as lost.
-pub(super) fn close_queue(broker: &mut Broker, key: QueueKey, reason: DropReason) {
+pub(super) fn close_queue(broker: &mut Broker, key: QueueKey, reason: DropReason, by: Option<&Principal>) {
     let mut flow = broker.flow();
-    losses::remains(&mut flow, key, reason);
+    losses::remains(&mut flow, key, reason, by);
     flow.queues.close(key, reason);
 }
 
 /// Takes away a queue's name, subscribers, bindings and keys.
 fn undeclare_queue(broker: &mut Broker, key: QueueKey) {
-    for Subscriber { client, terms, .. } in broker.queues_mut().open::<Work>(key).remove_subscribers() {
+    let mut queues = broker.queues_mut();
+    let subscribers = match queues.try_open::<Work>(key) {
+        Some(mut queue) => queue.remove_subscribers().into_iter().map(|it| (it.client, it.terms)).collect(),
+        None => queues.open::<Stream>(key).remove_readers(),
+    };
+    for (client, terms) in subscribers {
         broker.clients.events.push(Event::Cancelled { client, tag: terms.tag });
     }
     let spent = broker.catalog.remove_queue(key, &mut broker.batch.records);
     remove_spent_exchanges(broker, spent);
     if let Some(keys) = broker.queues.keys_of(Destination::Queue(key)) {
-        close_queue(broker, keys, DropReason::Deleted);
+        close_queue(broker, keys, DropReason::Deleted, None);
     }
 }
 

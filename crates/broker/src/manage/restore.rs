@@ -34,6 +34,8 @@ pub(crate) fn all(broker: &mut Broker, store: &Store) -> std::result::Result<(),
     }
     // A queue that was served before its policy applied could drop what it should dead-letter.
     policies::match_all(broker);
+    let Flow { history, mut queues, .. } = broker.flow();
+    history.begin(&mut queues);
     Ok(())
 }
 
@@ -103,6 +105,15 @@ pub(crate) fn one(
         Definition::Internal { vhost, queue } => {
             let vhost = find(catalog, &vhost)?;
             internal_queue(&mut broker.flow(), vhost, queue_id, queue, &store.queue(queue_id))?;
+        }
+        Definition::Volume { vhost, volume } => {
+            let (vhost, Flow { history, mut queues, .. }) = (find(catalog, &vhost)?, broker.flow());
+            history.restore(&mut queues, queue_id, vhost, volume, &store.queue(queue_id));
+        }
+        Definition::Horizon { vhost, at } => broker.history.restore_horizon(id, find(catalog, &vhost)?, at),
+        Definition::Audit { began_at } => {
+            let Flow { history, mut queues, .. } = broker.flow();
+            history.restore_audit(&mut queues, queue_id, began_at, &store.queue(queue_id));
         }
     }
     Ok(())

@@ -11,12 +11,14 @@ use crate::catalog::rules::{
 use crate::catalog::state::Catalog;
 use crate::config::reached;
 use crate::definition::{BindingDefinition, Contents, Definition, ExchangeDefinition, QueueKind};
+use crate::flow::context::Flow;
 use crate::flow::{losses, serve};
 use crate::keys::{Destination, Owner, QueueKey, VhostKey};
-use crate::manage::removal;
+use crate::manage::{access, removal};
 use crate::names::{ObjectName, RESERVED_PREFIX, without_line_breaks};
 use crate::queues::body::Body;
 use crate::queues::common::Common;
+use crate::queues::stream::state::Stream;
 use crate::queues::table::QueuesMut;
 use crate::queues::work::state::{Depth, Work};
 use crate::refusal::{Code, Refusal, Result, refuse};
@@ -87,7 +89,9 @@ pub fn delete_exchange(broker: &mut Broker, who: &Principal, name: &str, if_unus
     if if_unused && !broker.catalog[key].bindings.is_empty() {
         refuse!(PreconditionFailed, "{resource} in use");
     }
-    let spent = removal::remove_exchange(broker, key);
+    let spent = removal::remove_exchange(broker, key, Some(who));
+    access::audit(broker, who.act("delete", resource));
+    broker.batch.records.note_topology_change();
     removal::remove_spent_exchanges(broker, spent);
     Ok(())
 }
@@ -96,7 +100,7 @@ pub fn declare_queue(broker: &mut Broker, who: &Principal, request: QueueRequest
     let request = QueueRequest { name: &without_line_breaks(request.name), ..request };
     let name = if request.name.is_empty() { broker.tokens.name("amq.gen-") } else { request.name.into() };
     if let Some(key) = broker.catalog.orphan(who.vhost(), &name) {
-        removal::remove_queue(broker, key, Contents::Deleted);
+        removal::remove_queue(broker, key, Contents::Deleted, None);
     }
     let Vhost { definition, queues, .. } = &broker.catalog[who.vhost()];
     let wanted =
@@ -127,7 +131,11 @@ pub fn find_queue(broker: &mut Broker, who: &Principal, name: &str) -> Result<De
 /// Any declaration counts as a use of its queue.
 fn describe(broker: &mut Broker, key: QueueKey) -> Declared {
     let mut queues = broker.queues_mut();
-    let mut queue = queues.open::<Work>(key);
+    let Some(mut queue) = queues.try_open::<Work>(key) else {
+        // As in RabbitMQ, a stream's readers are not counted here.
+        let (name, ready) = (queues[key].common.name().name.clone(), queues[key].body.depth().ready);
+        return Declared { key, name, is_new: false, ready, consumers: 0 };
+    };
     queue.touch();
     let counts_only_active = queue.settings().kind == QueueKind::Quorum && queue.settings().single_active_consumer;
     let consumers = queue.subscribers().len().min(if counts_only_active { 1 } else { usize::MAX });
@@ -144,7 +152,7 @@ pub(super) fn add_queue(broker: &mut Broker, vhost: VhostKey, new: NewQueue) -> 
     install_queue(broker, vhost, id, new, &QueueSummary::default())
 }
 
-/// Enters a queue in the catalog, and gives it a work queue for its messages.
+/// Enters a queue in the catalog, and gives it a place for its messages.
 pub(super) fn install_queue(
     broker: &mut Broker,
     vhost: VhostKey,
@@ -155,7 +163,11 @@ pub(super) fn install_queue(
     let mut queues = QueuesMut::new(&mut broker.queues, &mut broker.batch, &broker.conditions);
     broker.catalog.add_queue(vhost, id, new, |DeclaredQueue { definition, settings, .. }| {
         let common = Common::new(id, vhost, ObjectName::queue(&definition.name), stored);
-        queues.install(common, Body::Work(Work::new(settings.clone(), stored).into()))
+        let body = match definition.kind {
+            QueueKind::Stream => Body::Stream(Stream::new(settings.clone(), stored).into()),
+            _ => Body::Work(Work::new(settings.clone(), stored).into()),
+        };
+        queues.install(common, body)
     })
 }
 
@@ -167,7 +179,12 @@ pub fn delete_queue(broker: &mut Broker, who: &Principal, name: &str, conditions
         Err(Refusal { code: Code::NotFound, .. }) => return Ok(0),
         found => found?,
     };
-    let queue = broker.queues.body::<Work>(key).expect("a declared queue is a work queue");
+    let Some(queue) = broker.queues.body::<Work>(key) else {
+        // As in RabbitMQ, a stream ignores the conditions and reports no count.
+        audit_queue(broker, who, "delete", key);
+        removal::remove_queue(broker, key, Contents::Deleted, Some(who));
+        return Ok(0);
+    };
     let Depth { ready, retrying, .. } = queue.depth();
     if queue.settings().kind == QueueKind::Quorum && (if_unused || if_empty) {
         let flag = if if_unused { "if-unused" } else { "if-empty" };
@@ -183,7 +200,8 @@ pub fn delete_queue(broker: &mut Broker, who: &Principal, name: &str, conditions
         refuse!(PreconditionFailed, "{resource} in use");
     }
     serve::drop_overdue(&mut broker.flow(), key);
-    removal::remove_queue(broker, key, Contents::Deleted);
+    audit_queue(broker, who, "delete", key);
+    removal::remove_queue(broker, key, Contents::Deleted, Some(who));
     Ok(ready + retrying)
 }
 
@@ -194,18 +212,27 @@ pub fn release_owner(broker: &mut Broker, owner: Owner) {
         if count >= RELEASED_MIN && broker.steps().is_spent() && !broker.conditions.is_stopping {
             return broker.catalog.note_departed(owner);
         }
-        removal::remove_queue(broker, key, Contents::Deleted);
+        removal::remove_queue(broker, key, Contents::Deleted, None);
     }
 }
 
 /// Drops every message that is ready or retrying, and returns how many there were.
 pub fn purge_queue(broker: &mut Broker, who: &Principal, name: &str) -> Result<u64> {
-    let (key, mut flow) = (broker.catalog.readable_queue(who, name)?, broker.flow());
+    let key = broker.catalog.readable_queue(who, name)?;
+    broker.catalog[key].check_not_stream(who, "queue.purge")?;
+    audit_queue(broker, who, "purge", key);
+    let mut flow = broker.flow();
     serve::drop_overdue(&mut flow, key);
-    let mut queue = flow.queues.open::<Work>(key);
-    let (Depth { ready, retrying, .. }, dropped) = (queue.depth(), queue.purge(DropReason::Purged));
-    losses::wholesale(&mut flow, key, DropReason::Purged, dropped);
+    let Depth { ready, retrying, .. } = flow.queues[key].body.depth();
+    losses::purge(&mut flow, key, DropReason::Purged, Some(who));
     Ok(ready + retrying)
+}
+
+fn audit_queue(broker: &mut Broker, who: &Principal, action: &str, key: QueueKey) {
+    let Flow { catalog, history, mut queues, .. } = broker.flow();
+    if catalog[key].id.is_durable() {
+        history.audit(&mut queues, who.act(action, who.queue(&catalog[key].definition.name)));
+    }
 }
 
 pub fn bind(broker: &mut Broker, who: &Principal, definition: BindingDefinition) -> Result<()> {
@@ -243,6 +270,9 @@ pub fn unbind(broker: &mut Broker, who: &Principal, definition: &BindingDefiniti
     if let Ok((source, binding)) = broker.catalog.resolve(who.vhost(), definition)
         && broker.catalog[source].bindings.contains(&binding)
     {
+        if !matches!(binding.destination, Destination::Queue(queue) if !broker.catalog[queue].id.is_durable()) {
+            access::audit(broker, who.act("unbind", definition.ends(who.vhost_name())[1]));
+        }
         let spent = broker.catalog.remove_binding(source, &binding, &mut broker.batch.records);
         removal::remove_spent_exchanges(broker, Vec::from_iter(spent));
     }

@@ -36,19 +36,20 @@ pub fn delete_vhost(broker: &mut Broker, name: &str) -> Result<()> {
     }
     broker.clients.events.push(Event::VhostDeleted { key, name: name.into() });
     while let Some((_, &queue)) = broker.catalog[key].queues.last() {
-        removal::remove_queue(broker, queue, Contents::Deleted);
+        removal::remove_queue(broker, queue, Contents::Deleted, None);
     }
     while let Some((_, &exchange)) = broker.catalog[key].exchanges.last() {
-        removal::remove_exchange(broker, exchange);
+        removal::remove_exchange(broker, exchange, None);
     }
     let abandoned = broker.queues.iter().filter(|(_, queue)| queue.common.vhost() == key && queue.body.is_live());
     for queue in Vec::from_iter(abandoned.map(|(key, _)| key)) {
-        removal::close_queue(broker, queue, DropReason::Deleted);
+        removal::close_queue(broker, queue, DropReason::Deleted, None);
     }
-    let Flow { lost, mut queues, clients, .. } = broker.flow();
+    let Flow { lost, history, mut queues, clients, .. } = broker.flow();
     for queue in Vec::from_iter(lost.queues_in(key)) {
         lost.close(&mut queues, queue);
     }
+    history.forget_vhost(&mut queues, key);
     clients.forget_vhost(key);
     broker.catalog.remove_vhost(key, &mut broker.batch.records);
 

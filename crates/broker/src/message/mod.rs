@@ -7,4 +7,5 @@ pub(crate) mod envelope;
 pub(crate) mod identity;
 pub(crate) mod lost;
 pub(crate) mod new;
+pub(crate) mod note;
 pub(crate) mod resend;

@@ -3,6 +3,7 @@
 use crate::refusal::{Result, refuse};
 use crate::settings::schema::TTL_MS_MAX;
 use leveret_codec::{Message, Properties};
+use leveret_store::SPRING_CORRELATION_HEADER;
 
 /// A message with the properties that queues act on, read once however many queues get it.
 #[derive(Clone)]
@@ -11,14 +12,39 @@ pub(crate) struct NewMessage {
     pub body_bytes: u32,
     pub priority: u8,
     pub ttl_us: Option<u64>,
+    pub traits: Traits,
+}
+
+/// What makes a message of interest to history. A queue gathers those of all that enter it, so that one whose
+/// messages have none pays nothing.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Traits {
+    pub has_id: bool,
+    pub is_persistent: bool,
+}
+
+impl Traits {
+    #[inline(always)]
+    pub fn of(properties: &Properties) -> Self {
+        let has_spring_id = || properties.headers.is_some_and(|it| it.get(SPRING_CORRELATION_HEADER).is_some());
+        let has_id = properties.message_id.is_some() || properties.correlation_id.is_some() || has_spring_id();
+        Self { has_id, is_persistent: properties.delivery_mode == Some(2) }
+    }
+
+    #[inline]
+    pub fn add(&mut self, other: Self) {
+        self.has_id |= other.has_id;
+        self.is_persistent |= other.is_persistent;
+    }
 }
 
 impl NewMessage {
     /// For a message that the broker has checked before.
     pub fn of(message: Message) -> Self {
-        let Properties { priority, expiration, .. } = properties_of(&message);
+        let properties @ Properties { priority, expiration, .. } = properties_of(&message);
+        let traits = Traits::of(&properties);
         let ttl_us = expiration.and_then(|expiration| parse_expiration(expiration).ok());
-        Self { body_bytes: message.parts().body.len() as u32, priority: priority.unwrap_or(0), ttl_us, message }
+        Self { body_bytes: message.parts().body.len() as u32, priority: priority.unwrap_or(0), ttl_us, traits, message }
     }
 }
 

@@ -2,12 +2,15 @@
 
 use crate::batch::reads::Deadline;
 use crate::conditions::Now;
+use crate::queues::audit::Audit;
 use crate::queues::common::{Common, QueueMut};
 use crate::queues::entry::{Span, WAITING_LANE};
 use crate::queues::key_memory::Keys;
 use crate::queues::lost::Lost;
 use crate::queues::schedule::Schedule;
-use crate::queues::work::state::Work;
+use crate::queues::stream::state::Stream;
+use crate::queues::volume::Volume;
+use crate::queues::work::state::{Depth, Work};
 use crate::settings::queue::{QueueSettings, Remains};
 use leveret_store::{DropReason, Error, Exit, Mark, QueueSummary, Seq, Stored};
 use std::mem;
@@ -17,6 +20,9 @@ pub(crate) enum Body {
     Schedule(Schedule),
     Keys(Keys),
     Lost(Lost),
+    Stream(Box<Stream>),
+    Volume(Box<Volume>),
+    Audit(Audit),
 }
 
 /// A type of body. [`Body`] itself is the role of every queue.
@@ -41,7 +47,7 @@ macro_rules! roles {
     )*};
 }
 
-roles!(Work, Schedule, Keys, Lost);
+roles!(Work, Schedule, Keys, Lost, Stream, Volume, Audit);
 
 impl Role for Body {
     fn of(body: &Body) -> Option<&Self> {
@@ -62,7 +68,28 @@ pub(crate) struct Queue {
 impl Body {
     /// Whether the queue holds clients' messages on their way, so that dropping one is a loss.
     pub fn is_live(&self) -> bool {
-        matches!(self, Self::Work(_) | Self::Schedule(_))
+        matches!(self, Self::Work(_) | Self::Schedule(_) | Self::Stream(_))
+    }
+
+    /// Of a live queue.
+    pub fn depth(&self) -> Depth {
+        match self {
+            Self::Work(work) => work.depth(),
+            Self::Stream(stream) => stream.depth(),
+            Self::Schedule(Schedule { waiting, .. }) => {
+                Depth { retrying: waiting.count, retrying_bytes: waiting.body_bytes, ..Depth::default() }
+            }
+            _ => Depth::default(),
+        }
+    }
+
+    /// Every lane in which a live queue may have a message.
+    pub fn lanes(&self) -> Vec<u16> {
+        match self {
+            Self::Work(work) => work.ready.lanes().iter().map(|lane| lane.priority).chain([WAITING_LANE]).collect(),
+            Self::Schedule(_) => vec![WAITING_LANE],
+            _ => vec![0],
+        }
     }
 
     /// What the log calls such a queue, before its name.
@@ -74,6 +101,9 @@ impl Body {
             Self::Schedule(_) => "the schedule of exchange",
             Self::Keys(_) => "the deduplication cache of",
             Self::Lost(_) => "lost and found for",
+            Self::Stream(_) => "stream",
+            Self::Volume(_) => "the history of",
+            Self::Audit(_) => "the",
         }
     }
 
@@ -84,7 +114,8 @@ impl Body {
             Self::Work(work) if seq.lane() == WAITING_LANE => work.retrying.waiting.holds(seq),
             Self::Work(work) => work.ready.holds(seq),
             Self::Schedule(schedule) => schedule.waiting.holds(seq),
-            Self::Keys(_) => true,
+            Self::Keys(_) | Self::Stream(_) | Self::Audit(_) => true,
+            Self::Volume(volume) => volume.holds(seq),
             Self::Lost(lost) => lost.items.holds(seq),
         }
     }
@@ -105,7 +136,7 @@ impl Queue {
         match &self.body {
             Body::Work(work) => work.retrying.waiting.gone_below,
             Body::Keys(keys) => keys.oldest(self.common.next_number),
-            Body::Schedule(_) | Body::Lost(_) => 0,
+            _ => 0,
         }
     }
 }
@@ -148,6 +179,13 @@ impl QueueMut<'_, Body> {
             Body::Schedule(schedule) => schedule.waiting.take(body_bytes),
             Body::Lost(lost) => lost.take(seq, body_bytes),
             Body::Keys(_) => return self.batch.records.remove(self.common.id, seq, 1, 0, exit),
+            Body::Volume(volume) => {
+                volume.note_discarded(body_bytes);
+                self.defer();
+                self.batch.reads.note_taken(self.key, seq);
+                return self.batch.records.forget(self.common.id, seq, body_bytes.into());
+            }
+            Body::Stream(_) | Body::Audit(_) => unreachable!("only its oldest messages leave a log"),
         }
         self.wake();
         self.batch.reads.note_taken(self.key, seq);
@@ -164,7 +202,7 @@ impl QueueMut<'_, Body> {
             (Body::Work(work), Deadline::EndOfWait) => &mut work.retrying.watch,
             (Body::Schedule(schedule), _) => &mut schedule.watch,
             (Body::Keys(keys), _) => &mut keys.expiry,
-            (Body::Lost(_), _) => unreachable!("nothing in lost and found falls due"),
+            _ => unreachable!("nothing falls due in such a queue"),
         };
         watch.end_read(next);
     }

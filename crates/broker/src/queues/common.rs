@@ -4,7 +4,9 @@ use crate::batch::budget::Charge;
 use crate::batch::open::OpenBatch;
 use crate::batch::reads::Purpose;
 use crate::conditions::Conditions;
+use crate::definition::Definition;
 use crate::keys::{QueueKey, VhostKey};
+use crate::message::new::Traits;
 use crate::names::ObjectName;
 use crate::queues::entry::Span;
 use crate::queues::run_queue::{RunQueue, Standing};
@@ -24,7 +26,9 @@ pub(crate) struct Common {
     /// The queue gives each message the next number at enqueue, whatever its lane.
     pub(super) next_number: u64,
     pub(super) standing: Standing,
-    /// False in lost and found, whose messages are in the books of the queues that dropped them.
+    /// Of all the messages that the queue may hold.
+    pub(super) traits: Traits,
+    /// False in lost and found and in history, whose messages are in the books of the queues that they left.
     pub(super) is_in_total: bool,
     pub(super) charge: Charge,
     /// An estimate of the largest message that the next page may have.
@@ -47,6 +51,7 @@ impl Common {
             books,
             next_number,
             standing,
+            traits: Traits { has_id: stored.may_have_keys, is_persistent: stored.books.held() > 0 },
             is_in_total: true,
             charge: Charge::default(),
             largest_message,
@@ -74,6 +79,11 @@ impl Common {
 
     pub fn next_number(&self) -> u64 {
         self.next_number
+    }
+
+    #[inline]
+    pub fn traits(&self) -> Traits {
+        self.traits
     }
 
     /// An estimate.
@@ -129,6 +139,11 @@ impl<B> QueueMut<'_, B> {
         self.batch.records.tally(self.common.id, reason, count, self.conditions.now.wall_us);
     }
 
+    /// Writes the definition of an internal queue.
+    pub fn store_as(&mut self, definition: &Definition) {
+        self.batch.records.define_internal(self.common.id.definition(), definition);
+    }
+
     pub fn read(&mut self, purpose: Purpose, selection: Selection, with_bodies: bool) {
         let read = Read { with_bodies, ..Read::of(self.common.id, selection) };
         self.batch.read(self.key, purpose, read, self.common.largest_message);
@@ -146,6 +161,12 @@ impl<B> QueueMut<'_, B> {
     /// Has the queue served at this time on the monotonic clock, or sooner.
     pub(super) fn set_timer(&mut self, at: u64) {
         self.run_queue.set_timer(self.key, &mut self.common.standing, at);
+    }
+
+    /// As [`Self::set_timer`], for a time on the wall clock.
+    pub(super) fn set_wall_timer(&mut self, wall_us: u64) {
+        let now = self.conditions.now;
+        self.set_timer(now.monotonic_us.saturating_add(wall_us.saturating_sub(now.wall_us)));
     }
 
     /// The one way into a queue's journal. See [`BatchBuilder::enqueue`] for `is_copy`.

@@ -9,6 +9,7 @@ use crate::queues::ready::Ready;
 use crate::queues::subscribers::Terms;
 use leveret_codec::Message;
 use leveret_store::Ticket;
+use std::collections::VecDeque;
 
 /// A subscriber, as a session needs to know it.
 pub struct Recipient<'a> {
@@ -42,6 +43,8 @@ pub struct Delivery<'a> {
     pub failures: u32,
     /// How many messages the queue has ready behind this one.
     pub remaining: u64,
+    /// Its place in its stream, if it is in one.
+    pub offset: Option<u64>,
 }
 
 /// What a run must observe. The queue works it out once for all the run's messages.
@@ -51,6 +54,7 @@ pub(super) struct RunTerms {
     pub hold: Option<Ticket>,
     pub timeout_us: Option<u64>,
     pub length_max: u32,
+    pub shows_failures: bool,
     pub wall_us: u64,
 }
 
@@ -62,18 +66,24 @@ pub(super) struct RunTotals {
     pub body_bytes: u64,
 }
 
+pub(super) enum Source<'a> {
+    Queue(&'a mut Ready),
+    /// The next messages for one reader.
+    Stream(&'a mut VecDeque<Entry>),
+}
+
 /// The messages at the head of one queue that one client may have now.
 pub struct Run<'a> {
     terms: RunTerms,
-    ready: &'a mut Ready,
+    source: Source<'a>,
     cache: &'a Cache,
     totals: RunTotals,
 }
 
 impl<'a> Run<'a> {
     /// The head must be in memory, with its body.
-    pub(super) fn new(terms: RunTerms, ready: &'a mut Ready, cache: &'a Cache) -> Self {
-        Self { terms, ready, cache, totals: RunTotals::default() }
+    pub(super) fn new(terms: RunTerms, source: Source<'a>, cache: &'a Cache) -> Self {
+        Self { terms, source, cache, totals: RunTotals::default() }
     }
 
     /// The batch that must be safe before the client sees any of these messages.
@@ -91,32 +101,49 @@ impl<'a> Run<'a> {
     /// About the size of the next message.
     #[inline]
     pub fn head_bytes(&self) -> u64 {
-        self.ready.head().map_or(0, |head| self.ready.head_bytes(head))
+        match &self.source {
+            Source::Queue(ready) => ready.head().map_or(0, |head| ready.head_bytes(head)),
+            Source::Stream(window) => window.front().and_then(Entry::message).map_or(0, |it| it.as_ref().len() as u64),
+        }
     }
 
     /// Has `send` write the next message, and returns its lease. `None` once the run is over.
     #[inline(always)]
     pub fn next(&mut self, send: impl FnOnce(Delivery)) -> Option<Lease> {
-        let head = self.ready.head().filter(|_| self.totals.count < self.terms.length_max)?;
-        // The queue has judged the first message, which may be having the one instant that a TTL of zero allows.
-        let is_fit =
-            |it: &&Entry| it.message.is_some() && (self.totals.count == 0 || !it.has_expired(self.terms.wall_us));
-        self.ready.peek(head).filter(is_fit)?;
-
-        let mut entry = self.ready.pop(head);
-        let message = entry.message.as_deref().expect("just seen");
-        let failures = match entry.requeues {
-            // As in RabbitMQ, a quorum queue shows a dead letter's rejections until it is requeued.
-            0 if self.ready.kind() == QueueKind::Quorum => Annotations::rejections_of(message),
-            requeues => requeues,
+        if self.totals.count == self.terms.length_max {
+            return None;
+        }
+        let (mut entry, is_redelivered, failures, remaining, offset) = match &mut self.source {
+            Source::Queue(ready) => {
+                let head = ready.head()?;
+                // The queue has judged the first message, which may be having the one instant that a TTL of zero allows.
+                let is_fit = |it: &&Entry| {
+                    it.message.is_some() && (self.totals.count == 0 || !it.has_expired(self.terms.wall_us))
+                };
+                ready.peek(head).filter(is_fit)?;
+                let entry = ready.pop(head);
+                let failures = match entry.requeues {
+                    _ if !self.terms.shows_failures => 0,
+                    // As in RabbitMQ, a quorum queue shows a dead letter's rejections until it is requeued.
+                    0 if ready.kind() == QueueKind::Quorum => entry.message().map_or(0, Annotations::rejections_of),
+                    requeues => requeues,
+                };
+                let is_redelivered = ready.mark_seen(entry.seq) || failures > 0;
+                (entry, is_redelivered, failures, ready.count, None)
+            }
+            Source::Stream(window) => {
+                let entry = window.pop_front()?;
+                let offset = Some(entry.seq.number());
+                (entry, false, 0, 0, offset)
+            }
         };
-        let is_redelivered = self.ready.mark_seen(entry.seq) || failures > 0;
-        send(Delivery { message, is_redelivered, failures, remaining: self.ready.count });
+        let message = entry.message.as_deref().expect("it is in memory");
+        send(Delivery { message, is_redelivered, failures, remaining, offset });
         self.totals.count += 1;
         self.totals.redelivered += u32::from(is_redelivered);
         self.totals.body_bytes += u64::from(entry.body_bytes);
         // Most deliveries are acknowledged, and then the body is never needed again.
-        if self.cache.is_half_full() {
+        if offset.is_some() || self.cache.is_half_full() {
             entry.message = None;
         }
         Some(Lease { queue: self.terms.queue, subscriber: self.terms.subscriber, entry })

@@ -18,7 +18,7 @@ pub(crate) struct Entry {
     /// On the wall clock, or 0 for never.
     pub(super) expires_at: u64,
     pub(super) body_bytes: u32,
-    /// How often subscribers have given the message back, if the queue counts that.
+    /// How often subscribers have given the message back. That survives a restart only if the queue counts it.
     pub(super) requeues: u32,
     /// `None` if only the store has the message.
     pub(super) message: Option<Resident>,
@@ -44,6 +44,15 @@ impl Entry {
         Self { seq: Seq::from_bits(seq), expires_at, body_bytes, requeues, message: None }
     }
 
+    /// For a message that leaves from a subscriber's hands if `is_leased`, and else from its queue.
+    pub fn leaving(&self, is_leased: bool) -> Leaving {
+        Leaving {
+            seq: self.seq,
+            body_bytes: self.body_bytes,
+            deliveries: self.requeues.saturating_add(is_leased.into()),
+        }
+    }
+
     /// `None` if only the store has the message.
     #[inline]
     pub fn message(&self) -> Option<&Message> {
@@ -60,6 +69,20 @@ impl Entry {
         if self.message.is_none() {
             self.message = bodies.swap_remove(&self.seq).map(|message| cache.admit(message));
         }
+    }
+}
+
+/// What history needs to know of a message that is about to leave its queue.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Leaving {
+    pub seq: Seq,
+    pub body_bytes: u32,
+    pub deliveries: u32,
+}
+
+impl From<&Stored> for Leaving {
+    fn from(stored: &Stored) -> Self {
+        Self { seq: stored.seq, body_bytes: stored.body_bytes, deliveries: stored.requeues }
     }
 }
 
@@ -101,6 +124,10 @@ impl Lease {
         }
     }
 
+    pub(crate) fn leaving(&self) -> Leaving {
+        self.entry.leaving(true)
+    }
+
     pub(crate) fn body_bytes(&self) -> u32 {
         self.entry.body_bytes
     }
@@ -127,7 +154,7 @@ impl Lease {
 
 /// `count` messages that lie among the `span` numbers from `first`, with no other live message between them.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Span {
+pub(crate) struct Span {
     pub first: Seq,
     pub span: u64,
     pub count: u64,

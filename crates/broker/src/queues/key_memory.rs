@@ -26,7 +26,7 @@ impl Keys {
         Self { owner, size, forgotten_below: 0, expiry: Watch::new(stored.lanes.iter().any(|lane| lane.may_fall_due)) }
     }
 
-    pub(super) fn owner(&self) -> Destination {
+    pub fn owner(&self) -> Destination {
         self.owner
     }
 

@@ -3,6 +3,7 @@
 //! A queue journals what happens to it and reads itself back, and knows of no other queue, route or client.
 
 pub(crate) mod ages;
+pub(crate) mod audit;
 pub(crate) mod body;
 pub(crate) mod common;
 pub(crate) mod delivery;
@@ -11,15 +12,18 @@ pub(crate) mod key_memory;
 mod lane;
 pub(crate) mod lost;
 pub(crate) mod order;
+mod outflow;
 mod ready;
 mod requeued;
 mod run_queue;
 pub(crate) mod schedule;
+pub(crate) mod stream;
 mod stretches;
 pub(crate) mod subscribers;
 pub(crate) mod table;
 #[cfg(test)]
 mod tests;
+pub(crate) mod volume;
 mod waiting;
 mod watch;
 pub(crate) mod work;

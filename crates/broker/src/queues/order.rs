@@ -148,6 +148,7 @@ impl Queue {
     pub fn place_of(&self, Stored { seq, due_at, .. }: &Stored, is_leased: bool) -> Place {
         match &self.body {
             Body::Work(work) if seq.lane() != WAITING_LANE && !is_leased => ready_place(&work.ready, *seq),
+            Body::Stream(_) => Place::in_lane(Stage::Ranked, *seq),
             _ if is_leased => Place::in_lane(Stage::Leased, *seq),
             _ => Place { stage: Stage::Retrying, rank: *due_at, tie: seq.number() },
         }
@@ -159,6 +160,9 @@ impl Queue {
         if stage == Stage::Retrying {
             let (lanes, from) = (WAITING_LANE..=WAITING_LANE, Mark { value: rank, number: tie });
             return vec![Selection::Due { lanes, from, until: u64::MAX, bytes }];
+        }
+        if matches!(self.body, Body::Stream(_)) && stage <= Stage::Ranked {
+            return vec![Selection::From { first: Seq::new(0, Seq::from_bits(rank).number()), bytes }];
         }
         let Body::Work(work) = &self.body else { return Vec::new() };
         let requeued = slot_at(&work.ready, rest.start).into_iter().flat_map(|slot| work.ready.requeued.copies(slot));
@@ -188,7 +192,7 @@ impl Queue {
         match &self.body {
             Body::Work(work) => work.ready.lanes().iter().map(|lane| whole(lane.priority)).collect(),
             Body::Lost(_) => vec![whole(WAITING_LANE)],
-            Body::Schedule(_) | Body::Keys(_) => Vec::new(),
+            _ => Vec::new(),
         }
     }
 }

@@ -217,7 +217,7 @@ impl Ready {
     #[inline]
     fn rank(&self, priority: u16, number: u64) -> u64 {
         match self.kind {
-            QueueKind::Classic => lane_rank(priority, number),
+            QueueKind::Classic | QueueKind::Stream => lane_rank(priority, number),
             QueueKind::Quorum => number,
         }
     }

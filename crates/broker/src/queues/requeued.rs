@@ -96,7 +96,7 @@ impl Requeued {
     /// `behind` the messages with numbers below that.
     pub fn insert(&mut self, entry: Entry, behind: Option<u64>) {
         let slot = match self.kind {
-            QueueKind::Classic => old_place(entry.seq),
+            QueueKind::Classic | QueueKind::Stream => old_place(entry.seq),
             QueueKind::Quorum => {
                 self.returns += 1;
                 let slot = Slot { rank: behind.unwrap_or(0), returns: self.returns };
@@ -116,7 +116,7 @@ impl Requeued {
     /// Returns whether the message was here.
     pub fn remove(&mut self, seq: Seq) -> bool {
         let slot = match self.kind {
-            QueueKind::Classic => Some(old_place(seq)),
+            QueueKind::Classic | QueueKind::Stream => Some(old_place(seq)),
             QueueKind::Quorum => self.slots.remove(seq).map(|(_, slot)| slot),
         };
         slot.and_then(|slot| self.by_slot.remove(slot)).is_some()
@@ -125,7 +125,9 @@ impl Requeued {
     /// `None` unless the message is here.
     pub fn slot_of(&self, seq: Seq) -> Option<Slot> {
         match self.kind {
-            QueueKind::Classic => self.by_slot.copy_of(old_place(seq)).map(|returned| returned.slot),
+            QueueKind::Classic | QueueKind::Stream => {
+                self.by_slot.copy_of(old_place(seq)).map(|returned| returned.slot)
+            }
             QueueKind::Quorum => self.slots.copy_of(seq).map(|(_, slot)| slot),
         }
     }

@@ -2,6 +2,7 @@
 
 use crate::batch::reads::Deadline;
 use crate::keys::ExchangeKey;
+use crate::message::new::{Traits, properties_of};
 use crate::queues::common::QueueMut;
 use crate::queues::entry::WAITING_LANE;
 use crate::queues::waiting::Waiting;
@@ -38,6 +39,7 @@ impl QueueMut<'_, Schedule> {
     pub fn delay(&mut self, message: &Message, delay_us: u64) {
         let due_at = self.conditions.now.wall_us.saturating_add(delay_us).min(DUE_AT_MAX);
         let seq = self.enter(WAITING_LANE, due_at, message, false);
+        self.common.traits.add(Traits::of(&properties_of(message)));
         self.body.waiting.add(message);
         self.body.watch.add(due_at, seq);
         self.wake();

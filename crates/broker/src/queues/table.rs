@@ -149,8 +149,10 @@ impl<'a> QueuesMut<'a> {
     /// Adds a queue whose definition is in the journal already, if it needs one.
     pub fn install(&mut self, mut common: Common, body: Body) -> QueueKey {
         let Queues { all, schedules, key_memories, total_books, .. } = &mut *self.table;
-        if !matches!(body, Body::Work(_)) {
-            common.charge = Charge::new(&self.batch.budget, Use::Topology, INTERNAL_QUEUE_BYTES);
+        match body {
+            Body::Work(_) | Body::Stream(_) | Body::Audit(_) => {}
+            Body::Volume(_) => common.charge = Charge::new(&self.batch.budget, Use::History, INTERNAL_QUEUE_BYTES),
+            _ => common.charge = Charge::new(&self.batch.budget, Use::Topology, INTERNAL_QUEUE_BYTES),
         }
         let key = all.insert_with_key(|key| {
             match &body {
@@ -160,8 +162,9 @@ impl<'a> QueuesMut<'a> {
                     let duplicates = mem::take(&mut common.books).dropped_for(DropReason::Duplicate);
                     common.books.tally(DropReason::Duplicate, duplicates);
                 }
-                Body::Lost(_) => common.is_in_total = false,
-                Body::Work(_) => {}
+                Body::Volume(_) => (common.books, common.is_in_total) = (Books::default(), false),
+                Body::Lost(_) | Body::Audit(_) => common.is_in_total = false,
+                Body::Work(_) | Body::Stream(_) => {}
             }
             if common.is_in_total {
                 total_books.add(&common.books);
@@ -193,7 +196,7 @@ impl<'a> QueuesMut<'a> {
         match &self.table.all[key].body {
             Body::Schedule(schedule) => drop(self.table.schedules.swap_remove(&schedule.exchange())),
             Body::Keys(keys) => drop(self.table.key_memories.swap_remove(&keys.owner())),
-            Body::Work(_) | Body::Lost(_) => {}
+            _ => {}
         }
     }
 
@@ -272,8 +275,13 @@ impl<'a> QueuesMut<'a> {
         }
         self.table.eviction_at = now_us + SWEEP_INTERVAL_US;
         if self.batch.cache.bytes() >= self.batch.cache.capacity() / 4 * 3 {
-            let queues = self.table.all.values_mut().filter_map(|queue| Work::of_mut(&mut queue.body));
-            queues.for_each(|queue| queue.evict_if_slow(now_us));
+            for Queue { body, .. } in self.table.all.values_mut() {
+                match body {
+                    Body::Work(work) => work.evict_if_slow(now_us),
+                    Body::Stream(stream) => stream.evict_if_slow(now_us),
+                    _ => {}
+                }
+            }
         }
     }
 }

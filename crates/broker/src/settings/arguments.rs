@@ -5,7 +5,8 @@ use crate::refusal::{Resource, Result, refuse};
 use crate::settings::equivalence::check_same_argument;
 use crate::settings::schema::{
     ALTERNATE_EXCHANGE, AsArgument, CONSUMER_SETTINGS, DEAD_LETTER_EXCHANGE, DEAD_LETTER_ROUTING_KEY, DELAYED_TYPE,
-    QUEUE_TYPE, RETRY_MAX, RETRY_MIN, SETTINGS, Setting,
+    FILTER_SIZE, QUEUE_TYPE, RETRY_MAX, RETRY_MIN, SEGMENT_BYTES_MAX, SETTINGS, STREAM_FILTER_SIZE,
+    STREAM_SEGMENT_SIZE, Setting,
 };
 use leveret_codec::{Table, Value};
 
@@ -43,6 +44,7 @@ pub(crate) fn requested_kind(queue: Resource, arguments: Table) -> Result<Option
         None | Some(Value::String(b"undefined")) => return Ok(None),
         Some(Value::String(b"classic")) => return Ok(Some(QueueKind::Classic)),
         Some(Value::String(b"quorum")) => return Ok(Some(QueueKind::Quorum)),
+        Some(Value::String(b"stream")) => return Ok(Some(QueueKind::Stream)),
         Some(other @ Value::String(_)) => format!("\"unsupported queue type '{other}'\""),
         Some(other) => format!("{{unacceptable_type,{}}}", other.type_name()),
     };
@@ -54,9 +56,23 @@ pub(crate) fn check_queue_arguments(queue: Resource, kind: QueueKind, arguments:
     if arguments.get(DEAD_LETTER_ROUTING_KEY).is_some() && arguments.get(DEAD_LETTER_EXCHANGE).is_none() {
         return invalid_argument(queue, DEAD_LETTER_ROUTING_KEY, "routing_key_but_no_dlx_defined");
     }
+    if kind == QueueKind::Stream {
+        check_stream_sizes(arguments)?;
+    }
     let wait_ms = |name| arguments.get(name).and_then(Value::as_integer);
     if wait_ms(RETRY_MIN).zip(wait_ms(RETRY_MAX)).is_some_and(|(min, max)| max < min) {
         return invalid_argument(queue, RETRY_MAX, &format!("less than {RETRY_MIN}"));
+    }
+    Ok(())
+}
+
+fn check_stream_sizes(arguments: Table) -> Result<()> {
+    if arguments.get(STREAM_SEGMENT_SIZE).and_then(Value::as_integer) > Some(SEGMENT_BYTES_MAX) {
+        refuse!(PreconditionFailed, "Exceeded max value for {STREAM_SEGMENT_SIZE}");
+    }
+    let as_integer = |size: Value| size.as_number().map_or(Value::Void, |size| Value::I64(size as i64));
+    if arguments.get(STREAM_FILTER_SIZE).is_some_and(|size| FILTER_SIZE.fault(as_integer(size)).is_some()) {
+        refuse!(PreconditionFailed, "Invalid value for  {STREAM_FILTER_SIZE}");
     }
     Ok(())
 }

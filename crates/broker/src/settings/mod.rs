@@ -8,3 +8,4 @@ pub(crate) mod queue;
 pub(crate) mod retry;
 pub(crate) mod rule;
 pub(crate) mod schema;
+pub(crate) mod stream;

@@ -6,8 +6,8 @@ use crate::pattern::check_pattern;
 use crate::refusal::{Result, refusal, refuse};
 use crate::settings::rule::{Rule, json_integer};
 use crate::settings::schema::{
-    AsPolicyKey, BY_ID_AND_BODY, CACHE_SIZE, CACHE_TTL, CONSUMER_TIMEOUT, DEDUPLICATION, DEDUPLICATION_KEY, OVERFLOW,
-    RETRY_MAX, RETRY_MIN, SETTINGS, Setting, policy_key,
+    AsArgument, AsPolicyKey, BY_ID_AND_BODY, CACHE_SIZE, CACHE_TTL, CONSUMER_TIMEOUT, DEDUPLICATION, DEDUPLICATION_KEY,
+    HISTORY, OVERFLOW, RETRY_MAX, RETRY_MIN, SETTINGS, Setting, policy_key,
 };
 use leveret_codec::{Table, TableBuf, Value};
 use serde_json::Value as Json;
@@ -66,7 +66,7 @@ pub fn is_retired_policy_key(key: &str) -> bool {
 pub(crate) fn is_foreign(key: &str, kind: QueueKind) -> bool {
     match PolicyKey::of(key) {
         Some(PolicyKey::Plain(setting)) => setting.skipped_by.contains(&kind),
-        Some(PolicyKey::Mirroring) => kind == QueueKind::Quorum,
+        Some(PolicyKey::Mirroring) => kind != QueueKind::Classic,
         Some(PolicyKey::Plugin(_)) | None => false,
     }
 }
@@ -137,6 +137,11 @@ pub(crate) enum Subject<'a> {
 /// The setting that a policy key stands for. The plugin's keys reach only what they reach in the plugin.
 fn setting_for(key: &str, subject: Subject) -> Option<&'static Setting> {
     match PolicyKey::of(key).filter(|key| key.known_to() != AsPolicyKey::Retired)? {
+        PolicyKey::Plain(Setting { on_queues: AsArgument::Checked(kinds), .. })
+            if subject == Subject::Queue(QueueKind::Stream) && !kinds.contains(&QueueKind::Stream) =>
+        {
+            None
+        }
         PolicyKey::Plain(setting) => Some(setting),
         PolicyKey::Plugin(setting) if setting.name == DEDUPLICATION => {
             (subject == Subject::Queue(QueueKind::Classic)).then_some(setting)
@@ -149,13 +154,14 @@ fn setting_for(key: &str, subject: Subject) -> Option<&'static Setting> {
 }
 
 /// The arguments that a queue or an exchange acts on. Of two limits the stricter wins, and of two other values the
-/// argument, except for a quorum queue's overflow. Those are RabbitMQ's rules.
+/// argument, except for a quorum queue's overflow. A stream's retention is the policy's. Those are RabbitMQ's rules.
 pub(crate) fn with_policies(own: Table, subject: Subject, settings: &PolicySettings) -> TableBuf {
     let mut merged = TableBuf::default();
     for (key, set) in settings {
         let Some(&Setting { name, in_policies, .. }) = setting_for(key, subject) else { continue };
         let is_limit = name == CONSUMER_TIMEOUT || in_policies == AsPolicyKey::Operator;
-        let value = match (own.get(name), set) {
+        let is_retention = subject == Subject::Queue(QueueKind::Stream) && !matches!(name, CONSUMER_TIMEOUT | HISTORY);
+        let value = match (own.get(name).filter(|_| !is_retention), set) {
             (Some(own), Json::Number(_)) if is_limit => match own.as_integer().zip(json_integer(set)) {
                 Some((own, set)) => Value::I64(stricter(own, set)),
                 None => continue,

@@ -1,12 +1,13 @@
 //! A queue's arguments, in the form in which the broker acts on them.
 
-use crate::definition::QueueKind;
+use crate::definition::{HistoryMode, QueueKind};
 use crate::settings::deduplication::Deduplication;
 use crate::settings::retry::Retry;
 use crate::settings::schema::{
     CONSUMER_TIMEOUT, DEAD_LETTER_EXCHANGE, DEAD_LETTER_ROUTING_KEY, DEAD_LETTER_STRATEGY, DELIVERY_LIMIT, EXPIRES,
-    LOST_AND_FOUND, MAX_LENGTH, MAX_LENGTH_BYTES, MAX_PRIORITY, MESSAGE_TTL, OVERFLOW, SINGLE_ACTIVE_CONSUMER,
+    HISTORY, LOST_AND_FOUND, MAX_LENGTH, MAX_LENGTH_BYTES, MAX_PRIORITY, MESSAGE_TTL, OVERFLOW, SINGLE_ACTIVE_CONSUMER,
 };
+use crate::settings::stream::Retention;
 use leveret_codec::{Table, Value};
 
 /// A policy may set any span. A thousand years is as good as any longer one, and can be added to a time.
@@ -48,6 +49,8 @@ pub(crate) struct QueueSettings {
     pub overflow: OverflowPolicy,
     pub single_active_consumer: bool,
     pub keeps_lost: bool,
+    /// `None` for the default.
+    pub history: Option<HistoryMode>,
     /// `u64::MAX` where there is no limit.
     pub max_length: u64,
     pub max_bytes: u64,
@@ -58,11 +61,18 @@ pub(crate) struct QueueSettings {
     pub dead_letter: Option<Box<DeadLetterRoute>>,
     pub retry: Option<Box<Retry>>,
     pub deduplication: Option<Box<Deduplication>>,
+    /// Only a stream has this, and it has no length limit.
+    pub retention: Option<Box<Retention>>,
 }
 
 /// Whether a queue or an exchange wants what it drops kept.
 pub(crate) fn wants_lost_kept(arguments: Table) -> bool {
     arguments.get(LOST_AND_FOUND) != Some(Value::Bool(false))
+}
+
+pub(crate) fn history_mode(arguments: Table) -> Option<HistoryMode> {
+    let given = arguments.get(HISTORY)?.as_str()?;
+    HistoryMode::NAMES.into_iter().find_map(|(name, mode)| (name == given).then_some(mode))
 }
 
 impl QueueSettings {
@@ -91,8 +101,9 @@ impl QueueSettings {
             overflow,
             single_active_consumer: arguments.get(SINGLE_ACTIVE_CONSUMER) == Some(Value::Bool(true)),
             keeps_lost: wants_lost_kept(arguments),
+            history: history_mode(arguments),
             max_length: size(MAX_LENGTH).unwrap_or(u64::MAX),
-            max_bytes: size(MAX_LENGTH_BYTES).unwrap_or(u64::MAX),
+            max_bytes: size(MAX_LENGTH_BYTES).filter(|_| kind != QueueKind::Stream).unwrap_or(u64::MAX),
             message_ttl_us: micros(MESSAGE_TTL),
             expires_us: micros(EXPIRES),
             consumer_timeout_us: micros(CONSUMER_TIMEOUT),
@@ -100,6 +111,7 @@ impl QueueSettings {
             dead_letter: dead_letter.map(Box::new),
             retry: Retry::new(arguments).map(Box::new),
             deduplication: Deduplication::of_queue(arguments).map(Box::new),
+            retention: (kind == QueueKind::Stream).then(|| Retention::new(arguments).into()),
         }
     }
 
@@ -115,6 +127,7 @@ impl QueueSettings {
         Self {
             kind: self.kind,
             keeps_lost: self.keeps_lost,
+            history: self.history,
             dead_letter: self.dead_letter.as_deref().map(route),
             max_length: if rest == Remains::Kept { 0 } else { u64::MAX },
             ..Self::draining()
@@ -133,7 +146,7 @@ impl QueueSettings {
     #[inline]
     pub fn lane_for(&self, priority: u8) -> u16 {
         match self.kind {
-            QueueKind::Classic => priority.min(self.max_priority).into(),
+            QueueKind::Classic | QueueKind::Stream => priority.min(self.max_priority).into(),
             QueueKind::Quorum => u16::from(priority > QUORUM_NORMAL_PRIORITY_MAX),
         }
     }
@@ -161,7 +174,9 @@ impl QueueSettings {
     pub fn refuses(&self, count: u64, bytes: u64, body_bytes: u64) -> bool {
         self.overflow != OverflowPolicy::DropHead
             && match self.kind {
-                QueueKind::Classic => count + 1 > self.max_length || bytes + body_bytes > self.max_bytes,
+                QueueKind::Classic | QueueKind::Stream => {
+                    count + 1 > self.max_length || bytes + body_bytes > self.max_bytes
+                }
                 QueueKind::Quorum => count > self.max_length || bytes > self.max_bytes,
             }
     }

@@ -20,6 +20,8 @@ pub(super) enum Rule {
     Factor,
     /// A string that fits where a name goes on the wire.
     Name,
+    /// See [`age_us`].
+    Age,
     /// `unknown` is the cause that RabbitMQ gives for another string.
     OneOf {
         choices: &'static [&'static str],
@@ -30,6 +32,15 @@ pub(super) enum Rule {
 /// An integer, or its digits.
 pub(crate) fn amount(value: Value) -> Option<i64> {
     value.as_integer().or_else(|| value.as_str()?.parse().ok())
+}
+
+/// A span such as `7D`: a positive number, and a unit from years to seconds.
+pub(super) fn age_us(text: &str) -> Option<u64> {
+    const UNITS: [(char, u64); 6] =
+        [('Y', 365 * 86_400), ('M', 30 * 86_400), ('D', 86_400), ('h', 3600), ('m', 60), ('s', 1)];
+    let (digits, seconds) = UNITS.into_iter().find_map(|(unit, seconds)| Some((text.strip_suffix(unit)?, seconds)))?;
+    let is_positive = digits.bytes().all(|it| it.is_ascii_digit()) && digits.bytes().any(|it| it != b'0');
+    is_positive.then(|| digits.parse().unwrap_or(u64::MAX).saturating_mul(seconds * 1_000_000))
 }
 
 /// JSON's integers have no upper bound.
@@ -67,6 +78,9 @@ impl Rule {
                 Some(format!("\"expected a number of at least 1, got {} '{value}'\"", value.type_name()))
             }
             (Self::Name, Value::String(name)) => (name.len() > 255).then(|| "longer than 255 bytes".into()),
+            (Self::Age, Value::String(_)) => {
+                value.as_str().and_then(age_us).is_none().then(|| "invalid_max_age".into())
+            }
             (Self::OneOf { choices, unknown }, Value::String(text)) => match unknown.contains(' ') {
                 _ if choices.iter().any(|choice| choice.as_bytes() == text) => None,
                 true => Some(format!("\"{unknown} '{value}'\"")),
@@ -84,6 +98,7 @@ impl Rule {
             Self::Integer { min, max, .. } if json_integer(value).is_some_and(|n| min <= n && n <= max) => return None,
             Self::Anything | Self::Name if text.is_some_and(|name| name.len() <= 255) => return None,
             Self::OneOf { choices, .. } if text.is_some_and(|text| choices.contains(&text)) => return None,
+            Self::Age if text.and_then(age_us).is_some() => return None,
             Self::Flag if value.is_boolean() => return None,
             Self::Factor if value.as_f64().is_some_and(|factor| factor >= 1.0) => return None,
             Self::Integer { min: i64::MIN, .. } => "an integer".into(),
@@ -91,6 +106,7 @@ impl Rule {
             Self::Integer { min, max, .. } => format!("an integer from {min} to {max}"),
             Self::Anything | Self::Name => "a string of at most 255 bytes".into(),
             Self::OneOf { choices, .. } => format!("one of {}", choices.join(", ")),
+            Self::Age => "a number and one of the units Y, M, D, h, m and s".into(),
             Self::Flag => "true or false".into(),
             Self::Factor => "a number of at least 1".into(),
         })

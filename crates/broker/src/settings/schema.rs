@@ -4,7 +4,7 @@
 
 use crate::definition::QueueKind;
 use crate::settings::rule::Rule;
-use QueueKind::{Classic, Quorum};
+use QueueKind::{Classic, Quorum, Stream};
 
 pub(crate) const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
 pub(crate) const CACHE_SIZE: &str = "x-cache-size";
@@ -20,7 +20,9 @@ pub(crate) const DELIVERY_LIMIT: &str = "x-delivery-limit";
 pub(crate) const EXPIRES: &str = "x-expires";
 pub(crate) const HASH_HEADER: &str = "hash-header";
 pub(crate) const HASH_PROPERTY: &str = "hash-property";
+pub(crate) const HISTORY: &str = "x-history";
 pub(crate) const LOST_AND_FOUND: &str = "x-lost-and-found";
+pub(crate) const MAX_AGE: &str = "x-max-age";
 pub(crate) const MAX_LENGTH: &str = "x-max-length";
 pub(crate) const MAX_LENGTH_BYTES: &str = "x-max-length-bytes";
 pub(crate) const MAX_PRIORITY: &str = "x-max-priority";
@@ -32,6 +34,11 @@ pub(crate) const RETRY_MIN: &str = "x-delayed-retry-min";
 pub(crate) const RETRY_MULTIPLIER: &str = "x-delayed-retry-multiplier";
 pub(crate) const RETRY_TYPE: &str = "x-delayed-retry-type";
 pub(crate) const SINGLE_ACTIVE_CONSUMER: &str = "x-single-active-consumer";
+pub(crate) const STREAM_FILTER: &str = "x-stream-filter";
+pub(crate) const STREAM_FILTER_SIZE: &str = "x-stream-filter-size-bytes";
+pub(crate) const STREAM_MATCH_UNFILTERED: &str = "x-stream-match-unfiltered";
+pub const STREAM_OFFSET: &str = "x-stream-offset";
+pub(crate) const STREAM_SEGMENT_SIZE: &str = "x-stream-max-segment-size-bytes";
 
 /// The values of [`DEDUPLICATION_KEY`]. The first is the default.
 pub(super) const BY_ID_AND_BODY: &str = "message_id_and_body";
@@ -40,10 +47,11 @@ pub(super) const BY_ID: &str = "message_id";
 /// Ten years, as in RabbitMQ.
 pub(crate) const TTL_MS_MAX: i64 = 315_360_000_000;
 
-pub(super) const BOTH_KINDS: &[QueueKind] = &[Classic, Quorum];
-/// For the settings of streams, of which there are none.
-pub(super) const NEITHER_KIND: &[QueueKind] = &[];
-
+pub(super) const SEGMENT_BYTES_MAX: i64 = 3_000_000_000;
+pub(super) const FILTER_SIZE: Rule = Rule::between(16, 255);
+/// The kinds whose messages go to one consumer each.
+const WORK_KINDS: &[QueueKind] = &[Classic, Quorum];
+const ALL_KINDS: &[QueueKind] = &[Classic, Quorum, Stream];
 const COUNT: Rule = Rule::at_least(0);
 const POSITIVE: Rule = Rule::at_least(1);
 const WAIT: Rule = Rule::between(1, TTL_MS_MAX);
@@ -105,7 +113,7 @@ impl Setting {
     }
 
     const fn queues_and_exchanges(self) -> Self {
-        Self { on_exchanges: AsArgument::Checked(BOTH_KINDS), ..self.queues(BOTH_KINDS) }
+        Self { on_exchanges: AsArgument::Checked(WORK_KINDS), ..self.queues(WORK_KINDS) }
     }
 
     const fn known_to_queues(self) -> Self {
@@ -138,31 +146,34 @@ impl Setting {
 pub(super) const SETTINGS: &[Setting] = {
     use AsPolicyKey::{Leveret, Operator, RabbitMq, Retired};
     &[
-        setting(EXPIRES, WAIT).queues(BOTH_KINDS).policy(Operator).loosely(POSITIVE),
-        setting(MESSAGE_TTL, Rule::between(0, TTL_MS_MAX)).queues(BOTH_KINDS).policy(Operator).loosely(COUNT),
-        setting(DEAD_LETTER_EXCHANGE, Rule::Name).queues(BOTH_KINDS).policy(RabbitMq),
-        setting(DEAD_LETTER_ROUTING_KEY, Rule::Name).queues(BOTH_KINDS).policy(RabbitMq),
+        setting(EXPIRES, WAIT).queues(WORK_KINDS).policy(Operator).loosely(POSITIVE).skipped_by(&[Stream]),
+        setting(MESSAGE_TTL, Rule::between(0, TTL_MS_MAX)).queues(WORK_KINDS).policy(Operator).loosely(COUNT)
+            .skipped_by(&[Stream]),
+        setting(DEAD_LETTER_EXCHANGE, Rule::Name).queues(WORK_KINDS).policy(RabbitMq).skipped_by(&[Stream]),
+        setting(DEAD_LETTER_ROUTING_KEY, Rule::Name).queues(WORK_KINDS).policy(RabbitMq).skipped_by(&[Stream]),
         setting(DEAD_LETTER_STRATEGY, Rule::one_of(&["at-most-once", "at-least-once"], "invalid_dlx_strategy"))
-            .queues(&[Quorum]).policy(RabbitMq).skipped_by(&[Classic]),
-        setting(MAX_LENGTH, COUNT).queues(BOTH_KINDS).policy(Operator),
-        setting(MAX_LENGTH_BYTES, COUNT).queues(BOTH_KINDS).policy(Operator),
+            .queues(&[Quorum]).policy(RabbitMq).skipped_by(&[Classic, Stream]),
+        setting(MAX_LENGTH, COUNT).queues(WORK_KINDS).policy(Operator).skipped_by(&[Stream]),
+        setting(MAX_LENGTH_BYTES, COUNT).queues(ALL_KINDS).policy(Operator),
         setting(OVERFLOW, Rule::one_of(&["drop-head", "reject-publish", "reject-publish-dlx"], "invalid_overflow"))
-            .queues(BOTH_KINDS).policy(Operator),
+            .queues(WORK_KINDS).policy(Operator).skipped_by(&[Stream]),
         setting(MAX_PRIORITY, Rule::Integer { min: 0, max: 255, too_large: "max_value_exceeded" })
-            .queues(&[Classic]).policy(Retired).skipped_by(&[Quorum]),
-        setting(DELIVERY_LIMIT, Rule::at_least(i64::MIN)).queues(BOTH_KINDS).policy(Operator).skipped_by(&[Classic]),
+            .queues(&[Classic]).policy(Retired).skipped_by(&[Quorum, Stream]),
+        setting(DELIVERY_LIMIT, Rule::at_least(i64::MIN)).queues(WORK_KINDS).policy(Operator).skipped_by(&[Classic, Stream]),
         setting(RETRY_TYPE, Rule::one_of(&["disabled", "all", "failed", "returned"], "unsupported retry type"))
-            .queues(BOTH_KINDS).policy(Leveret),
-        setting(RETRY_MIN, WAIT).queues(BOTH_KINDS).policy(Leveret),
-        setting(RETRY_MAX, WAIT).queues(BOTH_KINDS).policy(Leveret),
-        setting(RETRY_MULTIPLIER, Rule::Factor).queues(BOTH_KINDS).policy(Leveret),
+            .queues(WORK_KINDS).policy(Leveret),
+        setting(RETRY_MIN, WAIT).queues(WORK_KINDS).policy(Leveret),
+        setting(RETRY_MAX, WAIT).queues(WORK_KINDS).policy(Leveret),
+        setting(RETRY_MULTIPLIER, Rule::Factor).queues(WORK_KINDS).policy(Leveret),
         setting(DEDUPLICATION, Rule::Flag).queues_and_exchanges().policy(Leveret).plugin_key(),
         setting(CACHE_SIZE, Rule::Amount(i64::MAX)).queues_and_exchanges().policy(Leveret).plugin_key(),
         setting(CACHE_TTL, Rule::Amount(TTL_MS_MAX)).queues_and_exchanges().policy(Leveret).plugin_key(),
         setting(DEDUPLICATION_KEY, Rule::one_of(&[BY_ID_AND_BODY, BY_ID], "unsupported deduplication key"))
             .queues_and_exchanges().policy(Leveret),
         setting(LOST_AND_FOUND, Rule::Flag).queues_and_exchanges().policy(Leveret),
-        setting(SINGLE_ACTIVE_CONSUMER, Rule::Flag).queues(BOTH_KINDS),
+        setting(HISTORY, Rule::one_of(&["trail", "bodies", "off"], "unsupported history"))
+            .queues_and_exchanges().queues(ALL_KINDS).policy(Leveret),
+        setting(SINGLE_ACTIVE_CONSUMER, Rule::Flag).queues(WORK_KINDS),
         setting(QUEUE_TYPE, Rule::Anything).known_to_queues(),
         setting(CONSUMER_TIMEOUT, COUNT).known_to_queues().policy(RabbitMq),
         setting(ALTERNATE_EXCHANGE, Rule::Name).known_to_exchanges().policy(RabbitMq),
@@ -173,30 +184,34 @@ pub(super) const SETTINGS: &[Setting] = {
         // These tune RabbitMQ's storage and placement, and change nothing that a client of Leveret can see.
         setting("x-cache-persistence", Rule::one_of(&["disk", "memory"], "")).known_to_exchanges().plugin_key(),
         setting("x-queue-mode", Rule::one_of(&["default", "lazy"], "unsupported queue mode"))
-            .queues(&[Classic]).policy(RabbitMq).skipped_by(&[Quorum]),
+            .queues(&[Classic]).policy(RabbitMq).skipped_by(&[Quorum, Stream]),
         setting("x-queue-version", Rule::Integer { min: 1, max: 2, too_large: "unsupported queue version" })
             .queues(&[Classic]).policy(Operator),
         setting("x-queue-leader-locator", Rule::one_of(LOCATORS, "invalid_queue_locator_arg"))
-            .queues(BOTH_KINDS).policy(RabbitMq).loosely(Rule::Name),
-        setting("x-queue-master-locator", Rule::Anything).queues(&[Classic]).policy(RabbitMq).skipped_by(&[Quorum]),
-        setting("x-max-in-memory-length", COUNT).queues(&[Quorum]).policy(Operator).skipped_by(&[Classic]),
-        setting("x-max-in-memory-bytes", COUNT).queues(&[Quorum]).policy(Operator).skipped_by(&[Classic]),
+            .queues(ALL_KINDS).policy(RabbitMq).loosely(Rule::Name),
+        setting("x-queue-master-locator", Rule::Anything).queues(&[Classic]).policy(RabbitMq).skipped_by(&[Quorum, Stream]),
+        setting("x-max-in-memory-length", COUNT).queues(&[Quorum]).policy(Operator).skipped_by(&[Classic, Stream]),
+        setting("x-max-in-memory-bytes", COUNT).queues(&[Quorum]).policy(Operator).skipped_by(&[Classic, Stream]),
         setting("x-quorum-initial-group-size", POSITIVE).queues(&[Quorum]),
         setting("x-quorum-target-group-size", POSITIVE).known_to_queues(),
-        setting("x-target-group-size", POSITIVE).policy(Operator).skipped_by(&[Classic]),
+        setting("x-target-group-size", POSITIVE).policy(Operator).skipped_by(&[Classic, Stream]),
 
         // These are for streams.
-        setting("x-max-age", Rule::Name).queues(NEITHER_KIND).policy(RabbitMq).skipped_by(BOTH_KINDS),
-        setting("x-stream-max-segment-size-bytes", COUNT).queues(NEITHER_KIND).policy(RabbitMq).skipped_by(BOTH_KINDS),
-        setting("x-stream-filter-size-bytes", POSITIVE).policy(RabbitMq),
-        setting("x-initial-cluster-size", COUNT).queues(NEITHER_KIND).policy(RabbitMq).skipped_by(BOTH_KINDS),
+        setting(MAX_AGE, Rule::Age).queues(&[Stream]).policy(RabbitMq).skipped_by(WORK_KINDS),
+        setting(STREAM_SEGMENT_SIZE, COUNT).queues(&[Stream]).policy(RabbitMq)
+            .loosely(Rule::between(0, SEGMENT_BYTES_MAX)).skipped_by(WORK_KINDS),
+        setting(STREAM_FILTER_SIZE, FILTER_SIZE).known_to_queues().policy(RabbitMq),
+        setting("x-initial-cluster-size", POSITIVE).queues(&[Stream]).policy(RabbitMq).loosely(COUNT)
+            .skipped_by(WORK_KINDS),
     ]
 };
 
 /// The arguments of a consumer.
 pub(super) const CONSUMER_SETTINGS: &[Setting] = &[
-    setting("x-priority", Rule::at_least(i64::MIN)).queues(BOTH_KINDS),
-    setting("x-stream-offset", Rule::Anything).queues(NEITHER_KIND),
+    setting("x-priority", Rule::at_least(i64::MIN)).queues(WORK_KINDS),
+    setting(STREAM_OFFSET, Rule::Anything).queues(&[Stream]),
+    setting(STREAM_FILTER, Rule::Anything).queues(&[Stream]),
+    setting(STREAM_MATCH_UNFILTERED, Rule::Anything).queues(&[Stream]),
 ];
 
 /// The policy key of an argument.

@@ -43,6 +43,7 @@ pub(super) fn held_message(held: &Held, truncate: Option<usize>) -> HeldMessage 
         HeldState::Retrying => (MessageState::Retrying, None),
         HeldState::Delayed => (MessageState::Delayed, None),
         HeldState::Lost(reason) => (MessageState::Lost, Some(reason)),
+        HeldState::Past => unreachable!("history has a list of its own"),
     };
     HeldMessage {
         id: HeldId::of(held).text(),

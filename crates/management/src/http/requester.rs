@@ -10,8 +10,9 @@ use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
+use leveret_api::COMMAND_HEADER;
 use leveret_broker::manage::access::Caller;
-use leveret_broker::{Broker, Identity, LoginAnswer, LoginOrigin, Principal, inspect, manage};
+use leveret_broker::{Broker, Identity, LoginAnswer, LoginOrigin, Principal, Via as Way, inspect, manage};
 use leveret_server::{Engine, Via};
 use std::collections::BTreeSet;
 use std::ops::Deref;
@@ -59,10 +60,7 @@ impl Deref for Admin {
 
 impl Requester {
     pub fn name(&self) -> &str {
-        match &self.caller {
-            Caller::User(name) => name,
-            Caller::Owner => OWNER,
-        }
+        if self.caller.is_owner { OWNER } else { &self.caller.name }
     }
 
     pub fn has(&self, tag: Tag) -> bool {
@@ -220,7 +218,7 @@ impl Requester {
                 .await?;
         }
         let (identity, tags) = identity.zip(tags).ok_or_else(refused)?;
-        Self::new(parts, app, Caller::User(name), tags)
+        Self::new(parts, app, user_caller(parts, name), tags)
             .map(|requester| Self { by_password: Some(identity), ..requester })
     }
 
@@ -230,7 +228,7 @@ impl Requester {
             (app.sessions().identify(&parts.headers).ok_or_else(ended)?, remoteness(parts).is_none());
         let user = app
             .ask(move |engine| Some((engine.broker.users().readmit(&identity, is_local)?.tags.clone(), identity.name)));
-        let requester = user.await?.and_then(|(tags, name)| Self::new(parts, app, Caller::User(name), tags).ok());
+        let requester = user.await?.and_then(|(tags, name)| Self::new(parts, app, user_caller(parts, name), tags).ok());
         requester.ok_or_else(|| {
             app.sessions().end(&parts.headers);
             ended()
@@ -242,6 +240,18 @@ impl Requester {
         let requester = Self { app: app.clone(), caller, tags, by_password: None, via, method, uri };
         requester.require(Tag::Management).map(|()| requester)
     }
+}
+
+fn user_caller(parts: &Parts, name: String) -> Caller {
+    let via = if parts.headers.contains_key(COMMAND_HEADER) { Way::Ctl } else { Way::Http };
+    Caller { name, via, is_owner: false }
+}
+
+/// Whoever has the token can rewrite the data folder, so the audit takes their word for who they are.
+fn owner_caller(parts: &Parts) -> Caller {
+    let claimed = parts.headers.get(COMMAND_HEADER).and_then(|value| form_urlencoded::parse(value.as_bytes()).next());
+    let name = claimed.map(|(name, _)| name).filter(|name| (1..=255).contains(&name.len()));
+    Caller { name: name.map_or(OWNER.into(), Into::into), ..Caller::OWNER }
 }
 
 fn is_permitted(engine: &Engine, user: &str, vhost: &str) -> bool {
@@ -279,7 +289,8 @@ impl FromRequestParts<App> for Requester {
         }
         let is_vouched_for = parts.extensions.get::<Via>().is_some_and(|via| via.is_owner);
         if is_vouched_for || app.token.is_carried_by(&parts.headers, ClientAddress::of(&parts.extensions)) {
-            return Self::new(parts, app, Caller::Owner, vec!["administrator".into()]).map_err(Error::into_response);
+            return Self::new(parts, app, owner_caller(parts), vec!["administrator".into()])
+                .map_err(Error::into_response);
         }
         let authorization = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
         // A browser may add a password that it remembers from another visit, and that would defeat logging out.

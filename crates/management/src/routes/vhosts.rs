@@ -10,7 +10,6 @@ use leveret_api::lenient;
 use leveret_broker::definition::{QueueKind, VhostDefinition};
 use leveret_broker::inspect::{self, Totals};
 use leveret_broker::manage;
-use leveret_broker::manage::access::Caller;
 use leveret_server::Engine;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -122,11 +121,9 @@ async fn put(admin: Admin, Path(name): Path<String>, JsonBody(body): JsonBody<Ne
     }
     let queue_kind = match body.default_queue_type.as_deref() {
         None | Some("" | "undefined") => None,
-        Some("classic" | "rabbit_classic_queue") => Some(QueueKind::Classic),
-        Some("quorum" | "rabbit_quorum_queue") => Some(QueueKind::Quorum),
-        Some(other) => {
-            return Err(Error::bad_request(format!("default_queue_type: '{other}' is not classic or quorum")));
-        }
+        Some(name) => Some(QueueKind::parse(name).ok_or_else(|| {
+            Error::bad_request(format!("default_queue_type: '{name}' is not classic, quorum or stream"))
+        })?),
     };
     let put = admin.change(move |engine, caller| {
         let old = inspect::vhost(&engine.broker, &name).cloned().unwrap_or_default();
@@ -141,8 +138,8 @@ async fn put(admin: Admin, Path(name): Path<String>, JsonBody(body): JsonBody<Ne
                 limits: old.limits,
             },
         )?;
-        if let (true, Caller::User(creator)) = (is_new, caller) {
-            manage::access::grant_everything(&mut engine.broker, creator, &name)?;
+        if is_new && !caller.is_owner {
+            manage::access::grant_everything(&mut engine.broker, &caller.name, &name)?;
         }
         Ok(is_new)
     });

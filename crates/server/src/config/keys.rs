@@ -7,7 +7,7 @@ use super::{AlternativeKind, Limit, LoginSource, Revocation, Settings, TlsConfig
 use http::header::{self, HeaderName};
 use leveret_amqp091::Mechanism;
 use leveret_broker::HashAlgorithm;
-use leveret_broker::definition::{ApplyTo, QueueKind};
+use leveret_broker::definition::{ApplyTo, HistoryMode, QueueKind};
 use rustls::crypto::ring::cipher_suite as suite;
 use rustls::{SupportedCipherSuite, version};
 use std::mem;
@@ -65,6 +65,9 @@ const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "consumer_timeout" => s.sessions.consumer_timeout = v.milliseconds()?,
     "lost_and_found.max_size" => s.broker.lost_bytes_max = v.bytes(0..=u64::MAX)?,
     "lost_and_found.max_age" => s.broker.lost_age_max = Duration::from_millis(v.span_ms()?),
+    "history.default" => s.broker.default_history = v.choice(&HistoryMode::NAMES)?,
+    "history.max_size" => s.broker.history_bytes_max = v.bytes(0..=u64::MAX)?,
+    "history.max_age" => s.broker.history_age_max = Duration::from_millis(v.span_ms()?),
     "connection_max" => s.sessions.limits.connections = v.count()?,
     "channel_max_per_node" => s.sessions.limits.channels = v.count()?,
     "consumer_max_per_channel" => s.sessions.limits.consumers_per_channel = v.count()?,
@@ -233,8 +236,10 @@ const FORMATS: &[(&str, bool)] = &[("plaintext", false), ("json", true)];
 const QUEUE_KINDS: &[(&str, QueueKind)] = &[
     ("classic", QueueKind::Classic),
     ("quorum", QueueKind::Quorum),
+    ("stream", QueueKind::Stream),
     ("rabbit_classic_queue", QueueKind::Classic),
     ("rabbit_quorum_queue", QueueKind::Quorum),
+    ("rabbit_stream_queue", QueueKind::Stream),
 ];
 const TARGETS: &[(&str, ApplyTo)] = &[
     ("all", ApplyTo::Queues),

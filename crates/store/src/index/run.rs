@@ -81,6 +81,11 @@ impl IndexRun {
         Some(Self { offset, entries, lowest, filter_bytes, vacant: None, cache: None })
     }
 
+    /// The same run, for an extent in which other messages are live.
+    pub fn share(&self) -> Self {
+        Self { vacant: None, cache: None, ..*self }
+    }
+
     /// Whether the run ends at or before the offset `end`.
     pub fn lies_before(&self, end: u64) -> bool {
         self.offset.max(self.entries).max(self.filter_bytes) <= end

@@ -1,18 +1,21 @@
 //! The messages of one priority in one queue: older ones in extents on disk, newer ones in a tail in memory.
 
+mod prefix;
 mod requeues;
 mod tail;
 
 pub(crate) use tail::{Removed, Tail};
 
 use crate::folder::DataFile;
-use crate::index::IndexSearch;
-use crate::segment::{Extent, LaneEntry};
+use crate::index::{IndexKind, IndexSearch};
+use crate::segment::{EntryRef, Extent, LaneEntry};
 use crate::validate::{Validity, countable, require};
 use crate::{Message, Result, Seq, Stored};
+use leveret_codec::BOOKKEEPING_BYTES;
 use requeues::Requeues;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
+use std::mem;
 use std::ops::Range;
 
 /// What an engine needs to know of a lane in order to serve it.
@@ -86,6 +89,67 @@ impl StoredLane {
         self.summary.body_bytes -= body_bytes;
         self.summary.may_fall_due &= self.summary.count > 0;
         removed
+    }
+
+    /// Adds what `source` holds among `numbers`, whose bodies add up to `body_bytes`. Extents are shared, not copied. All
+    /// that one lane gets in this way must come between two spills.
+    pub fn share_from(&mut self, source: &Self, numbers: &Range<u64>, body_bytes: u64) -> Removed {
+        let mut shared = Removed::default();
+        for twin in source.extents_among(numbers) {
+            let position = self.extents.binary_search_by_key(&twin.base, |it| it.base).unwrap_or_else(|position| {
+                self.extents.insert(position, twin.vacant_twin());
+                position
+            });
+            let extent = &mut self.extents[position];
+            let before = extent.live_bytes();
+            shared.count += extent.revive(twin, numbers);
+            shared.extent_bytes += extent.live_bytes() - before;
+        }
+        for entry in source.tail.items_from(numbers.start).take_while(|entry| entry.number < numbers.end) {
+            (shared.count, shared.tail_bytes) = (shared.count + 1, shared.tail_bytes + entry.message.footprint());
+            self.tail.insert(entry);
+        }
+        self.requeues.copy_from(&source.requeues, numbers);
+        self.summary.count += shared.count;
+        self.summary.body_bytes += body_bytes;
+        shared
+    }
+
+    /// The extents that have a live message among `numbers`.
+    pub fn extents_among(&self, numbers: &Range<u64>) -> impl Iterator<Item = &Extent> {
+        let near = self.extents.range(self.extent_at(numbers.start)..).take_while(|extent| extent.base < numbers.end);
+        near.filter(|extent| extent.next_live(numbers.start).is_some_and(|number| number < numbers.end))
+    }
+
+    /// About how much of the disk the lane takes, or will take.
+    pub fn bytes(&self) -> u64 {
+        self.tail.bytes + self.extents.iter().map(Extent::live_bytes).sum::<u64>()
+    }
+
+    /// False if no message has an id.
+    pub fn may_have_keys(&self) -> bool {
+        let mut has_keys = self.extents.iter().any(Extent::has_keys);
+        for entry in self.tail.items_from(0) {
+            IndexKind::Key.for_each_value(0, entry.message, |_| has_keys = true);
+        }
+        has_keys
+    }
+
+    /// The numbers of the last messages before `end`, last first: about `bytes` of them, from the tail or one extent.
+    pub fn last_before(&self, end: u64, mut bytes: u64) -> Vec<u64> {
+        let fits = |entry: &EntryRef| {
+            let left = bytes.saturating_sub(entry.message.footprint());
+            mem::replace(&mut bytes, left) > 0
+        };
+        let from_tail = Vec::from_iter(self.tail.items_before(end).take_while(fits).map(|entry| entry.number));
+        let mut earlier = self.extents.iter().take(self.extent_at(end) + 1).rev();
+        match earlier.find(|extent| from_tail.is_empty() && extent.live_before(end).next().is_some()) {
+            Some(extent) => {
+                let mean_bytes = BOOKKEEPING_BYTES + extent.live_block_bytes() / extent.count();
+                extent.live_before(end).take(bytes.div_ceil(mean_bytes) as usize).collect()
+            }
+            None => from_tail,
+        }
     }
 
     pub fn holds(&self, number: u64) -> bool {

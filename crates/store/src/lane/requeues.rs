@@ -21,6 +21,13 @@ impl Requeues {
         self.0.insert(number..number + 1, count);
     }
 
+    /// Takes over the counts that `other` has among `numbers`.
+    pub fn copy_from(&mut self, other: &Self, numbers: &Range<u64>) {
+        for (run, &count) in other.0.overlapping(numbers) {
+            self.0.insert(run.start.max(numbers.start)..run.end.min(numbers.end), count);
+        }
+    }
+
     pub fn remove(&mut self, numbers: Range<u64>) {
         if !self.0.is_empty() && !numbers.is_empty() {
             self.0.remove(numbers);

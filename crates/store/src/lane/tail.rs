@@ -9,7 +9,7 @@ use std::ops::Range;
 /// A tail with no more slots than this is not worth shrinking.
 const TAIL_SLOTS_KEPT: usize = 16;
 
-/// What a removal took away.
+/// What a removal took away, or another lane was given.
 #[derive(Default)]
 pub(crate) struct Removed {
     pub count: u64,
@@ -42,11 +42,29 @@ struct TailSlot {
     message: Option<Message>,
 }
 
+impl TailSlot {
+    fn entry(&self) -> Option<EntryRef<'_>> {
+        Some(EntryRef { number: self.number, due_at: self.due_at, message: self.message.as_ref()? })
+    }
+}
+
 impl Tail {
     #[inline]
     pub fn push(&mut self, number: u64, due_at: u64, message: Message) {
         self.bytes += message.footprint();
         self.slots.push_back(TailSlot { number, due_at, message: Some(message) });
+    }
+
+    /// As [`Self::push`], for a message that may belong anywhere.
+    pub fn insert(&mut self, EntryRef { number, due_at, message }: EntryRef) {
+        self.bytes += message.footprint();
+        self.slots.insert(self.position(number), TailSlot { number, due_at, message: Some(message.clone()) });
+        self.indexes = None;
+    }
+
+    /// The messages before `end`, last first.
+    pub fn items_before(&self, end: u64) -> impl Iterator<Item = EntryRef<'_>> {
+        self.slots.range(..self.position(end)).rev().filter_map(TailSlot::entry)
     }
 
     pub fn get(&self, number: u64) -> Option<&Message> {
@@ -80,10 +98,7 @@ impl Tail {
     }
 
     pub fn items_from(&self, number: u64) -> impl Iterator<Item = EntryRef<'_>> {
-        let slots = self.slots.range(self.position(number)..);
-        slots.filter_map(|slot| {
-            Some(EntryRef { number: slot.number, due_at: slot.due_at, message: slot.message.as_ref()? })
-        })
+        self.slots.range(self.position(number)..).filter_map(TailSlot::entry)
     }
 
     fn position(&self, number: u64) -> usize {

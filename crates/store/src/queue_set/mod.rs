@@ -1,6 +1,7 @@
 //! A set of queues and the segment files that hold their messages. Durable queues form one set, and the rest another.
 
 mod files;
+mod history;
 mod queue;
 mod read;
 mod sharing;
@@ -11,7 +12,7 @@ use crate::lane::StoredLane;
 use crate::segment::Extent;
 use crate::segment::LaneEntry;
 use crate::validate::{Validity, countable, require};
-use crate::{Books, DropReason, Exit, Page, QueueId, Read, Result, Seq, Tuning};
+use crate::{Books, DropReason, Exit, Page, Prefix, QueueId, Read, Result, Seq, Tuning};
 use files::SegmentFiles;
 use queue::{StoredQueue, StoredQueues, extents};
 use read::PageReader;
@@ -29,9 +30,11 @@ pub(crate) struct QueueSet {
     pub tail_bytes: u64,
     #[serde(skip)]
     pub sharing: Sharing,
-    /// About how much of the files has been removed since the last spill.
+    /// About how much of the files has been removed since the last spill, and how much history has been given.
     #[serde(skip)]
-    pub dead_bytes: u64,
+    removed_bytes: u64,
+    #[serde(skip)]
+    shared_bytes: u64,
     /// About how much rewriting would free in the mostly dead files that the last spill left.
     #[serde(skip)]
     pub sparse_bytes: u64,
@@ -58,6 +61,20 @@ impl QueueSet {
     /// The memory that the tails take, in which a message counts once however many queues hold it.
     pub fn tail_memory_bytes(&self) -> u64 {
         self.tail_bytes - self.sharing.saved_bytes
+    }
+
+    /// About how much of the files the next spill will free.
+    pub fn dead_bytes(&self) -> u64 {
+        self.removed_bytes.saturating_sub(self.shared_bytes)
+    }
+
+    /// In the order in which a checkpoint lists them.
+    pub fn extents(&self) -> impl Iterator<Item = &Extent> {
+        extents(&self.queues)
+    }
+
+    pub fn extents_mut(&mut self) -> impl Iterator<Item = &mut Extent> {
+        self.queues.values_mut().flat_map(|queue| &mut queue.lanes).flat_map(|lane| &mut lane.extents)
     }
 
     pub fn queue_mut(&mut self, queue: QueueId) -> &mut StoredQueue {
@@ -105,9 +122,16 @@ impl QueueSet {
         let removed = lane.remove(numbers, body_bytes, |message| self.sharing.release(message));
         queue.books.record_exit(exit, removed.count);
         self.tail_bytes -= removed.tail_bytes;
-        self.dead_bytes += removed.extent_bytes;
+        self.removed_bytes += removed.extent_bytes;
         self.is_in_demand = true;
         Ok(())
+    }
+
+    pub fn forget(&mut self, queue: QueueId, first: Seq, span: u64, body_bytes: u64) -> Validity {
+        let Some(held_bytes) = self.existing_lane(queue, first.lane()).map(|lane| lane.summary.body_bytes) else {
+            return Ok(());
+        };
+        self.remove(queue, first, span, body_bytes.min(held_bytes), Exit::Acknowledged)
     }
 
     pub fn delete(&mut self, queue: QueueId, reason: Option<DropReason>) -> Validity {
@@ -115,7 +139,7 @@ impl QueueSet {
         for lane in &queue.lanes {
             self.tail_bytes -= lane.tail.bytes;
             lane.tail.items_from(0).for_each(|entry| self.sharing.release(entry.message));
-            self.dead_bytes += lane.extents.iter().map(|extent| extent.live_bytes()).sum::<u64>();
+            self.removed_bytes += lane.extents.iter().map(|extent| extent.live_bytes()).sum::<u64>();
         }
         if let Some(reason) = reason {
             self.closed_books.absorb(queue.books, reason);
@@ -126,7 +150,7 @@ impl QueueSet {
     pub fn read(&mut self, folder: &Folder, tuning: Tuning, read: Read) -> Page {
         self.is_in_demand = true;
         let Some(queue) = self.queues.get_mut(&read.queue) else {
-            return Page { read, messages: Ok(Vec::new()), next: None };
+            return Page { read, messages: Ok(Vec::new()), next: None, prefix: Prefix::default() };
         };
         let mut filter_budget = tuning.filter_bytes - self.filter_bytes;
         let page = PageReader::new(queue, &self.files, folder).answer(read, &mut filter_budget);
@@ -142,7 +166,7 @@ impl QueueSet {
             Err(error) if error.is_disk_full() => spill(false).map(|()| false),
             outcome => outcome.map(|()| true),
         }?;
-        (self.tail_bytes, self.dead_bytes, self.is_in_demand) = (0, 0, false);
+        (self.tail_bytes, self.removed_bytes, self.shared_bytes, self.is_in_demand) = (0, 0, 0, false);
         self.sharing = Sharing::default();
         self.filter_bytes = extents(&self.queues).map(Extent::cached_bytes).sum();
         // On a full disk, compacting again at once would only fail again.
@@ -164,8 +188,6 @@ impl QueueSet {
     pub fn take_place_of(&mut self, old: &mut Self) {
         old.clear();
         let numbers = self.files.take_place_of(&mut old.files);
-        for lane in self.queues.values_mut().flat_map(|queue| &mut queue.lanes) {
-            lane.extents.iter_mut().for_each(|extent| extent.file = numbers[&extent.file]);
-        }
+        self.extents_mut().for_each(|extent| extent.file = numbers[&extent.file]);
     }
 }

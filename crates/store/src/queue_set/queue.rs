@@ -33,6 +33,11 @@ impl StoredQueue {
         self.books.check(self.lanes.iter().map(|lane| lane.summary.count).sum())
     }
 
+    /// About how much of the disk the queue takes, or will take.
+    pub fn bytes(&self) -> u64 {
+        self.lanes.iter().map(StoredLane::bytes).sum()
+    }
+
     pub fn lane(&self, lane: u16) -> Option<&StoredLane> {
         self.lanes.iter().find(|candidate| candidate.summary.lane == lane)
     }

@@ -120,7 +120,7 @@ fn replayed_message_is_not_delivered_before_its_replay_is_safe() {
     let (mut selections, action) = sending(&sim, queue, Some("orders"));
     jobs::begin_scan(
         &mut sim.engine.broker,
-        &Caller::Owner,
+        &Caller::OWNER,
         ScanRequest { queue, selection: selections.remove(0), action },
     )
     .unwrap();
@@ -141,7 +141,7 @@ fn two_replays_at_once_send_each_message_once() {
     let queue = lost_queue(&sim, "amq.direct").queue;
     let (selections, action) = sending(&sim, queue, Some("orders"));
     let rival = ScanRequest { queue, selection: selections[0].clone(), action };
-    jobs::begin_scan(&mut sim.engine.broker, &Caller::Owner, rival).unwrap();
+    jobs::begin_scan(&mut sim.engine.broker, &Caller::OWNER, rival).unwrap();
     assert!(send_all(&mut sim, queue, Some("orders")).0 < COUNT);
     assert_eq!(ids(&sim.drain("orders")), Vec::from_iter(0..COUNT));
 }

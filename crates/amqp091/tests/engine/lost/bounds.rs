@@ -70,7 +70,7 @@ fn damaged_lost_queue_stops_growing_and_pushes_out_no_other_until_it_is_discarde
     misroute(&mut sim, "amq.direct", 40..400, 600);
     assert!((SIZE..2 * SIZE).contains(&bytes(&sim)), "{}", bytes(&sim));
     let queue = lost_queue(&sim, "amq.direct").queue;
-    jobs::discard_lost(&mut sim.engine.broker, &Caller::Owner, queue).unwrap();
+    jobs::discard_lost(&mut sim.engine.broker, &Caller::OWNER, queue).unwrap();
     misroute(&mut sim, "amq.direct", 400..401, 600);
     assert_eq!((all_ids(&mut sim), lost_queue(&sim, "amq.direct").total), (vec![400, 1000, 1001], 401));
 }

@@ -137,7 +137,7 @@ impl Run {
         let to_queue = self.random.choice(lossy_queues()).filter(|_| self.random.bool());
         let (selections, action) = sending(&self.sim, queue, to_queue);
         let Some(selection) = self.random.choice(selections) else { return };
-        match jobs::begin_scan(&mut self.sim.engine.broker, &Caller::Owner, ScanRequest { queue, selection, action }) {
+        match jobs::begin_scan(&mut self.sim.engine.broker, &Caller::OWNER, ScanRequest { queue, selection, action }) {
             Ok(key) => self.clients.operator.scans.push((key, what)),
             Err(refusal) => assert!(self.is_disk_full, "{refusal:?}"),
         }

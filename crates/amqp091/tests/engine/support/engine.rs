@@ -41,6 +41,6 @@ impl Engine {
 
     /// One who may do anything in this virtual host.
     pub fn owner(&self, vhost: &str) -> Principal {
-        Caller::Owner.in_vhost(&self.broker, vhost).expect("the virtual host exists")
+        Caller::OWNER.in_vhost(&self.broker, vhost).expect("the virtual host exists")
     }
 }

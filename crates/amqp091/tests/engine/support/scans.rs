@@ -43,7 +43,7 @@ pub fn try_scans(sim: &mut Sim, mut open: Vec<(QueueKey, Selection)>, action: &A
         let mut begun = Vec::new();
         for (queue, selection) in open.drain(..) {
             let scan = ScanRequest { queue, selection, action: action.clone() };
-            begun.push((queue, jobs::begin_scan(&mut sim.engine.broker, &Caller::Owner, scan)?));
+            begun.push((queue, jobs::begin_scan(&mut sim.engine.broker, &Caller::OWNER, scan)?));
         }
         let outcomes = Vec::from_iter(begun.into_iter().map(|(queue, key)| (queue, finish_scan(sim, key))));
         for (queue, scanned) in outcomes {

@@ -3,13 +3,15 @@
 use crate::access::principal::Permission;
 use crate::batch::reads::Purpose;
 use crate::batch::recent::Recent;
+use crate::flow::context::Flow;
+use crate::flow::history::{self, record::Story};
 use crate::flow::route::Routed;
 use crate::keys::{Destination, QueueKey};
 use crate::message::annotations::Annotations;
 use crate::message::identity::{KeyDigest, key_counts_until};
 use crate::names::ObjectName;
 use crate::queues::body::Body;
-use crate::queues::entry::WAITING_LANE;
+use crate::queues::entry::{Leaving, WAITING_LANE};
 use crate::queues::table::QueuesMut;
 use leveret_store::{DropReason, Exit, Key, Page, Selection, Seq, Stored};
 use std::rc::Rc;
@@ -98,7 +100,7 @@ impl KeyCheck {
     }
 
     /// For a cancel: takes what has been found so far, unless its publisher may not write the exchange or the topic.
-    pub fn cancel_found(&mut self, queues: &mut QueuesMut, cancel: &Routed) {
+    pub fn cancel_found(&mut self, flow: &mut Flow, cancel: &Routed) {
         let canceller = cancel.targets.detours.as_ref().and_then(|detours| detours.canceller.as_ref());
         for Found { seq, body_bytes, routing_key, .. } in self.found.drain(..) {
             let routing_key = routing_key.unwrap_or_default();
@@ -108,8 +110,10 @@ impl KeyCheck {
                         && who.may_use_topic(Permission::Write, &exchange.name, &routing_key)
                 })
             };
-            if queues.still_holds(self.queue, seq) && may_cancel(queues[self.queue].common.name()) {
-                queues.open::<Body>(self.queue).take(seq, body_bytes, Exit::Dropped(DropReason::Cancelled));
+            if flow.queues.still_holds(self.queue, seq) && may_cancel(flow.queues[self.queue].common.name()) {
+                let story = Story::dropped(DropReason::Cancelled, canceller.map(Rc::as_ref));
+                history::record::one(flow, self.queue, Leaving { seq, body_bytes, deliveries: 0 }, story);
+                flow.queues.open::<Body>(self.queue).take(seq, body_bytes, Exit::Dropped(DropReason::Cancelled));
                 self.has_cancelled = true;
             }
         }

@@ -1,5 +1,6 @@
 //! The line of pending publishes: asking the store for each, and deciding the first once it has all its answers.
 
+use crate::access::principal::Principal;
 use crate::batch::reads::Purpose;
 use crate::batch::steps;
 use crate::flow::clients::Receipts;
@@ -7,17 +8,19 @@ use crate::flow::commit::Settlement;
 use crate::flow::context::Flow;
 use crate::flow::distribute::{Cause, Outcome};
 use crate::flow::events::Event;
+use crate::flow::history::record::Story;
 use crate::flow::internal::{keys_for, schedule_for};
 use crate::flow::lookups::check::{Added, KeyCheck};
 use crate::flow::lookups::pass::pass;
 use crate::flow::route::Routed;
-use crate::flow::{answer, commit, losses};
+use crate::flow::{answer, commit, history, losses};
 use crate::keys::{ClientKey, Destination, JobKey, QueueKey};
 use crate::message::delay::DelayRequest;
 use crate::message::identity::{FilterKey, MessageIdentity, key_digest};
 use crate::message::new::properties_of;
 use crate::queues::body::Body;
 use crate::queues::delivery::Sink;
+use crate::queues::entry::Leaving;
 use crate::queues::table::QueuesMut;
 use crate::queues::work::state::Work;
 use crate::refusal::{Refusal, Result, refusal};
@@ -42,6 +45,8 @@ pub(crate) enum Origin {
     Due {
         schedule: QueueKey,
         seq: Seq,
+        /// Who has released it early.
+        by: Option<Box<Principal>>,
     },
 }
 
@@ -105,8 +110,8 @@ impl Lookups {
         }
         match pending.origin {
             Origin::Commit { .. } if pending.unanswered == 0 => self.commits.push_back(pending),
-            Origin::Due { schedule, seq } if pending.unanswered == 0 && self.line.is_empty() => {
-                pending.release(flow, &mut self.added, schedule, seq);
+            Origin::Due { .. } if pending.unanswered == 0 && self.line.is_empty() => {
+                pending.release(flow, &mut self.added);
                 self.added.forget_before(u64::MAX);
             }
             _ => {
@@ -234,7 +239,7 @@ impl Pending {
                 Some(_) if check.is_duplicate(&flow.queues, added) => continue,
                 Some(_) => check.found.clear(),
                 None if check.found.len() < CANCELS_PER_BATCH_MAX => {}
-                None => check.cancel_found(&mut flow.queues, &self.publishes[check.publish]),
+                None => check.cancel_found(flow, &self.publishes[check.publish]),
             }
             flow.queues.open::<Body>(check.queue).read(Purpose::Lookup { pending: number, check: index }, rest, false);
             self.unanswered += 1;
@@ -258,7 +263,7 @@ impl Pending {
                 let outcome = self.pass_only(flow, added, true);
                 return Some((job, answer::operator(flow, &self.publishes[0], outcome)));
             }
-            Origin::Due { schedule, seq } => self.release(flow, added, schedule, seq),
+            Origin::Due { .. } => self.release(flow, added),
             Origin::Commit { client, ref mut settlements, bytes_left } => {
                 let settlements = mem::take(settlements);
                 self.failure =
@@ -278,22 +283,33 @@ impl Pending {
     }
 
     /// A delayed message has been confirmed, so it goes on even if it cannot be told from a duplicate.
-    fn release(&mut self, flow: &mut Flow, added: &mut Added, schedule: QueueKey, seq: Seq) {
+    fn release(&mut self, flow: &mut Flow, added: &mut Added) {
+        let Origin::Due { schedule, seq, ref by } = self.origin else { unreachable!("the caller has seen that") };
         if !flow.queues.still_holds(schedule, seq) {
             return;
         }
         let routed = &mut self.publishes[0];
-        let exit = match pass(flow, added, routed, &mut self.checks, Cause::Move) {
-            Outcome::Unroutable => {
-                losses::dead_end(flow, routed);
-                Exit::Dropped(DropReason::Unroutable)
-            }
+        let (exit, is_kept) = match pass(flow, added, routed, &mut self.checks, Cause::Move) {
+            Outcome::Unroutable => (Exit::Dropped(DropReason::Unroutable), losses::dead_end(flow, routed)),
             Outcome::Distributed(distribution) => {
                 losses::refused(flow, &distribution.refused_by, Some(&routed.new.message));
-                Exit::Moved
+                routed.targets.retain_queues(|queue| !distribution.refused_by.contains(&queue));
+                (Exit::Moved, false)
             }
-            Outcome::IdleCancel | Outcome::LookupFailed => Exit::Moved,
+            Outcome::IdleCancel | Outcome::LookupFailed => (Exit::Moved, false),
         };
+        if !is_kept {
+            let story = match (exit, by.as_deref()) {
+                (Exit::Dropped(reason), by) => Story::dropped(reason, by),
+                (_, by) => Story::moved(if by.is_some() { "released" } else { "due" }, &routed.targets.queues, by),
+            };
+            history::record::one(
+                flow,
+                schedule,
+                Leaving { seq, body_bytes: routed.new.body_bytes, deliveries: 0 },
+                story,
+            );
+        }
         flow.queues.open::<Body>(schedule).take(seq, routed.new.body_bytes, exit);
     }
 

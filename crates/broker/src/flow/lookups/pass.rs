@@ -3,10 +3,11 @@
 use crate::catalog::routing::detours::Passage;
 use crate::catalog::routing::router::route_held;
 use crate::flow::context::Flow;
-use crate::flow::distribute;
 use crate::flow::distribute::{Cause, Distribution, Outcome, Reach};
+use crate::flow::history::record::Story;
 use crate::flow::lookups::check::{Added, Found, KeyCheck};
 use crate::flow::route::Routed;
+use crate::flow::{distribute, history};
 use crate::keys::Destination;
 use crate::message::identity::{key_counts_until, key_digest, own_key_ttl_us};
 use crate::message::new::{NewMessage, properties_of};
@@ -25,7 +26,7 @@ pub(super) fn pass(
     let (mut is_cancel, mut has_cancelled) = (false, false);
     for check in checks.iter_mut().filter(|check| check.filter.is_none()) {
         check.found.extend(check.added(added));
-        check.cancel_found(&mut flow.queues, routed);
+        check.cancel_found(flow, routed);
         (is_cancel, has_cancelled) = (true, has_cancelled || check.has_cancelled);
     }
     let Filtered { is_duplicate, unseen } = filter(flow, added, routed, checks);
@@ -80,6 +81,7 @@ fn filter<'a>(flow: &mut Flow, added: &Added, routed: &mut Routed, checks: &'a [
         // A queue counts duplicates in its own books, and an exchange in those of its keys.
         let counter = if let Some(Destination::Queue(queue)) = check.filter { queue } else { check.queue };
         flow.queues.open::<Body>(counter).tally(DropReason::Duplicate, 1);
+        history::record::turned_away(flow, counter, &routed.new.message, Story::dropped(DropReason::Duplicate, None));
     }
     Filtered { is_duplicate: !seen.is_empty(), unseen }
 }

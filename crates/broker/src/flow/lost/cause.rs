@@ -5,11 +5,13 @@ use crate::catalog::state::Catalog;
 use crate::keys::ExchangeKey;
 use crate::refusal::Refusal;
 use leveret_codec::Message;
+use leveret_store::DropReason;
 use std::borrow::Cow;
 
 pub(crate) struct Explanation {
     pub detail: Cow<'static, str>,
     pub fix: &'static str,
+    pub is_in_history: bool,
 }
 
 impl Explanation {
@@ -35,7 +37,6 @@ impl Explanation {
         "it was published on a channel that its client had just closed",
         "do not share a channel between threads, and publish with confirms",
     );
-    pub const PURGED: Self = Self::fixed("the queue was purged", "if that was not meant, narrow who may read it");
     pub const DELETED: Self = Self::fixed(
         "it was deleted while it held messages",
         "if they matter, make it durable, and neither exclusive nor auto-delete",
@@ -50,11 +51,20 @@ impl Explanation {
     );
 
     const fn fixed(detail: &'static str, fix: &'static str) -> Self {
-        Self { detail: Cow::Borrowed(detail), fix }
+        Self { detail: Cow::Borrowed(detail), fix, is_in_history: false }
     }
 
     fn new(detail: String, fix: &'static str) -> Self {
-        Self { detail: detail.into(), fix }
+        Self { detail: detail.into(), fix, is_in_history: false }
+    }
+
+    /// For a purge or a deletion that `user` asked for.
+    pub fn asked_for(user: &str, reason: DropReason, is_in_history: bool) -> Self {
+        let fix = match is_in_history {
+            true => "if that was not meant, `leveret rewind` puts the messages in a queue again",
+            false => "if that was not meant, narrow who may do that",
+        };
+        Self { is_in_history, ..Self::new(format!("user '{user}' {} it while it held messages", reason.name()), fix) }
     }
 
     pub fn missing_dead_letter_exchange(name: &str) -> Self {

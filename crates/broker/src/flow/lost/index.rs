@@ -102,7 +102,7 @@ impl LostAndFound {
         self.queues.iter().filter(move |(loss, _)| loss.vhost == vhost).map(|(_, &key)| key)
     }
 
-    /// Keeps a message that is being dropped, if there is room, and otherwise counts it.
+    /// Keeps a message that is being dropped, if there is room, and otherwise counts it. Returns whether it is kept.
     pub fn keep(
         &mut self,
         catalog: &Catalog,
@@ -110,19 +110,21 @@ impl LostAndFound {
         loss: Loss,
         message: &Message,
         why: &Explanation,
-    ) {
-        let Some(key) = self.queue_for(catalog, queues, &loss) else { return };
+    ) -> bool {
+        let Some(key) = self.queue_for(catalog, queues, &loss) else { return false };
         // One commit may drop more than the disk has room for, before any measurement can show that.
         let fits = queues.batch.fit(message.footprint()) == Fit::Now || self.bytes < self.spared_bytes();
         // A damaged queue cannot be trimmed, so it must not grow.
         if !self.has_room() || !fits || queues[key].common.damage().is_some() {
-            return self.count(catalog, queues, loss, 1, why);
+            self.count(catalog, queues, loss, 1, why);
+            return false;
         }
         mention(catalog, &mut queues.open(key), 1, why, "`leveret lost list` shows what is kept");
         self.last_at = queues.conditions.now.wall_us.max(self.last_at + 1);
         self.aging_at = self.aging_at.min(self.aged_at(self.last_at));
         let (lost_at, stretch_bytes) = (self.last_at, self.bytes_max / STRETCH_SHARE);
         self.change(queues, key, |queues| queues.open::<Lost>(key).keep(message, lost_at, &why.detail, stretch_bytes));
+        true
     }
 
     /// For messages whose bodies go.
@@ -130,7 +132,9 @@ impl LostAndFound {
         if let Some(key) = (count > 0).then(|| self.queue_for(catalog, queues, &loss)).flatten() {
             let mut queue = queues.open::<Lost>(key);
             let is_short_of_disk = self.bytes_max > 0 && !self.has_room();
-            let fate = if is_short_of_disk {
+            let fate = if why.is_in_history {
+                "history has the bodies"
+            } else if is_short_of_disk {
                 "only the count is kept while the disk is nearly full"
             } else {
                 "only the count is kept"
@@ -263,7 +267,7 @@ fn mention(
     catalog: &Catalog,
     queue: &mut QueueMut<Lost>,
     count: u64,
-    Explanation { detail, fix }: &Explanation,
+    Explanation { detail, fix, .. }: &Explanation,
     fate: &str,
 ) {
     let Some(count) = queue.mention(count) else { return };

@@ -2,6 +2,7 @@
 
 use crate::batch::reads::Purpose;
 use crate::conditions::Conditions;
+use crate::flow::largest::{Largest, pop_largest};
 use crate::flow::lost::index::{LostAndFound, lost_in};
 use crate::keys::{Map, QueueKey, VhostKey};
 use crate::message::lost::lost_cost;
@@ -16,23 +17,6 @@ use std::collections::BinaryHeap;
 const PAGE_BYTES_MIN: u64 = 64 << 10;
 const PAGE_BYTES_MAX: u64 = 4 << 20;
 const TRIMS_MAX: usize = 16;
-/// Among virtual hosts or queues of about one size, each gives up one part in this many before the largest is looked
-/// for again.
-const TURN_SHARE: u64 = 8;
-
-/// The largest of some virtual hosts or queues.
-struct Largest<K> {
-    key: K,
-    bytes: u64,
-    /// How much it should give up before the largest is looked for again.
-    share: u64,
-}
-
-fn pop_largest<K: Ord>(sizes: &mut BinaryHeap<(u64, K)>) -> Option<Largest<K>> {
-    let (bytes, key) = sizes.pop()?;
-    let second_bytes = sizes.peek().map_or(0, |(bytes, _)| *bytes);
-    Some(Largest { key, bytes, share: (bytes - second_bytes).max(bytes.div_ceil(TURN_SHARE)) })
-}
 
 impl LostAndFound {
     fn excess(&self) -> u64 {

@@ -29,6 +29,7 @@ pub enum Check {
     AutoAckConsumer,
     PublisherWithoutConfirms,
     NonDurableQueue,
+    StreamWithoutRetention,
     SlowDisk,
     NotChecked,
 }

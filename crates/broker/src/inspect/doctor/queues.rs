@@ -15,10 +15,13 @@ const ADD_DEAD_LETTER_EXCHANGE: &str =
     "give it a dead-letter exchange, or set x-lost-and-found to false if this is meant";
 
 pub(super) fn check(broker: &Broker, key: QueueKey, chart: &mut Chart) {
-    let (catalog, work) = (&broker.catalog, broker.queues.body(key).expect("a declared queue is a work queue"));
-    let queue = &catalog[key];
+    let (catalog, queue) = (&broker.catalog, &broker.catalog[key]);
     let (is_temporary, arguments) = (queue.is_temporary(), queue.definition.arguments.view());
     chart.check_arguments(DestinationKind::Queue, arguments);
+    let Some(work) = broker.queues.body(key) else {
+        check_queue_policies(catalog, queue, chart);
+        return check_retention(queue, chart);
+    };
     check_redelivery(work, broker.conditions.now, chart);
     if !is_temporary {
         check_queue_policies(catalog, queue, chart);
@@ -41,6 +44,13 @@ pub(super) fn check(broker: &Broker, key: QueueKey, chart: &mut Chart) {
         } else if queue.settings.delivery_limit.is_some() {
             chart.is_postponed = true;
         }
+    }
+}
+
+fn check_retention(stream: &DeclaredQueue, chart: &mut Chart) {
+    if stream.settings.retention.as_ref().is_some_and(|it| it.max_bytes == u64::MAX && it.max_age_us.is_none()) {
+        let problem = "the stream keeps every message for ever, so it will fill the disk and block all publishers";
+        chart.note(Check::StreamWithoutRetention, problem, "set max-length-bytes or max-age in a policy for streams");
     }
 }
 

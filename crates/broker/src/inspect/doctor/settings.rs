@@ -60,7 +60,7 @@ pub(super) fn check_queue_policies(catalog: &Catalog, queue: &DeclaredQueue, cha
             "overflow" => queue.settings.has_length_limit(),
             _ => false,
         };
-        matters && !is_set(queue, key)
+        matters && kind != QueueKind::Stream && !is_set(queue, key)
     };
     check_skipped_policies(catalog, queue, chart);
     check_policies(catalog, queue.vhost, name, Some(kind), &queue.policies, is_missed, chart);
@@ -74,11 +74,14 @@ fn check_skipped_policies(catalog: &Catalog, queue: &DeclaredQueue, chart: &mut 
         let mut policies = policies.filter(|policy| policy.definition.kind == policy_kind);
         let first = policies.find(|policy| policy.selects(name, Some(kind))).map(|policy| &policy.definition);
         if let Some((policy, key)) = first.and_then(|policy| Some((&policy.name, policy.ruled_out_by(kind)?))) {
-            let kind = kind.name();
+            let (kind, type_name) = (
+                kind.name(),
+                if kind == QueueKind::Stream { "streams".into() } else { format!("{}_queues", kind.name()) },
+            );
             chart.note(
                 Check::PolicySkipped,
                 format!("all of {title} '{policy}' is skipped, as in RabbitMQ, since {kind} queues lack '{key}'"),
-                format!("if it is meant for this queue, take '{key}' out, or add one that applies to {kind}_queues"),
+                format!("if it is meant for this queue, take '{key}' out, or add one that applies to {type_name}"),
             );
         }
     }

@@ -45,7 +45,7 @@ impl QueueMut<'_, Work> {
     }
 
     /// Whether a new departure may be tried now, without joining the line.
-    pub fn may_depart(&self, Departure { entry, fate }: &Departure, timing: Timing) -> bool {
+    pub fn may_depart(&self, Departure { entry, fate, .. }: &Departure, timing: Timing) -> bool {
         // Dead letters keep their order. A retry has a time of its own, and need not wait for their route.
         let is_next = matches!(fate, Fate::Wait { .. }) || !self.has_departures();
         // One that joins the line gives up its body, and reading that back keeps it in step with the store.

@@ -4,7 +4,7 @@ use crate::batch::cache::{Cache, Resident};
 use crate::conditions::Now;
 use crate::message::new::NewMessage;
 use crate::queues::common::QueueMut;
-use crate::queues::entry::{Entry, spans_of};
+use crate::queues::entry::{Entry, Span, spans_of};
 use crate::queues::lane::Lane;
 use crate::queues::work::state::Work;
 use crate::settings::queue::{QueueSettings, Remains};
@@ -24,6 +24,7 @@ impl QueueMut<'_, Work> {
         let expires_at = self.settings.expires_at(new.ttl_us, self.conditions.now.wall_us);
         let seq = self.enter(self.settings.lane_for(new.priority), expires_at, &new.message, is_copy);
         self.body.observations.traffic.publish += 1;
+        self.common.traits.add(new.traits);
         if self.ready.count == 0 {
             self.ask_for_survey();
         }
@@ -115,8 +116,8 @@ impl QueueMut<'_, Work> {
         ends_at <= now_us
     }
 
-    /// Drops every message that is ready or waits for a retry, and returns how many left.
-    pub fn purge(&mut self, reason: DropReason) -> u64 {
+    /// Takes every message that is ready or waits for a retry, in order. They must then be [dropped](Self::drop_taken).
+    pub fn take_all(&mut self) -> Vec<Span> {
         let (was_damaged, end, work) = (self.forget_damage(), self.common.next_number, &mut *self.body);
         work.is_trimming = false;
         let mut all = work.ready.take_all(end);
@@ -125,6 +126,12 @@ impl QueueMut<'_, Work> {
             // A dead letter that cannot be read would stop the queue again.
             all.extend(spans_of(work.departures.take_all()));
         }
+        all.sort_unstable_by_key(|messages| messages.first);
+        all
+    }
+
+    /// Returns how many left.
+    pub fn drop_taken(&mut self, all: &[Span], reason: DropReason) -> u64 {
         all.iter().for_each(|&messages| self.let_go(messages, Exit::Dropped(reason)));
         self.recharge();
         all.iter().map(|messages| messages.count).sum()

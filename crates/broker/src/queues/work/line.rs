@@ -1,8 +1,10 @@
 //! The line of a queue's departures that wait for their bodies, for disk space, or for a route that takes them.
 
+use crate::keys::{ClientKey, SubscriberKey};
 use crate::packed::{Pack, PackedMap};
 use crate::queues::entry::Entry;
 use leveret_store::DropReason;
+use slotmap::{Key, KeyData};
 use std::mem;
 
 /// Where a message is going that is neither ready nor leased.
@@ -16,6 +18,8 @@ pub(crate) enum Fate {
 pub(crate) struct Departure {
     pub entry: Entry,
     pub fate: Fate,
+    /// The client whose answer this follows from, and its subscriber.
+    pub by: Option<(ClientKey, Option<SubscriberKey>)>,
 }
 
 #[derive(Default)]
@@ -33,24 +37,28 @@ struct InLine {
 
 impl Pack for InLine {
     type Key = i64;
-    type Row = [u64; 7];
+    type Row = [u64; 9];
 
     fn key(&self) -> i64 {
         self.place
     }
 
-    fn pack(&self) -> [u64; 7] {
+    fn pack(&self) -> [u64; 9] {
         let (reason, until) = match self.departure.fate {
             Fate::Discard(reason) => (DropReason::ALL.iter().take_while(|&&other| other != reason).count(), 0),
             Fate::Wait { until } => (DropReason::ALL.len(), until),
         };
         let [a, b, c, d] = self.departure.entry.to_words();
-        [self.place as u64, reason as u64, until, a, b, c, d]
+        let client = self.departure.by.map_or(0, |(client, _)| client.data().as_ffi());
+        let subscriber = self.departure.by.and_then(|(_, key)| key).map_or(0, |key| key.data().as_ffi());
+        [self.place as u64, reason as u64, until, a, b, c, d, client, subscriber]
     }
 
-    fn unpack([place, reason, until, entry @ ..]: [u64; 7]) -> Self {
+    fn unpack([place, reason, until, entry @ .., client, subscriber]: [u64; 9]) -> Self {
         let fate = DropReason::ALL.get(reason as usize).map_or(Fate::Wait { until }, |&reason| Fate::Discard(reason));
-        Self { place: place as i64, departure: Departure { entry: Entry::from_words(entry), fate } }
+        let key = |word| (word != 0).then(|| KeyData::from_ffi(word));
+        let by = key(client).map(|client| (client.into(), key(subscriber).map(Into::into)));
+        Self { place: place as i64, departure: Departure { entry: Entry::from_words(entry), fate, by } }
     }
 }
 

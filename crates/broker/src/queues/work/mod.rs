@@ -4,7 +4,6 @@ pub(crate) mod departures;
 mod intake;
 pub(crate) mod line;
 pub(crate) mod loop_watch;
-mod outflow;
 mod paging;
 pub(crate) mod serve;
 mod settle;

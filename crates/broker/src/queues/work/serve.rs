@@ -4,7 +4,7 @@ use crate::batch::reads::Deadline;
 use crate::conditions::Now;
 use crate::keys::{ClientKey, QueueKey, SubscriberKey, Subscription};
 use crate::queues::common::QueueMut;
-use crate::queues::delivery::{Recipient, Run, RunTerms, RunTotals, Sink};
+use crate::queues::delivery::{Recipient, Run, RunTerms, RunTotals, Sink, Source};
 use crate::queues::ready::Head;
 use crate::queues::subscribers::{Subscriber, Terms};
 use crate::queues::watch::Pursuit;
@@ -143,7 +143,8 @@ impl QueueMut<'_, Work> {
         let to = recipient(&work.settings, Subscription { queue, subscriber }, chosen, is_perishable, head_bytes);
         let (client, Terms { is_auto_ack, timeout_us, .. }) = (to.client, to.terms);
         let (subscriber, timeout_us) = (Some(subscriber).filter(|_| !is_auto_ack), timeout_us.or(terms.timeout_us));
-        let mut run = Run::new(RunTerms { subscriber, timeout_us, ..terms }, &mut work.ready, &self.batch.cache);
+        let mut run =
+            Run::new(RunTerms { subscriber, timeout_us, ..terms }, Source::Queue(&mut work.ready), &self.batch.cache);
         sink.take(&to, &mut run);
         let totals = run.finish();
         assert!(totals.count > 0, "a session that has room takes a message");
@@ -196,7 +197,7 @@ impl QueueMut<'_, Work> {
 
     /// Has `take` take the head, which [`Self::front`] has found ready. Returns what to add to its client's counts.
     pub fn hand_over(&mut self, is_auto_ack: bool, take: impl FnOnce(&mut Run)) -> Traffic {
-        let mut run = Run::new(self.run_terms(1), &mut self.body.ready, &self.batch.cache);
+        let mut run = Run::new(self.run_terms(1), Source::Queue(&mut self.body.ready), &self.batch.cache);
         take(&mut run);
         let totals = run.finish();
         let traffic = match u64::from(totals.count) {
@@ -246,6 +247,7 @@ impl QueueMut<'_, Work> {
             hold: Some(self.hold_until).filter(|&ticket| ticket > self.batch.records.committed()),
             timeout_us: self.settings.consumer_timeout_us,
             length_max,
+            shows_failures: self.settings.counts_requeues(),
             wall_us: self.conditions.now.wall_us,
         }
     }

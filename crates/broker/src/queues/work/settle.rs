@@ -36,9 +36,9 @@ impl QueueMut<'_, Work> {
 
     pub fn requeue(&mut self, lease: Lease, how: Requeue) -> Option<Departure> {
         let (mut entry, now) = (self.end_lease(lease), self.conditions.now);
+        entry.requeues = entry.requeues.saturating_add(1);
         // A broker that stops is no failure of the message.
         if self.settings.counts_requeues() && !self.conditions.is_stopping {
-            entry.requeues = entry.requeues.saturating_add(1);
             let queue = self.common.id;
             self.batch.records.push(queue, Record::Requeued { queue, seq: entry.seq, count: entry.requeues });
             if self.settings.delivery_limit.is_some_and(|limit| entry.requeues > limit) {
@@ -47,7 +47,7 @@ impl QueueMut<'_, Work> {
             if let Some(wait_us) = self.settings.retry.as_ref().and_then(|retry| retry.wait_us(how, entry.requeues))
                 && !entry.has_expired(now.wall_us)
             {
-                return Some(Departure { entry, fate: Fate::Wait { until: now.wall_us + wait_us } });
+                return Some(Departure { entry, fate: Fate::Wait { until: now.wall_us + wait_us }, by: None });
             }
         }
         self.body.observations.loop_watch.note_requeue(entry.seq, now.monotonic_us);

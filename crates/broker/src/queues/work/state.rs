@@ -4,13 +4,13 @@ use crate::batch::budget::Charge;
 use crate::conditions::Now;
 use crate::queues::common::{Common, QueueMut};
 use crate::queues::entry::{Entry, Span, WAITING_LANE};
+use crate::queues::outflow::Outflow;
 use crate::queues::ready::Ready;
 use crate::queues::subscribers::Subscribers;
 use crate::queues::waiting::Waiting;
 use crate::queues::watch::Watch;
 use crate::queues::work::line::{Departure, Departures, Fate};
 use crate::queues::work::loop_watch::LoopWatch;
-use crate::queues::work::outflow::Outflow;
 use crate::settings::queue::{OverflowPolicy, QueueSettings};
 use crate::traffic::Traffic;
 use leveret_codec::BOOKKEEPING_BYTES;
@@ -175,7 +175,7 @@ impl Work {
     }
 
     pub(super) fn discarded(&self, entry: Entry, reason: DropReason) -> Departure {
-        Departure { entry, fate: Fate::Discard(self.reason_to_drop(reason)) }
+        Departure { entry, fate: Fate::Discard(self.reason_to_drop(reason)), by: None }
     }
 
     pub fn subscribers(&self) -> &Subscribers {
@@ -233,6 +233,13 @@ impl Work {
     pub fn refuses(&self, load: Load, body_bytes: u32) -> bool {
         let count = self.ready.count + self.departures.len() as u64 + load.count;
         self.settings.refuses(count, self.ready.body_bytes + load.body_bytes, body_bytes.into())
+    }
+
+    /// Whether a body that came after `load` would be turned away, or would push another message out.
+    pub fn is_full_for(&self, load: Load, body_bytes: u32) -> bool {
+        let (count, bytes) = (self.ready.count + load.count, self.ready.body_bytes + load.body_bytes);
+        let QueueSettings { max_length, max_bytes, .. } = *self.settings;
+        self.refuses(load, body_bytes) || count >= max_length || bytes + u64::from(body_bytes) > max_bytes
     }
 
     /// About the footprint of the messages that are over the limit.

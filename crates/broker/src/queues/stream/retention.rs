@@ -1,0 +1,62 @@
+//! Letting a stream's oldest messages go. The store sums them, so the engine remembers nothing of each.
+
+use crate::batch::reads::Purpose;
+use crate::queues::common::QueueMut;
+use crate::queues::entry::Span;
+use crate::queues::stream::state::Stream;
+use crate::settings::stream::Retention;
+use leveret_store::{DropReason, Exit, Prefix, Selection, Seq};
+
+impl Stream {
+    fn retention(&self) -> Retention {
+        **self.settings.retention.as_ref().expect("a stream's settings have it")
+    }
+
+    /// How much must go for the size limit: whole segments, and never the newest.
+    fn excess_bytes(&self) -> u64 {
+        let (Retention { max_bytes, segment_bytes, .. }, bytes) = (self.retention(), self.size.bytes);
+        let segments = bytes.saturating_sub(max_bytes).div_ceil(segment_bytes);
+        segments.min(bytes.saturating_sub(1) / segment_bytes) * segment_bytes
+    }
+}
+
+impl QueueMut<'_, Stream> {
+    /// Asks for the oldest messages if some may have to go, or sets the timer for when that will be.
+    pub fn watch_retention(&mut self) {
+        let (Retention { max_age_us, segment_bytes, .. }, wall_us) = (self.retention(), self.conditions.now.wall_us);
+        let is_busy = self.size.added_since_asked.is_some() || self.common.damage.is_some();
+        if self.size.bytes <= segment_bytes || self.count < 2 || is_busy {
+            return;
+        }
+        let (bytes, before) = match (self.excess_bytes(), max_age_us.zip(self.size.aging_at)) {
+            (0, None) => return,
+            (0, Some((_, aging_at))) if aging_at > wall_us => return self.set_wall_timer(aging_at),
+            (0, Some((age_us, _))) => (segment_bytes, wall_us.saturating_sub(age_us)),
+            (excess, _) => (excess, 0),
+        };
+        self.body.size.added_since_asked = Some(0);
+        self.read(Purpose::Retention, Selection::Prefix { bytes, before, below: self.common.next_number - 1 }, false);
+    }
+
+    /// `prefix` is `None` if it could not be read.
+    pub fn handle_oldest(&mut self, asked: &Selection, prefix: Option<Prefix>) {
+        let added = self.body.size.added_since_asked.take().expect("the stream asked");
+        let (&Selection::Prefix { bytes, before, .. }, Some(prefix)) = (asked, prefix) else { return };
+        self.body.size.bytes = prefix.queue_bytes + added;
+        // A policy may have changed meanwhile.
+        let Retention { max_age_us, segment_bytes, .. } = self.retention();
+        let aged_at =
+            max_age_us.filter(|_| prefix.bytes >= segment_bytes).map(|age| prefix.last_at.saturating_add(age));
+        let reason = match aged_at {
+            Some(at) if at <= self.conditions.now.wall_us => DropReason::Expired,
+            _ if self.excess_bytes() >= bytes && before == 0 => DropReason::MaxLength,
+            _ => return self.body.size.aging_at = aged_at.or((added > 0).then_some(0)),
+        };
+        let (first, end) = (Seq::new(0, self.first), prefix.end.number());
+        let Prefix { count, body_bytes, .. } = prefix;
+        self.leave(Span { first, span: end - first.number(), count, body_bytes }, Exit::Dropped(reason));
+        let stream = &mut *self.body;
+        (stream.first, stream.count, stream.body_bytes) = (end, stream.count - count, stream.body_bytes - body_bytes);
+        (stream.size.bytes, stream.size.aging_at) = (stream.size.bytes.saturating_sub(prefix.bytes), Some(0));
+    }
+}

@@ -1,0 +1,106 @@
+//! Items of history. The store makes them, since it has the messages that leave and the engine may not.
+//!
+//! An item is a message in a queue of its own. Its time is that of the departure, in nanoseconds, and it is due at its
+//! message's number plus one. So a queue of items is in order of departure, and its index in order of arrival.
+
+use crate::index::SPRING_CORRELATION_HEADER;
+use crate::{Message, MessageParts, QueueId, Seq};
+use leveret_codec::{Properties, Table, TableBuf, Value};
+use serde::{Deserialize, Serialize};
+
+/// The annotation that has an item's [`Departure`].
+const DEPARTURE_ANNOTATION: &str = "left";
+
+/// What history is to have of some messages that leave one queue in the same way.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Keeping {
+    pub leavers: Leavers,
+    /// When the first message left, in nanoseconds since the Unix epoch. Each next one left a nanosecond later.
+    pub left_at: u64,
+    /// How they left. It means nothing to the store.
+    #[serde(with = "serde_bytes")]
+    pub note: Vec<u8>,
+    /// Each gets one number for each message, whether it takes the message or not.
+    pub keepers: Vec<(QueueId, Detail)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Leavers {
+    /// They leave in order of seq.
+    Held { queue: QueueId, runs: Vec<LeavingRun> },
+    /// A message that was turned away when the queue's next number was `number`.
+    Unheld { number: u64, message: Message },
+}
+
+/// `count` messages with consecutive numbers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LeavingRun {
+    pub first: Seq,
+    pub count: u64,
+    pub deliveries: u32,
+}
+
+/// Which messages a queue of history takes, and how much of each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Detail {
+    /// The ids and the address of those that have an id.
+    Trail,
+    Whole,
+    WholeIfPersistent,
+}
+
+/// What an item says beside its message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Departure<'a> {
+    /// Of the message, in microseconds.
+    pub received_at: u64,
+    pub deliveries: u32,
+    pub is_whole: bool,
+    #[serde(with = "serde_bytes")]
+    pub note: &'a [u8],
+}
+
+impl<'a> Departure<'a> {
+    /// `None` unless the message is an item.
+    pub fn of(item: &'a Message) -> Option<Self> {
+        match Table::parse(item.parts().annotations).ok()?.get(DEPARTURE_ANNOTATION)? {
+            Value::Bytes(bytes) => postcard::from_bytes(bytes).ok(),
+            _ => None,
+        }
+    }
+}
+
+/// The item for a message, unless `detail` passes it over.
+pub(crate) fn item(message: &Message, detail: Detail, left_at: u64, deliveries: u32, note: &[u8]) -> Option<Message> {
+    let parts = message.parts();
+    let properties = Properties::parse(parts.properties).ok()?;
+    let ids;
+    let kept = match detail {
+        Detail::Trail => {
+            ids = ids_alone(&properties)?;
+            MessageParts { annotations: &[], properties: &ids, body: &[], ..parts }
+        }
+        Detail::WholeIfPersistent if properties.delivery_mode != Some(2) => return None,
+        Detail::Whole | Detail::WholeIfPersistent => parts,
+    };
+    let departure = Departure { received_at: parts.received_at, deliveries, is_whole: detail != Detail::Trail, note };
+    let mut encoded = Vec::with_capacity(note.len() + 32);
+    crate::folder::encode(&departure, &mut encoded);
+    let mut annotations = Table::parse(kept.annotations).ok()?.to_buf();
+    annotations.push(DEPARTURE_ANNOTATION, Value::Bytes(&encoded));
+    Some(Message::new(MessageParts { received_at: left_at, annotations: annotations.view().as_bytes(), ..kept }))
+}
+
+/// Properties with nothing but the ids, or `None` if there is none. Spring's header stays only as a second
+/// correlation id.
+fn ids_alone(properties: &Properties) -> Option<Vec<u8>> {
+    let spring = properties.headers.and_then(|headers| headers.get(SPRING_CORRELATION_HEADER)?.as_string());
+    let [message_id, own, spring] =
+        [properties.message_id, properties.correlation_id, spring].map(|id| id.filter(|id| !id.is_empty()));
+    let correlation_id = own.or(spring.filter(|id| id.len() <= u8::MAX.into()));
+    let second = spring.filter(|_| spring != correlation_id);
+    let headers = second.map(|id| TableBuf::from_iter([(SPRING_CORRELATION_HEADER, Value::String(id))]));
+    message_id.or(own).or(spring)?;
+    let headers = headers.as_ref().map(TableBuf::view);
+    Some(Properties { message_id, correlation_id, headers, ..Properties::default() }.encode())
+}
