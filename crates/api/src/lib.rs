@@ -11,6 +11,8 @@ mod delayed;
 mod doctor;
 mod error;
 mod explain;
+mod filter;
+mod history;
 pub mod lenient;
 mod lost;
 mod messages;
@@ -28,6 +30,10 @@ pub use delayed::{Cancelled, DelayedChoice, DelayedFilter, Released};
 pub use doctor::{DoctorFinding, FileDiagnosis, FindingSeverity};
 pub use error::ErrorReply;
 pub use explain::{ExplainRequest, ExplainStep, NearMiss, RouteExplanation, StepKind, TracedBinding};
+pub use filter::MessageFilter;
+pub use history::{
+    Actor, AuditEntry, Forgotten, Hindrance, HistoryChoice, HistoryItem, HistoryPage, HistoryQuery, Rewound,
+};
 pub use lost::{Discarded, LossSummary, LostChoice, LostFilter, ReplayCounts};
 pub use messages::{
     FindQuery, HeldMessage, MessageContent, MessageProperties, MessageState, MoveRequest, Moved, PayloadEncoding,

@@ -22,6 +22,8 @@ pub struct HeldMessage {
     /// The queue or the exchange that holds the message, or that lost it
     pub source: ObjectName,
     pub state: MessageState,
+    /// When the message came to this place
+    pub received_at: String,
     /// When a delayed or retrying message goes on
     #[serde(skip_serializing_if = "Option::is_none")]
     pub due_at: Option<String>,

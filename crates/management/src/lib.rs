@@ -9,6 +9,7 @@ pub mod definitions;
 mod findings;
 mod forward;
 mod held;
+mod history;
 mod http;
 mod json;
 mod metrics;

@@ -4,16 +4,17 @@ use crate::access::principal::{Permission, Principal};
 use crate::broker::Broker;
 use crate::definition::VolumeKind;
 use crate::flow::history::index::volume_in;
-use crate::keys::QueueKey;
+use crate::keys::{Map, QueueKey};
 use crate::message::note::{HistoryExit, Note};
 use crate::names::ObjectName;
-use leveret_store::{Departure, QueueId, Stored};
+use leveret_store::{Departure, DropReason, QueueId, Seq, Stored};
+use std::collections::BTreeSet;
 
 pub struct HistoryInfo {
     pub volumes: Vec<VolumeInfo>,
     /// Nothing that left later has been trimmed.
     pub complete_since: u64,
-    /// How many volumes the caller may not read.
+    /// How many queues and exchanges have volumes that the caller may not read.
     pub unreadable: usize,
 }
 
@@ -28,6 +29,8 @@ pub struct VolumeInfo {
     pub lanes: Vec<u16>,
     /// No item left after this.
     pub last_at: u64,
+    /// Every message that has come to the source so far has a lower number. It is tight only if the source was named.
+    pub numbers_end: u64,
     /// For messages that all left at once, and are stored as they were: the time and the note of that.
     bulk: Option<(u64, Vec<u8>)>,
 }
@@ -50,6 +53,14 @@ impl VolumeInfo {
         self.bulk.is_some()
     }
 
+    /// False if no item here left for this reason. What is purged or deleted is always kept in bulk.
+    pub fn may_have(&self, reason: &str) -> bool {
+        match &self.bulk {
+            Some((_, note)) => Note::decode(note).reason == reason,
+            None => ![DropReason::Purged, DropReason::Deleted].map(DropReason::name).contains(&reason),
+        }
+    }
+
     /// For a message that a scan of this volume has found.
     pub fn item<'a>(&'a self, stored: &'a Stored) -> Item<'a> {
         let time = stored.message.parts().received_at;
@@ -69,13 +80,16 @@ impl VolumeInfo {
 pub fn history(broker: &Broker, who: &Principal, source: Option<&str>) -> HistoryInfo {
     let mut info =
         HistoryInfo { volumes: Vec::new(), complete_since: broker.history.horizon(who.vhost()), unreadable: 0 };
+    let named = broker.queues.iter().map(|(_, queue)| &queue.common).filter(|it| source == Some(&it.name().name));
+    let numbers_ends = Map::from_iter(named.map(|common| (common.id().definition(), common.next_number())));
+    let mut unreadable = BTreeSet::new();
     for queue in broker.history.volumes_in(&broker.queues, who.vhost()) {
         let (common, volume) = (&broker.queues[queue].common, volume_in(&broker.queues, queue));
         if volume.is_provisional() || source.is_some_and(|name| name != common.name().name) {
             continue;
         }
         if !who.may(Permission::Read, common.name()) {
-            info.unreadable += 1;
+            unreadable.insert(common.name());
             continue;
         }
         let kind = &volume.definition.kind;
@@ -88,8 +102,9 @@ pub fn history(broker: &Broker, who: &Principal, source: Option<&str>) -> Histor
             is_in_doubt: matches!(kind, VolumeKind::Recent | VolumeKind::InDoubt),
             lanes: volume.lanes().into(),
             last_at: volume.last_at(),
+            numbers_end: numbers_ends.get(&volume.definition.source_id).copied().unwrap_or(Seq::MAX.number()),
             bulk: if let VolumeKind::Bulk { left_at, note } = kind { Some((*left_at, note.clone())) } else { None },
         });
     }
-    info
+    HistoryInfo { unreadable: unreadable.len(), ..info }
 }

@@ -16,6 +16,12 @@ pub enum HistoryExit {
     Dropped,
 }
 
+impl HistoryExit {
+    pub fn name(self) -> &'static str {
+        ["acknowledged", "auto_acknowledged", "moved", "dropped"][self as usize]
+    }
+}
+
 /// A text that does not apply is empty.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Note<'a> {

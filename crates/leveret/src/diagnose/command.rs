@@ -1,7 +1,8 @@
 //! The diagnosis commands on the command line.
 
+use super::listing::PageOptions;
 use super::vhost::SharedOptions;
-use super::{doctor, explain, find, lost, queues};
+use super::{doctor, explain, find, history, lost, queues};
 use crate::failure::Result;
 use std::process::ExitCode;
 
@@ -9,8 +10,14 @@ use std::process::ExitCode;
 pub enum DiagnoseCommand {
     /// List, count, replay or discard the messages that were dropped
     Lost(WithShared<lost::LostOptions>),
-    /// Show where a message is, and how to get it back
+    /// Tell where a message is or what became of it, and how to get it back
     Find(WithShared<find::FindOptions>),
+    /// List how and when messages left a queue, latest first
+    History(WithShared<history::ListOptions>),
+    /// Put messages that have left a queue back in it
+    Rewind(WithShared<history::RewindOptions>),
+    /// List who purged, deleted or changed what, newest first
+    Audit(WithShared<PageOptions>),
     /// List a queue's messages without touching them
     Peek(WithShared<queues::PeekOptions>),
     /// Move a queue's messages to another, or back to where they failed
@@ -33,6 +40,9 @@ pub fn run(command: DiagnoseCommand) -> ExitCode {
     match command {
         DiagnoseCommand::Lost(options) => options.run(lost::run),
         DiagnoseCommand::Find(options) => options.run(find::run),
+        DiagnoseCommand::History(options) => options.run(history::list),
+        DiagnoseCommand::Rewind(options) => options.run(history::rewind),
+        DiagnoseCommand::Audit(options) => options.run(history::audit),
         DiagnoseCommand::Peek(options) => options.run(queues::peek),
         DiagnoseCommand::Move(options) => options.run(queues::move_messages),
         DiagnoseCommand::Explain(options) => options.run(explain::run),

@@ -7,7 +7,7 @@ use leveret_api::{ListPage, PageQuery};
 use leveret_server::text::harmless_json;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value as Json, json};
+use serde_json::{Map, Value as Json, json};
 use std::mem;
 
 #[derive(Clone, Default, clap::Args)]
@@ -33,6 +33,8 @@ pub struct Pages<'a, T> {
     /// How many more items are to be shown.
     wanted: u64,
     pub latest: ListPage<T>,
+    /// More members for the JSON document.
+    pub beside: Map<String, Json>,
 }
 
 impl PageOptions {
@@ -50,8 +52,13 @@ impl PageOptions {
     ) -> Result<Pages<'a, T>> {
         let wanted = if self.all { u64::MAX } else { self.limit.unwrap_or(PageQuery::LIMIT_DEFAULT as u64) };
         let latest = ListPage { items: Vec::new(), next: self.after.clone() };
-        let mut pages = Pages { vhost, path, filter: json!(filter), truncate, wanted, latest };
-        pages.read().map(|()| pages)
+        let mut pages = Pages { vhost, path, filter: json!(filter), truncate, wanted, latest, beside: Map::new() };
+        pages.read()?;
+        // A filter may find nothing on a page.
+        while pages.latest.items.is_empty() && pages.latest.next.is_some() {
+            pages.read()?;
+        }
+        Ok(pages)
     }
 }
 
@@ -86,7 +93,10 @@ impl<T: Serialize + DeserializeOwned> Pages<'_, T> {
             self.read()?;
         }
         match self.latest.next {
-            next if out.is_json() => out.line(format!(r#"], "next": {}}}"#, Json::from(next))),
+            next if out.is_json() => {
+                let beside = self.beside.iter().map(|(name, value)| format!(r#", "{name}": {}"#, harmless_json(value)));
+                out.line(format!(r#"], "next": {}{}}}"#, Json::from(next), String::from_iter(beside)))
+            }
             Some(next) => out.line(format!("There are more: add --after={next} for the next, or --all.")),
             None => Ok(()),
         }

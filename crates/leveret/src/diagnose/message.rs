@@ -11,7 +11,7 @@ use serde_json::json;
 
 const PREVIEW_CHARACTERS: usize = 40;
 /// A character takes up to four bytes.
-const PREVIEW_BYTES: usize = 4 * PREVIEW_CHARACTERS;
+pub const PREVIEW_BYTES: usize = 4 * PREVIEW_CHARACTERS;
 
 pub type MessageColumn = TextColumn<HeldMessage>;
 
@@ -53,9 +53,10 @@ pub fn whole_seconds(time: &str) -> String {
 }
 
 fn show_in_full(out: Printer, message: &HeldMessage) -> Result {
-    let HeldMessage { id, source, state, due_at, lost_at, reason, detail, content } = message;
+    let HeldMessage { id, source, state, received_at, due_at, lost_at, reason, detail, content } = message;
     let MessageContent { exchange, routing_key, properties, payload, payload_encoding, payload_bytes } = content;
     out.lines(&[format!("source: {source}"), format!("id: {id}"), format!("state: {}", state.name())])?;
+    out.line(format!("received_at: {received_at}"))?;
     for (name, value) in [("reason", reason), ("detail", detail), ("lost_at", lost_at), ("due_at", due_at)] {
         value.iter().try_for_each(|value| out.line(format!("{name}: {value}")))?;
     }
@@ -69,7 +70,7 @@ fn show_in_full(out: Printer, message: &HeldMessage) -> Result {
     out.line("")
 }
 
-fn preview(&MessageContent { ref payload, payload_encoding, payload_bytes: size, .. }: &MessageContent) -> String {
+pub fn preview(&MessageContent { ref payload, payload_encoding, payload_bytes: size, .. }: &MessageContent) -> String {
     // Text that was cut within a character comes in base64 too.
     let bytes = match payload_encoding {
         PayloadEncoding::Base64 => BASE64_STANDARD.decode(payload).unwrap_or_default(),

@@ -5,11 +5,14 @@ mod doctor;
 mod explain;
 mod find;
 mod hint;
+mod history;
 mod listing;
 mod lost;
 mod message;
+mod moment;
 mod progress;
 mod queues;
+mod story;
 mod vhost;
 
 pub use command::{DiagnoseCommand, run};

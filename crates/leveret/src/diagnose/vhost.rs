@@ -42,8 +42,8 @@ impl SharedOptions {
     }
 }
 
-/// One virtual host of a running broker. Its methods take paths without the virtual host, which is always the second
-/// segment.
+/// One virtual host of a running broker. Its methods take paths without the virtual host, which is the second
+/// segment of all but the audit's.
 pub struct RemoteVhost {
     pub out: Printer,
     api: ApiClient,
@@ -99,7 +99,10 @@ impl RemoteVhost {
     }
 
     fn request(&self, method: Method, path: &[&str]) -> ApiRequest<'_> {
-        self.api.request(method, &[&path[..1], &[&self.name], &path[1..]].concat())
+        match path {
+            ["audit"] => self.api.request(method, path),
+            _ => self.api.request(method, &[&path[..1], &[&self.name], &path[1..]].concat()),
+        }
     }
 
     /// The API's 404 does not always say what is missing.

@@ -4,19 +4,25 @@ use super::transport::{ReplyReader, Transport};
 use crate::failure::{CommandFailure, ExitKind, Result};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use hyper::{Method, Request, Uri, header};
-use leveret_api::ErrorReply;
+use leveret_api::{COMMAND_HEADER, ErrorReply};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 use std::error::Error;
 use std::io::{self, ErrorKind, Read};
-use std::iter;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::{env, iter};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 /// Routes of the API that stand where a name could. With a letter escaped, such a name is not taken for the route.
 const ROUTE_WORDS: [&str; 3] = ["detailed", "without-permissions", "bulk-delete"];
+
+/// Who runs this command, for the audit. Under `sudo` that is not the user whom it runs as.
+static SYSTEM_USER: LazyLock<String> = LazyLock::new(|| {
+    let name = env::var("SUDO_USER").ok().or_else(|| whoami::username().ok());
+    utf8_percent_encode(&name.unwrap_or_default(), ESCAPED).to_string()
+});
 
 /// A path is given as the segments after `/api`, which may hold any text.
 #[derive(Clone)]
@@ -175,6 +181,7 @@ impl<'a> ApiRequest<'a> {
             .uri(url.path_and_query().map_or("/", |it| it.as_str()))
             .header(header::HOST, url.authority().map_or("", |it| it.as_str()))
             .header(header::USER_AGENT, concat!("leveret/", env!("CARGO_PKG_VERSION")))
+            .header(COMMAND_HEADER, &*SYSTEM_USER)
             .header(header::CONTENT_TYPE, "application/json");
         for (name, value) in
             client.authorization.clone().map(|it| ("authorization", it)).into_iter().chain(self.headers)

@@ -26,7 +26,7 @@ pub struct ConnectOptions {
     /// Trust the certificates in this PEM file for https, in place of the public authorities
     #[arg(long, global = true, env = "LEVERET_CACERT", value_name = "FILE")]
     cacert: Option<PathBuf>,
-    /// How long to wait for each reply [default: 60; 300 to await; a day to replay, discard, move or back up]
+    /// How long to wait for each reply [default: 60; 300 to await; a day to replay, rewind, discard, move or back up]
     #[arg(short, long, global = true, value_name = "SECONDS")]
     pub timeout: Option<u32>,
 }

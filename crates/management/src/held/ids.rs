@@ -13,6 +13,8 @@ pub enum Order {
     Delivery,
     /// Queue by queue, in the order of arrival.
     Arrival,
+    /// History, latest first.
+    Departure,
 }
 
 /// What an opaque string stands for.

@@ -48,6 +48,7 @@ impl Order {
             Self::Time => [held.stored.due_at, queue, number],
             Self::Delivery => held.place.to_words(),
             Self::Arrival => [queue, number, 0],
+            Self::Departure => unreachable!("history has a list of its own"),
         }
     }
 
@@ -57,7 +58,7 @@ impl Order {
             (Self::Time | Self::Delivery, Selection::Due { .. }) | (Self::Arrival, _) => page.last(),
             // A requeued message may have gone to the back.
             (Self::Delivery, _) => page.iter().rfind(|held| held.place.is_in_lane()),
-            (Self::Time, _) => None,
+            (Self::Time | Self::Departure, _) => None,
         };
         last.map(|held| self.place(held))
     }
@@ -119,6 +120,17 @@ fn unpack([places @ .., streak]: [u64; 13]) -> Bookmark {
     Bookmark { passed: array::from_fn(|run| Place::from_words(places.as_chunks().0[run])), streak: streak as u8 }
 }
 
+/// How many of the first messages, which have these sizes, a page has room for. There is always room for one.
+pub async fn fitting(requester: &Requester, sizes: Vec<u64>, limit: usize) -> Result<usize> {
+    let mut room = requester.app.ask(|engine| engine.broker.config().memory.reply_bytes()).await?;
+    let has_room = |bytes: &u64| {
+        let had_room = room > 0;
+        room = room.saturating_sub(*bytes);
+        had_room
+    };
+    Ok(sizes.into_iter().take(limit).take_while(has_room).count())
+}
+
 /// Reads the bodies of as many messages as fit in a page. Each of `earliest` has the cursor that goes on after it.
 async fn show<const N: usize>(
     requester: &Requester,
@@ -126,14 +138,7 @@ async fn show<const N: usize>(
     order: Order,
     mut earliest: Vec<([u64; N], Locator)>,
 ) -> Reply {
-    let (limit, mut bytes) = (limit(query)?, 0);
-    let bytes_max = requester.app.ask(|engine| engine.broker.config().memory.reply_bytes()).await?;
-    let is_shown = |(index, (_, locator)): &(usize, &(_, Locator))| {
-        let has_room = *index < limit && bytes < bytes_max;
-        bytes += locator.bytes;
-        has_room
-    };
-    let shown = earliest.iter().enumerate().take_while(is_shown).count();
+    let shown = fitting(requester, earliest.iter().map(|(_, locator)| locator.bytes).collect(), limit(query)?).await?;
     let has_more = shown < earliest.len();
     earliest.truncate(shown);
 

@@ -49,6 +49,7 @@ pub(super) fn held_message(held: &Held, truncate: Option<usize>) -> HeldMessage 
         id: HeldId::of(held).text(),
         source: object_name(&held.source),
         state,
+        received_at: time(held.since),
         due_at: matches!(state, MessageState::Retrying | MessageState::Delayed).then(|| time(held.stored.due_at)),
         lost_at: loss.map(|_| time(held.since)),
         reason: loss.map(|reason| reason.name().into()),

@@ -1,9 +1,10 @@
 //! Going through some of a queue's messages, one page in each turn of the engine.
 
-use crate::http::{Error, Refusable, Requester, Result};
-use leveret_broker::jobs::{self, Action, DryRun, Held, ScanRequest, Scanned};
+use crate::http::{Deed, Error, Refusable, Requester, Result};
+use leveret_broker::jobs::{self, Action, DryRun, Held, Obstacle, ScanRequest, Scanned};
 use leveret_broker::{Broker, QueueKey};
 use leveret_store::{Key, KeyKind, Selection, Seq};
+use std::task::Poll;
 
 /// About how many bytes of messages the engine deals with in one turn.
 pub const PAGE_BYTES: u64 = 128 << 10;
@@ -19,21 +20,20 @@ pub struct Scan {
 /// 100 kB.
 #[derive(Clone, Copy)]
 pub struct Locator {
-    queue: QueueKey,
-    seq: Seq,
-    pub(super) bytes: u64,
+    pub queue: QueueKey,
+    pub seq: Seq,
+    pub bytes: u64,
 }
 
 impl Locator {
     /// `held` may have been read without its body.
-    pub(super) fn of(held: &Held) -> Self {
+    pub fn of(held: &Held) -> Self {
         let stored = &held.stored;
         Self { queue: held.queue, seq: stored.seq, bytes: stored.message.footprint() + u64::from(stored.body_bytes) }
     }
 }
 
 /// One action on the messages of several scans.
-#[derive(Default)]
 pub struct BulkWork {
     /// How many messages were taken.
     pub done: u64,
@@ -41,6 +41,10 @@ pub struct BulkWork {
     pub left: u64,
     /// What a dry run has pretended so far.
     dry_run: DryRun,
+    /// What has ended a rewind.
+    pub obstacle: Option<Obstacle>,
+    /// For the audit, until the first message is taken.
+    deed: Option<Deed>,
 }
 
 /// Checks `to_queue` before any work. A scan checks it too, but with nothing selected there is no scan.
@@ -72,30 +76,49 @@ pub fn scans_for<'a>(messages: impl IntoIterator<Item = &'a Locator>) -> Vec<Sca
 }
 
 /// Applies `action` to the first page of a scan.
-pub(super) async fn scan_page(
+pub async fn scan_page(requester: &Requester, scan: Scan, action: Action) -> Result<Refusable<Scanned>> {
+    scan_audited(requester, scan, action, None).await
+}
+
+/// The engine's thread enters `deed` if a message was taken, so a client that hangs up cannot stay out of the audit.
+async fn scan_audited(
     requester: &Requester,
     Scan { queue, selection }: Scan,
     action: Action,
+    deed: Option<Deed>,
 ) -> Result<Refusable<Scanned>> {
     let (caller, request) = (requester.caller.clone(), ScanRequest { queue, selection, action });
+    let audit = deed.map(|deed| (deed, caller.clone()));
     let begin = move |broker: &mut Broker| jobs::begin_scan(broker, &caller, request.clone());
-    requester.app.run_to_end(begin, jobs::poll_scan).await
+    let poll = move |broker: &mut Broker, key| {
+        let outcome = jobs::poll_scan(broker, key);
+        if let (Poll::Ready(Ok(Scanned { done: 1.., dry_run: None, .. })), Some((deed, caller))) = (&outcome, &audit) {
+            deed.enter(broker, caller);
+        }
+        outcome
+    };
+    requester.app.run_to_end(begin, poll).await
 }
 
 impl BulkWork {
+    pub fn new(deed: Deed) -> Self {
+        Self { done: 0, left: 0, dry_run: DryRun::default(), obstacle: None, deed: Some(deed) }
+    }
+
     /// Works through a scan. The `limit` of a move counts the messages of earlier scans too.
     pub async fn act(&mut self, requester: &Requester, Scan { queue, selection }: Scan, action: &Action) -> Result<()> {
         let mut rest = Some(selection);
-        while let Some(selection) = rest {
+        while let Some(selection) = rest.filter(|_| self.obstacle.is_none()) {
             let mut action = action.clone();
-            if let Action::Send(sending) = &mut action {
+            if let Action::Send(sending) | Action::Rewind(sending) = &mut action {
                 sending.limit -= self.done + self.left;
                 if let Some(dry_run) = &mut sending.dry_run {
                     *dry_run = std::mem::take(&mut self.dry_run);
                 }
             }
-            let scanned =
-                scan_page(requester, Scan { queue, selection }, action).await?.map_err(|refusal| match self.done {
+            let scanned = scan_audited(requester, Scan { queue, selection }, action, self.deed.clone())
+                .await?
+                .map_err(|refusal| match self.done {
                     0 => refusal.into(),
                     done => {
                         Error::unavailable(format!("{}; {done} messages were dealt with before that", refusal.reason))
@@ -103,7 +126,8 @@ impl BulkWork {
                 })?;
             self.done += scanned.done + scanned.held.len() as u64;
             (self.left, rest) = (self.left + scanned.left, scanned.rest);
-            self.dry_run = scanned.dry_run.unwrap_or_default();
+            (self.dry_run, self.obstacle) = (scanned.dry_run.unwrap_or_default(), scanned.obstacle);
+            self.deed.take_if(|_| scanned.done > 0);
         }
         Ok(())
     }

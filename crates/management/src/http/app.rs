@@ -87,7 +87,7 @@ impl App {
     pub async fn run_to_end<T: Send + 'static>(
         &self,
         begin: impl Fn(&mut Broker) -> Refusable<JobKey> + Send + 'static,
-        poll: fn(&mut Broker, JobKey) -> Poll<Refusable<T>>,
+        poll: impl Fn(&mut Broker, JobKey) -> Poll<Refusable<T>> + Send + 'static,
     ) -> Result<Refusable<T>> {
         let mut begun = None;
         let job = move |engine: &mut Engine| {

@@ -3,6 +3,7 @@
 mod app;
 pub mod bulk;
 mod client_address;
+mod deed;
 mod error;
 pub mod extract;
 pub mod form;
@@ -19,6 +20,7 @@ mod view;
 
 pub use app::{App, OBJECTS_PER_TURN, Refusable};
 pub use client_address::ClientAddress;
+pub use deed::Deed;
 pub use error::{Error, Result};
 pub use extract::{JsonBody, Path, Query, VhostPath};
 pub use listing::{ListItem, ListQuery, Listing, SortName};

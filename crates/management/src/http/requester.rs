@@ -2,6 +2,7 @@
 
 use super::app::{App, Refusable};
 use super::client_address::ClientAddress;
+use super::deed::Deed;
 use super::error::{Error, Result};
 use super::origin;
 use super::sessions::{CONSOLE, SCRIPT_HEADER};
@@ -161,6 +162,15 @@ impl Requester {
         job: impl FnOnce(&mut Engine, &Caller) -> Result<T> + Send + 'static,
     ) -> impl Future<Output = Result<T>> {
         self.change_boxed(Box::new(job))
+    }
+
+    /// As [`Self::change`], for a change that the audit is to have. The two commit together.
+    pub fn commit<T: Send + 'static>(
+        &self,
+        deed: Deed,
+        job: impl FnOnce(&mut Engine) -> Result<T> + Send + 'static,
+    ) -> impl Future<Output = Result<T>> {
+        self.change(move |engine, caller| job(engine).inspect(|_| deed.enter(&mut engine.broker, caller)))
     }
 
     /// As [`Self::change`], for a job that needs the user's permissions in a virtual host.

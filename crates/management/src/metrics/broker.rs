@@ -110,7 +110,8 @@ pub fn messages(text: &mut MetricsText, Overview { totals, intake, .. }: &Overvi
 }
 
 /// Leveret's own metrics.
-pub fn own(text: &mut MetricsText, Overview { books, totals, lost_bytes, consumed_age_us, .. }: &Overview) {
+pub fn own(text: &mut MetricsText, overview: &Overview) {
+    let Overview { books, totals, lost_bytes, history_bytes, in_doubt, consumed_age_us, .. } = overview;
     for (name, value, help) in [
         ("leveret_messages_entered_total", books.entered, "Messages that entered a queue, or were dropped before one"),
         ("leveret_messages_acknowledged_total", books.acknowledged, "Messages that left a queue as consumed"),
@@ -125,6 +126,12 @@ pub fn own(text: &mut MetricsText, Overview { books, totals, lost_bytes, consume
         ),
         ("leveret_lost_and_found_messages", totals.lost, "Dropped messages that lost and found keeps"),
         ("leveret_lost_and_found_bytes", *lost_bytes, "What they count toward lost_and_found.max_size"),
+        ("leveret_history_bytes", *history_bytes, "What history counts toward history.max_size"),
+        (
+            "leveret_messages_in_doubt_total",
+            *in_doubt,
+            "Messages sent to an auto-ack consumer just before it broke off",
+        ),
     ] {
         text.single(name, help, "", value);
     }

@@ -1,7 +1,7 @@
 //! Finding messages, looking into a queue, and moving what is in it.
 
 use crate::held::{self, BulkWork, Order, Scan};
-use crate::http::{Error, JsonBody, Operation, Path, Query, Reply, Requester, document};
+use crate::http::{Deed, Error, JsonBody, Operation, Path, Query, Reply, Requester, document};
 use leveret_api::{FindQuery, HeldMessage, ListPage, MoveRequest, Moved, PageQuery};
 use leveret_broker::inspect;
 use leveret_broker::inspect::Movable;
@@ -63,6 +63,7 @@ async fn move_messages(
 ) -> Reply {
     requester.enter(&vhost).await?;
     held::check_destination(&requester, &vhost, request.to_queue.as_ref()).await?;
+    let mut work = BulkWork::new(Deed::new("move", "queue", &name).in_vhost(&vhost));
     let (queue, id, Movable { below, selections: everything }) = requester
         .read_in(vhost, move |broker, who| {
             let (queue, id) = inspect::readable_queue(broker, who, &name)?;
@@ -85,7 +86,6 @@ async fn move_messages(
 
     let dry_run = request.dry_run.then(DryRun::default);
     let action = Action::Send(Sending { to_queue: request.to_queue, dry_run, below, limit });
-    let mut work = BulkWork::default();
     for scan in scans {
         work.act(&requester, scan, &action).await?;
     }

@@ -2,7 +2,7 @@
 
 use crate::definitions::{self, BYTES_MAX};
 use crate::http::{
-    Admin, Error, Operation, Path, Query, Reply, Result, VhostPath, bulk, document, done, extract, form,
+    Admin, Deed, Error, Operation, Path, Query, Reply, Result, VhostPath, bulk, document, done, extract, form,
 };
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::{HeaderMap, HeaderValue, header};
@@ -77,11 +77,13 @@ async fn import(
     let _turn = admin.app.bulk.enter_for(body.size_hint().upper()).await?;
     let bytes_max = admin.app.node.memory_bytes.map_or(BYTES_MAX, |bytes| BYTES_MAX.min(bytes as usize / MEMORY_SHARE));
     let file = uploaded_file(&headers, extract::read_body(body, bytes_max).await?)?;
+    let deed = Deed::new("import", "definitions", "");
+    let deed = if let Some(vhost) = &vhost { deed.in_vhost(vhost) } else { deed };
     // A large file takes a while, and this thread serves every other request.
     let parsed = tokio::task::spawn_blocking(move || definitions::parse(&file, vhost.as_deref()));
     let parsed = parsed.await.map_err(|_| Error::stopping())?.map_err(Error::bad_request)?;
     // `parsed` comes back, so that the engine's thread does not spend time on freeing it.
-    let imported = admin.change(move |engine, _| {
+    let imported = admin.commit(deed, move |engine| {
         let report = parsed.import(engine).map_err(|refusal| Error::bad_request(refusal.reason))?;
         Ok((report, parsed))
     });

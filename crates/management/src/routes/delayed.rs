@@ -1,7 +1,7 @@
 //! An exchange's delayed messages.
 
 use crate::held::{self, BulkWork, Order, Scan};
-use crate::http::{Error, Operation, Path, Query, Reply, Requester, Result, document};
+use crate::http::{Deed, Error, Operation, Path, Query, Reply, Requester, Result, document};
 use leveret_api::{Cancelled, DelayedChoice, DelayedFilter, HeldMessage, ListPage, PageQuery, Released};
 use leveret_broker::jobs::{Action, ScanRequest};
 use leveret_broker::{QueueKey, inspect};
@@ -64,12 +64,13 @@ async fn act(requester: &Requester, path: ExchangePath, choice: DelayedChoice, a
     if message_id.is_some() == choice.id.is_some() {
         return Err(Error::bad_request("message_id is required, or id in its place"));
     }
+    let verb = if action == Action::Cancel { "cancel" } else { "release" };
+    let mut work = BulkWork::new(Deed::new(verb, "exchange", &path.exchange).in_vhost(&path.vhost));
     let Some(queue) = schedule(requester, path).await? else { return Ok(0) };
     let scans = match choice.id {
         Some(id) => held::scans_for(&held::resolve_in(requester, id, queue).await?),
         None => Vec::from_iter(message_id.map(|id| Scan { queue, selection: held::by_key(KeyKind::MessageId, id) })),
     };
-    let mut work = BulkWork::default();
     for scan in scans {
         work.act(requester, scan, &action).await?;
     }

@@ -2,7 +2,7 @@
 
 use super::named_limits::NamedLimits;
 use super::{users, vhosts};
-use crate::http::{Admin, Error, JsonBody, Operation, Path, Reply, Requester, Tag, VhostPath, document, done};
+use crate::http::{Admin, Deed, Error, JsonBody, Operation, Path, Reply, Requester, Tag, VhostPath, document, done};
 use leveret_api::lenient;
 use leveret_broker::inspect;
 use schemars::JsonSchema;
@@ -79,7 +79,11 @@ async fn list_of_users(requester: Requester, Path(UserPath { user }): Path<UserP
 }
 
 async fn set_on_user(admin: Admin, Path((user, name)): Path<(String, String)>, body: JsonBody<NewLimit>) -> Reply {
-    admin.change(move |engine, _| users::edit(engine, &user, |it| it.limits.set(&name, body.0.value))).await.map(done)
+    let deed = Deed::new("set", "user_limits", &user);
+    admin
+        .commit(deed, move |engine| users::edit(engine, &user, |it| it.limits.set(&name, body.0.value)))
+        .await
+        .map(done)
 }
 
 async fn clear_on_user(admin: Admin, path: Path<(String, String)>) -> Reply {

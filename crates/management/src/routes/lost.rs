@@ -2,7 +2,7 @@
 
 use super::exchanges;
 use crate::held::{self, BulkWork, Order, Scan};
-use crate::http::{Error, JsonBody, Operation, Path, Query, Reply, Requester, Result, document};
+use crate::http::{Deed, Error, JsonBody, Operation, Path, Query, Refusable, Reply, Requester, Result, document};
 use leveret_api::{Discarded, HeldMessage, ListPage, LossSummary, LostChoice, LostFilter, PageQuery, ReplayCounts};
 use leveret_broker::QueueKey;
 use leveret_broker::definition::DestinationKind;
@@ -117,6 +117,11 @@ async fn select(requester: &Requester, vhost: String, choice: &LostChoice) -> Re
     })
 }
 
+/// Its name is that of the source, if one was chosen.
+fn deed(action: &'static str, vhost: &str, choice: &LostChoice) -> Deed {
+    Deed::new(action, "lost", choice.source.as_deref().unwrap_or_default()).in_vhost(vhost)
+}
+
 async fn replay(requester: Requester, Path(vhost): Path<String>, JsonBody(choice): JsonBody<LostChoice>) -> Reply {
     let selected = select(&requester, vhost.clone(), &choice).await?;
     held::check_destination(&requester, &vhost, choice.to_queue.as_ref()).await?;
@@ -138,7 +143,7 @@ async fn replay(requester: Requester, Path(vhost): Path<String>, JsonBody(choice
         .flat_map(|(&queue, all)| all.selections.iter().map(move |it| Scan { queue, selection: it.clone() }));
     let scans = scans.unwrap_or(whole.collect());
 
-    let mut work = BulkWork::default();
+    let mut work = BulkWork::new(deed("replay", &vhost, &choice));
     for scan in scans {
         let (to_queue, below) = (choice.to_queue.clone(), contents[&scan.queue].below);
         let sending = Sending { to_queue, dry_run: choice.dry_run.then(DryRun::default), below, limit: u64::MAX };
@@ -154,6 +159,7 @@ async fn discard(requester: Requester, Path(vhost): Path<String>, JsonBody(choic
     if choice.to_queue.is_some() {
         return Err(Error::bad_request("to_queue: only a replay sends messages anywhere"));
     }
+    let deed = deed("discard", &vhost, &choice);
     let (queues, mut scans) = match select(&requester, vhost, &choice).await? {
         Chosen::WholeQueues(queues) => (queues, Vec::new()),
         Chosen::Scans(scans) => (Vec::new(), scans),
@@ -164,18 +170,23 @@ async fn discard(requester: Requester, Path(vhost): Path<String>, JsonBody(choic
         partial.iter().map(|queue| Scan { queue: queue.queue, selection: ScanRequest::by_time(held::PAGE_BYTES) }),
     );
     let action = if choice.dry_run { Action::Look { with_bodies: false } } else { Action::Discard };
-    let mut work = BulkWork::default();
+    let mut work = BulkWork::new(deed.clone());
     for scan in scans {
         work.act(&requester, scan, &action).await?;
     }
     let in_whole_queues: u64 = match choice.dry_run {
         true => whole.iter().map(|queue| queue.kept).sum(),
         false => {
-            requester
-                .change(move |engine, caller| {
-                    whole.iter().map(|queue| Ok(jobs::discard_lost(&mut engine.broker, caller, queue.queue)?)).sum()
-                })
-                .await?
+            let is_audited = work.done > 0;
+            let discard = requester.change(move |engine, caller| {
+                let counts = whole.iter().map(|queue| jobs::discard_lost(&mut engine.broker, caller, queue.queue));
+                let count = counts.sum::<Refusable<u64>>()?;
+                if count > 0 && !is_audited {
+                    deed.enter(&mut engine.broker, caller);
+                }
+                Ok(count)
+            });
+            discard.await?
         }
     };
     let discarded = work.done + in_whole_queues;

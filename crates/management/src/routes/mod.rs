@@ -4,6 +4,7 @@
 //! `operations()`. That serves it, and puts it in `/api/openapi.json`. A request or a reply that RabbitMQ does not have
 //! gets its type in `leveret-api`.
 
+mod audit;
 mod backup;
 mod bindings;
 mod browse;
@@ -15,6 +16,7 @@ mod delayed;
 mod diagnosis;
 mod exchanges;
 mod health;
+mod history;
 mod limits;
 mod login;
 mod lost;

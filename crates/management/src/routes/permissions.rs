@@ -1,7 +1,9 @@
 //! What users may do in virtual hosts, and with the routing keys of topic exchanges.
 
 use super::users;
-use crate::http::{Admin, Error, JsonBody, ListQuery, Listing, Operation, Path, Reply, Result, document, done, stored};
+use crate::http::{
+    Admin, Deed, Error, JsonBody, ListQuery, Listing, Operation, Path, Reply, Result, document, done, stored,
+};
 use leveret_broker::definition::{Permissions, TopicPermissions, UserDefinition};
 use leveret_broker::inspect;
 use leveret_server::Engine;
@@ -115,7 +117,7 @@ struct NewPermissions {
 
 async fn put(admin: Admin, Path((vhost, user)): Path<(String, String)>, body: JsonBody<NewPermissions>) -> Reply {
     let JsonBody(NewPermissions { configure, write, read }) = body;
-    let put = admin.change(move |engine, _| {
+    let put = admin.commit(Deed::new("set", "permissions", &user).in_vhost(&vhost), move |engine| {
         check_both_exist(engine, &vhost, &user)?;
         let permissions = Permissions { configure, write, read };
         users::edit(engine, &user, |user| Ok(user.permissions.insert(vhost, permissions).is_none()))
@@ -124,8 +126,9 @@ async fn put(admin: Admin, Path((vhost, user)): Path<(String, String)>, body: Js
 }
 
 async fn delete(admin: Admin, Path((vhost, user)): Path<(String, String)>) -> Reply {
+    let deed = Deed::new("delete", "permissions", &user).in_vhost(&vhost);
     let remove = move |user: &mut UserDefinition| user.permissions.remove(&vhost).ok_or_else(Error::not_found);
-    admin.change(move |engine, _| users::edit(engine, &user, remove)).await.map(done)
+    admin.commit(deed, move |engine| users::edit(engine, &user, remove)).await.map(done)
 }
 
 async fn list_topics(admin: Admin, Path(path): Path<PermissionPath>, listing: Listing) -> Reply {
@@ -151,7 +154,7 @@ async fn put_topic(
     body: JsonBody<NewTopicPermissions>,
 ) -> Reply {
     let JsonBody(NewTopicPermissions { exchange, write, read }) = body;
-    let put = admin.change(move |engine, _| {
+    let put = admin.commit(Deed::new("set", "topic_permissions", &user).in_vhost(&vhost), move |engine| {
         check_both_exist(engine, &vhost, &user)?;
         users::edit(engine, &user, |user| {
             let exchanges = user.topic_permissions.entry(vhost).or_default();
@@ -163,6 +166,7 @@ async fn put_topic(
 
 async fn delete_topics(admin: Admin, Path(PermissionPath { vhost, user, exchange }): Path<PermissionPath>) -> Reply {
     let (vhost, user) = vhost.zip(user).expect("both are in the path");
+    let deed = Deed::new("delete", "topic_permissions", &user).in_vhost(&vhost);
     let remove = move |user: &mut UserDefinition| {
         let mut exchanges = user.topic_permissions.remove(&vhost).unwrap_or_default();
         let count = exchanges.len();
@@ -175,5 +179,5 @@ async fn delete_topics(admin: Admin, Path(PermissionPath { vhost, user, exchange
         }
         Ok(())
     };
-    admin.change(move |engine, _| users::edit(engine, &user, remove)).await.map(done)
+    admin.commit(deed, move |engine| users::edit(engine, &user, remove)).await.map(done)
 }

@@ -1,7 +1,7 @@
 //! Policies and operator policies, which differ only in their paths and in who may set them.
 
 use crate::http::{
-    App, JsonBody, ListQuery, Listing, Operation, Path, Reply, Requester, Tag, VhostPath, document, done, extend,
+    App, Deed, JsonBody, ListQuery, Listing, Operation, Path, Reply, Requester, Tag, VhostPath, document, done, extend,
     extract, stored,
 };
 use axum::extract::FromRequestParts;
@@ -46,6 +46,10 @@ impl FromRequestParts<App> for PolicyRoute {
 }
 
 impl PolicyRoute {
+    fn deed(&self, action: &'static str, vhost: &str, name: &str) -> Deed {
+        Deed::new(action, if self.0 == PolicyKind::User { "policy" } else { "operator_policy" }, name).in_vhost(vhost)
+    }
+
     /// The tag that it takes to set or delete such a policy.
     fn editor(&self) -> Tag {
         match self.0 {
@@ -132,7 +136,9 @@ pub async fn put(
     let apply_to = apply_to.unwrap_or(ApplyTo::All);
     let policy = PolicyDefinition { name, kind: kind.0, pattern, apply_to, priority, settings };
     requester
-        .change(move |engine, _| Ok(manage::policies::put_policy(&mut engine.broker, &vhost, policy)?))
+        .commit(kind.deed("set", &vhost, &policy.name), move |engine| {
+            Ok(manage::policies::put_policy(&mut engine.broker, &vhost, policy)?)
+        })
         .await
         .map(stored)
 }
@@ -141,7 +147,9 @@ pub async fn delete(requester: Requester, kind: PolicyRoute, Path((vhost, name))
     requester.require(kind.editor())?;
     requester.enter(&vhost).await?;
     requester
-        .change(move |engine, _| Ok(manage::policies::delete_policy(&mut engine.broker, &vhost, kind.0, &name)?))
+        .commit(kind.deed("delete", &vhost, &name), move |engine| {
+            Ok(manage::policies::delete_policy(&mut engine.broker, &vhost, kind.0, &name)?)
+        })
         .await
         .map(done)
 }

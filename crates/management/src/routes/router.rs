@@ -1,8 +1,9 @@
 //! All routes of the API and the console as one router.
 
 use super::{
-    backup, bindings, browse, channels, cluster, connections, definitions, delayed, diagnosis, exchanges, health,
-    limits, login, lost, messages, nodes, overview, parameters, permissions, policies, queues, topology, users, vhosts,
+    audit, backup, bindings, browse, channels, cluster, connections, definitions, delayed, diagnosis, exchanges,
+    health, history, limits, login, lost, messages, nodes, overview, parameters, permissions, policies, queues,
+    topology, users, vhosts,
 };
 use crate::console;
 use crate::http::{App, Error, Operation, dispatch, openapi};
@@ -26,6 +27,7 @@ pub fn router(app: App) -> Router {
 
 fn operations() -> Vec<Operation> {
     let subjects = [
+        audit::operations,
         backup::operations,
         bindings::operations,
         browse::operations,
@@ -37,6 +39,7 @@ fn operations() -> Vec<Operation> {
         diagnosis::operations,
         exchanges::operations,
         health::operations,
+        history::operations,
         limits::operations,
         login::operations,
         lost::operations,

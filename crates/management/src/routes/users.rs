@@ -3,7 +3,7 @@
 use super::named_limits;
 use crate::definitions::{ALGORITHMS, user_entry};
 use crate::http::{
-    Admin, Error, JsonBody, ListQuery, Listing, Operation, Path, Reply, Requester, Result, View, document, done,
+    Admin, Deed, Error, JsonBody, ListQuery, Listing, Operation, Path, Reply, Requester, Result, View, document, done,
     extract, stored,
 };
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -99,7 +99,7 @@ impl NewUser {
 
 async fn put(admin: Admin, Path(name): Path<String>, JsonBody(mut body): JsonBody<NewUser>) -> Reply {
     let tags = body.tags.take().ok_or_else(|| Error::bad_request("tags_not_present"))?;
-    let put = admin.change(move |engine, _| {
+    let put = admin.commit(Deed::new("set", "user", &name), move |engine| {
         let mut old = engine.broker.users().get(&name).cloned().unwrap_or_default();
         named_limits::set_all(&mut old.limits, &body.limits)?;
         let password = body.password(engine)?;
@@ -109,7 +109,8 @@ async fn put(admin: Admin, Path(name): Path<String>, JsonBody(mut body): JsonBod
 }
 
 async fn delete(admin: Admin, Path(name): Path<String>) -> Reply {
-    admin.change(move |engine, _| Ok(manage::access::delete_user(&mut engine.broker, &name)?)).await.map(done)
+    let deed = Deed::new("delete", "user", &name);
+    admin.commit(deed, move |engine| Ok(manage::access::delete_user(&mut engine.broker, &name)?)).await.map(done)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -118,10 +119,11 @@ struct UserNames {
 }
 
 async fn delete_many(admin: Admin, JsonBody(body): JsonBody<UserNames>) -> Reply {
-    let deleted = admin.change(move |engine, _| {
+    let deleted = admin.change(move |engine, caller| {
         for name in &body.users {
             if engine.broker.users().get(name).is_some() {
                 manage::access::delete_user(&mut engine.broker, name)?;
+                Deed::new("delete", "user", name).enter(&mut engine.broker, caller);
             }
         }
         Ok(())

@@ -1,8 +1,8 @@
 //! Virtual hosts.
 
 use crate::http::{
-    Admin, App, Error, JsonBody, ListItem, ListQuery, Listing, Operation, Path, Reply, Requester, Result, SortName,
-    Tag, View, ViewQuery, done, extend, extract, stored,
+    Admin, App, Deed, Error, JsonBody, ListItem, ListQuery, Listing, Operation, Path, Reply, Requester, Result,
+    SortName, Tag, View, ViewQuery, done, extend, extract, stored,
 };
 use crate::stats::Sampled;
 use axum::http::StatusCode;
@@ -140,6 +140,7 @@ async fn put(admin: Admin, Path(name): Path<String>, JsonBody(body): JsonBody<Ne
         )?;
         if is_new && !caller.is_owner {
             manage::access::grant_everything(&mut engine.broker, &caller.name, &name)?;
+            Deed::new("set", "permissions", &caller.name).in_vhost(&name).enter(&mut engine.broker, caller);
         }
         Ok(is_new)
     });
@@ -147,7 +148,7 @@ async fn put(admin: Admin, Path(name): Path<String>, JsonBody(body): JsonBody<Ne
 }
 
 async fn delete(admin: Admin, Path(name): Path<String>) -> Reply {
-    let deleted = admin.change(move |engine, _| {
+    let deleted = admin.commit(Deed::new("delete", "vhost", &name).in_vhost(&name), move |engine| {
         inspect::vhost(&engine.broker, &name).ok_or_else(Error::not_found)?;
         let protected = |reason| Error::new(StatusCode::PRECONDITION_FAILED, "precondition_failed", reason);
         manage::vhosts::delete_vhost(&mut engine.broker, &name).map_err(|refusal| protected(refusal.reason))

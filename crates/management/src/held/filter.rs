@@ -1,0 +1,102 @@
+//! Testing a message against a request's `filter`.
+
+use crate::http::{Error, Result, extract};
+use crate::json::{self, Pointer};
+use leveret_api::MessageFilter;
+use leveret_codec::{Message, Properties};
+use memchr::memmem::Finder;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value as Json};
+use std::ops::Range;
+
+/// Each condition costs a pass over every body.
+const POINTERS_MAX: usize = 32;
+/// A part of a body that is larger than any request is not parsed to be compared.
+const VALUE_BYTES_MAX: usize = 1 << 20;
+
+pub struct Filter {
+    /// In nanoseconds since the Unix epoch. The list says which of a message's times counts.
+    pub times: Range<u64>,
+    exchange: Option<String>,
+    routing_key: Option<String>,
+    headers: Map<String, Json>,
+    json: Vec<(Pointer, Json)>,
+    contains: Option<Finder<'static>>,
+}
+
+/// From RFC 3339 to nanoseconds since the Unix epoch. An error names `field`.
+pub fn parse_time(field: &str, text: &str) -> Result<u64> {
+    let invalid = |_| Error::bad_request(format!("{field}: {text:?} is not a time such as 2026-01-31T14:00:00+08:00"));
+    Ok(text.parse::<jiff::Timestamp>().map_err(invalid)?.as_nanosecond().clamp(0, u64::MAX.into()) as u64)
+}
+
+impl Filter {
+    pub fn from_query(text: Option<&str>) -> Result<Self> {
+        let parsed = extract::parse(text.unwrap_or_default().as_bytes());
+        Self::new(parsed.map_err(|error| Error::bad_request(format!("filter: {}", error.cause())))?)
+    }
+
+    pub fn new(given: MessageFilter) -> Result<Self> {
+        let MessageFilter { since, until, exchange, routing_key, headers, json, contains } = given;
+        let since = since.map_or(Ok(0), |text| parse_time("filter: since", &text))?;
+        let until = until.map_or(Ok(u64::MAX), |text| parse_time("filter: until", &text))?;
+        if since > until {
+            return Err(Error::bad_request("filter: since is after until"));
+        }
+        if json.len() > POINTERS_MAX {
+            return Err(Error::bad_request(format!("filter: json: there may be at most {POINTERS_MAX} pointers")));
+        }
+        let condition = |(text, value): (String, Json)| match Pointer::parse(&text) {
+            Some(pointer) => Ok((pointer, value)),
+            None => Err(Error::bad_request(format!("filter: json: {text:?} is not a JSON pointer, as /order/id is"))),
+        };
+        let json = json.into_iter().map(condition).collect::<Result<_>>()?;
+        let contains = contains.map(|text| Finder::new(&text).into_owned());
+        Ok(Self { times: since..until, exchange, routing_key, headers, json, contains })
+    }
+
+    pub fn needs_bodies(&self) -> bool {
+        !self.json.is_empty() || self.contains.is_some()
+    }
+
+    /// Tests all but the time.
+    pub fn matches(&self, message: &Message) -> bool {
+        let parts = message.parts();
+        let headers = || {
+            let properties = Properties::parse(parts.properties).expect("checked when the message was published");
+            json::from_table(properties.headers.unwrap_or_default())
+        };
+        self.exchange.iter().all(|name| name.as_bytes() == parts.exchange)
+            && self.routing_key.iter().all(|key| key.as_bytes() == parts.routing_key)
+            && (self.headers.is_empty() || has_all(&headers(), &self.headers))
+            && self.contains.iter().all(|text| text.find(parts.body).is_some() || is_in(text, &headers()))
+            && (self.json.is_empty() || self.matches_json(parts.body))
+    }
+
+    fn matches_json(&self, body: &[u8]) -> bool {
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+        let Ok(document) = serde_json::from_slice::<&RawValue>(body) else { return false };
+        self.json.iter().all(|(pointer, wanted)| {
+            let found = pointer.follow(document).map(RawValue::get).filter(|text| text.len() <= VALUE_BYTES_MAX);
+            found.is_some_and(|text| serde_json::from_str::<Json>(text).is_ok_and(|value| is_same(&value, wanted)))
+        })
+    }
+}
+
+fn has_all(headers: &Json, wanted: &Map<String, Json>) -> bool {
+    wanted.iter().all(|(name, wanted)| headers.get(name).is_some_and(|value| is_same(value, wanted)))
+}
+
+/// 5 is 5.0, but two integers are compared as integers, since a float has too few digits for an id.
+fn is_same(left: &Json, right: &Json) -> bool {
+    left == right || ((left.is_f64() || right.is_f64()) && left.as_f64() == right.as_f64())
+}
+
+fn is_in(text: &Finder, value: &Json) -> bool {
+    match value {
+        Json::Object(members) => members.values().any(|value| is_in(text, value)),
+        Json::Array(elements) => elements.iter().any(|value| is_in(text, value)),
+        Json::String(own) => text.find(own.as_bytes()).is_some(),
+        scalar => text.find(scalar.to_string().as_bytes()).is_some(),
+    }
+}

@@ -1,0 +1,110 @@
+//! One page of history: first the places of its items, and then the bodies of only those.
+
+use super::search::{self, Search};
+use super::walk::{Entry, Walk};
+use crate::held::{self, Encoding, HeldId, OpaqueKind, Order, SortKey};
+use crate::http::{Reply, Requester, Result, bulk, document};
+use crate::json;
+use leveret_api::{Actor, HistoryItem, HistoryPage, PageQuery};
+use leveret_broker::inspect::{Item, VolumeInfo};
+use leveret_broker::jobs::{Action, Held};
+use leveret_codec::{Properties, Value};
+use leveret_store::SPRING_CORRELATION_HEADER;
+use std::collections::{BTreeMap, VecDeque};
+
+/// A request looks at about this much, and then answers with what it has.
+const LOOK_BYTES_MAX: u64 = 64 << 20;
+
+/// Some matches, latest first, and where to go on from if the search was cut short.
+type Found = (Vec<Entry>, Option<SortKey>);
+
+pub async fn list(requester: &Requester, vhost: &str, source: Option<&str>, search: Search, query: PageQuery) -> Reply {
+    let (limit, after) = (held::limit(&query)?, held::cursor(&query, Some(Order::Departure))?);
+    let (history, now) = search::volumes(requester, vhost, source).await?;
+    let volumes = &history.volumes[..];
+    let (mut found, reached) = match Walk::by_key(requester, volumes, &search) {
+        Some(walk) => last_matches(walk, after, limit + 1).await?,
+        None => first_matches(Walk::latest_first(requester, volumes, &search, after), after, limit + 1).await?,
+    };
+    let sizes = found.iter().map(|entry| entry.locator.bytes).collect();
+    let shown = held::fitting(requester, sizes, limit).await?;
+    let next = if shown < found.len() { Some(found[shown - 1].place) } else { reached };
+    found.truncate(shown);
+
+    let turn = requester.app.bulk.enter_for(Some(found.iter().map(|entry| entry.locator.bytes).sum())).await?;
+    found.sort_by_key(|entry| (entry.volume, entry.locator.seq));
+    let mut items = BTreeMap::new();
+    for entries in found.chunk_by(|left, right| left.volume == right.volume) {
+        let volume = &volumes[entries[0].volume];
+        for scan in held::scans_for(entries.iter().map(|entry| &entry.locator)) {
+            for held in held::scan_page(requester, scan, Action::Look { with_bodies: true }).await??.held {
+                let item = volume.item(&held.stored);
+                items.insert((item.left_at, item.number), render(volume, &held, item, query.truncate));
+            }
+        }
+    }
+    let page = HistoryPage {
+        items: items.into_values().rev().collect(),
+        next: next.map(|place| held::encode(OpaqueKind::Cursor(Some(Order::Departure)), place)),
+        complete_since: held::time(history.complete_since.min(now).div_ceil(1000)),
+        unreadable: history.unreadable as u64,
+    };
+    bulk::until_sent(turn, document(page)).await
+}
+
+async fn first_matches(mut walk: Walk<'_>, after: Option<SortKey>, count: usize) -> Result<Found> {
+    let (mut found, mut looked_bytes) = (Vec::new(), 0);
+    while found.len() < count
+        && let Some(entry) = walk.next().await?
+    {
+        if Some(entry.place) > after {
+            found.extend(entry.is_match.then_some(entry));
+            looked_bytes += entry.locator.bytes;
+            if looked_bytes >= LOOK_BYTES_MAX {
+                return Ok((found, Some(entry.place)));
+            }
+        }
+    }
+    Ok((found, None))
+}
+
+/// For a walk that goes earliest first, as the index of ids does.
+async fn last_matches(mut walk: Walk<'_>, after: Option<SortKey>, count: usize) -> Result<Found> {
+    let mut found = VecDeque::new();
+    while let Some(entry) = walk.next().await?.map(|it| Entry { place: [!it.left_at, !it.number, 0], ..it })
+        && Some(entry.place) > after
+    {
+        if entry.is_match {
+            found.truncate(count - 1);
+            found.push_front(entry);
+        }
+    }
+    Ok((found.into(), None))
+}
+
+fn render(volume: &VolumeInfo, held: &Held, item: Item, truncate: Option<usize>) -> HistoryItem {
+    let (message, note) = (&held.stored.message, item.note);
+    let properties = Properties::parse(message.parts().properties).expect("checked when the message was published");
+    let spring =
+        properties.headers.and_then(|headers| headers.get(SPRING_CORRELATION_HEADER).and_then(Value::as_string));
+    let if_any = |text: &str| (!text.is_empty()).then(|| text.into());
+    HistoryItem {
+        id: HeldId::of(held).text(),
+        source: held::object_name(&volume.source),
+        message_id: properties.message_id.map(json::from_text),
+        correlation_id: properties.correlation_id.or(spring).map(json::from_text),
+        received_at: held::time(item.received_at),
+        left_at: held::time(item.left_at / 1000),
+        deliveries: item.deliveries,
+        in_doubt: volume.is_in_doubt,
+        exit: note.exit.name().into(),
+        reason: if_any(note.reason),
+        to: note.to.into_iter().map(Into::into).collect(),
+        by: Actor {
+            user: if_any(note.user),
+            connection: if_any(note.connection),
+            consumer_tag: if_any(note.consumer_tag),
+        },
+        content: item.is_whole.then(|| held::content(message, Encoding::Auto, truncate)),
+    }
+}

@@ -1,0 +1,10 @@
+//! Reading a virtual host's history, which the engine keeps in many volumes, as one sequence.
+
+mod actions;
+mod list;
+mod search;
+mod walk;
+
+pub use actions::{discard, rewind};
+pub use list::list;
+pub use search::Search;
