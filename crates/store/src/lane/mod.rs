@@ -112,6 +112,7 @@ impl StoredLane {
         self.requeues.copy_from(&source.requeues, numbers);
         self.summary.count += shared.count;
         self.summary.body_bytes += body_bytes;
+        self.summary.may_fall_due |= source.summary.may_fall_due && shared.count > 0;
         shared
     }
 
@@ -136,7 +137,9 @@ impl StoredLane {
     }
 
     /// The numbers of the last messages before `end`, last first: about `bytes` of them, from the tail or one extent.
-    pub fn last_before(&self, end: u64, mut bytes: u64) -> Vec<u64> {
+    pub fn last_before(&self, end: u64, bytes: u64) -> Vec<u64> {
+        // An empty page would mean that there are none.
+        let mut bytes = bytes.max(1);
         let fits = |entry: &EntryRef| {
             let left = bytes.saturating_sub(entry.message.footprint());
             mem::replace(&mut bytes, left) > 0

@@ -5,7 +5,7 @@ use crate::folder::Folder;
 use crate::history::item;
 use crate::segment::{Extent, LaneEntry};
 use crate::validate::{Validity, countable, require};
-use crate::{Detail, Keeping, Leavers, LeavingRun, Message, QueueId, Seq};
+use crate::{Detail, Keeping, Leavers, LeavingRun, Message, QueueId, Seq, Stored};
 use std::ops::Range;
 
 /// The items for one of a record's keepers.
@@ -48,6 +48,7 @@ impl QueueSet {
             }
         };
         for Items { queue, first_number, made, .. } in all {
+            countable([first_number + count])?;
             let mut made = made.into_iter();
             made.next().map_or(Ok(()), |first| self.enqueue(queue, 0, first, || made.next()))?;
             self.queue_mut(queue).next_number = first_number + count;
@@ -73,11 +74,10 @@ impl QueueSet {
             let is_worth_reading = !needs_keys || lane.extents_among(&all).any(Extent::has_keys);
             let tail_start = lane.tail.items_from(0).next().map_or(all.end, |entry| entry.number);
             let (mut rest, mut passed) = (runs, first_index);
-            let from = if is_worth_reading { all.start } else { all.start.max(tail_start) };
-            let outcome = lane.scan(
-                from,
-                |file| self.files.open(folder, file),
-                |stored| {
+            let mut from = if is_worth_reading { all.start } else { all.start.max(tail_start) };
+            loop {
+                let mut reached = from;
+                let visit = |stored: Stored| {
                     let number = stored.seq.number();
                     while let [run, later @ ..] = rest
                         && numbers_of(run).end <= number
@@ -85,19 +85,20 @@ impl QueueSet {
                         (rest, passed) = (later, passed + run.count);
                     }
                     let run = rest.first()?;
-                    let Some(distance) = number.checked_sub(run.first.number()) else {
-                        return Some(run.first.number());
+                    reached = match number.checked_sub(run.first.number()) {
+                        None => run.first.number(),
+                        Some(distance) => {
+                            visit(passed + distance, number, run.deliveries, &stored.message);
+                            if distance + 1 < run.count { number + 1 } else { rest.get(1)?.first.number() }
+                        }
                     };
-                    visit(passed + distance, number, run.deliveries, &stored.message);
-                    if distance + 1 < run.count {
-                        Some(number + 1)
-                    } else {
-                        rest.get(1).map(|next| next.first.number())
-                    }
-                },
-            );
-            if let Err(error) = outcome {
+                    Some(reached)
+                };
+                let Err(error) = lane.scan(from, |file| self.files.open(folder, file), visit) else { break };
                 tracing::warn!("{error}; history lacks some messages that have left");
+                let damaged = lane.extents_among(&(reached..all.end)).next();
+                let Some(last) = damaged.and_then(|extent| extent.live_before(u64::MAX).next()) else { break };
+                from = last + 1;
             }
         }
     }

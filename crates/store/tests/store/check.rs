@@ -6,7 +6,7 @@ use fastrand::Rng;
 use leveret_store::check::{ClusterFormat, Inspection, Part, Salvage, inspect};
 use leveret_store::disk::{Disk, Fault, MemoryDisk};
 use leveret_store::*;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 const JOURNAL: &str = "journal-000000000001";
@@ -90,7 +90,8 @@ fn every_flipped_bit_in_a_segment_is_found_and_costs_at_most_its_block() {
     let mut parts = Vec::new();
     for offset in 0..rig.bytes_in(SEGMENT) {
         let disk = rig.disk.after_power_cut();
-        edit(&disk, SEGMENT, |bytes| bytes[offset as usize] ^= 1 << (offset % 8));
+        // A flip that lowers the version does no harm, since a segment is the same in each. This one raises it.
+        edit(&disk, SEGMENT, |bytes| bytes[offset as usize] ^= 0x80 >> (offset % 8));
         let (inspection, mut new) = check(&disk);
         let [(part, SEGMENT, Some(at), lost)] = findings(&inspection)[..] else { panic!("offset {offset}") };
         assert!(at <= offset && (lost > 0) == (part == Part::Block) && lost <= 3, "offset {offset}");
@@ -265,11 +266,18 @@ fn seeded_damage_is_reported_with_every_loss_and_nothing_is_invented() {
     let mut parts = BTreeMap::new();
     for seed in 0..600 {
         let (mut rig, mut model, mut random) = (Rig::new(), Model::default(), Rng::with_seed(seed));
-        let mut history = History::new();
+        let (mut history, mut logs, mut sources) = (History::new(), BTreeSet::new(), BTreeMap::new());
         for _ in 0..random.usize(5..40) {
             rig.maintain(Pace::Busy).unwrap();
             let batch = workload::next_batch(&mut rig, &mut model, &mut random);
             note(&mut history, &batch.records);
+            for record in &batch.records {
+                match record {
+                    Record::Keep(keeping) => logs.extend(keeping.keepers.iter().map(|&(log, _)| log)),
+                    Record::Share { queue, to, .. } | Record::ShareAll { queue, to } => _ = sources.insert(*to, *queue),
+                    _ => {}
+                }
+            }
             rig.submit(batch);
         }
         // Damage to the last frame passes for a torn write, so it holds nothing.
@@ -290,20 +298,28 @@ fn seeded_damage_is_reported_with_every_loss_and_nothing_is_invented() {
         inspection.damage.iter().for_each(|damage| *parts.entry(format!("{:?}", damage.part)).or_insert(0) += 1);
 
         let strays = Vec::from_iter(new.read(STRAYS, from(0)).unwrap().into_iter().map(|stored| stored.message));
-        assert!(strays.iter().all(|stray| history.values().any(|message| message == stray)), "seed {seed}");
-        let saved = Model::of(&mut new);
-        for (&id, queue) in saved.queues.iter().filter(|(id, _)| **id != STRAYS) {
+        let is_known = |stray: &Message| Departure::of(stray).is_some() || history.values().any(|it| it == stray);
+        assert!(strays.iter().all(is_known), "seed {seed}");
+        let (mut saved, mut model) = (Model::of(&mut new), model.durable());
+        // An item is made from its message, so damage to that costs the item too.
+        if name.starts_with("segment") || !inspection.damage.is_empty() {
+            [&mut saved, &mut model].into_iter().for_each(|it| it.queues.retain(|id, _| !logs.contains(id)));
+        }
+        for (&id, queue) in saved.queues.iter().filter(|(id, _)| **id != STRAYS && !logs.contains(id)) {
+            let id = *sources.get(&id).unwrap_or(&id);
             assert!(queue.messages.iter().all(|(&seq, it)| history[&(id, seq)] == it.message), "seed {seed}");
         }
         let has = |part| inspection.damage.iter().any(|damage| damage.part == part);
-        for (&id, queue) in &model.durable().queues {
+        for (&id, queue) in &model.queues {
             let is_saved = |it: &&Stored| {
                 saved.queues.get(&id).is_some_and(|queue| queue.messages.contains_key(&it.seq))
                     || strays.contains(&it.message)
             };
             let lost = queue.messages.values().filter(|it| !is_saved(it));
             let told: u64 = inspection.damage.iter().filter_map(|damage| damage.losses.get(&id)).sum();
-            if has(Part::Entries) {
+            if sources.contains_key(&id) && (has(Part::Entries) || has(Part::Checkpoint)) {
+                // What a gap in the journal took from a queue is told of that queue, not of its history.
+            } else if has(Part::Entries) {
                 // Only what the lost frames brought may be gone, and their numbers are all that can be told of them.
                 let next = saved.queues.get(&id).map_or(0, |queue| queue.next_number);
                 assert!(lost.filter(|it| it.seq.number() < next).count() as u64 <= told, "seed {seed}");
@@ -312,7 +328,7 @@ fn seeded_damage_is_reported_with_every_loss_and_nothing_is_invented() {
             }
         }
         if !has(Part::Entries) && !has(Part::Checkpoint) && !has(Part::Block) && !has(Part::Segment) {
-            assert_eq!(saved, model.durable(), "seed {seed}");
+            assert_eq!(saved, model, "seed {seed}");
         }
     }
     assert!(["Block", "Checkpoint", "Entries", "JournalFile", "Segment"].iter().all(|it| parts[*it] > 3), "{parts:?}");

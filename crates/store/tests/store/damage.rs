@@ -109,8 +109,8 @@ fn truncated_file_is_refused() {
 fn wrong_magic_number_or_newer_version_is_refused() {
     for name in ["checkpoint", SEGMENT, JOURNAL] {
         let disk = checkpointed();
-        edit(&disk, name, |bytes| bytes[8] = 3);
-        assert!(matches!(refusal(&disk), Error::Newer { path, version: 3 } if path.ends_with(name)), "{name}");
+        edit(&disk, name, |bytes| bytes[8] = 4);
+        assert!(matches!(refusal(&disk), Error::Newer { path, version: 4 } if path.ends_with(name)), "{name}");
         flip(&disk, name, 0);
         assert_damaged(refusal(&disk), name, 0);
     }

@@ -1,4 +1,4 @@
-//! Format version 1, byte for byte. If a test here fails, existing data folders can no longer be read.
+//! Format version 3 byte for byte, and a folder of version 1. If a test here fails, existing data folders can no longer be read.
 
 use crate::support::*;
 use leveret_store::disk::{Disk, MemoryDisk};
@@ -6,22 +6,79 @@ use leveret_store::*;
 
 const JOURNAL: &str = "journal-000000000001";
 const SEGMENT: &str = "segment-000000000000";
-/// Holds the first number that `fastrand` draws from the seed of the rig, which salts the checksums of the frame.
-const JOURNAL_HEADER_HEX: &str = "
-    4c4556455245544a010000000040000000000000b1bed1b6cdbd33a8fd765a0d";
-const FRAME_HEX: &str = "
-    600000000000000000000000000000000100000000000000010000000000000069c5d9ca594067300001000f00020101
-    7103ac0205038238091a050000000000000001010100000004000000656b610080017062060582380004050107040500
-    070302030000070302030001070302030002020703020300030a030a020608038238040903823801";
-const SEGMENT_HEX: &str = "
-    4c455645524554530100000007091a050000000000000001010100000004000000656b61008001706287badf0e010721
-    bc35abfd0900000000000000000000005a0000004daa70950900000000000000000000005a0000004daa7095879b441d
-    19e520be000000005a0000000106089e879b441d19e520be000000005a0000000106089e200000000000000200080000
-    0001000000000001002000000800000000100000cb834cf0";
-const CHECKPOINT_HEX: &str = "
-    4c455645524554430100000001804001802001000102010101710103030000010a02080601020101070101000c2d34a8
-    010134010900015c0187b792ea91a3b990be01240701123a300000010000000000000010000000000001070401000001
-    07010100a80101da5081db";
+
+/// In hex.
+struct Files {
+    /// Holds the first number that `fastrand` draws from the seed of the rig, which salts the checksums of the frame.
+    journal_header: &'static str,
+    frame: &'static str,
+    segment: &'static str,
+    checkpoint: &'static str,
+}
+
+const VERSION_1: Files = Files {
+    journal_header: "
+        4c4556455245544a010000000040000000000000b1bed1b6cdbd33a8fd765a0d",
+    frame: "
+        600000000000000000000000000000000100000000000000010000000000000069c5d9ca594067300001000f00020101
+        7103ac0205038238091a050000000000000001010100000004000000656b610080017062060582380004050107040500
+        070302030000070302030001070302030002020703020300030a030a020608038238040903823801",
+    segment: "
+        4c455645524554530100000007091a050000000000000001010100000004000000656b61008001706287badf0e010721
+        bc35abfd0900000000000000000000005a0000004daa70950900000000000000000000005a0000004daa7095879b441d
+        19e520be000000005a0000000106089e879b441d19e520be000000005a0000000106089e200000000000000200080000
+        0001000000000001002000000800000000100000cb834cf0",
+    checkpoint: "
+        4c455645524554430100000001804001802001000102010101710103030000010a02080601020101070101000c2d34a8
+        010134010900015c0187b792ea91a3b990be01240701123a300000010000000000000010000000000001070401000001
+        07010100a80101da5081db",
+};
+const VERSION_3: Files = Files {
+    journal_header: "
+        4c4556455245544a030000000040000000000000b1bed1b6cdbd33a8710094c7",
+    frame: "
+        a2000000000000000000000000000000010000000000000001000000000000003a0e18ffe59acf550001001400020101
+        7103ac0205038238091a050000000000000001010100000004000000656b610080017062060582380004050107040500
+        070302030000070302030001070302030002020703020300030a030a02060803823804090382380b0003018238010208
+        016e0109000b01081a050000000000000001010100000004000000656b61008001706208016e0109020c03823803010b
+        0d030d0e0d8238030101",
+    segment: "
+        4c455645524554530300000007091a050000000000000001010100000004000000656b61008001706287badf0e010721
+        bc35abfd0900000000000000000000005a0000004daa70950900000000000000000000005a0000004daa7095879b441d
+        19e520be000000005a0000000106089e879b441d19e520be000000005a0000000106089e200000000000000200080000
+        0001000000000001002000000800000000100000cb834cf0000827080000000000000001010f00000004000000656b04
+        6c6566747800000005050200016e0080017025218b7f01002eeabe552208000000000000000000000067000000a01b59
+        3908000000000000000000000067000000a01b5939879b441d19e520be00000000670000007d26499c879b441d19e520
+        be00000000670000007d26499c2000000000000002000800000001000000000001002000000800000000100000cb834c
+        f007091a050000000000000001010100000004000000656b61008001706287badf0e010721bc35abfd09000000000000
+        00000000005a0000004daa70950900000000000000000000005a0000004daa7095879b441d19e520be000000005a0000
+        000106089e879b441d19e520be000000005a0000000106089e2000000000000002000800000001000000000001002000
+        000800000000100000cb834cf0",
+    checkpoint: "
+        4c455645524554430300000001804001802001000102010101710403030000010a02080601020101070101000c2d34a8
+        010134010900015c0187b792ea91a3b990be01240701123a300000010000000000000010000000000001070409010000
+        0002080100010000010100a801d601dd01d10201dd010108000185020187b792ea91a3b990be01240001123a30000001
+        00000000000000100000000000000b0100000008000102010100010100d102f202f902ed0301f90201090001a1030187
+        b792ea91a3b990be01240701123a30000001000000000000001000000000000107040d01010000080001020000000000
+        000100000107010100ed030101010a03010105010008010105d26d308f",
+};
+
+impl Files {
+    fn bytes(&self) -> [(&'static str, Vec<u8>); 3] {
+        let page = |hex| unhex(hex).into_iter().chain(std::iter::repeat(0)).take(PAGE as usize);
+        let journal = page(self.journal_header).chain(page(self.frame)).collect();
+        [(JOURNAL, journal), (SEGMENT, unhex(self.segment)), ("checkpoint", unhex(self.checkpoint))]
+    }
+
+    fn disk(&self, seed: u64) -> MemoryDisk {
+        let disk = MemoryDisk::with_seed(seed);
+        for (name, bytes) in self.bytes() {
+            let file = disk.create(name).unwrap();
+            file.write_at(&bytes, 0).and(file.sync()).and(disk.sync_directory()).unwrap();
+        }
+        disk
+    }
+}
 
 fn unhex(hex: &str) -> Vec<u8> {
     let digits: Vec<u8> = hex.chars().filter_map(|digit| digit.to_digit(16)).map(|digit| digit as u8).collect();
@@ -37,6 +94,9 @@ fn sample() -> Message {
 fn every_kind() -> Vec<(Record, &'static str)> {
     let (queue, seq) = (ORDERS, Seq::new(2, 7));
     let remove = |exit| Record::Remove { queue, first: Seq::new(2, 0), span: 3, body_bytes: 0, exit };
+    let keep = |leavers, keepers| Record::Keep(Keeping { leavers, left_at: 8, note: b"n".into(), keepers }.into());
+    let held = Leavers::Held { queue, runs: vec![LeavingRun { first: seq, count: 1, deliveries: 2 }] };
+    let [bulk, other] = [5, 6].map(|id| QueueId::new(DefinitionId(id), true));
     vec![
         (Record::Started, "00"),
         (Record::Define { id: DefinitionId(1), body: b"q".to_vec() }, "02 01 0171"),
@@ -55,13 +115,16 @@ fn every_kind() -> Vec<(Record, &'static str)> {
         (Record::Tally { queue, reason: DropReason::Duplicate, count: 2, at: 6 }, "0a 03 0a 02 06"),
         (Record::Requeued { queue, seq, count: 4 }, "08 03 8238 04"),
         (Record::Seen { queue, below: seq }, "09 03 8238"),
+        (keep(held, vec![(VOLUME, Detail::Trail)]), "0b 00 03 01 8238 01 02 08 016e 01 0900"),
+        (
+            keep(Leavers::Unheld { number: 8, message: sample() }, vec![(VOLUME, Detail::WholeIfPersistent)]),
+            "0b 01 08 1a 0500000000000000 01 01 01000000 04000000 65 6b 61 00800170 62 08 016e 01 0902",
+        ),
+        (Record::Share { queue, first: seq, span: 3, body_bytes: 1, to: bulk }, "0c 03 8238 03 01 0b"),
+        (Record::ShareAll { queue, to: other }, "0d 03 0d"),
+        (Record::Forget { queue: other, first: seq, span: 3, body_bytes: 1 }, "0e 0d 8238 03 01"),
         (Record::Stopped, "01"),
     ]
-}
-
-fn journal_bytes() -> Vec<u8> {
-    let page = |hex| unhex(hex).into_iter().chain(std::iter::repeat(0)).take(PAGE as usize);
-    page(JOURNAL_HEADER_HEX).chain(page(FRAME_HEX)).collect()
 }
 
 #[test]
@@ -85,23 +148,56 @@ fn every_file_keeps_its_bytes() {
     let mut rig = Rig::new();
     rig.commit(every_kind().into_iter().map(|(record, _)| record));
     rig.checkpoint(Pace::Idle).unwrap();
-    assert_eq!(contents(&rig.disk, JOURNAL), journal_bytes());
-    assert_eq!(contents(&rig.disk, SEGMENT), unhex(SEGMENT_HEX));
-    assert_eq!(contents(&rig.disk, "checkpoint"), unhex(CHECKPOINT_HEX));
+    for (name, bytes) in VERSION_3.bytes() {
+        assert!(contents(&rig.disk, name) == bytes, "{name}");
+    }
 }
 
-#[test]
-fn version_1_folder_opens() {
-    let disk = MemoryDisk::with_seed(1);
-    for (name, bytes) in
-        [(JOURNAL, journal_bytes()), (SEGMENT, unhex(SEGMENT_HEX)), ("checkpoint", unhex(CHECKPOINT_HEX))]
-    {
-        disk.create(name).unwrap().write_at(&bytes, 0).unwrap();
-    }
-    let seq = Seq::new(2, 7);
-    let mut rig = Rig::open(&disk).unwrap();
+#[track_caller]
+fn assert_holds_the_sample(disk: &MemoryDisk) {
+    let (seq, mut rig) = (Seq::new(2, 7), Rig::open(disk).unwrap());
     for selection in [Selection::Each(vec![seq]), due(0, 9), keyed(ids::key(KeyKind::MessageId, "p"), true)] {
         let found = rig.read(ORDERS, selection).unwrap();
         assert_eq!(found, [Stored { seq, due_at: 9, requeues: 4, body_bytes: 1, message: sample() }]);
     }
+    let Prefix { count, body_bytes, last_at, .. } =
+        rig.page(Read::of(ORDERS, Selection::Prefix { bytes: 0, before: 6, below: u64::MAX })).prefix;
+    assert_eq!((count, body_bytes, last_at), (1, 1, 5));
+    assert_eq!(contents(disk, "checkpoint")[8..12], FORMAT_VERSION.to_le_bytes());
+}
+
+#[test]
+fn version_3_folder_opens() {
+    assert_holds_the_sample(&VERSION_3.disk(1));
+}
+
+#[test]
+fn version_1_folder_is_migrated_wherever_the_power_fails() {
+    for seed in 0..20 {
+        let disk = VERSION_1.disk(seed);
+        disk.cut_power_at_every_call();
+        assert_holds_the_sample(&disk);
+        disk.take_survivors().iter().for_each(assert_holds_the_sample);
+    }
+}
+
+#[test]
+fn version_1_folder_starts_on_a_full_disk() {
+    let disk = VERSION_1.disk(1);
+    disk.set_capacity(disk.used_bytes());
+    assert_eq!(Rig::open(&disk).unwrap().store.queue(ORDERS).books.held(), 1);
+    disk.set_capacity(u64::MAX);
+    assert_holds_the_sample(&disk);
+}
+
+#[test]
+fn section_of_a_later_leveret_is_passed_over() {
+    let disk = VERSION_1.disk(1);
+    edit(&disk, "checkpoint", |bytes| {
+        bytes[8] = 3;
+        bytes.truncate(bytes.len() - 4);
+        bytes.extend(unhex("01 63 02 abcd"));
+        bytes.extend(crc32fast::hash(bytes).to_le_bytes());
+    });
+    assert_holds_the_sample(&disk);
 }

@@ -6,7 +6,16 @@ use leveret_store::*;
 #[test]
 fn record_that_contradicts_the_journal_before_it_is_refused() {
     let (queue, seq, reason) = (ORDERS, Seq::new(0, 1), DropReason::Expired);
+    let keep_runs = |runs: &[(u64, u64)]| {
+        let runs = runs.iter().map(|&(first, count)| LeavingRun { first: Seq::new(0, first), count, deliveries: 0 });
+        let (leavers, keepers) = (Leavers::Held { queue, runs: runs.collect() }, vec![(VOLUME, Detail::Whole)]);
+        Record::Keep(Keeping { leavers, left_at: 0, note: Vec::new(), keepers }.into())
+    };
     let cases = [
+        (keep_runs(&[(0, 2), (1, 1)]), "runs of messages overlap"),
+        (keep_runs(&[(0, u64::MAX)]), "a number is out of range"),
+        (Record::Share { queue, first: seq, span: 1, body_bytes: 0, to: queue }, "a queue is shared with itself"),
+        (Record::ShareAll { queue, to: queue }, "a queue is shared with itself"),
         (enqueue(ORDERS, 0..1).next().unwrap(), "a queue's numbers do not rise"),
         (Record::EnqueueCopy { queue, seq, due_at: 0 }, "a copy follows no original"),
         (ack(ORDERS, 0..2), "more is removed than a queue holds"),
@@ -42,6 +51,8 @@ fn checkpoint_with_any_number_replaced_gives_every_message_or_an_error() {
         let Ok(mut forged) = Rig::open(&disk) else { continue };
         opened += 1;
         drop(forged.read(ORDERS, due(0, u64::MAX)));
+        drop(forged.read(ORDERS, Selection::Prefix { bytes: u64::MAX, before: 0, below: u64::MAX }));
+        drop(forged.read(ORDERS, Selection::Before { end: Seq::new(0, 20), until: Some(5), bytes: 1000 }));
         for lane in forged.store.queue(ORDERS).lanes {
             let each = Selection::Each((0..20).map(|number| Seq::new(lane.lane, number)).collect());
             if let Ok(messages) = forged.read(ORDERS, each) {

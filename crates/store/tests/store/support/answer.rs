@@ -1,12 +1,16 @@
 //! What a read must return.
 
 use super::ids::kinds_of;
-use super::model::Model;
+use super::model::{Model, body_bytes};
 use leveret_store::*;
+
+/// A prefix that ends early has read three extents, and so has at least as many messages.
+const EARLY_COUNT_MIN: usize = 3;
 
 #[derive(Debug)]
 pub struct Answer {
     read: Read,
+    /// Where the size of the page depends on the extents, all that the queue holds.
     messages: Vec<Stored>,
     /// The page has no room for more.
     is_full: bool,
@@ -32,6 +36,9 @@ impl Answer {
                 let due = all.filter(|stored| stored.due_at != 0 && lanes.contains(&stored.seq.lane()));
                 let due = due.map(|stored| (Mark { value: stored.due_at, ..numbered(stored) }, stored));
                 (due.filter(|&(mark, _)| mark >= from).collect(), until, bytes)
+            }
+            Selection::Before { .. } | Selection::Prefix { .. } => {
+                (all.map(|stored| (Mark::default(), stored)).collect(), 0, u64::MAX)
             }
             // The same id under another kind of key takes room in the page, though it is not returned.
             Selection::Keyed { ref key, from, bytes, .. } => {
@@ -67,11 +74,17 @@ impl Answer {
     pub fn check(&self, page: Page) -> Option<Mark> {
         let Self { read, is_full, last, left_out, .. } = self;
         let messages = page.messages.unwrap();
-        let seqs = |messages: &[Stored]| Vec::from_iter(messages.iter().map(|stored| stored.seq));
-        assert_eq!(seqs(&messages), seqs(&self.messages), "{read:?}");
-        assert_eq!((&page.read, &messages), (read, &self.messages));
+        match read.selection {
+            Selection::Before { end, until, .. } => self.check_before(end, until, &messages),
+            Selection::Prefix { bytes, before, below } => self.check_prefix(bytes, before, below, page.prefix),
+            _ => self.check_messages(&messages),
+        }
+        assert_eq!(&page.read, read);
         match (&read.selection, page.next) {
-            (Selection::From { .. } | Selection::Each(_), next) => assert_eq!(next, None),
+            (
+                Selection::From { .. } | Selection::Each(_) | Selection::Before { .. } | Selection::Prefix { .. },
+                next,
+            ) => assert_eq!(next, None),
             (_, None) => assert_eq!(*left_out, None, "{read:?} ends too soon"),
             (&Selection::Due { until, .. }, Some(next)) => {
                 assert!(Some(next) > *last && left_out.is_none_or(|mark| next <= mark), "{next:?} after {self:?}");
@@ -81,4 +94,40 @@ impl Answer {
         }
         page.next
     }
+
+    fn check_messages(&self, messages: &[Stored]) {
+        let seqs = |messages: &[Stored]| Vec::from_iter(messages.iter().map(|stored| stored.seq));
+        assert_eq!(seqs(messages), seqs(&self.messages), "{:?}", self.read);
+        assert_eq!(messages, self.messages);
+    }
+
+    fn lane(&self, lane: u16) -> Vec<Stored> {
+        self.messages.iter().filter(|stored| stored.seq.lane() == lane).cloned().collect()
+    }
+
+    fn check_before(&self, end: Seq, until: Option<u64>, page: &[Stored]) {
+        let lane = self.lane(end.lane());
+        let earlier = lane.iter().take_while(|it| until.is_none_or(|until| time(it) < until)).count();
+        let is_last_of = |all: &[Stored]| {
+            let mut expected = all.iter().rev().filter(|stored| stored.seq < end);
+            expected.by_ref().take(page.len().max(1)).eq(page)
+        };
+        assert!(is_last_of(&lane[..earlier]) || earlier > EARLY_COUNT_MIN && is_last_of(&lane), "{:?}", self.read);
+    }
+
+    fn check_prefix(&self, bytes: u64, before: u64, below: u64, prefix: Prefix) {
+        let (read, lane) = (&self.read, self.lane(prefix.end.lane()));
+        assert_eq!((prefix.queue_count, lane.is_empty()), (self.messages.len() as u64, self.messages.is_empty()));
+        let (taken, rest) = lane.split_at(lane.partition_point(|stored| stored.seq < prefix.end));
+        assert_eq!((prefix.count, prefix.body_bytes), (taken.len() as u64, taken.iter().map(body_bytes).sum()));
+        assert_eq!(prefix.last_at, taken.iter().map(time).max().unwrap_or(0));
+        assert_eq!(prefix.next_at, rest.first().map(time));
+        assert!(taken.iter().all(|it| it.seq.number() < below && (bytes > 0 || time(it) < before)), "{read:?}");
+        let stays = |next: &Stored| next.seq.number() >= below || time(next) >= before && prefix.bytes >= bytes;
+        assert!(rest.first().is_none_or(stays) || taken.len() >= EARLY_COUNT_MIN, "{read:?} ends too soon");
+    }
+}
+
+fn time(stored: &Stored) -> u64 {
+    stored.message.parts().received_at
 }

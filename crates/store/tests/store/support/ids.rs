@@ -32,6 +32,7 @@ pub fn with_random_ids(message: &Message, ids: u32, random: &mut Rng) -> Message
         message_id: message_id.as_deref().map(str::as_bytes),
         correlation_id: correlation_id.as_deref().map(str::as_bytes),
         headers: Some(headers.view()),
+        delivery_mode: random.choice([None, Some(1), Some(2)]).unwrap(),
         ..Properties::default()
     };
     with_properties(message, properties)

@@ -2,6 +2,7 @@
 
 pub mod answer;
 pub mod ids;
+pub mod items;
 pub mod model;
 pub mod workload;
 
@@ -24,6 +25,7 @@ pub const TINY: Tuning = Tuning {
 pub const ORDERS: QueueId = QueueId::new(DefinitionId(1), true);
 pub const AUDIT: QueueId = QueueId::new(DefinitionId(2), true);
 pub const REPLIES: QueueId = QueueId::new(DefinitionId(3), false);
+pub const VOLUME: QueueId = QueueId::new(DefinitionId(4), true);
 
 pub struct Rig {
     pub disk: MemoryDisk,
@@ -43,7 +45,11 @@ impl Rig {
 
     pub fn tuned(disk: &MemoryDisk, tuning: Tuning) -> Result<Self> {
         let (journal, store) = open(Arc::new(disk.clone()), tuning, 1)?;
-        Ok(Self { disk: disk.clone(), journal, next_id: BatchId { epoch: store.next_epoch(), sequence: 0 }, store })
+        Ok(Self::of(disk, journal, store))
+    }
+
+    pub fn of(disk: &MemoryDisk, journal: Journal, store: Store) -> Self {
+        Self { disk: disk.clone(), journal, next_id: BatchId { epoch: store.next_epoch(), sequence: 0 }, store }
     }
 
     pub fn after_power_cut(&self) -> Self {
@@ -130,6 +136,13 @@ pub fn enqueue_indexed(numbers: Range<u64>) -> impl Iterator<Item = Record> {
 pub fn ack(queue: QueueId, numbers: Range<u64>) -> Record {
     let (first, span) = (Seq::new(0, numbers.start), numbers.end - numbers.start);
     Record::Remove { queue, first, span, body_bytes: span * BODY_BYTES as u64, exit: Exit::Acknowledged }
+}
+
+/// Puts `numbers` of [`ORDERS`] in [`VOLUME`]. Each leaves at 1,000 plus its number.
+pub fn keep(numbers: Range<u64>, detail: Detail) -> Record {
+    let run = LeavingRun { first: Seq::new(0, numbers.start), count: numbers.end - numbers.start, deliveries: 1 };
+    let (leavers, left_at) = (Leavers::Held { queue: ORDERS, runs: vec![run] }, 1000 + numbers.start);
+    Record::Keep(Keeping { leavers, left_at, note: b"note".into(), keepers: vec![(VOLUME, detail)] }.into())
 }
 
 pub fn from(number: u64) -> Selection {
