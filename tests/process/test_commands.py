@@ -1,4 +1,4 @@
-"""`leveret lost`, `find`, `peek`, `move`, `explain` and `doctor`, as typed in a shell."""
+"""`leveret lost`, `find`, `history`, `rewind`, `audit`, `peek`, `move`, `explain` and `doctor`, as typed in a shell."""
 
 import contextlib
 import json
@@ -76,7 +76,46 @@ def test_find_tells_where_a_mistyped_order_went_and_prints_the_command_that_gets
     assert "exchange 'amq.topic' has no binding for routing key 'ordr.created'" in output and "two hares" in output
     assert obey(output) == "1 message replayed.\n"
     assert ch.drain(queue) == ["two hares"]
-    assert leveret("find", "4711").startswith("No message with this id is held where this user may read")
+    assert "was sent to an auto-ack consumer at 20" in leveret("find", "4711")
+
+
+def test_find_of_an_unknown_id_says_how_far_it_could_see(api, broker, ch, leveret):
+    ch.put(ch.queue(name="payroll"), "m", message_id="4711")
+    ch.drain("payroll")
+    clerk = api.user("/", tags="management", read="^$")["user"]
+    output = leveret("find", "4711", "--url", f"http://{clerk}:pass%20phrase@127.0.0.1:{broker.http_port}")
+    assert output.startswith("No message with this id is held where this user may read")
+    assert re.search(r"History is complete since 20\S+Z\. This user may not read that of 1 other queue\.", output)
+
+
+def test_find_tells_one_story_and_prints_the_command_that_undoes_a_purge(api, ch, leveret, data, obey):
+    ch.queue({"x-dead-letter-exchange": "", "x-dead-letter-routing-key": ch.queue(name="dead")}, name="work")
+    reject(ch, "work", "4711")
+    api.delete("queues", "/", "dead", "contents")
+    output = leveret("find", "4711")
+    assert re.search(r"queue 'work' .* moved to 'dead' as rejected .* by user 'guest'(?s:.*)dropped as purged", output)
+    assert obey(output) == "1 message rewound.\n"
+    assert "leveret rewind" not in leveret("find", "4711")
+    found = data("find", "4711")
+    assert (payloads(found), len(found["history"]["items"])) == (["4711"], 2)
+    assert [(it["via"], it["action"]) for it in data("audit")["items"]] == [("ctl", "rewind"), ("http", "purge")]
+
+
+def test_rewind_takes_spans_and_local_times(ch, leveret, shell, monkeypatch):
+    monkeypatch.setenv("TZ", "CST-8")
+    ch.put(ch.queue({"x-history": "bodies", "x-max-length": 2}, name="work"), "a", "b")
+    ch.drain("work")
+    minute_ago = shell("date", "-d", "1 minute ago", "+%F %T").strip()
+    assert leveret("rewind", "work", "--until", minute_ago).startswith("0 messages rewound.\nHistory is complete since")
+    assert "auto_acknowledged" in leveret("history", "work", "--since", minute_ago)
+    [as_of] = re.findall(r"--as-of (\S+)", leveret("rewind", "work", "--since", "20m", "--dry-run"))
+    ch.put("work", "live")
+    output = leveret("rewind", "work", "--since", "20m", "--as-of", as_of)
+    assert output.startswith("1 message rewound.\n1 message not rewound: the queue is at its length limit")
+    assert ch.drain("work") == ["live", "a"]
+    for options, phrase in [([], "say which"), (["--since", "20"], "--since"), (["--since", "2999-01-01"], "yet to")]:
+        assert phrase in leveret("rewind", "work", *options, status=USAGE)
+    assert "no queue 'wrok'" in leveret("rewind", "wrok", "--all", status=DATA)
 
 
 def test_suggested_command_keeps_the_virtual_host_and_the_url_but_no_password(api, broker, connect, leveret, obey):
