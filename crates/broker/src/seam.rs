@@ -101,7 +101,8 @@ impl Broker {
         check_consumer_arguments(resource, definition.kind, terms.arguments.view())?;
         if definition.kind == QueueKind::Stream {
             let (arguments, wall_us) = (terms.arguments.view(), self.conditions.now.wall_us);
-            let wish = (Start::parse(resource, arguments, wall_us)?, Filter::parse(resource, arguments)?);
+            let wish =
+                (Start::parse(resource, arguments, wall_us)?, Filter::parse(resource, arguments, self.budget())?);
             let (terms, credit) = (Terms { is_exclusive: false, ..terms }, credit.unwrap_or(u32::MAX));
             return Ok(self.queues_mut().open::<Stream>(queue).subscribe(client, terms, credit, wish));
         }

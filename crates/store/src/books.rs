@@ -27,10 +27,12 @@ pub enum DropReason {
     Undelivered,
     Cancelled,
     Duplicate,
+    /// It was among the oldest in a stream that had outgrown its size or its age.
+    Retention,
 }
 
 impl DropReason {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Unroutable,
         Self::Rejected,
         Self::Expired,
@@ -42,6 +44,7 @@ impl DropReason {
         Self::Undelivered,
         Self::Cancelled,
         Self::Duplicate,
+        Self::Retention,
     ];
 
     /// The name that `x-death` and people know it by.
@@ -58,6 +61,7 @@ impl DropReason {
             Self::Undelivered => "undelivered",
             Self::Cancelled => "cancelled",
             Self::Duplicate => "duplicate",
+            Self::Retention => "retention",
         }
     }
 }

@@ -5,8 +5,8 @@ use leveret_amqp091::wire::method::*;
 use leveret_codec::Value;
 use leveret_store::disk::Disk;
 
-const BODY_BYTES: usize = 600;
-const BAD: u64 = 30;
+pub const BODY_BYTES: usize = 600;
+pub const BAD: u64 = 30;
 
 /// Flips a bit in the body of message [`BAD`], in the segment that holds it.
 pub fn spoil(sim: &mut Sim) {

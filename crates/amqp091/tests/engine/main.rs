@@ -20,6 +20,7 @@ mod restarts;
 mod retries;
 mod runs;
 mod simulation;
+mod streams;
 mod support;
 mod timers;
 mod topics;

@@ -14,7 +14,7 @@ use crate::queues::work::departures::Timing;
 use crate::queues::work::serve::{HeadState, Step};
 use crate::queues::work::state::Work;
 use crate::refusal::{Result, refuse};
-use leveret_store::{Page, Selection};
+use leveret_store::{Error, Page, Selection};
 
 /// How many messages leave a queue at once. The rest wait for a later turn, so that other clients get theirs.
 const STEPS_MAX: u32 = 512;
@@ -140,9 +140,11 @@ pub(crate) fn handle_page(flow: &mut Flow, key: QueueKey, page: Page) {
 
 pub(crate) fn handle_reader_page(flow: &mut Flow, key: QueueKey, reader: SubscriberKey, page: Page) {
     let Some(mut queue) = flow.queues.try_open::<Body>(key) else { return };
+    let is_damaged = page.messages.as_ref().is_err_and(|error| !matches!(error, Error::PageTooLarge { .. }));
     let messages = queue.unpack(page.messages);
     let mut stream = queue.as_role::<Stream>().expect("only a stream has readers");
     match page.read.selection {
+        _ if is_damaged => stream.stop_at_damage(reader),
         Selection::From { first, .. } => stream.handle_window(reader, first, messages),
         _ => stream.handle_seek(reader, messages.map(|_| page.prefix)),
     }

@@ -11,6 +11,7 @@ use crate::queues::subscribers::{Subscriber, Subscribers, Terms};
 use crate::queues::work::state::{Depth, Oldest, QueueAudit, Work};
 use crate::traffic::{ExchangeTraffic, Traffic};
 use leveret_store::{Books, DropReason};
+use std::ops::Range;
 use std::rc::Rc;
 
 #[derive(Debug, Clone, Default)]
@@ -29,6 +30,8 @@ pub struct QueueInfo {
     pub owner: Option<Owner>,
     pub policies: PolicyInfo,
     pub depth: Depth,
+    /// Of a stream's messages.
+    pub offsets: Option<Range<u64>>,
     pub oldest: Option<Oldest>,
     /// How long the oldest message has been in the queue, or 0.
     pub oldest_age_us: u64,
@@ -138,6 +141,7 @@ pub fn queue_info(broker: &Broker, key: QueueKey) -> Option<QueueInfo> {
         owner: declared.owner,
         policies: policy_info(&declared.policies),
         depth,
+        offsets: broker.queues.body::<Stream>(key).map(|stream| stream.offsets(common)),
         oldest,
         oldest_age_us: oldest.map_or(0, |oldest| oldest.age_us(broker.conditions.now)),
         consumers,

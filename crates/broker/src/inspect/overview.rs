@@ -52,6 +52,8 @@ pub struct Overview {
     pub intake: Intake,
     /// The age of the oldest message in any queue that has a consumer.
     pub consumed_age_us: u64,
+    /// How many of the ready messages are in streams, where no consumer takes them away.
+    pub stream_messages: u64,
     /// The size of lost and found.
     pub lost_bytes: u64,
     /// About the size of history.
@@ -124,6 +126,7 @@ impl Survey {
                 }
                 Body::Stream(stream) => {
                     totals.depth.add(stream.depth());
+                    self.overview.stream_messages += stream.depth().ready;
                     totals.consumers += stream.readers().len() as u64;
                 }
                 Body::Work(_) | Body::Keys(_) | Body::Volume(_) | Body::Audit(_) => {}

@@ -69,10 +69,11 @@ pub fn begin_scan(broker: &mut Broker, caller: &Caller, request: ScanRequest) ->
     };
     let who = reader(broker, caller, key)?;
     match action {
-        Action::Cancel | Action::Release => who.authorize(Permission::Write, who.resource(common.name()))?,
-        Action::Send(_) if matches!(body, Body::Stream(_)) => {
-            refuse!(PreconditionFailed, "nothing can be moved out of stream {}", who.resource(common.name()))
+        Action::Look { .. } => {}
+        _ if matches!(body, Body::Stream(_)) => {
+            refuse!(PreconditionFailed, "nothing can be taken out of stream {}", who.resource(common.name()))
         }
+        Action::Cancel | Action::Release => who.authorize(Permission::Write, who.resource(common.name()))?,
         Action::Send(Sending { to_queue: Some(name), .. }) => check_destination(broker, &who, name)?,
         _ => {}
     }

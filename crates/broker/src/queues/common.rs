@@ -33,7 +33,7 @@ pub(crate) struct Common {
     pub(super) charge: Charge,
     /// An estimate of the largest message that the next page may have.
     pub(super) largest_message: u32,
-    /// Why a read failed. The queue delivers nothing more from the store until it is purged.
+    /// Why a read failed. A work queue delivers nothing more from the store until it is purged.
     pub(super) damage: Option<Box<str>>,
     /// The number of the last read before the last purge. Damage that such a read finds may have gone with the purge.
     pub(super) reads_before_purge: u64,

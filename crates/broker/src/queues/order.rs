@@ -192,6 +192,8 @@ impl Queue {
         match &self.body {
             Body::Work(work) => work.ready.lanes().iter().map(|lane| whole(lane.priority)).collect(),
             Body::Lost(_) => vec![whole(WAITING_LANE)],
+            // The scan is refused. With no scan, a move would succeed and do nothing.
+            Body::Stream(_) => vec![whole(0)],
             _ => Vec::new(),
         }
     }

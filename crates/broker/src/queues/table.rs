@@ -7,6 +7,7 @@ use crate::keys::{Destination, ExchangeKey, Map, QueueKey};
 use crate::queues::body::{Body, Queue, Role};
 use crate::queues::common::{Common, QueueMut};
 use crate::queues::run_queue::RunQueue;
+use crate::queues::stream::state::Stream;
 use crate::queues::work::state::Work;
 use leveret_store::{Books, DropReason, Exit, Record, Seq};
 use slotmap::SlotMap;
@@ -171,9 +172,10 @@ impl<'a> QueuesMut<'a> {
             }
             Queue { common, body }
         });
-        match self.try_open::<Work>(key) {
-            Some(mut work) => work.start(),
-            None => self.open::<Body>(key).defer(),
+        match self[key].body {
+            Body::Work(_) => self.open::<Work>(key).start(),
+            Body::Stream(_) => self.open::<Stream>(key).start(),
+            _ => self.open::<Body>(key).defer(),
         }
         key
     }

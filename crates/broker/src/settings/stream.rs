@@ -1,5 +1,6 @@
 //! How much a stream keeps, and what each of its readers asks for.
 
+use crate::batch::budget::{Budget, Charge, Use};
 use crate::message::new::properties_of;
 use crate::refusal::{Resource, Result};
 use crate::settings::arguments::invalid_argument;
@@ -12,6 +13,8 @@ use std::collections::BTreeSet;
 
 /// As in RabbitMQ.
 const USUAL_SEGMENT_BYTES: u64 = 500_000_000;
+/// About the memory of one value of a filter, beside its text.
+const FILTER_VALUE_BYTES: usize = 48;
 const FILTER_VALUE_HEADER: &str = "x-stream-filter-value";
 
 /// Messages go a segment at a time, so a stream that is smaller than one segment keeps everything.
@@ -70,11 +73,12 @@ impl Start {
 pub(crate) struct Filter {
     /// With the empty value if messages that have none are wanted too.
     values: BTreeSet<Box<[u8]>>,
+    _charge: Charge,
 }
 
 impl Filter {
     /// `None` if the reader wants every message.
-    pub fn parse(stream: Resource, arguments: Table) -> Result<Option<Self>> {
+    pub fn parse(stream: Resource, arguments: Table, budget: &Budget) -> Result<Option<Self>> {
         let mut values: BTreeSet<Box<[u8]>> = match arguments.get(STREAM_FILTER) {
             Some(Value::String(one)) => [one.into()].into(),
             Some(Value::Array(many)) => many.iter().filter_map(Value::as_string).map(Into::into).collect(),
@@ -86,7 +90,9 @@ impl Filter {
         if arguments.get(STREAM_MATCH_UNFILTERED) == Some(Value::Bool(true)) {
             values.insert(Box::default());
         }
-        Ok(Some(Self { values }))
+        let bytes = values.iter().map(|value| (FILTER_VALUE_BYTES + value.len()) as u64).sum();
+        budget.check_room(Use::Clients, bytes, "another consumer")?;
+        Ok(Some(Self { values, _charge: Charge::new(budget, Use::Clients, bytes) }))
     }
 
     pub fn matches(&self, message: &Message) -> bool {

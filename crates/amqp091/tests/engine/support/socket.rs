@@ -39,6 +39,7 @@ pub struct Delivery {
     pub redelivered: bool,
     pub delivery_count: Option<i64>,
     pub delay: Option<i64>,
+    pub offset: Option<i64>,
 }
 
 pub(super) struct Socket {
@@ -131,6 +132,7 @@ impl Socket {
                 if let Some(delivery) = delivery {
                     delivery.delivery_count = headers.get("x-delivery-count").and_then(|count| count.as_integer());
                     delivery.delay = headers.get("x-delay").and_then(|delay| delay.as_integer());
+                    delivery.offset = headers.get("x-stream-offset").and_then(|offset| offset.as_integer());
                 }
                 *size = header.body_bytes as usize;
             }

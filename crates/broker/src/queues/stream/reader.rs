@@ -29,6 +29,8 @@ pub(super) struct Reader {
     pub seeks: Option<u64>,
     pub outflow: Outflow,
     pub is_reading: bool,
+    /// The store cannot read what comes next for the reader. Other readers may be past that.
+    pub is_stuck: bool,
     /// The reader waits for its session to have room again.
     pub is_parked: bool,
     /// Whether the stream's lists of these names have the reader.
@@ -50,6 +52,7 @@ impl Reader {
             seeks: None,
             outflow: Outflow::default(),
             is_reading: false,
+            is_stuck: false,
             is_parked: false,
             is_in_line: false,
             is_hungry: false,
@@ -105,6 +108,13 @@ impl Reader {
     pub fn evict(&mut self) {
         if let Some(first) = mem::take(&mut self.window).front() {
             (self.end, self.body_bytes) = (first.seq.number(), 0);
+        }
+    }
+
+    /// Keeps a reader that retention has overtaken from getting messages that are gone.
+    pub fn evict_if_before(&mut self, oldest: u64) {
+        if self.window.front().is_some_and(|entry| entry.seq.number() < oldest) {
+            self.evict();
         }
     }
 

@@ -139,7 +139,7 @@ impl QueueMut<'_, Stream> {
     /// Asks for the reader's next page if its window is running low, by the rules of a work queue's lane.
     fn fill(&mut self, key: SubscriberKey) {
         let (reader, cache) = (&self.readers[key], &self.batch.cache);
-        if reader.is_reading || reader.is_hungry || self.common.damage.is_some() {
+        if reader.is_reading || reader.is_hungry || reader.is_stuck {
             return;
         }
         let outflow = reader.outflow.recent_bytes(self.conditions.now.monotonic_us);
@@ -162,14 +162,22 @@ impl QueueMut<'_, Stream> {
         }
     }
 
+    /// Stops a reader whose page is damaged.
+    pub fn stop_at_damage(&mut self, key: SubscriberKey) {
+        self.stir(key, |reader| reader.is_stuck = true);
+    }
+
     /// Takes the page that was read for a reader from `first` on, or `None` if it could not be read.
     pub fn handle_window(&mut self, key: SubscriberKey, first: Seq, messages: Option<Vec<Stored>>) {
-        let (Some(reader), cache) = (self.body.readers.get_mut(key), &self.batch.cache) else { return };
+        let (oldest, cache) = (self.offsets(self.common).start, &self.batch.cache);
+        let Some(reader) = self.body.readers.get_mut(key) else { return };
         reader.is_reading = false;
         // A page that an eviction has overtaken is ignored.
         if let Some(messages) = messages.filter(|_| reader.end == first.number()) {
             // Retention spares the last message, so only a salvage leaves nothing to read.
-            reader.end += u64::from(messages.is_empty());
+            if messages.is_empty() {
+                reader.end = oldest.max(reader.end + 1);
+            }
             for stored in messages {
                 let message = stored.message.clone();
                 if !reader.offer(stored.seq.number(), &message, || Entry::from_store(stored, cache)) {

@@ -13,6 +13,7 @@ use crate::traffic::Traffic;
 use leveret_store::{QueueSummary, Ticket};
 use slotmap::SlotMap;
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::rc::Rc;
 
 /// Of the cache, one part in this many is the most that one reader's window keeps of new messages.
@@ -24,8 +25,6 @@ const STORED_OVERHEAD_BYTES: u64 = 8;
 
 pub(crate) struct Stream {
     pub(super) settings: Rc<QueueSettings>,
-    /// The messages are those from this offset on.
-    pub(super) first: u64,
     pub(super) count: u64,
     pub(super) body_bytes: u64,
     pub(super) size: Size,
@@ -47,16 +46,16 @@ pub(super) struct Size {
     pub added_since_asked: Option<u64>,
     /// On the wall clock: the oldest segment is not too old before this. `None` until the stream has grown.
     pub aging_at: Option<u64>,
+    /// The oldest messages are damaged, so nobody knows what removing them would take away.
+    pub is_unreadable: bool,
 }
 
 impl Stream {
     pub fn new(settings: Rc<QueueSettings>, stored: &QueueSummary) -> Self {
         let (count, body_bytes) = stored.lanes.first().map_or((0, 0), |lane| (lane.count, lane.body_bytes));
         let (unsafe_from, readers, line, hungry, traffic) = Default::default();
-        let size = Size { bytes: stored.bytes, added_since_asked: None, aging_at: Some(0) };
-        // After a salvage, offsets may be missing.
-        let first = if count == 0 { stored.next_number } else { 0 };
-        Self { settings, first, count, body_bytes, size, unsafe_from, readers, line, hungry, traffic }
+        let size = Size { bytes: stored.bytes, aging_at: Some(0), ..Size::default() };
+        Self { settings, count, body_bytes, size, unsafe_from, readers, line, hungry, traffic }
     }
 
     pub fn settings(&self) -> &QueueSettings {
@@ -70,6 +69,11 @@ impl Stream {
     /// A delivery takes nothing from a stream, so all its messages count as ready.
     pub fn depth(&self) -> Depth {
         Depth { ready: self.count, ready_bytes: self.body_bytes, ..Depth::default() }
+    }
+
+    /// The offsets of its messages. If a salvage has left gaps, the first message is earlier than that.
+    pub fn offsets(&self, common: &Common) -> Range<u64> {
+        common.next_number - self.count..common.next_number
     }
 
     pub fn audit(&self, common: &Common) -> QueueAudit {
@@ -96,6 +100,15 @@ impl Stream {
 }
 
 impl QueueMut<'_, Stream> {
+    /// For a stream that has just been declared, or read from the store.
+    pub(in crate::queues) fn start(&mut self) {
+        if self.count > 0 {
+            // On a full disk, a start may have recovered messages that it could not sync yet.
+            self.body.unsafe_from.push_back((0, self.batch.records.durable_ticket()));
+            self.defer();
+        }
+    }
+
     /// See [`BatchBuilder::enqueue`] for `is_copy`.
     pub fn append(&mut self, &NewMessage { ref message, body_bytes, .. }: &NewMessage, is_copy: bool) {
         let seq = self.enter(0, 0, message, is_copy);
@@ -114,19 +127,16 @@ impl QueueMut<'_, Stream> {
         let (count, mut shared) = (stream.readers.len(), None);
         for (key, reader) in stream.readers.iter_mut().filter(|(_, reader)| reader.awaits(seq.number())) {
             let fits = cache.bytes() < cache.capacity() && reader.window_bytes() < cache.capacity() / WINDOW_SHARE;
-            if fits || reader.is_idle() {
-                reader.offer(seq.number(), message, || {
-                    let shared = shared.get_or_insert_with(|| cache.admit_shared(message.clone(), count));
-                    Entry {
-                        seq,
-                        expires_at: 0,
-                        body_bytes,
-                        requeues: 0,
-                        message: Some(Resident::Shared(shared.clone())),
-                    }
-                });
+            let entry = || {
+                let shared = shared.get_or_insert_with(|| cache.admit_shared(message.clone(), count));
+                let message = Some(Resident::Shared(shared.clone()));
+                Entry { seq, expires_at: 0, body_bytes, requeues: 0, message }
+            };
+            // A reader that has no room falls behind, and reads the message from the store.
+            let has_room = fits || reader.is_idle();
+            if !has_room || reader.offer(seq.number(), message, entry) {
+                reader.line_up(key, &mut stream.line);
             }
-            reader.line_up(key, &mut stream.line);
         }
         self.batch.steps.take(count as u64 / READERS_PER_STEP);
         self.wake();
