@@ -33,6 +33,9 @@ class Size:
 
 Workload = Callable[[Broker, Size], Figures]
 FLOW = "rate", "cpu_us", "engine_share"
+SPRING = "size=512 spring=1 prefetch=250 producers=8 queues=4 window=100 seconds=5*"
+# Twice Leveret's cache, so that a reader which lags by this much reads from the store.
+LAG_MB_MIN = 64
 
 
 def pick(figures: Figures, *keep: str) -> Figures:
@@ -151,18 +154,21 @@ def start(broker: Broker, _: Size) -> Figures:
     return {"seconds": seconds, "idle_mb": broker.resident_mb()}
 
 
+def restart_with(broker: Broker, configuration: str) -> None:
+    if len(broker.pids()) > 1:
+        raise RuntimeError("this workload is measured on a single node")
+    (broker.data / "extra.conf").write_text(configuration)
+    broker.kill()
+    broker.start()
+
+
 def tls(broker: Broker, size: Size) -> Figures:
     """`safe-1k` over TLS 1.3."""
-    if len(broker.pids()) > 1:
-        raise RuntimeError("TLS is measured on a single node")
     port, key, certificate = broker.port + 10, broker.data / "key.pem", broker.data / "certificate.pem"
     request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-noenc", "-subj", "/CN=localhost"]
     subprocess.run([*request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    (broker.data / "extra.conf").write_text(
-        f"listeners.ssl.default = 127.0.0.1:{port}\nssl_options.certfile = {certificate}\nssl_options.keyfile = {key}\n"
-    )
-    broker.kill()
-    broker.start()
+    files = f"ssl_options.certfile = {certificate}\nssl_options.keyfile = {key}\n"
+    restart_with(broker, f"listeners.ssl.default = 127.0.0.1:{port}\n{files}")
     time.sleep(1)  # The plain listener may answer first.
     return flow(f"size=1024 seconds=5* tls=1 port={port}")(broker, size)
 
@@ -184,6 +190,34 @@ def cold_backlog(broker: Broker, size: Size) -> Figures:
     if read_mb < size.count / 1024 / 2:
         raise RuntimeError(f"the backlog was not cold: only {read_mb:.0f} MB came from the disk")
     return figures | {"read_mb": read_mb}
+
+
+def stream_lag(broker: Broker, size: Size) -> Figures:
+    """Confirms into a stream: alone, beside ten lagging readers of 2,000 messages a second, and beside ten flat out."""
+    words, written = "type=stream size=1024", size.count
+    publish(broker, words, written)
+    runs = {}
+    for name, readers in ("alone", "readers=0"), ("paced", "readers=10 read_rate=2000"), ("flat_out", "readers=10"):
+        runs[name] = broker.load(f"lag {words} {readers} count={size.count} first_id={written} seconds={size.of(5)}")
+        written += int(runs[name]["confirmed"])
+    figures = {"alone_rate": runs.pop("alone")["rate"]}
+    for name, run in runs.items():
+        if run["lag"] / 1024 < LAG_MB_MIN:
+            raise RuntimeError(f"a reader came within {run['lag']:,.0f} messages of the end: raise --count")
+        figures |= {f"{name}_share": run["rate"] / figures["alone_rate"], f"{name}_read_rate": run["read_rate"]}
+    return figures | {"peak_mb": broker.resident_mb("VmHWM")}
+
+
+def spring_history(broker: Broker, size: Size) -> Figures:
+    """`spring` with each kind of history in turn, and its rate as a share of that with none."""
+    if broker.is_rabbitmq:
+        raise RuntimeError("RabbitMQ keeps no history")
+    figures = {}
+    for mode in "off", "trail", "bodies":
+        restart_with(broker, f"history.default = {mode}\n")
+        run = flow(f"{SPRING} name={mode}")(broker, size)
+        figures |= {f"{mode}_rate": run["rate"], f"{mode}_cpu_us": run["cpu_us"]}
+    return figures | {f"{mode}_share": figures[f"{mode}_rate"] / figures["off_rate"] for mode in ("trail", "bodies")}
 
 
 # Unless a workload says otherwise: durable queues, persistent messages, up to 1,000 unconfirmed
@@ -220,10 +254,16 @@ GROUPS: dict[str, dict[str, Workload]] = {
         "find": find,
         "listing": listing,
     },
+    "streams": {
+        "stream-1": flow("type=stream size=1024 seconds=5*"),
+        "stream-10": flow("type=stream size=1024 readers=10 seconds=5*"),
+        "stream-lag": stream_lag,
+    },
+    "history": {"spring": flow(SPRING), "spring-history": spring_history},
 }
 WORKLOADS = {name: workload for group in GROUPS.values() for name, workload in group.items()}
 
 # These report no cost for a message, a queue or a connection.
-WITHOUT_COST = {"latency", "start", "delay-lateness", "delay-storm", "cancel", "listing"}
+WITHOUT_COST = {"latency", "start", "delay-lateness", "delay-storm", "cancel", "listing", "stream-lag"}
 # Ten times as many connections would need more ports and files than a process has, so these grow to 10,000.
 TENFOLD_FROM = {"connections": 0.5, "active-connections": 0.1}

@@ -17,6 +17,9 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use usage::{CpuMeter, resident_kb};
 use wire::{BODY, Fields, HEADER, METHOD, be64, message_id};
 
+/// A stream keeps this much, so that a fast broker does not fill the disk.
+const STREAM_BYTES: u64 = 2_000_000_000;
+
 #[derive(Default)]
 struct Progress {
     published: AtomicU64,
@@ -53,6 +56,7 @@ fn declare(options: &Options) -> Result<()> {
     };
     let arguments = match options.queue_type.as_str() {
         "classic" => none.clone(),
+        "stream" => none.clone().text_entry("x-queue-type", "stream").number_entry("x-max-length-bytes", STREAM_BYTES),
         other => none.clone().text_entry("x-queue-type", other),
     };
     for index in 0..options.queues {
@@ -71,14 +75,28 @@ fn declare(options: &Options) -> Result<()> {
 }
 
 /// Consumes its share of the queues until the stop signal, handing over each message's sequence number and age.
-fn consume(options: &Options, progress: &Progress, consumer: u64, mut seen: impl FnMut(u64, u64)) -> Result<()> {
+fn consume(options: &Options, progress: &Progress, consumer: u64, seen: impl FnMut(u64, u64)) -> Result<()> {
+    consume_from(options, progress, consumer, 0, seen)
+}
+
+/// Only a stream heeds `offset`.
+fn consume_from(
+    options: &Options,
+    progress: &Progress,
+    consumer: u64,
+    offset: u64,
+    mut seen: impl FnMut(u64, u64),
+) -> Result<()> {
+    let arguments = match options.queue_type.as_str() {
+        "stream" => Fields::default().number_entry("x-stream-offset", offset),
+        _ => Fields::default(),
+    };
     let mut link = options.connect()?;
     link.call(Fields::method(60, 10).u32(0).u16(options.prefetch).u8(0))?;
     let no_ack = if options.prefetch == 0 { 2 } else { 0 };
     for (tag, queue) in (consumer..options.queues).step_by(options.consumers as usize).enumerate() {
-        link.call(
-            Fields::method(60, 20).u16(0).short(&options.queue(queue)).short(&tag.to_string()).u8(no_ack).u32(0),
-        )?;
+        let method = Fields::method(60, 20).u16(0).short(&options.queue(queue)).short(&tag.to_string());
+        link.call(method.u8(no_ack).table(&arguments))?;
     }
     progress.ready.fetch_add(1, Relaxed);
     link.set_patience(Duration::from_millis(100))?;
@@ -166,7 +184,7 @@ fn flow(options: &Options) -> Result<String> {
             })
         };
         let fast = options.consumers - u64::from(options.slow > 0);
-        let consumers: Vec<_> = (0..fast).map(consumer).collect();
+        let consumers: Vec<_> = (0..options.readers).flat_map(|_| 0..fast).map(consumer).collect();
         let dawdle = |_, _| {
             if !progress.stop_publishing.load(Relaxed) {
                 thread::sleep(Duration::from_micros(1_000_000 / options.slow));
@@ -279,6 +297,44 @@ fn catch_up(options: &Options) -> Result<String> {
     Ok(format!(r#"{figures},"max_confirm_us":{}"#, progress.longest_wait_us.load(Relaxed)))
 }
 
+/// Adds to a stream that has had `first_id` messages, while its readers go through the last `count` of those, each
+/// from a place of its own. Reports the rate of confirms, and by how many messages the foremost reader lagged at the end.
+fn lag(options: &Options) -> Result<String> {
+    let (progress, foremost) = (&Progress::default(), &AtomicU64::new(0));
+    thread::scope(|scope| {
+        let reader = |index: u64| {
+            let offset = options.first_id - options.count + index * options.count / (2 * options.readers);
+            let (started, mut count) = (Instant::now(), 0u64);
+            let pace = move |sequence, _| {
+                count += 1;
+                if count % 64 == 0 {
+                    foremost.fetch_max(sequence, Relaxed);
+                    let due = Duration::from_micros((count * 1_000_000).checked_div(options.read_rate).unwrap_or(0));
+                    thread::sleep(due.saturating_sub(started.elapsed()));
+                }
+            };
+            scope.spawn(move || consume_from(options, progress, 0, offset, pace))
+        };
+        let readers: Vec<_> = (0..options.readers).map(reader).collect();
+        await_ready(progress, &readers);
+        let producer = scope.spawn(|| produce(options, progress, 0, u64::MAX, u64::MAX));
+        thread::sleep(Duration::from_secs(1));
+
+        let counts = || [&progress.confirmed, &progress.consumed].map(|count| count.load(Relaxed));
+        let (before, started) = (counts(), Instant::now());
+        thread::sleep(Duration::from_secs(options.seconds));
+        let (after, seconds) = (counts(), started.elapsed().as_secs_f64());
+        let [rate, read_rate] = [0, 1].map(|which| (after[which] - before[which]) as f64 / seconds);
+        let lag = (options.first_id + after[0]).saturating_sub(foremost.load(Relaxed));
+
+        progress.stop_publishing.store(true, Relaxed);
+        progress.stop_consuming.store(true, Relaxed);
+        readers.into_iter().chain([producer]).try_for_each(|thread| thread.join().unwrap())?;
+        let confirmed = progress.confirmed.load(Relaxed);
+        Ok(format!(r#""rate":{rate:.0},"read_rate":{read_rate:.0},"lag":{lag},"confirmed":{confirmed}"#))
+    })
+}
+
 /// Cancels 2,000 of the `count` messages that `fill` delayed, awaiting each confirm. Fails if one was not pending.
 fn cancel(options: &Options) -> Result<String> {
     const CANCELS: u64 = 2000;
@@ -321,10 +377,11 @@ fn main() {
         "fill" => fill(&options),
         "drain" => drain(&options),
         "catch-up" => catch_up(&options),
+        "lag" => lag(&options),
         "cancel" => cancel(&options),
         "idle" => idle(&options),
         "topology" => topology(&options),
-        _ => Err(Error::other("usage: load flow|fill|drain|catch-up|cancel|idle|topology key=value...")),
+        _ => Err(Error::other("usage: load flow|fill|drain|catch-up|lag|cancel|idle|topology key=value...")),
     };
     match outcome {
         Ok(fields) => println!("{{{fields}}}"),

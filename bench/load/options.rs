@@ -1,6 +1,6 @@
 //! What to do, from `key=value` words.
 
-use crate::wire::Connection;
+use crate::wire::{Connection, Properties};
 use std::collections::HashMap;
 use std::io::Result;
 
@@ -18,6 +18,10 @@ pub struct Options {
     pub producers: u64,
     /// Consuming connections, which divide the queues among them. The default is one for each queue.
     pub consumers: u64,
+    /// How many times over a stream is consumed, each time on connections of its own.
+    pub readers: u64,
+    /// Deliveries a second to each reader that lags; 0 means as fast as possible.
+    pub read_rate: u64,
     /// If not 0, each producer has this many connections, with one unconfirmed publish on each.
     pub links: u64,
     /// If not 0, the last queue of a fanout is consumed at about this rate until publishing ends.
@@ -34,8 +38,8 @@ pub struct Options {
     pub delay: u64,
     /// Every message falls due `delay` after the start instead.
     pub together: bool,
-    /// Each message has an id, made from its sequence number.
-    pub ids: bool,
+    /// From `ids=1` or `spring=1`. With either, each message has an id, made from its sequence number.
+    pub properties: Properties,
     /// The first sequence number.
     pub first_id: u64,
     /// A flow ends after this many messages from each producer, and not after `seconds`. 0 leaves it to those.
@@ -58,6 +62,8 @@ impl Options {
             port: number("port", 5672) as u16,
             tls: number("tls", 0) == 1,
             consumers: number("consumers", queues).min(queues),
+            readers: number("readers", 1),
+            read_rate: number("read_rate", 0),
             links: number("links", 0),
             slow: number("slow", 0),
             producers: number("producers", 1),
@@ -68,7 +74,11 @@ impl Options {
             rate: number("rate", 0),
             delay: number("delay", 0),
             together: number("together", 0) == 1,
-            ids: number("ids", 0) == 1,
+            properties: match (number("spring", 0), number("ids", 0)) {
+                (1, _) => Properties::Spring,
+                (_, 1) => Properties::WithId,
+                _ => Properties::Bare,
+            },
             first_id: number("first_id", 0),
             total: number("total", 0),
             seconds: number("seconds", 5).min(600),
@@ -93,6 +103,6 @@ impl Options {
 
     /// How many of the consumers that keep up get each message.
     pub fn copies(&self) -> u64 {
-        if self.exchange == "fanout" { self.queues - u64::from(self.slow > 0) } else { 1 }
+        if self.exchange == "fanout" { self.queues - u64::from(self.slow > 0) } else { self.readers }
     }
 }

@@ -12,7 +12,14 @@ use std::time::{Duration, Instant};
 fn templates(options: &Options, producer: u64) -> Vec<Template> {
     let queue = options.queue(producer);
     let make = |exchange: &str, key: &str| {
-        Template::new(exchange, key, options.size, options.persistent, options.exchange == "delayed", options.ids)
+        Template::new(
+            exchange,
+            key,
+            options.size,
+            options.persistent,
+            options.exchange == "delayed",
+            options.properties,
+        )
     };
     match options.exchange.as_str() {
         "default" => (producer..options.queues.max(producer + 1))
@@ -62,8 +69,9 @@ pub fn produce(options: &Options, progress: &Progress, producer: u64, count: u64
                 link.output[at + delay_at..][..4].copy_from_slice(&(delay as u32).to_be_bytes());
                 due += delay * 1000;
             }
-            if let Some(id_at) = template.id_at {
-                link.output[at + id_at..][..ID_BYTES].copy_from_slice(&message_id(options.first_id + sequence));
+            for id_at in &template.ids_at {
+                let id = message_id((producer << 48) + options.first_id + sequence);
+                link.output[at + id_at..][..ID_BYTES].copy_from_slice(&id);
             }
             link.output[at + template.body_at..][..8].copy_from_slice(&(options.first_id + sequence).to_be_bytes());
             link.output[at + template.body_at + 8..][..8].copy_from_slice(&due.to_be_bytes());
