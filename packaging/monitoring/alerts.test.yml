@@ -8,6 +8,7 @@ tests:
     input_series:
       - {series: 'leveret_messages_dropped_total{job="leveret",instance="a",reason="expired"}', values: 7x4 10x30}
       - {series: 'leveret_messages_dropped_total{job="leveret",instance="a",reason="duplicate"}', values: 0+5x35}
+      - {series: 'leveret_messages_dropped_total{job="leveret",instance="a",reason="retention"}', values: 0+5x35}
     alert_rule_test:
       - {alertname: LeveretMessagesDropped, eval_time: 4m}
       - alertname: LeveretMessagesDropped
@@ -61,6 +62,10 @@ tests:
       - {series: 'rabbitmq_global_messages_delivered_total{job="leveret",protocol="amqp091"}', values: 9x30}
       - {series: 'rabbitmq_queue_messages_ready{job="leveret-busy"}', values: 5x30}
       - {series: 'rabbitmq_global_messages_delivered_total{job="leveret-busy",protocol="amqp091"}', values: 9+1x30}
+      - {series: 'leveret_stream_messages{job="leveret"}', values: 4x30}
+      - {series: 'rabbitmq_queue_messages_ready{job="leveret-streams"}', values: 5x30}
+      - {series: 'leveret_stream_messages{job="leveret-streams"}', values: 5x30}
+      - {series: 'rabbitmq_global_messages_delivered_total{job="leveret-streams",protocol="amqp091"}', values: 9x30}
     promql_expr_test:
       - {eval_time: 10m, expr: &firing 'count without (alertstate, severity) (ALERTS{alertstate="firing"})'}
       - eval_time: 20m

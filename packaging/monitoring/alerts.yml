@@ -14,7 +14,7 @@ groups:
                   and resets(rabbitmq_global_messages_unroutable_dropped_total[15m]) == 0)
             ), "reason", "unroutable", "", "")
           or
-          max by (job, reason) (leveret_messages_dropped_total{reason!~"cancelled|duplicate|purged"})
+          max by (job, reason) (leveret_messages_dropped_total{reason!~"cancelled|duplicate|purged|retention"})
             - min by (job, reason) (min_over_time(leveret_messages_dropped_total[15m])) > 0
         labels: {severity: warning}
         annotations:
@@ -24,6 +24,7 @@ groups:
         expr: |
           sum by (job) (rabbitmq_queue_messages_ready{job=~"leveret.*"}) > 0
             and sum by (job) (rate(rabbitmq_global_messages_delivered_total[5m])) == 0
+            unless sum by (job) (rabbitmq_queue_messages_ready) == sum by (job) (leveret_stream_messages)
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -284,9 +284,9 @@ def test_doctor_gives_no_all_clear_for_what_it_did_not_check(api, broker, ch, le
     login = api.user("/", "management", read="^$")
     url = f"http://{login['user']}:pass%20phrase@127.0.0.1:{broker.http_port}"
     assert leveret("doctor", "--url", url, status=INCOMPLETE).endswith("0 warnings. Not everything was checked.\n")
-    file = json.dumps({"queues": [{"name": "log", "arguments": {"x-queue-type": "stream"}}, {"name": "q"}]}).encode()
+    file = json.dumps({"queues": [{"name": "sensor", "type": "rabbit_mqtt_qos0_queue"}, {"name": "q"}]}).encode()
     assert "Not everything" in leveret("doctor", "-", stdin=file, status=INCOMPLETE)
-    assert "no streams" in data("doctor", "-", stdin=file, status=INCOMPLETE)["left_out"][0]
+    assert "no MQTT" in data("doctor", "-", stdin=file, status=INCOMPLETE)["left_out"][0]
 
 
 @pytest.mark.parametrize("command", ["doctor", "find 4711"])

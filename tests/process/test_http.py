@@ -145,7 +145,7 @@ def test_bad_input_is_refused_with_its_cause_and_changes_nothing(api, ch):
         (api.put("queues", "/", "q", json={"durable": "maybe"}), "durable: invalid type"),
         (api.put("queues", "/", "q", json={"arguments": 3}), "arguments: invalid type"),
         (api.put("queues", "/", "q" * 256), "at most 255 bytes"),
-        (api.put("vhosts", "v", json={"default_queue_type": "stream"}), "'stream'"),
+        (api.put("vhosts", "v", json={"default_queue_type": "river"}), "'river'"),
         (api.put("users", "u", json={"tags": "", "password_hash": "?"}), "password_hash: not base64"),
         (api.put("policies", "/", "p", json=POLICY | {"pattern": runaway}), "backtracks"),
         (api.put("permissions", "/", "guest", json=EVERYTHING | {"read": "("}), "invalid regular expression"),

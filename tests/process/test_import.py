@@ -63,7 +63,7 @@ def test_what_cannot_be_honoured_is_named_in_the_reply_the_log_and_ctl(broker, a
     notes = api.post("definitions", data=recorded("http")).json()["unsupported"]
     expected = [
         ("'mover'", "no shovels"), ("'origin'", "no federation"), ("'federate'", "'federation-upstream'"),
-        ("'dice'", "'x-random'"), ("Queue 'audit'", "no streams"), ("binding", "'audit'"),
+        ("Exchange 'dice'", "'x-random'"),
     ]  # fmt: skip
     assert [sum(name in note and cause in note for note in notes) for name, cause in expected] == [1] * len(notes)
     warnings = ctl("import_definitions", stdin=recorded("http").decode(), status=2)
@@ -313,7 +313,7 @@ def test_flags_may_be_strings_and_types_may_be_erlangs_modules(api):
         "exchanges": [{"vhost": "new", "name": "x", "type": "topic", "durable": "false", "internal": "True"}],
         "queues": [QUEUE, *(QUEUE | {"name": it, "type": f"rabbit_{it}_queue"} for it in ("classic", "stream"))],
     }
-    [note] = api.post("definitions", json=file).json()["unsupported"]
-    assert "no streams" in note
-    assert {it["name"]: it["type"] for it in api.read("queues", "new")} == {"q": "quorum", "classic": "classic"}
+    assert api.post("definitions", json=file).status_code == 204
+    types = {it["name"]: it["type"] for it in api.read("queues", "new")}
+    assert types == {"q": "quorum", "classic": "classic", "stream": "stream"}
     assert [api.read("exchanges", "new", "x")[flag] for flag in ("durable", "internal")] == [False, True]

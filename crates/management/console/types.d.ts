@@ -70,7 +70,15 @@ type Resource = {
 };
 type Exchange = Resource & { messages_delayed?: number; messages_deduplicated?: number };
 type Queue = Resource &
-  Depth & { consumers: number; message_bytes: number; books: Books; damage?: string; consumer_details: Consumer[] };
+  Depth & {
+    consumers: number;
+    message_bytes: number;
+    books: Books;
+    damage?: string;
+    consumer_details: Consumer[];
+    first_offset?: number;
+    next_offset?: number;
+  };
 
 type Binding = {
   vhost: string;

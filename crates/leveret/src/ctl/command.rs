@@ -233,7 +233,7 @@ pub struct VhostMetadata {
     /// With commas between
     #[arg(long)]
     pub tags: Option<String>,
-    /// classic or quorum
+    /// classic, quorum or stream
     #[arg(long, value_name = "TYPE")]
     pub default_queue_type: Option<String>,
 }
@@ -273,7 +273,7 @@ pub struct PolicyOptions {
     /// Of the policies that match, only the highest applies
     #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
     pub priority: i64,
-    /// all, exchanges, queues, classic_queues or quorum_queues
+    /// all, exchanges, queues, classic_queues, quorum_queues or streams
     #[arg(long, value_name = "KIND", default_value = "all")]
     pub apply_to: String,
 }

@@ -17,7 +17,8 @@ const QUEUES: ColumnSet = ColumnSet {
      single_active_consumer_tag messages messages_ready messages_unacknowledged messages_ram messages_ready_ram \
      messages_unacknowledged_ram messages_persistent message_bytes message_bytes_ready message_bytes_unacknowledged \
      message_bytes_ram message_bytes_persistent head_message_timestamp consumers consumer_utilisation \
-     consumer_capacity memory state type leader members online messages_retrying messages_deduplicated",
+     consumer_capacity memory state type leader members online messages_retrying messages_deduplicated \
+     first_offset next_offset",
     others: &[
         ARGUMENTS,
         FieldColumn::new("effective_policy_definition").styled(Settings),

@@ -88,6 +88,9 @@ const problems = {
     "队列没有死信交换机，超过仲裁队列默认投递上限（$1 次）的消息会被丢弃",
   "the queue has no dead-letter exchange, and drops messages that pass {}":
     "队列没有死信交换机，超出任一限制的消息都会被丢弃",
+  "the stream keeps every message for ever, so it will fill the disk and block all publishers":
+    "该流会永久保留所有消息，最终将占满磁盘并阻塞所有生产者",
+  "set max-length-bytes or max-age in a policy for streams": "在适用于流的策略中设置 max-length-bytes 或 max-age",
   "the queue is not durable, so a restart loses it with all its messages": "队列未持久化，重启后将连同消息一起丢失",
   "the argument '{}' is unknown here, and has no effect": "无法识别参数“$1”，它不会生效",
   "only one policy applies, and '{}' outranks '{}', which would set {}":

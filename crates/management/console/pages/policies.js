@@ -37,6 +37,7 @@ const TARGETS = new Map([
   ["queues", t("Queues")],
   ["classic_queues", t("Classic queues")],
   ["quorum_queues", t("Quorum queues")],
+  ["streams", t("Streams")],
   ["exchanges", t("Exchanges")],
 ]);
 

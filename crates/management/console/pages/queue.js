@@ -20,14 +20,19 @@ import { consumersTable } from "./consumers.js";
 /** @typedef {import("../core/view.js").View} View */
 /** @typedef {import("../core/view.js").Watch<Queue>} QueueWatch */
 
+/** Lost and found has nothing on these reasons. */
+const NEVER_LOST = ["duplicate", "retention"];
+
 /** @type {(view: View, vhost: string, name: string, tab?: string) => Child} */
 export function queuePage(view, vhost, name, tab) {
   const [path, isBrowsing] = [["queues", vhost, name], tab === "messages"];
   /** @type {QueueWatch} */
   const queue = view.watch(() => get(path, isBrowsing ? {} : sampling(view)));
+  const purgeButton = button(t("Purge"), () => purge(vhost, name), "danger");
+  queue.each((it) => (purgeButton.hidden = it.type === "stream"));
   const actions = queue.provided(
     mapLink(vhost, { kind: "queue", name }),
-    button(t("Purge"), () => purge(vhost, name), "danger"),
+    purgeButton,
     button(t("Delete"), () => deleteQueue(vhost, name), "danger"),
     button(t("Publish a message"), () => publishForm(vhost, { kind: "queue", name }), "primary"),
   );
@@ -44,19 +49,36 @@ export function queuePage(view, vhost, name, tab) {
         ]),
         !isBrowsing && rangeSelect(view),
       ),
-      isBrowsing ? messages(view, vhost, name) : details(view, queue, vhost, name),
+      isBrowsing ? once(queue, (it) => messages(view, it)) : details(view, queue, vhost, name),
     ),
   ];
 }
 
+/** Draws from the first answer only. @type {(queue: QueueWatch, draw: (queue: Queue) => HTMLElement) => Child} */
+function once(queue, draw) {
+  const place = h("div", null);
+  queue.each((it) => place.parentNode && place.replaceWith(draw(it)));
+  return place;
+}
+
 /** @param {Queue} queue */
 function summary(queue) {
+  const counts =
+    queue.type === "stream"
+      ? [
+          { label: t("Messages"), value: count(queue.messages_ready) },
+          { label: t("First offset"), value: count(queue.first_offset ?? 0) },
+          { label: t("Next offset"), value: count(queue.next_offset ?? 0) },
+        ]
+      : [
+          { label: t("Ready"), value: count(queue.messages_ready) },
+          { label: t("Unacked"), value: count(queue.messages_unacknowledged) },
+          { label: t("Retrying"), value: count(queue.messages_retrying) },
+        ];
   return [
     queue.damage && notice("error", h("strong", null, t("This queue is damaged")), h("p", null, queue.damage)),
     figures([
-      { label: t("Ready"), value: count(queue.messages_ready) },
-      { label: t("Unacked"), value: count(queue.messages_unacknowledged) },
-      { label: t("Retrying"), value: count(queue.messages_retrying) },
+      ...counts,
       { label: t("Size"), value: bytes(queue.message_bytes) },
       { label: t("Consumers"), value: count(queue.consumers) },
     ]),
@@ -109,7 +131,7 @@ function books({ vhost, name, books }) {
   const dropped = Object.entries(books.dropped).map(([reason, number]) => {
     const label = t("Dropped: {reason}", { reason: reasonName(reason) });
     return entry(
-      reason === "duplicate" ? label : link(label, href(["lost", vhost], { source: name, reason })),
+      NEVER_LOST.includes(reason) ? label : link(label, href(["lost", vhost], { source: name, reason })),
       number,
       "red",
     );
@@ -131,8 +153,8 @@ function books({ vhost, name, books }) {
   return h("table", "books", body, h("tfoot", null, sum));
 }
 
-/** @type {(view: View, vhost: string, name: string) => Child} */
-function messages(view, vhost, name) {
+/** @type {(view: View, queue: Queue) => HTMLElement} */
+function messages(view, { vhost, name, type }) {
   const move = (/** @type {object} */ selection) => post(["queues", vhost, name, "move"], selection);
   const sendAllBack = () =>
     confirm({
@@ -141,20 +163,23 @@ function messages(view, vhost, name) {
       submit: t("Send back"),
       run: () => sendBack(move, { all: true }),
     });
+  const moves = {
+    forSelected: (/** @type {string[]} */ ids) => [
+      button(t("Send back"), () => attempt(() => sendBack(move, { ids })), "small"),
+      button(t("Move to…"), () => moveForm(vhost, move, { ids }), "small"),
+    ],
+    forAll: () => [
+      button(t("Send all back"), sendAllBack, "small"),
+      button(t("Move all to…"), () => moveForm(vhost, move, { all: true }), "small"),
+    ],
+  };
   return panel(
     messageList(view, {
       vhost,
       path: ["queues", vhost, name, "messages"],
       note: t("Looking changes no order, flag or count."),
       empty: () => empty(t("This queue is empty"), t("Publish a message, and it will show here.")),
-      forSelected: (ids) => [
-        button(t("Send back"), () => attempt(() => sendBack(move, { ids })), "small"),
-        button(t("Move to…"), () => moveForm(vhost, move, { ids }), "small"),
-      ],
-      forAll: () => [
-        button(t("Send all back"), sendAllBack, "small"),
-        button(t("Move all to…"), () => moveForm(vhost, move, { all: true }), "small"),
-      ],
+      ...(type === "stream" ? { isStream: true } : moves),
     }),
   );
 }

@@ -7,7 +7,7 @@ import { openForm, toast } from "../ui/dialog.js";
 import { checkbox, field, input, row, select, vhostField, vhostSelect } from "../ui/fields.js";
 import { queueHelpers } from "../ui/helpers.js";
 import { badge, button, heading, link, number, panel } from "../ui/parts.js";
-import { features } from "../ui/resources.js";
+import { QUEUE_TYPES, features } from "../ui/resources.js";
 import { empty } from "../ui/states.js";
 import { tableEditor } from "../ui/table-editor.js";
 import { pagedList, rateColumn, vhostColumn } from "../ui/table.js";
@@ -54,7 +54,7 @@ function addQueue(vhost) {
     submit: t("Add"),
     content: [
       field(t("Name"), input("name", { required: true })),
-      row(vhostField(vhostSelect(vhost)), field(t("Type"), select("type", [["", t("Default")], "classic", "quorum"]))),
+      row(vhostField(vhostSelect(vhost)), field(t("Type"), select("type", [["", t("Default")], ...QUEUE_TYPES]))),
       row(checkbox(t("Durable"), "durable", true), checkbox(t("Auto delete"), "auto_delete")),
       editor.node,
     ],

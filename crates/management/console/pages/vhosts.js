@@ -7,6 +7,7 @@ import { t } from "../core/i18n.js";
 import { InputError, confirm, openForm, toast } from "../ui/dialog.js";
 import { checkbox, field, input, row, select } from "../ui/fields.js";
 import { button, card, facts, heading, link, number, panel, trail } from "../ui/parts.js";
+import { QUEUE_TYPES } from "../ui/resources.js";
 import { empty } from "../ui/states.js";
 import { pagedList, rateColumn } from "../ui/table.js";
 import { yesOrNo } from "../ui/words.js";
@@ -71,7 +72,7 @@ function vhostForm(vhost) {
       field(t("Description"), input("description", { value: vhost?.description })),
       row(
         field(t("Tags"), input("tags", { value: vhost?.tags.join(", ") })),
-        field(t("Default queue type"), select("default_queue_type", ["classic", "quorum"], vhost?.default_queue_type)),
+        field(t("Default queue type"), select("default_queue_type", QUEUE_TYPES, vhost?.default_queue_type)),
       ),
       checkbox(t("Protected from deletion"), "protect", vhost?.protected_from_deletion),
     ],

@@ -64,6 +64,11 @@ const adjustable = [
     number("x-delayed-retry-max", t("The longest wait, in milliseconds."), "60000"),
   ),
   deduplication,
+  helper(t("Max age"), text("x-max-age", t("How long a stream keeps a message, such as 7D or 12h."))),
+  helper(
+    t("Segment size"),
+    number("x-stream-max-segment-size-bytes", t("A stream lets its oldest messages go this many bytes at a time.")),
+  ),
   helper(t("Lazy"), {
     ...text("x-queue-mode", t("Accepted for compatibility: every queue already keeps its backlog on disk.")),
     value: "lazy",

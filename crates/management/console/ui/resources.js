@@ -7,6 +7,8 @@ import { t } from "../core/i18n.js";
 import { badge, facts, link, muted, pairs } from "./parts.js";
 import { yesOrNo } from "./words.js";
 
+export const QUEUE_TYPES = ["classic", "quorum", "stream"];
+
 const FEATURES = [
   ["alternate-exchange", t("Alternate")],
   ["dead-letter-exchange", t("DLX")],
@@ -14,6 +16,7 @@ const FEATURES = [
   ["expires", t("Auto expire")],
   ["max-length", t("Max length")],
   ["max-length-bytes", t("Max bytes")],
+  ["max-age", t("Max age")],
   ["max-priority", t("Priorities")],
   ["delayed-retry-type", t("Retry")],
   ["message-deduplication", t("Deduplication")],

@@ -15,6 +15,7 @@ const REASONS = new Map([
   ["undelivered", t("Undelivered")],
   ["cancelled", t("Cancelled")],
   ["duplicate", t("Duplicate")],
+  ["retention", t("Retention")],
 ]);
 const DELIBERATE = ["purged", "deleted", "cancelled", "duplicate"];
 

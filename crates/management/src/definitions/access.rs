@@ -87,12 +87,10 @@ fn read_vhost(reader: &mut DefinitionsReader, vhost: Vhost) -> Result<(), String
     let default_queue_kind = metadata.default_queue_type.or(vhost.default_queue_type);
     let default_queue_kind = default_queue_kind.as_deref().map(|given| match queue_type(given) {
         "undefined" | "" => None,
-        "classic" => Some(QueueKind::Classic),
-        "quorum" => Some(QueueKind::Quorum),
-        other => {
-            reader.note(format!("{entry} loses its default queue type: Leveret has no {} queues.", quoted(other)));
+        name => QueueKind::parse(name).or_else(|| {
+            reader.note(format!("{entry} loses its default queue type: Leveret has no {} queues.", quoted(name)));
             None
-        }
+        }),
     });
     if vhost.tracing == Some(true) {
         reader.note(format!("{entry} is imported without tracing, which Leveret does not have."));

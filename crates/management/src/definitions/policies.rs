@@ -55,7 +55,7 @@ fn read_policies_of(reader: &mut DefinitionsReader, kind: PolicyKind, policies: 
         let retired = Vec::from_iter(settings.keys().filter(|key| is_retired_policy_key(key)).map(|key| quoted(key)));
         if !retired.is_empty() {
             reader.note(format!(
-                "{entry} sets {}, which only keeps it from quorum queues, as in RabbitMQ 4.2. A cluster copies \
+                "{entry} sets {}, which only keeps it from quorum queues and streams, as in RabbitMQ 4.2. A cluster copies \
                  every durable queue by itself.",
                 retired.join(", ")
             ));

@@ -94,7 +94,6 @@ fn read_queues(reader: &mut DefinitionsReader, queues: Vec<Queue>) -> Result<Lef
             arguments.0.entry("x-queue-type").or_insert(queue_type(&kind).into());
         }
         let cause = match arguments.0.get("x-queue-type").and_then(|it| it.as_str()).map(queue_type) {
-            Some("stream") => Some("Leveret has no streams".into()),
             Some("rabbit_mqtt_qos0_queue") => Some("Leveret has no MQTT".into()),
             _ => reserved(&name),
         };

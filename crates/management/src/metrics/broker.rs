@@ -117,6 +117,7 @@ pub fn own(text: &mut MetricsText, overview: &Overview) {
         ("leveret_messages_acknowledged_total", books.acknowledged, "Messages that left a queue as consumed"),
         ("leveret_messages_moved_total", books.moved, "Messages that left one queue for another"),
         ("leveret_messages_delayed", totals.delayed, "Messages that wait in an exchange for their due time"),
+        ("leveret_stream_messages", overview.stream_messages, "Ready messages that are in streams"),
         ("leveret_messages_retrying", totals.depth.retrying, "Messages that wait in a queue for a retry"),
         ("leveret_messages_deduplicated_total", books.dropped_for(DropReason::Duplicate), "Duplicates held back"),
         (

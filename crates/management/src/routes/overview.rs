@@ -9,6 +9,20 @@ use leveret_broker::inspect::Totals;
 use leveret_server::Engine;
 use serde_json::json;
 
+/// The flags of RabbitMQ that a client can tell by its behaviour, with their stability there. Some clients will not
+/// start without one. The other flags are about RabbitMQ's insides, or about features that Leveret lacks.
+const FEATURE_FLAGS: [(&str, &str, &str); 9] = [
+    ("detailed_queues_endpoint", "stable", "Queues are listed in full at /api/queues/detailed"),
+    ("drop_unroutable_metric", "required", "Unroutable publishes are counted"),
+    ("empty_basic_get_metric", "required", "Gets from an empty queue are counted"),
+    ("implicit_default_bindings", "required", "Every queue is bound to the default exchange"),
+    ("quorum_queue", "required", "Queues of type `quorum`"),
+    ("stream_filtering", "required", "Readers of a stream can filter it"),
+    ("stream_queue", "required", "Queues of type `stream`"),
+    ("user_limits", "required", "Limits on a user's connections and channels"),
+    ("virtual_host_metadata", "required", "Descriptions and tags of virtual hosts"),
+];
+
 pub fn operations() -> Vec<Operation> {
     vec![
         Operation::get("/api/overview", overview)
@@ -16,9 +30,11 @@ pub fn operations() -> Vec<Operation> {
             .query::<ViewQuery>()
             .answers::<WithBooks>(),
         Operation::get("/api/version", version).summary("Show the version of RabbitMQ whose behaviour Leveret follows"),
-        Operation::get("/api/feature-flags", list_nothing)
-            .also_at(&["/api/deprecated-features", "/api/deprecated-features/used", "/api/extensions"])
-            .summary("An empty list: Leveret has no feature flags, deprecated features or extensions"),
+        Operation::get("/api/feature-flags", feature_flags)
+            .summary("List those of RabbitMQ's feature flags whose features Leveret has; all are always enabled"),
+        Operation::get("/api/deprecated-features", list_nothing)
+            .also_at(&["/api/deprecated-features/used", "/api/extensions"])
+            .summary("An empty list: Leveret has no deprecated features or extensions"),
     ]
 }
 
@@ -98,6 +114,15 @@ async fn count_own_clients(requester: &Requester, totals: &mut Totals) -> Result
 
 async fn version(_: Requester) -> Reply {
     Ok(document(COMPATIBLE_VERSION))
+}
+
+async fn feature_flags(_: Requester) -> Reply {
+    Ok(document(FEATURE_FLAGS.map(|(name, stability, description)| {
+        json!({
+            "name": name, "desc": description, "doc_url": "", "state": "enabled", "stability": stability,
+            "provided_by": "rabbit",
+        })
+    })))
 }
 
 async fn list_nothing(_: Requester) -> Reply {

@@ -116,7 +116,7 @@ pub struct NewPolicy {
     pattern: String,
     #[serde(deserialize_with = "extract::object")]
     definition: Map<String, Json>,
-    /// `all` (the default), `exchanges`, `queues`, `classic_queues` or `quorum_queues`
+    /// `all` (the default), `exchanges`, `queues`, `classic_queues`, `quorum_queues` or `streams`
     #[serde(rename = "apply-to")]
     #[schemars(with = "Option<String>")]
     apply_to: Option<ApplyTo>,

@@ -96,10 +96,16 @@ impl ListItem for ListedQueue {
         if let Some(damage) = &info.damage {
             queue["damage"] = damage.as_str().into();
         }
-        if definition.kind == QueueKind::Quorum {
-            let limit = info.delivery_limit.map_or(json!("unlimited"), Json::from);
+        if definition.kind != QueueKind::Classic {
             let node = view.node();
-            extend(&mut queue, json!({"leader": node, "members": [node], "online": [node], "delivery_limit": limit}));
+            extend(&mut queue, json!({"leader": node, "members": [node], "online": [node]}));
+        }
+        if definition.kind == QueueKind::Quorum {
+            queue["delivery_limit"] = info.delivery_limit.map_or(json!("unlimited"), Json::from);
+        }
+        if let Some(offsets) = &info.offsets {
+            let readers = json!({view.node(): info.consumers});
+            extend(&mut queue, json!({"first_offset": offsets.start, "next_offset": offsets.end, "readers": readers}));
         }
         if view.has_stats {
             let capacity = u8::from(info.has_capacity);

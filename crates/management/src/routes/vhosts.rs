@@ -104,7 +104,7 @@ struct NewVhost {
     description: Option<String>,
     #[serde(deserialize_with = "extract::tags")]
     tags: Option<Vec<String>>,
-    /// `classic` or `quorum`; unchanged if absent
+    /// `classic`, `quorum` or `stream`; unchanged if absent
     #[serde(alias = "defaultqueuetype")]
     default_queue_type: Option<String>,
     /// Unchanged if absent
