@@ -298,7 +298,8 @@ fn catch_up(options: &Options) -> Result<String> {
 }
 
 /// Adds to a stream that has had `first_id` messages, while its readers go through the last `count` of those, each
-/// from a place of its own. Reports the rate of confirms, and by how many messages the foremost reader lagged at the end.
+/// from a place of its own. They stay a quarter of `count` behind its end. Reports the rate of confirms, and by how many
+/// messages the foremost reader lagged at last.
 fn lag(options: &Options) -> Result<String> {
     let (progress, foremost) = (&Progress::default(), &AtomicU64::new(0));
     thread::scope(|scope| {
@@ -311,6 +312,11 @@ fn lag(options: &Options) -> Result<String> {
                     foremost.fetch_max(sequence, Relaxed);
                     let due = Duration::from_micros((count * 1_000_000).checked_div(options.read_rate).unwrap_or(0));
                     thread::sleep(due.saturating_sub(started.elapsed()));
+                    while sequence + options.count / 4 > options.first_id + progress.confirmed.load(Relaxed)
+                        && !progress.stop_consuming.load(Relaxed)
+                    {
+                        thread::sleep(Duration::from_millis(1));
+                    }
                 }
             };
             scope.spawn(move || consume_from(options, progress, 0, offset, pace))
