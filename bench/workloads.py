@@ -212,7 +212,7 @@ def spring_history(broker: Broker, size: Size) -> Figures:
     """`spring` with each kind of history in turn, and its rate as a share of that with none."""
     if broker.is_rabbitmq:
         raise RuntimeError("RabbitMQ keeps no history")
-    figures = {}
+    figures: Figures = {}
     for mode in "off", "trail", "bodies":
         restart_with(broker, f"history.default = {mode}\n")
         run = flow(f"{SPRING} name={mode}")(broker, size)

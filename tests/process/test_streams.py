@@ -105,9 +105,12 @@ def test_a_backup_has_the_same_messages_at_the_same_offsets(broker, api, connect
 
 
 def test_check_counts_what_a_stream_holds(broker, api, ch):
-    kept = trimmed_stream(api, ch)
+    ch.put(ch.queue(SMALL_SEGMENTS | {"x-max-length-bytes": 30_000}, name="log"), *PAGES)
+    eventually(lambda: len(offsets(api)) < 30, True)
     broker.stop()
-    assert check(broker.data)["messages"] == len(kept)
+    checked = check(broker.data)["messages"]
+    broker.start()
+    assert checked == len(offsets(api))
 
 
 def test_retention_gives_the_disk_back(broker, api, ch):
