@@ -15,6 +15,8 @@ use std::{fs, mem};
 const MARGIN_BYTES: u64 = 4 << 20;
 /// What a checkpoint leaves free, if it takes more than it gives back.
 const ACKS_BYTES: u64 = 48 << 20;
+/// What a checkpoint leaves free for the journal while it is written.
+const MEANWHILE_BYTES: u64 = 8 << 20;
 /// The size of a file that only holds space, and is deleted when less than that is free.
 const BALLAST_BYTES: u64 = 32 << 20;
 /// Lost and found gives up its space this far above the limit, since its files go only with the next checkpoint.
@@ -38,6 +40,9 @@ pub struct DiskWatch {
     last_free_bytes: u64,
     /// When the store last found the disk full, unless it has succeeded since.
     failed_at: Option<Instant>,
+    /// A fan-out does not fit, so that the store carries it in memory. With the second, it can carry no more.
+    is_carrying: bool,
+    is_overladen: bool,
     unmeasured_bytes: u64,
     tended_at: Instant,
 }
@@ -45,7 +50,16 @@ pub struct DiskWatch {
 impl DiskWatch {
     pub fn new(node: Arc<Node>, free_bytes: u64) -> Self {
         let (has_ballast, failed_at, tended_at) = (None, None, Instant::now());
-        let mut watch = Self { node, has_ballast, last_free_bytes: 0, failed_at, unmeasured_bytes: 0, tended_at };
+        let mut watch = Self {
+            node,
+            has_ballast,
+            last_free_bytes: 0,
+            failed_at,
+            is_carrying: false,
+            is_overladen: false,
+            unmeasured_bytes: 0,
+            tended_at,
+        };
         watch.note(free_bytes);
         watch
     }
@@ -58,13 +72,10 @@ impl DiskWatch {
         let gauge = &self.node.free_disk;
         let free_bytes = gauge.bytes.load(Relaxed);
         let is_tight = (self.spare_bytes(free_bytes) < 0 && store.dead_bytes() > 0)
-            || free_bytes.saturating_sub(store.owed_bytes()) < DISK_RESERVE_BYTES;
+            || free_bytes.saturating_sub(store.pending_bytes()) < DISK_RESERVE_BYTES;
         let pace = if is_tight || gauge.is_alarmed.load(Relaxed) { Pace::Idle } else { pace };
-        let may_checkpoint = self.may_checkpoint(store);
-        let outcome = if may_checkpoint { store.maintain(pace) } else { store.spill_scratch(pace).map(|()| None) };
-        let cause = match outcome {
-            Err(error) if error.is_disk_full() => error.to_string(),
-            Ok(_) if !may_checkpoint => "the disk is too full for a copy of each message for each queue".into(),
+        let cause = match store.maintain(pace) {
+            Err(error) if error.is_disk_full() => error,
             outcome => {
                 self.failed_at = None;
                 return outcome;
@@ -79,6 +90,11 @@ impl DiskWatch {
     fn measure(&mut self, store: &Store) -> Result<u64> {
         self.unmeasured_bytes = 0;
         let free_bytes = store.free_bytes()?;
+        let was_carrying = mem::replace(&mut self.is_carrying, !fan_outs_fit(store, free_bytes));
+        if self.is_carrying && !was_carrying {
+            tracing::warn!("the disk is too full for a copy of each message for each queue; they share one for now");
+        }
+        self.is_overladen = store.is_overladen();
         self.note(free_bytes);
         self.share(free_bytes, store);
         Ok(free_bytes)
@@ -87,12 +103,12 @@ impl DiskWatch {
     /// Records a measurement, and sets or clears the alarm.
     fn note(&mut self, free_bytes: u64) {
         let is_stuck = self.failed_at.is_some() || self.node.has_full_journal();
-        self.node.set_spent_disk(is_stuck || free_bytes < MOVES_RESERVE_BYTES);
+        self.node.set_spent_disk(is_stuck || self.is_overladen || free_bytes < MOVES_RESERVE_BYTES);
         let gauge = &self.node.free_disk;
         gauge.bytes.store(free_bytes, Relaxed);
         let (limit, was_short) = (gauge.limit_bytes.load(Relaxed), gauge.is_alarmed.load(Relaxed));
         let enough = limit.saturating_add(if was_short { MARGIN_BYTES } else { 0 });
-        let is_short = free_bytes < enough || is_stuck;
+        let is_short = free_bytes < enough || is_stuck || self.is_carrying;
         if is_short != was_short {
             let verdict = if is_short { "set: publishers are blocked" } else { "cleared" };
             let (free, limit) = (free_bytes >> 20, limit >> 20);
@@ -109,7 +125,7 @@ impl DiskWatch {
             0 => free_bytes + store.dead_bytes(),
             growth => free_bytes.saturating_sub(growth),
         });
-        self.node.set_disk_shares(spare, store.owed_bytes());
+        self.node.set_disk_shares(spare, store.pending_bytes());
     }
 
     /// How much of `free_bytes` lost and found may take. If this is negative, it must give that much up.
@@ -150,11 +166,17 @@ impl DiskWatch {
     }
 }
 
+/// A checkpoint that grows the folder must leave space for acknowledgements, or nothing could shrink it again. And
+/// any frees its space only once it is written.
+fn fan_outs_fit(store: &Store, free_bytes: u64) -> bool {
+    let growth = store.checkpoint_growth_bytes();
+    let leaves_room = growth == 0 || growth + ACKS_BYTES <= free_bytes;
+    store.fan_out_bytes() == 0 || (leaves_room && store.owed_bytes() + MEANWHILE_BYTES <= free_bytes)
+}
+
 impl DiskSpace for DiskWatch {
-    /// A checkpoint that grows the folder must leave space for acknowledgements, or nothing could shrink it again.
-    fn may_checkpoint(&self, store: &Store) -> bool {
-        let growth = store.checkpoint_growth_bytes();
-        growth == 0 || growth + ACKS_BYTES <= self.node.free_disk.bytes.load(Relaxed)
+    fn has_room_for_fan_outs(&self, store: &Store) -> bool {
+        fan_outs_fit(store, self.node.free_disk.bytes.load(Relaxed))
     }
 
     fn note_applied(&mut self, store: &Store, bytes: u64) {
@@ -168,7 +190,8 @@ impl DiskSpace for DiskWatch {
 
     fn maintain(&mut self, store: &mut Store, pace: Pace) -> Result<Option<Release>> {
         let release = self.maintain_if_it_fits(store, pace)?;
-        if release.is_some() || self.tended_at.elapsed() >= TEND_INTERVAL {
+        let is_news = self.is_carrying == self.has_room_for_fan_outs(store);
+        if release.is_some() || is_news || self.tended_at.elapsed() >= TEND_INTERVAL {
             self.tended_at = Instant::now();
             let free_bytes = self.measure(store)?;
             self.tend_ballast(free_bytes);

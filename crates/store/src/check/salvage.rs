@@ -117,7 +117,7 @@ impl<'a> Salvage<'a> {
     }
 
     fn spill(&mut self) -> Result<()> {
-        self.state.durable.spill(&self.folder, self.tuning)?;
+        self.state.durable.spill(&self.folder, self.tuning, false)?;
         self.state.durable.files.remove_garbage(&self.folder)
     }
 }

@@ -27,7 +27,8 @@ pub enum Logged {
 
 /// Decides what the store may do with the disk's free space. By default it may do all that it likes.
 pub trait DiskSpace: Send {
-    fn may_checkpoint(&self, _store: &Store) -> bool {
+    /// See [`Store::carry_fan_outs`].
+    fn has_room_for_fan_outs(&self, _store: &Store) -> bool {
         true
     }
 
@@ -87,12 +88,14 @@ impl Applier {
 
     /// Spills and checkpoints if it is time to. The result is for the journal.
     pub fn maintain(&mut self, pace: Pace) -> Result<Option<Release>> {
+        self.store.carry_fan_outs(!self.space.has_room_for_fan_outs(&self.store));
         self.space.maintain(&mut self.store, pace)
     }
 
     /// Takes a checkpoint now, for a backup or a quick next start. `None` if the disk has too little space.
     pub fn checkpoint(&mut self, pace: Pace) -> Result<Option<Release>> {
-        if self.space.may_checkpoint(&self.store) { unless_full(self.store.checkpoint(pace)) } else { Ok(None) }
+        self.store.carry_fan_outs(!self.space.has_room_for_fan_outs(&self.store));
+        unless_full(self.store.checkpoint(pace))
     }
 
     fn apply_to_store(&mut self, Committed { batch, logged }: Committed) -> Vec<Page> {

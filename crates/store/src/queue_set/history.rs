@@ -112,6 +112,8 @@ impl QueueSet {
             let numbers = first.number()..first.number().saturating_add(span);
             let shared =
                 target.lane_mut(first.lane()).share_from(lane, &numbers, body_bytes.min(lane.summary.body_bytes));
+            let in_tail = lane.tail.items_from(numbers.start).take_while(|entry| entry.number < numbers.end);
+            in_tail.for_each(|entry| self.sharing.add_copy(entry.message));
             target.next_number = target.next_number.max(source.next_number);
             target.books.entered += shared.count;
             self.tail_bytes += shared.tail_bytes;

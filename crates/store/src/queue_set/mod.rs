@@ -1,5 +1,6 @@
 //! A set of queues and the segment files that hold their messages. Durable queues form one set, and the rest another.
 
+mod carried;
 mod files;
 mod history;
 mod queue;
@@ -8,11 +9,12 @@ mod sharing;
 mod spill;
 
 use crate::folder::Folder;
-use crate::lane::StoredLane;
+use crate::lane::{StoredLane, Tail};
 use crate::segment::Extent;
 use crate::segment::LaneEntry;
 use crate::validate::{Validity, countable, require};
 use crate::{Books, DropReason, Exit, Page, Prefix, QueueId, Read, Result, Seq, Tuning};
+pub(crate) use carried::CarriedTail;
 use files::SegmentFiles;
 use queue::{StoredQueue, StoredQueues, extents};
 use read::PageReader;
@@ -30,6 +32,11 @@ pub(crate) struct QueueSet {
     pub tail_bytes: u64,
     #[serde(skip)]
     pub sharing: Sharing,
+    /// What the last spill left of `tail_bytes`, and of the tails' memory.
+    #[serde(skip)]
+    pub carried_bytes: u64,
+    #[serde(skip)]
+    pub carried_memory_bytes: u64,
     /// About how much of the files has been removed since the last spill, and how much history has been given.
     #[serde(skip)]
     removed_bytes: u64,
@@ -158,20 +165,31 @@ impl QueueSet {
         page
     }
 
-    /// Leaves every tail empty and every new file synced. After an error the set is as it was.
-    pub fn spill(&mut self, folder: &Folder, tuning: Tuning) -> Result<()> {
-        let mut spill = |may_compact| spill::spill(&mut self.queues, &mut self.files, folder, tuning, may_compact);
+    /// Leaves every new file synced, and every tail empty but those that it `carries` because they share a message.
+    /// After an error the set is as it was.
+    pub fn spill(&mut self, folder: &Folder, tuning: Tuning, carries: bool) -> Result<()> {
+        let stays = |tail: &Tail| carries && tail.items_from(0).any(|entry| self.sharing.is_shared(entry.message));
+        let mut spill =
+            |may_compact| spill::spill(&mut self.queues, &mut self.files, folder, tuning, may_compact, &stays);
         let has_compacted = match spill(true) {
             // Compaction takes space before it frees any, and must not keep wholly dead files from being deleted.
             Err(error) if error.is_disk_full() => spill(false).map(|()| false),
             outcome => outcome.map(|()| true),
         }?;
-        (self.tail_bytes, self.removed_bytes, self.shared_bytes, self.is_in_demand) = (0, 0, 0, false);
-        self.sharing = Sharing::default();
+        self.tail_bytes = self.queues.values().flat_map(|queue| &queue.lanes).map(|lane| lane.tail.bytes).sum();
+        (self.removed_bytes, self.shared_bytes, self.is_in_demand) = (0, 0, false);
+        if self.tail_bytes == 0 {
+            self.sharing = Sharing::default();
+        }
+        self.note_carried();
         self.filter_bytes = extents(&self.queues).map(Extent::cached_bytes).sum();
         // On a full disk, compacting again at once would only fail again.
         self.sparse_bytes = if has_compacted { spill::sparse_bytes(&self.queues, &self.files) } else { 0 };
         Ok(())
+    }
+
+    fn note_carried(&mut self) {
+        (self.carried_bytes, self.carried_memory_bytes) = (self.tail_bytes, self.tail_memory_bytes());
     }
 
     pub fn measure_sparse_files(&mut self) {

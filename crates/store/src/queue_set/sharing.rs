@@ -18,6 +18,10 @@ impl Sharing {
         self.saved_bytes += message.as_ref().len() as u64;
     }
 
+    pub fn is_shared(&self, message: &Message) -> bool {
+        self.copies.contains_key(&address(message))
+    }
+
     /// `message` leaves a tail.
     pub fn release(&mut self, message: &Message) {
         let Some(copies) = self.copies.get_mut(&address(message)) else { return };
@@ -29,6 +33,6 @@ impl Sharing {
     }
 }
 
-fn address(message: &Message) -> usize {
+pub(super) fn address(message: &Message) -> usize {
     message.as_ref().as_ptr().addr()
 }

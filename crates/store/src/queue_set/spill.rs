@@ -30,15 +30,18 @@ impl Rewrite {
     }
 }
 
-/// Empties every tail into new files, and makes garbage of the files with nothing live. An error changes no extent.
+/// Empties each tail into new files unless it `stays`, and makes garbage of the files with nothing live. An error
+/// changes no extent.
 pub(super) fn spill(
     queues: &mut StoredQueues,
     files: &mut SegmentFiles,
     folder: &Folder,
     tuning: Tuning,
     may_compact: bool,
+    stays: &dyn Fn(&Tail) -> bool,
 ) -> Result<()> {
-    let rewrites = plan(queues, files, tuning, if may_compact { tuning.tail_bytes * REWRITE_TAILS_MAX } else { 0 });
+    let budget = if may_compact { tuning.tail_bytes * REWRITE_TAILS_MAX } else { 0 };
+    let rewrites = plan(queues, files, tuning, budget, stays);
     let mut output = NewSegments { folder, files, tuning, lengths: BTreeMap::new(), shared: None };
     let written = match output.write(rewrites, queues) {
         Ok(written) => written,
@@ -55,7 +58,9 @@ pub(super) fn spill(
         extents.into_iter().rev().for_each(|extent| lane.extents.insert(rewrite.extents.start, extent));
     }
     for lane in queues.values_mut().flat_map(|queue| &mut queue.lanes) {
-        lane.tail = Tail::default();
+        if !stays(&lane.tail) {
+            lane.tail = Tail::default();
+        }
         lane.extents.shrink_to_fit();
     }
     let live = live_bytes_by_file(queues);
@@ -85,11 +90,17 @@ fn live_bytes_by_file(queues: &StoredQueues) -> BTreeMap<u64, u64> {
     live
 }
 
-/// Every tail is written, and of the extents that are worth rewriting about `budget` bytes.
-fn plan(queues: &StoredQueues, files: &SegmentFiles, tuning: Tuning, mut budget: u64) -> Vec<Rewrite> {
+/// Every tail is written unless it `stays`, and of the extents that are worth rewriting about `budget` bytes.
+fn plan(
+    queues: &StoredQueues,
+    files: &SegmentFiles,
+    tuning: Tuning,
+    mut budget: u64,
+    stays: &dyn Fn(&Tail) -> bool,
+) -> Vec<Rewrite> {
     let lanes = || queues.iter().flat_map(|(&id, queue)| queue.lanes.iter().map(move |lane| (id, lane)));
     // Tiny files join the one being written anyway, or each quiet checkpoint would leave another.
-    let has_tails = lanes().any(|(_, lane)| lane.tail.bytes > 0);
+    let has_tails = lanes().any(|(_, lane)| lane.tail.bytes > 0 && !stays(&lane.tail));
     let tiny_bytes = if has_tails { tuning.own_file_bytes / SPARSE_RATIO } else { 0 };
     let wasteful = live_bytes_by_file(queues).into_iter().filter_map(|(file, live)| {
         let length = files.lengths()[&file];
@@ -105,14 +116,15 @@ fn plan(queues: &StoredQueues, files: &SegmentFiles, tuning: Tuning, mut budget:
     let mut rewrites = Vec::new();
     for (queue, lane) in lanes() {
         let rewrite = |extents, with_tail| Rewrite { queue, lane: lane.summary.lane, extents, with_tail };
-        let merge = mergeable(lane, tuning).filter(|&(_, bytes)| afford(bytes));
+        let has_tail = lane.tail.bytes > 0 && !stays(&lane.tail);
+        let merge = mergeable(lane, tuning).filter(|&(_, bytes)| has_tail && afford(bytes));
         let kept = merge.map_or(lane.extents.len(), |(first, _)| first);
         for (position, extent) in lane.extents.range(..kept).enumerate() {
             if wasteful.contains(&extent.file) && !extent.damaged && afford(extent.live_bytes()) {
                 rewrites.push(rewrite(position..position + 1, false));
             }
         }
-        if lane.tail.bytes > 0 {
+        if has_tail {
             rewrites.push(rewrite(kept..lane.extents.len(), true));
         }
     }

@@ -196,3 +196,30 @@ fn wide_fan_out_of_a_large_body_is_spilled_before_that_would_take_long() {
     rig.commit(copies(10, 1));
     assert!(has_spilled(&mut rig));
 }
+
+#[test]
+fn fan_out_that_does_not_fit_is_carried_once_while_the_rest_is_spilled_and_freed() {
+    let (mut rig, backlog, lone) = (Rig::new(), nth_queue(50), nth_queue(51));
+    rig.commit(enqueue(backlog, 0..100));
+    rig.checkpoint(Pace::Idle).unwrap();
+    rig.commit(fan_out(50, 0..20).chain([ack(backlog, 0..100), ack(nth_queue(0), 0..5)]).chain(enqueue(lone, 0..3)));
+    rig.disk.set_capacity(rig.disk.used_bytes() + 100 * BODY_BYTES as u64);
+    assert!(rig.checkpoint(Pace::Idle).unwrap_err().is_disk_full());
+
+    rig.store.carry_fan_outs(true);
+    rig.checkpoint(Pace::Idle).unwrap();
+    assert!(rig.bytes_in("segment") < 10 * BODY_BYTES as u64);
+    assert_eq!((rig.store.pending_bytes(), rig.store.maintain(Pace::Idle).unwrap().is_none()), (0, true));
+    let mut restarted = rig.after_power_cut();
+    assert_eq!(restarted.store.fan_out_bytes(), rig.store.fan_out_bytes());
+    restarted.disk.set_capacity(u64::MAX);
+    for _ in 0..2 {
+        assert_eq!(restarted.numbers(nth_queue(0)), Vec::from_iter(5..20));
+        assert_eq!(restarted.numbers(nth_queue(49)), Vec::from_iter(0..20));
+        assert_eq!(restarted.numbers(lone), [0, 1, 2]);
+        restarted.store.carry_fan_outs(false);
+        restarted.maintain(Pace::Busy).unwrap();
+        assert_eq!(restarted.store.owed_bytes(), 0);
+        restarted = restarted.after_power_cut();
+    }
+}
