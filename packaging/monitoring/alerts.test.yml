@@ -164,3 +164,14 @@ tests:
             exp_annotations:
               summary: A queue of leveret has consumers, and has held a message for over 30 minutes
               description: "`oldest_message_at` in the API shows which, as do the metrics for each queue."
+
+  - name: messages in doubt are reported for a quarter of an hour
+    interval: 1m
+    input_series:
+      - {series: 'leveret_messages_in_doubt_total{job="leveret",instance="a"}', values: 0x20 7x30}
+    promql_expr_test:
+      - {eval_time: 19m, expr: *firing, exp_samples: []}
+      - eval_time: 22m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="LeveretMessagesInDoubt",job="leveret"}', value: 1}]
+      - {eval_time: 40m, expr: *firing, exp_samples: []}

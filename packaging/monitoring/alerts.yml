@@ -20,6 +20,16 @@ groups:
         annotations:
           summary: "{{ $labels.job }} dropped {{ $value }} messages as {{ $labels.reason }} in 15 minutes"
           description: "`leveret lost` lists them, and can replay them."
+      - alert: LeveretMessagesInDoubt
+        expr: |
+          sum by (job) (
+            leveret_messages_in_doubt_total > 0
+              unless (leveret_messages_in_doubt_total offset 15m == leveret_messages_in_doubt_total)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "An auto-ack consumer of {{ $labels.job }} broke off, and may not have handled what it was sent"
+          description: "The log names the queue, and `leveret rewind QUEUE --in-doubt` sends the messages again."
       - alert: LeveretMessagesNotConsumed
         expr: |
           sum by (job) (rabbitmq_queue_messages_ready{job=~"leveret.*"}) > 0
