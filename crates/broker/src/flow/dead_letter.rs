@@ -6,12 +6,13 @@ use crate::catalog::routing::queue_list::QueueList;
 use crate::catalog::routing::router::route_held;
 use crate::flow::context::Flow;
 use crate::flow::distribute::{Cause, Reach};
-use crate::flow::history::record::{Story, story_of};
+use crate::flow::history::record::{Actor, Story};
 use crate::flow::lost::cause::Explanation;
 use crate::flow::{distribute, history, losses};
-use crate::keys::{ClientKey, QueueKey, SubscriberKey};
+use crate::keys::QueueKey;
 use crate::message::dead_letter::{DeadLetter, Death};
 use crate::message::new::NewMessage;
+use crate::message::note::Witness;
 use crate::queues::entry::Leaving;
 use crate::queues::work::departures::Timing;
 use crate::queues::work::line::{Departure, Fate};
@@ -72,7 +73,7 @@ fn depart(flow: &mut Flow, key: QueueKey, departure @ Departure { entry, fate, .
 }
 
 fn discard(flow: &mut Flow, key: QueueKey, Departure { entry, by, .. }: &Departure, reason: DropReason, end: &End) {
-    end.remember(flow, key, entry.leaving(reason == DropReason::Rejected), reason, *by);
+    end.remember(flow, key, entry.leaving(reason == DropReason::Rejected), reason, by.as_deref());
     flow.queues.open::<Work>(key).discard(entry, end.exit(reason));
 }
 
@@ -89,24 +90,14 @@ impl End {
         if matches!(self, Self::Moved(_)) { Exit::Moved } else { Exit::Dropped(reason) }
     }
 
-    /// Tells history, unless lost and found has the message. `by` is as in a [`Departure`].
-    pub fn remember(
-        &self,
-        flow: &mut Flow,
-        key: QueueKey,
-        message: Leaving,
-        reason: DropReason,
-        by: Option<(ClientKey, Option<SubscriberKey>)>,
-    ) {
-        if matches!(self, Self::Kept) || !history::record::is_wanted(flow, key, false) {
-            return;
-        }
-        let Story { by, consumer_tag, .. } =
-            by.map(|(client, subscriber)| story_of(flow, key, client, subscriber)).unwrap_or_default();
-        let story =
-            if let Self::Moved(to) = self { Story::moved(reason.name(), to, by) } else { Story::dropped(reason, by) };
-        let account = Story { consumer_tag, ..story }.account(flow);
-        history::record::several(flow, key, &mut [message], account);
+    /// Tells history, unless lost and found has the message.
+    pub fn remember(&self, flow: &mut Flow, key: QueueKey, message: Leaving, reason: DropReason, by: Option<&Witness>) {
+        let story = match self {
+            Self::Moved(to) => Story::moved(reason.name(), to, None),
+            Self::Counted => Story::dropped(reason, None),
+            Self::Kept => return,
+        };
+        history::record::one(flow, key, message, Story { by: by.map(Actor::of_witness).unwrap_or_default(), ..story });
     }
 }
 
@@ -175,7 +166,14 @@ fn follow(
     let mut targets = route_held(catalog, exchange, &letter.message, Passage::Move);
     targets.retain_repliers(|client| flow.clients.takes_reply(client));
     if targets.is_empty() {
-        let why = Explanation::dead_end(catalog, "the dead-letter exchange", exchange, &targets, &letter.message);
+        let why = Explanation::dead_end(
+            catalog,
+            &flow.lost.deletions,
+            "the dead-letter exchange",
+            exchange,
+            &targets,
+            &letter.message,
+        );
         return Err(Failure::Passing(why));
     }
 

@@ -74,7 +74,7 @@ pub(crate) fn unroutable(
 
 /// As [`unroutable`], explained by the route itself.
 pub(crate) fn dead_end(flow: &mut Flow, Routed { vhost, exchange, new, targets, .. }: &Routed) -> bool {
-    let why = Explanation::dead_end(flow.catalog, "exchange", *exchange, targets, &new.message);
+    let why = Explanation::dead_end(flow.catalog, &flow.lost.deletions, "exchange", *exchange, targets, &new.message);
     unroutable(flow, *vhost, *exchange, &new.message, &why)
 }
 

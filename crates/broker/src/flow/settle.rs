@@ -3,19 +3,20 @@
 use crate::access::principal::Principal;
 use crate::batch::steps;
 use crate::flow::context::Flow;
-use crate::flow::history::record::{Story, story_of};
+use crate::flow::history::record::{Actor, Story};
 use crate::flow::{dead_letter, history};
-use crate::keys::{ClientKey, QueueKey};
+use crate::keys::{ClientKey, QueueKey, Subscription};
 use crate::message::note::HistoryExit;
 use crate::queues::body::Body;
 use crate::queues::entry::Lease;
 use crate::queues::stream::state::Stream;
 use crate::queues::work::departures::Timing;
-use crate::queues::work::line::Departure;
+use crate::queues::work::line::{Departure, Fate};
 use crate::queues::work::state::Work;
 use crate::settings::retry::Requeue;
 use crate::traffic::Traffic;
 use std::iter::{self, Peekable};
+use std::rc::Rc;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -40,6 +41,22 @@ pub(crate) enum Answerer<'a> {
     Nobody,
 }
 
+impl<'a> Answerer<'a> {
+    /// As far as the client and its subscriber are still there.
+    fn actor(self, flow: &'a Flow, key: QueueKey, subscription: Option<Subscription>) -> Actor<'a> {
+        match self {
+            Self::Client(client) => {
+                let queue = flow.queues.body::<Work>(key);
+                let subscriber = queue.zip(subscription).and_then(|(queue, it)| queue.subscribers().get(it.subscriber));
+                Actor::of(flow.clients.find_principal(client), subscriber.map_or("", |it| &it.terms.tag))
+            }
+            Self::Socket { who, consumer_tag } => Actor::of(Some(who), consumer_tag),
+            Self::Operator(who) => Actor::of(Some(who), ""),
+            Self::Nobody => Actor::default(),
+        }
+    }
+}
+
 /// If a lease's queue has been deleted, the message went with it, and nothing is left to do.
 #[inline]
 pub(crate) fn run(
@@ -51,7 +68,7 @@ pub(crate) fn run(
 ) {
     let (mut leases, client) = (leases.peekable(), if let Answerer::Client(client) = by { Some(client) } else { None });
     while let Some(lease) = leases.next() {
-        let (key, subscriber) = (lease.queue(), lease.subscription().map(|it| it.subscriber));
+        let (key, subscription) = (lease.queue(), lease.subscription());
         if verdict == Verdict::Acknowledge {
             let traffic = Traffic { ack: acknowledge(flow, by, lease, &mut leases), ..Traffic::default() };
             client.into_iter().for_each(|client| count(flow, client, key, traffic));
@@ -66,7 +83,9 @@ pub(crate) fn run(
         };
         match departure {
             Some(departure) => {
-                let by = client.map(|client| (client, subscriber));
+                let is_told =
+                    matches!(departure.fate, Fate::Discard(_)) && history::record::is_wanted(flow, key, false);
+                let by = is_told.then(|| Rc::new(by.actor(flow, key, subscription).to_witness()));
                 dead_letter::send_off(flow, key, Departure { by, ..departure }, timing);
             }
             None => flow.steps().take(steps::MOVE),
@@ -93,14 +112,8 @@ fn acknowledge(flow: &mut Flow, by: Answerer, first: Lease, rest: &mut Peekable<
 
 #[inline(never)]
 fn remember(flow: &mut Flow, by: Answerer, first: &Lease, others: &[Lease]) {
-    let story = match by {
-        Answerer::Client(client) => story_of(flow, first.queue(), client, first.subscription().map(|it| it.subscriber)),
-        Answerer::Socket { who, consumer_tag } => {
-            Story { exit: HistoryExit::AutoAcknowledged, by: Some(who), consumer_tag, ..Story::default() }
-        }
-        Answerer::Operator(who) => Story { by: Some(who), ..Story::default() },
-        Answerer::Nobody => Story::default(),
-    };
+    let exit = if let Answerer::Socket { .. } = by { HistoryExit::AutoAcknowledged } else { HistoryExit::Acknowledged };
+    let story = Story { exit, by: by.actor(flow, first.queue(), first.subscription()), ..Story::default() };
     let (account, all) = (story.account(flow), iter::once(first).chain(others).map(Lease::leaving));
     history::record::several(flow, first.queue(), &mut Vec::from_iter(all), account);
 }

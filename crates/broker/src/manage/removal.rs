@@ -17,7 +17,7 @@ use leveret_store::DropReason;
 /// going, so the queue may stay out of sight until then.
 pub(super) fn remove_queue(broker: &mut Broker, key: QueueKey, contents: Contents, by: Option<&Principal>) {
     let reason = contents.abandoned_for().expect("the caller gives a cause");
-    undeclare_queue(broker, key);
+    undeclare_queue(broker, key, by);
     let is_durable = broker.queues[key].common.id().is_durable();
     if broker.queues.body::<Work>(key).is_some_and(Work::has_departures) {
         losses::purge(&mut broker.flow(), key, reason, by);
@@ -34,7 +34,7 @@ pub(super) fn remove_queue(broker: &mut Broker, key: QueueKey, contents: Content
 pub(crate) fn abandon_queue(broker: &mut Broker, key: QueueKey, contents: Contents) {
     let is_wanted = broker.queues_mut().open::<Work>(key).wants_lost_kept();
     if is_worth_draining(broker, key, is_wanted) {
-        undeclare_queue(broker, key);
+        undeclare_queue(broker, key, None);
         keep_out_of_sight(broker, key, contents, Remains::Kept);
     } else {
         remove_queue(broker, key, contents, None);
@@ -77,7 +77,11 @@ pub(super) fn close_queue(broker: &mut Broker, key: QueueKey, reason: DropReason
 }
 
 /// Takes away a queue's name, subscribers, bindings and keys.
-fn undeclare_queue(broker: &mut Broker, key: QueueKey) {
+fn undeclare_queue(broker: &mut Broker, key: QueueKey, by: Option<&Principal>) {
+    let (common, wall_us) = (&broker.queues[key].common, broker.conditions.now.wall_us);
+    if common.id().is_durable() {
+        broker.lost.deletions.note(common.vhost(), &common.name().name, by.map(Principal::user), wall_us);
+    }
     let mut queues = broker.queues_mut();
     let subscribers = match queues.try_open::<Work>(key) {
         Some(mut queue) => queue.remove_subscribers().into_iter().map(|it| (it.client, it.terms)).collect(),

@@ -45,6 +45,14 @@ impl<'a> Note<'a> {
     }
 }
 
+/// Who has answered a delivery, for a departure that may have to wait until after they have gone.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Witness {
+    pub user: Box<str>,
+    pub connection: Box<str>,
+    pub consumer_tag: Box<str>,
+}
+
 /// The way by which a request has come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Via {

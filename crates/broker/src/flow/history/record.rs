@@ -4,13 +4,12 @@ use crate::access::principal::Principal;
 use crate::definition::{HistoryMode, VolumeKind};
 use crate::flow::context::Flow;
 use crate::flow::history::index::Slot;
-use crate::keys::{ClientKey, Destination, Owner, QueueKey, SubscriberKey};
+use crate::keys::{Destination, Owner, QueueKey};
 use crate::message::new::{Traits, properties_of};
-use crate::message::note::{HistoryExit, Note};
+use crate::message::note::{HistoryExit, Note, Witness};
 use crate::queues::body::{Body, Queue};
 use crate::queues::entry::{Leaving, Span};
 use crate::queues::volume::{Doubt, Volume};
-use crate::queues::work::state::Work;
 use leveret_codec::{BOOKKEEPING_BYTES, Message};
 use leveret_store::{Detail, DropReason, Keeping, Leavers, LeavingRun, QueueId, Record};
 
@@ -25,30 +24,41 @@ pub(crate) struct Story<'a> {
     pub exit: HistoryExit,
     pub reason: &'a str,
     pub to: &'a [QueueKey],
-    pub by: Option<&'a Principal>,
-    pub consumer_tag: &'a str,
+    pub by: Actor<'a>,
 }
 
 impl<'a> Story<'a> {
     pub fn dropped(reason: DropReason, by: Option<&'a Principal>) -> Self {
-        Self { exit: HistoryExit::Dropped, reason: reason.name(), by, ..Self::default() }
+        Self { exit: HistoryExit::Dropped, reason: reason.name(), to: &[], by: Actor::of(by, "") }
     }
 
     pub fn moved(reason: &'a str, to: &'a [QueueKey], by: Option<&'a Principal>) -> Self {
-        Self { exit: HistoryExit::Moved, reason, to, by, ..Self::default() }
+        Self { exit: HistoryExit::Moved, reason, to, by: Actor::of(by, "") }
     }
 }
 
-/// An acknowledgement by a client of a work queue, as far as the client and its subscriber are still there.
-pub(crate) fn story_of<'a>(
-    flow: &'a Flow,
-    key: QueueKey,
-    client: ClientKey,
-    subscriber: Option<SubscriberKey>,
-) -> Story<'a> {
-    let subscriber = flow.queues.body::<Work>(key).zip(subscriber).and_then(|(queue, it)| queue.subscribers().get(it));
-    let consumer_tag = subscriber.map_or("", |it| &it.terms.tag);
-    Story { by: flow.clients.find_principal(client), consumer_tag, ..Story::default() }
+/// Through whom some messages leave. A text that does not apply is empty.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Actor<'a> {
+    user: &'a str,
+    connection: &'a str,
+    consumer_tag: &'a str,
+    owner: Option<Owner>,
+}
+
+impl<'a> Actor<'a> {
+    pub fn of(who: Option<&'a Principal>, consumer_tag: &'a str) -> Self {
+        let (user, connection) = who.map_or(("", ""), |who| (who.user(), who.connection()));
+        Self { user, connection, consumer_tag, owner: who.and_then(Principal::owner) }
+    }
+
+    pub fn of_witness(Witness { user, connection, consumer_tag }: &'a Witness) -> Self {
+        Self { user, connection, consumer_tag, owner: None }
+    }
+
+    pub fn to_witness(self) -> Witness {
+        Witness { user: self.user.into(), connection: self.connection.into(), consumer_tag: self.consumer_tag.into() }
+    }
 }
 
 /// A story in its stored form, so that nothing is borrowed while it is recorded.
@@ -60,11 +70,10 @@ pub(crate) struct Account {
 
 impl Story<'_> {
     pub fn account(self, flow: &Flow) -> Account {
-        let Self { exit, reason, to, by, consumer_tag } = self;
+        let Self { exit, reason, to, by: Actor { user, connection, consumer_tag, owner } } = self;
         let to = to.iter().filter_map(|&key| flow.catalog.get_queue(key)).take(DESTINATIONS_MAX);
-        let (user, connection) = by.map_or(("", ""), |who| (who.user(), who.connection()));
         let to = to.map(|queue| queue.definition.name.as_str()).collect();
-        let unanswering = by.filter(|_| exit == HistoryExit::AutoAcknowledged).and_then(Principal::owner);
+        let unanswering = owner.filter(|_| exit == HistoryExit::AutoAcknowledged);
         Account { note: Note { exit, reason, to, user, connection, consumer_tag }.encode(), unanswering }
     }
 }

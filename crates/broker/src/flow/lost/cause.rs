@@ -2,6 +2,7 @@
 
 use crate::catalog::routing::router::Targets;
 use crate::catalog::state::Catalog;
+use crate::flow::lost::deletions::Deletions;
 use crate::keys::ExchangeKey;
 use crate::refusal::Refusal;
 use leveret_codec::Message;
@@ -86,7 +87,14 @@ impl Explanation {
     }
 
     /// For a message that `first`, which is called `title`, routed nowhere.
-    pub fn dead_end(catalog: &Catalog, title: &str, first: ExchangeKey, targets: &Targets, message: &Message) -> Self {
+    pub fn dead_end(
+        catalog: &Catalog,
+        deletions: &Deletions,
+        title: &str,
+        first: ExchangeKey,
+        targets: &Targets,
+        message: &Message,
+    ) -> Self {
         if let Some(fault) = targets.detours.as_ref().and_then(|detours| detours.fault.as_ref()) {
             return Self::bad_header(fault);
         }
@@ -99,8 +107,16 @@ impl Explanation {
         };
         let (start_name, name) = (&start.definition.name, &end.definition.name);
         if name.is_empty() {
-            let detail = format!("the default exchange has no binding for routing key '{key}': no queue has that name");
-            return Self::new(detail, "declare the queue, or correct the key");
+            let unbound = format!("the default exchange has no binding for routing key '{key}'");
+            return match deletions.of(end.vhost, &key) {
+                Some((user, at)) => Self::new(
+                    format!("{unbound}: user '{user}' deleted the queue of that name at {at}"),
+                    "declare the queue again, or stop its publishers",
+                ),
+                None => {
+                    Self::new(format!("{unbound}: no queue has that name"), "declare the queue, or correct the key")
+                }
+            };
         }
         let unbound = format!("has no binding for routing key '{key}'");
         let way = match start.settings.alternate.as_ref() {

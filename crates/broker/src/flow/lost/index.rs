@@ -6,6 +6,7 @@ use crate::conditions::micros;
 use crate::definition::Contents;
 use crate::flow::internal::internal_definition;
 use crate::flow::lost::cause::Explanation;
+use crate::flow::lost::deletions::Deletions;
 use crate::keys::{Map, QueueKey, VhostKey};
 use crate::names::ObjectName;
 use crate::queues::body::Body;
@@ -56,6 +57,7 @@ pub(crate) struct LostAndFound {
     /// How many reads for trimming are on their way.
     pub(super) trims: usize,
     opened: u64,
+    pub deletions: Deletions,
 }
 
 pub(super) fn lost_in(queues: &Queues, key: QueueKey) -> &Lost {
@@ -73,6 +75,7 @@ impl LostAndFound {
             age_us_max: micros(age_max),
             last_at: 0,
             aging_at: u64::MAX,
+            deletions: Deletions::default(),
             trims: 0,
             opened: 0,
         }

@@ -3,5 +3,6 @@
 //! Each source and reason has a lost queue. A message enters it in the batch in which the message is dropped.
 
 pub(crate) mod cause;
+pub(crate) mod deletions;
 pub(crate) mod index;
 mod trim;

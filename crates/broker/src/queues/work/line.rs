@@ -1,11 +1,17 @@
 //! The line of a queue's departures that wait for their bodies, for disk space, or for a route that takes them.
 
-use crate::keys::{ClientKey, SubscriberKey};
+use crate::message::note::Witness;
 use crate::packed::{Pack, PackedMap};
 use crate::queues::entry::Entry;
+use indexmap::IndexSet;
 use leveret_store::DropReason;
-use slotmap::{Key, KeyData};
 use std::mem;
+use std::rc::Rc;
+
+/// A line that never empties names no further witnesses once it has had this many.
+const WITNESSES_MAX: usize = 1024;
+/// With usual names.
+const WITNESS_BYTES: u64 = 256;
 
 /// Where a message is going that is neither ready nor leased.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,47 +24,48 @@ pub(crate) enum Fate {
 pub(crate) struct Departure {
     pub entry: Entry,
     pub fate: Fate,
-    /// The client whose answer this follows from, and its subscriber.
-    pub by: Option<(ClientKey, Option<SubscriberKey>)>,
+    /// Whose answer this follows from, if history wants to know.
+    pub by: Option<Rc<Witness>>,
 }
 
 #[derive(Default)]
 pub(in crate::queues) struct Departures {
     line: PackedMap<InLine>,
     last_place: i64,
+    /// Of the departures since the line was last empty.
+    witnesses: IndexSet<Rc<Witness>, foldhash::fast::RandomState>,
     /// When to try the first again, on the monotonic clock.
     pub retry_at: u64,
 }
 
 struct InLine {
     place: i64,
+    /// Its witness is taken out, since only numbers can be packed.
     departure: Departure,
+    witness: Option<u32>,
 }
 
 impl Pack for InLine {
     type Key = i64;
-    type Row = [u64; 9];
+    type Row = [u64; 8];
 
     fn key(&self) -> i64 {
         self.place
     }
 
-    fn pack(&self) -> [u64; 9] {
+    fn pack(&self) -> [u64; 8] {
         let (reason, until) = match self.departure.fate {
             Fate::Discard(reason) => (DropReason::ALL.iter().take_while(|&&other| other != reason).count(), 0),
             Fate::Wait { until } => (DropReason::ALL.len(), until),
         };
         let [a, b, c, d] = self.departure.entry.to_words();
-        let client = self.departure.by.map_or(0, |(client, _)| client.data().as_ffi());
-        let subscriber = self.departure.by.and_then(|(_, key)| key).map_or(0, |key| key.data().as_ffi());
-        [self.place as u64, reason as u64, until, a, b, c, d, client, subscriber]
+        [self.place as u64, reason as u64, until, a, b, c, d, self.witness.map_or(0, |index| u64::from(index) + 1)]
     }
 
-    fn unpack([place, reason, until, entry @ .., client, subscriber]: [u64; 9]) -> Self {
+    fn unpack([place, reason, until, entry @ .., witness]: [u64; 8]) -> Self {
         let fate = DropReason::ALL.get(reason as usize).map_or(Fate::Wait { until }, |&reason| Fate::Discard(reason));
-        let key = |word| (word != 0).then(|| KeyData::from_ffi(word));
-        let by = key(client).map(|client| (client.into(), key(subscriber).map(Into::into)));
-        Self { place: place as i64, departure: Departure { entry: Entry::from_words(entry), fate, by } }
+        let departure = Departure { entry: Entry::from_words(entry), fate, by: None };
+        Self { place: place as i64, departure, witness: (witness as u32).checked_sub(1) }
     }
 }
 
@@ -75,16 +82,27 @@ impl Departures {
 
     pub fn push_back(&mut self, departure: Departure) {
         self.last_place += 1;
-        self.line.insert(InLine { place: self.last_place, departure });
+        self.insert(self.last_place, departure);
     }
 
     pub fn push_front(&mut self, departure: Departure) {
         let place = self.line.first().map_or(self.last_place, |first| first.place - 1);
-        self.line.insert(InLine { place, departure });
+        self.insert(place, departure);
+    }
+
+    fn insert(&mut self, place: i64, mut departure: Departure) {
+        let has_room = |by: &Rc<Witness>| self.witnesses.len() < WITNESSES_MAX || self.witnesses.contains(by);
+        let witness = departure.by.take().filter(has_room).map(|by| self.witnesses.insert_full(by).0 as u32);
+        self.line.insert(InLine { place, departure, witness });
     }
 
     pub fn pop(&mut self) -> Option<Departure> {
-        self.line.pop_first().map(|first| first.departure)
+        let InLine { departure, witness, .. } = self.line.pop_first()?;
+        let by = witness.map(|index| self.witnesses[index as usize].clone());
+        if self.len() == 0 {
+            self.witnesses = IndexSet::default();
+        }
+        Some(Departure { by, ..departure })
     }
 
     /// Only these can have their bodies.
@@ -93,6 +111,7 @@ impl Departures {
     }
 
     pub fn take_all(&mut self) -> impl Iterator<Item = Entry> + use<> {
+        self.witnesses = IndexSet::default();
         let mut line = mem::take(&mut self.line);
         std::iter::from_fn(move || line.pop_first().map(|first| first.departure.entry))
     }
@@ -106,6 +125,6 @@ impl Departures {
     #[inline]
     pub fn shrunk_bytes(&mut self) -> u64 {
         self.line.shrink();
-        self.line.bytes()
+        self.line.bytes() + self.witnesses.len() as u64 * WITNESS_BYTES
     }
 }
