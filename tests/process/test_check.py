@@ -160,3 +160,40 @@ def test_without_a_checkpoint_the_messages_are_saved_and_the_rest_is_said_to_be_
     ch = connect(vhost="salvaged").channel()
     found = [ch.get("unknown"), ch.get("unknown")]
     assert [(it.routing_key, it.text) for it in found] == [("q", "queued"), ("nowhere", "unroutable")]
+
+
+@pytest.fixture
+def with_history(broker, api, ch):
+    """One message of its queue `q` is acknowledged, two are purged, and one is held."""
+    ch.put(ch.queue(name="q"), body("acknowledged"), body("spoiled"), body("spared"), message_id="id")
+    ch.ack(ch.take("q", no_ack=False))
+    ch.sync()
+    assert api.delete("queues", "/", "q", "contents").ok
+    ch.put("q", "held")
+    ch.client.close()
+    broker.stop()
+    return broker
+
+
+def test_history_and_the_audit_are_counted_apart_from_messages(with_history):
+    text = leveret("check", "--data-dir", with_history.data)
+    assert text.endswith("It has 4 definitions, 1 sound message and 4 items of history.\n")
+    assert check(with_history.data)["history"] == 4
+
+
+def test_the_sound_part_of_history_is_salvaged_and_can_be_rewound(with_history, api, new, connect):
+    flip(*holding(with_history.data, "segment-*", "spoiled"))
+    text = leveret("check", "--data-dir", with_history.data, "--salvage", new, status=65)
+    assert "history of queue 'q' in vhost '/': 1 item lost" in text and "folder with 1 message." in text
+    run_on(with_history, new)
+    assert [it["action"] for it in api.read("audit")["items"]] == ["purge"]
+    assert api.post("history", "/", "rewind", json={"queue": "q", "reason": "purged"}).json()["replayed"] == 1
+    assert connect().channel().drain("q") == ["held", body("spared")]
+
+
+def test_without_a_checkpoint_no_item_is_taken_for_a_message(with_history, new):
+    # A salvaged folder has a journal that does not reach back.
+    check(with_history.data, "--salvage", new)
+    (new / "checkpoint").unlink()
+    [moved] = check(new, "--salvage", new.with_name("newer"), status=65)["salvage"]["moved"]
+    assert (moved["messages"], moved["items_left_out"], moved["keys_left_out"]) == (3, 2, 0)

@@ -24,11 +24,12 @@ def salvage(data):
     params=[
         ("0.1.0-single", False, check),
         ("0.1.0-single", False, salvage),
+        ("0.1.0-backup", False, check),
         ("0.1.0-member", True, check),
         ("0.1.0-member", False, salvage),
         ("0.1.0-member", False, lambda data: leveret("leave-cluster", "--data-dir", data)),
     ],
-    ids=["single", "single-salvaged", "member", "member-salvaged", "member-that-left"],
+    ids=["single", "single-salvaged", "backup", "member", "member-salvaged", "member-that-left"],
 )
 def node(request, tmp_path: Path):
     name, is_member, prepare = request.param
@@ -43,14 +44,26 @@ def node(request, tmp_path: Path):
         yield node
 
 
-def test_a_stored_folder_opens_with_all_that_it_held(node):
+def test_a_stored_folder_opens_with_all_that_it_held(node, request):
+    is_backup = request.node.callspec.id == "backup"
     by_id = {"deduplication-key": "message_id"}
     for vhost in PLACES:
         has_definitions(node.api, vhost)
         has_hidden_messages(Held(node.api), vhost)
         # The stored keys are ids alone. This is the changelog's step to have them count.
         node.api.write("policies", vhost, "ids", json={"pattern": "^once$", "priority": 9, "definition": by_id})
-        has_messages(node.channel(vhost=vhost, user=vhost, password="pass phrase"))
+        has_messages(node.channel(vhost=vhost, user=vhost, password="pass phrase"), is_backup)
+
+
+def test_a_purge_of_stored_messages_is_undone_after_a_restart(node):
+    for vhost in PLACES:
+        assert node.api.delete("queues", vhost, "plain", "contents").ok
+    node.kill()
+    start(node)
+    for vhost in PLACES:
+        reply = node.api.post("history", vhost, "rewind", json={"queue": "plain", "reason": "purged"})
+        assert pick(reply.json(), "replayed", "remaining") == {"replayed": 2, "remaining": 0}
+        assert node.channel(vhost=vhost).drain("plain") == ["seen", "unseen"]
 
 
 def has_definitions(api, vhost):
@@ -89,9 +102,9 @@ def has_hidden_messages(held, vhost):
     assert sorted(copies) == ["acknowledged", "rejected", "rejected", "seen", "seen", "unseen", "unseen"]
 
 
-def has_messages(ch):
+def has_messages(ch, is_backup):
     seen, unseen = ch.get("plain"), ch.get("plain")
-    assert [(it.text, it.redelivered) for it in (seen, unseen)] == [("seen", True), ("unseen", False)]
+    assert [(it.text, it.redelivered) for it in (seen, unseen)] == [("seen", True), ("unseen", is_backup)]
     assert (unseen.exchange, unseen.routing_key) == ("fan", "key")
     assert unseen.properties == {"message_id": "unseen", "correlation_id": "order", "headers": {"名": "值"}}
     requeued, dead = ch.get("copy"), ch.get("dead")

@@ -18,6 +18,8 @@ pub struct Label {
     pub kind: String,
     pub vhost: Option<String>,
     pub name: String,
+    /// It belongs to history or the audit, which nobody has defined, and which hold no message on its way.
+    pub is_history: bool,
 }
 
 #[derive(Default)]
@@ -61,6 +63,10 @@ impl DefinitionCheck {
         self.labels.contains_key(&id) && !self.unusable.contains_key(&id)
     }
 
+    pub fn is_history(&self, id: DefinitionId) -> bool {
+        self.labels.get(&id).is_some_and(|label| label.is_history)
+    }
+
     pub fn has_vhost(&self, name: &str) -> bool {
         self.labels.values().any(|label| label.kind == VHOST && label.name == name)
     }
@@ -96,7 +102,9 @@ fn label_of(definition: &Definition) -> Label {
             (format!("{contents} {}", queue.owner_kind.name()), Some(vhost), queue.owner.clone())
         }
     };
-    Label { kind, vhost: vhost.cloned(), name }
+    let is_history =
+        matches!(definition, Definition::Volume { .. } | Definition::Horizon { .. } | Definition::Audit { .. });
+    Label { kind, vhost: vhost.cloned(), name, is_history }
 }
 
 /// What tells apart two definitions that may have one label.
@@ -123,12 +131,13 @@ pub fn plain_queue(vhost: &str, name: &str) -> Vec<u8> {
     Definition::Queue { vhost: vhost.into(), queue }.encode()
 }
 
-/// What was published, for a message from a queue of unknown purpose. `None` if it is a deduplication key, or
-/// belongs to history or the audit.
+/// Whether a message from a queue of unknown purpose is an item of history or an entry of the audit.
+pub fn is_item(message: &Message) -> bool {
+    Departure::of(message).is_some() || Act::of(message).is_some()
+}
+
+/// What was published, for any other such message. `None` if it is a deduplication key.
 pub fn as_published(message: Message) -> Option<Message> {
-    if Departure::of(&message).is_some() || Act::of(&message).is_some() {
-        return None;
-    }
     let parts = message.parts();
     if !parts.exchange.is_empty() || !parts.routing_key.is_empty() {
         return Some(message);

@@ -5,7 +5,7 @@ use std::process::Command;
 
 #[test]
 fn every_stored_folder_passes_its_check() {
-    for (name, is_member) in [("0.1.0-single", false), ("0.1.0-member", true)] {
+    for (name, is_member) in [("0.1.0-single", false), ("0.1.0-member", true), ("0.1.0-backup", false)] {
         let folder = format!("{}/../../tests/process/stored/{name}", env!("CARGO_MANIFEST_DIR"));
         let run = Command::new(env!("CARGO_BIN_EXE_leveret")).args(["check", "--json", "--data-dir", &folder]).output();
         let report: Json = serde_json::from_slice(&run.unwrap().stdout).unwrap();

@@ -35,6 +35,7 @@ pub struct Adoption {
     pub queue: String,
     pub messages: u64,
     pub keys_left_out: u64,
+    pub items_left_out: u64,
 }
 
 impl CheckReport {
@@ -50,7 +51,12 @@ impl CheckReport {
     }
 
     pub fn contents(&self) -> String {
-        format!("{} and {}", counted(self.definitions(), "definition"), counted(self.messages(), "sound message"))
+        let (definitions, messages) =
+            (counted(self.definitions(), "definition"), counted(self.messages(), "sound message"));
+        match self.items() {
+            0 => format!("{definitions} and {messages}"),
+            items => format!("{definitions}, {messages} and {} of history", counted(items, "item")),
+        }
     }
 
     pub fn lines(&self, salvaged: Option<&Salvaged>) -> Vec<String> {
@@ -59,7 +65,8 @@ impl CheckReport {
             lines.extend([place(damage), format!("  {}", name_and_consequence(damage.part).1)]);
             let qualifier = if damage.part == Part::Entries { "about " } else { "" };
             lines.extend(damage.losses.iter().map(|(queue, &lost)| {
-                format!("  {}: {qualifier}{} lost", self.name(queue.definition()), counted(lost, "message"))
+                let id = queue.definition();
+                format!("  {}: {qualifier}{} lost", self.name(id), counted(lost, self.unit(id)))
             }));
         }
         let unusable = self.fsck.unusable.iter();
@@ -81,12 +88,14 @@ impl CheckReport {
                     path.display(),
                     counted(*messages, "message")
                 ));
-                for Adoption { from, queue, messages, keys_left_out } in adoptions {
+                for Adoption { from, queue, messages, keys_left_out, items_left_out } in adoptions {
                     let from = from.map_or("no known queue".into(), |queue| self.name(queue.definition()));
                     let moved = format!("{} of {from}: now in queue '{queue}'", counted(*messages, "message"));
                     lines.extend((*messages > 0).then(|| format!("  {moved} in vhost '{vhost}'")));
                     let keys = counted(*keys_left_out, "deduplication key");
                     lines.extend((*keys_left_out > 0).then(|| format!("  {keys} of {from}: left out")));
+                    let items = counted(*items_left_out, "item");
+                    lines.extend((*items_left_out > 0).then(|| format!("  {items} of history in {from}: left out")));
                 }
             }
             None if self.is_sound() => {}
@@ -113,10 +122,11 @@ impl CheckReport {
             })
         };
         let salvage = |Salvaged { path, messages, vhost, adoptions }: &Salvaged| {
-            let adoption = |Adoption { from, queue, messages, keys_left_out }: &Adoption| {
+            let adoption = |Adoption { from, queue, messages, keys_left_out, items_left_out }: &Adoption| {
                 let from = from.map(|queue| queue.definition().0);
                 json!({
-                    "id": from, "vhost": vhost, "queue": queue, "messages": messages, "keys_left_out": keys_left_out,
+                    "id": from, "vhost": vhost, "queue": queue, "messages": messages,
+                    "keys_left_out": keys_left_out, "items_left_out": items_left_out,
                 })
             };
             let moved = adoptions.iter().map(adoption).collect::<Json>();
@@ -130,6 +140,7 @@ impl CheckReport {
             "member": self.inspection.is_member,
             "definitions": self.definitions(),
             "messages": self.messages(),
+            "history": self.items(),
             "damage": self.inspection.damage.iter().map(damage).collect::<Json>(),
             "unusable_definitions": unusable.collect::<Json>(),
             "without_queue": orphaned.collect::<Json>(),
@@ -139,24 +150,36 @@ impl CheckReport {
     }
 
     fn definitions(&self) -> u64 {
-        self.fsck.labels.keys().filter(|&&id| self.fsck.is_usable(id)).count() as u64
+        self.fsck.labels.keys().filter(|&&id| self.fsck.is_usable(id) && !self.fsck.is_history(id)).count() as u64
     }
 
     fn messages(&self) -> u64 {
-        self.inspection.sound.values().sum::<u64>() + self.inspection.strays
+        self.inspection.sound.values().sum::<u64>() + self.inspection.strays - self.items()
+    }
+
+    /// Of history and the audit.
+    fn items(&self) -> u64 {
+        let own = self.inspection.sound.iter().filter(|(queue, _)| self.fsck.is_history(queue.definition()));
+        own.map(|(_, items)| items).sum()
+    }
+
+    fn unit(&self, id: DefinitionId) -> &'static str {
+        if self.fsck.is_history(id) { "item" } else { "message" }
     }
 
     /// The sound messages that no engine would find, by the queue that they were in if that is known.
     fn orphaned(&self) -> impl Iterator<Item = (Option<DefinitionId>, u64)> {
         let queues = self.inspection.sound.iter().map(|(queue, &messages)| (queue.definition(), messages));
-        let lost = queues.filter(|&(id, _)| !self.fsck.is_usable(id)).map(|(id, messages)| (Some(id), messages));
-        lost.chain([(None, self.inspection.strays)]).filter(|&(_, messages)| messages > 0)
+        let lost = queues.filter(|&(id, _)| !self.fsck.is_usable(id) && !self.fsck.is_history(id));
+        lost.map(|(id, messages)| (Some(id), messages))
+            .chain([(None, self.inspection.strays)])
+            .filter(|&(_, messages)| messages > 0)
     }
 
     fn name(&self, id: DefinitionId) -> String {
         match self.fsck.labels.get(&id) {
-            Some(Label { kind, vhost: Some(vhost), name }) => format!("{kind} '{name}' in vhost '{vhost}'"),
-            Some(Label { kind, vhost: None, name }) => format!("{kind} '{name}'"),
+            Some(Label { kind, vhost: Some(vhost), name, .. }) => format!("{kind} '{name}' in vhost '{vhost}'"),
+            Some(Label { kind, vhost: None, name, .. }) => format!("{kind} '{name}'"),
             None if self.fsck.unusable.contains_key(&id) => format!("definition {}", id.0),
             None => format!("queue number {}", id.0),
         }

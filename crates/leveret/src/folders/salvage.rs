@@ -19,9 +19,16 @@ pub fn run(report: &CheckReport, target: &Path) -> Result<Salvaged> {
 
 fn copy(CheckReport { inspection, fsck, .. }: &CheckReport, salvage: &mut Salvage, target: &Path) -> Result<Salvaged> {
     fsck.unusable.keys().for_each(|&id| salvage.undefine(id));
-    let (kept, orphaned): (Vec<QueueId>, Vec<_>) =
-        inspection.sound.keys().partition(|queue| fsck.is_usable(queue.definition()));
-    let mut messages = kept.into_iter().map(|queue| salvage.keep(queue)).sum::<leveret_store::Result<u64>>()?;
+    let (mut messages, mut orphaned) = (0, Vec::new());
+    for &queue in inspection.sound.keys() {
+        match (fsck.is_usable(queue.definition()), fsck.is_history(queue.definition())) {
+            (true, false) => messages += salvage.keep(queue)?,
+            (true, true) => _ = salvage.keep(queue)?,
+            (false, false) => orphaned.push(queue),
+            // Its messages have left, and must not come back unasked.
+            (false, true) => {}
+        }
+    }
 
     let mut names = ["salvaged".to_owned()].into_iter().chain((2u64..).map(|count| format!("salvaged-{count}")));
     let vhost = names.find(|name| !fsck.has_vhost(name)).expect("there is no end to the names");
@@ -30,13 +37,19 @@ fn copy(CheckReport { inspection, fsck, .. }: &CheckReport, salvage: &mut Salvag
     for from in orphaned.into_iter().map(Some).chain([None]) {
         let queue = from.map_or("unknown".into(), |queue| format!("queue-{}", queue.definition().0));
         let id = salvage.define(fsck::plain_queue(&vhost, &queue));
-        let (moved, keys_left_out) = salvage.adopt(from, QueueId::new(id, true), fsck::as_published)?;
+        let mut items_left_out = 0;
+        let (moved, left_out) = salvage.adopt(from, QueueId::new(id, true), |message| {
+            let is_item = fsck::is_item(&message);
+            items_left_out += u64::from(is_item);
+            fsck::as_published(message).filter(|_| !is_item)
+        })?;
         messages += moved;
         if moved == 0 {
             salvage.undefine(id);
         }
-        if moved + keys_left_out > 0 {
-            adoptions.push(Adoption { from, queue, messages: moved, keys_left_out });
+        if moved + left_out > 0 {
+            let keys_left_out = left_out - items_left_out;
+            adoptions.push(Adoption { from, queue, messages: moved, keys_left_out, items_left_out });
         }
     }
     if adoptions.iter().all(|adoption| adoption.messages == 0) {

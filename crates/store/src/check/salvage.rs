@@ -76,7 +76,7 @@ impl<'a> Salvage<'a> {
         &mut self,
         from: Option<QueueId>,
         to: QueueId,
-        convert: impl Fn(Message) -> Option<Message>,
+        mut convert: impl FnMut(Message) -> Option<Message>,
     ) -> Result<(u64, u64)> {
         let (source, mut moved, mut refused) = (self.source, 0, 0);
         let mut take = |message| {
