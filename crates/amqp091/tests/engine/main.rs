@@ -9,6 +9,7 @@ mod delays;
 mod diagnosis;
 mod disk_room;
 mod expiry;
+mod history;
 mod hoards;
 mod import;
 mod large_transactions;

@@ -61,13 +61,6 @@ fn lost_ids(sim: &mut Sim, reason: DropReason) -> Vec<u64> {
     inventory(sim).into_iter().filter(|(_, held)| held.state == HeldState::Lost(reason)).map(|(id, _)| id).collect()
 }
 
-/// Does `work`, and returns a broker for each disk that a power cut at one of its writes could leave.
-fn survivors_of(sim: &mut Sim, work: impl FnOnce(&mut Sim)) -> Vec<Sim> {
-    sim.disk.cut_power_at_every_call();
-    work(sim);
-    sim.disk.take_survivors().into_iter().map(|disk| sim.successor(disk, MILLISECOND)).collect()
-}
-
 /// Fails unless some power cut came in the middle of the work, when only a part of `count` messages had gone.
 fn assert_some_were_halfway(progress: &[u64], count: u64) {
     assert!(progress.iter().any(|done| (1..count).contains(done)), "{progress:?}");

@@ -4,6 +4,7 @@ use super::model::*;
 use super::operator::Operator;
 use super::publisher::Publisher;
 use super::run::Run;
+use super::stream::Reader;
 use super::topology::*;
 use crate::support::*;
 use leveret_amqp091::wire::method::*;
@@ -13,6 +14,7 @@ use std::collections::VecDeque;
 pub struct Clients {
     pub publisher: Publisher,
     pub operator: Operator,
+    pub reader: Reader,
     /// One with subscriptions, and one that gets from the lossy queues.
     workers: [Worker; 2],
     clerk: Clerk,
@@ -66,7 +68,7 @@ impl Clients {
         let (publisher, operator, watcher) = (Publisher::connect(sim), Operator::connect(sim), sim.connect());
         queues().filter(|queue| is_sink(queue)).for_each(|queue| sim.consume(watcher, queue, Some(0)));
         let workers = [SUBSCRIBER, GETTER].map(|role| Worker::connect(sim, role));
-        Self { publisher, operator, workers, clerk: Clerk::connect(sim), watcher }
+        Self { publisher, operator, reader: Reader::connect(sim, 0), workers, clerk: Clerk::connect(sim), watcher }
     }
 }
 
@@ -89,7 +91,7 @@ impl Run {
         let (fate, verdict) = (self.model.fate_mut(delivery.id, &delivery.queue), self.random.u8(..8));
         // The books of the lossy circuit can be checked exactly if only confirmed messages leave it.
         if verdict < 3 && (fate.is_confirmed || circuit(fate.queue) != LOSSY) {
-            fate.may_go = true;
+            (fate.may_go, fate.is_acknowledged) = (true, true);
             self.sim.ack(client, delivery.tag);
             return worker.acknowledged.push(delivery);
         }
@@ -158,9 +160,10 @@ impl Run {
     }
 
     pub fn collect_news(&mut self) -> Vec<(Client, Event)> {
-        let Clients { publisher, operator, workers: [subscriber, getter], clerk, watcher } = &self.clients;
+        let Clients { publisher, operator, reader, workers: [subscriber, getter], clerk, watcher } = &self.clients;
         let mut news = Vec::new();
-        for client in [publisher.client, operator.client, subscriber.client, getter.client, clerk.client, *watcher] {
+        let consumers = [subscriber.client, getter.client, clerk.client, *watcher, reader.client];
+        for client in [publisher.client, operator.client].into_iter().chain(consumers) {
             for event in self.sim.received(client) {
                 // It needs no answer, so it may have left its queue within the step.
                 if let Event::Delivery(Delivery { id, queue, .. }) = &event
@@ -181,6 +184,7 @@ impl Run {
             (Event::Other("basic.qos_ok" | "basic.get_empty" | "connection.blocked" | "connection.unblocked"), _) => {}
             (Event::ConnectionClosed(320), _) if self.sim.engine.broker.is_stopping() => {}
             (Event::ConnectionClosed(541), _) if self.is_rotten => {}
+            (Event::Delivery(delivery), _) if delivery.queue == STREAM => self.hear_as_reader(&delivery)?,
             (Event::Delivery(delivery), worker) => {
                 self.model.see(&delivery)?;
                 feature_shown_by(&delivery).into_iter().for_each(|feature| self.tally.note(feature));

@@ -66,6 +66,7 @@ impl Run {
             Err(error) if error.is_disk_full() && (self.is_disk_full || lacked_room) => {
                 self.is_disk_full = true;
                 self.tally.note("full disks");
+                self.model.has_disk_filled = true;
                 self.sim.engine.broker.set_alarm(Some(Alarm::Disk));
                 self.sim.engine.broker.hold_moves(true);
             }

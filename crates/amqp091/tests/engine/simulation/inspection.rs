@@ -15,10 +15,14 @@ const LONG_ENOUGH_SECONDS: i64 = 3600;
 const CACHE_EXCESS_BYTES: u64 = 32 << 10;
 
 /// Every copy that the broker has, by id and circuit.
-struct Stock<'a>(BTreeMap<(u64, &'a str), &'a Held>);
+pub struct Stock<'a>(BTreeMap<(u64, &'a str), &'a Held>);
 
-impl Stock<'_> {
-    fn has(&self, id: u64, place: &str) -> bool {
+impl<'a> Stock<'a> {
+    pub fn get(&self, id: u64, place: &'static str) -> Option<&'a Held> {
+        self.0.get(&(id, circuit(place))).copied()
+    }
+
+    pub fn has(&self, id: u64, place: &str) -> bool {
         self.0.contains_key(&(id, circuit(place)))
     }
 
@@ -44,15 +48,16 @@ impl Model {
     /// `is_late` first lets all fall due that ever will.
     pub fn inspect(&self, mut broker: Sim, is_late: bool) -> Verdict {
         broker.jump(if is_late { LONG_ENOUGH_SECONDS } else { 0 });
-        let (inventory, client) = (try_inventory(&mut broker), broker.connect());
+        let (inventory, items) = (try_inventory(&mut broker), try_items(&mut broker, "/"));
+        let (streamed, client) = (self.stream.inspect(&mut broker), broker.connect());
         queues().for_each(|queue| broker.consume(client, queue, Some(0)));
         let deliveries = broker.deliveries(client);
         // Even a damaged folder must get this far.
         ensure!(!ids(&deliveries).contains(&GARBLED), Intact, "a garbled body was delivered");
-        let inventory = inventory.map_err(|refusal| Broken { check: Check::Readable, text: refusal.reason })?;
+        let (streamed, inventory, items) = (streamed?, inventory?, items?);
 
         let mut stock = Stock(BTreeMap::new());
-        for (id, held) in &inventory {
+        for (id, held) in inventory.iter().filter(|(_, held)| held.source.name != STREAM) {
             let Held { source, state, .. } = held;
             let place = source.name.as_str();
             ensure!(!self.fate(*id, place)?.must_go, Gone, "{id} is back in {place}");
@@ -64,7 +69,8 @@ impl Model {
         let acknowledged = self.check_transactions(&stock)?;
         let may_go = |id, fate: &Fate| fate.may_go || (fate.queue == "work" && acknowledged.contains(&id));
         self.check_fates(&stock, may_go)?;
-        self.check_books(&broker, &stock, may_go)?;
+        self.check_books(&broker, &stock, streamed, may_go)?;
+        self.check_history(&broker, &stock, &items, &acknowledged)?;
         self.check_deliveries(&broker, &stock, &deliveries)?;
         self.check_keys(&mut broker, client, &stock)?;
         self.check_topology(&mut broker, client)?;
@@ -106,9 +112,9 @@ impl Model {
         Ok(())
     }
 
-    fn check_books(&self, broker: &Sim, stock: &Stock, may_go: impl Fn(u64, &Fate) -> bool) -> Verdict {
+    fn check_books(&self, broker: &Sim, stock: &Stock, streamed: u64, may_go: impl Fn(u64, &Fate) -> bool) -> Verdict {
         let (books, lost_queues) = (broker.engine.overview().books, lost_queues(broker));
-        let held = stock.count(|held| !matches!(held.state, HeldState::Lost(_)));
+        let held = streamed + stock.count(|held| !matches!(held.state, HeldState::Lost(_)));
         ensure!(books.held() == held, Balanced, "{held} messages are held, against {books:?}");
 
         let mut removed = BTreeMap::from([
@@ -137,7 +143,12 @@ impl Model {
             // The books of a queue that is not durable begin again at each start, as does the count of unroutables.
             let total: u64 = own().filter(|lost| lost.source.name != "transient").map(|lost| lost.total).sum();
             let is_booked = (DropReason::Rejected..=DropReason::Deleted).contains(&reason);
-            ensure!(!is_booked || total == books.dropped_for(reason), Balanced, "{total} {reason:?} in {books:?}");
+            let retired = broker.report(STREAM).books.dropped_for(reason);
+            ensure!(
+                !is_booked || total + retired == books.dropped_for(reason),
+                Balanced,
+                "{total} {reason:?} in {books:?}"
+            );
         }
         Ok(())
     }

@@ -13,12 +13,14 @@ macro_rules! ensure {
 
 mod clients;
 mod faults;
+mod history;
 mod inspection;
 mod model;
 mod operator;
 mod publisher;
 mod run;
 mod strain;
+mod stream;
 mod topology;
 
 use crate::support::Bug;
@@ -32,7 +34,7 @@ const QUICK: Range<u64> = 0..24;
 /// What the quick set must reach, and how often at least.
 const REACH: &[(u64, &[&str])] = &[
     (2500, &["disks checked", "confirms"]),
-    (200, &["replayed"]),
+    (200, &["replayed", "offsets read", "offsets read again", "items"]),
     (
         20,
         &[
@@ -44,6 +46,7 @@ const REACH: &[(u64, &[&str])] = &[
             "priorities",
             "non-durable",
             "auto-ack",
+            "items in doubt",
             "dead letters",
             "delays",
             "cancels in time",
@@ -74,6 +77,9 @@ const REACH: &[(u64, &[&str])] = &[
         3,
         &[
             "queue_expired",
+            "streams trimmed",
+            "histories with a gap",
+            "histories with no gap",
             "clean stops",
             "power cuts",
             "kills",
@@ -139,6 +145,11 @@ fn a_crash_that_passes_for_a_clean_stop_is_caught() {
 #[test]
 fn a_forgotten_requeue_is_caught() {
     assert_caught(Bug::ForgetsRequeues, Check::Counted);
+}
+
+#[test]
+fn a_departure_with_no_item_is_caught() {
+    assert_caught(Bug::KeepsTooLate, Check::Told);
 }
 
 #[test]

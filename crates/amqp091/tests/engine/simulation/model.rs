@@ -1,7 +1,9 @@
 //! What clients have asked and been told. It knows nothing of how the broker works.
 
+use super::stream::StreamModel;
 use super::topology::*;
 use crate::support::{Delivery, GARBLED};
+use leveret_broker::Refusal;
 use std::collections::BTreeMap;
 
 /// What must hold, under the number of its promise in `docs/architecture.md`.
@@ -15,12 +17,15 @@ pub enum Check {
     InOnePlace,
     Whole,
     SafeWhenSeen,
-    /// 3. The books account for every message.
+    /// 3. The books account for every message, and history tells how it left.
     Balanced,
+    Told,
     /// 4. What is held is delivered, neither early nor late, in order, and flagged if it was seen before.
     OnTime,
     Ordered,
     Flagged,
+    /// An offset of a stream never names two messages.
+    Numbered,
     /// 5. Memory is charged and stays within its budget, so does the work of a turn, and nothing waits for ever.
     Bounded,
     Charged,
@@ -40,6 +45,13 @@ pub struct Broken {
     pub text: String,
 }
 
+impl From<Refusal> for Broken {
+    /// A scan is refused only if it cannot read.
+    fn from(refusal: Refusal) -> Self {
+        Self { check: Check::Readable, text: refusal.reason }
+    }
+}
+
 pub type Verdict<T = ()> = Result<T, Broken>;
 
 /// One copy of a message.
@@ -52,6 +64,12 @@ pub struct Fate {
     /// A client has asked, outside a transaction, for something that removes it; and has been told that this is safe.
     pub may_go: bool,
     pub must_go: bool,
+    /// What has been asked for: its acknowledgement, or a purge or a delete of its queue.
+    pub is_acknowledged: bool,
+    pub is_emptied: bool,
+    pub is_persistent: bool,
+    /// On the wall clock: it has left no queue before this.
+    pub sent_at: u64,
     /// How often it is known to have been given back.
     pub requeues: i64,
     pub seen_in: Vec<String>,
@@ -78,6 +96,10 @@ pub struct Model {
     /// The latest that the wall clock has shown.
     pub latest_us: u64,
     pub has_clock_gone_back: bool,
+    /// In nanoseconds. Only a full disk excuses history from anything later.
+    pub history_began_at: u64,
+    pub has_disk_filled: bool,
+    pub stream: StreamModel,
     /// For each queue and priority, the last message that came unflagged.
     last_fresh: BTreeMap<(String, u8), u64>,
 }

@@ -81,7 +81,7 @@ impl Run {
         for (&id, fates) in &mut self.model.messages {
             for fate in fates.iter_mut().filter(|fate| fate.queue == queue) {
                 doomed.extend((fate.is_confirmed && !fate.must_go && !is_consumed).then_some(id));
-                fate.may_go = true;
+                (fate.may_go, fate.is_emptied) = (true, true);
             }
         }
         Request::Empty(queue, doomed)

@@ -15,6 +15,7 @@ enum Sent {
     /// It must come back before its confirm.
     Unroutable(u64),
     Cancel(u64),
+    Streamed(u64),
     Returned,
 }
 
@@ -76,16 +77,26 @@ impl Run {
                 direct(queue.unwrap(), letter.priority(priority))
             }
         };
+        let delivery_mode = self.random.u8(1..3);
         let fate = |queue| Fate {
             queue,
             priority: if queue == "priority" { priority.min(2) } else { 0 },
             may_go: queue == "transient" || self.clients.operator.is_emptying(queue),
+            is_emptied: self.clients.operator.is_emptying(queue),
+            is_persistent: delivery_mode == 2,
+            sent_at: self.sim.wall_us(),
             due_at,
             ..Fate::default()
         };
         self.model.messages.entry(id).or_insert_with(|| queues.into_iter().map(fate).collect());
-        let letter = letter.sized(body_bytes(id)).delivery_mode(self.random.u8(1..3));
+        let letter = letter.sized(body_bytes(id)).delivery_mode(delivery_mode);
         self.send(sent, exchange, letter);
+    }
+
+    pub fn publish_to_stream(&mut self) {
+        let id = self.new_id();
+        self.model.stream.sent.insert(id, false);
+        self.send(Sent::Streamed(id), "", letter(id).named(id).keyed(STREAM).sized(body_bytes(id)));
     }
 
     /// Picks a message whose due time is near.
@@ -109,6 +120,7 @@ impl Run {
                     self.tally.note("confirms");
                     match sent {
                         Sent::Message(id) => model.confirm(id),
+                        Sent::Streamed(id) => _ = model.stream.sent.insert(id, true),
                         Sent::Cancel(id) => {
                             model.fate_mut(id, "due").must_go = true;
                             self.tally.note("cancels in time");

@@ -5,6 +5,7 @@ use super::inspection::check_memory;
 use super::model::*;
 use super::topology::*;
 use crate::support::*;
+use leveret_broker::definition::HistoryMode;
 use leveret_broker::{BrokerConfig, MemoryShares};
 use leveret_store::Pace;
 use leveret_store::disk::MemoryDisk;
@@ -61,6 +62,7 @@ impl Run {
             run.model.inspect(run.start_on(run.sim.disk.after_power_cut())?, is_late)?;
         }
         run.tally.add("alternate exchange", run.sim.report("spare").books.entered);
+        run.tally_history_and_stream()?;
         let dropped = run.sim.engine.overview().books.dropped;
         dropped.into_iter().for_each(|(reason, count)| run.tally.add(reason.name(), count));
 
@@ -77,12 +79,14 @@ impl Run {
         let cache_bytes = [2 << 10, 16 << 10, 256 << 10][seed as usize % 3];
         let (phase_steps, bytes) = [(8192, 1 << 20), (16, 8 << 10)][seed as usize / 3 % 2];
         let memory = MemoryShares { intake: bytes, output: bytes, ..config().memory };
-        let mut sim = Sim::with(BrokerConfig { cache_bytes, phase_steps, memory, ..config() }, seed);
-        declare_all(&mut sim, &mut random);
+        let default_history = if random.bool() { HistoryMode::Trail } else { HistoryMode::Bodies };
+        let mut sim = Sim::with(BrokerConfig { cache_bytes, phase_steps, memory, default_history, ..config() }, seed);
+        let mut model = Model::default();
+        (model.history_began_at, model.stream.is_bounded) = (sim.wall_us() * 1000, random.bool());
+        declare_all(&mut sim, &mut random, model.stream.is_bounded);
         sim.bug = bug;
         sim.stop_and_restart();
         sim.disk.cut_power_at_every_call();
-        let mut model = Model::default();
         model.messages.insert(IMMORTAL, vec![Fate { queue: "offers", is_confirmed: true, ..Fate::default() }]);
         Self {
             clients: Clients::connect(&mut sim),
@@ -100,8 +104,17 @@ impl Run {
         }
     }
 
+    fn tally_history_and_stream(&mut self) -> Verdict {
+        let items = try_items(&mut self.sim, "/")?;
+        items.iter().for_each(|item| self.tally.note(if item.is_in_doubt { "items in doubt" } else { "items" }));
+        let has_gap = history_of(&self.sim, "/", None).complete_since > self.model.history_began_at;
+        self.tally.note(if has_gap { "histories with a gap" } else { "histories with no gap" });
+        self.tally.add("streams trimmed", (!self.sim.report(STREAM).books.dropped.is_empty()).into());
+        Ok(())
+    }
+
     fn step(&mut self) -> Verdict {
-        match self.random.u16(..1000) {
+        match self.random.u16(..1040) {
             0..230 => self.publish(),
             230..250 => self.cancel(),
             250..400 => self.answer(),
@@ -118,6 +131,8 @@ impl Run {
             930..975 => self.sim.tick(self.random.u32(..150) * MILLISECOND),
             975..979 => self.jump(),
             979..985 if self.is_disk_sound() => self.sim.settle(),
+            1000..1020 => self.publish_to_stream(),
+            1020.. => self.read_on(),
             _ if self.is_rotten => {}
             _ => self.deal_fault()?,
         }
@@ -135,6 +150,7 @@ impl Run {
         self.tally.note("clock jumps");
         if seconds < 0 {
             self.model.has_clock_gone_back = true;
+            self.model.messages.values_mut().flatten().for_each(|it| it.sent_at = it.sent_at.saturating_sub(1_000_000));
             // A publish that is still in its socket will be due that much sooner.
             let unconfirmed = self.model.messages.values_mut().flatten().filter(|fate| !fate.is_confirmed);
             unconfirmed.for_each(|fate| fate.due_at = fate.due_at.saturating_sub(1_000_000));

@@ -136,6 +136,7 @@ impl Strain {
         if with_disk {
             self.sim.commit();
             self.sim.apply();
+            self.sim.spare_disk_up_to(self.disk_bytes / 2);
         }
         let (is_short, broker) = (self.sim.disk.used_bytes() > self.disk_bytes, &mut self.sim.engine.broker);
         if is_short != broker.alarm().is_some() {
@@ -192,6 +193,7 @@ impl Strain {
             (Use::Pipeline, pipeline_bytes, 3 * pipeline_bytes + 4 * large),
             (Use::Intake, memory.intake, memory.intake + 2 * large + clients * 4096),
             (Use::Output, memory.output, 2 * large + clients * 16_384),
+            (Use::History, memory.total / 8, 4096),
         ] {
             let used = self.sim.engine.charged(purpose);
             self.tally.add(purpose.name(), (used >= share).into());

@@ -69,6 +69,9 @@ pub const LEDGERS: [&str; 2] = ["ledger", "audit"];
 pub const FANNED_OUT: [&str; 4] = ["classic", "quorum", "work", "transient"];
 /// Behind `payments`, each with another kind of deduplication.
 pub const FILTERED: [&str; 3] = ["unique", "cached", "behind"];
+/// It is no part of a circuit. For some seeds it keeps about [`STREAM_BYTES`].
+pub const STREAM: &str = "stream";
+pub const STREAM_BYTES: usize = 4000;
 /// It stands at the head of `offers` for ever, so that the others expire behind it.
 pub const IMMORTAL: u64 = 0;
 
@@ -99,7 +102,13 @@ pub fn is_ordered(queue: &str, has_clock_gone_back: bool) -> bool {
     }
 }
 
-pub fn declare_all(sim: &mut Sim, random: &mut fastrand::Rng) {
+pub fn declare_all(sim: &mut Sim, random: &mut fastrand::Rng, is_stream_bounded: bool) {
+    let stream = [
+        text("x-queue-type", "stream"),
+        integer("x-max-length-bytes", STREAM_BYTES as i64),
+        integer("x-stream-max-segment-size-bytes", STREAM_BYTES as i64 / 8),
+    ];
+    sim.declare(STREAM, true, &stream[..if is_stream_bounded { 3 } else { 1 }]);
     for &(queue, arguments, optional) in QUEUES {
         let dead = format!("{queue}.dead");
         let route = if queues().any(|it| it == dead) { &dead_letters_to(&dead)[..] } else { &[] };

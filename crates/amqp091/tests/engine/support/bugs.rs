@@ -16,6 +16,8 @@ pub enum Bug {
     SkipsDirectorySync,
     TakesCrashForCleanStop,
     ForgetsRequeues,
+    /// Messages go to history after their removal, when the store no longer has them.
+    KeepsTooLate,
 }
 
 impl Sim {
@@ -36,6 +38,7 @@ impl Sim {
             Some(Bug::TakesCrashForCleanStop) => {
                 batch.records.iter_mut().filter(|it| **it == Record::Started).for_each(|it| *it = Record::Stopped);
             }
+            Some(Bug::KeepsTooLate) => batch.records.sort_by_key(|record| matches!(record, Record::Keep(_))),
             Some(Bug::ForgetsRequeues) => {
                 for record in &mut batch.records {
                     if let Record::Requeued { count, .. } = record {

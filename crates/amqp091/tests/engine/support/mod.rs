@@ -4,6 +4,7 @@
 mod bugs;
 mod engine;
 mod frames;
+mod items;
 mod letters;
 mod log;
 mod requests;
@@ -13,6 +14,7 @@ mod socket;
 pub use bugs::Bug;
 pub use engine::Engine;
 pub use frames::*;
+pub use items::*;
 pub use letters::*;
 pub use leveret_broker::{Alarm, Use};
 pub use log::take_log;
@@ -47,6 +49,13 @@ const TINY: Tuning = Tuning {
 
 pub fn config() -> BrokerConfig {
     BrokerConfig { cache_bytes: CACHE_BYTES, pipeline_bytes: PIPELINE_BYTES, ..BrokerConfig::default() }
+}
+
+/// Does `work`, and returns a broker for each disk that a power cut at one of its writes could leave.
+pub fn survivors_of(sim: &mut Sim, work: impl FnOnce(&mut Sim)) -> Vec<Sim> {
+    sim.disk.cut_power_at_every_call();
+    work(sim);
+    sim.disk.take_survivors().into_iter().map(|disk| sim.successor(disk, MILLISECOND)).collect()
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
