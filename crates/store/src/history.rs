@@ -4,50 +4,12 @@
 //! message's number plus one. So a queue of items is in order of departure, and its index in order of arrival.
 
 use crate::index::SPRING_CORRELATION_HEADER;
-use crate::{Message, MessageParts, QueueId, Seq};
+use crate::{Detail, Message, MessageParts};
 use leveret_codec::{Properties, Table, TableBuf, Value};
 use serde::{Deserialize, Serialize};
 
 /// The annotation that has an item's [`Departure`].
 const DEPARTURE_ANNOTATION: &str = "left";
-
-/// What history is to have of some messages that leave one queue in the same way.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Keeping {
-    pub leavers: Leavers,
-    /// When the first message left, in nanoseconds since the Unix epoch. Each next one left a nanosecond later.
-    pub left_at: u64,
-    /// How they left. It means nothing to the store.
-    #[serde(with = "serde_bytes")]
-    pub note: Vec<u8>,
-    /// Each gets one number for each message, whether it takes the message or not.
-    pub keepers: Vec<(QueueId, Detail)>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Leavers {
-    /// They leave in order of seq.
-    Held { queue: QueueId, runs: Vec<LeavingRun> },
-    /// A message that was turned away when the queue's next number was `number`.
-    Unheld { number: u64, message: Message },
-}
-
-/// `count` messages with consecutive numbers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LeavingRun {
-    pub first: Seq,
-    pub count: u64,
-    pub deliveries: u32,
-}
-
-/// Which messages a queue of history takes, and how much of each.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Detail {
-    /// The ids and the address of those that have an id.
-    Trail,
-    Whole,
-    WholeIfPersistent,
-}
 
 /// What an item says beside its message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

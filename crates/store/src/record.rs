@@ -1,6 +1,6 @@
 //! What the journal records: outcomes, never requests, so that replay needs no routing and no clock.
 
-use crate::{DropReason, Exit, Keeping, Message};
+use crate::{DropReason, Exit, Message};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Names a virtual host, user, exchange, queue or binding. Later definitions have higher ids.
@@ -158,4 +158,42 @@ pub enum Record {
         span: u64,
         body_bytes: u64,
     },
+}
+
+/// What history is to have of some messages that leave one queue in the same way.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Keeping {
+    pub leavers: Leavers,
+    /// When the first message left, in nanoseconds since the Unix epoch. Each next one left a nanosecond later.
+    pub left_at: u64,
+    /// How they left. It means nothing to the store.
+    #[serde(with = "serde_bytes")]
+    pub note: Vec<u8>,
+    /// Each gets one number for each message, whether it takes the message or not.
+    pub keepers: Vec<(QueueId, Detail)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Leavers {
+    /// They leave in order of seq.
+    Held { queue: QueueId, runs: Vec<LeavingRun> },
+    /// A message that was turned away when the queue's next number was `number`.
+    Unheld { number: u64, message: Message },
+}
+
+/// `count` messages with consecutive numbers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LeavingRun {
+    pub first: Seq,
+    pub count: u64,
+    pub deliveries: u32,
+}
+
+/// Which messages a queue of history takes, and how much of each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Detail {
+    /// The ids and the address of those that have an id.
+    Trail,
+    Whole,
+    WholeIfPersistent,
 }
