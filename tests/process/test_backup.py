@@ -64,12 +64,13 @@ def test_a_backup_taken_under_load_has_all_that_was_confirmed_before_it(broker, 
 
 
 def test_segments_stay_for_a_slow_client_and_go_once_it_has_left(broker, api, ch):
-    ch.put(ch.queue(name="backlog"), *[bytes(MEGABYTE)] * 32)
+    ch.put(ch.queue({"x-history": "off"}, name="backlog"), *[bytes(MEGABYTE)] * 32)
     with api.get("backup", stream=True) as slow, api.get("backup", stream=True):
         assert api.delete("queues", "/", "backlog").status_code == 204
         assert len(api.get("backup").content) < MEGABYTE
         assert len(slow.content) == int(slow.headers["content-length"]) > 32 * MEGABYTE
-    eventually(lambda: list(broker.data.glob("segment-*")), [])
+    # The audit has the deletion.
+    eventually(lambda: len(list(broker.data.glob("segment-*"))), 1)
 
 
 def test_a_fifth_backup_at_once_is_refused(api, ch, back_up, copy):
