@@ -122,6 +122,13 @@ def api(path: str, port: int = HTTP_PORT, post: object = None) -> Any:
         raise RuntimeError(f"{path}: {error}") from None
 
 
+def delete(path: str) -> None:
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", HTTP_PORT, timeout=900)) as link:
+        link.request("DELETE", f"/api/{path}", headers={"Authorization": f"Basic {GUEST}"})
+        if (status := link.getresponse().status) != 204:
+            raise RuntimeError(f"{path}: refused with {status}")
+
+
 def message_id(sequence: int) -> str:
     """The id that the load generator gives to a message."""
     return f"{sequence * 0x9E37_79B9_7F4A_7C15 % 2**64:016x}"

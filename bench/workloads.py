@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from brokers import Broker, api, list_queues, message_id, result_of
+from brokers import Broker, api, delete, list_queues, message_id, result_of
 
 Figures = dict[str, float]
 
@@ -220,6 +220,52 @@ def spring_history(broker: Broker, size: Size) -> Figures:
     return figures | {f"{mode}_share": figures[f"{mode}_rate"] / figures["off_rate"] for mode in ("trail", "bodies")}
 
 
+def pass_through(broker: Broker, words: str, count: int, first_id: int = 0) -> None:
+    """Has `count` messages published and acknowledged, and waits for history to have the last."""
+    broker.load(f"flow {words} ids=1 total={count} first_id={first_id}")
+    last = f"history/%2F?message_id={message_id(first_id + count - 1)}"
+    time.sleep(1)
+    expect("items of the last message were found", len(api(last)["items"]), 1)
+
+
+def history_find(broker: Broker, size: Size) -> Figures:
+    """The slowest of 20 look-ups by id among `size.count` items of the trail, just after a restart."""
+    restart_with(broker, "history.max_size = 100GiB\n")
+    pass_through(broker, "size=16", size.count)
+    figures, seconds = {"fill_peak_mb": broker.resident_mb("VmHWM"), "disk_mb": broker.disk_mb()}, []
+    broker.kill()
+    broker.start()
+    for sequence in range(0, size.count, size.count // 20):
+        started = time.monotonic()
+        expect("items were found", len(api(f"history/%2F?message_id={message_id(sequence)}")["items"]), 1)
+        seconds.append(time.monotonic() - started)
+    times = {"median_s": statistics.median(seconds), "slowest_s": max(seconds)}
+    return figures | times | {"peak_mb": broker.resident_mb("VmHWM")}
+
+
+def purge(broker: Broker, size: Size) -> Figures:
+    """Purges a backlog of `size.count`."""
+    publish(broker, "size=100 ids=1", size.count)
+    time.sleep(3)
+    started = time.monotonic()
+    delete("queues/%2F/load.0/contents")
+    return {"seconds": time.monotonic() - started}
+
+
+def rewind(broker: Broker, size: Size) -> Figures:
+    """Rewinds `size.count` messages of 512 bytes that were purged, and as many that were acknowledged."""
+    restart_with(broker, "history.default = bodies\nhistory.max_size = 100GiB\n")
+    publish(broker, "name=purged size=512 ids=1", size.count)
+    delete("queues/%2F/purged.0/contents")
+    pass_through(broker, "name=acknowledged size=512", size.count, first_id=size.count)
+    figures = {}
+    for name in "purged", "acknowledged":
+        started, choice = time.monotonic(), {"queue": f"{name}.0", "filter": {"since": "2000-01-01T00:00:00Z"}}
+        expect("were rewound", api("history/%2F/rewind", post=choice)["replayed"], size.count)
+        figures[f"{name}_s"] = time.monotonic() - started
+    return figures | {"peak_mb": broker.resident_mb("VmHWM")}
+
+
 # Unless a workload says otherwise: durable queues, persistent messages, up to 1,000 unconfirmed
 # publishes, prefetch 1,000, and one ack for each delivery.
 GROUPS: dict[str, dict[str, Workload]] = {
@@ -259,11 +305,18 @@ GROUPS: dict[str, dict[str, Workload]] = {
         "stream-10": flow("type=stream size=1024 readers=10 seconds=5*"),
         "stream-lag": stream_lag,
     },
-    "history": {"spring": flow(SPRING), "spring-history": spring_history},
+    "history": {
+        "spring": flow(SPRING),
+        "spring-history": spring_history,
+        "history-find": history_find,
+        "purge": purge,
+        "rewind": rewind,
+    },
 }
 WORKLOADS = {name: workload for group in GROUPS.values() for name, workload in group.items()}
 
 # These report no cost for a message, a queue or a connection.
 WITHOUT_COST = {"latency", "start", "delay-lateness", "delay-storm", "cancel", "listing", "stream-lag"}
+WITHOUT_COST |= {"history-find", "purge", "rewind"}
 # Ten times as many connections would need more ports and files than a process has, so these grow to 10,000.
 TENFOLD_FROM = {"connections": 0.5, "active-connections": 0.1}

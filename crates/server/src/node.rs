@@ -48,8 +48,10 @@ pub struct Node {
     spare_disk: AtomicI64,
     /// Another member has a disk alarm. If two members filled up, not even an acknowledgement could be committed.
     has_full_peer: AtomicBool,
-    /// Less than [`MOVES_RESERVE_BYTES`] is free, or a checkpoint waits for space.
+    /// Less than [`MOVES_RESERVE_BYTES`] is free, a checkpoint waits for space, or the store can carry no more.
     has_spent_disk: AtomicBool,
+    /// The free space of this node that the engine last heard of.
+    briefed_free_disk: AtomicU64,
     /// What the store has yet to copy into segments.
     owed_disk: AtomicU64,
     /// The least free space among the other members.
@@ -88,6 +90,7 @@ impl Node {
             spare_disk: i64::MAX.into(),
             has_full_peer: false.into(),
             has_spent_disk: false.into(),
+            briefed_free_disk: 0.into(),
             owed_disk: 0.into(),
             peers_free_disk: u64::MAX.into(),
             has_full_journal: false.into(),
@@ -151,9 +154,11 @@ impl Node {
     }
 
     /// The engine hears only of a change in whole mebibytes.
-    pub(crate) fn set_disk_shares(self: &Arc<Self>, spare_bytes: i64, owed_bytes: u64) {
+    pub(crate) fn set_disk_shares(self: &Arc<Self>, free_bytes: u64, spare_bytes: i64, owed_bytes: u64) {
         let before = (self.spare_disk.swap(spare_bytes, Relaxed) >> 20, self.owed_disk.swap(owed_bytes, Relaxed) >> 20);
-        if before != (spare_bytes >> 20, owed_bytes >> 20) {
+        if before != (spare_bytes >> 20, owed_bytes >> 20)
+            || self.briefed_free_disk.load(Relaxed) >> 20 != free_bytes >> 20
+        {
             self.announce();
         }
     }
@@ -169,7 +174,9 @@ impl Node {
         if engine.broker.alarm() != self.alarm() {
             engine.broker.set_alarm(self.alarm());
         }
-        let free_bytes = self.free_disk.bytes.load(Relaxed).min(self.peers_free_disk.load(Relaxed));
+        let own_bytes = self.free_disk.bytes.load(Relaxed);
+        self.briefed_free_disk.store(own_bytes, Relaxed);
+        let free_bytes = own_bytes.min(self.peers_free_disk.load(Relaxed));
         engine.broker.set_disk_room(DiskRoom { free_bytes, owed_bytes: self.owed_disk.load(Relaxed) });
         engine.broker.hold_moves(self.has_spent_disk.load(Relaxed) || free_bytes < MOVES_RESERVE_BYTES);
         engine.broker.set_spare_disk(self.spare_disk.load(Relaxed));

@@ -103,9 +103,10 @@ impl DiskWatch {
     /// Records a measurement, and sets or clears the alarm.
     fn note(&mut self, free_bytes: u64) {
         let is_stuck = self.failed_at.is_some() || self.node.has_full_journal();
-        self.node.set_spent_disk(is_stuck || self.is_overladen || free_bytes < MOVES_RESERVE_BYTES);
         let gauge = &self.node.free_disk;
+        // The engine reads this as soon as anything is announced, so it comes first.
         gauge.bytes.store(free_bytes, Relaxed);
+        self.node.set_spent_disk(is_stuck || self.is_overladen || free_bytes < MOVES_RESERVE_BYTES);
         let (limit, was_short) = (gauge.limit_bytes.load(Relaxed), gauge.is_alarmed.load(Relaxed));
         let enough = limit.saturating_add(if was_short { MARGIN_BYTES } else { 0 });
         let is_short = free_bytes < enough || is_stuck || self.is_carrying;
@@ -125,7 +126,7 @@ impl DiskWatch {
             0 => free_bytes + store.dead_bytes(),
             growth => free_bytes.saturating_sub(growth),
         });
-        self.node.set_disk_shares(spare, store.pending_bytes());
+        self.node.set_disk_shares(free_bytes, spare, store.pending_bytes());
     }
 
     /// How much of `free_bytes` lost and found may take. If this is negative, it must give that much up.
