@@ -24,6 +24,9 @@ pub struct HeldMessage {
     pub state: MessageState,
     /// When the message came to this place
     pub received_at: String,
+    /// Only in a stream, out of which nothing can be moved
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offset: Option<u64>,
     /// When a delayed or retrying message goes on
     #[serde(skip_serializing_if = "Option::is_none")]
     pub due_at: Option<String>,

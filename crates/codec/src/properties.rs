@@ -33,12 +33,16 @@ macro_rules! properties {
             /// Each string must fit in 255 bytes.
             pub fn encode(&self) -> Vec<u8> {
                 let mut out = Vec::with_capacity(64 + self.headers.map_or(0, |headers| headers.as_bytes().len()));
-                let mut writer = Writer::new(&mut out);
+                self.encode_into(&mut out);
+                out
+            }
+
+            pub fn encode_into(&self, out: &mut Vec<u8>) {
+                let mut writer = Writer::new(out);
                 writer.write(0 $(| u16::from(self.$name.is_some()) << $bit)*);
                 $(if let Some(value) = self.$name {
                     writer.write(value);
                 })*
-                out
             }
         }
     };

@@ -284,6 +284,11 @@ impl TableBuf {
         Table(&self.0)
     }
 
+    /// Makes this a copy of `table`, in the memory that it has.
+    pub fn assign(&mut self, table: Table) {
+        table.0.clone_into(&mut self.0);
+    }
+
     /// Appends an entry, whose key must fit in 255 bytes.
     pub fn push(&mut self, key: impl AsRef<[u8]>, value: Value) {
         let mut writer = Writer::new(&mut self.0);

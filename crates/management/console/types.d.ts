@@ -153,6 +153,7 @@ type Message = {
   payload: string;
   payload_encoding: "string" | "base64";
   payload_bytes: number;
+  offset?: number;
   due_at?: string;
   lost_at?: string;
   reason?: string;

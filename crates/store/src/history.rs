@@ -32,30 +32,51 @@ impl<'a> Departure<'a> {
     }
 }
 
-/// The item for a message, unless `detail` passes it over.
-pub(crate) fn item(message: &Message, detail: Detail, left_at: u64, deliveries: u32, note: &[u8]) -> Option<Message> {
-    let parts = message.parts();
-    let properties = Properties::parse(parts.properties).ok()?;
-    let ids;
-    let kept = match detail {
-        Detail::Trail => {
-            ids = ids_alone(&properties)?;
-            MessageParts { annotations: &[], properties: &ids, body: &[], ..parts }
-        }
-        Detail::WholeIfPersistent if properties.delivery_mode != Some(2) => return None,
-        Detail::Whole | Detail::WholeIfPersistent => parts,
-    };
-    let departure = Departure { received_at: parts.received_at, deliveries, is_whole: detail != Detail::Trail, note };
-    let mut encoded = Vec::with_capacity(note.len() + 32);
-    crate::folder::encode(&departure, &mut encoded);
-    let mut annotations = Table::parse(kept.annotations).ok()?.to_buf();
-    annotations.push(DEPARTURE_ANNOTATION, Value::Bytes(&encoded));
-    Some(Message::new(MessageParts { received_at: left_at, annotations: annotations.view().as_bytes(), ..kept }))
+/// Makes items. It keeps its buffers, so that an item takes one allocation.
+#[derive(Default)]
+pub(crate) struct ItemMaker {
+    ids: Vec<u8>,
+    departure: Vec<u8>,
+    annotations: TableBuf,
 }
 
-/// Properties with nothing but the ids, or `None` if there is none. Spring's header stays only as a second
+impl ItemMaker {
+    /// The item for a message, unless `detail` passes it over.
+    pub fn item(
+        &mut self,
+        message: &Message,
+        detail: Detail,
+        left_at: u64,
+        deliveries: u32,
+        note: &[u8],
+    ) -> Option<Message> {
+        let parts = message.parts();
+        let properties = Properties::parse(parts.properties).ok()?;
+        let kept = match detail {
+            Detail::Trail => {
+                encode_ids(&properties, &mut self.ids)?;
+                MessageParts { annotations: &[], properties: &self.ids, body: &[], ..parts }
+            }
+            Detail::WholeIfPersistent if properties.delivery_mode != Some(2) => return None,
+            Detail::Whole | Detail::WholeIfPersistent => parts,
+        };
+        let departure =
+            Departure { received_at: parts.received_at, deliveries, is_whole: detail != Detail::Trail, note };
+        self.departure.clear();
+        crate::folder::encode(&departure, &mut self.departure);
+        self.annotations.assign(Table::parse(kept.annotations).ok()?);
+        self.annotations.push(DEPARTURE_ANNOTATION, Value::Bytes(&self.departure));
+        Some(Message::new(MessageParts {
+            received_at: left_at,
+            annotations: self.annotations.view().as_bytes(),
+            ..kept
+        }))
+    }
+}
+
+/// Fills `out` with properties that have nothing but the ids. `None` if there is no id. Spring's header stays only as a second
 /// correlation id.
-fn ids_alone(properties: &Properties) -> Option<Vec<u8>> {
+fn encode_ids(properties: &Properties, out: &mut Vec<u8>) -> Option<()> {
     let spring = properties.headers.and_then(|headers| headers.get(SPRING_CORRELATION_HEADER)?.as_string());
     let [message_id, own, spring] =
         [properties.message_id, properties.correlation_id, spring].map(|id| id.filter(|id| !id.is_empty()));
@@ -64,5 +85,7 @@ fn ids_alone(properties: &Properties) -> Option<Vec<u8>> {
     let headers = second.map(|id| TableBuf::from_iter([(SPRING_CORRELATION_HEADER, Value::String(id))]));
     message_id.or(own).or(spring)?;
     let headers = headers.as_ref().map(TableBuf::view);
-    Some(Properties { message_id, correlation_id, headers, ..Properties::default() }.encode())
+    out.clear();
+    Properties { message_id, correlation_id, headers, ..Properties::default() }.encode_into(out);
+    Some(())
 }

@@ -10,7 +10,7 @@ use crate::flow::lookups::line::Lookups;
 use crate::flow::resend::{AtLimit, Obstacle, resend};
 use crate::flow::{due, history};
 use crate::jobs::table::{Job, Jobs};
-use crate::jobs::types::{Action, Held, HeldState, ScanRequest, Scanned, Sending};
+use crate::jobs::types::{Action, HISTORY_PAGE_BYTES, Held, HeldState, ScanRequest, Scanned, Sending};
 use crate::keys::{JobKey, QueueKey};
 use crate::message::lost::unwrap_lost;
 use crate::message::resend::Way;
@@ -36,7 +36,8 @@ pub(super) fn ask_for_page(flow: &mut Flow, jobs: &mut Jobs, key: JobKey) {
         || *action == Action::Look { with_bodies: true }
         || (matches!(body, Body::Lost(_)) && who.sees_by_key(common.name()));
     let batch = &flow.queues.batch;
-    let bytes = batch.work_page_bytes() + if with_bodies { common.largest_message() } else { 0 };
+    let page_bytes = if matches!(body, Body::Volume(_)) { HISTORY_PAGE_BYTES } else { batch.work_page_bytes() };
+    let bytes = page_bytes + if with_bodies { common.largest_message() } else { 0 };
     let fits = others == 0 || others + bytes <= batch.budget.limit(Use::Reads) / 2;
     if fits && !(is_move && batch.is_congested()) {
         flow.queues.open::<Body>(*queue).read(Purpose::Scan(key), selection.clone(), with_bodies);
@@ -156,7 +157,9 @@ impl Scanner<'_, '_> {
             stored.message = unwrap_lost(&stored.message);
         }
         let (place, source) = (queue.place_of(&stored, state == HeldState::Unacked), queue.common.name().clone());
+        let offset = matches!(queue.body, Body::Stream(_)).then(|| stored.seq.number());
         self.scanned.held.push(Held {
+            offset,
             queue: self.queue,
             queue_id: queue.common.id(),
             source,

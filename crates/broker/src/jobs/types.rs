@@ -9,6 +9,9 @@ use crate::queues::order::Place;
 use leveret_codec::Message;
 use leveret_store::{DropReason, Mark, QueueId, Selection, Stored};
 
+/// The most that a page of history should have. Each costs a rewind one sync, so these are larger than other pages.
+pub const HISTORY_PAGE_BYTES: u64 = 512 << 10;
+
 /// One page of a queue, and what to do with its messages.
 ///
 /// Whoever works through millions of messages makes a scan for each page, so the broker keeps no state between them
@@ -79,6 +82,8 @@ pub struct Held {
     /// When the message came to this queue, in microseconds since the Unix epoch.
     pub since: u64,
     pub place: Place,
+    /// Only in a stream.
+    pub offset: Option<u64>,
 }
 
 impl Held {

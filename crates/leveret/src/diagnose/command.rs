@@ -13,9 +13,9 @@ pub enum DiagnoseCommand {
     /// Tell where a message is or what became of it, and how to get it back
     Find(WithShared<find::FindOptions>),
     /// List how and when messages left a queue, latest first
-    History(WithShared<history::ListOptions>),
+    History(Box<WithShared<history::ListOptions>>),
     /// Put messages that have left a queue back in it
-    Rewind(WithShared<history::RewindOptions>),
+    Rewind(Box<WithShared<history::RewindOptions>>),
     /// List who purged, deleted or changed what, newest first
     Audit(WithShared<PageOptions>),
     /// List a queue's messages without touching them

@@ -89,6 +89,9 @@ fn advise(vhost: &RemoteVhost, message: &HeldMessage) -> Vec<String> {
             let options = Vec::from_iter([id].into_iter().chain(to_queue.as_deref().map(|it| ("--to-queue", it))));
             vec![loss, advice, format!("  {}", vhost.suggest("lost replay", &options, &[]))]
         }
+        MessageState::Ready if message.offset.is_some() => {
+            vec![format!("It came to stream '{}' at {came}, and has offset {}.", source.name, or_blank(message.offset))]
+        }
         MessageState::Ready => {
             earlier_failure(message).map_or(vec![format!("It has been ready in {source} since {came}.")], |failure| {
                 let command = vhost.suggest("move", &[id], &[&source.name]);

@@ -196,8 +196,8 @@ export const chinese = {
   "It needs the tag {tag}.": "需要 {tag} 标签。",
   "It reaches no queue": "无法到达任何队列",
   "It reaches {count:queue|queues}": "可到达 {count} 个队列",
-  "It was acknowledged, never arrived, or is where your account may not read.":
-    "它可能已被确认、从未到达，或位于你的账号无权读取的位置。",
+  "It has left, never arrived, or is where your account may not read. The command leveret find tells how it left.":
+    "它可能已经离开队列、从未到达，或位于你的账号无权读取的位置。leveret find 可以查到它是如何离开的。",
   "It will never be delivered.": "取消后，该消息将不再投递。",
   "It will not survive a restart.": "重启后将不复存在。",
   "Its unacknowledged messages are requeued, and its exclusive queues are deleted.":
@@ -451,8 +451,8 @@ export const chinese = {
   "The permissions are removed.": "已移除权限。",
   "The queues and exchanges that “{name}” applies to lose its settings at once.":
     "应用了“{name}”的队列和交换机将立即失去相应设置。",
-  "The ready messages in “{name}” are dropped for good. Lost and found keeps only their number.":
-    "“{name}”中的待消费消息将被永久丢弃，“丢失找回”中只记录数量。",
+  "The ready messages in “{name}” are dropped. The command leveret rewind brings back those that history keeps.":
+    "“{name}”中的就绪消息将被丢弃。历史记录保留下来的消息可以用 leveret rewind 找回。",
   "The routing key is the name of the queue.": "路由键即队列名称。",
   "The search covers queues, delayed messages, and lost and found.": "查找范围包括队列、延迟消息和丢失找回。",
   "The total size of the ready messages’ bodies.": "待消费消息的消息体总大小上限。",
@@ -504,7 +504,7 @@ export const chinese = {
   Warning: "警告",
   "What a full queue does. By default it drops its oldest message.": "队列满时的处理方式，默认丢弃最早的消息。",
   "What is discarded cannot be brought back.": "丢弃后无法恢复。",
-  "What is purged or deleted is only counted.": "被清空或删除的消息只计数，不保留内容。",
+  "What is purged or deleted is in history instead.": "被清空或删除的消息保留在历史记录中。",
   "What the doctor found": "诊断结果",
   "What to export": "导出范围",
   "What would be dropped silently is kept here, with the cause.": "本会被静默丢弃的消息，会连同原因保留在这里。",
@@ -537,10 +537,10 @@ export const chinese = {
   "“{name}” exists already.": "“{name}”已存在。",
   "“{name}” goes for good, with all of its queues, messages, exchanges and policies.":
     "“{name}”及其全部队列、消息、交换机和策略将被永久删除。",
-  "“{name}” goes for good, with its bindings and any messages that it is delaying.":
-    "“{name}”及其绑定和尚未到期的延迟消息将被永久删除。",
-  "“{name}” goes for good, with its messages and bindings, and its consumers are cancelled.":
-    "“{name}”及其消息和绑定将被永久删除，消费者的订阅也会被取消。",
+  "“{name}” goes with its bindings. Only history may keep the messages that it is delaying.":
+    "“{name}”及其绑定将被删除。它正在延迟的消息只可能保留在历史记录中。",
+  "“{name}” goes with its bindings, and its consumers are cancelled. Only history may keep its messages.":
+    "“{name}”及其绑定将被删除，其消费者将被取消。其中的消息只可能保留在历史记录中。",
   "“{name}” is deleted.": "已删除“{name}”。",
   "“{name}” is removed.": "已移除“{name}”。",
   "“{name}” loses all permissions, and their connections and sessions end.":

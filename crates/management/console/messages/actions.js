@@ -7,7 +7,7 @@ import { field, input, suggesting } from "../ui/fields.js";
 import { button } from "../ui/parts.js";
 import { originOf } from "./history.js";
 
-/** @typedef {Message & {vhost: string, isInStream?: boolean}} PlacedMessage */
+/** @typedef {Message & {vhost: string}} PlacedMessage */
 /** @typedef {(selection: object) => Promise<{moved: number, remaining: number}>} Move */
 
 /** @type {(done: string, remaining: number) => void} */
@@ -121,7 +121,7 @@ function delayedActions({ vhost, source, id }) {
 /** The buttons of one open message. @type {(message: PlacedMessage) => Child} */
 export function actionsFor(message) {
   const [{ vhost, source, state }, ids] = [message, [message.id]];
-  if (message.isInStream) return null;
+  if (message.offset !== undefined) return null;
   if (state === "delayed") return delayedActions(message);
   if (state === "lost") {
     return [

@@ -78,14 +78,13 @@ function summary(message, showsSource) {
  * @property {string[]} path
  * @property {Query} [filter]
  * @property {string} note
- * @property {boolean} [isStream]
  * @property {() => Child} empty
  * @property {(ids: string[]) => Child} [forSelected] The buttons while some are selected.
  * @property {() => Child} [forAll] The buttons while none are.
  */
 
 /** It stays as it is while a message is open or selected. @type {(view: View, options: ListOptions) => Child} */
-export function messageList(view, { vhost, path, filter, note, isStream, empty, forSelected, forAll }) {
+export function messageList(view, { vhost, path, filter, note, empty, forSelected, forAll }) {
   /** @type {Set<string>} */
   const selected = new Set();
   let isInUse = false;
@@ -128,7 +127,7 @@ export function messageList(view, { vhost, path, filter, note, isStream, empty, 
     const ids = items.map((message) => message.id);
     for (const id of selected) if (!ids.includes(id)) selected.delete(id);
     isInUse = selected.size > 0 || ids.includes(view.query.get("open") ?? "");
-    const placed = items.map((message) => ({ ...message, vhost, isInStream: isStream }));
+    const placed = items.map((message) => ({ ...message, vhost }));
     const turns = [
       view.query.has("after") && link(t("First page"), view.hrefWith({ after: null, open: null }), "button small"),
       next && link(t("Next"), view.hrefWith({ after: next, open: null }), "button small"),

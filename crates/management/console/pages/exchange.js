@@ -91,7 +91,7 @@ function bindings(view, vhost, name) {
 const deleteExchange = (vhost, name) =>
   confirm({
     title: t("Delete this exchange?"),
-    text: t("“{name}” goes for good, with its bindings and any messages that it is delaying.", { name }),
+    text: t("“{name}” goes with its bindings. Only history may keep the messages that it is delaying.", { name }),
     submit: t("Delete"),
     async run() {
       await remove(["exchanges", vhost, name]);

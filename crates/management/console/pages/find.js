@@ -47,7 +47,12 @@ function results(view, vhost, id) {
     () => true,
   );
   const nothing = () =>
-    empty(t("No copy was found"), t("It was acknowledged, never arrived, or is where your account may not read."));
+    empty(
+      t("No copy was found"),
+      t(
+        "It has left, never arrived, or is where your account may not read. The command leveret find tells how it left.",
+      ),
+    );
   return found.region(({ items, isCut, skipped }) => [
     notCovered(skipped),
     items.length === 0

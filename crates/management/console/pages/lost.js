@@ -79,7 +79,7 @@ export function lostPage(view, vhost) {
     path: ["lost", vhost],
     filter: { source, reason },
     note: t("A replay sends a message back to where it was dropped."),
-    empty: () => empty(t("No messages are kept"), t("What is purged or deleted is only counted.")),
+    empty: () => empty(t("No messages are kept"), t("What is purged or deleted is in history instead.")),
     forSelected: (ids) => [
       button(t("Replay"), () => attempt(() => replay(vhost, { ids })), "small"),
       button(t("Replay to…"), () => replayForm(vhost, { ids }), "small"),

@@ -179,7 +179,7 @@ function messages(view, { vhost, name, type }) {
       path: ["queues", vhost, name, "messages"],
       note: t("Looking changes no order, flag or count."),
       empty: () => empty(t("This queue is empty"), t("Publish a message, and it will show here.")),
-      ...(type === "stream" ? { isStream: true } : moves),
+      ...(type === "stream" ? {} : moves),
     }),
   );
 }
@@ -188,7 +188,10 @@ function messages(view, { vhost, name, type }) {
 const purge = (vhost, name) =>
   confirm({
     title: t("Purge this queue?"),
-    text: t("The ready messages in “{name}” are dropped for good. Lost and found keeps only their number.", { name }),
+    text: t(
+      "The ready messages in “{name}” are dropped. The command leveret rewind brings back those that history keeps.",
+      { name },
+    ),
     submit: t("Purge"),
     async run() {
       await remove(["queues", vhost, name, "contents"]);
@@ -200,7 +203,9 @@ const purge = (vhost, name) =>
 const deleteQueue = (vhost, name) =>
   confirm({
     title: t("Delete this queue?"),
-    text: t("“{name}” goes for good, with its messages and bindings, and its consumers are cancelled.", { name }),
+    text: t("“{name}” goes with its bindings, and its consumers are cancelled. Only history may keep its messages.", {
+      name,
+    }),
     submit: t("Delete"),
     async run() {
       await remove(["queues", vhost, name]);

@@ -14,4 +14,4 @@ pub use ids::{HeldId, OpaqueKind, Order, encode};
 pub use list::{SortKey, cursor, fitting, limit, list, page_of, peek};
 pub use render::{Encoding, content, object_kind, object_name, time};
 pub use resolve::{resolve, resolve_in};
-pub use scan::{BulkWork, Locator, PAGE_BYTES, Scan, by_key, check_destination, scan_page, scans_for};
+pub use scan::{BulkWork, Locator, PAGE_BYTES, Scan, by_key, check_destination, scan_page, scans_for, scans_of_size};

@@ -50,6 +50,7 @@ pub(super) fn held_message(held: &Held, truncate: Option<usize>) -> HeldMessage 
         source: object_name(&held.source),
         state,
         received_at: time(held.since),
+        offset: held.offset,
         due_at: matches!(state, MessageState::Retrying | MessageState::Delayed).then(|| time(held.stored.due_at)),
         lost_at: loss.map(|_| time(held.since)),
         reason: loss.map(|reason| reason.name().into()),

@@ -59,10 +59,14 @@ pub fn by_key(kind: KeyKind, id: String) -> Selection {
 
 /// The scans that reach just these messages, in this order. Each has about one page.
 pub fn scans_for<'a>(messages: impl IntoIterator<Item = &'a Locator>) -> Vec<Scan> {
+    scans_of_size(messages, PAGE_BYTES)
+}
+
+pub fn scans_of_size<'a>(messages: impl IntoIterator<Item = &'a Locator>, page_bytes: u64) -> Vec<Scan> {
     let (mut scans, mut bytes) = (Vec::<Scan>::new(), 0);
     for Locator { queue, seq, bytes: own_bytes } in messages {
         match scans.last_mut() {
-            Some(Scan { queue: same, selection: Selection::Each(seqs) }) if same == queue && bytes < PAGE_BYTES => {
+            Some(Scan { queue: same, selection: Selection::Each(seqs) }) if same == queue && bytes < page_bytes => {
                 seqs.push(*seq);
             }
             _ => {
@@ -103,6 +107,13 @@ async fn scan_audited(
 impl BulkWork {
     pub fn new(deed: Deed) -> Self {
         Self { done: 0, left: 0, dry_run: DryRun::default(), obstacle: None, deed: Some(deed) }
+    }
+
+    pub async fn act_on_all(&mut self, requester: &Requester, scans: Vec<Scan>, action: &Action) -> Result<()> {
+        for scan in scans {
+            self.act(requester, scan, action).await?;
+        }
+        Ok(())
     }
 
     /// Works through a scan. The `limit` of a move counts the messages of earlier scans too.

@@ -4,10 +4,11 @@ use super::search::{self, Search};
 use super::walk::{Entry, Walk};
 use crate::held::{self, BulkWork, Filter, Scan};
 use crate::http::{Deed, Error, Requester, Result};
+use futures_util::future::try_join;
 use leveret_api::{Forgotten, Hindrance, HistoryChoice, MessageFilter, Rewound};
 use leveret_broker::definition::DestinationKind;
 use leveret_broker::inspect::{self, VolumeInfo};
-use leveret_broker::jobs::{Action, DryRun, Obstacle, Sending};
+use leveret_broker::jobs::{Action, DryRun, HISTORY_PAGE_BYTES, Obstacle, Sending};
 use leveret_store::{Mark, Selection, Seq};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -118,17 +119,17 @@ pub async fn rewind(requester: &Requester, vhost: &str, choice: HistoryChoice) -
     let action = Action::Rewind(Sending { to_queue, dry_run, below: u64::MAX, limit: u64::MAX });
     let mut work = BulkWork::new(Deed::new("rewind", "queue", &choice.queue).in_vhost(vhost));
     let (mut walk, mut why) = (chosen.walk().await?, BTreeMap::new());
-    while let mut batch = walk.take(BATCH).await?
-        && !batch.is_empty()
-    {
+    let mut batch = walk.take(BATCH).await?;
+    while !batch.is_empty() {
         let (count, done) = (batch.len() as u64, work.done);
         batch.retain(|entry| entry.is_whole);
         batch.sort_by_key(|entry| (chosen.volumes[entry.volume].source_id, entry.number));
-        for scan in held::scans_for(batch.iter().map(|entry| &entry.locator)) {
-            work.act(requester, scan, &action).await?;
-        }
+        let scans = held::scans_of_size(batch.iter().map(|entry| &entry.locator), HISTORY_PAGE_BYTES);
+        // Both mostly wait for the store, so the next batch is chosen while this one is sent.
+        let ((), next) = try_join(work.act_on_all(requester, scans, &action), walk.take(BATCH)).await?;
         *why.entry(Obstacle::NoBody).or_default() += count - batch.len() as u64;
         *why.entry(work.obstacle.unwrap_or(Obstacle::Gone)).or_default() += batch.len() as u64 - (work.done - done);
+        batch = next;
     }
     why.retain(|_, count| *count > 0);
     let remaining = why.values().sum();
@@ -153,9 +154,7 @@ pub async fn discard(requester: &Requester, vhost: &str, choice: HistoryChoice) 
         let twins = chosen.twins(&batch).await?;
         let mut all = Vec::from_iter(batch.iter().chain(&twins).flat_map(|it| [Some(it.locator), it.twin]).flatten());
         all.sort_by_key(|locator| (locator.queue, locator.seq));
-        for scan in held::scans_for(&all) {
-            work.act(requester, scan, &Action::Discard).await?;
-        }
+        work.act_on_all(requester, held::scans_of_size(&all, HISTORY_PAGE_BYTES), &Action::Discard).await?;
     }
     Ok(Forgotten { discarded, as_of: chosen.as_of })
 }

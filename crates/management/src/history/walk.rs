@@ -4,11 +4,11 @@
 //! place, and come out as one entry.
 
 use super::search::Search;
-use crate::held::{self, Locator, PAGE_BYTES, Scan, SortKey};
+use crate::held::{self, Locator, Scan, SortKey};
 use crate::http::{Requester, Result};
 use futures_util::future::try_join_all;
 use leveret_broker::inspect::VolumeInfo;
-use leveret_broker::jobs::{Action, Held};
+use leveret_broker::jobs::{Action, HISTORY_PAGE_BYTES, Held};
 use leveret_store::{Mark, Selection, Seq};
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -17,7 +17,7 @@ use std::ops::Range;
 /// How many strands are read at a time.
 const SCANS_MAX: usize = 64;
 /// The pages of all strands together are about this large, or have one item each.
-const PAGES_BYTES: u64 = 16 << 20;
+const PAGES_BYTES: u64 = 8 << 20;
 
 #[derive(Clone, Copy)]
 pub enum Direction {
@@ -215,5 +215,5 @@ impl<'a> Walk<'a> {
 }
 
 fn page_bytes(volumes: &[VolumeInfo]) -> u64 {
-    (PAGES_BYTES / volumes.len().max(1) as u64).clamp(1, PAGE_BYTES)
+    (PAGES_BYTES / volumes.len().max(1) as u64).clamp(1, HISTORY_PAGE_BYTES)
 }

@@ -86,9 +86,7 @@ async fn move_messages(
 
     let dry_run = request.dry_run.then(DryRun::default);
     let action = Action::Send(Sending { to_queue: request.to_queue, dry_run, below, limit });
-    for scan in scans {
-        work.act(&requester, scan, &action).await?;
-    }
+    work.act_on_all(&requester, scans, &action).await?;
     if !request.dry_run {
         requester.log_change();
     }

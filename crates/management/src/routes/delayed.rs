@@ -71,9 +71,7 @@ async fn act(requester: &Requester, path: ExchangePath, choice: DelayedChoice, a
         Some(id) => held::scans_for(&held::resolve_in(requester, id, queue).await?),
         None => Vec::from_iter(message_id.map(|id| Scan { queue, selection: held::by_key(KeyKind::MessageId, id) })),
     };
-    for scan in scans {
-        work.act(requester, scan, &action).await?;
-    }
+    work.act_on_all(requester, scans, &action).await?;
     requester.log_change();
     Ok(work.done)
 }

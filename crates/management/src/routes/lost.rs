@@ -171,9 +171,7 @@ async fn discard(requester: Requester, Path(vhost): Path<String>, JsonBody(choic
     );
     let action = if choice.dry_run { Action::Look { with_bodies: false } } else { Action::Discard };
     let mut work = BulkWork::new(deed.clone());
-    for scan in scans {
-        work.act(&requester, scan, &action).await?;
-    }
+    work.act_on_all(&requester, scans, &action).await?;
     let in_whole_queues: u64 = match choice.dry_run {
         true => whole.iter().map(|queue| queue.kept).sum(),
         false => {

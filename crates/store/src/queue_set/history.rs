@@ -2,7 +2,7 @@
 
 use super::QueueSet;
 use crate::folder::Folder;
-use crate::history::item;
+use crate::history::ItemMaker;
 use crate::segment::{Extent, LaneEntry};
 use crate::validate::{Validity, countable, require};
 use crate::{Detail, Keeping, Leavers, LeavingRun, Message, QueueId, Seq, Stored};
@@ -27,9 +27,10 @@ impl QueueSet {
         };
         let mut all = Vec::from_iter(keepers.into_iter().map(begin));
         let is_trail = all.iter().all(|items| items.detail == Detail::Trail);
+        let mut maker = ItemMaker::default();
         let mut add = |index: u64, number: u64, deliveries: u32, message: &Message| {
             for Items { detail, first_number, made, .. } in &mut all {
-                let item = item(message, *detail, left_at.saturating_add(index), deliveries, &note);
+                let item = maker.item(message, *detail, left_at.saturating_add(index), deliveries, &note);
                 made.extend(item.map(|message| LaneEntry {
                     number: *first_number + index,
                     due_at: number + 1,

@@ -155,6 +155,6 @@ impl QueueMut<'_, Stream> {
 
 impl Stream {
     pub(super) fn forget_safe(&mut self, committed: Ticket) {
-        while self.unsafe_from.pop_front_if(|(_, ticket)| *ticket <= committed).is_some() {}
+        self.unsafe_from.drain(..self.unsafe_from.partition_point(|&(_, ticket)| ticket <= committed));
     }
 }
