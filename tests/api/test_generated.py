@@ -9,7 +9,7 @@ import pytest
 import requests
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, seed, settings, strategies
-from world import DEFINITIONS, EVERYTHING, NAMES, VALUES, altered_definitions, ground, likely
+from world import DEFINITIONS, EVERYTHING, FIELDS, NAMES, VALUES, altered_definitions, ground, likely
 
 from harness import TIMEOUT
 
@@ -79,7 +79,7 @@ class Stage:
             if path.startswith("/api/definitions") and case.method.upper() == "POST":
                 body = altered_definitions(random)
             elif isinstance(body, dict):
-                body = body if random.random() < 0.2 else ground(body, self.values, random)
+                body = body if random.random() < 0.2 else ground(body, self.values | FIELDS.get(path, {}), random)
         login = MANAGER if random.random() < 0.15 else ADMINISTRATOR
         url, options = self.api.base.removesuffix("/api/") + path, {"params": query, "json": body, "auth": login}
         request = f"{case.method} {path} with {options}"

@@ -62,6 +62,8 @@ VALUES = {
     "read": [".*"], "password": ["secret"], "tags": ["management"], "value": [3, POLICY, {"max-queues": 1}],
     "definition": [{"max-length": 3}], "apply-to": ["queues"], "default_queue_type": ["quorum"], "priority": [1],
 }  # fmt: skip
+# For a field of one path's body, in place of those.
+FIELDS = {"/api/node-settings": {"key": ["log.level"], "value": ["info"]}}
 # What `{name}` stands for, by the segment that starts the path.
 NAMES = {
     "vhosts": ["v"], "users": ["app"], "queues": list(QUEUES), "exchanges": list(EXCHANGES), "delayed": ["later"],

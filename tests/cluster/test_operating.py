@@ -160,3 +160,28 @@ def test_the_feature_level_and_what_each_member_supports_are_shown(cluster):
     assert [member["feature_levels"] for member in shown["members"]] == [{"min": 1, "max": 1}] * 3
     text = follower.ctl("cluster_status")
     assert "Feature level: 1\n" in text and text.count(", feature levels 1 to 1\n") == 3
+
+
+def test_a_limit_is_set_on_the_node_that_is_asked(cluster):
+    leader, follower = cluster.leader(), cluster.followers()[0]
+    for node, limit in [(follower, 700_000_000), (leader, 800_000_000)]:
+        node.ctl("set_vm_memory_high_watermark", "absolute", str(limit))
+    follower.ctl("set_vm_memory_high_watermark", "2", status=64)
+    limits = [node.api.read("nodes", name_of(node))["mem_limit"] for node in (follower, leader)]
+    assert limits == [700_000_000, 800_000_000]
+    entries = leader.api.read("audit")["items"]
+    assert [entry["name"].split()[-1] for entry in entries] == [name_of(leader), name_of(follower)]
+
+
+def test_a_pause_and_a_change_outlast_their_leader(cluster):
+    leader, follower = cluster.leader(), cluster.followers()[0]
+    ch = leader.channel()
+    ch.put(ch.queue(name="orders"), "m")
+    follower.api.write("queues", "/", "orders", "pause")
+    assert follower.api.patch("queues", "/", "orders", json={"arguments": {"x-max-length": 5}}).ok
+    leader.kill()
+    ch = cluster.leader().channel()
+    assert ch.get(ch.queue(name="orders")) is None
+    assert follower.api.read("queues", "/", "orders")["arguments"]["x-max-length"] == 5
+    follower.api.write("queues", "/", "orders", "resume")
+    assert ch.drain("orders") == ["m"]

@@ -224,4 +224,4 @@ def test_the_broker_s_own_sentences_are_translated(console, ch, api):
         console.settle()
         shown = console.main.locator(sentences).all_inner_texts()
         assert len(shown) >= 6
-        assert [text for text in shown if re.search(r"[a-z]+ [a-z]+|\$\d", text)] == []
+        assert [text for text in shown if re.search(r"[a-z]+ [a-z]+|\$\d", re.sub("`.*?`", "", text))] == []

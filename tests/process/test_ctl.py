@@ -9,6 +9,7 @@ import shlex
 import stat
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -34,8 +35,8 @@ def test_output_and_exit_statuses_agree_with_rabbitmqctl(broker, run_ctl):
 
 def test_every_command_is_tested(ctl):
     commands = re.findall(r"^  ([a-z_]+) ", ctl("help"), re.MULTILINE)
-    with open(__file__) as source:
-        tested = set(re.findall(r"[a-z_]+", SESSION.read_text() + source.read()))
+    sources = [SESSION, Path(__file__), Path(__file__).with_name("test_adjusting.py")]
+    tested = set(re.findall(r"[a-z_]+", " ".join(source.read_text() for source in sources)))
     assert len(commands) > 50
     assert set(commands) - tested == set()
 

@@ -1,5 +1,6 @@
 //! From the broker to the clients: taking its deliveries, and acting on its events.
 
+use crate::channel::deliver::Traced;
 use crate::channel::state::Channel;
 use crate::channel::unacked::Allowance;
 use crate::channel::{consume, deliver, publish, transaction};
@@ -22,7 +23,20 @@ pub(crate) fn run(sessions: &mut Sessions, broker: &mut Broker) {
     while broker.is_busy() || share_room(sessions, broker) {
         match broker.poll_event() {
             Some(event) => handle(sessions, broker, event),
-            None => broker.serve(&mut Deliveries { now: broker.now(), budget: broker.budget().clone(), sessions }),
+            None => serve(sessions, broker),
+        }
+    }
+}
+
+#[inline]
+fn serve(sessions: &mut Sessions, broker: &mut Broker) {
+    let (budget, traced) = (broker.budget().clone(), broker.is_tracing().then(Vec::new));
+    let mut sink = Deliveries { sessions, now: broker.now(), budget, traced };
+    broker.serve(&mut sink);
+    if let Some(traced) = sink.traced {
+        for delivery in traced {
+            let channel = &sessions.channels[delivery.client];
+            delivery.report(channel, broker);
         }
     }
 }
@@ -59,6 +73,8 @@ struct Deliveries<'a> {
     sessions: &'a mut Sessions,
     now: Now,
     budget: Budget,
+    /// `None` while no virtual host is traced.
+    traced: Option<Vec<Traced>>,
 }
 
 impl Deliveries<'_> {
@@ -95,7 +111,8 @@ impl Sink for Deliveries<'_> {
         let channel = &mut channels[to.client];
         let out =
             &mut Sender { key: channel.connection, outbox: &mut connections[channel.connection].outbox, attention };
-        deliver::to_consumer(channel, out, to, run, Allowance::new(run, config, self.now), &self.budget);
+        let allowance = Allowance::new(run, config, self.now);
+        deliver::to_consumer(channel, out, to, run, allowance, &self.budget, self.traced.as_mut());
     }
 }
 

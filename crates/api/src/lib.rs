@@ -5,6 +5,7 @@
 //! command can read a newer broker.
 
 mod books;
+mod changes;
 mod cluster;
 mod definitions;
 mod delayed;
@@ -22,6 +23,7 @@ mod token;
 mod topology;
 
 pub use books::{QueueBooks, WithBooks};
+pub use changes::{NodeSetting, QueueChangeRequest, QueueChanged};
 pub use cluster::{
     ClusterMember, ClusterStatus, FeatureLevels, HandOver, HandedOver, NodeListener, NodeName, RaftMember, RaftStatus,
 };

@@ -167,13 +167,18 @@ pub struct ExchangeDefinition {
     pub arguments: TableBuf,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct QueueDefinition {
     pub name: String,
     pub kind: QueueKind,
     pub durable: bool,
     pub auto_delete: bool,
     pub arguments: TableBuf,
+    /// What `arguments` were before they were changed in place, oldest first. A declaration may still give these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_arguments: Vec<TableBuf>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -126,8 +126,7 @@ pub fn plain_vhost(name: &str, description: &str) -> Vec<u8> {
 
 /// The stored form of a durable queue with no arguments.
 pub fn plain_queue(vhost: &str, name: &str) -> Vec<u8> {
-    let (name, kind, arguments) = (name.into(), QueueKind::Classic, Default::default());
-    let queue = QueueDefinition { name, kind, durable: true, auto_delete: false, arguments };
+    let queue = QueueDefinition { name: name.into(), kind: QueueKind::Classic, durable: true, ..Default::default() };
     Definition::Queue { vhost: vhost.into(), queue }.encode()
 }
 

@@ -51,6 +51,7 @@ pub use config::{
 pub use flow::clients::Receipts;
 pub use flow::commit::Transaction;
 pub use flow::events::{Acceptance, Commit, Event, Receipt};
+pub use flow::firehose::Tap;
 pub use flow::route::{Publish, Routed};
 pub use flow::settle::Verdict;
 pub use keys::{ClientKey, ExchangeKey, JobKey, Map, Owner, QueueKey, Subscription, VhostKey};
@@ -61,6 +62,7 @@ pub use password::{HashAlgorithm, PasswordHash};
 pub use pattern::{check_pattern, from_pcre};
 pub use queues::delivery::{Delivery, Recipient, Run, Sink};
 pub use queues::entry::Lease;
+pub use queues::excess::Excess;
 pub use queues::subscribers::Terms;
 pub use refusal::{Code, Refusal};
 pub use seam::Got;

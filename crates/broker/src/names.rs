@@ -7,6 +7,8 @@ use sha2::{Digest as _, Sha256};
 use std::borrow::Cow;
 
 pub(crate) const RESERVED_PREFIX: &str = "amq.";
+/// The exchange that gets a copy of each publish and delivery while its virtual host is traced.
+pub(crate) const TRACE_EXCHANGE: &str = "amq.rabbitmq.trace";
 /// A client consumes from this name to get direct replies, and gives it as `reply_to` to ask for them.
 pub const REPLY_QUEUE: &str = "amq.rabbitmq.reply-to";
 pub const REPLY_ADDRESS_PREFIX: &str = "amq.rabbitmq.reply-to.";

@@ -13,11 +13,12 @@ use crate::flow::clients::Receipts;
 use crate::flow::commit::Transaction;
 use crate::flow::distribute::Cause;
 use crate::flow::events::{Event, Receipt};
+use crate::flow::firehose::Tap;
 use crate::flow::lookups::line::Origin;
 use crate::flow::route::{Publish, Routed};
 use crate::flow::serve::Availability;
 use crate::flow::settle::{Answerer, Verdict};
-use crate::flow::{answer, commit, dead_letter, distribute, route, serve, settle};
+use crate::flow::{answer, commit, dead_letter, distribute, firehose, route, serve, settle};
 use crate::keys::{ClientKey, QueueKey, Subscription};
 use crate::manage::removal;
 use crate::queues::delivery::{Run, Sink};
@@ -30,6 +31,7 @@ use crate::refusal::{Result, refuse};
 use crate::settings::arguments::check_consumer_arguments;
 use crate::settings::stream::{Filter, Start};
 use crate::traffic::Traffic;
+use leveret_codec::Message;
 
 /// What came of asking a queue for one message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,6 +80,21 @@ impl Broker {
         }
         let outcome = distribute::publish(&mut flow, &routed, Cause::Publish);
         Some(answer::client(&mut flow, client, &routed, outcome))
+    }
+
+    /// Whether any virtual host is traced. Only then must a session tell of each publish and delivery.
+    #[inline]
+    pub fn is_tracing(&self) -> bool {
+        self.catalog.is_tracing()
+    }
+
+    /// For a message that is about to be published, or added to a transaction.
+    pub fn trace_publish(&mut self, tap: Tap, routed: &Routed) {
+        firehose::publish(&mut self.flow(), tap, routed);
+    }
+
+    pub fn trace_delivery(&mut self, tap: Tap, queue: QueueKey, message: &Message, is_redelivered: bool) {
+        firehose::delivery(&mut self.flow(), tap, queue, message, is_redelivered);
     }
 
     /// Carries out all of a transaction in one batch, or none of it. [`Event::Committed`] says which.

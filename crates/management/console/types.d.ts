@@ -74,6 +74,7 @@ type Queue = Resource &
     consumers: number;
     message_bytes: number;
     books: Books;
+    state: string;
     damage?: string;
     consumer_details: Consumer[];
     first_offset?: number;

@@ -1,11 +1,12 @@
 //! HTTP on a cluster's node. What needs the engine is answered by the leader.
 
 use crate::http::{self, ClientAddress, CtlToken, dispatch};
+use crate::routes::{NODE_SETTINGS_PATH, adopt_node_setting};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::{Method, header};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use leveret_server::{Client, Front, Passage, Route, Via, Vitals};
@@ -28,6 +29,7 @@ pub async fn respond(State(proxy): State<Arc<LeaderProxy>>, mut request: Request
     let (is_health, is_status) =
         (matches!(path, "/health" | "/health/ready"), path == "/api/cluster" && request.method() == Method::GET);
     let is_ready = path == "/health/ready";
+    let is_for_node = path == NODE_SETTINGS_PATH && request.method() == Method::PUT;
     if !is_health && (!path.starts_with("/api/") || path == "/api/ctl-token-file") {
         return dispatch(standby.clone(), request).await;
     }
@@ -45,9 +47,10 @@ pub async fn respond(State(proxy): State<Arc<LeaderProxy>>, mut request: Request
             if is_owner {
                 request.headers_mut().remove(header::AUTHORIZATION);
             }
-            pass(front.clone(), passage, request).await.unwrap_or_else(|error| {
+            let reply = pass(front.clone(), passage, request).await.unwrap_or_else(|error| {
                 http::unavailable(format!("the leader did not answer, and may have done what was asked: {error}"))
-            })
+            });
+            if is_for_node { adopt_node_setting(&front.node, reply).await.into_response() } else { reply }
         }
         // Only the leader's engine can check a password, but this node can check its own token.
         Err(_) if is_status && is_owner => dispatch(standby.clone(), request).await,

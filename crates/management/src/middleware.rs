@@ -56,7 +56,7 @@ fn cors(settings: Arc<HttpSettings>) -> CorsLayer {
         .allow_origin(AllowOrigin::predicate(is_allowed))
         // With `*`, a page may read with a password that it knows, but not with one that the browser remembers.
         .allow_credentials(AllowCredentials::predicate(is_named))
-        .allow_methods([Method::GET, Method::HEAD, Method::PUT, Method::POST, Method::DELETE])
+        .allow_methods([Method::GET, Method::HEAD, Method::PUT, Method::POST, Method::PATCH, Method::DELETE])
         .allow_headers(AllowHeaders::mirror_request())
         .max_age(max_age)
         .vary([header::ORIGIN])

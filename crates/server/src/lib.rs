@@ -11,10 +11,13 @@ mod node;
 mod serve;
 pub mod system;
 pub mod text;
+mod thresholds;
 mod tls;
 
 pub use engine::Engine;
 pub use management::{DanglingDefinitions, Entrance, HttpConnection, HttpService, Management};
 pub use node::{HUNG_AFTER, Node};
-pub use serve::{Client, EngineHandle, Front, NoSnapshot, Passage, Route, Via, Vitals, leave_cluster, role, run};
+pub use serve::{
+    Client, EngineHandle, Front, NoSnapshot, Passage, Route, Via, Vitals, adjust, leave_cluster, role, run,
+};
 pub use tls::Period;

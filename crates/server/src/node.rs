@@ -1,9 +1,11 @@
 //! What the process knows about itself, apart from the engine. Every thread shares one of these.
 
+use crate::config::Settings;
 use crate::engine::Engine;
 use crate::latency::SyncLatency;
 use crate::names::Names;
 use crate::serve::{Ending, EngineHandle, Event, Snapshots};
+use crate::thresholds::Thresholds;
 use crate::tls::TlsIdentity;
 use leveret_broker::{Alarm, DiskRoom};
 use leveret_cluster::Cluster;
@@ -33,6 +35,9 @@ pub struct Node {
     pub free_disk: Gauge,
     /// Publishers are blocked while more than the limit is resident.
     pub memory: Gauge,
+    pub(crate) thresholds: Thresholds,
+    /// The limit of `free_disk` at the start, which an operator may since have changed.
+    pub(crate) configured_disk_limit: u64,
     /// What its budgets are shares of. `None` if that is not known.
     pub memory_bytes: Option<u64>,
     pub sync_latency: SyncLatency,
@@ -68,18 +73,22 @@ impl Node {
         data_dir: PathBuf,
         config_file: Option<PathBuf>,
         listeners: Vec<ListenerInfo>,
-        free_disk: Gauge,
-        memory: Gauge,
+        settings: &Settings,
+        thresholds: Thresholds,
         memory_bytes: Option<u64>,
     ) -> Self {
+        let gauge = |limit_bytes: u64| Gauge { limit_bytes: limit_bytes.into(), ..Gauge::default() };
+        let configured_disk_limit = thresholds.free_disk(settings.disk_limit);
         Self {
             name,
             started: Instant::now(),
             data_dir,
             config_file,
             listeners,
-            free_disk,
-            memory,
+            free_disk: gauge(configured_disk_limit),
+            memory: gauge(thresholds.memory(settings.memory_limit)),
+            thresholds,
+            configured_disk_limit,
             memory_bytes,
             sync_latency: SyncLatency::default(),
             is_stopping: watch::Sender::new(false),

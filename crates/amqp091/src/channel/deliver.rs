@@ -9,13 +9,32 @@ use crate::output::{self, Size};
 use crate::send_buffer::SendBuffer;
 use crate::wire::method::{Arguments, BasicDeliver, BasicGet, BasicGetEmpty, BasicGetOk};
 use leveret_broker::definition::QueueKind;
-use leveret_broker::{Budget, Delivery, Got, Recipient, Run, STREAM_OFFSET, clients};
+use leveret_broker::{Broker, Budget, ClientKey, Delivery, Got, QueueKey, Recipient, Run, STREAM_OFFSET, clients};
 use leveret_codec::{Message, MessageParts, Properties, Value};
 use leveret_store::Ticket;
 
 const DELIVERY_COUNT: &str = "x-delivery-count";
 
-/// Takes as much of a run as the channel and its connection have room for.
+/// A delivery that the broker is to trace, once it is done with the queue.
+pub(crate) struct Traced {
+    pub client: ClientKey,
+    queue: QueueKey,
+    message: Message,
+    is_redelivered: bool,
+}
+
+impl Traced {
+    #[cold]
+    fn new(client: ClientKey, queue: QueueKey, delivery: &Delivery) -> Self {
+        Self { client, queue, message: delivery.message.clone(), is_redelivered: delivery.is_redelivered }
+    }
+
+    pub fn report(self, channel: &Channel, broker: &mut Broker) {
+        broker.trace_delivery(channel.tap(), self.queue, &self.message, self.is_redelivered);
+    }
+}
+
+/// Takes as much of a run as the channel and its connection have room for. `traced` is `None` while nothing is traced.
 pub(crate) fn to_consumer(
     channel: &mut Channel,
     out: &mut Sender,
@@ -23,6 +42,7 @@ pub(crate) fn to_consumer(
     run: &mut Run,
     allowance: Allowance,
     budget: &Budget,
+    mut traced: Option<&mut Vec<Traced>>,
 ) {
     run.hold().into_iter().for_each(|ticket| out.hold(ticket));
     out.notice();
@@ -42,6 +62,9 @@ pub(crate) fn to_consumer(
                 .write(*number, outbox.bytes.buffer());
             write_content(&mut outbox.bytes, *number, &delivery, parts);
             properties_bytes = parts.properties.len();
+            if let Some(traced) = &mut traced {
+                traced.push(Traced::new(to.client, to.subscription.queue, &delivery));
+            }
         }) else {
             break;
         };
@@ -83,6 +106,7 @@ pub(super) fn get(call: &mut Call, get: BasicGet) -> Result<Progress> {
     }
     channel.outstanding.note_source(queue.key);
     let (now, number, delivery_tag) = (broker.now(), channel.number, channel.outstanding.next_tag());
+    let (is_tracing, mut traced) = (broker.is_tracing(), None);
     let got = broker.get(channel.client, queue.key, get.no_ack, |run| {
         run.hold().into_iter().for_each(|ticket| out.hold(ticket));
         let mut properties_bytes = 0;
@@ -92,6 +116,7 @@ pub(super) fn get(call: &mut Call, get: BasicGet) -> Result<Progress> {
             out.send(number, &BasicGetOk { delivery_tag, redelivered, exchange, routing_key, message_count });
             write_content(&mut out.outbox.bytes, number, &delivery, parts);
             properties_bytes = parts.properties.len();
+            traced = is_tracing.then(|| Traced::new(channel.client, queue.key, &delivery));
         });
         let lease = lease.expect("the broker offers no empty run");
         if get.no_ack {
@@ -102,6 +127,7 @@ pub(super) fn get(call: &mut Call, get: BasicGet) -> Result<Progress> {
             channel.outstanding.add(lease, properties_bytes, false, Allowance::new(run, config, now));
         }
     })?;
+    traced.into_iter().for_each(|delivery| delivery.report(channel, broker));
     channel.outstanding.recharge(broker.budget());
     if got == Got::Empty {
         call.reply(&BasicGetEmpty::default());

@@ -14,6 +14,9 @@ use std::mem;
 
 #[inline(always)]
 pub(crate) fn submit(call: &mut Call, routed: Routed) -> Result<()> {
+    if call.broker.is_tracing() {
+        call.broker.trace_publish(call.channel.tap(), &routed);
+    }
     if let Mode::Transaction(open) = &mut call.channel.mode {
         open.work.add_publish(routed, call.broker.config())?;
         open.check_beside_others(call.account, call.broker, call.config)?;

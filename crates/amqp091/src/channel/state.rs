@@ -10,7 +10,7 @@ use crate::intake::{Account, Holding};
 use crate::outbox::Sender;
 use crate::peer::ConnectionKey;
 use crate::wire::method::{Arguments, Method};
-use leveret_broker::{Broker, Charge, ClientKey, Lease, Map, Principal, Subscription, Transaction, clients};
+use leveret_broker::{Broker, Charge, ClientKey, Lease, Map, Principal, Subscription, Tap, Transaction, clients};
 use leveret_store::Ticket;
 use std::rc::Rc;
 
@@ -94,6 +94,10 @@ impl Channel {
             outstanding: Outstanding::default(),
             _charge: charge,
         }
+    }
+
+    pub fn tap(&self) -> Tap<'_> {
+        Tap { who: &self.principal, channel: self.number }
     }
 
     #[inline]

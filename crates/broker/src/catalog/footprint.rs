@@ -24,9 +24,10 @@ fn text_bytes(name: &str, arguments: &TableBuf) -> u64 {
     COPIES * (name.len() + arguments.view().as_bytes().len()) as u64
 }
 
-pub(crate) fn of_queue(QueueDefinition { name, arguments, .. }: &QueueDefinition) -> u64 {
+pub(crate) fn of_queue(QueueDefinition { name, arguments, former_arguments, .. }: &QueueDefinition) -> u64 {
     let priorities = arguments.view().get(MAX_PRIORITY).and_then(Value::as_integer).unwrap_or(0).clamp(0, 255) as u64;
-    QUEUE_BYTES + priorities * PRIORITY_BYTES + text_bytes(name, arguments)
+    let former_bytes = former_arguments.iter().map(|former| text_bytes("", former)).sum::<u64>();
+    QUEUE_BYTES + priorities * PRIORITY_BYTES + text_bytes(name, arguments) + former_bytes
 }
 
 pub(crate) fn of_exchange(ExchangeDefinition { name, arguments, .. }: &ExchangeDefinition) -> u64 {

@@ -3,6 +3,7 @@
 //! The catalog holds no message, and knows a queue's contents only by its key.
 
 pub(crate) mod binding;
+pub(crate) mod change;
 pub(crate) mod definitions;
 pub(crate) mod footprint;
 pub(crate) mod objects;

@@ -8,7 +8,7 @@ use crate::definition::{
     DELAYED_EXCHANGE, DestinationKind, ExchangeDefinition, HistoryMode, QueueDefinition, VhostDefinition,
 };
 use crate::keys::{ClientKey, Destination, ExchangeKey, Map, Owner, QueueKey, VhostKey};
-use crate::names::RESERVED_PREFIX;
+use crate::names::{RESERVED_PREFIX, TRACE_EXCHANGE};
 use crate::settings::deduplication::Deduplication;
 use crate::settings::policy::{Subject, with_policies};
 use crate::settings::queue::{QueueSettings, history_mode, wants_lost_kept};
@@ -22,14 +22,13 @@ use std::rc::Rc;
 
 /// Every virtual host has these exchanges, so they are never stored.
 pub(super) fn standard_exchanges() -> impl Iterator<Item = ExchangeDefinition> {
-    const TRACE: &str = "amq.rabbitmq.trace";
     let kinds = [
         ("", "direct"),
         ("amq.direct", "direct"),
         ("amq.fanout", "fanout"),
         ("amq.headers", "headers"),
         ("amq.match", "headers"),
-        (TRACE, "topic"),
+        (TRACE_EXCHANGE, "topic"),
         ("amq.topic", "topic"),
     ];
     kinds.into_iter().map(|(name, kind)| ExchangeDefinition {
@@ -37,7 +36,7 @@ pub(super) fn standard_exchanges() -> impl Iterator<Item = ExchangeDefinition> {
         kind: kind.into(),
         durable: true,
         auto_delete: false,
-        internal: name == TRACE,
+        internal: name == TRACE_EXCHANGE,
         arguments: TableBuf::default(),
     })
 }
@@ -147,7 +146,9 @@ impl DeclaredQueue {
     pub(super) fn settings_of(definition: &QueueDefinition, policies: &AppliedPolicies) -> Rc<QueueSettings> {
         let QueueDefinition { kind, ref arguments, .. } = *definition;
         let arguments = with_policies(arguments.view(), Subject::Queue(kind), &policies.effective());
-        QueueSettings::new(kind, arguments.view()).into()
+        let mut settings = QueueSettings::new(kind, arguments.view());
+        settings.is_paused = definition.paused;
+        settings.into()
     }
 
     /// Whether the queue was made to end with its client, as one for replies or for a subscription is.

@@ -15,7 +15,7 @@ use crate::settings::arguments::{
 };
 use crate::settings::equivalence::check_same_field;
 use crate::settings::schema::{ALTERNATE_EXCHANGE, DEAD_LETTER_EXCHANGE, DELAYED_TYPE, QUEUE_TYPE};
-use leveret_codec::{Table, Value};
+use leveret_codec::{Table, TableBuf, Value};
 
 /// How many objects there are in the whole broker.
 #[derive(Clone, Copy)]
@@ -98,6 +98,12 @@ pub(crate) fn check_exchange(
     Matcher::new(wanted).map(drop)
 }
 
+/// For arguments that a queue is to get, by a declaration or by a change.
+pub(super) fn check_new_arguments(who: &Principal, queue: Resource, kind: QueueKind, arguments: Table) -> Result<()> {
+    check_target(who, queue, arguments, DEAD_LETTER_EXCHANGE)?;
+    check_queue_arguments(queue, kind, arguments)
+}
+
 fn locked(queue: Resource) -> Refusal {
     refusal!(
         ResourceLocked,
@@ -137,7 +143,8 @@ impl NewQueue {
         let default_kind =
             if !durable || auto_delete || request.name.is_empty() { QueueKind::Classic } else { default_kind };
         let kind = requested_kind(who.queue(&name), arguments)?.unwrap_or(default_kind);
-        let definition = QueueDefinition { name, kind, durable, auto_delete, arguments: arguments.to_buf() };
+        let arguments = arguments.to_buf();
+        let definition = QueueDefinition { name, kind, durable, auto_delete, arguments, ..QueueDefinition::default() };
         Ok(Self { definition, owner: who.owner().filter(|_| exclusive) })
     }
 
@@ -150,15 +157,18 @@ impl NewQueue {
         check_same_field(resource, "durable", wanted.durable, current.durable)?;
         check_same_field(resource, "auto_delete", wanted.auto_delete, current.auto_delete)?;
         check_same_field(resource, QUEUE_TYPE, wanted.kind.name(), current.kind.name())?;
-        check_same_queue_arguments(resource, wanted.arguments.view(), current)
+        let compare =
+            |own: &TableBuf| check_same_queue_arguments(resource, current.kind, wanted.arguments.view(), own.view());
+        compare(&current.arguments).or_else(|refusal| {
+            if current.former_arguments.iter().any(|former| compare(former).is_ok()) { Ok(()) } else { Err(refusal) }
+        })
     }
 
     /// Checks the declaration of a queue that does not exist.
     pub fn check_new(&self, who: &Principal, limits_reached: QueueLimits) -> Result<()> {
         let QueueDefinition { ref name, kind, ref arguments, .. } = self.definition;
         let (resource, vhost) = (who.queue(name), who.vhost_name());
-        check_target(who, resource, arguments.view(), DEAD_LETTER_EXCHANGE)?;
-        check_queue_arguments(resource, kind, arguments.view())?;
+        check_new_arguments(who, resource, kind, arguments.view())?;
         if kind != QueueKind::Classic {
             self.check_lasting(resource)?;
         }

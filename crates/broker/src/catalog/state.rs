@@ -40,6 +40,8 @@ pub(crate) struct Catalog {
     /// Virtual hosts whose policies changed, and the objects that have yet to be matched again.
     stale_vhosts: BTreeSet<VhostKey>,
     unmatched: Vec<Destination>,
+    /// The virtual hosts that are traced, each with the name of the node that its trace messages give. Not stored.
+    traced: BTreeMap<VhostKey, Box<str>>,
     /// Rises with every change that could alter a route.
     version: u64,
     /// Only the counts of queues are kept here.
@@ -126,6 +128,17 @@ impl Catalog {
 
     pub fn get_queue(&self, key: QueueKey) -> Option<&DeclaredQueue> {
         self.queues.get(key)
+    }
+
+    /// Whether any virtual host is traced.
+    #[inline]
+    pub fn is_tracing(&self) -> bool {
+        !self.traced.is_empty()
+    }
+
+    /// `None` unless the virtual host is traced.
+    pub fn tracing_node(&self, vhost: VhostKey) -> Option<&str> {
+        self.traced.get(&vhost).map(|node| &**node)
     }
 
     pub fn churn(&self) -> Churn {
@@ -264,6 +277,22 @@ impl Catalog {
         key
     }
 
+    /// Replaces the definition of a queue. The caller gives the queue its new settings.
+    pub fn redefine_queue(&mut self, key: QueueKey, definition: QueueDefinition) {
+        self.note_removed(footprint::of_queue(&self[key].definition));
+        self.note_added(footprint::of_queue(&definition));
+        let queue = &mut self.queues[key];
+        (queue.settings, queue.definition) = (DeclaredQueue::settings_of(&definition, &queue.policies), definition);
+    }
+
+    /// `None` ends the tracing.
+    pub fn set_tracing(&mut self, vhost: VhostKey, node: Option<&str>) {
+        match node {
+            Some(node) => self.traced.insert(vhost, node.into()),
+            None => self.traced.remove(&vhost),
+        };
+    }
+
     pub fn count_declaration(&mut self) {
         self.churn.queue_declared += 1;
     }
@@ -298,6 +327,7 @@ impl Catalog {
     pub fn remove_vhost(&mut self, key: VhostKey, records: &mut BatchBuilder) {
         let vhost = self.vhosts.remove(key).expect("the caller found it");
         self.vhost_names.remove(&vhost.definition.name);
+        self.traced.remove(&key);
         vhost.policies.iter().map(|policy| policy.id).chain([vhost.id]).for_each(|id| records.undefine(id));
     }
 

@@ -63,7 +63,7 @@ impl Shop {
 
     fn queue(&mut self, name: &str, owner: Option<Owner>) -> QueueKey {
         let (name, kind, arguments) = (name.into(), QueueKind::Classic, TableBuf::default());
-        let definition = QueueDefinition { name, kind, durable: true, auto_delete: false, arguments };
+        let definition = QueueDefinition { name, kind, durable: true, arguments, ..QueueDefinition::default() };
         let id = QueueId::new(self.records.allocate_id(), true);
         self.catalog.add_queue(self.vhost, id, NewQueue { definition, owner }, |_| self.keys.insert(()))
     }

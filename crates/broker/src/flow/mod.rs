@@ -11,6 +11,7 @@ pub(crate) mod dead_letter;
 pub(crate) mod distribute;
 pub(crate) mod due;
 pub(crate) mod events;
+pub(crate) mod firehose;
 pub(crate) mod history;
 pub(crate) mod internal;
 mod largest;

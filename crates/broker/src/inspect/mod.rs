@@ -28,7 +28,7 @@ pub use history::{HistoryInfo, Item, VolumeInfo, history};
 pub use map::{MapNode, MapRoute, RouteKind, RoutingMap, routing_map};
 pub use objects::{
     Activity, ExchangeInfo, PolicyInfo, QueueInfo, SubscriberInfo, audit_queue, exchange_info, exchange_key,
-    exchange_keys, policies_in, queue_activity, queue_info, queue_key, queue_keys, subscriber_info, subscriptions,
-    vhost, vhosts,
+    exchange_keys, is_traced, policies_in, queue_activity, queue_info, queue_key, queue_keys, subscriber_info,
+    subscriptions, vhost, vhosts,
 };
 pub use overview::{MemoryUse, Overview, Survey, Totals, closed_books};

@@ -88,6 +88,10 @@ pub fn vhost<'a>(broker: &'a Broker, name: &str) -> Option<&'a VhostDefinition> 
     broker.catalog.vhost(name)
 }
 
+pub fn is_traced(broker: &Broker, vhost: &str) -> bool {
+    broker.catalog.find_vhost(vhost).is_ok_and(|key| broker.catalog.tracing_node(key).is_some())
+}
+
 pub fn queue_key(broker: &Broker, vhost: &str, name: &str) -> Option<QueueKey> {
     broker.catalog.vhost_named(vhost)?.queues.get(name).copied()
 }
@@ -147,7 +151,7 @@ pub fn queue_info(broker: &Broker, key: QueueKey) -> Option<QueueInfo> {
         consumers,
         exclusive_consumer_tag: first.filter(|first| first.terms.is_exclusive).map(tag),
         single_active_consumer_tag: subscribers.and_then(Subscribers::single_active).map(tag),
-        has_capacity: subscribers.map_or(consumers > 0, Subscribers::any_in_line),
+        has_capacity: work.map_or(consumers > 0 && !declared.definition.paused, Work::has_taker),
         delivery_limit: declared.settings.delivery_limit,
         memory_bytes: (size_of::<DeclaredQueue>() + size_of::<Queue>() + size_of::<Work>()) as u64 + resident_bytes,
         books: common.books().clone(),

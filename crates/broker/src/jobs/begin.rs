@@ -4,6 +4,7 @@ use crate::access::principal::{Permission, Principal};
 use crate::broker::Broker;
 use crate::conditions::Alarm;
 use crate::flow::context::Flow;
+use crate::flow::firehose::Tap;
 use crate::flow::lookups::line::Origin;
 use crate::flow::route;
 use crate::flow::route::Publish;
@@ -19,6 +20,7 @@ use crate::queues::lost::Lost;
 use crate::refusal::{Result, refuse};
 use crate::traffic::Traffic;
 use leveret_store::{Selection, Seq};
+use std::rc::Rc;
 use std::task::Poll;
 
 /// Publishes from outside any client. A message that reaches nothing goes to lost and found.
@@ -28,11 +30,13 @@ pub fn begin_publication(broker: &mut Broker, who: Principal, publish: Publish) 
     if let Some(alarm) = broker.conditions.alarm {
         refuse!(ResourceError, "publishers are blocked: {}", alarm.reason());
     }
-    let publisher = Publisher { principal: &who.into(), routes: &mut RouteCache::default(), reply_address: None };
+    let who = Rc::new(who);
+    let publisher = Publisher { principal: &who, routes: &mut RouteCache::default(), reply_address: None };
     let routed =
         route::publish(&broker.catalog, publisher, publish, broker.config.message_bytes_max, broker.conditions.now)?;
     let return_unroutable = u64::from(routed.targets.is_empty() && !routed.targets.needs_lookup());
     broker.clients.count_in_vhost(routed.vhost, Traffic { publish: 1, return_unroutable, ..Traffic::default() });
+    broker.trace_publish(Tap { who: &who, channel: 0 }, &routed);
 
     let (mut flow, lookups, jobs) = broker.split();
     let key = jobs.begin(Job::Publication(None));

@@ -3,6 +3,7 @@
 use crate::access::principal::Principal;
 use crate::broker::Broker;
 use crate::flow::context::Flow;
+use crate::flow::firehose::{self, Tap};
 use crate::flow::serve::Availability;
 use crate::flow::settle::{Answerer, Verdict};
 use crate::flow::{serve, settle};
@@ -46,6 +47,9 @@ pub fn poll_fetch(broker: &mut Broker, key: JobKey) -> Poll<Result<Vec<Fetched>>
         && !fetch.fetched.is_empty()
     {
         flow.history.audit(&mut flow.queues, fetch.who.act("get", fetch.who.queue(&queue.definition.name)));
+    }
+    for Fetched { message, redelivered, .. } in &fetch.fetched {
+        firehose::delivery(&mut flow, Tap { who: &fetch.who, channel: 0 }, fetch.queue, message, *redelivered);
     }
     let fetched = mem::take(&mut fetch.fetched);
     jobs.end_if(key, |_| true);

@@ -7,6 +7,7 @@
 pub mod access;
 pub mod import;
 pub mod policies;
+pub mod queues;
 pub(crate) mod removal;
 pub(crate) mod restore;
 pub mod topology;

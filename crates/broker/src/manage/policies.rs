@@ -43,19 +43,24 @@ pub fn delete_policy(broker: &mut Broker, vhost: &str, kind: PolicyKind, name: &
 /// Does one turn's share of the matching that changed policies call for.
 pub(crate) fn match_some(broker: &mut Broker) {
     for object in broker.catalog.match_policies() {
-        let Flow { catalog, mut queues, .. } = broker.flow();
-        if let Destination::Queue(key) = object {
-            let settings = catalog[key].settings.clone();
-            match queues.try_open::<Work>(key) {
-                Some(mut queue) => queue.reconfigure(settings),
-                None => queues.open::<Stream>(key).reconfigure(settings),
-            }
+        apply_settings(broker, object);
+    }
+}
+
+/// Has a queue or an exchange act on the settings that the catalog now has for it.
+pub(super) fn apply_settings(broker: &mut Broker, object: Destination) {
+    let Flow { catalog, mut queues, .. } = broker.flow();
+    if let Destination::Queue(key) = object {
+        let settings = catalog[key].settings.clone();
+        match queues.try_open::<Work>(key) {
+            Some(mut queue) => queue.reconfigure(settings),
+            None => queues.open::<Stream>(key).reconfigure(settings),
         }
-        match (queues.keys_of(object), catalog.deduplication(object).and_then(|it| it.memory)) {
-            (Some(keys), Some(memory)) => queues.open::<Keys>(keys).resize(memory.size),
-            (Some(keys), None) => queues.close(keys, DropReason::Deleted),
-            (None, _) => {}
-        }
+    }
+    match (queues.keys_of(object), catalog.deduplication(object).and_then(|it| it.memory)) {
+        (Some(keys), Some(memory)) => queues.open::<Keys>(keys).resize(memory.size),
+        (Some(keys), None) => queues.close(keys, DropReason::Deleted),
+        (None, _) => {}
     }
 }
 

@@ -62,6 +62,11 @@ pub fn delete_vhost(broker: &mut Broker, name: &str) -> Result<()> {
     Ok(())
 }
 
+/// Traces a virtual host in the name of `node`, for as long as this broker runs. `None` ends that.
+pub fn set_tracing(broker: &mut Broker, vhost: &str, node: Option<&str>) -> Result<()> {
+    broker.catalog.find_vhost(vhost).map(|key| broker.catalog.set_tracing(key, node))
+}
+
 /// Returns whether the parameter is new.
 pub fn put_parameter(broker: &mut Broker, name: &str, value: Json) -> Result<bool> {
     broker.budget().check_room(Use::Topology, broker.parameters.growth_with(name, &value), "this parameter")?;

@@ -8,6 +8,7 @@ pub(crate) mod body;
 pub(crate) mod common;
 pub(crate) mod delivery;
 pub(crate) mod entry;
+pub(crate) mod excess;
 pub(crate) mod key_memory;
 mod lane;
 pub(crate) mod lost;

@@ -94,7 +94,7 @@ impl Subscribers {
         self.single_active.map(|key| &self.all[key])
     }
 
-    /// Whether a message that came now might go straight to a subscriber.
+    /// Whether a subscriber may have room for a message.
     #[inline]
     pub fn any_in_line(&self) -> bool {
         !self.line.is_empty()

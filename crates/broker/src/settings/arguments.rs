@@ -1,6 +1,6 @@
 //! Checking the arguments of queues, exchanges and consumers against the schema.
 
-use crate::definition::{DELAYED_EXCHANGE, DestinationKind, ExchangeDefinition, QueueDefinition, QueueKind};
+use crate::definition::{DELAYED_EXCHANGE, DestinationKind, ExchangeDefinition, QueueKind};
 use crate::refusal::{Resource, Result, refuse};
 use crate::settings::equivalence::check_same_argument;
 use crate::settings::schema::{
@@ -90,11 +90,15 @@ pub(crate) fn check_exchange_arguments(exchange: Resource, arguments: Table) -> 
     given.try_for_each(|(setting, value)| check_value(setting, exchange, value))
 }
 
-pub(crate) fn check_same_queue_arguments(queue: Resource, received: Table, current: &QueueDefinition) -> Result<()> {
-    let is_compared =
-        |it: &&Setting| matches!(it.on_queues, AsArgument::Checked(kinds) if kinds.contains(&current.kind));
+pub(crate) fn check_same_queue_arguments(
+    queue: Resource,
+    kind: QueueKind,
+    received: Table,
+    current: Table,
+) -> Result<()> {
+    let is_compared = |it: &&Setting| matches!(it.on_queues, AsArgument::Checked(kinds) if kinds.contains(&kind));
     let mut compared = SETTINGS.iter().filter(is_compared);
-    compared.try_for_each(|setting| check_same_argument(queue, setting.name, received, current.arguments.view()))
+    compared.try_for_each(|setting| check_same_argument(queue, setting.name, received, current))
 }
 
 pub(crate) fn check_same_exchange_arguments(

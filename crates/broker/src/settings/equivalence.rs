@@ -19,7 +19,7 @@ pub(crate) fn check_same_field<T: PartialEq + Display>(
 }
 
 /// The width of an integer makes no difference.
-pub(super) fn check_same_argument(resource: Resource, name: &str, received: Table, current: Table) -> Result<()> {
+pub(crate) fn check_same_argument(resource: Resource, name: &str, received: Table, current: Table) -> Result<()> {
     let in_full = |value: Value| format!("the value '{value}' of type '{}'", value.type_name());
     match (received.get(name), current.get(name)) {
         (None, None) => Ok(()),

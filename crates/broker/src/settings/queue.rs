@@ -48,6 +48,8 @@ pub(crate) struct QueueSettings {
     max_priority: u8,
     pub overflow: OverflowPolicy,
     pub single_active_consumer: bool,
+    /// An operator sets this, and no argument.
+    pub is_paused: bool,
     pub keeps_lost: bool,
     /// `None` for the default.
     pub history: Option<HistoryMode>,
@@ -100,6 +102,7 @@ impl QueueSettings {
             max_priority: size(MAX_PRIORITY).unwrap_or(0) as u8,
             overflow,
             single_active_consumer: arguments.get(SINGLE_ACTIVE_CONSUMER) == Some(Value::Bool(true)),
+            is_paused: false,
             keeps_lost: wants_lost_kept(arguments),
             history: history_mode(arguments),
             max_length: size(MAX_LENGTH).unwrap_or(u64::MAX),

@@ -34,6 +34,12 @@ impl Retention {
             segment_bytes: size(STREAM_SEGMENT_SIZE).unwrap_or(USUAL_SEGMENT_BYTES).max(1),
         }
     }
+
+    /// How much of a stream of `bytes` must go for the size limit: whole segments, and never the newest.
+    pub fn excess_bytes(self, bytes: u64) -> u64 {
+        let segments = bytes.saturating_sub(self.max_bytes).div_ceil(self.segment_bytes);
+        segments.min(bytes.saturating_sub(1) / self.segment_bytes) * self.segment_bytes
+    }
 }
 
 /// Where a reader begins.

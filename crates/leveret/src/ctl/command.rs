@@ -28,6 +28,8 @@ pub enum CtlCommand {
         format: Option<String>,
     },
     #[command(flatten)]
+    Adjust(AdjustCommand),
+    #[command(flatten)]
     Cluster(ClusterCommand),
     #[command(flatten)]
     List(ListCommand),
@@ -41,6 +43,32 @@ pub enum CtlCommand {
     Vhosts(VhostCommand),
     #[command(flatten)]
     Settings(SettingCommand),
+}
+
+#[derive(clap::Subcommand)]
+#[command(rename_all = "snake_case")]
+pub enum AdjustCommand {
+    /// Block publishers above this much memory, until the node restarts
+    SetVmMemoryHighWatermark {
+        /// A share of the memory, as in 0.6; or `absolute` and a size, as in 2GB
+        #[arg(required = true, num_args = 1..=2, value_name = "LIMIT")]
+        words: Vec<String>,
+    },
+    /// Block publishers below this much free disk space, until the node restarts
+    SetDiskFreeLimit {
+        /// A size, as in 2GB; or `mem_relative` and a multiple of the memory, as in 1.5
+        #[arg(required = true, num_args = 1..=2, value_name = "LIMIT")]
+        words: Vec<String>,
+    },
+    /// Log at this level, until the node restarts
+    SetLogLevel {
+        /// debug, info, warning, error, critical or none
+        level: String,
+    },
+    /// Copy each publish and delivery in a virtual host to amq.rabbitmq.trace
+    TraceOn,
+    /// Stop tracing a virtual host
+    TraceOff,
 }
 
 #[derive(clap::Subcommand)]

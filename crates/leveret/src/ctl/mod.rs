@@ -3,6 +3,7 @@
 //! Which status a command gives for a missing user or virtual host follows no rule: each is the one recorded from
 //! `rabbitmqctl` in `tests/process/recorded`.
 
+mod adjust;
 mod cluster;
 mod columns;
 mod command;

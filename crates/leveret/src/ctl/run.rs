@@ -2,7 +2,7 @@
 
 use super::command::CtlCommand;
 use super::context::Ctl;
-use super::{cluster, delayed, lists, node, settings, status, traffic, users, vhosts};
+use super::{adjust, cluster, delayed, lists, node, settings, status, traffic, users, vhosts};
 use crate::printer::{Dialect, OutputFormat, Printer};
 use crate::remote::ConnectOptions;
 use std::process::ExitCode;
@@ -89,6 +89,7 @@ pub fn run(options: CtlOptions) -> ExitCode {
         CtlCommand::SetClusterName { name } => node::set_cluster_name(ctl, &name),
         CtlCommand::ExportDefinitions { file, .. } => node::export_definitions(ctl, &file),
         CtlCommand::ImportDefinitions { file, .. } => node::import_definitions(ctl, file.as_deref()),
+        CtlCommand::Adjust(command) => adjust::run(ctl, command),
         CtlCommand::Cluster(command) => cluster::run(ctl, command),
         CtlCommand::List(command) => lists::run(ctl, command),
         CtlCommand::Traffic(command) => traffic::run(ctl, command),

@@ -2,7 +2,7 @@
 
 use super::listing::PageOptions;
 use super::vhost::SharedOptions;
-use super::{doctor, explain, find, history, lost, queues};
+use super::{change, doctor, explain, find, history, lost, queues};
 use crate::failure::Result;
 use std::process::ExitCode;
 
@@ -22,6 +22,12 @@ pub enum DiagnoseCommand {
     Peek(WithShared<queues::PeekOptions>),
     /// Move a queue's messages to another, or back to where they failed
     Move(WithShared<queues::MoveOptions>),
+    /// Have a queue take messages and deliver none
+    Pause(WithShared<change::PauseOptions>),
+    /// Have a paused queue deliver again
+    Resume(WithShared<change::PauseOptions>),
+    /// Set or remove a queue's arguments, and keep its messages, bindings and consumers
+    Change(WithShared<change::ChangeOptions>),
     /// Show where a routing key leads, and what it narrowly misses
     Explain(WithShared<explain::ExplainOptions>),
     /// List what will lose messages, on a broker or in a definitions file
@@ -45,6 +51,9 @@ pub fn run(command: DiagnoseCommand) -> ExitCode {
         DiagnoseCommand::Audit(options) => options.run(history::audit),
         DiagnoseCommand::Peek(options) => options.run(queues::peek),
         DiagnoseCommand::Move(options) => options.run(queues::move_messages),
+        DiagnoseCommand::Pause(options) => options.run(change::pause),
+        DiagnoseCommand::Resume(options) => options.run(change::resume),
+        DiagnoseCommand::Change(options) => options.run(change::change),
         DiagnoseCommand::Explain(options) => options.run(explain::run),
         DiagnoseCommand::Doctor(options) => options.run(doctor::run),
     }

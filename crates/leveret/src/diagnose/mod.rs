@@ -1,5 +1,6 @@
 //! The commands that find out where messages went and get them back, over the management API.
 
+mod change;
 mod command;
 mod doctor;
 mod explain;

@@ -68,6 +68,15 @@ impl RemoteVhost {
         self.request(Method::POST, path).json(body).reply().map_err(|failure| self.name_what_is_missing(path, failure))
     }
 
+    /// Makes a `PUT` that has no body and no reply.
+    pub fn put(&self, path: &[&str]) -> Result {
+        self.request(Method::PUT, path).send().map_err(|failure| self.name_what_is_missing(path, failure))
+    }
+
+    pub fn patch<T: DeserializeOwned>(&self, path: &[&str], body: &impl Serialize) -> Result<T> {
+        self.request(Method::PATCH, path).json(body).reply().map_err(|failure| self.name_what_is_missing(path, failure))
+    }
+
     pub fn explain(
         &self,
         exchange: &str,

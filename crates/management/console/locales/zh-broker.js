@@ -90,7 +90,9 @@ const problems = {
     "队列没有死信交换机，超出任一限制的消息都会被丢弃",
   "the stream keeps every message for ever, so it will fill the disk and block all publishers":
     "该流会永久保留所有消息，最终将占满磁盘并阻塞所有生产者",
-  "set max-length-bytes or max-age in a policy for streams": "在适用于流的策略中设置 max-length-bytes 或 max-age",
+  "set max-length-bytes or max-age in a policy for streams, or run `leveret change STREAM --set x-max-age=7D`":
+    "在适用于流的策略中设置 max-length-bytes 或 max-age，或运行 `leveret change STREAM --set x-max-age=7D`",
+  "the queue is paused, and delivers nothing": "队列已暂停，不会投递任何消息",
   "the queue is not durable, so a restart loses it with all its messages": "队列未持久化，重启后将连同消息一起丢失",
   "the argument '{}' is unknown here, and has no effect": "无法识别参数“$1”，它不会生效",
   "only one policy applies, and '{}' outranks '{}', which would set {}":
@@ -109,20 +111,23 @@ const problems = {
 
 const fixes = {
   "declare '{}' and bind a queue to it, or correct the name": "声明“$1”并为其绑定队列，或更正名称",
-  "set the dead-letter routing key to the name of a queue that exists": "把死信路由键设为已有队列的名称",
+  "name a queue that exists, with `leveret change QUEUE --set x-dead-letter-routing-key=NAME`":
+    "用 `leveret change QUEUE --set x-dead-letter-routing-key=NAME` 把死信路由键设为已有队列的名称",
   "bind a queue to '{}' for that, or set a dead-letter routing key that is bound":
     "在“$1”上添加对应的绑定，或改用已绑定的死信路由键",
-  "send them to a queue outside the loop, or take the TTL or limit off one of these queues":
-    "把死信发往环路之外的队列，或去掉其中一个队列的 TTL 或上限",
+  "send them to a queue outside the loop, or take the TTL or limit off one of these queues with `leveret change`":
+    "把死信发往环路之外的队列，或用 `leveret change` 去掉其中一个队列的 TTL 或上限",
   "bind a queue to it, or give it an alternate exchange": "为它绑定队列，或配置备用交换机",
   "use a fanout exchange with a queue as the alternate, or bind a queue to a topic one with '#'":
     "改用绑定了队列的 fanout 交换机作为备用交换机，或在 topic 交换机上用“#”绑定队列",
   "look through them by hand; `leveret explain` follows one key": "请手动检查；`leveret explain` 可以追踪单个路由键",
   "ask as a user who may read them all": "请使用有权读取全部对象的用户",
   "bind a queue to '{}'": "为“$1”绑定队列",
-  "give it a dead-letter exchange, or set x-lost-and-found to false if this is meant":
-    "配置死信交换机；如果是有意丢弃，请把 x-lost-and-found 设为 false",
-  "give it a dead-letter exchange, or set its delivery limit to -1": "配置死信交换机，或把投递次数上限设为 -1",
+  "give it a dead-letter exchange with `leveret change QUEUE --set x-dead-letter-exchange=NAME`, or set x-lost-and-found to false if this is meant":
+    "用 `leveret change QUEUE --set x-dead-letter-exchange=NAME` 配置死信交换机；如果是有意丢弃，请把 x-lost-and-found 设为 false",
+  "run `leveret resume QUEUE`": "运行 `leveret resume QUEUE`",
+  "give it a dead-letter exchange with `leveret change QUEUE --set x-dead-letter-exchange=NAME`, or set its delivery limit to -1":
+    "用 `leveret change QUEUE --set x-dead-letter-exchange=NAME` 配置死信交换机，或把投递次数上限设为 -1",
   "declare it as durable, or as auto-delete if it is temporary": "声明为持久化队列；如果是临时队列，请声明为自动删除",
   "spell it '{}'": "应写作“$1”",
   "set it on a queue": "该参数应设置在队列上",
@@ -134,8 +139,8 @@ const fixes = {
   "add {} to policy '{}'": "把 $1 加入策略“$2”",
   "turn on publisher confirms, and wait for them": "开启发布确认，并等待确认结果",
   "acknowledge each message once it has been handled": "改为处理完成后手动确认",
-  "set a delivery limit with a dead-letter exchange, and x-delayed-retry-type to wait between tries":
-    "设置投递次数上限和死信交换机，并用 x-delayed-retry-type 开启重试间隔",
+  "use `leveret change` to set a delivery limit with a dead-letter exchange, and x-delayed-retry-type to wait between tries":
+    "用 `leveret change` 设置投递次数上限和死信交换机，并用 x-delayed-retry-type 开启重试间隔",
 };
 
 const nearMisses = {

@@ -96,6 +96,7 @@ export const chinese = {
   Consumers: "消费者",
   "Created: {counts}": "新建：{counts}",
   Damaged: "已损坏",
+  Paused: "已暂停",
   "Data rates": "网络流量",
   "Dead letters": "死信",
   "Dead-letter exchange": "死信交换机",

@@ -24,9 +24,10 @@ export function queuesPage(view, vhost) {
       {
         title: t("Name"),
         sort: "name",
-        cell: ({ vhost, name, damage }) => [
+        cell: ({ vhost, name, damage, state }) => [
           link(name, hrefOf(vhost, { kind: "queue", name }), "name"),
           damage && [" ", badge(t("Damaged"), "error")],
+          state === "paused" && [" ", badge(t("Paused"), "warning")],
         ],
       },
       vhostColumn(vhost),

@@ -48,6 +48,7 @@ impl Operation {
         get => GET,
         put => PUT,
         post => POST,
+        patch => PATCH,
         delete => DELETE,
     }
 
@@ -100,7 +101,7 @@ impl Operation {
     }
 
     pub fn mount(&self, router: Router, app: &App) -> Router {
-        let filter = MethodFilter::try_from(self.method.clone()).expect("it is one of the four usual methods");
+        let filter = MethodFilter::try_from(self.method.clone()).expect("it is one of the usual methods");
         let (handler, app) = (self.handler.clone(), app.clone());
         let route = on(filter, move |request: Request| handler(request, app));
         self.paths.iter().fold(router, |router, path| router.route(path, route.clone()))

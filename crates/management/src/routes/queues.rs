@@ -74,6 +74,11 @@ impl ListItem for ListedQueue {
 
     fn render(&self, view: &View) -> Json {
         let info @ QueueInfo { definition, depth, .. } = &self.info;
+        let state = match info.damage {
+            Some(_) => "crashed",
+            None if definition.paused => "paused",
+            None => "running",
+        };
         let mut queue = json!({
             "name": definition.name,
             "vhost": info.vhost,
@@ -84,7 +89,7 @@ impl ListItem for ListedQueue {
             "internal": false,
             "arguments": json::from_table(definition.arguments.view()),
             "node": view.node(),
-            "state": if info.damage.is_some() { "crashed" } else { "running" },
+            "state": state,
             "effective_policy_definition": info.policies.effective,
         });
         // RabbitMQ shows the type among the arguments, whether or not it was declared.

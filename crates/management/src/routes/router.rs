@@ -1,9 +1,9 @@
 //! All routes of the API and the console as one router.
 
 use super::{
-    audit, backup, bindings, browse, channels, cluster, connections, definitions, delayed, diagnosis, exchanges,
-    health, history, limits, login, lost, messages, nodes, overview, parameters, permissions, policies, queues,
-    topology, users, vhosts,
+    audit, backup, bindings, browse, changes, channels, cluster, connections, definitions, delayed, diagnosis,
+    exchanges, health, history, limits, login, lost, messages, node_settings, nodes, overview, parameters, permissions,
+    policies, queues, topology, users, vhosts,
 };
 use crate::console;
 use crate::http::{App, Error, Operation, dispatch, openapi};
@@ -31,6 +31,7 @@ fn operations() -> Vec<Operation> {
         backup::operations,
         bindings::operations,
         browse::operations,
+        changes::operations,
         channels::operations,
         cluster::operations,
         connections::operations,
@@ -44,6 +45,7 @@ fn operations() -> Vec<Operation> {
         login::operations,
         lost::operations,
         messages::operations,
+        node_settings::operations,
         nodes::operations,
         overview::operations,
         parameters::operations,

@@ -9,7 +9,8 @@ use axum::http::StatusCode;
 use leveret_api::lenient;
 use leveret_broker::definition::{QueueKind, VhostDefinition};
 use leveret_broker::inspect::{self, Totals};
-use leveret_broker::manage;
+use leveret_broker::manage::access::Caller;
+use leveret_broker::{Broker, manage};
 use leveret_server::Engine;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -28,12 +29,17 @@ pub fn operations() -> Vec<Operation> {
             .ends_with(204, "Done"),
         Operation::delete("/api/vhosts/{vhost}/deletion/protection", unprotect)
             .summary("Let a virtual host be deleted"),
+        Operation::put("/api/vhosts/{vhost}/tracing", trace_on)
+            .summary("Copy each publish and delivery in a virtual host to amq.rabbitmq.trace")
+            .ends_with(204, "Done"),
+        Operation::delete("/api/vhosts/{vhost}/tracing", trace_off).summary("Stop tracing a virtual host"),
     ]
 }
 
 struct ListedVhost {
     definition: VhostDefinition,
     queue_kind: QueueKind,
+    is_traced: bool,
     totals: Totals,
 }
 
@@ -43,7 +49,7 @@ async fn all(app: &App) -> Result<Vec<ListedVhost>> {
         let list = |(name, totals): (String, _)| {
             let definition = inspect::vhost(broker, &name)?.clone();
             let queue_kind = definition.default_queue_kind.unwrap_or(broker.config().default_queue_kind);
-            Some(ListedVhost { definition, queue_kind, totals })
+            Some(ListedVhost { definition, queue_kind, is_traced: inspect::is_traced(broker, &name), totals })
         };
         vhosts.into_iter().filter_map(list).collect()
     })
@@ -61,7 +67,7 @@ impl ListItem for ListedVhost {
         let mut vhost = json!({
             "name": name,
             "protected_from_deletion": protected_from_deletion,
-            "tracing": false,
+            "tracing": self.is_traced,
             "cluster_state": {view.node(): "running"},
         });
         extend(&mut vhost, metadata.clone());
@@ -110,21 +116,19 @@ struct NewVhost {
     /// Unchanged if absent
     #[serde(deserialize_with = "lenient::scalar")]
     protected_from_deletion: Option<bool>,
-    /// Only `false` is accepted
+    /// Unchanged if absent
     #[serde(deserialize_with = "lenient::scalar")]
-    tracing: bool,
+    tracing: Option<bool>,
 }
 
 async fn put(admin: Admin, Path(name): Path<String>, JsonBody(body): JsonBody<NewVhost>) -> Reply {
-    if body.tracing {
-        return Err(Error::bad_request("tracing: Leveret has no firehose tracer"));
-    }
     let queue_kind = match body.default_queue_type.as_deref() {
         None | Some("" | "undefined") => None,
         Some(name) => Some(QueueKind::parse(name).ok_or_else(|| {
             Error::bad_request(format!("default_queue_type: '{name}' is not classic, quorum or stream"))
         })?),
     };
+    let node = admin.app.node.name.clone();
     let put = admin.change(move |engine, caller| {
         let old = inspect::vhost(&engine.broker, &name).cloned().unwrap_or_default();
         let is_new = manage::vhosts::put_vhost(
@@ -141,6 +145,9 @@ async fn put(admin: Admin, Path(name): Path<String>, JsonBody(body): JsonBody<Ne
         if is_new && !caller.is_owner {
             manage::access::grant_everything(&mut engine.broker, &caller.name, &name)?;
             Deed::new("set", "permissions", &caller.name).in_vhost(&name).enter(&mut engine.broker, caller);
+        }
+        if let Some(is_on) = body.tracing {
+            set_tracing(&mut engine.broker, caller, &name, is_on.then_some(&node))?;
         }
         Ok(is_new)
     });
@@ -168,4 +175,23 @@ async fn set_protection(admin: Admin, name: String, is_protected: bool) -> Reply
     let set =
         move |vhost: &mut VhostDefinition| Ok(std::mem::replace(&mut vhost.protected_from_deletion, is_protected));
     admin.change(move |engine, _| edit(engine, &name, set)).await.map(done)
+}
+
+async fn trace_on(admin: Admin, Path(name): Path<String>) -> Reply {
+    let node = admin.app.node.name.clone();
+    admin.change(move |engine, caller| set_tracing(&mut engine.broker, caller, &name, Some(&node))).await.map(done)
+}
+
+async fn trace_off(admin: Admin, Path(name): Path<String>) -> Reply {
+    admin.change(move |engine, caller| set_tracing(&mut engine.broker, caller, &name, None)).await.map(done)
+}
+
+/// `node` is the name that trace messages are to give, or `None` to stop them.
+fn set_tracing(broker: &mut Broker, caller: &Caller, vhost: &str, node: Option<&String>) -> Result<()> {
+    let was_on = inspect::is_traced(broker, vhost);
+    manage::vhosts::set_tracing(broker, vhost, node.map(String::as_str))?;
+    if was_on != node.is_some() {
+        Deed::new(if was_on { "trace_off" } else { "trace_on" }, "vhost", vhost).in_vhost(vhost).enter(broker, caller);
+    }
+    Ok(())
 }

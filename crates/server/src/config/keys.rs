@@ -11,6 +11,7 @@ use leveret_broker::definition::{ApplyTo, HistoryMode, QueueKind};
 use rustls::crypto::ring::cipher_suite as suite;
 use rustls::{SupportedCipherSuite, version};
 use std::mem;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 use tracing::level_filters::LevelFilter;
 
@@ -124,10 +125,10 @@ const KEYS: &[(&str, Setter<Settings>)] = keys! { |s, v|
     "definitions.skip_if_unchanged" => s.skips_unchanged_definitions = v.flag()?,
     "definitions.import_backend" => v.insist(FILE_BACKENDS, "definitions come only from files")?,
 
-    "vm_memory_high_watermark.relative" => s.memory_limit = Limit::Share(v.number(0.0..=1.0)?),
+    "vm_memory_high_watermark.relative" => s.memory_limit = Limit::Share(v.number(MEMORY_SHARES)?),
     "vm_memory_high_watermark.absolute" => s.memory_limit = v.absolute()?,
     "total_memory_available_override_value" => s.memory_total = Some(v.bytes(1..=u64::MAX)?),
-    "disk_free_limit.relative" => s.disk_limit = Limit::Share(v.number(0.0..=1000.0)?),
+    "disk_free_limit.relative" => s.disk_limit = Limit::Share(v.number(DISK_SHARES)?),
     "disk_free_limit.absolute" => s.disk_limit = v.absolute()?,
 
     "management.listener.ip" => s.management.plain.ip = Some(v.ip()?),
@@ -266,7 +267,9 @@ const ALTERNATIVE_KINDS: &[(&str, AlternativeKind)] = &[
     ("uri", AlternativeKind::Uri),
     ("other_name", AlternativeKind::Other),
 ];
-const LEVELS: &[(&str, LevelFilter)] = &[
+pub(super) const MEMORY_SHARES: RangeInclusive<f64> = 0.0..=1.0;
+pub(super) const DISK_SHARES: RangeInclusive<f64> = 0.0..=1000.0;
+pub(super) const LEVELS: &[(&str, LevelFilter)] = &[
     ("debug", LevelFilter::DEBUG),
     ("info", LevelFilter::INFO),
     ("notice", LevelFilter::WARN),

@@ -1,5 +1,6 @@
 //! The settings of `leveret serve`. Flags beat the environment, which beats the file.
 
+mod adjustment;
 mod cluster;
 mod ignored;
 mod keys;
@@ -11,6 +12,7 @@ mod tests;
 mod unread;
 mod value;
 
+pub use adjustment::Adjustment;
 pub use cluster::peer_address;
 pub use settings::*;
 pub use syntax::Environment;

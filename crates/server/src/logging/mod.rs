@@ -8,10 +8,10 @@ use anyhow::{Context as _, Result};
 use file::LogFile;
 use format::Line;
 use std::io::{self, Write};
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{OnceLock, RwLock};
 use std::time::{Duration, Instant};
 use std::{panic, thread};
 use tracing::level_filters::LevelFilter;
@@ -27,6 +27,8 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 static QUEUE: OnceLock<SyncSender<LogRequest>> = OnceLock::new();
 static DROPPED: AtomicU64 = AtomicU64::new(0);
+/// Set once an operator has chosen a level.
+static CHOSEN_FILTER: RwLock<Option<Targets>> = RwLock::new(None);
 
 enum LogRequest {
     /// Boxed, since the queue takes the memory for all its places at the start.
@@ -44,12 +46,7 @@ struct LogTarget {
 pub fn start(settings: &config::LogConfig) -> Result<()> {
     let sink = |output: LogOutput, writer| {
         let level = output.level.or(settings.default_level).unwrap_or(LevelFilter::INFO);
-        // openraft reports every missed heartbeat as an error. The cluster logs what an operator can act on.
-        let openraft = if level >= LevelFilter::DEBUG { LevelFilter::INFO } else { LevelFilter::OFF };
-        let filter = Targets::new()
-            .with_default(level)
-            .with_target("openraft", openraft)
-            .with_targets(settings.module_levels.iter().copied());
+        let filter = filter_for(level).with_targets(settings.module_levels.iter().copied());
         LogTarget { filter, is_json: output.is_json, writer }
     };
     let mut sinks = Vec::new();
@@ -76,6 +73,23 @@ pub fn start(settings: &config::LogConfig) -> Result<()> {
     Ok(())
 }
 
+/// Gives every output and every module this level, in place of the configured ones.
+pub fn set_level(level: LevelFilter) {
+    *CHOSEN_FILTER.write().expect("a panic ends the process") = Some(filter_for(level));
+    // `tracing` remembers for each place that logs whether anybody listens.
+    tracing::callsite::rebuild_interest_cache();
+}
+
+fn filter_for(level: LevelFilter) -> Targets {
+    // openraft reports every missed heartbeat as an error. The cluster logs what an operator can act on.
+    let openraft = if level >= LevelFilter::DEBUG { LevelFilter::INFO } else { LevelFilter::OFF };
+    Targets::new().with_default(level).with_target("openraft", openraft)
+}
+
+fn passes(configured: &Targets, module: &str, level: &Level) -> bool {
+    CHOSEN_FILTER.read().expect("a panic ends the process").as_ref().unwrap_or(configured).would_enable(module, level)
+}
+
 /// Waits until all that was logged is written. Call it before the process ends.
 pub fn flush() {
     let (Some(queue), (done, wait)) = (QUEUE.get(), mpsc::channel()) else { return };
@@ -98,7 +112,7 @@ struct Forwarder {
 
 impl<S: Subscriber> Layer<S> for Forwarder {
     fn enabled(&self, metadata: &Metadata, _: Context<S>) -> bool {
-        self.filters.iter().any(|filter| filter.would_enable(metadata.target(), metadata.level()))
+        self.filters.iter().any(|filter| passes(filter, metadata.target(), metadata.level()))
     }
 
     fn on_event(&self, event: &Event, _: Context<S>) {
@@ -126,7 +140,7 @@ fn write_all(requests: &Receiver<LogRequest>, mut sinks: Vec<LogTarget>) {
         }
         let mut lost = None;
         for LogTarget { filter, is_json, writer } in &mut sinks {
-            let is_wanted = |line: &&Line| filter.would_enable(line.module, &line.level);
+            let is_wanted = |line: &&Line| passes(filter, line.module, &line.level);
             let render = |line: &Line| if *is_json { line.json() } else { line.text() };
             // A log that cannot be written, as on a full disk, is no reason to stop.
             if writer.write_all(lines.iter().filter(is_wanted).map(render).collect::<String>().as_bytes()).is_err() {

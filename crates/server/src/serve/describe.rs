@@ -2,8 +2,9 @@
 
 use super::listeners::{Listener, Service};
 use crate::config::{Limit, Settings, USUAL_WATERMARK};
-use crate::node::{Gauge, Node};
+use crate::node::Node;
 use crate::system;
+use crate::thresholds::Thresholds;
 use anyhow::Result;
 use leveret_broker::DiskRoom;
 use std::path::{self, PathBuf};
@@ -34,33 +35,17 @@ pub fn describe_node(settings: &Settings, config_file: Option<PathBuf>, listener
     let usual_name =
         port.filter(|&port| port != CLUSTER_PORT).map_or("leveret".into(), |port| format!("leveret-{port}"));
     let name = settings.node_name.as_deref().unwrap_or(&usual_name);
-    let memory_bytes = total_memory(settings).unwrap_or(0);
-    let gauge = |limit, least: u64| {
-        let bytes = match limit {
-            Limit::Bytes(bytes) => bytes,
-            Limit::Share(share) => (memory_bytes as f64 * share) as u64,
-        };
-        Gauge { limit_bytes: bytes.max(least).into(), ..Gauge::default() }
+    let thresholds = Thresholds {
+        total_memory_bytes: total_memory(settings).unwrap_or(0),
+        least_disk_bytes: DiskRoom::least_limit(settings.broker.message_bytes_max),
     };
-    // The process would be killed before it reached a higher limit.
-    let memory_limit = match settings.memory_limit {
-        Limit::Bytes(bytes) if (1..bytes).contains(&memory_bytes) => {
-            tracing::warn!("vm_memory_high_watermark is lowered to the {} MiB that there are", memory_bytes >> 20);
-            Limit::Share(1.0)
-        }
-        limit => limit,
-    };
-    let least_disk_limit = DiskRoom::least_limit(settings.broker.message_bytes_max);
-    if matches!(settings.disk_limit, Limit::Bytes(bytes) if (1..least_disk_limit).contains(&bytes)) {
-        tracing::warn!("disk_free_limit is raised to the {} MiB that the store needs", least_disk_limit >> 20);
-    }
     Ok(Node::new(
         if name.contains('@') { name.into() } else { format!("{name}@{host}") },
         path::absolute(&settings.data_dir)?,
         config_file.map(path::absolute).transpose()?,
         listeners.iter().map(Listener::describe).collect(),
-        gauge(settings.disk_limit, least_disk_limit),
-        gauge(memory_limit, 0),
+        settings,
+        thresholds,
         usable_memory(settings),
     ))
 }

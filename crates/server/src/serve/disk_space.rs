@@ -131,8 +131,9 @@ impl DiskWatch {
 
     /// How much of `free_bytes` lost and found may take. If this is negative, it must give that much up.
     fn spare_bytes(&self, free_bytes: u64) -> i64 {
-        let needed = self.node.free_disk.limit_bytes.load(Relaxed).saturating_add(LOST_MARGIN_BYTES);
-        free_bytes.cast_signed().saturating_sub_unsigned(needed)
+        // An operator who raises the limit to block publishers for a while does not mean to discard what is kept.
+        let limit = self.node.free_disk.limit_bytes.load(Relaxed).min(self.node.configured_disk_limit);
+        free_bytes.cast_signed().saturating_sub_unsigned(limit.saturating_add(LOST_MARGIN_BYTES))
     }
 
     /// Makes or deletes the ballast file. A start does not wait for this, which takes some file systems milliseconds.

@@ -29,7 +29,8 @@ pub fn watch(node: Arc<Node>) {
     });
 }
 
-fn measure(node: &Arc<Node>) -> Option<()> {
+/// Sets or clears the alarm. `None` if this system cannot measure memory.
+pub fn measure(node: &Arc<Node>) -> Option<()> {
     let (gauge, resident) = (&node.memory, system::resident_bytes()?);
     gauge.bytes.store(resident, Relaxed);
     let (limit, was_high) = (gauge.limit_bytes.load(Relaxed), gauge.is_alarmed.load(Relaxed));

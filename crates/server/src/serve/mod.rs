@@ -1,6 +1,7 @@
 //! `leveret serve`: the engine and its sockets on this thread; the journal, the store and the rest on others.
 
 mod accept;
+mod adjust;
 mod alone;
 mod arrival;
 mod check;
@@ -25,6 +26,7 @@ mod sockets;
 mod storage;
 mod tls_session;
 
+pub use adjust::adjust;
 pub use cluster::{Client, Front, Passage, Route, Via, Vitals, leave as leave_cluster, role};
 pub use inbox::{Ending, EngineHandle, Event};
 pub use storage::{NoSnapshot, Snapshots};

@@ -32,7 +32,8 @@ pub(super) fn check_redelivery(queue: &Work, now: Now, chart: &mut Chart) {
         chart.note(
             Check::RedeliveryLoop,
             format!("one message has been requeued at least {requeues} times, with no wait and no limit"),
-            "set a delivery limit with a dead-letter exchange, and x-delayed-retry-type to wait between tries",
+            "use `leveret change` to set a delivery limit with a dead-letter exchange, and x-delayed-retry-type to \
+             wait between tries",
         );
     }
 }

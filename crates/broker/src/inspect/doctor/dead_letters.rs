@@ -46,7 +46,7 @@ pub(super) fn check_dead_letters(catalog: &Catalog, key: QueueKey, chart: &mut C
         let (keys, exchange) = (keys.describe(), title(&name));
         let problem = format!("its dead letters will carry {keys}, which {exchange} routes to no queue");
         let fix = match name.is_empty() {
-            true => "set the dead-letter routing key to the name of a queue that exists".into(),
+            true => "name a queue that exists, with `leveret change QUEUE --set x-dead-letter-routing-key=NAME`".into(),
             false => format!("bind a queue to '{name}' for that, or set a dead-letter routing key that is bound"),
         };
         chart.note(Check::DeadLetterUnroutable, problem, fix);
@@ -57,7 +57,8 @@ pub(super) fn check_dead_letters(catalog: &Catalog, key: QueueKey, chart: &mut C
             "dead letters can go round {} with no consumer rejecting them, and are dropped when they return",
             names.join(" → ")
         );
-        let fix = "send them to a queue outside the loop, or take the TTL or limit off one of these queues";
+        let fix = "send them to a queue outside the loop, or take the TTL or limit off one of these queues with \
+                   `leveret change`";
         chart.note(Check::DeadLetterCycle, problem, fix);
     }
 }

@@ -20,6 +20,7 @@ pub enum Check {
     AlternateExchangeMissing,
     AlternateExchangeUnbound,
     AlternateExchangePartial,
+    QueuePaused,
     DropsWithoutDeadLetterExchange,
     UnknownArgument,
     PolicySkipped,

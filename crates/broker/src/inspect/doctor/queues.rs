@@ -11,13 +11,16 @@ use crate::inspect::doctor::settings::check_queue_policies;
 use crate::keys::QueueKey;
 use crate::settings::schema::DEAD_LETTER_EXCHANGE;
 
-const ADD_DEAD_LETTER_EXCHANGE: &str =
-    "give it a dead-letter exchange, or set x-lost-and-found to false if this is meant";
+const ADD_DEAD_LETTER_EXCHANGE: &str = "give it a dead-letter exchange with `leveret change QUEUE --set \
+    x-dead-letter-exchange=NAME`, or set x-lost-and-found to false if this is meant";
 
 pub(super) fn check(broker: &Broker, key: QueueKey, chart: &mut Chart) {
     let (catalog, queue) = (&broker.catalog, &broker.catalog[key]);
     let (is_temporary, arguments) = (queue.is_temporary(), queue.definition.arguments.view());
     chart.check_arguments(DestinationKind::Queue, arguments);
+    if queue.definition.paused {
+        chart.note(Check::QueuePaused, "the queue is paused, and delivers nothing", "run `leveret resume QUEUE`");
+    }
     let Some(work) = broker.queues.body(key) else {
         check_queue_policies(catalog, queue, chart);
         return check_retention(queue, chart);
@@ -50,7 +53,9 @@ pub(super) fn check(broker: &Broker, key: QueueKey, chart: &mut Chart) {
 fn check_retention(stream: &DeclaredQueue, chart: &mut Chart) {
     if stream.settings.retention.as_ref().is_some_and(|it| it.max_bytes == u64::MAX && it.max_age_us.is_none()) {
         let problem = "the stream keeps every message for ever, so it will fill the disk and block all publishers";
-        chart.note(Check::StreamWithoutRetention, problem, "set max-length-bytes or max-age in a policy for streams");
+        let fix = "set max-length-bytes or max-age in a policy for streams, or run `leveret change STREAM --set \
+                   x-max-age=7D`";
+        chart.note(Check::StreamWithoutRetention, problem, fix);
     }
 }
 
@@ -62,7 +67,8 @@ pub(super) fn check_default_limit(queue: &DeclaredQueue, chart: &mut Chart) {
             "the queue has no dead-letter exchange, and drops messages that pass a quorum queue's default \
              delivery limit of {limit}"
         );
-        let fix = "give it a dead-letter exchange, or set its delivery limit to -1";
+        let fix = "give it a dead-letter exchange with `leveret change QUEUE --set x-dead-letter-exchange=NAME`, or set \
+                   its delivery limit to -1";
         chart.note(Check::DropsWithoutDeadLetterExchange, problem, fix);
     }
 }

@@ -3,7 +3,9 @@
 use crate::batch::reads::Purpose;
 use crate::queues::common::QueueMut;
 use crate::queues::entry::Span;
+use crate::queues::excess::Excess;
 use crate::queues::stream::state::Stream;
+use crate::settings::queue::QueueSettings;
 use crate::settings::stream::Retention;
 use leveret_store::{DropReason, Exit, Prefix, Selection, Seq};
 
@@ -12,11 +14,16 @@ impl Stream {
         **self.settings.retention.as_ref().expect("a stream's settings have it")
     }
 
-    /// How much must go for the size limit: whole segments, and never the newest.
     fn excess_bytes(&self) -> u64 {
-        let (Retention { max_bytes, segment_bytes, .. }, bytes) = (self.retention(), self.size.bytes);
-        let segments = bytes.saturating_sub(max_bytes).div_ceil(segment_bytes);
-        segments.min(bytes.saturating_sub(1) / segment_bytes) * segment_bytes
+        self.retention().excess_bytes(self.size.bytes)
+    }
+
+    /// Where a new age limit may bite, every segment but the newest counts.
+    pub fn excess_under(&self, settings: &QueueSettings) -> Excess {
+        let (old, new) = (self.retention(), **settings.retention.as_ref().expect("a stream's settings have it"));
+        let is_shorter = |age_us| age_us < old.max_age_us.unwrap_or(u64::MAX) || new.segment_bytes < old.segment_bytes;
+        let max_bytes = if new.max_age_us.is_some_and(is_shorter) { 0 } else { new.max_bytes };
+        Excess::of_bytes(Retention { max_bytes, ..new }.excess_bytes(self.size.bytes), self.count, self.size.bytes)
     }
 }
 

@@ -76,6 +76,9 @@ impl QueueMut<'_, Stream> {
     /// Gives the next reader in line a run of up to `length_max` messages. `None` if no reader can take any.
     pub fn step(&mut self, sink: &mut dyn Sink, length_max: u32) -> Option<(ClientKey, Traffic)> {
         self.body.forget_safe(self.batch.records.committed());
+        if self.settings.is_paused {
+            return None;
+        }
         loop {
             let key = self.body.line.pop_front()?;
             let Some(reader) = self.body.readers.get_mut(key) else { continue };

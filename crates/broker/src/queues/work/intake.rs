@@ -35,7 +35,7 @@ impl QueueMut<'_, Work> {
     pub(super) fn make_ready(&mut self, entry: Entry, resident: impl FnOnce(&Cache) -> Resident) {
         let (work, cache) = (&mut *self.body, &self.batch.cache);
         work.expiry.add(entry.expires_at, entry.seq);
-        let goes_straight_out = work.ready.count == 0 && work.subscribers.any_in_line();
+        let goes_straight_out = work.ready.count == 0 && work.has_taker();
         let share = cache.capacity() / if work.subscribers.is_empty() { UNCONSUMED_SHARE } else { 2 };
         let has_room = |lane: &Lane| cache.bytes() < cache.capacity() && lane.resident_bytes < share;
         work.ready.push(entry, |lane| (goes_straight_out || has_room(lane)).then(|| resident(cache)));

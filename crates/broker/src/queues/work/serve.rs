@@ -47,7 +47,11 @@ impl Work {
     pub fn spare_credit(&self, key: QueueKey, sink: &dyn Sink) -> u64 {
         let spare =
             |(subscriber, it): (_, &Subscriber)| it.credit().min(sink.room(&self.recipient(key, subscriber, it)));
-        if self.ready.count == 0 { self.subscribers.in_line().map(spare).map(u64::from).sum() } else { 0 }
+        if self.ready.count == 0 && self.has_taker() {
+            self.subscribers.in_line().map(spare).map(u64::from).sum()
+        } else {
+            0
+        }
     }
 }
 
@@ -108,6 +112,7 @@ impl QueueMut<'_, Work> {
             is_expired && self.ready.is_fresh(head) && entry.is_some_and(|it| it.expires_at == wall_us);
         if (is_last_chance || !is_expired)
             && !self.is_trimming
+            && !self.settings.is_paused
             && let Some(step) = self.offer_head(sink, head, is_last_chance, length_max)
         {
             return step;
@@ -172,7 +177,7 @@ impl QueueMut<'_, Work> {
     }
 
     fn overdue_for(&mut self, head: Head) -> Option<DropReason> {
-        self.body.is_trimming = self.is_over_limit() && (self.is_trimming || !self.subscribers.any_in_line());
+        self.body.is_trimming = self.is_over_limit() && (self.is_trimming || !self.has_taker());
         match self.ready.peek(head) {
             Some(entry) if entry.has_expired(self.conditions.now.wall_us) => Some(DropReason::Expired),
             _ => self.is_trimming.then_some(DropReason::MaxLength),
@@ -180,6 +185,9 @@ impl QueueMut<'_, Work> {
     }
 
     fn find_front(&mut self) -> HeadState {
+        if self.settings.is_paused {
+            return HeadState::Empty;
+        }
         let Some(head) = self.ready.head() else {
             self.body.is_trimming = false;
             return HeadState::Empty;

@@ -182,6 +182,12 @@ impl Work {
         &self.subscribers
     }
 
+    /// Whether a message that came now might go straight to a subscriber.
+    #[inline]
+    pub fn has_taker(&self) -> bool {
+        self.subscribers.any_in_line() && !self.settings.is_paused
+    }
+
     pub fn traffic(&self) -> Traffic {
         self.observations.traffic
     }

@@ -1,0 +1,100 @@
+//! `leveret pause`, `leveret resume` and `leveret change`.
+
+use super::vhost::SharedOptions;
+use crate::failure::{ExitKind, Result};
+use crate::printer::counted;
+use leveret_api::{QueueChangeRequest, QueueChanged};
+use serde_json::{Map, Value as Json, json};
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct PauseOptions {
+    queue: String,
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("changes").required(true).multiple(true))]
+pub struct ChangeOptions {
+    queue: String,
+    /// Set an argument, to JSON if the value is that and else to text; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_argument, group = "changes")]
+    set: Vec<(String, Json)>,
+    /// Remove an argument; may be repeated
+    #[arg(long, value_name = "NAME", group = "changes")]
+    unset: Vec<String>,
+    /// Count what would be dropped, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Go on without asking if no more than this many messages would be dropped
+    #[arg(long, value_name = "COUNT", conflicts_with = "yes")]
+    confirm: Option<u64>,
+    /// Go on without asking, however many would be dropped
+    #[arg(short, long)]
+    yes: bool,
+}
+
+fn parse_argument(text: &str) -> std::result::Result<(String, Json), &'static str> {
+    let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=VALUE")?;
+    Ok((name.into(), value.parse().ok().filter(|json: &Json| !json.is_null()).unwrap_or_else(|| value.into())))
+}
+
+pub fn pause(PauseOptions { queue }: PauseOptions, shared: SharedOptions) -> Result<ExitCode> {
+    let vhost = shared.connect()?;
+    vhost.put(&["queues", &queue, "pause"])?;
+    if vhost.out.is_json() {
+        vhost.out.json(&json!({"name": queue, "state": "paused"}))?;
+    }
+    vhost.out.banner(format!("Queue '{queue}' is paused: it takes messages and delivers none. To end that:"))?;
+    vhost.out.banner(format!("  {}", vhost.suggest("resume", &[], &[&queue]))).map(|()| ExitCode::SUCCESS)
+}
+
+pub fn resume(PauseOptions { queue }: PauseOptions, shared: SharedOptions) -> Result<ExitCode> {
+    let vhost = shared.connect()?;
+    vhost.put(&["queues", &queue, "resume"])?;
+    if vhost.out.is_json() {
+        vhost.out.json(&json!({"name": queue, "state": "running"}))?;
+    }
+    vhost.out.banner(format!("Queue '{queue}' is running.")).map(|()| ExitCode::SUCCESS)
+}
+
+pub fn change(options: ChangeOptions, shared: SharedOptions) -> Result<ExitCode> {
+    let ChangeOptions { queue, set, unset, dry_run, confirm, yes } = options;
+    let mut arguments = Map::new();
+    for (name, value) in set.into_iter().chain(unset.into_iter().map(|name| (name, Json::Null))) {
+        if arguments.insert(name.clone(), value).is_some() {
+            return Err(ExitKind::Usage.because(format!("{name} is given twice")));
+        }
+    }
+    let vhost = shared.connect()?;
+    let send = |dry_run, max_dropped| -> Result<QueueChanged> {
+        vhost.patch(&["queues", &queue], &QueueChangeRequest { arguments: arguments.clone(), dry_run, max_dropped })
+    };
+    let max_dropped = if dry_run || yes || confirm.is_some() { confirm } else { Some(ask(&send(true, None)?)?) };
+    let reply = send(dry_run, max_dropped)?;
+    if vhost.out.is_json() {
+        return vhost.out.json(&reply).map(|()| ExitCode::SUCCESS);
+    }
+    let (has, were) = if dry_run { ("would have", "would be ") } else { ("now has", "") };
+    vhost.out.line(format!("Queue '{queue}' {has} the arguments {}.", reply.arguments))?;
+    vhost.out.line(format!("{} {were}dropped.", dropped(&reply))).map(|()| ExitCode::SUCCESS)
+}
+
+fn dropped(change: &QueueChanged) -> String {
+    format!("{}{}", if change.estimated { "An estimated " } else { "" }, counted(change.dropped, "message"))
+}
+
+/// Returns how many messages the user lets the change drop.
+fn ask(rehearsed: &QueueChanged) -> Result<u64> {
+    let (count, warning) = (rehearsed.dropped, format!("{} would be dropped.", dropped(rehearsed)));
+    if count == 0 {
+        return Ok(0);
+    }
+    if !io::stdin().is_terminal() {
+        return Err(ExitKind::Usage.because(format!("{warning} To go on, add --confirm {count} or --yes.")));
+    }
+    eprint!("{warning} Type that number to go on: ");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    if answer.trim().parse() == Ok(count) { Ok(count) } else { Err(ExitKind::Usage.because("nothing was changed")) }
+}
