@@ -4,7 +4,7 @@ use crate::checkpoint::{DurableState, LastCheckpoint};
 use crate::disk::NoDisk;
 use crate::folder::{Folder, Name};
 use crate::lane::StoredLane;
-use crate::queue_set::QueueSet;
+use crate::queue_set::{Compaction, QueueSet};
 use crate::segment::LaneEntry;
 use crate::validate::{Validity, countable};
 use crate::{
@@ -166,8 +166,22 @@ impl Store {
         }
     }
 
+    /// For a disk that is all but full: rewrites one file that is partly dead, if any has at most `bytes_max` to copy.
+    ///
+    /// Many queues share a file, and moves take from the head of each. Without this, moves could use up the disk
+    /// before any file is dead enough to go.
+    pub fn reclaim(&mut self, bytes_max: u64) -> Result<Option<Release>> {
+        // A file that is pinned would stay beside its copy.
+        let file = self.state.durable.most_dead_file(bytes_max).filter(|_| Arc::strong_count(&self.pins) == 1);
+        file.map(|file| self.checkpoint_with(Compaction::File(file), Pace::Idle)).transpose()
+    }
+
     pub fn checkpoint(&mut self, pace: Pace) -> Result<Release> {
-        self.state.durable.spill(&self.folder, self.tuning, self.carries)?;
+        self.checkpoint_with(Compaction::Usual, pace)
+    }
+
+    fn checkpoint_with(&mut self, compaction: Compaction, pace: Pace) -> Result<Release> {
+        self.state.durable.spill(&self.folder, self.tuning, compaction, self.carries)?;
         self.owes_checkpoint = true;
         // Without this, a power cut could keep the new checkpoint yet lose the names of the segments in it.
         self.folder.sync()?;
@@ -214,7 +228,7 @@ impl Store {
 
     fn spill_scratch(&mut self, pace: Pace) -> Result<()> {
         if self.is_due(&self.scratch, 0, pace) {
-            self.scratch.spill(&self.folder, self.tuning, self.carries)?;
+            self.scratch.spill(&self.folder, self.tuning, Compaction::Usual, self.carries)?;
         }
         self.scratch.files.remove_garbage(&self.folder)
     }

@@ -53,11 +53,11 @@ impl VolumeInfo {
         self.bulk.is_some()
     }
 
-    /// False if no item here left for this reason. What is purged or deleted is always kept in bulk.
+    /// False if no item here left for this reason. What is purged is always kept in bulk.
     pub fn may_have(&self, reason: &str) -> bool {
         match &self.bulk {
             Some((_, note)) => Note::decode(note).reason == reason,
-            None => ![DropReason::Purged, DropReason::Deleted].map(DropReason::name).contains(&reason),
+            None => reason != DropReason::Purged.name(),
         }
     }
 

@@ -215,5 +215,6 @@ impl<'a> Walk<'a> {
 }
 
 fn page_bytes(volumes: &[VolumeInfo]) -> u64 {
-    (PAGES_BYTES / volumes.len().max(1) as u64).clamp(1, HISTORY_PAGE_BYTES)
+    (PAGES_BYTES / volumes.iter().map(|volume| volume.lanes.len() as u64).sum::<u64>().max(1))
+        .clamp(1, HISTORY_PAGE_BYTES)
 }

@@ -43,6 +43,8 @@ pub struct DiskWatch {
     /// A fan-out does not fit, so that the store carries it in memory. With the second, it can carry no more.
     is_carrying: bool,
     is_overladen: bool,
+    /// When the store last found no file to reclaim.
+    sought_at: Option<Instant>,
     unmeasured_bytes: u64,
     tended_at: Instant,
 }
@@ -57,6 +59,7 @@ impl DiskWatch {
             failed_at,
             is_carrying: false,
             is_overladen: false,
+            sought_at: None,
             unmeasured_bytes: 0,
             tended_at,
         };
@@ -74,7 +77,15 @@ impl DiskWatch {
         let is_tight = (self.spare_bytes(free_bytes) < 0 && store.dead_bytes() > 0)
             || free_bytes.saturating_sub(store.pending_bytes()) < DISK_RESERVE_BYTES;
         let pace = if is_tight || gauge.is_alarmed.load(Relaxed) { Pace::Idle } else { pace };
-        let cause = match store.maintain(pace) {
+        let outcome = match store.maintain(pace) {
+            Ok(None) if free_bytes < MOVES_RESERVE_BYTES && self.is_time_to_reclaim() => {
+                let reclaimed = store.reclaim(free_bytes.saturating_sub(store.pending_bytes() + MEANWHILE_BYTES));
+                self.sought_at.take_if(|_| matches!(reclaimed, Ok(Some(_))));
+                reclaimed
+            }
+            outcome => outcome,
+        };
+        let cause = match outcome {
             Err(error) if error.is_disk_full() => error,
             outcome => {
                 self.failed_at = None;
@@ -85,6 +96,13 @@ impl DiskWatch {
             tracing::warn!("{cause}; the checkpoint waits until consumers or an operator make room");
         }
         self.measure(store).map(|_| None)
+    }
+
+    /// A search for a file looks at every extent, so one that found nothing is not repeated at once.
+    fn is_time_to_reclaim(&mut self) -> bool {
+        let is_time = self.sought_at.is_none_or(|at| at.elapsed() >= CHECKPOINT_RETRY);
+        self.sought_at = if is_time { Some(Instant::now()) } else { self.sought_at };
+        is_time
     }
 
     fn measure(&mut self, store: &Store) -> Result<u64> {

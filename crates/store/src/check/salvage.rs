@@ -5,6 +5,7 @@ use super::segments::read_lane;
 use crate::checkpoint::DurableState;
 use crate::disk::Disk;
 use crate::folder::Folder;
+use crate::queue_set::Compaction;
 use crate::segment::LaneEntry;
 use crate::{BatchId, Books, DefinitionId, DropReason, Exit, Message, QueueId, Result, Tuning};
 use std::sync::Arc;
@@ -117,7 +118,7 @@ impl<'a> Salvage<'a> {
     }
 
     fn spill(&mut self) -> Result<()> {
-        self.state.durable.spill(&self.folder, self.tuning, false)?;
+        self.state.durable.spill(&self.folder, self.tuning, Compaction::Usual, false)?;
         self.state.durable.files.remove_garbage(&self.folder)
     }
 }

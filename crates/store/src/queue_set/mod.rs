@@ -20,6 +20,7 @@ use queue::{StoredQueue, StoredQueues, extents};
 use read::PageReader;
 use serde::{Deserialize, Serialize};
 use sharing::Sharing;
+pub(crate) use spill::Compaction;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct QueueSet {
@@ -167,13 +168,13 @@ impl QueueSet {
 
     /// Leaves every new file synced, and every tail empty but those that it `carries` because they share a message.
     /// After an error the set is as it was.
-    pub fn spill(&mut self, folder: &Folder, tuning: Tuning, carries: bool) -> Result<()> {
+    pub fn spill(&mut self, folder: &Folder, tuning: Tuning, compaction: Compaction, carries: bool) -> Result<()> {
         let stays = |tail: &Tail| carries && tail.items_from(0).any(|entry| self.sharing.is_shared(entry.message));
         let mut spill =
-            |may_compact| spill::spill(&mut self.queues, &mut self.files, folder, tuning, may_compact, &stays);
-        let has_compacted = match spill(true) {
+            |compaction| spill::spill(&mut self.queues, &mut self.files, folder, tuning, compaction, &stays);
+        let has_compacted = match spill(compaction) {
             // Compaction takes space before it frees any, and must not keep wholly dead files from being deleted.
-            Err(error) if error.is_disk_full() => spill(false).map(|()| false),
+            Err(error) if error.is_disk_full() => spill(Compaction::None).map(|()| false),
             outcome => outcome.map(|()| true),
         }?;
         self.tail_bytes = self.queues.values().flat_map(|queue| &queue.lanes).map(|lane| lane.tail.bytes).sum();
@@ -190,6 +191,11 @@ impl QueueSet {
 
     fn note_carried(&mut self) {
         (self.carried_bytes, self.carried_memory_bytes) = (self.tail_bytes, self.tail_memory_bytes());
+    }
+
+    /// See [`spill::most_dead_file`].
+    pub fn most_dead_file(&self, live_bytes_max: u64) -> Option<u64> {
+        spill::most_dead_file(&self.queues, &self.files, live_bytes_max)
     }
 
     pub fn measure_sparse_files(&mut self) {

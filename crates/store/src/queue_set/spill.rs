@@ -16,6 +16,19 @@ const MERGE_WIDTH: usize = 8;
 /// One pass rewrites about this many tails' worth, so that it cannot hold up the store for long.
 const REWRITE_TAILS_MAX: u64 = 4;
 
+/// On a disk that is all but full, a file is worth rewriting once one part in this many is dead.
+const RECLAIM_RATIO: u64 = 16;
+
+/// Which old extents a pass rewrites.
+#[derive(Clone, Copy)]
+pub(crate) enum Compaction {
+    None,
+    /// Those in mostly dead files, and those that are too finely cut.
+    Usual,
+    /// All in this file.
+    File(u64),
+}
+
 /// Some neighbouring extents of a lane, and perhaps its tail, to be written as one extent.
 struct Rewrite {
     queue: QueueId,
@@ -37,11 +50,10 @@ pub(super) fn spill(
     files: &mut SegmentFiles,
     folder: &Folder,
     tuning: Tuning,
-    may_compact: bool,
+    compaction: Compaction,
     stays: &dyn Fn(&Tail) -> bool,
 ) -> Result<()> {
-    let budget = if may_compact { tuning.tail_bytes * REWRITE_TAILS_MAX } else { 0 };
-    let rewrites = plan(queues, files, tuning, budget, stays);
+    let rewrites = plan(queues, files, tuning, compaction, stays);
     let mut output = NewSegments { folder, files, tuning, lengths: BTreeMap::new(), shared: None };
     let written = match output.write(rewrites, queues) {
         Ok(written) => written,
@@ -70,12 +82,24 @@ pub(super) fn spill(
 
 /// About how much rewriting the mostly dead files would free.
 pub(super) fn sparse_bytes(queues: &StoredQueues, files: &SegmentFiles) -> u64 {
+    let sparse = sound_files(queues, files).filter(|&(_, live, length)| is_sparse(live, length));
+    sparse.map(|(_, live, length)| length - live).sum()
+}
+
+/// Of the files with at most `live_bytes_max` to copy, the one that gives back most for that.
+pub(super) fn most_dead_file(queues: &StoredQueues, files: &SegmentFiles, live_bytes_max: u64) -> Option<u64> {
+    let sizes = sound_files(queues, files)
+        .filter(|&(_, live, length)| live <= live_bytes_max && live + length / RECLAIM_RATIO < length);
+    sizes.min_by_key(|&(_, live, length)| (live << 16) / length).map(|(file, ..)| file)
+}
+
+/// The number, the live bytes and the length of each file that can be read.
+fn sound_files(queues: &StoredQueues, files: &SegmentFiles) -> impl Iterator<Item = (u64, u64, u64)> {
     let mut live = live_bytes_by_file(queues);
     for extent in extents(queues).filter(|extent| extent.damaged) {
         live.remove(&extent.file);
     }
-    let sizes = live.into_iter().map(|(file, live)| (live, files.lengths()[&file]));
-    sizes.filter(|&(live, length)| is_sparse(live, length)).map(|(live, length)| length - live).sum()
+    live.into_iter().map(|(file, live)| (file, live, files.lengths()[&file]))
 }
 
 fn is_sparse(live_bytes: u64, file_bytes: u64) -> bool {
@@ -90,12 +114,12 @@ fn live_bytes_by_file(queues: &StoredQueues) -> BTreeMap<u64, u64> {
     live
 }
 
-/// Every tail is written unless it `stays`, and of the extents that are worth rewriting about `budget` bytes.
+/// Every tail is written unless it `stays`.
 fn plan(
     queues: &StoredQueues,
     files: &SegmentFiles,
     tuning: Tuning,
-    mut budget: u64,
+    compaction: Compaction,
     stays: &dyn Fn(&Tail) -> bool,
 ) -> Vec<Rewrite> {
     let lanes = || queues.iter().flat_map(|(&id, queue)| queue.lanes.iter().map(move |lane| (id, lane)));
@@ -106,7 +130,12 @@ fn plan(
         let length = files.lengths()[&file];
         (is_sparse(live, length) || length < tiny_bytes).then_some(file)
     });
-    let wasteful: BTreeSet<u64> = wasteful.collect();
+    let (wasteful, mut budget): (BTreeSet<u64>, _) = match compaction {
+        Compaction::None => Default::default(),
+        Compaction::Usual => (wasteful.collect(), tuning.tail_bytes * REWRITE_TAILS_MAX),
+        Compaction::File(file) => ([file].into(), u64::MAX),
+    };
+    let may_merge = matches!(compaction, Compaction::Usual);
 
     // The last rewrite may overdraw, or an extent larger than the budget would never be rewritten.
     let mut afford = |bytes: u64| {
@@ -117,7 +146,7 @@ fn plan(
     for (queue, lane) in lanes() {
         let rewrite = |extents, with_tail| Rewrite { queue, lane: lane.summary.lane, extents, with_tail };
         let has_tail = lane.tail.bytes > 0 && !stays(&lane.tail);
-        let merge = mergeable(lane, tuning).filter(|&(_, bytes)| has_tail && afford(bytes));
+        let merge = mergeable(lane, tuning).filter(|&(_, bytes)| may_merge && has_tail && afford(bytes));
         let kept = merge.map_or(lane.extents.len(), |(first, _)| first);
         for (position, extent) in lane.extents.range(..kept).enumerate() {
             if wasteful.contains(&extent.file) && !extent.damaged && afford(extent.live_bytes()) {

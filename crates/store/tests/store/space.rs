@@ -223,3 +223,19 @@ fn fan_out_that_does_not_fit_is_carried_once_while_the_rest_is_spilled_and_freed
         restarted = restarted.after_power_cut();
     }
 }
+
+#[test]
+fn file_that_is_only_partly_dead_is_reclaimed_on_request_if_its_copy_fits() {
+    let mut rig = rig_with_roomy_tails();
+    rig.commit((0..16).flat_map(|queue| enqueue(nth_queue(queue), 0..4)));
+    rig.checkpoint(Pace::Idle).unwrap();
+    assert!(rig.store.reclaim(u64::MAX).unwrap().is_none());
+    rig.commit((0..16).map(|queue| ack(nth_queue(queue), 0..1)));
+    rig.checkpoint(Pace::Idle).unwrap();
+    let before = rig.bytes_in("segment");
+    assert!(rig.store.reclaim(before / 2).unwrap().is_none());
+    assert!(rig.store.reclaim(before).unwrap().is_some());
+    assert!(rig.bytes_in("segment") < before * 4 / 5);
+    assert!(rig.store.reclaim(u64::MAX).unwrap().is_none());
+    assert_eq!(rig.after_power_cut().numbers(nth_queue(15)), [1, 2, 3]);
+}
