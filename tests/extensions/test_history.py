@@ -139,6 +139,7 @@ def test_rewind_keeps_the_order_of_arrival_and_reaches_no_other_queue(ch, held):
         ch.publish(exchange, "", body)
     for message in reversed([ch.take(own, no_ack=False) for _ in "abc"]):
         ch.ack(message)
+        ch.sync()
     ch.put(own, "live")
     assert payloads(history(held, queue=own)) == list("abc")
     assert rewind(held, own, all=True) == (3, {})
@@ -180,6 +181,18 @@ def test_rewind_stops_at_the_limit_and_pushes_nothing_out(ch, held, overflow):
     ch.put(queue, "live")
     assert rewind(held, queue, all=True, dry_run=True) == rewind(held, queue, all=True) == (2, {"full": 3})
     assert ch.drain(queue) == ["live", "a", "b"]
+
+
+def test_rewind_that_had_to_stop_goes_on_where_it_ended(api, ch, held):
+    queue = ch.queue()
+    ch.put(queue, *"abcde")
+    purge(api, queue)
+    small, resume = ch.queue({"x-max-length": 2}), None
+    for bodies in ["ab", "cd", "e"]:
+        reply = answer(held.post("history", "/", "rewind", queue=queue, all=True, to_queue=small, resume=resume))
+        assert ch.drain(small) == list(bodies)
+        resume = reply.get("resume")
+    assert resume is None
 
 
 @pytest.mark.parametrize("mode", ["trail", "bodies"])

@@ -405,5 +405,5 @@ def test_the_first_loss_of_a_source_and_reason_logs_one_warning(broker, ch):
     for phrase in ["[warning]", '"amq.direct"', "unroutable", "has no binding for routing key", "add the binding"]:
         assert phrase in unroutable
     assert "there is no dead-letter exchange" in rejection and "give the queue one" in rejection
-    assert "only the count is kept" in purge
+    assert "user 'guest' purged it" in purge and "leveret rewind" in purge
     assert "\x1b" not in log and "private body" not in log

@@ -63,11 +63,11 @@ def test_a_message_starts_afresh(ch, held, way):
             assert held.replay(all=True) == (1, 0)
         else:
             ch.sync()
-            assert held.move(last, all=True, to_queue=last) == (1, 0)
-        message = ch.take(last, no_ack=False)
+            assert held.move(last, all=True) == (1, 0)
+        message = ch.take(last if way == "replay" else first, no_ack=False)
         assert message.properties == {**kept, "headers": {"own": 1, "x-replay-count": count}}
         assert not message.redelivered
-        ch.reject(message, requeue=True)
+        ch.reject(message, requeue=way == "replay")
 
 
 def test_an_expired_message_does_not_expire_again_and_is_no_duplicate_of_itself(ch, held):
@@ -92,11 +92,12 @@ def test_what_a_full_queue_refuses_stays_and_a_dry_run_foresees_it(ch, held, way
     assert send() == (2, 1)
 
 
-def test_a_replay_into_a_queue_that_drops_its_head_ends_and_keeps_what_it_pushes_out(ch, held):
+def test_a_replay_into_a_queue_that_drops_its_head_pushes_nothing_out(ch, held):
     queue = ch.queue({"x-max-length": 1})
     ch.put(queue, *"abc")
-    assert held.replay(all=True) == (2, 0)
-    assert sorted(payloads(held.await_lost(2)) + ch.drain(queue)) == ["a", "b", "c"]
+    assert held.replay(all=True) == (0, 2)
+    assert ch.drain(queue) == ["c"]
+    assert held.replay(all=True) == (1, 1)
 
 
 @pytest.mark.parametrize("verb", ["replay", "discard"])

@@ -127,7 +127,7 @@ def test_nothing_confirmed_is_lost_when_a_flood_fills_the_disk_and_the_broker_is
 
     broker.start()
     if queues > 1:
-        eventually(lambda: "the checkpoint waits" in broker.log.read_text())
+        eventually(lambda: "they share one for now" in broker.log.read_text())
     assert shutil.disk_usage(disk).free > 32 * MIB  # room for the acknowledgements
     client = connect()
     for name in names:

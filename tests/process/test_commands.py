@@ -85,7 +85,7 @@ def test_find_of_an_unknown_id_says_how_far_it_could_see(api, broker, ch, levere
     clerk = api.user("/", tags="management", read="^$")["user"]
     output = leveret("find", "4711", "--url", f"http://{clerk}:pass%20phrase@127.0.0.1:{broker.http_port}")
     assert output.startswith("No message with this id is held where this user may read")
-    assert re.search(r"History is complete since 20\S+Z\. This user may not read that of 1 other queue\.", output)
+    assert re.search(r"History is complete since 20\S+Z\. .* This user may not read that of 1 other queue\.", output)
 
 
 def test_find_tells_one_story_and_prints_the_command_that_undoes_a_purge(api, ch, leveret, data, obey):
@@ -101,6 +101,35 @@ def test_find_tells_one_story_and_prints_the_command_that_undoes_a_purge(api, ch
     assert [(it["via"], it["action"]) for it in data("audit")["items"]] == [("ctl", "rewind"), ("http", "purge")]
 
 
+def test_find_looks_into_held_messages_for_what_is_no_id(ch, leveret, data):
+    ch.put(ch.queue(name="work"), '{"orderId":4711}', '{"orderId":815}', headers={"tenant": "acme"})
+    assert "These have it in their body" in leveret("find", "4711")
+    assert payloads(data("find", "4711")) == ['{"orderId":4711}']
+    options = ["--header", "tenant=acme", "--field", "/orderId=815", "--since", "30m"]
+    assert payloads(data("peek", "work", *options)) == ['{"orderId":815}']
+    assert "JSON pointer" in leveret("peek", "work", "--field", "orderId=815", status=DATA)
+
+
+def test_incident_of_the_manual(ch, leveret, shell):
+    ch.queue({"x-history": "bodies"}, name="orders")
+    ch.put("orders", "skipped")
+    ch.drain("orders")
+    ch.queue(name="orders.errors")
+    for body, cause in [("1", "SQLException: lock 1"), ("2", "SQLException: lock 2"), ("3", "BadCoupon: X")]:
+        origin = {"x-original-exchange": "", "x-original-routingKey": "orders"}
+        ch.put("orders.errors", body, headers=origin | {"x-exception-message": cause})
+    page = (Path(__file__).parents[2] / "docs/incidents.md").read_text()
+    output = {}
+    for command in re.findall(r"^\$ (leveret .*)$", page, re.MULTILINE):
+        if "--failure" in command:
+            command = re.sub(r"\b[0-9a-f]{16}\b", re.findall(r"\b[0-9a-f]{16}\b", output["failures"])[0], command)
+        if "resume" in command:
+            assert ch.get("orders") is None
+        output[command.split()[1]] = shell("bash", "-c", command)
+    assert list(output) == ["pause", "failures", "move", "rewind", "resume"]
+    assert (ch.drain("orders"), ch.drain("orders.errors")) == (["1", "2", "skipped"], ["3"])
+
+
 def test_rewind_takes_spans_and_local_times(ch, leveret, shell, monkeypatch):
     monkeypatch.setenv("TZ", "CST-8")
     ch.put(ch.queue({"x-history": "bodies", "x-max-length": 2}, name="work"), "a", "b")
@@ -108,10 +137,10 @@ def test_rewind_takes_spans_and_local_times(ch, leveret, shell, monkeypatch):
     minute_ago = shell("date", "-d", "1 minute ago", "+%F %T").strip()
     assert leveret("rewind", "work", "--until", minute_ago).startswith("0 messages rewound.\nHistory is complete since")
     assert "auto_acknowledged" in leveret("history", "work", "--since", minute_ago)
-    [as_of] = re.findall(r"--as-of (\S+)", leveret("rewind", "work", "--since", "20m", "--dry-run"))
+    [as_of] = re.findall(r"--as-of (\S+)", shell("bash", "-c", "leveret rewind work --since 20m --dry-run 2>&1"))
     ch.put("work", "live")
     output = leveret("rewind", "work", "--since", "20m", "--as-of", as_of)
-    assert output.startswith("1 message rewound.\n1 message not rewound: the queue is at its length limit")
+    assert output.startswith("1 message rewound.\n1 message stayed: the queue is at its length limit")
     assert ch.drain("work") == ["live", "a"]
     for options, phrase in [([], "say which"), (["--since", "20"], "--since"), (["--since", "2999-01-01"], "yet to")]:
         assert phrase in leveret("rewind", "work", *options, status=USAGE)
@@ -169,7 +198,7 @@ def test_lost_replays_and_discards_but_not_in_a_dry_run(ch, leveret, data):
     ids = {item["payload"]: item["id"] for item in data("lost")["items"]}
     assert (len(ids), ch.depth("work")) == (4, 0)
     assert data("lost", "discard", "--id", ids["a"], "--id", ids["b"]) == {"discarded": 2}
-    assert data("lost", "replay", "--all") == {"replayed": 1, "remaining": 1}
+    assert data("lost", "replay", "--all") == {"replayed": 1, "remaining": 1, "why": [{"cause": "no_route", "count": 1}]}
     assert leveret("lost", "replay", "--reason", "unroutable", "--to-queue", "work") == "1 message replayed.\n"
     assert (ch.drain("work"), data("lost")) == (["c", "d"], {"items": [], "next": None})
     assert "moved or removed" in leveret("lost", "replay", "--id", ids["c"], status=DATA)
@@ -225,7 +254,7 @@ def test_move(ch, leveret, data):
     to_new = ["--to-queue", ch.queue(name="new")]
     assert leveret("move", "old", "--all", "--dry-run", *to_new) == "4 messages would be moved.\n"
     assert leveret("move", "old", "--all").startswith("0 messages moved.\n4 messages stayed: ")
-    assert data("move", "old", "--message-id", "d", *to_new) == {"moved": 1, "remaining": 0}
+    assert data("move", "old", "--message-id", "d", *to_new) == {"moved": 1, "remaining": 0, "why": []}
     assert leveret("move", "old", "--all", "--limit", "2", *to_new) == "2 messages moved.\n"
     assert (ch.drain("new"), ch.drain("old")) == (["d", "a", "b"], ["c"])
 

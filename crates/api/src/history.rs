@@ -2,6 +2,7 @@
 
 use crate::filter::MessageFilter;
 use crate::lenient;
+use crate::lost::ReplayCounts;
 use crate::messages::MessageContent;
 use crate::object::ObjectName;
 use schemars::JsonSchema;
@@ -90,33 +91,17 @@ pub struct HistoryChoice {
     pub dry_run: bool,
     /// From the reply to a dry run. What has left since is not touched
     pub as_of: Option<String>,
+    /// From a rewind that had to stop. The same selection then goes on where that ended
+    pub resume: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Rewound {
-    pub replayed: u64,
-    /// Items that were selected, and of which no copy was sent
-    pub remaining: u64,
-    pub why: Vec<Hindrance>,
-    /// Only for a dry run
+    #[serde(flatten)]
+    pub counts: ReplayCounts,
+    /// Only if it had to stop
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub as_of: Option<String>,
-}
-
-/// Why some messages have not gone
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Hindrance {
-    /// `no_body`, `no_queue`, `full`, `not_permitted` or `gone`
-    pub cause: String,
-    pub count: u64,
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Forgotten {
-    pub discarded: u64,
-    /// Only for a dry run
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub as_of: Option<String>,
+    pub resume: Option<String>,
 }
 
 /// Something that somebody did

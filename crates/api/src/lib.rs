@@ -32,13 +32,12 @@ pub use delayed::{Cancelled, DelayedChoice, DelayedFilter, Released};
 pub use doctor::{DoctorFinding, FileDiagnosis, FindingSeverity};
 pub use error::ErrorReply;
 pub use explain::{ExplainRequest, ExplainStep, NearMiss, RouteExplanation, StepKind, TracedBinding};
-pub use filter::MessageFilter;
-pub use history::{
-    Actor, AuditEntry, Forgotten, Hindrance, HistoryChoice, HistoryItem, HistoryPage, HistoryQuery, Rewound,
-};
+pub use filter::{FilterQuery, Hindrance, MessageFilter};
+pub use history::{Actor, AuditEntry, HistoryChoice, HistoryItem, HistoryPage, HistoryQuery, Rewound};
 pub use lost::{Discarded, LossSummary, LostChoice, LostFilter, ReplayCounts};
 pub use messages::{
-    FindQuery, HeldMessage, MessageContent, MessageProperties, MessageState, MoveRequest, Moved, PayloadEncoding,
+    FailureGroup, FindQuery, HeldMessage, MessageContent, MessageProperties, MessageState, MoveRequest, Moved,
+    PayloadEncoding,
 };
 pub use object::{DEFAULT_EXCHANGE, ObjectKind, ObjectName};
 pub use page::{ListPage, PageQuery};

@@ -1,5 +1,6 @@
 //! Lost and found.
 
+use crate::filter::{Hindrance, MessageFilter};
 use crate::lenient;
 use crate::object::ObjectName;
 use schemars::JsonSchema;
@@ -13,7 +14,7 @@ pub struct LostFilter {
     pub message_id: Option<String>,
 }
 
-/// Selects by `ids`, or by any of `reason`, `source` and `message_id`, or by `all`
+/// Selects by `ids`, or by any of `reason`, `source`, `message_id` and `filter`, or by `all`
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LostChoice {
@@ -21,6 +22,7 @@ pub struct LostChoice {
     pub reason: Option<String>,
     pub source: Option<String>,
     pub message_id: Option<String>,
+    pub filter: Option<MessageFilter>,
     #[serde(deserialize_with = "lenient::scalar")]
     pub all: bool,
     /// Where a replay sends the messages, in place of where they were dropped
@@ -28,6 +30,8 @@ pub struct LostChoice {
     /// Counts what would happen, and changes nothing
     #[serde(deserialize_with = "lenient::scalar")]
     pub dry_run: bool,
+    /// From the reply to a dry run. What has come since is not touched
+    pub as_of: Option<String>,
 }
 
 impl LostChoice {
@@ -52,11 +56,18 @@ pub struct LossSummary {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ReplayCounts {
     pub replayed: u64,
-    /// Messages that still cannot be delivered, and stay
+    /// Messages that were selected, and have not gone
     pub remaining: u64,
+    pub why: Vec<Hindrance>,
+    /// Only for a dry run
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Discarded {
     pub discarded: u64,
+    /// Only for a dry run
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<String>,
 }

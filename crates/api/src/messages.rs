@@ -1,12 +1,13 @@
 //! Messages that the broker holds: finding, listing and moving them.
 
+use crate::filter::{Hindrance, MessageFilter};
 use crate::lenient;
 use crate::object::ObjectName;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
-/// One of these is required
+/// One of these is required, or else a `filter`
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct FindQuery {
     pub message_id: Option<String>,
@@ -27,6 +28,9 @@ pub struct HeldMessage {
     /// Only in a stream, out of which nothing can be moved
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<u64>,
+    /// Where it failed before it came here: a queue, or the exchange and the routing key that led to its consumer
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
     /// When a delayed or retrying message goes on
     #[serde(skip_serializing_if = "Option::is_none")]
     pub due_at: Option<String>,
@@ -126,12 +130,14 @@ pub struct MessageProperties {
     pub cluster_id: Option<String>,
 }
 
-/// Selects ready messages by `ids`, `message_id` or `all`
+/// Selects ready messages by `ids`, `message_id`, `filter` or `all`
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MoveRequest {
     pub ids: Option<Vec<String>>,
     pub message_id: Option<String>,
+    /// Narrows any of the other ways, too
+    pub filter: Option<MessageFilter>,
     #[serde(deserialize_with = "lenient::scalar")]
     pub all: bool,
     /// Selects no more than this many
@@ -141,6 +147,8 @@ pub struct MoveRequest {
     /// Counts what would happen, and changes nothing
     #[serde(deserialize_with = "lenient::scalar")]
     pub dry_run: bool,
+    /// From the reply to a dry run. What has come since is not touched
+    pub as_of: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -148,4 +156,24 @@ pub struct Moved {
     pub moved: u64,
     /// Messages that were selected but cannot go, and stay
     pub remaining: u64,
+    pub why: Vec<Hindrance>,
+    /// Only for a dry run
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<String>,
+}
+
+/// The messages in a queue that failed in the same way
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct FailureGroup {
+    /// Selects the group in a `filter`. Null for the rest, once there are 10,000 groups
+    pub failure: Option<String>,
+    /// As for a message
+    pub origin: Option<String>,
+    /// Why they were dead-lettered, or `republished`
+    pub reason: Option<String>,
+    /// The root cause, as the first of them has it
+    pub exception: Option<String>,
+    pub count: u64,
+    pub first_at: String,
+    pub last_at: String,
 }

@@ -56,6 +56,7 @@ pub use flow::route::{Publish, Routed};
 pub use flow::settle::Verdict;
 pub use keys::{ClientKey, ExchangeKey, JobKey, Map, Owner, QueueKey, Subscription, VhostKey};
 pub use message::note::{Act, HistoryExit, Note, Via};
+pub use message::resend::{Address, Origin};
 pub use names::ObjectName;
 pub use packed::{Pack, PackedMap};
 pub use password::{HashAlgorithm, PasswordHash};

@@ -123,6 +123,9 @@ impl Broker {
             let (terms, credit) = (Terms { is_exclusive: false, ..terms }, credit.unwrap_or(u32::MAX));
             return Ok(self.queues_mut().open::<Stream>(queue).subscribe(client, terms, credit, wish));
         }
+        if terms.is_auto_ack && settings.order_by.is_some() {
+            refuse!(PreconditionFailed, "{resource} keeps order by key, so its consumers must acknowledge");
+        }
         // Quorum queues ignore the flag.
         let is_exclusive = terms.is_exclusive && definition.kind == QueueKind::Classic;
         let first = self.queues.body::<Work>(queue).and_then(|work| work.subscribers().iter().next());

@@ -41,7 +41,7 @@ enum TopCommand {
         data_dir: PathBuf,
     },
     #[command(flatten)]
-    Diagnose(diagnose::DiagnoseCommand),
+    Diagnose(Box<diagnose::DiagnoseCommand>),
     /// Verify a stopped broker's data folder, and save what is sound
     ///
     /// The folder is only read. The exit status is 65 if it is damaged.
@@ -67,7 +67,7 @@ fn main() -> ExitCode {
     };
     let outcome = match command {
         Ok(TopCommand::Ctl(options)) => return ctl::run(options),
-        Ok(TopCommand::Diagnose(command)) => return diagnose::run(command),
+        Ok(TopCommand::Diagnose(command)) => return diagnose::run(*command),
         Ok(TopCommand::Check(options)) => return folders::check(&options),
         Ok(TopCommand::Backup(options)) => return folders::backup(options),
         Ok(TopCommand::Serve(options)) => leveret_server::run(&options, &Manager),

@@ -155,6 +155,7 @@ type Message = {
   payload_encoding: "string" | "base64";
   payload_bytes: number;
   offset?: number;
+  origin?: string;
   due_at?: string;
   lost_at?: string;
   reason?: string;

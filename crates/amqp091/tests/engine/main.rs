@@ -12,6 +12,7 @@ mod expiry;
 mod history;
 mod hoards;
 mod import;
+mod key_order;
 mod large_transactions;
 mod lost;
 mod order;

@@ -8,7 +8,7 @@ use crate::refusal::{Resource, Result, refuse};
 use crate::settings::arguments::check_same_queue_arguments;
 use crate::settings::equivalence::check_same_argument;
 use crate::settings::queue::QueueSettings;
-use crate::settings::schema::{MAX_PRIORITY, QUEUE_TYPE};
+use crate::settings::schema::{MAX_PRIORITY, ORDER_BY, QUEUE_TYPE};
 use leveret_codec::{Table, TableBuf, Value};
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -16,7 +16,7 @@ use std::rc::Rc;
 /// How many former sets of arguments a declaration may still give.
 const FORMER_SETS_MAX: usize = 8;
 /// These decide where each message is stored.
-const FIXED_ARGUMENTS: [&str; 2] = [MAX_PRIORITY, "x-order-by"];
+const FIXED_ARGUMENTS: [&str; 2] = [MAX_PRIORITY, ORDER_BY];
 
 pub(crate) struct ChangePlan {
     pub definition: QueueDefinition,

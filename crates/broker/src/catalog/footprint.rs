@@ -3,13 +3,14 @@
 use crate::catalog::routing::topic::words;
 use crate::definition::{ExchangeDefinition, PolicyDefinition, QueueDefinition};
 use crate::pattern::Pattern;
-use crate::settings::schema::MAX_PRIORITY;
+use crate::settings::order_by::KEY_LANES;
+use crate::settings::schema::{MAX_PRIORITY, ORDER_BY};
 use leveret_codec::{TableBuf, Value};
 use serde_json::Value as Json;
 
 /// With the store's description of a backlog.
 const QUEUE_BYTES: u64 = 3400;
-const PRIORITY_BYTES: u64 = 512;
+const LANE_BYTES: u64 = 512;
 const EXCHANGE_BYTES: u64 = 1536;
 const BINDING_BYTES: u64 = 512;
 const POLICY_BYTES: u64 = 1024;
@@ -27,7 +28,8 @@ fn text_bytes(name: &str, arguments: &TableBuf) -> u64 {
 pub(crate) fn of_queue(QueueDefinition { name, arguments, former_arguments, .. }: &QueueDefinition) -> u64 {
     let priorities = arguments.view().get(MAX_PRIORITY).and_then(Value::as_integer).unwrap_or(0).clamp(0, 255) as u64;
     let former_bytes = former_arguments.iter().map(|former| text_bytes("", former)).sum::<u64>();
-    QUEUE_BYTES + priorities * PRIORITY_BYTES + text_bytes(name, arguments) + former_bytes
+    let lanes = if arguments.view().get(ORDER_BY).is_some() { KEY_LANES.into() } else { priorities };
+    QUEUE_BYTES + lanes * LANE_BYTES + text_bytes(name, arguments) + former_bytes
 }
 
 pub(crate) fn of_exchange(ExchangeDefinition { name, arguments, .. }: &ExchangeDefinition) -> u64 {

@@ -92,6 +92,11 @@ pub fn movable(broker: &Broker, queue: QueueKey, bytes: u64) -> Movable {
         .unwrap_or_default()
 }
 
+/// Selections that cover all that a queue of any role holds, each in order of arrival.
+pub fn everything(broker: &Broker, queue: QueueKey, bytes: u64) -> Vec<Selection> {
+    broker.queues.get(queue).map(|queue| queue.everything(bytes)).unwrap_or_default()
+}
+
 /// The start of a list of a queue's messages in the order of delivery.
 pub fn bookmark(broker: &Broker, queue: QueueKey) -> Bookmark {
     Bookmark::start(broker.queues.body(queue))

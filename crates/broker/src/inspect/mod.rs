@@ -22,7 +22,8 @@ pub use explain::search::{NearMisses, Suggestion};
 pub use explain::step::TraceStep;
 pub use explain::trace::{Trace, explain};
 pub use held::{
-    LostInfo, Movable, bookmark, lost_queues, movable, queues_with_messages, readable_queue, schedule_of, strand,
+    LostInfo, Movable, bookmark, everything, lost_queues, movable, queues_with_messages, readable_queue, schedule_of,
+    strand,
 };
 pub use history::{HistoryInfo, Item, VolumeInfo, history};
 pub use map::{MapNode, MapRoute, RouteKind, RoutingMap, routing_map};

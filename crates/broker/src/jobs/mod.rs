@@ -15,4 +15,4 @@ pub use begin::{
     poll_scan,
 };
 pub use fetch::{begin_fetch, poll_fetch};
-pub use types::{Action, Fetched, HISTORY_PAGE_BYTES, Held, HeldState, ScanRequest, Scanned, Sending};
+pub use types::{Action, Fetched, Held, HeldState, ScanRequest, Scanned, Sending, WIDE_PAGE_BYTES};

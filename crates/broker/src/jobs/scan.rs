@@ -7,20 +7,20 @@ use crate::definition::DestinationKind;
 use crate::flow::context::Flow;
 use crate::flow::history::record::Story;
 use crate::flow::lookups::line::Lookups;
-use crate::flow::resend::{AtLimit, Obstacle, resend};
+use crate::flow::resend::{Obstacle, Resending};
 use crate::flow::{due, history};
 use crate::jobs::table::{Job, Jobs};
-use crate::jobs::types::{Action, HISTORY_PAGE_BYTES, Held, HeldState, ScanRequest, Scanned, Sending};
+use crate::jobs::types::{Action, Held, HeldState, ScanRequest, Scanned, Sending, WIDE_PAGE_BYTES};
 use crate::keys::{JobKey, QueueKey};
 use crate::message::lost::unwrap_lost;
-use crate::message::resend::Way;
+use crate::message::resend::Past;
 use crate::names::ObjectName;
 use crate::queues::body::{Body, Queue};
 use crate::queues::entry::WAITING_LANE;
 use crate::queues::schedule::Schedule;
 use crate::refusal::refusal;
 use leveret_codec::Message;
-use leveret_store::{Departure, DropReason, Exit, Page, Seq, Stored};
+use leveret_store::{Departure, DropReason, Exit, Page, Selection, Seq, Stored};
 
 /// Asks for the page of a scan that waits, if there is memory for it. Scans share half of the budget of reads.
 pub(super) fn ask_for_page(flow: &mut Flow, jobs: &mut Jobs, key: JobKey) {
@@ -36,7 +36,11 @@ pub(super) fn ask_for_page(flow: &mut Flow, jobs: &mut Jobs, key: JobKey) {
         || *action == Action::Look { with_bodies: true }
         || (matches!(body, Body::Lost(_)) && who.sees_by_key(common.name()));
     let batch = &flow.queues.batch;
-    let page_bytes = if matches!(body, Body::Volume(_)) { HISTORY_PAGE_BYTES } else { batch.work_page_bytes() };
+    let page_bytes = match *selection {
+        _ if matches!(body, Body::Volume(_)) => WIDE_PAGE_BYTES,
+        Selection::From { bytes, .. } => bytes,
+        _ => batch.work_page_bytes(),
+    };
     let bytes = page_bytes + if with_bodies { common.largest_message() } else { 0 };
     let fits = others == 0 || others + bytes <= batch.budget.limit(Use::Reads) / 2;
     if fits && !(is_move && batch.is_congested()) {
@@ -59,6 +63,9 @@ pub(crate) fn handle_page(
     let (submitted, mut scanned) = (lookups.submitted(), Scanned { rest: page.rest(), ..Scanned::default() });
     if let Action::Send(sending) | Action::Rewind(sending) = action {
         scanned.dry_run = sending.dry_run.take();
+    }
+    if matches!(action, Action::Rewind(_)) && scanned.dry_run.is_none() {
+        flow.history.note_rewind(flow.queues.conditions.now.monotonic_us);
     }
     let outcome = page.messages.map_err(|error| refusal!(InternalError, "{error}")).map(|messages| {
         let mut scanner = Scanner { flow, lookups, who, queue, scanned };
@@ -111,11 +118,12 @@ impl Scanner<'_, '_> {
             (Action::Discard, HeldState::Lost(_) | HeldState::Past) => self.take(state, &stored, Exit::Acknowledged),
             (Action::Rewind(sending), HeldState::Past) => {
                 if let Err(obstacle) = self.rewind(&stored, sending.to_queue.as_deref()) {
-                    return self.scanned.obstacle = Some(obstacle);
+                    return self.scanned.obstacle = Some((obstacle, stored.seq));
                 }
             }
             (Action::Send(sending), HeldState::Ready | HeldState::Lost(_)) => {
-                if !self.send_on(state, &stored, sending.to_queue.as_deref()) {
+                if let Err(obstacle) = self.send_on(state, &stored, sending.to_queue.as_deref()) {
+                    *self.scanned.why.entry(obstacle).or_default() += 1;
                     return self.scanned.left += 1;
                 }
             }
@@ -180,33 +188,31 @@ impl Scanner<'_, '_> {
         }
     }
 
-    /// Returns whether the message went, or in a dry run would go.
-    fn send_on(&mut self, state: HeldState, stored: &Stored, to_queue: Option<&str>) -> bool {
-        let is_lost = state != HeldState::Ready;
-        let message = &if is_lost { unwrap_lost(&stored.message) } else { stored.message.clone() };
-        let way = match to_queue {
-            Some(name) => Some(Way { to: ObjectName::queue(name), address: None }),
-            None if is_lost => Some(Way { to: self.flow.queues[self.queue].common.name().clone(), address: None }),
-            None => Way::back(message),
+    fn send_on(&mut self, state: HeldState, stored: &Stored, to_queue: Option<&str>) -> Result<(), Obstacle> {
+        let resending = if state == HeldState::Ready {
+            Resending::out_of(self.flow, self.who, self.queue, &stored.message, to_queue)
+        } else {
+            let to = to_queue.map_or_else(|| self.flow.queues[self.queue].common.name().clone(), ObjectName::queue);
+            Resending::to(self.flow, self.who, &unwrap_lost(&stored.message), &to, Past::Exception)
         };
-        let dry_run = self.scanned.dry_run.as_mut();
-        let Some(Ok(to)) = way.map(|way| resend(self.flow, self.who, message, way, AtLimit::PushesOut, dry_run)) else {
-            return false;
-        };
+        let to = resending?.send(self.flow, self.who, self.scanned.dry_run.as_mut())?;
         if self.scanned.dry_run.is_none() {
             history::record::one(self.flow, self.queue, stored.into(), Story::moved("operator", &to, Some(self.who)));
             self.take(state, stored, Exit::Moved);
         }
-        true
+        Ok(())
     }
 
     fn rewind(&mut self, stored: &Stored, to_queue: Option<&str>) -> Result<(), Obstacle> {
-        if Departure::of(&stored.message).is_some_and(|departure| !departure.is_whole) {
-            return Err(Obstacle::NoBody);
-        }
+        let past = match Departure::of(&stored.message) {
+            Some(Departure { is_whole: false, .. }) => return Err(Obstacle::NoBody),
+            Some(_) => Past::Exception,
+            None => Past::Failures,
+        };
         let source = self.flow.queues[self.queue].common.name();
         let own = (source.kind == DestinationKind::Queue).then_some(source.name.as_str());
-        let way = Way { to: ObjectName::queue(to_queue.or(own).ok_or(Obstacle::NoQueue)?), address: None };
-        resend(self.flow, self.who, &stored.message, way, AtLimit::Stays, self.scanned.dry_run.as_mut()).map(drop)
+        let to = ObjectName::queue(to_queue.or(own).ok_or(Obstacle::NoQueue)?);
+        let resending = Resending::to(self.flow, self.who, &stored.message, &to, past)?;
+        resending.send(self.flow, self.who, self.scanned.dry_run.as_mut()).map(drop)
     }
 }

@@ -7,10 +7,11 @@ use crate::names::ObjectName;
 use crate::queues::entry::WAITING_LANE;
 use crate::queues::order::Place;
 use leveret_codec::Message;
-use leveret_store::{DropReason, Mark, QueueId, Selection, Stored};
+use leveret_store::{DropReason, Mark, QueueId, Selection, Seq, Stored};
+use std::collections::BTreeMap;
 
-/// The most that a page of history should have. Each costs a rewind one sync, so these are larger than other pages.
-pub const HISTORY_PAGE_BYTES: u64 = 512 << 10;
+/// For work that goes through very many messages. Each page costs it a round through every thread, or a sync.
+pub const WIDE_PAGE_BYTES: u64 = 512 << 10;
 
 /// One page of a queue, and what to do with its messages.
 ///
@@ -100,8 +101,10 @@ pub struct Scanned {
     /// How many messages another action took, and how many it tried and had to leave.
     pub done: u64,
     pub left: u64,
-    /// What ended a rewind.
-    pub obstacle: Option<Obstacle>,
+    /// Why those were left.
+    pub why: BTreeMap<Obstacle, u64>,
+    /// What ended a rewind, and at which message.
+    pub obstacle: Option<(Obstacle, Seq)>,
     /// Where the selection goes on, if the page did not reach its end.
     pub rest: Option<Selection>,
     /// For the next scan of a dry run.

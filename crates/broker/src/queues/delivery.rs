@@ -122,6 +122,7 @@ impl<'a> Run<'a> {
                 };
                 ready.peek(head).filter(is_fit)?;
                 let entry = ready.pop(head);
+                ready.lend(&entry);
                 let failures = match entry.requeues {
                     _ if !self.terms.shows_failures => 0,
                     // As in RabbitMQ, a quorum queue shows a dead letter's rejections until it is requeued.

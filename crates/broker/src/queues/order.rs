@@ -140,8 +140,13 @@ fn ready_place(ready: &Ready, seq: Seq) -> Place {
         Some(slot) => requeued_place(ready, slot),
         None if seq.lane() == RETRIED_LANE => Place::in_lane(Stage::Retried, seq),
         None if is_quorum => Place::in_lane(if seq.lane() > 0 { Stage::High } else { Stage::Normal }, seq),
-        None => Place::in_lane(Stage::Ranked, seq),
+        None => Place::in_lane(Stage::Ranked, Seq::new(ranked_lane(ready, seq.lane()), seq.number())),
     }
+}
+
+/// The lanes of keys are no priorities, and are listed as one.
+fn ranked_lane(ready: &Ready, lane: u16) -> u16 {
+    if ready.by_key.is_some() { 0 } else { lane }
 }
 
 impl Queue {
@@ -174,7 +179,9 @@ impl Queue {
         for lane in work.ready.lanes() {
             // The number at which the lane's part of a stage goes on, unless that stage is not in the rest.
             let resume = |own: Stage| {
-                let rank = if own == stage { rank.saturating_sub(lane_rank(lane.priority, 0)) } else { 0 };
+                let priority =
+                    if own == Stage::Ranked { ranked_lane(&work.ready, lane.priority) } else { lane.priority };
+                let rank = if own == stage { rank.saturating_sub(lane_rank(priority, 0)) } else { 0 };
                 ((stage..rest.end.stage).contains(&own) && Seq::from_bits(rank).lane() == 0).then_some(rank)
             };
             let newcomer = ready_place(&work.ready, Seq::new(lane.priority, self.common.next_number));
@@ -184,6 +191,12 @@ impl Queue {
             selections.extend(first.map(|first| Selection::From { first: Seq::new(lane.priority, first), bytes }));
         }
         selections
+    }
+
+    /// Selections that cover all that the queue holds.
+    pub fn everything(&self, bytes: u64) -> Vec<Selection> {
+        let lanes = if matches!(self.body, Body::Lost(_)) { vec![WAITING_LANE] } else { self.body.lanes() };
+        lanes.into_iter().map(|lane| Selection::From { first: Seq::new(lane, 0), bytes }).collect()
     }
 
     /// Selections that cover all that can be replayed or moved from the queue.

@@ -3,9 +3,12 @@
 use crate::batch::cache::Resident;
 use crate::definition::QueueKind;
 use crate::queues::entry::{Entry, RETRIED_LANE, Span, WAITING_LANE, spans_of};
+use crate::queues::key_order::KeyOrder;
 use crate::queues::lane::Lane;
 use crate::queues::requeued::{Requeued, Slot, lane_rank};
+use crate::settings::queue::QueueSettings;
 use leveret_store::{LaneSummary, QueueSummary, Seq};
+use std::iter;
 
 /// A quorum queue delivers this many high-priority messages for each normal one.
 const HIGH_STREAK_MAX: u8 = 2;
@@ -42,21 +45,28 @@ pub(super) struct Ready {
     /// There is no memory for more requeued messages, so those that there are go before any in a lane.
     is_crowded: bool,
     pub streak: Streak,
+    /// In a queue that keeps order by key, which has a lane for each share of the keys in place of priorities.
+    pub by_key: Option<Box<KeyOrder>>,
     pub count: u64,
     pub body_bytes: u64,
 }
 
 impl Ready {
-    pub fn new(kind: QueueKind, stored: &QueueSummary) -> Self {
+    pub fn new(settings: &QueueSettings, stored: &QueueSummary) -> Self {
         let summaries = || stored.lanes.iter().copied().filter(|lane| lane.lane != WAITING_LANE);
         let mut lanes: Vec<_> = summaries().map(Lane::new).collect();
         lanes.sort_by_key(|lane| !lane.priority);
+        let mut by_key = settings.order_by.clone().map(|by| Box::new(KeyOrder::new(by)));
+        by_key.iter_mut().for_each(|order| lanes.iter().for_each(|lane| order.review(lane)));
+        // A quorum queue would put a requeued message behind others, and take turns between two lanes.
+        let kind = if by_key.is_some() { QueueKind::Classic } else { settings.kind };
         Self {
             kind,
             lanes,
             requeued: Requeued::new(kind),
             is_crowded: false,
             streak: Streak::default(),
+            by_key,
             count: summaries().map(|lane| lane.count).sum(),
             body_bytes: summaries().map(|lane| lane.body_bytes).sum(),
         }
@@ -94,7 +104,48 @@ impl Ready {
     pub fn push(&mut self, entry: Entry, resident: impl FnOnce(&Lane) -> Option<Resident>) {
         self.count += 1;
         self.body_bytes += u64::from(entry.body_bytes);
-        self.lane_mut(entry.seq.lane()).push(entry, resident);
+        let priority = entry.seq.lane();
+        self.lane_mut(priority).push(entry, resident);
+        self.review(priority);
+    }
+
+    /// For a lane that has been changed.
+    #[inline]
+    pub fn review(&mut self, priority: u16) {
+        self.with_order(priority, KeyOrder::review);
+    }
+
+    /// The message is being delivered.
+    #[inline]
+    pub fn lend(&mut self, entry: &Entry) {
+        self.with_order(entry.seq.lane(), |order, lane| order.lend(entry, lane));
+    }
+
+    /// The messages have left the queue. Returns whether others with their keys may now follow.
+    #[inline]
+    pub fn release(&mut self, messages: Span) -> bool {
+        self.with_order(messages.first.lane(), |order, lane| order.release(messages, lane)) == Some(true)
+    }
+
+    #[inline]
+    fn with_order<T>(&mut self, priority: u16, act: impl FnOnce(&mut KeyOrder, &Lane) -> T) -> Option<T> {
+        let order = self.by_key.as_mut()?;
+        let index = self.lanes.binary_search_by(|lane| priority.cmp(&lane.priority)).ok()?;
+        Some(act(order, &self.lanes[index]))
+    }
+
+    pub fn head_of(&self, priority: u16) -> Head {
+        Head::Lane(self.lanes.partition_point(|lane| lane.priority > priority))
+    }
+
+    /// What a queue that keeps order by key drops first, whether its key is out or not.
+    pub fn oldest(&self) -> Option<Head> {
+        let firsts = self.lanes.iter().enumerate().filter_map(|(index, lane)| Some((lane.first_number()?, index)));
+        self.requeued.first().map(|_| Head::Requeued).or_else(|| firsts.min().map(|(_, index)| Head::Lane(index)))
+    }
+
+    fn review_all(&mut self) {
+        self.by_key.iter_mut().for_each(|order| self.lanes.iter().for_each(|lane| order.review(lane)));
     }
 
     /// See [`Requeued::insert`] for `behind`.
@@ -105,16 +156,22 @@ impl Ready {
         self.is_crowded = is_crowded;
     }
 
+    /// With order by key, there may be none although messages are ready.
     #[inline(always)]
     pub fn head(&self) -> Option<Head> {
         match self.count {
             0 => None,
-            _ if self.lanes.len() == 1 && self.requeued.first().is_none() => Some(Head::Lane(0)),
+            _ if self.lanes.len() == 1 && self.requeued.first().is_none() && self.by_key.is_none() => {
+                Some(Head::Lane(0))
+            }
             _ => self.choose_head(),
         }
     }
 
     fn choose_head(&self) -> Option<Head> {
+        if let Some(order) = &self.by_key {
+            return self.requeued.first().map(|_| Head::Requeued).or_else(|| Some(self.head_of(order.next_lane()?)));
+        }
         let mut waiting = self.lanes.iter().enumerate().filter_map(|(index, lane)| Some((index, lane.first_number()?)));
         let Some(mut next) = waiting.next() else { return Some(Head::Requeued) };
         if self.lanes[next.0].priority == RETRIED_LANE {
@@ -157,6 +214,7 @@ impl Ready {
         };
         self.count -= 1;
         self.body_bytes -= u64::from(entry.body_bytes);
+        self.review(entry.seq.lane());
         entry
     }
 
@@ -170,6 +228,7 @@ impl Ready {
     pub fn take(&mut self, seq: Seq, body_bytes: u32) {
         if !self.requeued.remove(seq) {
             self.lane_mut(seq.lane()).take(seq.number(), body_bytes);
+            self.review(seq.lane());
         }
         self.count -= 1;
         self.body_bytes -= u64::from(body_bytes);
@@ -195,12 +254,13 @@ impl Ready {
     #[inline]
     pub fn shrink(&mut self) -> u64 {
         self.lanes.iter_mut().for_each(Lane::shrink);
-        self.requeued.shrunk_bytes()
+        self.requeued.shrunk_bytes() + self.by_key.as_ref().map_or(0, |order| order.bytes())
     }
 
     /// Leaves every message to the store.
     pub fn evict(&mut self) {
         self.lanes.iter_mut().for_each(Lane::evict);
+        self.review_all();
         self.requeued.foremost().for_each(|entry| entry.message = None);
     }
 
@@ -210,6 +270,8 @@ impl Ready {
         let mut spans = spans_of(self.requeued.copies(Slot::default()).map(|returned| returned.entry));
         self.requeued.clear();
         spans.extend(self.lanes.iter_mut().filter_map(|lane| lane.take_all(end)));
+        self.review_all();
+        spans.extend(iter::from_fn(|| self.by_key.as_mut()?.end_wait(u64::MAX)).map(|entry| Span::from(&entry)));
         spans
     }
 

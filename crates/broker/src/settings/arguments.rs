@@ -5,8 +5,8 @@ use crate::refusal::{Resource, Result, refuse};
 use crate::settings::equivalence::check_same_argument;
 use crate::settings::schema::{
     ALTERNATE_EXCHANGE, AsArgument, CONSUMER_SETTINGS, DEAD_LETTER_EXCHANGE, DEAD_LETTER_ROUTING_KEY, DELAYED_TYPE,
-    FILTER_SIZE, QUEUE_TYPE, RETRY_MAX, RETRY_MIN, SEGMENT_BYTES_MAX, SETTINGS, STREAM_FILTER_SIZE,
-    STREAM_SEGMENT_SIZE, Setting,
+    FILTER_SIZE, MAX_PRIORITY, ORDER_BY, QUEUE_TYPE, RETRY_MAX, RETRY_MIN, SEGMENT_BYTES_MAX, SETTINGS,
+    STREAM_FILTER_SIZE, STREAM_SEGMENT_SIZE, Setting,
 };
 use leveret_codec::{Table, Value};
 
@@ -55,6 +55,19 @@ pub(crate) fn check_queue_arguments(queue: Resource, kind: QueueKind, arguments:
     check_for_queue(SETTINGS, queue, kind, arguments)?;
     if arguments.get(DEAD_LETTER_ROUTING_KEY).is_some() && arguments.get(DEAD_LETTER_EXCHANGE).is_none() {
         return invalid_argument(queue, DEAD_LETTER_ROUTING_KEY, "routing_key_but_no_dlx_defined");
+    }
+    match arguments.get(ORDER_BY) {
+        Some(Value::String([])) => {
+            return invalid_argument(queue, ORDER_BY, "it must name a header, or be routing_key or correlation_id");
+        }
+        Some(_) if arguments.get(MAX_PRIORITY).is_some() => {
+            return invalid_argument(
+                queue,
+                MAX_PRIORITY,
+                &format!("a priority would overtake the order of {ORDER_BY}"),
+            );
+        }
+        _ => {}
     }
     if kind == QueueKind::Stream {
         check_stream_sizes(arguments)?;

@@ -3,6 +3,7 @@
 pub(crate) mod arguments;
 pub(crate) mod deduplication;
 pub(crate) mod equivalence;
+pub(crate) mod order_by;
 pub(crate) mod policy;
 pub(crate) mod queue;
 pub(crate) mod retry;

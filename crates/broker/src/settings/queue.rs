@@ -2,6 +2,7 @@
 
 use crate::definition::{HistoryMode, QueueKind};
 use crate::settings::deduplication::Deduplication;
+use crate::settings::order_by::OrderBy;
 use crate::settings::retry::Retry;
 use crate::settings::schema::{
     CONSUMER_TIMEOUT, DEAD_LETTER_EXCHANGE, DEAD_LETTER_ROUTING_KEY, DEAD_LETTER_STRATEGY, DELIVERY_LIMIT, EXPIRES,
@@ -63,6 +64,7 @@ pub(crate) struct QueueSettings {
     pub dead_letter: Option<Box<DeadLetterRoute>>,
     pub retry: Option<Box<Retry>>,
     pub deduplication: Option<Box<Deduplication>>,
+    pub order_by: Option<OrderBy>,
     /// Only a stream has this, and it has no length limit.
     pub retention: Option<Box<Retention>>,
 }
@@ -114,6 +116,7 @@ impl QueueSettings {
             dead_letter: dead_letter.map(Box::new),
             retry: Retry::new(arguments).map(Box::new),
             deduplication: Deduplication::of_queue(arguments).map(Box::new),
+            order_by: OrderBy::new(arguments).filter(|_| kind != QueueKind::Stream),
             retention: (kind == QueueKind::Stream).then(|| Retention::new(arguments).into()),
         }
     }

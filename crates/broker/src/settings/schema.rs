@@ -27,6 +27,7 @@ pub(crate) const MAX_LENGTH: &str = "x-max-length";
 pub(crate) const MAX_LENGTH_BYTES: &str = "x-max-length-bytes";
 pub(crate) const MAX_PRIORITY: &str = "x-max-priority";
 pub(crate) const MESSAGE_TTL: &str = "x-message-ttl";
+pub(crate) const ORDER_BY: &str = "x-order-by";
 pub(crate) const OVERFLOW: &str = "x-overflow";
 pub(crate) const QUEUE_TYPE: &str = "x-queue-type";
 pub(crate) const RETRY_MAX: &str = "x-delayed-retry-max";
@@ -174,6 +175,7 @@ pub(super) const SETTINGS: &[Setting] = {
         setting(HISTORY, Rule::one_of(&["trail", "bodies", "off"], "unsupported history"))
             .queues_and_exchanges().queues(ALL_KINDS).policy(Leveret),
         setting(SINGLE_ACTIVE_CONSUMER, Rule::Flag).queues(WORK_KINDS),
+        setting(ORDER_BY, Rule::Name).queues(WORK_KINDS),
         setting(QUEUE_TYPE, Rule::Anything).known_to_queues(),
         setting(CONSUMER_TIMEOUT, COUNT).known_to_queues().policy(RabbitMq),
         setting(ALTERNATE_EXCHANGE, Rule::Name).known_to_exchanges().policy(RabbitMq),

@@ -13,13 +13,15 @@ pub enum DiagnoseCommand {
     /// Tell where a message is or what became of it, and how to get it back
     Find(WithShared<find::FindOptions>),
     /// List how and when messages left a queue, latest first
-    History(Box<WithShared<history::ListOptions>>),
+    History(WithShared<history::ListOptions>),
     /// Put messages that have left a queue back in it
-    Rewind(Box<WithShared<history::RewindOptions>>),
+    Rewind(WithShared<history::RewindOptions>),
     /// List who purged, deleted or changed what, newest first
     Audit(WithShared<PageOptions>),
     /// List a queue's messages without touching them
     Peek(WithShared<queues::PeekOptions>),
+    /// Group a dead-letter or error queue by what went wrong
+    Failures(WithShared<queues::FailuresOptions>),
     /// Move a queue's messages to another, or back to where they failed
     Move(WithShared<queues::MoveOptions>),
     /// Have a queue take messages and deliver none
@@ -50,6 +52,7 @@ pub fn run(command: DiagnoseCommand) -> ExitCode {
         DiagnoseCommand::Rewind(options) => options.run(history::rewind),
         DiagnoseCommand::Audit(options) => options.run(history::audit),
         DiagnoseCommand::Peek(options) => options.run(queues::peek),
+        DiagnoseCommand::Failures(options) => options.run(queues::failures),
         DiagnoseCommand::Move(options) => options.run(queues::move_messages),
         DiagnoseCommand::Pause(options) => options.run(change::pause),
         DiagnoseCommand::Resume(options) => options.run(change::resume),

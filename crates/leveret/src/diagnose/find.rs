@@ -1,10 +1,11 @@
 //! `leveret find`: where each copy of a message is, and what became of those that have left.
 
+use super::filter;
 use super::message::{ID, MESSAGE_ID, MessageView, PAYLOAD, ROUTING_KEY, SOURCE, STATE};
 use super::story::{self, EVENTS_MAX};
 use super::vhost::SharedOptions;
 use crate::failure::Result;
-use leveret_api::{FindQuery, HistoryPage, PageQuery};
+use leveret_api::{FindQuery, HistoryPage, MessageFilter, PageQuery};
 use serde_json::json;
 use std::process::ExitCode;
 
@@ -15,7 +16,7 @@ const WHY_NOT_FOUND: &str = "Unless it left before that or is elsewhere, it neve
 
 #[derive(clap::Args)]
 pub struct FindOptions {
-    /// A message_id or, if no message has that, a correlation_id
+    /// A message_id; if no message has that, a correlation_id; and at last text in a message that is held
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     id: String,
     /// Take it only as a correlation_id
@@ -26,7 +27,7 @@ pub struct FindOptions {
 }
 
 pub fn run(FindOptions { id, correlation_id, view }: FindOptions, shared: SharedOptions) -> Result<ExitCode> {
-    let vhost = shared.connect()?;
+    let vhost = shared.connect_for_long_work()?;
     let out = vhost.out;
     let latest = match out.is_json() {
         true => PageQuery::default(),
@@ -41,8 +42,15 @@ pub fn run(FindOptions { id, correlation_id, view }: FindOptions, shared: Shared
         (!correlation_id).then(|| search(FindQuery { message_id: Some(id.clone()), correlation_id: None }));
     let (mut held, past) = match by_message_id.transpose()? {
         Some((held, past)) if !held.latest.items.is_empty() || !past.items.is_empty() => (held, past),
-        _ => search(FindQuery { message_id: None, correlation_id: Some(id) })?,
+        _ => search(FindQuery { message_id: None, correlation_id: Some(id.clone()) })?,
     };
+    if held.latest.items.is_empty() && past.items.is_empty() && !correlation_id {
+        let filter = MessageFilter { contains: Some(id), ..MessageFilter::default() };
+        held = view.open(&vhost, &["messages"], &filter::parameters(&(), Some(filter)))?;
+        if !held.latest.items.is_empty() {
+            out.banner("No message has this id. These have it in their body or in a header:")?;
+        }
+    }
     let paragraphs = if out.is_json() { Vec::new() } else { story::tell(&vhost, &held.latest.items, &past.items) };
     let (is_held, is_cut) =
         (!held.latest.items.is_empty(), past.next.is_some() || held.latest.items.len() + past.items.len() > EVENTS_MAX);

@@ -1,11 +1,12 @@
 //! `leveret lost`.
 
+use super::filter::ContentOptions;
 use super::listing::PageOptions;
 use super::message::{ID, MESSAGE_ID, MessageColumn, MessageView, PAYLOAD, ROUTING_KEY, SOURCE, whole_seconds};
 use super::progress::{self, WorkSummary};
 use super::vhost::{RemoteVhost, SharedOptions};
 use crate::failure::{ExitKind, Result};
-use crate::printer::{TextColumn, or_blank};
+use crate::printer::{TextColumn, counted, or_blank};
 use leveret_api::{Discarded, HeldMessage, ListPage, LossSummary, LostChoice, LostFilter, PageQuery, ReplayCounts};
 use serde::de::DeserializeOwned;
 use std::collections::BTreeSet;
@@ -22,7 +23,6 @@ const SUMMARY: &[TextColumn<LossSummary>] = &[
 ];
 /// How many different causes are spelled out under a table.
 const CAUSES_MAX: usize = 10;
-const WHY_SOME_STAY: &str = "the way is still missing, full or not yours to write to. Mend it, or add --to-queue.";
 
 #[derive(clap::Args)]
 pub struct LostOptions {
@@ -39,6 +39,8 @@ enum LostCommand {
         filter: FilterOptions,
         #[command(flatten)]
         view: MessageView,
+        #[command(flatten)]
+        content: ContentOptions,
     },
     /// Count the losses by source and reason
     Summary(PageOptions),
@@ -51,7 +53,13 @@ enum LostCommand {
         to_queue: Option<String>,
     },
     /// Remove messages for good
-    Discard(ChoiceOptions),
+    Discard {
+        /// On a terminal, do not ask first
+        #[arg(short, long)]
+        yes: bool,
+        #[command(flatten)]
+        choice: ChoiceOptions,
+    },
 }
 
 #[derive(Default, clap::Args)]
@@ -80,6 +88,11 @@ struct ChoiceOptions {
     /// Count what would happen, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// Leave alone what has been lost since the dry run that printed this
+    #[arg(long, value_name = "TIME")]
+    as_of: Option<String>,
+    #[command(flatten)]
+    content: ContentOptions,
 }
 
 impl From<FilterOptions> for LostFilter {
@@ -90,28 +103,34 @@ impl From<FilterOptions> for LostFilter {
 
 impl ChoiceOptions {
     fn into_request(self, to_queue: Option<String>) -> Result<LostChoice> {
-        let Self { ids, filter: FilterOptions { reason, source, message_id }, all, dry_run } = self;
-        if ids.is_empty() && [&reason, &source, &message_id].iter().all(|it| it.is_none()) && !all {
-            return Err(
-                ExitKind::Usage.because("say which: --id, or any of --reason, --source and --message-id, or --all")
-            );
+        let Self { ids, filter: FilterOptions { reason, source, message_id }, all, dry_run, as_of, content } = self;
+        let filter = content.into_filter()?;
+        if ids.is_empty() && [&reason, &source, &message_id].iter().all(|it| it.is_none()) && filter.is_none() && !all {
+            return Err(ExitKind::Usage
+                .because("say which: --id, or any of --reason, --source, --message-id and the filters, or --all"));
         }
-        Ok(LostChoice { ids: (!ids.is_empty()).then_some(ids), reason, source, message_id, all, to_queue, dry_run })
+        Ok(LostChoice {
+            ids: (!ids.is_empty()).then_some(ids),
+            reason,
+            source,
+            message_id,
+            filter,
+            all,
+            to_queue,
+            dry_run,
+            as_of,
+        })
     }
 }
 
 pub fn run(options: LostOptions, shared: SharedOptions) -> Result<ExitCode> {
     let out = shared.printer();
-    let summary = |verb, done, remaining, choice: &LostChoice| WorkSummary {
-        verb,
-        done,
-        remaining,
-        is_dry_run: choice.dry_run,
-        why_some_stay: WHY_SOME_STAY,
-    };
-    match options.command.unwrap_or(LostCommand::List { filter: Default::default(), view: Default::default() }) {
-        LostCommand::List { filter, view } => {
-            list(&shared.connect()?, &filter.into(), &view).map(|()| ExitCode::SUCCESS)
+    let list_all =
+        || LostCommand::List { filter: Default::default(), view: Default::default(), content: Default::default() };
+    match options.command.unwrap_or_else(list_all) {
+        LostCommand::List { filter, view, content } => {
+            let (parameters, vhost) = shared.connect_to_list(&LostFilter::from(filter), content.into_filter()?)?;
+            list(&vhost, &parameters, &view).map(|()| ExitCode::SUCCESS)
         }
         LostCommand::Summary(paging) => {
             let vhost = shared.connect()?;
@@ -120,18 +139,29 @@ pub fn run(options: LostOptions, shared: SharedOptions) -> Result<ExitCode> {
         }
         LostCommand::Replay { choice, to_queue } => {
             let choice = choice.into_request(to_queue)?;
-            let reply: ReplayCounts = act(shared, "replay", &choice)?;
-            summary("replayed", reply.replayed, reply.remaining, &choice).print(out, &reply)
+            let reply: ReplayCounts = act(&shared.connect_for_long_work()?, "replay", &choice)?;
+            WorkSummary { verb: "replayed", done: reply.replayed, why: &reply.why, as_of: reply.as_of.as_deref() }
+                .print(out, &reply)
         }
-        LostCommand::Discard(choice) => {
-            let choice = choice.into_request(None)?;
-            let reply: Discarded = act(shared, "discard", &choice)?;
-            summary("discarded", reply.discarded, 0, &choice).print(out, &reply)
+        LostCommand::Discard { choice, yes } => {
+            let (choice, vhost) = (choice.into_request(None)?, shared.connect_for_long_work()?);
+            let (is_dry_run, choice) = (choice.dry_run, LostChoice { dry_run: true, ..choice });
+            let mut reply: Discarded = act(&vhost, "discard", &choice)?;
+            if !is_dry_run {
+                progress::confirm(&format!("Discard {} for good?", counted(reply.discarded, "message")), yes)?;
+                reply = act(
+                    &vhost,
+                    "discard",
+                    &LostChoice { dry_run: false, as_of: choice.as_of.clone().or(reply.as_of), ..choice },
+                )?;
+            }
+            WorkSummary { verb: "discarded", done: reply.discarded, why: &[], as_of: reply.as_of.as_deref() }
+                .print(out, &reply)
         }
     }
 }
 
-fn list(vhost: &RemoteVhost, filter: &LostFilter, view: &MessageView) -> Result {
+fn list(vhost: &RemoteVhost, filter: &serde_json::Value, view: &MessageView) -> Result {
     let cause = |HeldMessage { source, reason, detail, .. }: &HeldMessage| {
         format!("{source}, {}: {}.", or_blank(reason.as_ref()), or_blank(detail.as_ref()))
     };
@@ -145,14 +175,13 @@ fn list(vhost: &RemoteVhost, filter: &LostFilter, view: &MessageView) -> Result 
 }
 
 /// Asks for a replay or a discard, and shows its progress.
-fn act<T: DeserializeOwned>(shared: SharedOptions, action: &str, choice: &LostChoice) -> Result<T> {
-    let vhost = shared.connect_for_long_work()?;
-    progress::watch(&|| count_kept(&vhost, choice), u64::MAX, || vhost.post(&["lost", action], choice))
+fn act<T: DeserializeOwned>(vhost: &RemoteVhost, action: &str, choice: &LostChoice) -> Result<T> {
+    progress::watch(&|| count_kept(vhost, choice), u64::MAX, || vhost.post(&["lost", action], choice))
 }
 
 /// How many of the chosen messages are still kept, if the summary can tell and that number is going to fall.
 fn count_kept(vhost: &RemoteVhost, choice: &LostChoice) -> Option<u64> {
-    if choice.ids.is_some() || choice.message_id.is_some() || choice.dry_run {
+    if choice.ids.is_some() || choice.message_id.is_some() || choice.filter.is_some() || choice.dry_run {
         return None;
     }
     let page = PageQuery { limit: Some(PageQuery::LIMIT_MAX), ..PageQuery::default() };

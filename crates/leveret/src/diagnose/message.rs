@@ -53,12 +53,15 @@ pub fn whole_seconds(time: &str) -> String {
 }
 
 fn show_in_full(out: Printer, message: &HeldMessage) -> Result {
-    let HeldMessage { id, source, state, received_at, offset, due_at, lost_at, reason, detail, content } = message;
+    let HeldMessage { id, source, state, received_at, offset, origin, due_at, lost_at, reason, detail, content } =
+        message;
     let MessageContent { exchange, routing_key, properties, payload, payload_encoding, payload_bytes } = content;
     out.lines(&[format!("source: {source}"), format!("id: {id}"), format!("state: {}", state.name())])?;
     out.line(format!("received_at: {received_at}"))?;
     offset.iter().try_for_each(|offset| out.line(format!("offset: {offset}")))?;
-    for (name, value) in [("reason", reason), ("detail", detail), ("lost_at", lost_at), ("due_at", due_at)] {
+    for (name, value) in
+        [("origin", origin), ("reason", reason), ("detail", detail), ("lost_at", lost_at), ("due_at", due_at)]
+    {
         value.iter().try_for_each(|value| out.line(format!("{name}: {value}")))?;
     }
     out.lines(&[format!("exchange: {exchange}"), format!("routing_key: {routing_key}")])?;

@@ -4,6 +4,7 @@ mod change;
 mod command;
 mod doctor;
 mod explain;
+mod filter;
 mod find;
 mod hint;
 mod history;

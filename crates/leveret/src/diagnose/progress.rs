@@ -1,8 +1,9 @@
 //! Progress on a terminal while one long request runs, and the summary after it.
 
-use crate::failure::Result;
+use crate::failure::{ExitKind, Result};
 use crate::printer::{Printer, counted};
 use indicatif::{ProgressBar, ProgressStyle};
+use leveret_api::Hindrance;
 use serde::Serialize;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -51,28 +52,56 @@ fn show_during(remaining: &(dyn Fn() -> Option<u64> + Sync), limit: u64, work: &
     });
 }
 
-/// What a replay, a discard or a move did, in words.
-pub struct WorkSummary {
+/// What a replay, a rewind, a discard or a move did, in words.
+pub struct WorkSummary<'a> {
     /// As in `replayed`.
     pub verb: &'static str,
     pub done: u64,
-    pub remaining: u64,
-    pub is_dry_run: bool,
-    pub why_some_stay: &'static str,
+    pub why: &'a [Hindrance],
+    /// Only for a dry run.
+    pub as_of: Option<&'a str>,
 }
 
-impl WorkSummary {
+impl WorkSummary<'_> {
     /// Prints the summary or, if JSON is wanted, the `reply` that it was made from.
     pub fn print(self, out: Printer, reply: &impl Serialize) -> Result<ExitCode> {
-        let Self { verb, done, remaining, is_dry_run, why_some_stay } = self;
+        let Self { verb, done, why, as_of } = self;
         if out.is_json() {
             return out.json(reply).map(|()| ExitCode::SUCCESS);
         }
-        let (were, stay) = if is_dry_run { ("would be ", "would stay") } else { ("", "stayed") };
+        let (were, stay) = if as_of.is_some() { ("would be ", "would stay") } else { ("", "stayed") };
         out.line(format!("{} {were}{verb}.", counted(done, "message")))?;
-        if remaining > 0 {
-            out.line(format!("{} {stay}: {why_some_stay}", counted(remaining, "message")))?;
-        }
+        why.iter().try_for_each(|it| out.line(format!("{} {stay}: {}", counted(it.count, "message"), explain(it))))?;
+        as_of.inspect(|as_of| out.warn(&format!("for no more than these, put --as-of {as_of} in place of --dry-run")));
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn explain(Hindrance { cause, queues, .. }: &Hindrance) -> String {
+    let text = match cause.as_str() {
+        "ambiguous" => {
+            return format!("the way back leads to several queues: {}. Choose with --to-queue.", queues.join(", "));
+        }
+        "no_origin" => "nothing says where they failed. Add --to-queue.",
+        "no_route" => "the exchange or its binding is missing. Mend it, or add --to-queue.",
+        "no_queue" => "there is no queue of that name. Declare it, or add --to-queue.",
+        "full" => "the queue is at its length limit, and nothing is pushed out.",
+        "not_permitted" => "this user may not write there.",
+        "no_body" => {
+            "history has only the trail. It keeps bodies for a queue whose `x-history` or policy says `bodies`."
+        }
+        "gone" => "they were not ready, or had left their place.",
+        other => other,
+    };
+    text.into()
+}
+
+/// Asks on a terminal, unless `is_confirmed`. A script is not asked.
+pub fn confirm(question: &str, is_confirmed: bool) -> Result {
+    if is_confirmed || !io::stdin().is_terminal() {
+        return Ok(());
+    }
+    eprint!("{question} [y/N] ");
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default().trim().to_lowercase();
+    if matches!(answer.as_str(), "y" | "yes") { Ok(()) } else { Err(ExitKind::Usage.because("nothing was changed")) }
 }

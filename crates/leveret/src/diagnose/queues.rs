@@ -1,25 +1,46 @@
-//! `leveret peek` and `leveret move`.
+//! `leveret peek`, `leveret failures` and `leveret move`.
 
-use super::message::{ID, MESSAGE_ID, MessageView, PAYLOAD, ROUTING_KEY, STATE};
+use super::filter::{self, ContentOptions};
+use super::listing::PageOptions;
+use super::message::{ID, MESSAGE_ID, MessageView, PAYLOAD, ROUTING_KEY, STATE, whole_seconds};
 use super::progress::{self, WorkSummary};
 use super::vhost::SharedOptions;
-use crate::failure::Result;
-use leveret_api::{MoveRequest, Moved};
+use crate::failure::{ExitKind, Result};
+use crate::printer::{TextColumn, or_blank};
+use leveret_api::{FailureGroup, MoveRequest, Moved};
 use serde::Deserialize;
 use std::process::ExitCode;
 
-const WHY_SOME_STAY: &str = "not ready, of no known origin, or bound for a place that is missing, full or not yours \
-                             to write to. --to-queue names a place.";
+const FAILURES: &[TextColumn<FailureGroup>] = &[
+    TextColumn("COUNT", |it| it.count.to_string()),
+    TextColumn("FAILURE", |it| or_blank(it.failure.as_ref())),
+    TextColumn("ORIGIN", |it| or_blank(it.origin.as_ref())),
+    TextColumn("REASON", |it| or_blank(it.reason.as_ref())),
+    TextColumn("FIRST AT", |it| whole_seconds(&it.first_at)),
+    TextColumn("LAST AT", |it| whole_seconds(&it.last_at)),
+    TextColumn("EXCEPTION", |it| or_blank(it.exception.as_ref())),
+];
+
+#[derive(clap::Args)]
+pub struct FailuresOptions {
+    queue: String,
+    #[command(flatten)]
+    paging: PageOptions,
+    #[command(flatten)]
+    content: ContentOptions,
+}
 
 #[derive(clap::Args)]
 pub struct PeekOptions {
     queue: String,
     #[command(flatten)]
     view: MessageView,
+    #[command(flatten)]
+    content: ContentOptions,
 }
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("selection").required(true))]
+#[command(group = clap::ArgGroup::new("selection"))]
 pub struct MoveOptions {
     queue: String,
     /// One message, by the ID that a list shows; may be repeated
@@ -40,6 +61,11 @@ pub struct MoveOptions {
     /// Count what would happen, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// Leave alone what has come since the dry run that printed this
+    #[arg(long, value_name = "TIME")]
+    as_of: Option<String>,
+    #[command(flatten)]
+    content: ContentOptions,
 }
 
 #[derive(Deserialize)]
@@ -47,23 +73,40 @@ struct ReadyCount {
     messages_ready: u64,
 }
 
-pub fn peek(PeekOptions { queue, view }: PeekOptions, shared: SharedOptions) -> Result<ExitCode> {
-    let vhost = shared.connect()?;
+pub fn peek(PeekOptions { queue, view, content }: PeekOptions, shared: SharedOptions) -> Result<ExitCode> {
+    let (parameters, vhost) = shared.connect_to_list(&(), content.into_filter()?)?;
     let show = |messages: &[_]| view.show(vhost.out, &[STATE, ROUTING_KEY, MESSAGE_ID, PAYLOAD, ID], messages);
-    view.open(&vhost, &["queues", &queue, "messages"], &())?.print("No messages.", &show)?;
+    view.open(&vhost, &["queues", &queue, "messages"], &parameters)?.print("No messages.", &show)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn failures(
+    FailuresOptions { queue, paging, content }: FailuresOptions,
+    shared: SharedOptions,
+) -> Result<ExitCode> {
+    let (parameters, vhost) = (filter::parameters(&(), content.into_filter()?), shared.connect_for_long_work()?);
+    let show = |groups: &[_]| vhost.out.table(FAILURES, groups);
+    paging.open(&vhost, &["queues", &queue, "failures"], &parameters, None)?.print("No messages.", &show)?;
     Ok(ExitCode::SUCCESS)
 }
 
 pub fn move_messages(options: MoveOptions, shared: SharedOptions) -> Result<ExitCode> {
-    let MoveOptions { queue, ids, message_id, all, limit, to_queue, dry_run } = options;
+    let MoveOptions { queue, ids, message_id, all, limit, to_queue, dry_run, as_of, content } = options;
+    let filter = content.into_filter()?;
+    if ids.is_empty() && message_id.is_none() && !all && filter.is_none() {
+        return Err(ExitKind::Usage.because("say which: --id, --message-id, --all, or a filter such as --failure"));
+    }
+    let is_everything = all && filter.is_none();
     let vhost = shared.connect_for_long_work()?;
     let ready = || {
-        let count = (all && !dry_run).then(|| vhost.get::<ReadyCount>(&["queues", &queue], |request| request))?;
+        let count =
+            (is_everything && !dry_run).then(|| vhost.get::<ReadyCount>(&["queues", &queue], |request| request))?;
         Some(count.ok()?.messages_ready)
     };
-    let request = MoveRequest { ids: (!ids.is_empty()).then_some(ids), message_id, all, limit, to_queue, dry_run };
+    let request =
+        MoveRequest { ids: (!ids.is_empty()).then_some(ids), message_id, filter, all, limit, to_queue, dry_run, as_of };
     let work = || vhost.post(&["queues", &queue, "move"], &request);
-    let reply @ Moved { moved: done, remaining } = progress::watch(&ready, limit.unwrap_or(u64::MAX), work)?;
-    WorkSummary { verb: "moved", done, remaining, is_dry_run: dry_run, why_some_stay: WHY_SOME_STAY }
+    let reply: Moved = progress::watch(&ready, limit.unwrap_or(u64::MAX), work)?;
+    WorkSummary { verb: "moved", done: reply.moved, why: &reply.why, as_of: reply.as_of.as_deref() }
         .print(vhost.out, &reply)
 }

@@ -5,7 +5,6 @@ use super::vhost::RemoteVhost;
 use crate::printer::{counted, or_blank};
 use jiff::Timestamp;
 use leveret_api::{Actor, HeldMessage, HistoryItem, HistoryPage, MessageState, NearMiss, ObjectKind};
-use serde::de::IgnoredAny;
 
 /// How many of the latest events a story has.
 pub const EVENTS_MAX: usize = 20;
@@ -34,7 +33,8 @@ pub fn tell(vhost: &RemoteVhost, held: &[HeldMessage], past: &[HistoryItem]) -> 
 
 /// How far back history goes, and what it was not allowed to show.
 pub fn reach(HistoryPage { complete_since, unreadable, .. }: &HistoryPage) -> String {
-    let reach = format!("History is complete since {}.", whole_seconds(complete_since));
+    // Cutting off the fraction would claim a second too much.
+    let reach = format!("History is complete since {complete_since}. What left until then may be missing.");
     match unreadable {
         0 => reach,
         &count => format!("{reach} This user may not read that of {}.", counted(count, "other queue")),
@@ -59,7 +59,7 @@ fn recount(item: &HistoryItem, vhost: Option<&RemoteVhost>) -> Vec<String> {
         lines.push("It is in doubt: that consumer's connection broke within a minute.".into());
     }
     if let Some(vhost) = vhost.filter(|_| item.content.is_some() && item.exit != "moved") {
-        let is_there = source.kind == ObjectKind::Queue && has_queue(vhost, &source.name);
+        let is_there = source.kind == ObjectKind::Queue && vhost.has_queue(&source.name);
         let options = [("--id", item.id.as_str()), ("--to-queue", "QUEUE")];
         lines.push(if is_there { "To have it again:" } else { "To have it again, name a queue:" }.into());
         lines.push(format!("  {}", vhost.suggest("rewind", &options[..2 - usize::from(is_there)], &[&source.name])));
@@ -70,10 +70,6 @@ fn recount(item: &HistoryItem, vhost: Option<&RemoteVhost>) -> Vec<String> {
 fn through(Actor { user, connection, consumer_tag }: &Actor) -> String {
     let parts = [("by user", user), ("as consumer", consumer_tag), ("on connection", connection)];
     parts.iter().filter_map(|(role, name)| Some(format!(" {role} '{}'", name.as_ref()?))).collect()
-}
-
-fn has_queue(vhost: &RemoteVhost, name: &str) -> bool {
-    vhost.get::<IgnoredAny>(&["queues", name], |request| request).is_ok()
 }
 
 /// What has happened to a copy, and what to do about it.
@@ -112,12 +108,11 @@ fn advise(vhost: &RemoteVhost, message: &HeldMessage) -> Vec<String> {
 /// How a message came to its queue after failing elsewhere, as far as its headers tell.
 fn earlier_failure(message: &HeldMessage) -> Option<String> {
     let headers = message.content.properties.headers.as_ref()?;
-    let death = &headers["x-death"][0];
-    if let Some(queue) = death["queue"].as_str().filter(|&queue| queue != message.source.name) {
-        return Some(format!("queue '{queue}' dead-lettered it as {}", or_blank(death["reason"].as_str())));
-    }
-    let original = headers["x-original-exchange"].as_str()?;
-    (original != message.content.exchange).then(|| "a consumer republished it there".into())
+    let (origin, death) = (message.origin.as_ref().filter(|&it| *it != message.source.name)?, &headers["x-death"][0]);
+    Some(match death["queue"] == **origin {
+        true => format!("queue '{origin}' dead-lettered it as {}", or_blank(death["reason"].as_str())),
+        false => "a consumer republished it there".into(),
+    })
 }
 
 struct WayBack {
@@ -134,7 +129,7 @@ fn way_back(vhost: &RemoteVhost, HeldMessage { source, content, .. }: &HeldMessa
     };
     let same_way = WayBack { advice: "To get it back:".into(), to_queue: None };
     if source.kind == ObjectKind::Queue {
-        return if has_queue(vhost, source.spelled()) { same_way } else { elsewhere("That queue is gone.") };
+        return if vhost.has_queue(source.spelled()) { same_way } else { elsewhere("That queue is gone.") };
     }
     let Ok(explanation) = vhost.explain(source.spelled(), content.routing_key.clone(), &content.properties) else {
         return elsewhere("That exchange cannot route it.");

@@ -1,11 +1,11 @@
 //! The virtual host that a diagnosis command works on, and the options that choose it.
 
-use super::hint;
+use super::{filter, hint};
 use crate::failure::{CommandFailure, ExitKind, Result};
 use crate::printer::{Printer, counted};
 use crate::remote::{ApiClient, ApiRequest, ConnectOptions};
 use hyper::Method;
-use leveret_api::{ExplainRequest, RouteExplanation};
+use leveret_api::{ExplainRequest, MessageFilter, RouteExplanation};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -34,6 +34,16 @@ impl SharedOptions {
         repeated_options.extend(self.vhost.clone().map(|vhost| ("--vhost", vhost)));
         let (is_chosen, name) = (self.vhost.is_some(), self.vhost.unwrap_or("/".into()));
         Ok(RemoteVhost { out, api: self.connection.open()?, name, is_chosen, repeated_options })
+    }
+
+    /// Returns the parameters of the list too. With a filter, one page may take a look at every message.
+    pub fn connect_to_list(
+        self,
+        query: &impl Serialize,
+        filter: Option<MessageFilter>,
+    ) -> Result<(serde_json::Value, RemoteVhost)> {
+        let vhost = if filter.is_some() { self.connect_for_long_work() } else { self.connect() }?;
+        Ok((filter::parameters(query, filter), vhost))
     }
 
     pub fn connect_for_long_work(mut self) -> Result<RemoteVhost> {
@@ -75,6 +85,10 @@ impl RemoteVhost {
 
     pub fn patch<T: DeserializeOwned>(&self, path: &[&str], body: &impl Serialize) -> Result<T> {
         self.request(Method::PATCH, path).json(body).reply().map_err(|failure| self.name_what_is_missing(path, failure))
+    }
+
+    pub fn has_queue(&self, name: &str) -> bool {
+        self.get::<IgnoredAny>(&["queues", name], |request| request).is_ok()
     }
 
     pub fn explain(

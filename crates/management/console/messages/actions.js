@@ -5,7 +5,6 @@ import { t } from "../core/i18n.js";
 import { attempt, confirm, openForm, toast } from "../ui/dialog.js";
 import { field, input, suggesting } from "../ui/fields.js";
 import { button } from "../ui/parts.js";
-import { originOf } from "./history.js";
 
 /** @typedef {Message & {vhost: string}} PlacedMessage */
 /** @typedef {(selection: object) => Promise<{moved: number, remaining: number}>} Move */
@@ -51,45 +50,53 @@ export async function replay(vhost, selection) {
   report(t("Replayed {count:message|messages}.", { count: replayed }), remaining);
 }
 
-/** @type {(vhost: string, selection: object) => Promise<number>} */
-const countLost = async (vhost, selection) =>
-  (await post(["lost", vhost, "discard"], { ...selection, dry_run: true })).discarded;
+/**
+ * Counts the selection, and narrows it to what was counted.
+ * @type {(vhost: string, selection: object) => Promise<{count: number, shown: object}>}
+ */
+async function countLost(vhost, selection) {
+  const { discarded, as_of } = await post(["lost", vhost, "discard"], { ...selection, dry_run: true });
+  return { count: discarded, shown: { ...selection, as_of } };
+}
 
 /** @type {(vhost: string, selection: object) => Promise<void>} */
 export const replayAll = (vhost, selection) =>
-  attempt(async () =>
-    confirm({
-      title: t("Replay {count:message|messages}?", { count: await countLost(vhost, selection) }),
+  attempt(async () => {
+    const { count, shown } = await countLost(vhost, selection);
+    return confirm({
+      title: t("Replay {count:message|messages}?", { count }),
       text: t("Each goes back to where it was dropped. What still cannot be delivered stays here."),
       submit: t("Replay"),
-      run: () => replay(vhost, selection),
-    }),
-  );
+      run: () => replay(vhost, shown),
+    });
+  });
 
 /** @type {(vhost: string, selection: object) => Promise<void>} */
 export const replayForm = (vhost, selection) =>
-  attempt(async () =>
-    openForm({
-      title: t("Replay {count:message|messages} to a queue", { count: await countLost(vhost, selection) }),
+  attempt(async () => {
+    const { count, shown } = await countLost(vhost, selection);
+    return openForm({
+      title: t("Replay {count:message|messages} to a queue", { count }),
       submit: t("Replay"),
       content: queueField(vhost),
-      run: ({ to_queue }) => replay(vhost, { ...selection, to_queue }),
-    }),
-  );
+      run: ({ to_queue }) => replay(vhost, { ...shown, to_queue }),
+    });
+  });
 
 /** @type {(vhost: string, selection: object) => Promise<void>} */
 export const discard = (vhost, selection) =>
-  attempt(async () =>
-    confirm({
-      title: t("Discard {count:message|messages}?", { count: await countLost(vhost, selection) }),
+  attempt(async () => {
+    const { count, shown } = await countLost(vhost, selection);
+    return confirm({
+      title: t("Discard {count:message|messages}?", { count }),
       text: t("What is discarded cannot be brought back."),
       submit: t("Discard"),
       async run() {
-        const { discarded } = await post(["lost", vhost, "discard"], selection);
+        const { discarded } = await post(["lost", vhost, "discard"], shown);
         toast(t("Discarded {count:message|messages}.", { count: discarded }));
       },
-    }),
-  );
+    });
+  });
 
 /** @param {PlacedMessage} message */
 function delayedActions({ vhost, source, id }) {
@@ -132,7 +139,7 @@ export function actionsFor(message) {
   }
   /** @type {Move} */
   const move = (selection) => post(["queues", vhost, source.name, "move"], selection);
-  const origin = originOf(message);
+  const { origin } = message;
   return (
     state === "ready" && [
       origin &&

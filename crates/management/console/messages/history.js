@@ -18,12 +18,6 @@ function deathsOf(message) {
   return Array.isArray(deaths) && deaths.every((death) => typeof death?.queue === "string") ? deaths : [];
 }
 
-/** The name of where a move would send it back to, by the broker's rule. @param {Message} message */
-export function originOf(message) {
-  const [exchange, key] = [textHeader(message, "x-original-exchange"), textHeader(message, "x-original-routingKey")];
-  return deathsOf(message).at(0)?.queue ?? (exchange === undefined || key === undefined ? undefined : exchange || key);
-}
-
 /** Those that the timeline and the stack trace show already. @type {(message: Message, name: string) => boolean} */
 export function isShownAsHistory(message, name) {
   if (name === "x-exception-stacktrace") return textHeader(message, name) !== undefined;

@@ -1,8 +1,10 @@
 //! Testing a message against a request's `filter`.
 
+use super::failure::{self, Failure};
 use crate::http::{Error, Result, extract};
 use crate::json::{self, Pointer};
 use leveret_api::MessageFilter;
+use leveret_broker::jobs::{Action, Held};
 use leveret_codec::{Message, Properties};
 use memchr::memmem::Finder;
 use serde_json::value::RawValue;
@@ -14,6 +16,7 @@ const POINTERS_MAX: usize = 32;
 /// A part of a body that is larger than any request is not parsed to be compared.
 const VALUE_BYTES_MAX: usize = 1 << 20;
 
+#[derive(Clone)]
 pub struct Filter {
     /// In nanoseconds since the Unix epoch. The list says which of a message's times counts.
     pub times: Range<u64>,
@@ -22,10 +25,11 @@ pub struct Filter {
     headers: Map<String, Json>,
     json: Vec<(Pointer, Json)>,
     contains: Option<Finder<'static>>,
+    failure: Option<u64>,
 }
 
 /// From RFC 3339 to nanoseconds since the Unix epoch. An error names `field`.
-pub fn parse_time(field: &str, text: &str) -> Result<u64> {
+fn parse_time(field: &str, text: &str) -> Result<u64> {
     let invalid = |_| Error::bad_request(format!("{field}: {text:?} is not a time such as 2026-01-31T14:00:00+08:00"));
     Ok(text.parse::<jiff::Timestamp>().map_err(invalid)?.as_nanosecond().clamp(0, u64::MAX.into()) as u64)
 }
@@ -37,7 +41,7 @@ impl Filter {
     }
 
     pub fn new(given: MessageFilter) -> Result<Self> {
-        let MessageFilter { since, until, exchange, routing_key, headers, json, contains } = given;
+        let MessageFilter { since, until, exchange, routing_key, headers, json, contains, failure } = given;
         let since = since.map_or(Ok(0), |text| parse_time("filter: since", &text))?;
         let until = until.map_or(Ok(u64::MAX), |text| parse_time("filter: until", &text))?;
         if since > until {
@@ -52,11 +56,41 @@ impl Filter {
         };
         let json = json.into_iter().map(condition).collect::<Result<_>>()?;
         let contains = contains.map(|text| Finder::new(&text).into_owned());
-        Ok(Self { times: since..until, exchange, routing_key, headers, json, contains })
+        let unknown = || Error::bad_request("filter: failure: not one that a summary of failures gave");
+        let failure = failure.map(|text| failure::parse_id(&text).ok_or_else(unknown)).transpose()?;
+        Ok(Self { times: since..until, exchange, routing_key, headers, json, contains, failure })
     }
 
     pub fn needs_bodies(&self) -> bool {
         !self.json.is_empty() || self.contains.is_some()
+    }
+
+    fn is_about_content(&self) -> bool {
+        self.needs_bodies()
+            || self.exchange.is_some()
+            || self.routing_key.is_some()
+            || !self.headers.is_empty()
+            || self.failure.is_some()
+    }
+
+    /// Whether any message could fail to match.
+    pub fn is_set(&self) -> bool {
+        self.is_about_content() || self.times != (0..u64::MAX)
+    }
+
+    /// Leaves out what has come since a dry run gave `as_of`.
+    pub fn as_of(mut self, as_of: Option<&str>) -> Result<Self> {
+        self.times.end = as_of.map_or(Ok(u64::MAX), |text| parse_time("as_of", text))?.min(self.times.end);
+        Ok(self)
+    }
+
+    /// The look that shows enough for [`Self::admits`]. A lost message has even its headers in the body that wraps it.
+    pub fn look(&self) -> Action {
+        Action::Look { with_bodies: self.is_about_content() }
+    }
+
+    pub fn admits(&self, held: &Held) -> bool {
+        self.times.contains(&(held.since * 1000)) && self.matches(&held.stored.message)
     }
 
     /// Tests all but the time.
@@ -70,6 +104,7 @@ impl Filter {
             && self.routing_key.iter().all(|key| key.as_bytes() == parts.routing_key)
             && (self.headers.is_empty() || has_all(&headers(), &self.headers))
             && self.contains.iter().all(|text| text.find(parts.body).is_some() || is_in(text, &headers()))
+            && self.failure.is_none_or(|id| id == Failure::of(message).id())
             && (self.json.is_empty() || self.matches_json(parts.body))
     }
 

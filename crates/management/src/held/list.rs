@@ -1,21 +1,23 @@
 //! One page of a list: first the places of the earliest messages in every queue, and then the bodies of only those.
 
+use super::filter::Filter;
 use super::ids::{self, OpaqueKind, Order};
 use super::render::held_message;
 use super::scan::{Locator, PAGE_BYTES, Scan, scan_page, scans_for};
-use crate::http::{Error, Reply, Requester, Result, bulk, document};
+use crate::http::{Error, Reply, Requester, Result, as_text, bulk, page_with};
 use futures_util::future::try_join_all;
 use leveret_api::{ListPage, PageQuery};
 use leveret_broker::inspect::{self, Bookmark, Place};
 use leveret_broker::jobs::{Action, Held};
 use leveret_broker::{Code, QueueKey};
-use leveret_store::{Mark, Selection};
+use leveret_store::{Mark, Selection, Seq};
 use std::array;
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-/// How many queues are searched at a time.
+/// How many queues are searched at a time. A filter has their bodies read, so it takes fewer.
 const SCANS_MAX: usize = 64;
+const FILTERED_SCANS_MAX: usize = 4;
 
 /// An item's place in a list, as the numbers of a cursor. Lower comes first, and each list chooses what they mean.
 pub type SortKey = [u64; 3];
@@ -66,13 +68,14 @@ impl Order {
     /// Narrows the `rest` of a scan, which has `reached` a place, to what comes `after` the list's cursor. `None` if
     /// nothing does.
     fn skip(self, mut rest: Selection, reached: Option<SortKey>, after: Option<SortKey>) -> Option<Selection> {
-        if let (Self::Arrival, Selection::Keyed { from, .. }, Some([queue, ..]), Some([last_queue, number, _])) =
-            (self, &mut rest, reached, after)
-        {
-            match queue.cmp(&last_queue) {
-                Ordering::Less => return None,
-                Ordering::Equal => *from = number.max(*from),
-                Ordering::Greater => {}
+        if let (Self::Arrival, Some([queue, ..]), Some([last_queue, number, _])) = (self, reached, after) {
+            match (queue.cmp(&last_queue), &mut rest) {
+                (Ordering::Less, _) => return None,
+                (Ordering::Equal, Selection::Keyed { from, .. }) => *from = number.max(*from),
+                (Ordering::Equal, Selection::From { first, .. }) => {
+                    *first = Seq::new(first.lane(), number.max(first.number()))
+                }
+                _ => {}
             }
         }
         Some(rest)
@@ -80,9 +83,10 @@ impl Order {
 }
 
 /// The page that `query` asks for, of the messages of all `scans` together.
-pub async fn list(requester: &Requester, query: PageQuery, order: Order, scans: Vec<Scan>) -> Reply {
+pub async fn list(requester: &Requester, query: PageQuery, order: Order, scans: Vec<Scan>, filter: &Filter) -> Reply {
     let found =
-        earliest(requester, order, scans, cursor(&query, Some(order))?, [u64::MAX; 3], limit(&query)? + 1).await?;
+        earliest(requester, order, scans, filter, cursor(&query, Some(order))?, [u64::MAX; 3], limit(&query)? + 1)
+            .await?;
     show(requester, &query, order, found.into_iter().collect()).await
 }
 
@@ -94,10 +98,10 @@ pub async fn peek(requester: &Requester, query: PageQuery, queue: QueueKey) -> R
         let bookmark = after.unwrap_or_else(|| inspect::bookmark(&engine.broker, queue));
         Ok((bookmark, bookmark.rests().map(|rest| inspect::strand(&engine.broker, queue, &rest, count, PAGE_BYTES))))
     });
-    let (mut bookmark, selections) = planned.await?;
+    let ((mut bookmark, selections), all) = (planned.await?, &Filter::from_query(None)?);
     let searches = bookmark.rests().into_iter().zip(selections).map(|(rest, selections)| {
         let scans = selections.into_iter().map(|selection| Scan { queue, selection }).collect();
-        earliest(requester, Order::Delivery, scans, Some(rest.start.to_words()), rest.end.to_words(), count)
+        earliest(requester, Order::Delivery, scans, all, Some(rest.start.to_words()), rest.end.to_words(), count)
     });
     let (mut runs, mut merged) = (try_join_all(searches).await?, Vec::new());
     while merged.len() < count
@@ -146,11 +150,11 @@ async fn show<const N: usize>(
     let mut items = Vec::new();
     for scan in scans_for(earliest.iter().map(|(_, locator)| locator)) {
         let held = scan_page(requester, scan, Action::Look { with_bodies: true }).await??.held;
-        items.extend(held.iter().map(|held| held_message(held, query.truncate)));
+        items.extend(held.iter().map(|held| as_text(held_message(held, query.truncate))));
     }
     let next =
         earliest.pop().filter(|_| has_more).map(|(cursor, _)| ids::encode(OpaqueKind::Cursor(Some(order)), cursor));
-    bulk::until_sent(turn, document(ListPage { items, next })).await
+    bulk::until_sent(turn, page_with(ListPage::<()> { items: Vec::new(), next }, &items)).await
 }
 
 /// The first `count` messages of all scans between two places. A queue that the user may not read is passed over.
@@ -158,6 +162,7 @@ async fn earliest(
     requester: &Requester,
     order: Order,
     mut scans: Vec<Scan>,
+    filter: &Filter,
     after: Option<SortKey>,
     before: SortKey,
     count: usize,
@@ -169,15 +174,20 @@ async fn earliest(
     }
     let mut found = BTreeMap::new();
     while !scans.is_empty() {
-        let round = scans.split_off(scans.len().saturating_sub(SCANS_MAX));
-        let looks = round.iter().map(|scan| scan_page(requester, scan.clone(), Action::Look { with_bodies: false }));
+        let round =
+            scans.split_off(scans.len().saturating_sub(if filter.is_set() { FILTERED_SCANS_MAX } else { SCANS_MAX }));
+        let looks = round.iter().map(|scan| scan_page(requester, scan.clone(), filter.look()));
         for (Scan { queue, selection }, scanned) in round.iter().zip(try_join_all(looks).await?) {
             let scanned = match scanned {
                 Err(refusal) if refusal.code == Code::AccessRefused => continue,
                 scanned => scanned?,
             };
             let reached = order.reached(selection, &scanned.held);
-            let placed = scanned.held.iter().map(|held| (order.place(held), Locator::of(held)));
+            let placed = scanned
+                .held
+                .iter()
+                .filter(|held| filter.admits(held))
+                .map(|held| (order.place(held), Locator::of(held)));
             found.extend(placed.filter(|&(place, _)| Some(place) > after && place < before));
             while found.len() > count {
                 found.pop_last();

@@ -1,10 +1,11 @@
 //! Messages, names and times in the API's types.
 
 use super::ids::HeldId;
-use super::properties;
+use super::{failure, properties};
 use crate::json;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use leveret_api::{HeldMessage, MessageContent, MessageState, ObjectKind, ObjectName, PayloadEncoding};
+use leveret_broker::Origin;
 use leveret_broker::definition::DestinationKind;
 use leveret_broker::jobs::{Held, HeldState};
 use leveret_store::Message;
@@ -51,6 +52,7 @@ pub(super) fn held_message(held: &Held, truncate: Option<usize>) -> HeldMessage 
         state,
         received_at: time(held.since),
         offset: held.offset,
+        origin: Origin::of(&held.stored.message).map(failure::origin_name),
         due_at: matches!(state, MessageState::Retrying | MessageState::Delayed).then(|| time(held.stored.due_at)),
         lost_at: loss.map(|_| time(held.since)),
         reason: loss.map(|reason| reason.name().into()),

@@ -1,8 +1,8 @@
 //! Going through some of a queue's messages, one page in each turn of the engine.
 
-use crate::http::{Deed, Error, Refusable, Requester, Result};
-use leveret_broker::jobs::{self, Action, DryRun, Held, Obstacle, ScanRequest, Scanned};
-use leveret_broker::{Broker, QueueKey};
+use crate::http::{Deed, OBJECTS_PER_TURN, Refusable, Requester, Result};
+use leveret_broker::jobs::{self, Action, Held, ScanRequest, Scanned, WIDE_PAGE_BYTES};
+use leveret_broker::{Broker, QueueKey, inspect};
 use leveret_store::{Key, KeyKind, Selection, Seq};
 use std::task::Poll;
 
@@ -33,24 +33,23 @@ impl Locator {
     }
 }
 
-/// One action on the messages of several scans.
-pub struct BulkWork {
-    /// How many messages were taken.
-    pub done: u64,
-    /// How many were tried, and had to stay.
-    pub left: u64,
-    /// What a dry run has pretended so far.
-    dry_run: DryRun,
-    /// What has ended a rewind.
-    pub obstacle: Option<Obstacle>,
-    /// For the audit, until the first message is taken.
-    deed: Option<Deed>,
-}
-
 /// Checks `to_queue` before any work. A scan checks it too, but with nothing selected there is no scan.
 pub async fn check_destination(requester: &Requester, vhost: &str, to_queue: Option<&String>) -> Result<()> {
     let Some(name) = to_queue.cloned() else { return Ok(()) };
     requester.read_in(vhost.into(), move |broker, who| jobs::check_destination(broker, who, &name)).await
+}
+
+/// The scans that cover all that these queues hold.
+pub async fn everything(requester: &Requester, queues: &[QueueKey]) -> Result<Vec<Scan>> {
+    let mut scans = Vec::new();
+    for some in queues.chunks(OBJECTS_PER_TURN) {
+        let found = requester.app.load(some, |engine, queue| {
+            let selections = inspect::everything(&engine.broker, queue, WIDE_PAGE_BYTES);
+            Some(Vec::from_iter(selections.into_iter().map(|selection| Scan { queue, selection })))
+        });
+        scans.extend(found.await?.into_iter().flatten());
+    }
+    Ok(scans)
 }
 
 pub fn by_key(kind: KeyKind, id: String) -> Selection {
@@ -85,7 +84,7 @@ pub async fn scan_page(requester: &Requester, scan: Scan, action: Action) -> Res
 }
 
 /// The engine's thread enters `deed` if a message was taken, so a client that hangs up cannot stay out of the audit.
-async fn scan_audited(
+pub(super) async fn scan_audited(
     requester: &Requester,
     Scan { queue, selection }: Scan,
     action: Action,
@@ -102,44 +101,4 @@ async fn scan_audited(
         outcome
     };
     requester.app.run_to_end(begin, poll).await
-}
-
-impl BulkWork {
-    pub fn new(deed: Deed) -> Self {
-        Self { done: 0, left: 0, dry_run: DryRun::default(), obstacle: None, deed: Some(deed) }
-    }
-
-    pub async fn act_on_all(&mut self, requester: &Requester, scans: Vec<Scan>, action: &Action) -> Result<()> {
-        for scan in scans {
-            self.act(requester, scan, action).await?;
-        }
-        Ok(())
-    }
-
-    /// Works through a scan. The `limit` of a move counts the messages of earlier scans too.
-    pub async fn act(&mut self, requester: &Requester, Scan { queue, selection }: Scan, action: &Action) -> Result<()> {
-        let mut rest = Some(selection);
-        while let Some(selection) = rest.filter(|_| self.obstacle.is_none()) {
-            let mut action = action.clone();
-            if let Action::Send(sending) | Action::Rewind(sending) = &mut action {
-                sending.limit -= self.done + self.left;
-                if let Some(dry_run) = &mut sending.dry_run {
-                    *dry_run = std::mem::take(&mut self.dry_run);
-                }
-            }
-            let scanned = scan_audited(requester, Scan { queue, selection }, action, self.deed.clone())
-                .await?
-                .map_err(|refusal| match self.done {
-                    0 => refusal.into(),
-                    done => {
-                        Error::unavailable(format!("{}; {done} messages were dealt with before that", refusal.reason))
-                    }
-                })?;
-            self.done += scanned.done + scanned.held.len() as u64;
-            (self.left, rest) = (self.left + scanned.left, scanned.rest);
-            (self.dry_run, self.obstacle) = (scanned.dry_run.unwrap_or_default(), scanned.obstacle);
-            self.deed.take_if(|_| scanned.done > 0);
-        }
-        Ok(())
-    }
 }

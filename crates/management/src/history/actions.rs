@@ -2,19 +2,21 @@
 
 use super::search::{self, Search};
 use super::walk::{Entry, Walk};
-use crate::held::{self, BulkWork, Filter, Scan};
+use crate::held::{self, BulkWork, Filter, OpaqueKind, Order, Scan};
 use crate::http::{Deed, Error, Requester, Result};
 use futures_util::future::try_join;
-use leveret_api::{Forgotten, Hindrance, HistoryChoice, MessageFilter, Rewound};
+use leveret_api::{Discarded, HistoryChoice, MessageFilter, ReplayCounts, Rewound};
 use leveret_broker::definition::DestinationKind;
 use leveret_broker::inspect::{self, VolumeInfo};
-use leveret_broker::jobs::{Action, DryRun, HISTORY_PAGE_BYTES, Obstacle, Sending};
+use leveret_broker::jobs::{Action, DryRun, Obstacle, Sending, WIDE_PAGE_BYTES};
 use leveret_store::{Mark, Selection, Seq};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// How many items are chosen at a time. A request has room for fewer ids, so those make one batch.
 const BATCH: usize = 32_768;
+
+const RESUME: OpaqueKind = OpaqueKind::Cursor(Some(Order::Arrival));
 
 /// What a request has chosen.
 struct Chosen<'a> {
@@ -44,8 +46,12 @@ impl<'a> Chosen<'a> {
             ));
         }
         let is_timed = filter.since.is_some() || filter.until.is_some();
-        let mut search = Search::new([message_id.clone(), None], reason.clone(), *in_doubt, Filter::new(filter)?)?;
-        let as_of = as_of.as_deref().map_or(Ok(u64::MAX), |text| held::parse_time("as_of", text))?;
+        let mut search = Search::new(
+            [message_id.clone(), None],
+            reason.clone(),
+            *in_doubt,
+            Filter::new(filter)?.as_of(as_of.as_deref())?,
+        )?;
 
         let (history, now) = search::volumes(requester, vhost, Some(queue)).await?;
         let mut volumes = history.volumes;
@@ -60,9 +66,10 @@ impl<'a> Chosen<'a> {
             volumes.retain(is_queue);
         }
         // This also keeps a rewind from meeting its own copies.
-        let as_of = as_of.min(now);
-        search.filter.times.end = as_of.min(search.filter.times.end);
-        let as_of = dry_run.then(|| jiff::Timestamp::from_nanosecond(as_of.into()).expect("it has passed").to_string());
+        search.filter.times.end = now.min(search.filter.times.end);
+        let as_of = dry_run.then(|| {
+            jiff::Timestamp::from_nanosecond(search.filter.times.end.into()).expect("it has passed").to_string()
+        });
         Ok(Self { requester, volumes, search, ids: ids.as_deref(), is_timed, as_of })
     }
 
@@ -113,33 +120,43 @@ impl<'a> Chosen<'a> {
 }
 
 pub async fn rewind(requester: &Requester, vhost: &str, choice: HistoryChoice) -> Result<Rewound> {
+    let unknown = || Error::bad_request("resume: not one that a rewind gave");
+    let resume =
+        choice.resume.as_deref().map(|text| held::decode::<3>(RESUME, text).ok_or_else(unknown)).transpose()?;
     let chosen = Chosen::new(requester, vhost, &choice).await?;
     held::check_destination(requester, vhost, choice.to_queue.as_ref()).await?;
     let (to_queue, dry_run) = (choice.to_queue.clone(), choice.dry_run.then(DryRun::default));
     let action = Action::Rewind(Sending { to_queue, dry_run, below: u64::MAX, limit: u64::MAX });
     let mut work = BulkWork::new(Deed::new("rewind", "queue", &choice.queue).in_vhost(vhost));
-    let (mut walk, mut why) = (chosen.walk().await?, BTreeMap::new());
-    let mut batch = walk.take(BATCH).await?;
+    let mut walk = chosen.walk().await?;
+    let place = |entry: &Entry| [chosen.volumes[entry.volume].source_id, entry.number, entry.left_at];
+    let (mut batch, mut stopped_at) = (walk.take(BATCH).await?, None);
     while !batch.is_empty() {
+        batch.retain(|entry| Some(place(entry)) >= resume);
         let (count, done) = (batch.len() as u64, work.done);
         batch.retain(|entry| entry.is_whole);
-        batch.sort_by_key(|entry| (chosen.volumes[entry.volume].source_id, entry.number));
-        let scans = held::scans_of_size(batch.iter().map(|entry| &entry.locator), HISTORY_PAGE_BYTES);
+        batch.sort_by_key(place);
+        let scans = held::scans_of_size(batch.iter().map(|entry| &entry.locator), WIDE_PAGE_BYTES);
         // Both mostly wait for the store, so the next batch is chosen while this one is sent.
         let ((), next) = try_join(work.act_on_all(requester, scans, &action), walk.take(BATCH)).await?;
-        *why.entry(Obstacle::NoBody).or_default() += count - batch.len() as u64;
-        *why.entry(work.obstacle.unwrap_or(Obstacle::Gone)).or_default() += batch.len() as u64 - (work.done - done);
+        work.note_left(Obstacle::NoBody, count - batch.len() as u64);
+        let is_first_unsent = |it: &&Entry| matches!(work.obstacle, Some((_, queue, seq)) if (queue, seq) == (it.locator.queue, it.locator.seq));
+        stopped_at = stopped_at.or(batch.iter().find(is_first_unsent).map(place));
+        work.note_left(
+            work.obstacle.clone().map_or(Obstacle::Gone, |(obstacle, ..)| obstacle),
+            batch.len() as u64 - (work.done - done),
+        );
         batch = next;
     }
-    why.retain(|_, count| *count > 0);
-    let remaining = why.values().sum();
-    let why = why.into_iter().map(|(cause, count)| Hindrance { cause: cause.name().into(), count }).collect();
-    Ok(Rewound { replayed: work.done, remaining, why, as_of: chosen.as_of })
+    let resume = stopped_at.filter(|_| !choice.dry_run).map(|place| held::encode(RESUME, place));
+    let counts =
+        ReplayCounts { replayed: work.done, remaining: work.left(), why: work.why(), as_of: chosen.as_of.clone() };
+    Ok(Rewound { counts, resume })
 }
 
-pub async fn discard(requester: &Requester, vhost: &str, choice: HistoryChoice) -> Result<Forgotten> {
-    if choice.to_queue.is_some() {
-        return Err(Error::bad_request("to_queue: only a rewind sends messages anywhere"));
+pub async fn discard(requester: &Requester, vhost: &str, choice: HistoryChoice) -> Result<Discarded> {
+    if choice.to_queue.is_some() || choice.resume.is_some() {
+        return Err(Error::bad_request("to_queue, resume: only a rewind sends messages anywhere"));
     }
     let chosen = Chosen::new(requester, vhost, &choice).await?;
     let mut work = BulkWork::new(Deed::new("discard", "history", &choice.queue).in_vhost(vhost));
@@ -154,7 +171,7 @@ pub async fn discard(requester: &Requester, vhost: &str, choice: HistoryChoice) 
         let twins = chosen.twins(&batch).await?;
         let mut all = Vec::from_iter(batch.iter().chain(&twins).flat_map(|it| [Some(it.locator), it.twin]).flatten());
         all.sort_by_key(|locator| (locator.queue, locator.seq));
-        work.act_on_all(requester, held::scans_of_size(&all, HISTORY_PAGE_BYTES), &Action::Discard).await?;
+        work.act_on_all(requester, held::scans_of_size(&all, WIDE_PAGE_BYTES), &Action::Discard).await?;
     }
-    Ok(Forgotten { discarded, as_of: chosen.as_of })
+    Ok(Discarded { discarded, as_of: chosen.as_of })
 }

@@ -3,7 +3,7 @@
 use super::search::{self, Search};
 use super::walk::{Entry, Walk};
 use crate::held::{self, Encoding, HeldId, OpaqueKind, Order, SortKey};
-use crate::http::{Reply, Requester, Result, bulk, document};
+use crate::http::{Reply, Requester, Result, as_text, bulk, page_with};
 use crate::json;
 use leveret_api::{Actor, HistoryItem, HistoryPage, PageQuery};
 use leveret_broker::inspect::{Item, VolumeInfo};
@@ -39,17 +39,17 @@ pub async fn list(requester: &Requester, vhost: &str, source: Option<&str>, sear
         for scan in held::scans_for(entries.iter().map(|entry| &entry.locator)) {
             for held in held::scan_page(requester, scan, Action::Look { with_bodies: true }).await??.held {
                 let item = volume.item(&held.stored);
-                items.insert((item.left_at, item.number), render(volume, &held, item, query.truncate));
+                items.insert((item.left_at, item.number), as_text(render(volume, &held, item, query.truncate)));
             }
         }
     }
     let page = HistoryPage {
-        items: items.into_values().rev().collect(),
+        items: Vec::new(),
         next: next.map(|place| held::encode(OpaqueKind::Cursor(Some(Order::Departure)), place)),
         complete_since: held::time(history.complete_since.min(now).div_ceil(1000)),
         unreadable: history.unreadable as u64,
     };
-    bulk::until_sent(turn, document(page)).await
+    bulk::until_sent(turn, page_with(page, &Vec::from_iter(items.into_values().rev()))).await
 }
 
 async fn first_matches(mut walk: Walk<'_>, after: Option<SortKey>, count: usize) -> Result<Found> {

@@ -8,7 +8,7 @@ use crate::held::{self, Locator, Scan, SortKey};
 use crate::http::{Requester, Result};
 use futures_util::future::try_join_all;
 use leveret_broker::inspect::VolumeInfo;
-use leveret_broker::jobs::{Action, HISTORY_PAGE_BYTES, Held};
+use leveret_broker::jobs::{Action, Held, WIDE_PAGE_BYTES};
 use leveret_store::{Mark, Selection, Seq};
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -215,6 +215,5 @@ impl<'a> Walk<'a> {
 }
 
 fn page_bytes(volumes: &[VolumeInfo]) -> u64 {
-    (PAGES_BYTES / volumes.iter().map(|volume| volume.lanes.len() as u64).sum::<u64>().max(1))
-        .clamp(1, HISTORY_PAGE_BYTES)
+    (PAGES_BYTES / volumes.iter().map(|volume| volume.lanes.len() as u64).sum::<u64>().max(1)).clamp(1, WIDE_PAGE_BYTES)
 }

@@ -25,7 +25,7 @@ pub use error::{Error, Result};
 pub use extract::{JsonBody, Path, Query, VhostPath};
 pub use listing::{ListItem, ListQuery, Listing, SortName};
 pub use operation::Operation;
-pub use reply::{Reply, dispatch, document, done, stored, unavailable};
+pub use reply::{Reply, as_text, dispatch, document, done, page_with, stored, unavailable};
 pub use requester::{Admin, Requester, Tag};
 pub use sessions::SessionKey;
 pub use token::CtlToken;

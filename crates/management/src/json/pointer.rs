@@ -4,6 +4,7 @@ use serde::de::{Deserializer as _, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use std::fmt;
 
+#[derive(Clone)]
 pub struct Pointer(Vec<String>);
 
 impl Pointer {

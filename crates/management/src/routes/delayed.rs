@@ -1,8 +1,8 @@
 //! An exchange's delayed messages.
 
-use crate::held::{self, BulkWork, Order, Scan};
+use crate::held::{self, BulkWork, Filter, Order, Scan};
 use crate::http::{Deed, Error, Operation, Path, Query, Reply, Requester, Result, document};
-use leveret_api::{Cancelled, DelayedChoice, DelayedFilter, HeldMessage, ListPage, PageQuery, Released};
+use leveret_api::{Cancelled, DelayedChoice, DelayedFilter, FilterQuery, HeldMessage, ListPage, PageQuery, Released};
 use leveret_broker::jobs::{Action, ScanRequest};
 use leveret_broker::{QueueKey, inspect};
 use leveret_store::KeyKind;
@@ -13,6 +13,7 @@ pub fn operations() -> Vec<Operation> {
         Operation::get("/api/delayed/{vhost}/{exchange}", list)
             .summary("List the messages that an exchange is delaying, soonest first")
             .query::<DelayedFilter>()
+            .query::<FilterQuery>()
             .query::<PageQuery>()
             .answers::<ListPage<HeldMessage>>(),
         Operation::delete("/api/delayed/{vhost}/{exchange}", cancel)
@@ -42,12 +43,13 @@ async fn list(
     requester: Requester,
     Path(path): Path<ExchangePath>,
     Query(filter): Query<DelayedFilter>,
+    Query(content): Query<FilterQuery>,
     Query(query): Query<PageQuery>,
 ) -> Reply {
     let selection =
         filter.message_id.map_or(ScanRequest::by_time(held::PAGE_BYTES), |id| held::by_key(KeyKind::MessageId, id));
     let scans = schedule(&requester, path).await?.map(|queue| Scan { queue, selection }).into_iter().collect();
-    held::list(&requester, query, Order::Time, scans).await
+    held::list(&requester, query, Order::Time, scans, &Filter::from_query(content.filter.as_deref())?).await
 }
 
 async fn cancel(requester: Requester, Path(path): Path<ExchangePath>, Query(choice): Query<DelayedChoice>) -> Reply {

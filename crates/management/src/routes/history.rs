@@ -3,7 +3,8 @@
 use crate::held::Filter;
 use crate::history::{self, Search};
 use crate::http::{Error, JsonBody, Operation, Path, Query, Reply, Requester, document};
-use leveret_api::{Forgotten, HistoryChoice, HistoryPage, HistoryQuery, PageQuery, Rewound};
+use leveret_api::{Discarded, HistoryChoice, HistoryPage, HistoryQuery, PageQuery, Rewound};
+use std::collections::BTreeMap;
 
 pub fn operations() -> Vec<Operation> {
     vec![
@@ -19,7 +20,7 @@ pub fn operations() -> Vec<Operation> {
         Operation::post("/api/history/{vhost}/discard", discard)
             .summary("Remove items of history for good")
             .body::<HistoryChoice>()
-            .answers::<Forgotten>(),
+            .answers::<Discarded>(),
     ]
 }
 
@@ -28,7 +29,11 @@ async fn list(
     Path(vhost): Path<String>,
     Query(wanted): Query<HistoryQuery>,
     Query(query): Query<PageQuery>,
+    Query(given): Query<BTreeMap<String, String>>,
 ) -> Reply {
+    if let Some(name) = ["since", "until"].into_iter().find(|&name| given.contains_key(name)) {
+        return Err(Error::bad_request(format!("{name}: it belongs in the filter")));
+    }
     let HistoryQuery { message_id, correlation_id, queue, reason, in_doubt, filter } = wanted;
     if [&message_id, &correlation_id, &queue, &reason, &filter].iter().all(|it| it.is_none()) && in_doubt.is_none() {
         return Err(Error::bad_request("give message_id, correlation_id, queue, reason, in_doubt or filter"));

@@ -16,6 +16,7 @@ mod definitions;
 mod delayed;
 mod diagnosis;
 mod exchanges;
+mod failures;
 mod health;
 mod history;
 mod limits;

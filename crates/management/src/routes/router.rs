@@ -2,8 +2,8 @@
 
 use super::{
     audit, backup, bindings, browse, changes, channels, cluster, connections, definitions, delayed, diagnosis,
-    exchanges, health, history, limits, login, lost, messages, node_settings, nodes, overview, parameters, permissions,
-    policies, queues, topology, users, vhosts,
+    exchanges, failures, health, history, limits, login, lost, messages, node_settings, nodes, overview, parameters,
+    permissions, policies, queues, topology, users, vhosts,
 };
 use crate::console;
 use crate::http::{App, Error, Operation, dispatch, openapi};
@@ -39,6 +39,7 @@ fn operations() -> Vec<Operation> {
         delayed::operations,
         diagnosis::operations,
         exchanges::operations,
+        failures::operations,
         health::operations,
         history::operations,
         limits::operations,

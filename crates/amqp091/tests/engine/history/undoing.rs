@@ -14,7 +14,10 @@ fn purged(count: u64, arguments: &[Argument]) -> Sim {
 
 fn obstacles(sim: &mut Sim, to_queue: Option<&str>) -> Vec<Option<Obstacle>> {
     let all = items(sim);
-    act_on(sim, &all, &rewinding(to_queue)).into_iter().map(|scanned| scanned.obstacle).collect()
+    act_on(sim, &all, &rewinding(to_queue))
+        .into_iter()
+        .map(|scanned| scanned.obstacle.map(|(obstacle, _)| obstacle))
+        .collect()
 }
 
 #[test]
@@ -71,10 +74,10 @@ fn history_outlives_its_queue_and_goes_to_the_next_of_that_name() {
     let mut sim = shop(&[]).with_queue("other", &[]);
     sim.put("orders", orders(0..2));
     delete(&mut sim, "orders");
-    assert_eq!(obstacles(&mut sim, None), [Some(Obstacle::NoQueue); 2]);
-    assert_eq!(obstacles(&mut sim, Some("other")), [None; 2]);
+    assert_eq!(obstacles(&mut sim, None), [const { Some(Obstacle::NoQueue) }; 2]);
+    assert_eq!(obstacles(&mut sim, Some("other")), [None, None]);
     sim.declare("orders", true, &[]);
-    assert_eq!(obstacles(&mut sim, None), [None; 2]);
+    assert_eq!(obstacles(&mut sim, None), [None, None]);
     assert_eq!(["orders", "other"].map(|queue| sim.drain_ids(queue)), [[0, 1]; 2]);
 }
 

@@ -16,12 +16,17 @@ use crate::queues::common::{Common, QueueMut};
 use crate::queues::table::{Queues, QueuesMut};
 use crate::queues::volume::{Doubt, Volume};
 use leveret_store::{DefinitionId, DropReason, QueueId, QueueSummary, Ticket};
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// With no memory for another volume, one part in this many is closed.
 const CLOSED_SHARE: usize = 8;
 /// History leaves the disk this much sooner than lost and found does.
 const DISK_MARGIN_BYTES: i64 = 32 << 20;
+/// For this long after each page of a rewind, history may be twice as large, and take this much of its margin on the
+/// disk. The copies would otherwise push out the items that are still to be sent.
+const REWIND_US: u64 = 2_000_000;
+const REWIND_DISK_BYTES: u64 = 64 << 20;
 /// While departures go unrecorded, the horizon is stored this far ahead, so that it is not written for each.
 const GAP_NS: u64 = 1_000_000_000;
 
@@ -44,6 +49,8 @@ pub(crate) struct History {
     bytes_max: u64,
     /// How large history may be for the disk's sake.
     pub(super) disk_bytes_max: u64,
+    /// Set while a rewind seems to be under way. On the monotonic clock.
+    pub(super) rewinds_until: Option<u64>,
     pub(super) age_us_max: u64,
     /// Every departure so far was before this, and every later one will not be.
     next_at: u64,
@@ -70,6 +77,7 @@ impl History {
             bytes_to_stay: 0,
             bytes_max: config.history_bytes_max,
             disk_bytes_max: u64::MAX,
+            rewinds_until: None,
             age_us_max: micros(config.history_age_max),
             next_at: 0,
             began_at: 0,
@@ -88,7 +96,14 @@ impl History {
     }
 
     pub(super) fn limit(&self) -> u64 {
-        self.bytes_max.min(self.disk_bytes_max)
+        match self.rewinds_until {
+            None => self.bytes_max.min(self.disk_bytes_max),
+            Some(_) => self.bytes_max.saturating_mul(2).min(self.disk_bytes_max.saturating_add(REWIND_DISK_BYTES)),
+        }
+    }
+
+    pub fn note_rewind(&mut self, now_us: u64) {
+        self.rewinds_until = Some(now_us + REWIND_US);
     }
 
     /// `bytes` is what lost and found may take.
@@ -177,13 +192,22 @@ impl History {
         key
     }
 
-    /// Closes the volumes that have been quiet for longest, if there is no memory for another.
+    /// Closes some volumes if there is no memory for another: the oldest of the queues that have the most, so that a
+    /// consumer which keeps crashing costs other queues nothing.
     pub(super) fn make_room(&mut self, catalog: &Catalog, queues: &mut QueuesMut) {
         if queues.batch.budget.is_spent(Use::History) {
             let mut all = Vec::from_iter(self.volumes.iter().map(|&key| (volume_in(queues, key).last_at(), key)));
             all.sort_unstable();
-            all.truncate(all.len().div_ceil(CLOSED_SHARE));
-            all.into_iter().for_each(|(_, key)| self.give_up(catalog, queues, key));
+            let mut counts = Map::<_, usize>::default();
+            let rank = |&(at, key): &(u64, QueueKey)| {
+                let newer = counts.entry((queues[key].common.vhost(), queues[key].common.name())).or_default();
+                *newer += 1;
+                (Reverse(*newer), at, key)
+            };
+            let mut ranked = Vec::from_iter(all.iter().rev().map(rank));
+            ranked.sort_unstable();
+            ranked.truncate(all.len().div_ceil(CLOSED_SHARE));
+            ranked.into_iter().for_each(|(_, _, key)| self.give_up(catalog, queues, key));
         }
     }
 

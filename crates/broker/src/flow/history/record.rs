@@ -216,6 +216,8 @@ pub(crate) fn in_bulk(flow: &mut Flow, key: QueueKey, spans: Option<&[Span]>, st
 }
 
 fn share(flow: &mut Flow, key: QueueKey, spans: Option<&[Span]>, Account { note, .. }: Account) -> bool {
+    // The messages are on the disk already. If that is short of space, only as many are trimmed as it lacks.
+    flow.history.disk_bytes_max = flow.history.disk_bytes_max.max(1);
     if !admit(flow, key) {
         return false;
     }
@@ -244,7 +246,6 @@ fn share(flow: &mut Flow, key: QueueKey, spans: Option<&[Span]>, Account { note,
         let mut volume = queues.open::<Volume>(volume);
         volume.grow(bytes, lanes, volume.last_at(), largest);
     });
-    // The messages are on the disk already.
     history.disk_bytes_max = history.disk_bytes_max.saturating_add(bytes);
     let (to, records) = (queues[volume].common.id(), &mut queues.batch.records);
     match spans {

@@ -19,6 +19,7 @@ const HEADROOM_SHARE: u64 = 64;
 
 /// If history is too large, has the largest queue of the largest virtual host give up its oldest items.
 pub(crate) fn to_size(flow: &mut Flow) {
+    flow.history.rewinds_until.take_if(|until| *until <= flow.queues.conditions.now.monotonic_us);
     let limit = flow.history.limit();
     if flow.history.bytes_to_stay <= limit || flow.queues.conditions.is_stopping {
         return;
@@ -122,9 +123,10 @@ pub(crate) fn handle_page(flow: &mut Flow, key: QueueKey, page: Page) {
         history.in_doubt += count;
         let (queue, vhost) = (&volume.definition.source, &catalog[volume.common().vhost()].definition.name);
         let messages = if count == 1 { "message is" } else { "messages are" };
+        let more = if volume.definition.trimmed_at > 0 { ", and history had no room for earlier ones" } else { "" };
         tracing::warn!(
             "{count} {messages} in doubt: queue {queue:?} in vhost {vhost:?} had sent them to an auto-ack consumer in \
-             the minute before its connection broke; `leveret rewind` with this queue and `--in-doubt` brings them back"
+             the minute before its connection broke{more}; `leveret rewind` with this queue and `--in-doubt` brings them back"
         );
     }
 }

@@ -62,7 +62,7 @@ impl Explanation {
     /// For a purge or a deletion that `user` asked for.
     pub fn asked_for(user: &str, reason: DropReason, is_in_history: bool) -> Self {
         let fix = match is_in_history {
-            true => "if that was not meant, `leveret rewind` puts the messages in a queue again",
+            true => "if that was not meant, `leveret rewind` puts those that history has room for in a queue again",
             false => "if that was not meant, narrow who may do that",
         };
         Self { is_in_history, ..Self::new(format!("user '{user}' {} it while it held messages", reason.name()), fix) }

@@ -7,6 +7,7 @@ use crate::queues::common::QueueMut;
 use crate::queues::entry::{Entry, Span, spans_of};
 use crate::queues::lane::Lane;
 use crate::queues::work::state::Work;
+use crate::settings::order_by::KEY_LANES;
 use crate::settings::queue::{QueueSettings, Remains};
 use leveret_store::{DropReason, Exit, Record, Seq};
 use std::rc::Rc;
@@ -22,7 +23,13 @@ impl QueueMut<'_, Work> {
     #[inline]
     pub fn enqueue(&mut self, new: &NewMessage, is_copy: bool, resident: impl FnOnce(&Cache) -> Resident) {
         let expires_at = self.settings.expires_at(new.ttl_us, self.conditions.now.wall_us);
-        let seq = self.enter(self.settings.lane_for(new.priority), expires_at, &new.message, is_copy);
+        let by_key = self.settings.order_by.as_ref().map(|by| by.lane_for(&new.message));
+        let seq = self.enter(
+            by_key.unwrap_or_else(|| self.settings.lane_for(new.priority)),
+            expires_at,
+            &new.message,
+            is_copy,
+        );
         self.body.observations.traffic.publish += 1;
         self.common.traits.add(new.traits);
         if self.ready.count == 0 {
@@ -37,6 +44,7 @@ impl QueueMut<'_, Work> {
         work.expiry.add(entry.expires_at, entry.seq);
         let goes_straight_out = work.ready.count == 0 && work.has_taker();
         let share = cache.capacity() / if work.subscribers.is_empty() { UNCONSUMED_SHARE } else { 2 };
+        let share = if work.ready.by_key.is_some() { share / u64::from(KEY_LANES) } else { share };
         let has_room = |lane: &Lane| cache.bytes() < cache.capacity() && lane.resident_bytes < share;
         work.ready.push(entry, |lane| (goes_straight_out || has_room(lane)).then(|| resident(cache)));
         self.wake();

@@ -41,9 +41,18 @@ impl QueueMut<'_, Work> {
         } else if self.batch.cache.bytes() > self.batch.cache.capacity() {
             self.body.evict();
         }
+        if self.ready.by_key.is_some() && !self.subscribers.is_empty() {
+            self.read_other_lanes();
+        }
         self.recharge();
         self.end_if_drained();
         self.watch_deadlines();
+    }
+
+    /// A lane of keys that is not in memory is the head only when no other can deliver, so it is read before that.
+    fn read_other_lanes(&mut self) {
+        let lanes = self.ready.by_key.iter().flat_map(|order| order.unread_lanes());
+        Vec::from_iter(lanes).into_iter().for_each(|lane| self.read_ahead(self.ready.head_of(lane), false));
     }
 
     #[inline]
@@ -83,6 +92,7 @@ impl QueueMut<'_, Work> {
         let lane = &self.ready.lanes()[index];
         let Some(first) = lane.gap_start().filter(|_| !lane.is_reading && self.common.damage.is_none()) else { return };
         let outflow = self.paging.outflow.recent_bytes(self.conditions.now.monotonic_us);
+        let outflow = if self.ready.by_key.is_some() { 0 } else { outflow };
         let bytes = outflow.clamp(self.batch.least_page_bytes(), self.batch.page_bytes());
         let fits = self.batch.cache.bytes() + u64::from(self.common.largest_message) < self.batch.cache.capacity();
         if lane.resident_bytes < 2 * bytes && (is_needed || fits) && self.may_read() {
@@ -121,6 +131,7 @@ impl QueueMut<'_, Work> {
             Some(messages) => lane.fill(first, messages, |seq| reads.was_taken(self.key, seq), cache),
             None => lane.end_read(),
         }
+        self.body.ready.review(first.lane());
     }
 
     pub fn handle_bodies(&mut self, messages: Vec<Stored>) {

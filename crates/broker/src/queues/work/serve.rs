@@ -104,7 +104,7 @@ impl QueueMut<'_, Work> {
     /// Delivers a run of up to `length_max` messages, or drops one.
     pub fn step(&mut self, sink: &mut dyn Sink, length_max: u32) -> Step {
         self.body.is_trimming &= self.is_over_limit();
-        let Some(head) = self.ready.head().filter(|_| self.returns_under_way == 0) else { return Step::Idle };
+        let Some(head) = self.head_to_serve().filter(|_| self.returns_under_way == 0) else { return Step::Idle };
         let (wall_us, entry) = (self.conditions.now.wall_us, self.ready.peek(head));
         let is_expired = entry.is_some_and(|entry| entry.has_expired(wall_us));
         // A message with a TTL of zero has this one instant in which a waiting subscriber may take it.
@@ -125,6 +125,15 @@ impl QueueMut<'_, Work> {
         };
         self.body.is_behind = self.batch.steps.is_spent();
         if self.is_behind { Step::Postponed } else { self.drop_head(head, reason).map_or(Step::Idle, Step::Dropped) }
+    }
+
+    /// A queue whose keys are all out has no head, and must still keep to its limit.
+    #[inline]
+    fn head_to_serve(&mut self) -> Option<Head> {
+        self.ready.head().or_else(|| {
+            self.body.is_trimming = self.is_over_limit();
+            self.is_trimming.then(|| self.ready.oldest())?
+        })
     }
 
     /// `None` if no subscriber has room for the head.
@@ -171,7 +180,7 @@ impl QueueMut<'_, Work> {
 
     /// Drops the head if it has expired or is over the limit, and can go now.
     pub fn drop_overdue(&mut self) -> Option<Departure> {
-        let head = self.ready.head().filter(|_| !self.has_return_under_way() && !self.is_stalled())?;
+        let head = self.head_to_serve().filter(|_| !self.has_return_under_way() && !self.is_stalled())?;
         let reason = self.overdue_for(head)?;
         self.drop_head(head, reason)
     }
@@ -188,7 +197,7 @@ impl QueueMut<'_, Work> {
         if self.settings.is_paused {
             return HeadState::Empty;
         }
-        let Some(head) = self.ready.head() else {
+        let Some(head) = self.head_to_serve() else {
             self.body.is_trimming = false;
             return HeadState::Empty;
         };
@@ -222,6 +231,9 @@ impl QueueMut<'_, Work> {
     /// Watches for what expires, and for the end of each wait for a retry.
     #[inline]
     pub fn watch_deadlines(&mut self) {
+        if self.ready.by_key.is_some() {
+            self.end_waits_in_place();
+        }
         let work = &mut *self.body;
         if work.ready.count == 0 {
             work.expiry.clear();
@@ -244,6 +256,18 @@ impl QueueMut<'_, Work> {
             let (deadline, horizon) = (Deadline::EndOfWait, self.retry_horizon(self.conditions.now));
             let pursuit = Pursuit { deadline, horizon, not_before: 0, with_bodies: true, is_move: true };
             self.pursue(|work| &mut work.retrying.watch, pursuit);
+        }
+    }
+
+    fn end_waits_in_place(&mut self) {
+        let horizon = self.retry_horizon(self.conditions.now);
+        while let Some(entry) = self.body.ready.by_key.as_mut().and_then(|order| order.end_wait(horizon)) {
+            self.body.expiry.add(entry.expires_at, entry.seq);
+            self.body.ready.requeue(entry, None, false);
+            self.wake();
+        }
+        if let Some(due_at) = self.ready.by_key.as_ref().and_then(|order| order.first_due_at()) {
+            self.set_wall_timer(due_at);
         }
     }
 
@@ -279,6 +303,8 @@ impl QueueMut<'_, Work> {
         if self.must_wait_for_departures() {
             return None;
         }
+        let is_by_age = reason == DropReason::MaxLength && self.ready.by_key.is_some();
+        let head = if is_by_age { self.ready.oldest()? } else { head };
         self.read_ahead(head, self.ready.peek(head).is_none());
         self.ready.peek(head)?;
         let entry = self.body.ready.pop(head);

@@ -47,13 +47,24 @@ impl QueueMut<'_, Work> {
             if let Some(wait_us) = self.settings.retry.as_ref().and_then(|retry| retry.wait_us(how, entry.requeues))
                 && !entry.has_expired(now.wall_us)
             {
-                return Some(Departure { entry, fate: Fate::Wait { until: now.wall_us + wait_us }, by: None });
+                return self.set_aside(entry, now.wall_us + wait_us);
             }
         }
         self.body.observations.loop_watch.note_requeue(entry.seq, now.monotonic_us);
         // With no delivery limit, a message at the front of a quorum queue could block it for ever.
         let behind = self.settings.delivery_limit.is_none().then_some(self.common.next_number);
         self.make_ready_again(entry, behind)
+    }
+
+    /// A message that others of its key are behind waits in its place. Any other moves to the waiting lane.
+    fn set_aside(&mut self, entry: Entry, until: u64) -> Option<Departure> {
+        let Some(order) = self.body.ready.by_key.as_mut().filter(|order| order.is_out(entry.seq)) else {
+            return Some(Departure { entry, fate: Fate::Wait { until }, by: None });
+        };
+        let until = if entry.has_expired(until) { entry.expires_at } else { until };
+        order.begin_wait(entry, until);
+        self.wake();
+        None
     }
 
     /// Returns the message to its place, as if it had only been looked at.

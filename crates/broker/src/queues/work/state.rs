@@ -137,7 +137,7 @@ impl Work {
         let waiting = Waiting::new(stored);
         Self {
             abandoned_for: None,
-            ready: Ready::new(settings.kind, stored),
+            ready: Ready::new(&settings, stored),
             expiry: Watch::new(stored.lanes.iter().any(|lane| lane.may_fall_due && lane.lane != WAITING_LANE)),
             leased: Leased::default(),
             retrying: Retrying { watch: Watch::new(waiting.count > 0), waiting },
@@ -199,13 +199,14 @@ impl Work {
     /// Messages that only wait for the disk in order to be dropped are held, but not ready.
     pub fn depth(&self) -> Depth {
         let doomed = if self.is_trimming { self.ready.count.saturating_sub(self.settings.max_length) } else { 0 };
+        let (in_place, in_place_bytes) = self.ready.by_key.as_ref().map_or((0, 0), |order| order.waiting());
         Depth {
             ready: self.ready.count - doomed,
             unacknowledged: self.leased.count + self.departures.len() as u64 + doomed,
-            retrying: self.retrying.waiting.count,
+            retrying: self.retrying.waiting.count + in_place,
             ready_bytes: self.ready.body_bytes,
             unacknowledged_bytes: self.leased.body_bytes,
-            retrying_bytes: self.retrying.waiting.body_bytes,
+            retrying_bytes: self.retrying.waiting.body_bytes + in_place_bytes,
         }
     }
 
@@ -216,7 +217,7 @@ impl Work {
             ready: self.ready.count,
             unacknowledged: self.leased.count,
             dead_lettering: self.departures.len() as u64,
-            retrying: self.retrying.waiting.count,
+            retrying: self.depth().retrying,
         }
     }
 
@@ -303,6 +304,11 @@ impl QueueMut<'_, Work> {
     pub(in crate::queues) fn let_go(&mut self, messages: Span, exit: Exit) {
         self.ask_for_survey();
         self.leave(messages, exit);
+        if self.body.ready.release(messages) {
+            // After a crash these messages could otherwise come again, behind their successors.
+            self.body.hold_until = self.batch.records.latest_ticket();
+            self.wake();
+        }
     }
 
     #[inline]
