@@ -1,9 +1,11 @@
 """What bench/compare runs. Each workload is given a fresh broker, and returns its figures."""
 
+import json
 import re
 import statistics
 import subprocess
 import time
+import urllib.parse
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -266,6 +268,39 @@ def rewind(broker: Broker, size: Size) -> Figures:
     return figures | {"peak_mb": broker.resident_mb("VmHWM")}
 
 
+def json_filter(broker: Broker, size: Size) -> Figures:
+    """Finds the last of `size.count` JSON messages of 1 KiB by a field, beside a bystander, and drains as many."""
+    publish(broker, "name=plain size=1024", size.count)
+    drain_rate = broker.load(f"drain name=plain count={size.count} size=1024 seconds=60")["rate"]
+    publish(broker, "name=json size=1024 json=1", size.count)
+    conditions = urllib.parse.quote(json.dumps({"json": {"/order/id": message_id(size.count - 1)}}))
+    bystander, started = broker.begin_load("flow size=1024 rate=500 persistent=0 window=0 seconds=3"), time.monotonic()
+    expect("were found", len(api(f"queues/%2F/json.0/messages?filter={conditions}")["items"]), 1)
+    rate, waits = size.count / (time.monotonic() - started), result_of(bystander)
+    return {"rate": rate, "share_of_drain": rate / drain_rate, "bystander_max_us": waits["max_us"]}
+
+
+def failures(broker: Broker, size: Size) -> Figures:
+    """Groups `size.count` failures, each with a stack trace of 1 KiB that has an id of its own."""
+    publish(broker, "size=256 failed=1", size.count)
+    started = time.monotonic()
+    expect("are in the first group", api("queues/%2F/load.0/failures")["items"][0]["count"], size.count)
+    return {"seconds": time.monotonic() - started}
+
+
+def order_by_key(broker: Broker, size: Size) -> Figures:
+    """10,000 keys and 16 consumers, without order by key and then with it."""
+    words = f"flow size=256 exchange=fanout keys=10000 readers=16 prefetch=250 seconds={size.of(5)}"
+    plain, ordered = broker.load(words), broker.load(f"{words} name=ordered order_by=routing_key")
+    return pick(ordered, *FLOW) | {"share_of_plain": ordered["rate"] / plain["rate"]}
+
+
+def waiting_keys(broker: Broker, size: Size) -> Figures:
+    """`size.count` messages with a key each wait in a queue that keeps order by key."""
+    filled = publish(broker, "size=100 spring=1 order_by=spring_returned_message_correlation", size.count)
+    return {"fill_rate": filled["rate"], "fill_cpu_us": filled["cpu_us"]}
+
+
 # Unless a workload says otherwise: durable queues, persistent messages, up to 1,000 unconfirmed
 # publishes, prefetch 1,000, and one ack for each delivery.
 GROUPS: dict[str, dict[str, Workload]] = {
@@ -300,6 +335,12 @@ GROUPS: dict[str, dict[str, Workload]] = {
         "find": find,
         "listing": listing,
     },
+    "incidents": {
+        "json-filter": with_peak(json_filter),
+        "failures": with_peak(failures),
+        "order-by-key": order_by_key,
+        "waiting-keys": with_peak(waiting_keys),
+    },
     "streams": {
         "stream-1": flow("type=stream size=1024 seconds=5*"),
         "stream-10": flow("type=stream size=1024 readers=10 seconds=5*"),
@@ -317,6 +358,6 @@ WORKLOADS = {name: workload for group in GROUPS.values() for name, workload in g
 
 # These report no cost for a message, a queue or a connection.
 WITHOUT_COST = {"latency", "start", "delay-lateness", "delay-storm", "cancel", "listing", "stream-lag"}
-WITHOUT_COST |= {"history-find", "purge", "rewind"}
+WITHOUT_COST |= {"history-find", "purge", "rewind", "json-filter", "failures"}
 # Ten times as many connections would need more ports and files than a process has, so these grow to 10,000.
 TENFOLD_FROM = {"connections": 0.5, "active-connections": 0.1}

@@ -59,6 +59,8 @@ fn declare(options: &Options) -> Result<()> {
         "stream" => none.clone().text_entry("x-queue-type", "stream").number_entry("x-max-length-bytes", STREAM_BYTES),
         other => none.clone().text_entry("x-queue-type", other),
     };
+    let arguments =
+        if options.order_by.is_empty() { arguments } else { arguments.text_entry("x-order-by", &options.order_by) };
     for index in 0..options.queues {
         let queue = options.queue(index);
         link.call(Fields::method(50, 10).u16(0).short(&queue).u8(2).table(&arguments))?;

@@ -14,11 +14,15 @@ pub struct Options {
     pub queue_type: String,
     /// `default`, `fanout`, `topic`, `delayed`, `deduplicating`, or `unbound`, which routes nothing.
     pub exchange: String,
+    /// The queues' `x-order-by`, unless it is empty.
+    pub order_by: String,
+    /// If not 0, messages to a fanout take this many routing keys in turn.
+    pub keys: u64,
     pub queues: u64,
     pub producers: u64,
     /// Consuming connections, which divide the queues among them. The default is one for each queue.
     pub consumers: u64,
-    /// How many times over a stream is consumed, each time on connections of its own.
+    /// How many consumers each queue has, on connections of their own. Those of a stream each get every message.
     pub readers: u64,
     /// Deliveries a second to each reader that lags; 0 means as fast as possible.
     pub read_rate: u64,
@@ -38,7 +42,7 @@ pub struct Options {
     pub delay: u64,
     /// Every message falls due `delay` after the start instead.
     pub together: bool,
-    /// From `ids=1` or `spring=1`. With either, each message has an id, made from its sequence number.
+    /// From `ids=1`, `spring=1`, `failed=1` or `json=1`. With any, each message has an id, made from its sequence number.
     pub properties: Properties,
     /// The first sequence number.
     pub first_id: u64,
@@ -54,7 +58,7 @@ impl Options {
         let mut given: HashMap<_, _> = words.map(|word| pair(word).expect("key=value")).collect();
         let mut text = |key: &str, default: &str| given.remove(key).unwrap_or(default.into());
         let (name, queue_type) = (text("name", "load"), text("type", "classic"));
-        let exchange = text("exchange", "default");
+        let (exchange, order_by) = (text("exchange", "default"), text("order_by", ""));
         let pids = text("pid", "0").split(',').map(|pid| pid.parse().expect("pid")).collect();
         let mut number = |key: &str, default: u64| text(key, &default.to_string()).parse::<u64>().expect(key);
         let queues = number("queues", 1);
@@ -74,15 +78,19 @@ impl Options {
             rate: number("rate", 0),
             delay: number("delay", 0),
             together: number("together", 0) == 1,
-            properties: match (number("spring", 0), number("ids", 0)) {
-                (1, _) => Properties::Spring,
-                (_, 1) => Properties::WithId,
+            properties: match ["spring", "ids", "failed", "json"].map(|kind| number(kind, 0)) {
+                [1, ..] => Properties::Spring,
+                [_, 1, ..] => Properties::WithId,
+                [.., 1, _] => Properties::Failed,
+                [.., 1] => Properties::Json,
                 _ => Properties::Bare,
             },
             first_id: number("first_id", 0),
             total: number("total", 0),
             seconds: number("seconds", 5).min(600),
             count: number("count", 1_000_000),
+            keys: number("keys", 0),
+            order_by,
             queues,
             pids,
             name,

@@ -27,6 +27,7 @@ fn templates(options: &Options, producer: u64) -> Vec<Template> {
             .map(|index| make("", &options.queue(index)))
             .collect(),
         "topic" => (0..5000).map(|n| make(&options.name, &format!("{queue}.region{}.order.{n}", n % 250))).collect(),
+        _ if options.keys > 0 => (0..options.keys).map(|n| make(&options.name, &format!("order{n}"))).collect(),
         _ => vec![make(&options.name, &queue)],
     }
 }
@@ -73,8 +74,10 @@ pub fn produce(options: &Options, progress: &Progress, producer: u64, count: u64
                 let id = message_id((producer << 48) + options.first_id + sequence);
                 link.output[at + id_at..][..ID_BYTES].copy_from_slice(&id);
             }
-            link.output[at + template.body_at..][..8].copy_from_slice(&(options.first_id + sequence).to_be_bytes());
-            link.output[at + template.body_at + 8..][..8].copy_from_slice(&due.to_be_bytes());
+            if let Some(body_at) = template.body_at {
+                link.output[at + body_at..][..8].copy_from_slice(&(options.first_id + sequence).to_be_bytes());
+                link.output[at + body_at + 8..][..8].copy_from_slice(&due.to_be_bytes());
+            }
         }
         sent += batch;
         progress.published.fetch_add(batch, Relaxed);
@@ -113,7 +116,8 @@ pub fn produce_in_turns(options: &Options, progress: &Progress, producer: u64, l
             }
             if !finished {
                 link.output.extend_from_slice(&template.bytes);
-                link.output[template.body_at + 8..][..8].copy_from_slice(&now_us().to_be_bytes());
+                link.output[template.body_at.expect("json=1 is only for fill") + 8..][..8]
+                    .copy_from_slice(&now_us().to_be_bytes());
                 progress.published.fetch_add(1, Relaxed);
                 link.flush()?;
                 unconfirmed.push_back(false);

@@ -45,7 +45,7 @@ ARGUMENTS = (
     "dead-letter-exchange", "dead-letter-routing-key", "dead-letter-strategy", "queue-type", "delayed-type",
     "delayed-retry-type", "delayed-retry-min", "delayed-retry-max", "delayed-retry-multiplier", "message-deduplication",
     "cache-size", "cache-ttl", "lost-and-found", "single-active-consumer", "match", "delay", "delay-cancel", "death",
-    "delivery-count", "deduplication-header",
+    "delivery-count", "deduplication-header", "history", "order-by",
 )  # fmt: skip
 EDGES = (
     0, 1, -1, 255, 256, 2**31, 2**32, 2**53, 2**63 - 1, -(2**63), 2**64 - 1, 0.5, 1e308, True, None, [], {}, [{}],
@@ -60,10 +60,14 @@ VALUES = {
     "limit": [5], "page": [1], "page_size": [2], "count": [2], "reason": ["unroutable"], "payload": ["aGk="],
     "protocols": ["amqp"], "unit": ["days"], "within": [1], "pattern": ["^w"], "configure": [".*"], "write": [".*"],
     "read": [".*"], "password": ["secret"], "tags": ["management"], "value": [3, POLICY, {"max-queues": 1}],
+    "filter": [None, {"contains": "m"}], "as_of": [None], "ids": [None],
     "definition": [{"max-length": 3}], "apply-to": ["queues"], "default_queue_type": ["quorum"], "priority": [1],
 }  # fmt: skip
 # For a field of one path's body, in place of those.
-FIELDS = {"/api/node-settings": {"key": ["log.level"], "value": ["info"]}}
+FIELDS = {"/api/node-settings": {"key": ["log.level"], "value": ["info"]}} | {
+    f"/api/history/v/{action}": {"filter": [{"contains": "m"}, None], "as_of": [None], "resume": [None]} | own
+    for action, own in [("rewind", {}), ("discard", {"to_queue": [None]})]
+}
 # What `{name}` stands for, by the segment that starts the path.
 NAMES = {
     "vhosts": ["v"], "users": ["app"], "queues": list(QUEUES), "exchanges": list(EXCHANGES), "delayed": ["later"],

@@ -198,7 +198,11 @@ def test_lost_replays_and_discards_but_not_in_a_dry_run(ch, leveret, data):
     ids = {item["payload"]: item["id"] for item in data("lost")["items"]}
     assert (len(ids), ch.depth("work")) == (4, 0)
     assert data("lost", "discard", "--id", ids["a"], "--id", ids["b"]) == {"discarded": 2}
-    assert data("lost", "replay", "--all") == {"replayed": 1, "remaining": 1, "why": [{"cause": "no_route", "count": 1}]}
+    assert data("lost", "replay", "--all") == {
+        "replayed": 1,
+        "remaining": 1,
+        "why": [{"cause": "no_route", "count": 1}],
+    }
     assert leveret("lost", "replay", "--reason", "unroutable", "--to-queue", "work") == "1 message replayed.\n"
     assert (ch.drain("work"), data("lost")) == (["c", "d"], {"items": [], "next": None})
     assert "moved or removed" in leveret("lost", "replay", "--id", ids["c"], status=DATA)
