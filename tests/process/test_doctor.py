@@ -281,6 +281,13 @@ def test_publisher_without_confirms(ch, connect, found):
     assert found() == []
 
 
+def test_retry_overtaken(ch, found):
+    arguments = {"x-single-active-consumer": True, "x-delayed-retry-type": "all"}
+    ch.queue(arguments, name="orders")
+    ch.queue(arguments | {"x-order-by": "routing_key"})
+    assert found() == [("retry_overtaken", "orders")]
+
+
 def test_non_durable_queue(ch, found):
     ch.queue(name="cache", durable=False)
     ch.queue()

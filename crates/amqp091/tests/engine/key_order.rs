@@ -43,7 +43,7 @@ fn refund_waits_for_a_payment_that_is_being_retried_and_others_do_not() {
         assert_eq!((ids(&again), again[0].delivery_count), (vec![0], Some(1)));
         sim.ack(client, again[0].tag);
         sim.turn();
-        assert!(sim.deliveries(client).is_empty(), "the acknowledgement is not yet safe");
+        assert!(sim.received(client).is_empty(), "the acknowledgement is not yet safe");
         sim.settle();
         assert_eq!(ids(&sim.deliveries(client)), [1]);
     }
@@ -114,7 +114,7 @@ fn key_has_one_message_out_and_never_goes_back_whatever_happens() {
                 _ if is_calm => sim.advance(10 * MILLISECOND),
                 0..15 => {
                     let mut letters = Vec::new();
-                    for _ in 0..random.u8(..20) {
+                    for _ in 0..random.u8(1..20) {
                         let (key, id) =
                             (if random.bool() { random.u64(..KEYS) } else { random.u64(..20) }, keys.len() as u64);
                         keys.push(key);
@@ -130,11 +130,12 @@ fn key_has_one_message_out_and_never_goes_back_whatever_happens() {
                     sim.lose_power_and_restart();
                 }
                 26..30 => sim.checkpoint(),
-                30..60 => sim.turn(),
+                30..50 => sim.turn(),
+                50..60 => sim.commit(),
                 _ => sim.advance(2 * MILLISECOND),
             }
             for index in 0..held.len() {
-                for delivery in sim.deliveries(held[index].0) {
+                for delivery in sim.received(held[index].0).into_iter().filter_map(Event::into_delivery) {
                     let key = keys[delivery.id as usize];
                     let mut out = held.iter().flat_map(|(_, deliveries)| deliveries);
                     assert!(out.all(|other| keys[other.id as usize] != key), "seed {seed}: two of key {key} are out");

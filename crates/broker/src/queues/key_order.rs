@@ -54,9 +54,9 @@ impl KeyOrder {
         Self { by, gates, open, unread, out_count: 0, waiting, waiting_bytes: 0 }
     }
 
-    /// The lane to deliver from next.
+    /// Of the lanes that are not blocked, the one with the oldest message. It may have to be read first.
     pub fn next_lane(&self) -> Option<u16> {
-        self.open.first().or(self.unread.first()).map(|&(_, lane)| lane)
+        self.open.first().into_iter().chain(self.unread.first()).min().map(|&(_, lane)| lane)
     }
 
     /// Oldest first.

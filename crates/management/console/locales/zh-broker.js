@@ -92,6 +92,9 @@ const problems = {
     "该流会永久保留所有消息，最终将占满磁盘并阻塞所有生产者",
   "set max-length-bytes or max-age in a policy for streams, or run `leveret change STREAM --set x-max-age=7D`":
     "在适用于流的策略中设置 max-length-bytes 或 max-age，或运行 `leveret change STREAM --set x-max-age=7D`",
+  "the queue has a single active consumer, yet later messages overtake one that waits for a retry":
+    "队列只有一个活跃消费者，但后到的消息会超过正在等待重试的消息",
+  "if order matters, declare a queue with x-order-by": "如果顺序很重要，请声明带有 x-order-by 的队列",
   "the queue is paused, and delivers nothing": "队列已暂停，不会投递任何消息",
   "the queue is not durable, so a restart loses it with all its messages": "队列未持久化，重启后将连同消息一起丢失",
   "the argument '{}' is unknown here, and has no effect": "无法识别参数“$1”，它不会生效",

@@ -26,7 +26,7 @@ const DISK_MARGIN_BYTES: i64 = 32 << 20;
 /// For this long after each page of a rewind, history may be twice as large, and take this much of its margin on the
 /// disk. The copies would otherwise push out the items that are still to be sent.
 const REWIND_US: u64 = 2_000_000;
-const REWIND_DISK_BYTES: u64 = 64 << 20;
+const REWIND_DISK_BYTES: i64 = 64 << 20;
 /// While departures go unrecorded, the horizon is stored this far ahead, so that it is not written for each.
 const GAP_NS: u64 = 1_000_000_000;
 
@@ -47,8 +47,8 @@ pub(crate) struct History {
     bytes: u64,
     pub(super) bytes_to_stay: u64,
     bytes_max: u64,
-    /// How large history may be for the disk's sake.
-    pub(super) disk_bytes_max: u64,
+    /// How large history may be for the disk's sake. It is negative if the disk would be short even with none.
+    pub(super) disk_bytes_max: i64,
     /// Set while a rewind seems to be under way. On the monotonic clock.
     pub(super) rewinds_until: Option<u64>,
     pub(super) age_us_max: u64,
@@ -76,7 +76,7 @@ impl History {
             bytes: 0,
             bytes_to_stay: 0,
             bytes_max: config.history_bytes_max,
-            disk_bytes_max: u64::MAX,
+            disk_bytes_max: i64::MAX,
             rewinds_until: None,
             age_us_max: micros(config.history_age_max),
             next_at: 0,
@@ -96,10 +96,8 @@ impl History {
     }
 
     pub(super) fn limit(&self) -> u64 {
-        match self.rewinds_until {
-            None => self.bytes_max.min(self.disk_bytes_max),
-            Some(_) => self.bytes_max.saturating_mul(2).min(self.disk_bytes_max.saturating_add(REWIND_DISK_BYTES)),
-        }
+        let (factor, more_bytes) = if self.rewinds_until.is_some() { (2, REWIND_DISK_BYTES) } else { (1, 0) };
+        self.bytes_max.saturating_mul(factor).min(self.disk_bytes_max.saturating_add(more_bytes).max(0) as u64)
     }
 
     pub fn note_rewind(&mut self, now_us: u64) {
@@ -108,7 +106,7 @@ impl History {
 
     /// `bytes` is what lost and found may take.
     pub fn set_spare_disk(&mut self, bytes: i64) {
-        self.disk_bytes_max = self.bytes.saturating_add_signed(bytes.saturating_sub(DISK_MARGIN_BYTES));
+        self.disk_bytes_max = bytes.saturating_sub(DISK_MARGIN_BYTES).saturating_add_unsigned(self.bytes);
     }
 
     pub fn volumes_in<'a>(&'a self, queues: &'a Queues, vhost: VhostKey) -> impl Iterator<Item = QueueKey> + 'a {

@@ -216,18 +216,21 @@ pub(crate) fn in_bulk(flow: &mut Flow, key: QueueKey, spans: Option<&[Span]>, st
 }
 
 fn share(flow: &mut Flow, key: QueueKey, spans: Option<&[Span]>, Account { note, .. }: Account) -> bool {
+    let Queue { common, body } = &flow.queues[key];
+    let (count, body_bytes) = spans.map_or_else(
+        || (common.books().held(), body.depth().bytes()),
+        |spans| (spans.iter().map(|it| it.count).sum(), spans.iter().map(|it| it.body_bytes).sum()),
+    );
     // The messages are on the disk already. If that is short of space, only as many are trimmed as it lacks.
-    flow.history.disk_bytes_max = flow.history.disk_bytes_max.max(1);
+    let bytes = count * BOOKKEEPING_BYTES + body_bytes;
+    flow.history.disk_bytes_max = flow.history.disk_bytes_max.saturating_add_unsigned(bytes);
     if !admit(flow, key) {
+        flow.history.disk_bytes_max = flow.history.disk_bytes_max.saturating_sub_unsigned(bytes);
         return false;
     }
     let (wall_us, Flow { catalog, queues, history, .. }) = (flow.wall_us(), flow);
     let (Queue { common, body }, ticket) = (&queues[key], queues.batch.records.open_ticket());
     let (queue, largest) = (common.id(), common.largest_message());
-    let (count, body_bytes) = spans.map_or_else(
-        || (common.books().held(), body.depth().bytes()),
-        |spans| (spans.iter().map(|it| it.count).sum(), spans.iter().map(|it| it.body_bytes).sum()),
-    );
     let lanes = spans.map_or_else(|| body.lanes(), |spans| spans.iter().map(|it| it.first.lane()).collect());
 
     let is_same = |volume: &Volume| {
@@ -241,12 +244,10 @@ fn share(flow: &mut Flow, key: QueueKey, spans: Option<&[Span]>, Account { note,
     });
     history.last_bulk = Some((ticket, volume));
 
-    let bytes = count * BOOKKEEPING_BYTES + body_bytes;
     history.change(queues, volume, |queues| {
         let mut volume = queues.open::<Volume>(volume);
         volume.grow(bytes, lanes, volume.last_at(), largest);
     });
-    history.disk_bytes_max = history.disk_bytes_max.saturating_add(bytes);
     let (to, records) = (queues[volume].common.id(), &mut queues.batch.records);
     match spans {
         None => records.push_durable(Record::ShareAll { queue, to }),

@@ -29,6 +29,7 @@ pub enum Check {
     RedeliveryLoop,
     AutoAckConsumer,
     PublisherWithoutConfirms,
+    RetryOvertaken,
     NonDurableQueue,
     StreamWithoutRetention,
     SlowDisk,

@@ -26,6 +26,10 @@ pub(super) fn check(broker: &Broker, key: QueueKey, chart: &mut Chart) {
         return check_retention(queue, chart);
     };
     check_redelivery(work, broker.conditions.now, chart);
+    if queue.settings.single_active_consumer && queue.settings.retry.is_some() && queue.settings.order_by.is_none() {
+        let problem = "the queue has a single active consumer, yet later messages overtake one that waits for a retry";
+        chart.note(Check::RetryOvertaken, problem, "if order matters, declare a queue with x-order-by");
+    }
     if !is_temporary {
         check_queue_policies(catalog, queue, chart);
         check_consumers(work, chart);

@@ -41,7 +41,7 @@ impl QueueMut<'_, Work> {
         } else if self.batch.cache.bytes() > self.batch.cache.capacity() {
             self.body.evict();
         }
-        if self.ready.by_key.is_some() && !self.subscribers.is_empty() {
+        if self.ready.by_key.is_some() && self.has_taker() && !self.batch.cache.is_half_full() {
             self.read_other_lanes();
         }
         self.recharge();
@@ -49,7 +49,7 @@ impl QueueMut<'_, Work> {
         self.watch_deadlines();
     }
 
-    /// A lane of keys that is not in memory is the head only when no other can deliver, so it is read before that.
+    /// While a subscriber waits for one lane of keys, the others that it will need are read too.
     fn read_other_lanes(&mut self) {
         let lanes = self.ready.by_key.iter().flat_map(|order| order.unread_lanes());
         Vec::from_iter(lanes).into_iter().for_each(|lane| self.read_ahead(self.ready.head_of(lane), false));
