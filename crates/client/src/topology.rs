@@ -172,6 +172,13 @@ impl Queue {
         self.argument("x-message-ttl", milliseconds(ttl))
     }
 
+    /// Delivers one message at a time for each value of this header, or of `routing_key` or `correlation_id`. Only
+    /// Leveret has this; RabbitMQ ignores it.
+    #[must_use]
+    pub fn order_by(self, header: &str) -> Self {
+        self.argument("x-order-by", text(header))
+    }
+
     /// Holds no more than this many ready messages, and nacks a publish past that.
     #[must_use]
     pub fn max_length(self, length: u32) -> Self {

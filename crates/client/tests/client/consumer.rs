@@ -188,3 +188,16 @@ async fn queue_that_does_not_exist_is_an_error() {
     let run = Consumer::new(&server.broker(Topology::new()), "missing").run(fail, std::future::pending());
     assert!(soon(run).await.unwrap_err().to_string().contains("no queue 'missing'"));
 }
+
+#[tokio::test]
+async fn queue_in_order_of_keys_gives_a_consumer_one_message_of_a_key_at_a_time() {
+    let server = Server::started().await;
+    let broker = server.broker(Topology::new().queue(Queue::new("orders").order_by("routing_key")));
+    fill(&broker, (0..3).map(|number| to("orders", number))).await;
+    let consumer = Consumer::new(&broker, "orders").concurrency(3).grace(MILLISECOND);
+    let mut running = Running::start(consumer, |_| std::future::pending());
+    running.see(1).await;
+    assert!(server.drain("orders").await.is_empty());
+    assert_eq!(running.stop().await, 0);
+    assert_eq!(numbers(&server.next_in("orders").await)[0], 0);
+}
