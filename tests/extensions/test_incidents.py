@@ -122,6 +122,12 @@ def test_body_that_is_not_json_or_is_nested_deeply_does_not_match(ch, held):
     assert payloads(held.peek(queue, filter='{"json": {"/0": 7}}')) == ["[7]"]
 
 
+def test_field_is_found_however_its_text_is_escaped(ch, held):
+    queue, bodies = ch.queue(), ['{"city": "杭州"}', json.dumps({"city": "杭州"})]
+    ch.put(queue, *bodies, '{"city": "苏州", "from": "杭州"}')
+    assert payloads(held.peek(queue, filter='{"json": {"/city": "杭州"}}')) == bodies
+
+
 def test_actions_take_a_filter(ch, held):
     source, target = ch.queue(), ch.queue()
     for n in range(10):

@@ -23,9 +23,39 @@ pub struct Filter {
     exchange: Option<String>,
     routing_key: Option<String>,
     headers: Map<String, Json>,
-    json: Vec<(Pointer, Json)>,
+    json: Vec<Field>,
     contains: Option<Finder<'static>>,
     failure: Option<u64>,
+}
+
+/// A condition on a JSON body.
+#[derive(Clone)]
+struct Field {
+    pointer: Pointer,
+    wanted: Json,
+    /// The text of an integer or a string. Looking for it is ten times as quick as parsing, and rules out most bodies.
+    literal: Option<Finder<'static>>,
+}
+
+impl Field {
+    fn new(pointer: Pointer, wanted: Json) -> Self {
+        let literal = match &wanted {
+            Json::String(text) => Some(text.clone()),
+            Json::Number(number) if !number.is_f64() => Some(number.to_string()),
+            _ => None,
+        };
+        Self { pointer, wanted, literal: literal.map(|text| Finder::new(&text).into_owned()) }
+    }
+
+    fn may_be_in(&self, body: &[u8]) -> bool {
+        let may_be_escaped = || self.wanted.is_string() && memchr::memchr(b'\\', body).is_some();
+        self.literal.as_ref().is_none_or(|literal| literal.find(body).is_some() || may_be_escaped())
+    }
+
+    fn is_in(&self, document: &RawValue) -> bool {
+        let found = self.pointer.follow(document).map(RawValue::get).filter(|text| text.len() <= VALUE_BYTES_MAX);
+        found.is_some_and(|text| serde_json::from_str::<Json>(text).is_ok_and(|value| is_same(&value, &self.wanted)))
+    }
 }
 
 /// From RFC 3339 to nanoseconds since the Unix epoch. An error names `field`.
@@ -51,7 +81,7 @@ impl Filter {
             return Err(Error::bad_request(format!("filter: json: there may be at most {POINTERS_MAX} pointers")));
         }
         let condition = |(text, value): (String, Json)| match Pointer::parse(&text) {
-            Some(pointer) => Ok((pointer, value)),
+            Some(pointer) => Ok(Field::new(pointer, value)),
             None => Err(Error::bad_request(format!("filter: json: {text:?} is not a JSON pointer, as /order/id is"))),
         };
         let json = json.into_iter().map(condition).collect::<Result<_>>()?;
@@ -110,11 +140,8 @@ impl Filter {
 
     fn matches_json(&self, body: &[u8]) -> bool {
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-        let Ok(document) = serde_json::from_slice::<&RawValue>(body) else { return false };
-        self.json.iter().all(|(pointer, wanted)| {
-            let found = pointer.follow(document).map(RawValue::get).filter(|text| text.len() <= VALUE_BYTES_MAX);
-            found.is_some_and(|text| serde_json::from_str::<Json>(text).is_ok_and(|value| is_same(&value, wanted)))
-        })
+        self.json.iter().all(|field| field.may_be_in(body))
+            && serde_json::from_slice(body).is_ok_and(|document| self.json.iter().all(|field| field.is_in(document)))
     }
 }
 
