@@ -109,7 +109,7 @@ impl Filter {
     }
 
     /// Leaves out what has come since a dry run gave `as_of`.
-    pub fn as_of(mut self, as_of: Option<&str>) -> Result<Self> {
+    pub fn counted_at(mut self, as_of: Option<&str>) -> Result<Self> {
         self.times.end = as_of.map_or(Ok(u64::MAX), |text| parse_time("as_of", text))?.min(self.times.end);
         Ok(self)
     }

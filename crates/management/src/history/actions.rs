@@ -50,7 +50,7 @@ impl<'a> Chosen<'a> {
             [message_id.clone(), None],
             reason.clone(),
             *in_doubt,
-            Filter::new(filter)?.as_of(as_of.as_deref())?,
+            Filter::new(filter)?.counted_at(as_of.as_deref())?,
         )?;
 
         let (history, now) = search::volumes(requester, vhost, Some(queue)).await?;

@@ -78,7 +78,7 @@ async fn move_messages(
     requester.enter(&vhost).await?;
     held::check_destination(&requester, &vhost, request.to_queue.as_ref()).await?;
     let filter = Filter::new(request.filter.unwrap_or_default())?;
-    let (is_narrowed, filter) = (filter.is_set(), filter.as_of(request.as_of.as_deref())?);
+    let (is_narrowed, filter) = (filter.is_set(), filter.counted_at(request.as_of.as_deref())?);
     let as_of = held::as_of(&requester, request.dry_run).await?;
     let mut work = BulkWork::new(Deed::new("move", "queue", &name).in_vhost(&vhost));
     let (queue, id, Movable { below, selections: everything }) = requester

@@ -143,7 +143,7 @@ fn deed(action: &'static str, vhost: &str, choice: &LostChoice) -> Deed {
 }
 
 async fn replay(requester: Requester, Path(vhost): Path<String>, JsonBody(choice): JsonBody<LostChoice>) -> Reply {
-    let filter = content_of(&choice)?.as_of(choice.as_of.as_deref())?;
+    let filter = content_of(&choice)?.counted_at(choice.as_of.as_deref())?;
     let as_of = held::as_of(&requester, choice.dry_run).await?;
     let selected = select(&requester, vhost.clone(), &choice).await?;
     held::check_destination(&requester, &vhost, choice.to_queue.as_ref()).await?;
@@ -183,7 +183,7 @@ async fn discard(requester: Requester, Path(vhost): Path<String>, JsonBody(choic
         return Err(Error::bad_request("to_queue: only a replay sends messages anywhere"));
     }
     let (deed, content) = (deed("discard", &vhost, &choice), content_of(&choice)?);
-    let (is_narrowed, filter) = (content.is_set(), content.as_of(choice.as_of.as_deref())?);
+    let (is_narrowed, filter) = (content.is_set(), content.counted_at(choice.as_of.as_deref())?);
     let as_of = held::as_of(&requester, choice.dry_run).await?;
     let (mut queues, mut scans) = match select(&requester, vhost.clone(), &choice).await? {
         Chosen::WholeQueues(queues) => (queues, Vec::new()),
