@@ -176,3 +176,14 @@ def test_queue_in_order_of_keys_is_listed_in_order_of_arrival_and_keeps_it_throu
     assert move(held, source, all=True, to_queue=target) == (100, [])
     moved = payloads(held.peek(target))
     assert all([it for it in moved if it[-1] == key] == bodies[int(key) :: 10] for key in "0123456789")
+
+
+def test_retry_that_waits_in_its_place_is_listed(ch, held):
+    queue = ch.queue({"x-order-by": "routing_key", "x-delayed-retry-type": "all", "x-delayed-retry-min": 600_000})
+    ch.put(queue, "paid", "refunded")
+    ch.reject_next(queue, requeue=True)
+    ch.sync()
+    assert [(it["payload"], it["state"], "due_at" in it) for it in held.peek(queue)] == [
+        ("paid", "retrying", True),
+        ("refunded", "ready", False),
+    ]

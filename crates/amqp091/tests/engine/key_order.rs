@@ -83,6 +83,24 @@ fn limit_and_purge_reach_messages_whose_key_is_out() {
 }
 
 #[test]
+fn retries_that_wait_in_memory_keep_to_the_share_of_leases() {
+    let mut config = config();
+    config.memory.leases = 40 << 10;
+    let mut sim = Sim::with(config, 1).with_queue("orders", &[BY_ORDER, RETRIED]);
+    sim.put("orders", (0..1000).map(|id| about(id, id)));
+    let client = consumer(&mut sim, 10);
+    while let deliveries @ [_, ..] = &sim.deliveries(client)[..] {
+        deliveries.iter().for_each(|delivery| sim.reject(client, delivery.tag, true));
+    }
+    assert!((64..300).contains(&sim.report("orders").retrying), "{:?}", sim.report("orders"));
+    sim.advance(SECOND);
+    while let deliveries @ [_, ..] = &sim.deliveries(client)[..] {
+        deliveries.iter().for_each(|delivery| sim.ack(client, delivery.tag));
+    }
+    assert_eq!(sim.report("orders").books.held(), 0);
+}
+
+#[test]
 fn priorities_and_consumers_that_do_not_acknowledge_are_refused() {
     let mut sim = Sim::new().with_queue("orders", &[BY_ORDER]);
     for arguments in [&[BY_ORDER, integer("x-max-priority", 5)][..], &[("x-order-by", Value::text(""))]] {

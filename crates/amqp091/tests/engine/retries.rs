@@ -278,13 +278,13 @@ fn wait_follows_the_wall_clock_back_and_ahead() {
 }
 
 #[test]
-fn requeue_on_a_full_disk_comes_back_once_it_has_room() {
-    let mut sim = jobs(&[], &[ALL]);
+fn retry_on_a_full_disk_comes_back_without_being_moved() {
+    let mut sim = jobs(&[], &[ALL, integer(MIN, 5000)]);
     sim.engine.broker.hold_moves(true);
     fail(&mut sim);
-    sim.advance(10 * SECOND);
-    sim.engine.broker.hold_moves(false);
-    sim.advance(SECOND);
+    sim.advance(4 * SECOND);
+    assert_eq!(sim.report("jobs").ready, 0);
+    sim.advance(2 * SECOND);
     assert_eq!(sim.drain_ids("jobs"), [0]);
 }
 

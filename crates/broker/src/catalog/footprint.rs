@@ -10,7 +10,9 @@ use serde_json::Value as Json;
 
 /// With the store's description of a backlog.
 const QUEUE_BYTES: u64 = 3400;
-const LANE_BYTES: u64 = 512;
+const PRIORITY_BYTES: u64 = 512;
+/// All lanes of keys are in use at once, and in a backlog each has several extents.
+const KEY_LANE_BYTES: u64 = 4096;
 const EXCHANGE_BYTES: u64 = 1536;
 const BINDING_BYTES: u64 = 512;
 const POLICY_BYTES: u64 = 1024;
@@ -28,8 +30,12 @@ fn text_bytes(name: &str, arguments: &TableBuf) -> u64 {
 pub(crate) fn of_queue(QueueDefinition { name, arguments, former_arguments, .. }: &QueueDefinition) -> u64 {
     let priorities = arguments.view().get(MAX_PRIORITY).and_then(Value::as_integer).unwrap_or(0).clamp(0, 255) as u64;
     let former_bytes = former_arguments.iter().map(|former| text_bytes("", former)).sum::<u64>();
-    let lanes = if arguments.view().get(ORDER_BY).is_some() { KEY_LANES.into() } else { priorities };
-    QUEUE_BYTES + lanes * LANE_BYTES + text_bytes(name, arguments) + former_bytes
+    let lanes_bytes = if arguments.view().get(ORDER_BY).is_some() {
+        u64::from(KEY_LANES) * KEY_LANE_BYTES
+    } else {
+        priorities * PRIORITY_BYTES
+    };
+    QUEUE_BYTES + lanes_bytes + text_bytes(name, arguments) + former_bytes
 }
 
 pub(crate) fn of_exchange(ExchangeDefinition { name, arguments, .. }: &ExchangeDefinition) -> u64 {

@@ -18,6 +18,7 @@ use crate::names::ObjectName;
 use crate::queues::body::{Body, Queue};
 use crate::queues::entry::WAITING_LANE;
 use crate::queues::schedule::Schedule;
+use crate::queues::work::state::Work;
 use crate::refusal::refusal;
 use leveret_codec::Message;
 use leveret_store::{Departure, DropReason, Exit, Page, Selection, Seq, Stored};
@@ -168,6 +169,9 @@ impl Scanner<'_, '_> {
             stored.message = unwrap_lost(&stored.message);
         }
         let (place, source) = (queue.place_of(&stored, state == HeldState::Unacked), queue.common.name().clone());
+        let waits_until = self.flow.queues.body::<Work>(self.queue).and_then(|work| work.waits_until(stored.seq));
+        let state = waits_until.map_or(state, |_| HeldState::Retrying);
+        stored.due_at = waits_until.unwrap_or(stored.due_at);
         let offset = matches!(queue.body, Body::Stream(_)).then(|| stored.seq.number());
         self.scanned.held.push(Held {
             offset,

@@ -10,11 +10,12 @@ use crate::settings::order_by::{KEY_LANES, OrderBy};
 use leveret_store::Seq;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
+use std::num::NonZeroU64;
 
 /// How many messages of one lane may be out, each with a key of its own.
 const OUT_PER_LANE_MAX: usize = 32;
-const OUT_BYTES: u64 = 32;
-const WAITING_BYTES: u64 = 96;
+const OUT_BYTES: u64 = 48;
+const WAITING_BYTES: u64 = 160;
 
 /// How a lane stands, with the number of its first message.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -30,8 +31,15 @@ enum Standing {
 #[derive(Clone, Default)]
 struct Gate {
     standing: Standing,
-    /// The number and the key of each message that is out.
-    out: Vec<(u64, u32)>,
+    out: Vec<Out>,
+}
+
+#[derive(Clone, Copy)]
+struct Out {
+    number: u64,
+    key: u32,
+    /// When its retry is due, if it waits for one.
+    waits_until: Option<NonZeroU64>,
 }
 
 pub(super) struct KeyOrder {
@@ -78,7 +86,7 @@ impl KeyOrder {
 
     fn judge(&mut self, lane: &Lane) {
         let Gate { standing, out } = &mut self.gates[usize::from(lane.priority)];
-        let is_blocked = |key| out.len() >= OUT_PER_LANE_MAX || out.iter().any(|&(_, other)| other == key);
+        let is_blocked = |key| out.len() >= OUT_PER_LANE_MAX || out.iter().any(|other| other.key == key);
         let new = match (lane.first_number(), lane.front().and_then(Entry::message)) {
             (None, _) => Standing::Empty,
             (Some(number), None) => Standing::Unread(number),
@@ -104,23 +112,38 @@ impl KeyOrder {
     pub fn lend(&mut self, entry: &Entry, lane: &Lane) {
         let is_new = (1..=KEY_LANES).contains(&lane.priority) && !self.is_out(entry.seq);
         if let Some(key) = entry.message().filter(|_| is_new).and_then(|message| self.by.key(message)) {
-            self.gates[usize::from(lane.priority)].out.push((entry.seq.number(), key));
+            self.gates[usize::from(lane.priority)].out.push(Out { number: entry.seq.number(), key, waits_until: None });
             self.out_count += 1;
             self.judge(lane);
         }
     }
 
+    fn find(&self, seq: Seq) -> Option<&Out> {
+        self.gates[usize::from(seq.lane())].out.iter().find(|out| out.number == seq.number())
+    }
+
     pub fn is_out(&self, seq: Seq) -> bool {
-        self.gates[usize::from(seq.lane())].out.iter().any(|&(number, _)| number == seq.number())
+        self.find(seq).is_some()
+    }
+
+    /// When the message's retry is due, if it waits for one here. Only a message of a lane of keys can.
+    pub fn waits_until(&self, seq: Seq) -> Option<u64> {
+        (seq.lane() <= KEY_LANES).then(|| self.find(seq)?.waits_until)?.map(u64::from)
+    }
+
+    fn note_wait(&mut self, seq: Seq, until: u64) {
+        let mut out = self.gates[usize::from(seq.lane())].out.iter_mut();
+        out.find(|out| out.number == seq.number()).expect("only what is out waits").waits_until =
+            NonZeroU64::new(until);
     }
 
     /// These messages of `lane` have left the queue. Returns whether any was out.
     pub fn release(&mut self, Span { first, span, .. }: Span, lane: &Lane) -> bool {
         let out = &mut self.gates[usize::from(lane.priority)].out;
-        let released =
-            out.extract_if(.., |(number, _)| (first.number()..first.number() + span).contains(number)).count();
+        let released = out.extract_if(.., |out| (first.number()..first.number() + span).contains(&out.number)).count();
         self.out_count -= released as u64;
         if released > 0 {
+            out.shrink_to(2 * out.len());
             self.judge(lane);
         }
         released > 0
@@ -128,6 +151,7 @@ impl KeyOrder {
 
     /// For a message that is out.
     pub fn begin_wait(&mut self, entry: Entry, until: u64) {
+        self.note_wait(entry.seq, until);
         self.waiting_bytes += u64::from(entry.body_bytes);
         self.waiting.insert((until, entry.seq), Entry { message: None, ..entry });
     }
@@ -139,6 +163,7 @@ impl KeyOrder {
     /// Takes a message whose wait ends by this time.
     pub fn end_wait(&mut self, wall_us: u64) -> Option<Entry> {
         let entry = self.waiting.first_entry().filter(|first| first.key().0 <= wall_us)?.remove();
+        self.note_wait(entry.seq, 0);
         self.waiting_bytes -= u64::from(entry.body_bytes);
         Some(entry)
     }

@@ -186,7 +186,8 @@ impl Queue {
             };
             let newcomer = ready_place(&work.ready, Seq::new(lane.priority, self.common.next_number));
             let ready = lane.first_number().zip(resume(newcomer.stage)).map(|(first, resumed)| first.max(resumed));
-            let leased = resume(Stage::Leased).filter(|_| work.depth().unacknowledged > 0);
+            let leased =
+                resume(Stage::Leased).filter(|_| work.depth().unacknowledged > 0 || work.ready.by_key.is_some());
             let first = leased.into_iter().chain(ready).min();
             selections.extend(first.map(|first| Selection::From { first: Seq::new(lane.priority, first), bytes }));
         }

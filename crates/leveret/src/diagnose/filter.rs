@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use leveret_api::MessageFilter;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
+use std::collections::BTreeSet;
 
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Filter")]
@@ -49,6 +50,14 @@ impl ContentOptions {
             return Err(ExitKind::Usage.because(format!("--since: {since} is yet to come. Give the date too.")));
         }
         let [since, until] = [since, until].map(|time| time.map(|time| time.to_string()));
+        for (option, conditions) in [("--header", &headers), ("--field", &fields)] {
+            let mut names = BTreeSet::new();
+            if let Some((name, _)) = conditions.iter().find(|(name, _)| !names.insert(name)) {
+                return Err(
+                    ExitKind::Usage.because(format!("{option}: {name} is given twice, and all conditions must hold"))
+                );
+            }
+        }
         let [headers, json] = [headers, fields].map(|conditions| conditions.into_iter().collect());
         let filter = MessageFilter { since, until, exchange, routing_key, headers, json, contains, failure };
         Ok(Some(filter).filter(|filter| *filter != MessageFilter::default()))

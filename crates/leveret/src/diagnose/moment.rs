@@ -14,7 +14,8 @@ fn parse_at(text: &str, now: &Zoned) -> Result<Timestamp, String> {
     if let Ok(time) = text.parse() {
         return Ok(time);
     }
-    if let Ok(span) = text.parse::<Span>() {
+    // 14:00:30 would be read as a span too.
+    if let Some(span) = text.parse::<Span>().ok().filter(|_| !text.contains(':')) {
         return now.checked_sub(span.abs()).map(|time| time.timestamp()).map_err(|_| "that is too long ago".into());
     }
     // A bare 30 would be read as an hour, and 9:30 not at all.

@@ -65,11 +65,12 @@ impl<'a> Failure<'a> {
     }
 }
 
-/// The length of the Java class that begins the line, if one does. Its digits count.
+/// The length of the class that begins the line, if one does. Its digits count.
 fn class_length(line: &[u8]) -> usize {
     let name = line.split(|&byte| byte == b':').next().unwrap_or_default();
-    let is_class =
-        name.contains(&b'.') && name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"._$".contains(byte));
+    let is_name = name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"._$".contains(byte));
+    // An id may stand before a colon too, but hardly ends in a word.
+    let is_class = is_name && name.last_chunk::<4>().is_some_and(|end| end.iter().all(u8::is_ascii_lowercase));
     if is_class { name.len() } else { 0 }
 }
 

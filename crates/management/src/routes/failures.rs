@@ -2,13 +2,15 @@
 
 use crate::held::failure::{self, Failure};
 use crate::held::{self, Filter, Scan};
-use crate::http::{Operation, Path, Query, Reply, Requester, document};
+use crate::http::{Operation, Path, Query, Reply, Requester, bulk, document};
 use leveret_api::{FailureGroup, FilterQuery, ListPage, PageQuery};
 use leveret_broker::inspect::{self, Movable};
 use leveret_broker::jobs::{Action, Held, WIDE_PAGE_BYTES};
 use std::collections::BTreeMap;
 
 const GROUPS_MAX: usize = 10_000;
+/// With more groups than this, a request takes turns with other large ones.
+const FEW_GROUPS: usize = 100;
 
 pub fn operations() -> Vec<Operation> {
     vec![
@@ -45,6 +47,7 @@ async fn list(
         Ok((queue, inspect::movable(broker, queue, WIDE_PAGE_BYTES)))
     });
     let ((queue, Movable { below, selections }), mut groups) = (found.await?, Groups::new());
+    let mut turn = None;
     for selection in selections {
         let mut rest = Some(selection);
         while let Some(selection) = rest {
@@ -52,13 +55,17 @@ async fn list(
             let page = held::scan_page(&requester, Scan { queue, selection }, look).await??;
             rest = page.rest.filter(|_| page.held.iter().all(|held| held.stored.seq.number() < below));
             page.held.iter().filter(|held| filter.admits(held)).for_each(|held| add(&mut groups, held));
+            drop(page.held);
+            if groups.len() > FEW_GROUPS && turn.is_none() {
+                turn = Some(requester.app.bulk.enter().await?);
+            }
         }
     }
     let describe = |(id, Group { sample: [origin, reason, exception], count, first_at, last_at }): (Option<u64>, _)| {
         let (failure, first_at, last_at) = (id.map(failure::id_text), held::time(first_at), held::time(last_at));
         ([!count, id.unwrap_or(0), 0], FailureGroup { failure, origin, reason, exception, count, first_at, last_at })
     };
-    held::page_of(&query, groups.into_iter().map(describe).collect()).map(document)
+    bulk::until_sent(turn, document(held::page_of(&query, groups.into_iter().map(describe).collect())?)).await
 }
 
 fn add(groups: &mut Groups, held: &Held) {

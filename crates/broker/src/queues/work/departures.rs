@@ -4,6 +4,7 @@ use crate::batch::budget::Use;
 use crate::message::annotations::Annotations;
 use crate::queues::common::{QueueMut, RETRY_INTERVAL_US};
 use crate::queues::entry::{Entry, RETRIED_LANE, WAITING_LANE};
+use crate::queues::ready::Head;
 use crate::queues::work::line::{Departure, Fate};
 use crate::queues::work::state::Work;
 use leveret_store::{Exit, Stored};
@@ -32,6 +33,14 @@ impl QueueMut<'_, Work> {
     /// Whether the queue must deliver nothing, since each delivery could add another departure.
     pub fn is_backed_up(&self) -> bool {
         self.departures.len() >= CROWDED_LINE_MAX && self.batch.budget.is_spent(Use::Leases)
+    }
+
+    /// With order by key a retry waits in memory, so a fresh message must not be delivered unless there is room for that.
+    #[inline]
+    pub(super) fn has_no_room_for_retries(&self, head: Head) -> bool {
+        self.ready.by_key.as_ref().is_some_and(|order| order.waiting().0 >= CROWDED_LINE_MAX as u64)
+            && head != Head::Requeued
+            && self.batch.budget.is_spent(Use::Leases)
     }
 
     /// Departures that wait for a route could wait for ever, so they hold up the head only to bound memory.
@@ -66,6 +75,9 @@ impl QueueMut<'_, Work> {
 
     /// The first in line, with its body, if it may be tried now. Otherwise the queue is woken when it may.
     pub fn next_departure(&mut self) -> Option<Departure> {
+        if self.conditions.holds_moves && self.abandoned_for.is_none() {
+            self.end_waits_in_line();
+        }
         let first = self.departures.first()?;
         let has_body = first.entry.message.is_some();
         if self.waits_for_space(first.fate) {
@@ -79,6 +91,21 @@ impl QueueMut<'_, Work> {
             self.fetch_bodies();
         }
         None
+    }
+
+    /// A retry whose time has come while it waited for disk space needs none any more. Its consumer may be the only
+    /// one who can make room.
+    fn end_waits_in_line(&mut self) {
+        let wall_us = self.conditions.now.wall_us;
+        for _ in 0..LINE_MAX {
+            if !matches!(self.departures.first(), Some(Departure { fate: Fate::Wait { until }, .. }) if *until <= wall_us)
+            {
+                return;
+            }
+            let Departure { entry, .. } = self.body.departures.pop().expect("it is the first");
+            self.body.expiry.add(entry.expires_at, entry.seq);
+            self.body.ready.requeue(entry, None, false);
+        }
     }
 
     /// Puts back what [`Self::next_departure`] gave, after no route took it.

@@ -113,6 +113,7 @@ impl QueueMut<'_, Work> {
         if (is_last_chance || !is_expired)
             && !self.is_trimming
             && !self.settings.is_paused
+            && !self.has_no_room_for_retries(head)
             && let Some(step) = self.offer_head(sink, head, is_last_chance, length_max)
         {
             return step;

@@ -14,7 +14,7 @@ use crate::queues::work::loop_watch::LoopWatch;
 use crate::settings::queue::{OverflowPolicy, QueueSettings};
 use crate::traffic::Traffic;
 use leveret_codec::BOOKKEEPING_BYTES;
-use leveret_store::{Books, DropReason, Exit, QueueId, QueueSummary, Ticket};
+use leveret_store::{Books, DropReason, Exit, QueueId, QueueSummary, Seq, Ticket};
 use std::rc::Rc;
 
 /// A queue that drops its head may be over its limit by one part in this many of the cache.
@@ -186,6 +186,11 @@ impl Work {
     #[inline]
     pub fn has_taker(&self) -> bool {
         self.subscribers.any_in_line() && !self.settings.is_paused
+    }
+
+    /// When the retry of a message that waits in its place is due.
+    pub fn waits_until(&self, seq: Seq) -> Option<u64> {
+        self.ready.by_key.as_ref()?.waits_until(seq)
     }
 
     pub fn traffic(&self) -> Traffic {
