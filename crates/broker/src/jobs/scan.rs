@@ -38,10 +38,9 @@ pub(super) fn ask_for_page(flow: &mut Flow, jobs: &mut Jobs, key: JobKey) {
         || (matches!(body, Body::Lost(_)) && who.sees_by_key(common.name()));
     let batch = &flow.queues.batch;
     let page_bytes = match *selection {
-        Selection::From { bytes, .. }
-        | Selection::Before { bytes, .. }
-        | Selection::Due { bytes, .. }
-        | Selection::Keyed { bytes, .. } => bytes.min(WIDE_PAGE_BYTES),
+        Selection::From { bytes, .. } | Selection::Before { bytes, .. } | Selection::Due { bytes, .. } => {
+            bytes.min(WIDE_PAGE_BYTES)
+        }
         _ if matches!(body, Body::Volume(_)) => WIDE_PAGE_BYTES,
         _ => batch.work_page_bytes(),
     };
