@@ -60,7 +60,7 @@ VALUES = {
     "limit": [5], "page": [1], "page_size": [2], "count": [2], "reason": ["unroutable"], "payload": ["aGk="],
     "protocols": ["amqp"], "unit": ["days"], "within": [1], "pattern": ["^w"], "configure": [".*"], "write": [".*"],
     "read": [".*"], "password": ["secret"], "tags": ["management"], "value": [3, POLICY, {"max-queues": 1}],
-    "filter": [None, {"contains": "m"}], "as_of": [None], "ids": [None],
+    "filter": [None, {"contains": "m"}], "as_of": [None], "ids": [None], "correlation_id": [None, "1"],
     "definition": [{"max-length": 3}], "apply-to": ["queues"], "default_queue_type": ["quorum"], "priority": [1],
 }  # fmt: skip
 # For a field of one path's body, in place of those.

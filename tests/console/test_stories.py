@@ -84,7 +84,7 @@ def test_a_failed_message_shows_its_stack_trace_and_goes_back(console, ch):
     console.page.keyboard.type("m-7\n")
     message = console.open_message("java.lang.IllegalStateException: no stock for sku 4711")
     expect(message.get_by_label(console.t("Stack trace"))).to_contain_text("Stock.reserve(Stock.java:42)")
-    console.press("Send back to {name}", message, name="shop")
+    console.press("Send back to {name}", message, name="shop/order")
     console.shows("Sent back {count:message|messages}.", count=1)
     assert (ch.drain("orders"), ch.drain("errors")) == (["order 7"], [])
 
