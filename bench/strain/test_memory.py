@@ -161,13 +161,17 @@ def test_largest_messages_in_many_queues(broker, how):
 def test_commits_of_large_rejections_at_once(broker, count, size):
     client, names = with_queues(broker, 8, {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
     client.set_up(declare("dead"))
-    workers = [Client(broker.port) for _ in names]
-    for name, worker in zip(names, workers, strict=True):
+    for name in names:
         client.flood(publish("", name, size), count)
+
+    def reject_all(name):
+        worker = Client(broker.port)
         worker.call(method(90, 10))
         worker.send(consume(name))
         worker.send(nack(worker.take(count), requeue=False))
-    together(lambda worker: worker.call(method(90, 20)), workers)
+        worker.call(method(90, 20))
+
+    together(reject_all, names)
     assert client.depth("dead") == 8 * count
 
 
