@@ -287,3 +287,46 @@ def test_settled_messages_behind_a_wrong_address_are_counted(session, ch, held):
     for to in ["/exchanges/missing", good, good]:
         sender.send_message(settled=True, to=to)
     eventually(lambda: sum(total for (_, why), (_, total) in held.summary().items() if why == "undelivered"), 3)
+
+
+LONG_IDS = pytest.mark.parametrize(
+    ("id", "typed"),
+    [(b"\xff\0", "ff00"), (b"\0\0\0\7", "00000007"), ("订单".encode(), "订单"), ("i" * 300, "i" * 300)],
+    ids=["binary", "counter", "text as binary", "long"],
+)
+
+
+@LONG_IDS
+@pytest.mark.parametrize("field", ["message_id", "correlation_id"])
+def test_a_binary_or_long_id_is_found_wherever_it_is(session, ch, held, crash_and_restart, field, id, typed):
+    waiting, consumed = ch.queue(), ch.queue()
+    for queue in (waiting, consumed):
+        session.put(queue, "m", header=DURABLE, **{field: id})
+    session.put(waiting, "other", header=DURABLE, **{field: b"\xfe"})
+    session.sender("/exchanges/amq.direct/key").send_message("m", settled=True, **{field: id})
+    held.await_lost(1)
+    session.receiver(queue_address(consumed)).delivery().settle()
+    session.client.close()
+    for restart in (crash_and_restart, lambda: None):
+        assert sorted(it["state"] for it in held.find(**{field: typed})) == ["lost", "ready"]
+        [item] = held.items("history", "/", **{field: typed})
+        assert (item["source"]["name"], item[field]) == (consumed, typed)
+        restart()
+
+
+@LONG_IDS
+def test_a_delayed_message_with_a_binary_or_long_id_can_be_cancelled(delayed, held, id, typed):
+    sender, _ = delayed
+    assert sender.publish(message_id="stays", annotations={"x-delay": HOUR}) == Accepted()
+    assert sender.publish(message_id=id, annotations={"x-delay": HOUR}) == Accepted()
+    assert sender.publish(annotations={"x-delay-cancel": id}) == Accepted()
+    assert [it["properties"]["message_id"] for it in held.items("delayed", "/", "later")] == ["stays"]
+    assert sender.publish(message_id=id, annotations={"x-delay": HOUR}) == Accepted()
+    assert answer(held.api.delete("delayed", "/", "later", params={"message_id": typed})) == {"cancelled": 1}
+
+
+def test_an_id_in_a_header_makes_no_later_message_a_duplicate(ch):
+    queue = ch.queue({"x-message-deduplication": True, "x-deduplication-key": "message_id"})
+    ch.put(queue, "first", headers={"x-message-id": "a"})
+    ch.put(queue, "second", message_id="a")
+    assert ch.drain(queue) == ["first", "second"]

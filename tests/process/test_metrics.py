@@ -6,6 +6,7 @@ import re
 import pytest
 
 from harness import TIMEOUT, eventually
+from harness.client10 import queue_address
 from harness.target import free_ports
 
 LABEL = r'(\w+)="((?:[^"\\\n]|\\[\\"n])*)"'
@@ -189,3 +190,15 @@ def test_lost_and_found_shows_what_it_keeps(ch, held, scrape):
     assert 30_000 < scrape()("leveret_lost_and_found_bytes") < 33_000
     held.discard(all=True)
     assert scrape()("leveret_lost_and_found_messages") == scrape()("leveret_lost_and_found_bytes") == 0
+
+
+def test_each_protocol_has_its_own_series(scrape, ch, session):
+    queue = ch.queue()
+    ch.put(queue, "a")
+    session.put(queue, "bb", "cc")
+    session.receiver(queue_address(queue)).deliveries(3)
+    total = scrape()
+    names = ["global_messages_received_total", "global_messages_delivered_total", "global_consumers"]
+    for protocol, expected in [("amqp091", [1, 0, 0, 1]), ("amqp10", [2, 3, 1, 4])]:
+        found = [total(f"rabbitmq_{name}", protocol=protocol) for name in [*names, "message_size_bytes_sum"]]
+        assert found == expected

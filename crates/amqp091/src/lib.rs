@@ -8,4 +8,5 @@ mod send;
 pub mod wire;
 
 pub use connection::refusal::turn_away;
+pub use connection::resumption::{Resumption, resume, suspend};
 pub use protocol::Amqp091;

@@ -18,6 +18,10 @@ impl Protocol for Amqp091 {
         "AMQP 0-9-1"
     }
 
+    fn label(&self) -> &'static str {
+        "amqp091"
+    }
+
     fn claims(&self, greeting: &[u8]) -> bool {
         handshake::version(greeting).is_some()
     }

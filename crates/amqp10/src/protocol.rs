@@ -14,6 +14,10 @@ impl Protocol for Amqp10 {
         "AMQP 1-0"
     }
 
+    fn label(&self) -> &'static str {
+        "amqp10"
+    }
+
     fn claims(&self, greeting: &[u8]) -> bool {
         handshake::is_greeting(greeting)
     }

@@ -13,11 +13,16 @@ use crate::names::REPLY_ADDRESS_PREFIX;
 use crate::queues::body::{Body, Queue};
 use crate::queues::work::state::Work;
 use crate::refusal::Result;
-use crate::traffic::Traffic;
+use crate::traffic::{Group, Traffic};
 use std::rc::Rc;
 
-pub fn attach(broker: &mut Broker, principal: Rc<Principal>) -> ClientKey {
-    broker.clients.attach(principal)
+pub fn attach(broker: &mut Broker, principal: Rc<Principal>, group: Group) -> ClientKey {
+    broker.clients.attach(principal, group)
+}
+
+/// A further client with the principal and the group of `other`.
+pub fn attach_beside(broker: &mut Broker, other: ClientKey) -> ClientKey {
+    broker.clients.attach_beside(other)
 }
 
 /// From now on the client hears of nothing. Its pending publishes go on, and its pending commits are rolled back.

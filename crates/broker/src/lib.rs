@@ -57,7 +57,6 @@ pub use flow::route::{Publish, Routed};
 pub use flow::settle::Verdict;
 pub use keys::{ClientKey, Destination, ExchangeKey, JobKey, Map, Owner, QueueKey, Subscription, VhostKey};
 pub use message::annotations::original_of;
-pub use message::long_ids::{LONG_CORRELATION_ID, LONG_ID};
 pub use message::note::{Act, HistoryExit, Note, Via};
 pub use message::resend::{Address, Origin, was_resent};
 pub use names::ObjectName;

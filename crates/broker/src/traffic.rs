@@ -1,5 +1,6 @@
 //! Counts of what has happened since the broker started. Another thread works out rates from them.
 
+use std::iter::Sum;
 use std::ops::AddAssign;
 
 macro_rules! counters {
@@ -53,7 +54,28 @@ counters! {
     }
 }
 
-/// What publishers have sent to the whole broker.
+/// Clients that are counted together. Sessions have one for each protocol, and what no client does counts in the first.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Group(pub usize);
+
+/// What the clients of a group have done.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Tally {
+    pub traffic: Traffic,
+    pub intake: Intake,
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, Self { traffic, intake }: Self) {
+        self.traffic += traffic;
+        self.intake.by_size.iter_mut().zip(intake.by_size).for_each(|(sum, count)| *sum += count);
+        self.intake.body_bytes += intake.body_bytes;
+        self.intake.to_confirm += intake.to_confirm;
+        self.intake.routed += intake.routed;
+    }
+}
+
+/// What publishers have sent.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Intake {
     /// By the first of [`Self::SIZES`] that the body fits in. The last count is of larger ones.
@@ -74,6 +96,14 @@ impl Intake {
         self.body_bytes += body_bytes;
         self.to_confirm += u64::from(is_to_confirm);
         self.routed += queues as u64;
+    }
+}
+
+impl Sum for Traffic {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        let mut sum = Self::default();
+        parts.for_each(|part| sum += part);
+        sum
     }
 }
 

@@ -136,11 +136,15 @@ impl Cluster {
 
     /// Keeps [`Self::leader`] up to date, and fails the node if Raft stops.
     async fn follow_leader(&self) {
+        let mut is_stalled = false;
         while let Some(metrics) = self.consensus.metrics() {
             if let Err(error) = metrics.running_state {
                 return self.local.host.fail(&error);
             }
-            let leader = self.consensus.leader_in(&metrics);
+            // Raft follows no new leader before it has stored the vote, which a disk that hangs keeps it from.
+            let heard = self.consensus.leader_in(&metrics);
+            is_stalled = heard.is_none() && (is_stalled || self.local.host.has_hung_disk());
+            let leader = if is_stalled { self.observer.reported_leader() } else { heard };
             if *self.leader.borrow() != leader {
                 match &leader {
                     Some(leader) if leader.id == self.local.id => tracing::info!("this node leads the cluster"),

@@ -47,6 +47,7 @@ pub trait Host: JournalMonitor {
     /// The random bytes must be unpredictable.
     fn fill_random(&self, bytes: &mut [u8]);
     fn is_short_of_disk(&self) -> bool;
+    fn has_hung_disk(&self) -> bool;
     /// A description of this node, which the cluster passes to the others unread.
     fn vitals(&self) -> String;
     /// The node cannot go on, and must be started again from its disk.

@@ -69,6 +69,15 @@ impl Observer {
         self.survey.borrow().clone()
     }
 
+    /// The other member that last said that it leads this one.
+    pub fn reported_leader(&self) -> Option<Leader> {
+        let (members, survey, own) = (self.consensus.members(), self.survey.borrow(), self.local.id);
+        members.nodes().filter(|&(&id, _)| id != own).find_map(|(&id, address)| {
+            let led = survey.member(&self.local, id, address).ok()?.leads.as_ref()?;
+            led.contains(&own).then(|| Leader { id, address: address.clone() })
+        })
+    }
+
     pub fn has_asked_all(&self) -> bool {
         let (members, survey) = (self.consensus.members(), self.survey.borrow());
         members.nodes().all(|(_, address)| survey.0.contains_key(address))

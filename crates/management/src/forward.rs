@@ -30,7 +30,11 @@ pub async fn respond(State(proxy): State<Arc<LeaderProxy>>, mut request: Request
         (matches!(path, "/health" | "/health/ready"), path == "/api/cluster" && request.method() == Method::GET);
     let is_ready = path == "/health/ready";
     let is_for_node = path == NODE_SETTINGS_PATH && request.method() == Method::PUT;
-    if !is_health && (!path.starts_with("/api/") || path == "/api/ctl-token-file") {
+    let is_own = match is_health {
+        true => front.node.disk_hang().is_some(),
+        false => !path.starts_with("/api/") || path == "/api/ctl-token-file",
+    };
+    if is_own {
         return dispatch(standby.clone(), request).await;
     }
     let peer = ClientAddress::of(request.extensions());

@@ -14,7 +14,7 @@ pub mod text;
 mod thresholds;
 mod tls;
 
-pub use engine::Engine;
+pub use engine::{Engine, PROTOCOLS};
 pub use management::{DanglingDefinitions, Entrance, HttpConnection, HttpService, Management};
 pub use node::{HUNG_AFTER, Node};
 pub use serve::{

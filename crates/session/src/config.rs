@@ -1,5 +1,6 @@
 //! What the configuration says of clients, and what the broker says of itself.
 
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// Clients switch features on these two, so they name the release that Leveret behaves as. Celery, for one, raises its
@@ -69,7 +70,7 @@ pub struct ClientLimits {
 }
 
 /// A way to log in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mechanism {
     Plain,
     AmqPlain,

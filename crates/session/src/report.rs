@@ -6,7 +6,7 @@ use crate::peer::{ConnectionKey, Endpoints, Tls};
 use crate::sessions::Sessions;
 use crate::usage::Counts;
 use leveret_broker::inspect::{Activity, Progress, SubscriberInfo, Survey, Totals};
-use leveret_broker::traffic::{Octets, Traffic};
+use leveret_broker::traffic::{Group, Octets, Traffic};
 use leveret_broker::{Broker, ClientKey, Owner, Subscription, clients, inspect, micros};
 use leveret_codec::TableBuf;
 
@@ -38,6 +38,8 @@ pub struct ConnectionInfo {
 #[derive(Debug, Clone)]
 pub struct ChannelInfo {
     pub key: ClientKey,
+    /// The place of its protocol among those of the sessions.
+    pub group: Group,
     pub endpoints: Endpoints,
     pub number: u16,
     pub user: String,
@@ -147,6 +149,7 @@ pub fn channel_info(sessions: &Sessions, broker: &Broker, key: ClientKey) -> Opt
         (dialect.describe(), dialect.transaction().map(|it| it.0));
     Some(ChannelInfo {
         key,
+        group: Group(sessions.connections[channel.connection].protocol),
         endpoints: sessions.connections[channel.connection].peer.endpoints,
         number: channel.number,
         user: channel.principal.user().into(),

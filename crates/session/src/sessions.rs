@@ -22,6 +22,9 @@ pub trait Protocol: Sync {
     /// As the management API shows it.
     fn name(&self) -> &'static str;
 
+    /// As the metrics show it.
+    fn label(&self) -> &'static str;
+
     fn claims(&self, greeting: &[u8]) -> bool;
 
     /// Answers a greeting, which no other protocol has claimed.
@@ -122,6 +125,10 @@ impl Sessions {
         let connection = &mut self.connections[key];
         connection.octets += octets;
         connection.principal().into_iter().for_each(|who| self.usage.count_octets(who, octets));
+    }
+
+    pub fn choose_protocol(&mut self, key: ConnectionKey, greeting: &[u8]) {
+        self.connections[key].protocol = self.protocols.iter().position(|it| it.claims(greeting)).unwrap_or(0);
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 //! An item is a message in a queue of its own. Its time is that of the departure, in nanoseconds, and it is due at its
 //! message's number plus one. So a queue of items is in order of departure, and its index in order of arrival.
 
-use crate::index::SPRING_CORRELATION_HEADER;
+use crate::index::{Ids, LONG_CORRELATION_ID, LONG_ID, SPRING_CORRELATION_HEADER};
 use crate::{Detail, Message, MessageParts};
 use leveret_codec::{Properties, Table, TableBuf, Value};
 use serde::{Deserialize, Serialize};
@@ -77,14 +77,14 @@ impl ItemMaker {
 /// Fills `out` with properties that have nothing but the ids. `None` if there is no id. Spring's header stays only as a second
 /// correlation id.
 fn encode_ids(properties: &Properties, out: &mut Vec<u8>) -> Option<()> {
-    let spring = properties.headers.and_then(|headers| headers.get(SPRING_CORRELATION_HEADER)?.as_string());
-    let [message_id, own, spring] =
-        [properties.message_id, properties.correlation_id, spring].map(|id| id.filter(|id| !id.is_empty()));
-    let correlation_id = own.or(spring.filter(|id| id.len() <= u8::MAX.into()));
+    let Ids { message: message_id, correlation: [own, spring], long: [long, long_correlation], .. } =
+        Ids::of(properties);
+    message_id.or(own).or(spring).or(long).or(long_correlation)?;
+    let correlation_id = own.or(spring.filter(|id| id.len() <= u8::MAX.into() && long_correlation.is_none()));
     let second = spring.filter(|_| spring != correlation_id);
-    let headers = second.map(|id| TableBuf::from_iter([(SPRING_CORRELATION_HEADER, Value::String(id))]));
-    message_id.or(own).or(spring)?;
-    let headers = headers.as_ref().map(TableBuf::view);
+    let headers = [(SPRING_CORRELATION_HEADER, second), (LONG_ID, long), (LONG_CORRELATION_ID, long_correlation)];
+    let headers = TableBuf::from_iter(headers.into_iter().filter_map(|(name, id)| Some((name, Value::String(id?)))));
+    let headers = Some(headers.view()).filter(|headers| !headers.is_empty());
     out.clear();
     Properties { message_id, correlation_id, headers, ..Properties::default() }.encode_into(out);
     Some(())

@@ -35,7 +35,9 @@ pub use batch::{Batch, BatchId, Ticket};
 pub use books::{Books, DropReason, Exit};
 pub use error::{Error, Result, unless_full};
 pub use history::Departure;
-pub use index::{FINGERPRINT_ANNOTATION, Key, KeyKind, SPRING_CORRELATION_HEADER};
+pub use index::{
+    FINGERPRINT_ANNOTATION, ID_HEADERS, Ids, Key, KeyKind, LONG_CORRELATION_ID, LONG_ID, SPRING_CORRELATION_HEADER,
+};
 pub use journal::{Journal, Location, LogChange, Position, Release};
 pub use lane::LaneSummary;
 pub use leveret_codec::{Message, MessageParts};

@@ -2,6 +2,7 @@
 
 use crate::wire::method::{BasicAck, BasicNack};
 use leveret_store::Ticket;
+use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use std::mem;
 
@@ -16,7 +17,23 @@ pub(crate) struct Confirms {
     pub(super) is_listed: bool,
 }
 
+/// The tags of a channel's latest publish, and of the latest that has had its answer.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Tags {
+    pub last: u64,
+    pub answered: u64,
+}
+
 impl Confirms {
+    /// For a channel whose publishes up to `tag` have had their answers.
+    pub fn after(tag: u64) -> Self {
+        Self { last_tag: tag, answered: tag, ..Self::default() }
+    }
+
+    pub fn tags(&self) -> Tags {
+        Tags { last: self.last_tag, answered: self.answered }
+    }
+
     pub fn unanswered(&self) -> u64 {
         self.last_tag - self.answered
     }

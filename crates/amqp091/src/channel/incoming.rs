@@ -3,7 +3,7 @@
 use crate::fault::{Result, fail};
 use crate::wire::frame;
 use crate::wire::frame::{BASIC_CLASS, ContentHeader, Frame, Kind, Split};
-use crate::wire::method::BasicPublish;
+use crate::wire::method::{Arguments, BasicPublish};
 use leveret_broker::{Broker, clients};
 use leveret_session::intake::{Account, Holding};
 use std::rc::Rc;
@@ -67,6 +67,22 @@ impl Incoming {
         self.body.len()
     }
 
+    fn method(&self) -> BasicPublish<'_> {
+        let Self { ref exchange, ref routing_key, mandatory, immediate, .. } = *self;
+        BasicPublish { ticket: 0, exchange, routing_key, mandatory, immediate }
+    }
+
+    /// Appends frames with all that has come so far.
+    pub fn write_frames(&self, channel: u16, payload_max: usize, out: &mut Vec<u8>) {
+        self.method().write(channel, out);
+        if let Some(Header { properties, body_bytes }) = &self.header {
+            ContentHeader { class: BASIC_CLASS, body_bytes: *body_bytes as u64, properties }.write(channel, out);
+        }
+        for piece in self.body.chunks(payload_max) {
+            frame::write(out, Kind::Body, channel, |out| out.extend_from_slice(piece));
+        }
+    }
+
     pub fn recharge(&mut self, account: &Rc<Account>) {
         let (properties, body) = self.header.as_ref().map_or((0, 0), |it| (it.properties.len(), it.body_bytes));
         self.holding.set(account, (properties + self.body.capacity()) as u64, body as u64);
@@ -110,8 +126,6 @@ impl Incoming {
             self.body.extend_from_slice(body);
             body = &self.body;
         }
-        let Self { ref exchange, ref routing_key, mandatory, immediate, .. } = *self;
-        let method = BasicPublish { ticket: 0, exchange, routing_key, mandatory, immediate };
-        Ok((body.len() == body_bytes).then_some((method, Content { properties, body })))
+        Ok((body.len() == body_bytes).then_some((self.method(), Content { properties, body })))
     }
 }

@@ -1,7 +1,7 @@
 //! A channel: the methods that a client calls on it, and the state that those leave behind.
 
 pub(crate) mod answer;
-mod confirms;
+pub(crate) mod confirms;
 pub(crate) mod consume;
 mod declare;
 pub(crate) mod deliver;

@@ -52,7 +52,7 @@ pub(crate) struct Own {
     /// The tag of the consumer of direct replies.
     pub(super) reply_tag: Option<Box<str>>,
     /// What an empty queue name stands for.
-    pub(super) last_declared_queue: Option<Box<str>>,
+    pub last_declared_queue: Option<Box<str>>,
 }
 
 impl Own {

@@ -2,7 +2,7 @@
 
 use crate::channel::state::{Mode, Own};
 use crate::channel::{answer, dispatch};
-use crate::connection::{close, handshake, publishes, state};
+use crate::connection::{close, handshake, publishes, resumption, state};
 use crate::fault::{Fault, Result, expect_method, fail, fault};
 use crate::send::SendMethod;
 use crate::wire::frame::{self, Frame, Kind, Split};
@@ -94,7 +94,10 @@ fn handle<'a>(
         }
         // Any other method must find the queues as the frames before it have left them.
         _ if broker.is_busy() => Ok(Progress::ServeFirst),
-        method => handle_method(sessions, broker, client, method).map_err(|fault| fault.in_method(method.id())),
+        method => {
+            state::own_mut(&mut sessions.connections[key]).is_tied_to_engine |= !resumption::outlasts_engine(&method);
+            handle_method(sessions, broker, client, method).map_err(|fault| fault.in_method(method.id()))
+        }
     }
 }
 

@@ -112,13 +112,7 @@ fn advance(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey, met
 
 fn log_in(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey, start: ConnectionStartOk) -> Result<()> {
     let connection = &mut sessions.connections[key];
-    let told = start.client_properties.get("capabilities").and_then(Value::as_table).unwrap_or_default();
-    let has = |name: &str| told.get(name) == Some(Value::Bool(true));
-    own_mut(connection).capabilities = Capabilities {
-        cancel_notify: has("consumer_cancel_notify"),
-        blocked: has("connection.blocked"),
-        authentication_failure_close: has("authentication_failure_close"),
-    };
+    own_mut(connection).capabilities = Capabilities::of(start.client_properties);
     connection.peer.properties = start.client_properties.to_buf();
     login::attempt(sessions, broker, key, start.mechanism, start.response.0)
         .map_err(|why| fault!(CommandInvalid, "{why}"))

@@ -5,4 +5,5 @@ pub(crate) mod frames;
 pub(crate) mod handshake;
 mod publishes;
 pub(crate) mod refusal;
+pub(crate) mod resumption;
 pub(crate) mod state;

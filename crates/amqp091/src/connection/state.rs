@@ -1,5 +1,6 @@
 //! What only this protocol keeps for a connection.
 
+use leveret_codec::{Table, Value};
 use leveret_session::connection::state::Connection;
 use std::collections::VecDeque;
 
@@ -7,6 +8,8 @@ use std::collections::VecDeque;
 pub(crate) struct Own {
     pub capabilities: Capabilities,
     pub closed_channels: VecDeque<ClosedChannel>,
+    /// The client may rely on something that ends with this engine, such as a consumer.
+    pub is_tied_to_engine: bool,
 }
 
 /// The methods that the client understands, beyond the specification's.
@@ -15,6 +18,18 @@ pub(crate) struct Capabilities {
     pub cancel_notify: bool,
     pub blocked: bool,
     pub authentication_failure_close: bool,
+}
+
+impl Capabilities {
+    pub fn of(client_properties: Table) -> Self {
+        let told = client_properties.get("capabilities").and_then(Value::as_table).unwrap_or_default();
+        let has = |name: &str| told.get(name) == Some(Value::Bool(true));
+        Self {
+            cancel_notify: has("consumer_cancel_notify"),
+            blocked: has("connection.blocked"),
+            authentication_failure_close: has("authentication_failure_close"),
+        }
+    }
 }
 
 /// A channel that the client has closed, and whose `close-ok` may have yet to be sent.

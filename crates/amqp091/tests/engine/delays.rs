@@ -97,7 +97,7 @@ fn any_other_delay_or_cancel_closes_the_channel_and_routes_nothing() {
     sim.bind("orders", "amq.fanout", "");
     let delays = ["soon", "", "NaN", "inf", "5s"].map(Value::text).into_iter();
     let delays = delays.chain([Value::Bool(true), Value::F64(f64::NAN), Value::Table(Default::default())]);
-    let cancels = [cancel(""), cancel("x".repeat(256)), letter(0).header("x-delay-cancel", Value::I64(7))];
+    let cancels = [cancel(""), letter(0).header("x-delay-cancel", Value::I64(7))];
     for letter in delays.map(|delay| letter(0).header("x-delay", delay)).chain(cancels) {
         for exchange in ["later", "amq.fanout"] {
             assert_eq!(sim.burst(exchange, [letter.clone()]), [ChannelClosed(406)]);

@@ -6,8 +6,8 @@ use crate::message::fields::{self, seconds, urn};
 use crate::message::original;
 use crate::message::sections::{Envelope, Sections};
 use crate::wire::value::{Items, Value};
-use leveret_broker::{LONG_CORRELATION_ID, LONG_ID};
 use leveret_codec::{Properties, Table, TableBuf, Value as Field};
+use leveret_store::{LONG_CORRELATION_ID, LONG_ID};
 use std::borrow::Cow;
 use std::ops::Range;
 

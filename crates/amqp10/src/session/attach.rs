@@ -137,7 +137,7 @@ fn consumer(call: &mut Call, link: &mut Link, wanted: &Attach, reply: &mut Attac
             fail!(Link, NOT_IMPLEMENTED, "a link for direct replies must be settled, and expire with its detach");
         }
         filters::to_arguments(&mut terminus.filter.take().unwrap_or_default(), false)?;
-        let deputy = clients::attach(call.broker, call.channel.principal.clone());
+        let deputy = clients::attach_beside(call.broker, call.channel.client);
         call.deputies.insert(deputy, call.channel.client);
         describe_dynamic(terminus, &clients::open_replies(call.broker, deputy));
         link::Source::Replies(deputy)

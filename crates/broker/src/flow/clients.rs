@@ -4,7 +4,7 @@ use crate::access::principal::Principal;
 use crate::flow::events::Events;
 use crate::flow::route_cache::{Publisher, RouteCache};
 use crate::keys::{ClientKey, Map, QueueKey, VhostKey};
-use crate::traffic::{Intake, Traffic};
+use crate::traffic::{Group, Tally, Traffic};
 use slotmap::SlotMap;
 use std::cell::RefCell;
 use std::mem;
@@ -30,23 +30,24 @@ struct Client {
     reply_address: Option<Box<str>>,
     is_reading: bool,
     traffic: Traffic,
-    vhost_traffic: Rc<RefCell<Traffic>>,
+    group: Group,
+    /// That of its group in its virtual host.
+    tally: Rc<RefCell<Tally>>,
 }
 
 #[derive(Default)]
 pub(crate) struct Clients {
     all: SlotMap<ClientKey, Client>,
-    /// With that of clients that have gone, and an operator's publishes.
-    by_vhost: Map<VhostKey, Rc<RefCell<Traffic>>>,
-    of_deleted_vhosts: Traffic,
-    intake: Intake,
+    /// For each group. Clients that have gone are in these, and so are an operator's publishes.
+    by_vhost: Map<VhostKey, Vec<Rc<RefCell<Tally>>>>,
+    of_deleted_vhosts: Vec<Tally>,
     pub events: Events,
 }
 
 impl Clients {
-    pub fn attach(&mut self, principal: Rc<Principal>) -> ClientKey {
+    pub fn attach(&mut self, principal: Rc<Principal>, group: Group) -> ClientKey {
         let (receipts, (routes, traffic)) = (Some(Receipts::None), Default::default());
-        let vhost_traffic = self.by_vhost.entry(principal.vhost()).or_default().clone();
+        let tally = self.tally(principal.vhost(), group).clone();
         self.all.insert(Client {
             principal,
             receipts,
@@ -56,8 +57,13 @@ impl Clients {
             reply_address: None,
             is_reading: true,
             traffic,
-            vhost_traffic,
+            group,
+            tally,
         })
+    }
+
+    pub fn attach_beside(&mut self, other: ClientKey) -> ClientKey {
+        self.attach(self.all[other].principal.clone(), self.all[other].group)
     }
 
     pub fn detach(&mut self, key: ClientKey) {
@@ -143,33 +149,50 @@ impl Clients {
     pub fn count(&mut self, key: ClientKey, traffic: Traffic) {
         let client = &mut self.all[key];
         client.traffic += traffic;
-        *client.vhost_traffic.borrow_mut() += traffic;
+        client.tally.borrow_mut().traffic += traffic;
     }
 
     /// Counts a publish that reached `queues` queues.
     #[inline(always)]
     pub fn count_publish(&mut self, key: ClientKey, body_bytes: u32, queues: usize, traffic: Traffic) {
-        self.intake.count(body_bytes.into(), queues, self.all[key].receipts == Some(Receipts::Confirms));
-        self.count(key, Traffic { publish: 1, ..traffic });
+        let (client, traffic) = (&mut self.all[key], Traffic { publish: 1, ..traffic });
+        let tally = &mut *client.tally.borrow_mut();
+        tally.intake.count(body_bytes.into(), queues, client.receipts == Some(Receipts::Confirms));
+        tally.traffic += traffic;
+        client.traffic += traffic;
     }
 
     pub fn count_in_vhost(&mut self, vhost: VhostKey, traffic: Traffic) {
-        *self.by_vhost.entry(vhost).or_default().borrow_mut() += traffic;
+        self.tally(vhost, Group::default()).borrow_mut().traffic += traffic;
     }
 
     pub fn forget_vhost(&mut self, vhost: VhostKey) {
-        self.of_deleted_vhosts += self.by_vhost.swap_remove(&vhost).unwrap_or_default().take();
+        add_by_group(&mut self.of_deleted_vhosts, &self.by_vhost.swap_remove(&vhost).unwrap_or_default());
     }
 
-    pub fn intake(&self) -> Intake {
-        self.intake
+    /// Of the whole broker, for each group up to the last that has had a client.
+    pub fn by_group(&self) -> Vec<Tally> {
+        let mut sums = self.of_deleted_vhosts.clone();
+        self.by_vhost.values().for_each(|tallies| add_by_group(&mut sums, tallies));
+        sums
     }
 
     pub fn traffic_in(&self, vhost: VhostKey) -> Traffic {
-        self.by_vhost.get(&vhost).map_or_else(Traffic::default, |traffic| *traffic.borrow())
+        self.by_vhost.get(&vhost).into_iter().flatten().map(|tally| tally.borrow().traffic).sum()
     }
 
     pub fn traffic_of_deleted_vhosts(&self) -> Traffic {
-        self.of_deleted_vhosts
+        self.of_deleted_vhosts.iter().map(|tally| tally.traffic).sum()
     }
+
+    fn tally(&mut self, vhost: VhostKey, Group(index): Group) -> &Rc<RefCell<Tally>> {
+        let tallies = self.by_vhost.entry(vhost).or_default();
+        tallies.resize_with(tallies.len().max(index + 1), Rc::default);
+        &tallies[index]
+    }
+}
+
+fn add_by_group(sums: &mut Vec<Tally>, tallies: &[Rc<RefCell<Tally>>]) {
+    sums.resize(sums.len().max(tallies.len()), Tally::default());
+    sums.iter_mut().zip(tallies).for_each(|(sum, tally)| *sum += *tally.borrow());
 }

@@ -46,7 +46,7 @@ impl Shop {
         let mut broker = Broker::blank(BrokerConfig::default(), BatchBuilder::new(1, DefinitionId(0)), now, [0; 32]);
         restore::define_defaults(&mut broker);
         let who = Rc::new(access::principal(&broker, "guest", "/").unwrap());
-        let client = clients::attach(&mut broker, who.clone());
+        let client = clients::attach(&mut broker, who.clone(), Default::default());
         Self { broker, who, client }
     }
 

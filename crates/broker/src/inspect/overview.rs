@@ -5,7 +5,7 @@ use crate::broker::Broker;
 use crate::keys::{Map, QueueKey, VhostKey};
 use crate::queues::body::{Body, Queue};
 use crate::queues::work::state::Depth;
-use crate::traffic::{Churn, Intake, Octets, Traffic};
+use crate::traffic::{Churn, Octets, Tally, Traffic};
 use leveret_store::Books;
 
 const QUEUES_PER_TURN: usize = 4096;
@@ -49,7 +49,8 @@ pub struct Overview {
     /// The same for each virtual host, in order of name.
     pub vhosts: Vec<(String, Totals)>,
     pub churn: Churn,
-    pub intake: Intake,
+    /// For each group of clients, up to the last that has had one.
+    pub groups: Vec<Tally>,
     /// The age of the oldest message in any queue that has a consumer.
     pub consumed_age_us: u64,
     /// How many of the ready messages are in streams, where no consumer takes them away.
@@ -89,7 +90,7 @@ impl Survey {
         let overview = Overview {
             totals: Totals { traffic: clients.traffic_of_deleted_vhosts(), ..Totals::default() },
             churn,
-            intake: clients.intake(),
+            groups: clients.by_group(),
             lost_bytes: broker.lost.bytes(),
             history_bytes: broker.history.bytes(),
             in_doubt: broker.history.in_doubt(),

@@ -27,10 +27,8 @@ impl<'a> DelayRequest<'a> {
         };
         let cancels = match headers.get(CANCEL) {
             None | Some(Value::Void) => None,
-            Some(Value::String(id)) if (1..=255).contains(&id.len()) => Some(id),
-            Some(_) => {
-                refuse!(PreconditionFailed, "invalid header '{CANCEL}': expected a message id of 1 to 255 bytes")
-            }
+            Some(Value::String(id) | Value::Bytes(id)) if !id.is_empty() => Some(id),
+            Some(_) => refuse!(PreconditionFailed, "invalid header '{CANCEL}': expected a message id"),
         };
         // The cast makes 0 of a negative delay.
         Ok(Self { delay_us: (delay_ms * 1000.0).ceil() as u64, cancels })

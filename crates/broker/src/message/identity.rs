@@ -1,13 +1,13 @@
 //! What tells one publish from another, for deduplication.
 
 use crate::message::annotations::Annotations;
-use crate::message::long_ids::{LONG_ID, long_id};
+use crate::message::long_ids::long_id;
 use crate::message::new::properties_of;
 use crate::settings::deduplication::Deduplication;
 use crate::settings::rule::amount;
 use crate::settings::schema::{CACHE_TTL, TTL_MS_MAX};
 use leveret_codec::{Message, MessageParts};
-use leveret_store::{Key, KeyKind};
+use leveret_store::{Key, KeyKind, LONG_ID};
 use sha2::{Digest as _, Sha256};
 use std::cell::OnceCell;
 
@@ -34,7 +34,7 @@ pub(crate) struct MessageIdentity<'a> {
     parts: MessageParts<'a>,
     header: Option<Key>,
     message_id: Option<&'a [u8]>,
-    /// The id is in [`LONG_ID`], where the store does not look for it.
+    /// The id is in [`LONG_ID`].
     has_long_id: bool,
     /// Of the id and the body. They are hashed once, however many filters the publish meets.
     fingerprint: OnceCell<KeyDigest>,
@@ -71,7 +71,7 @@ impl<'a> MessageIdentity<'a> {
         let (key, digest) = match (&self.header, self.message_id) {
             (Some(header), _) => (header.clone(), key_digest(&header.bytes)),
             (None, Some(id)) if filter.ignores_body && !self.has_long_id => {
-                (Key { kind: KeyKind::MessageId, bytes: id.into() }, key_digest(id))
+                (Key { kind: KeyKind::MessageIdProperty, bytes: id.into() }, key_digest(id))
             }
             (None, id) => {
                 let fingerprint = if filter.ignores_body { key_digest(id?) } else { self.fingerprint(id?) };

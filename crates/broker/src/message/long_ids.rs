@@ -3,9 +3,6 @@
 use crate::message::annotations::original_of;
 use leveret_codec::{Message, Properties, Value};
 
-pub const LONG_ID: &str = "x-message-id";
-pub const LONG_CORRELATION_ID: &str = "x-correlation-id";
-
 pub(crate) fn long_id<'a>(message: &Message, properties: &Properties<'a>, header: &str) -> Option<&'a [u8]> {
     match properties.headers.filter(|_| !original_of(message).is_empty())?.get(header)? {
         Value::Bytes(id) | Value::String(id) => Some(id),

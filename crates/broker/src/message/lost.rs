@@ -4,7 +4,7 @@
 use crate::message::annotations::Annotations;
 use crate::message::new::properties_of;
 use leveret_codec::{Message, MessageParts, Properties, TableBuf};
-use leveret_store::SPRING_CORRELATION_HEADER;
+use leveret_store::ID_HEADERS;
 
 /// About what the outer message and its index entries add.
 const OVERHEAD_BYTES: u64 = 128;
@@ -19,9 +19,8 @@ pub(crate) fn wrap_lost(message: &Message, lost_at: u64, detail: &str) -> Messag
     let parts = message.parts();
     let inner = Annotations { loss: detail, ..Annotations::parse(parts.annotations) }.attach(parts);
     let Properties { message_id, correlation_id, headers, .. } = properties_of(message);
-    let spring = headers.and_then(|headers| headers.get(SPRING_CORRELATION_HEADER));
-    let headers = spring.map(|id| TableBuf::from_iter([(SPRING_CORRELATION_HEADER, id)]));
-    let headers = headers.as_ref().map(TableBuf::view);
+    let headers = TableBuf::from_iter(ID_HEADERS.into_iter().filter_map(|name| Some((name, headers?.get(name)?))));
+    let headers = Some(headers.view()).filter(|headers| !headers.is_empty());
     Message::new(MessageParts {
         received_at: lost_at,
         properties: &Properties { message_id, correlation_id, headers, ..Properties::default() }.encode(),

@@ -3,7 +3,7 @@
 use crate::refusal::{Result, refuse};
 use crate::settings::schema::TTL_MS_MAX;
 use leveret_codec::{Message, Properties};
-use leveret_store::SPRING_CORRELATION_HEADER;
+use leveret_store::ID_HEADERS;
 
 /// A message with the properties that queues act on, read once however many queues get it.
 #[derive(Clone)]
@@ -26,8 +26,9 @@ pub(crate) struct Traits {
 impl Traits {
     #[inline(always)]
     pub fn of(properties: &Properties) -> Self {
-        let has_spring_id = || properties.headers.is_some_and(|it| it.get(SPRING_CORRELATION_HEADER).is_some());
-        let has_id = properties.message_id.is_some() || properties.correlation_id.is_some() || has_spring_id();
+        let is_id = |(name, _)| ID_HEADERS.iter().any(|it| it.as_bytes() == name);
+        let has_id_header = || properties.headers.is_some_and(|headers| headers.iter().any(is_id));
+        let has_id = properties.message_id.is_some() || properties.correlation_id.is_some() || has_id_header();
         Self { has_id, is_persistent: properties.delivery_mode == Some(2) }
     }
 

@@ -1,9 +1,10 @@
 //! `x-order-by`: the value by which a queue keeps messages in order.
 
-use crate::message::long_ids::{LONG_CORRELATION_ID, long_id};
+use crate::message::long_ids::long_id;
 use crate::message::new::properties_of;
 use crate::settings::schema::ORDER_BY;
 use leveret_codec::{Message, Table, Value};
+use leveret_store::LONG_CORRELATION_ID;
 use std::borrow::Cow;
 
 /// Keys share lanes 1 to this, so one that is stuck holds up at most that share of the others. Lane 0 has the messages

@@ -70,6 +70,10 @@ impl Host for SimHost {
         false
     }
 
+    fn has_hung_disk(&self) -> bool {
+        false
+    }
+
     fn vitals(&self) -> String {
         String::new()
     }

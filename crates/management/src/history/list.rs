@@ -8,8 +8,8 @@ use crate::json;
 use leveret_api::{Actor, HistoryItem, HistoryPage, PageQuery};
 use leveret_broker::inspect::{Item, VolumeInfo};
 use leveret_broker::jobs::{Action, Held};
-use leveret_codec::{Properties, Value};
-use leveret_store::SPRING_CORRELATION_HEADER;
+use leveret_codec::Properties;
+use leveret_store::Ids;
 use std::collections::{BTreeMap, VecDeque};
 
 /// A request looks at about this much, and then answers with what it has.
@@ -98,14 +98,13 @@ async fn last_matches(mut walk: Walk<'_>, after: Option<SortKey>, count: usize) 
 fn render(volume: &VolumeInfo, held: &Held, item: Item, truncate: Option<usize>) -> HistoryItem {
     let (message, note) = (&held.stored.message, item.note);
     let properties = Properties::parse(message.parts().properties).expect("checked when the message was published");
-    let spring =
-        properties.headers.and_then(|headers| headers.get(SPRING_CORRELATION_HEADER).and_then(Value::as_string));
+    let [message_id, correlation_id] = Ids::of(&properties).typed().map(|id| id.as_deref().map(json::from_text));
     let if_any = |text: &str| (!text.is_empty()).then(|| text.into());
     HistoryItem {
         id: HeldId::of(held).text(),
         source: held::object_name(&volume.source),
-        message_id: properties.message_id.map(json::from_text),
-        correlation_id: properties.correlation_id.or(spring).map(json::from_text),
+        message_id,
+        correlation_id,
         received_at: held::time(item.received_at),
         left_at: held::time(item.left_at / 1000),
         deliveries: item.deliveries,

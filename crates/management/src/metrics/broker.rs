@@ -2,15 +2,12 @@
 
 use super::text::{MetricsText, labels};
 use leveret_broker::inspect::{MemoryUse, Overview};
-use leveret_broker::traffic::Intake;
 use leveret_server::Node;
 use leveret_server::latency::BOUNDS_US;
 use leveret_server::system::{open_files, open_files_max};
 use leveret_session::COMPATIBLE_VERSION;
 use leveret_store::DropReason;
 use std::sync::atomic::Ordering::Relaxed;
-
-const PROTOCOL: &str = "protocol=\"amqp091\"";
 
 /// Dashboards join every other metric with these.
 pub fn identity(text: &mut MetricsText, node: &Node, cluster: &str, endpoint: &str) {
@@ -83,32 +80,6 @@ pub fn totals(text: &mut MetricsText, Overview { totals, .. }: &Overview) {
     }
 }
 
-pub fn messages(text: &mut MetricsText, Overview { totals, intake, .. }: &Overview, publishers: usize) {
-    let traffic = &totals.traffic;
-    for (name, value, help) in [
-        ("publishers", publishers as u64, "Open channels that have published"),
-        ("consumers", totals.consumers, "Consumers"),
-        ("messages_received_total", traffic.publish, "Messages published"),
-        ("messages_received_confirm_total", intake.to_confirm, "Messages published in confirm mode"),
-        ("messages_routed_total", intake.routed, "Copies of published messages routed to queues"),
-        ("messages_confirmed_total", traffic.confirm, "Messages confirmed"),
-        ("messages_unroutable_dropped_total", traffic.drop_unroutable, "Unroutable messages dropped"),
-        ("messages_unroutable_returned_total", traffic.return_unroutable, "Unroutable messages returned"),
-        ("messages_delivered_total", traffic.deliver_get(), "Deliveries of every kind"),
-        ("messages_delivered_consume_manual_ack_total", traffic.deliver, "Deliveries that need an ack"),
-        ("messages_delivered_consume_auto_ack_total", traffic.deliver_no_ack, "Deliveries that need no ack"),
-        ("messages_delivered_get_manual_ack_total", traffic.get, "Gets that need an ack"),
-        ("messages_delivered_get_auto_ack_total", traffic.get_no_ack, "Gets that need no ack"),
-        ("messages_get_empty_total", traffic.get_empty, "Gets that found nothing"),
-        ("messages_redelivered_total", traffic.redeliver, "Redeliveries"),
-        ("messages_acknowledged_total", traffic.ack, "Acknowledgements"),
-    ] {
-        text.single(&format!("rabbitmq_global_{name}"), help, PROTOCOL, value);
-    }
-    let (bounds, sum) = (Intake::SIZES.map(|bytes| bytes as f64), intake.body_bytes as f64);
-    text.histogram("rabbitmq_message_size_bytes", "Published bodies", PROTOCOL, &bounds, &intake.by_size, sum);
-}
-
 /// Leveret's own metrics.
 pub fn own(text: &mut MetricsText, overview: &Overview) {
     let Overview { books, totals, lost_bytes, history_bytes, in_doubt, consumed_age_us, .. } = overview;
@@ -159,7 +130,8 @@ pub fn health(text: &mut MetricsText, node: &Node) {
     }
     let (all, recent) = (node.sync_latency.histogram(), node.sync_latency.recent(node.started.elapsed()));
     let (bounds, sum) = (BOUNDS_US.map(|us| us as f64 / 1e6), all.total.as_secs_f64());
-    text.histogram("leveret_sync_duration_seconds", "Writing and syncing the journal", "", &bounds, &all.counts, sum);
+    text.histogram_head("leveret_sync_duration_seconds", "Writing and syncing the journal");
+    text.histogram("leveret_sync_duration_seconds", "", &bounds, &all.counts, sum);
     text.single(
         "leveret_sync_wait_seconds",
         "How long the sync in progress has taken",

@@ -4,6 +4,7 @@ mod broker;
 mod cluster;
 mod endpoint;
 mod objects;
+mod protocols;
 mod scope;
 mod scrape;
 mod text;

@@ -2,7 +2,7 @@
 
 use super::text::labels;
 use leveret_broker::inspect::{self, Depth, Totals};
-use leveret_broker::traffic::{Octets, Traffic};
+use leveret_broker::traffic::{Group, Octets, Traffic};
 use leveret_broker::{ClientKey, ExchangeKey, QueueKey};
 use leveret_server::Engine;
 use leveret_session::{ConnectionKey, Endpoints, report};
@@ -16,11 +16,13 @@ pub struct Figures {
     pub details: String,
     pub dropped: Vec<(DropReason, u64)>,
     pub traffic: Traffic,
+    /// Of a channel.
+    pub group: Group,
     depth: Depth,
     delayed: u64,
     deduplicated: u64,
     octets: Octets,
-    consumers: u64,
+    pub consumers: u64,
     channels: u64,
     capacity: u64,
     memory_bytes: u64,
@@ -216,6 +218,7 @@ impl Figures {
             labels: labels(&[("channel", &name), ("vhost", &channel.vhost)]),
             depth: Depth { unacknowledged: channel.unacknowledged, ..Depth::default() },
             traffic: channel.traffic,
+            group: channel.group,
             consumers: channel.consumers as u64,
             unconfirmed: channel.unconfirmed,
             uncommitted_publishes: channel.uncommitted_publishes,

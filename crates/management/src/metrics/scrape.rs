@@ -3,7 +3,7 @@
 use super::objects::{FAMILIES, Family, Figures, Metric, MetricObject, OWN_FAMILIES};
 use super::scope::ScrapeScope;
 use super::text::{MetricsText, labels};
-use super::{broker, cluster};
+use super::{broker, cluster, protocols};
 use crate::http::OBJECTS_PER_TURN;
 use leveret_broker::inspect;
 use leveret_broker::inspect::Overview;
@@ -72,7 +72,6 @@ impl Scrape {
         let mut channels = Vec::new();
         if !matches!(self.scope, ScrapeScope::Detailed { .. }) {
             channels = self.rows(MetricObject::Channel, &overview).await?;
-            let publishers = channels.iter().filter(|channel| channel.traffic.publish > 0).count();
             broker::totals(&mut self.text, &overview);
             let (sessions, links) =
                 self.engine.clone()?.call(|it| leveret_amqp10::report::totals(&it.sessions)).await?;
@@ -83,7 +82,7 @@ impl Scrape {
                 sessions,
             );
             self.text.single("leveret_amqp10_links", "Links of those sessions", "", links);
-            broker::messages(&mut self.text, &overview, publishers);
+            protocols::write(&mut self.text, &overview, &channels);
             broker::own(&mut self.text, &overview);
             broker::budget(&mut self.text, &overview);
         }
@@ -100,7 +99,12 @@ impl Scrape {
         let families: Vec<_> = FAMILIES.iter().filter(is_wanted).map(|family| (prefix, family)).chain(own).collect();
         let names_exchanges = kind == MetricObject::Exchange && self.scope.asks_for("exchange_names");
         let rows = match is_summed {
-            true => vec![Figures::sum(kind, &overview.totals, overview.intake.routed, channels)],
+            true => vec![Figures::sum(
+                kind,
+                &overview.totals,
+                overview.groups.iter().map(|it| it.intake.routed).sum(),
+                channels,
+            )],
             false if families.is_empty() && !names_exchanges => return Some(()),
             false => self.rows(kind, overview).await?,
         };

@@ -34,9 +34,12 @@ impl MetricsText {
         self.sample(name, labels, value);
     }
 
-    /// `counts` has one count for each bound, not summed up, and a last one for the values above every bound.
-    pub fn histogram(&mut self, name: &str, help: &str, labels: &str, bounds: &[f64], counts: &[u64], sum: f64) {
+    pub fn histogram_head(&mut self, name: &str, help: &str) {
         self.head_of("histogram", name, help);
+    }
+
+    /// `counts` has one count for each bound, not summed up, and a last one for the values above every bound.
+    pub fn histogram(&mut self, name: &str, labels: &str, bounds: &[f64], counts: &[u64], sum: f64) {
         let (comma, mut count) = (if labels.is_empty() { "" } else { "," }, 0);
         for (bound, part) in bounds.iter().map(f64::to_string).chain(["+Inf".into()]).zip(counts) {
             count += part;

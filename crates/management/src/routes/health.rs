@@ -92,7 +92,7 @@ fn verdict(trouble: Option<impl Into<String>>, mut details: serde_json::Value) -
 
 async fn health(State(app): State<App>) -> Response {
     let alarm = app.ask(|engine| engine.broker.alarm().map(|alarm| alarm.reason().to_owned())).await;
-    verdict(alarm.unwrap_or_else(|error| Some(error.cause().into())).or_else(|| app.node.disk_hang()), json!({}))
+    verdict(app.node.disk_hang().or(alarm.unwrap_or_else(|error| Some(error.cause().into()))), json!({}))
 }
 
 async fn live(State(app): State<App>) -> Response {
@@ -108,7 +108,7 @@ async fn ready(State(app): State<App>) -> Response {
         true => Err(app.no_engine()),
         false => Ok(()),
     });
-    verdict(trouble.err().map(|error| error.cause().to_owned()).or_else(|| app.node.disk_hang()), json!({}))
+    verdict(app.node.disk_hang().or(trouble.err().map(|error| error.cause().into())), json!({}))
 }
 
 #[derive(Deserialize)]

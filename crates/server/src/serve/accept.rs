@@ -7,6 +7,7 @@ use super::proxied;
 use super::tls_session::TlsSession;
 use crate::tls::TlsIdentity;
 use leveret_session::{Endpoints, Tls};
+use rustls::ServerConfig;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -128,5 +129,18 @@ pub fn arrival(accepted: Accepted, endpoints: Endpoints, tls: Option<Tls>) -> Op
             (stream, Some(TlsSession::new(connection)))
         }
     };
-    Some(Arrival { stream: stream.into_std().ok()?, session, endpoints, tls, insider: None }.into())
+    Some(Arrival { stream: stream.into_std().ok()?, session, endpoints, tls, insider: None, resumption: None }.into())
+}
+
+/// Puts a connection back into the current runtime. No handshake is made, so any `config` will do.
+pub async fn take_back(
+    stream: std::net::TcpStream,
+    session: Option<TlsSession>,
+    config: Arc<ServerConfig>,
+) -> io::Result<Accepted> {
+    let stream = TcpStream::from_std(stream)?;
+    let Some(session) = session else { return Ok(Either::Left(stream)) };
+    // This is tokio-rustls's only way to take a session that exists.
+    let secured = TlsAcceptor::from(config).accept_with(stream, |fresh| *fresh = session.into_connection());
+    Ok(Either::Right(secured.await?.into()))
 }

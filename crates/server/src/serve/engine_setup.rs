@@ -3,11 +3,9 @@
 use super::clock::Clock;
 use super::describe::usable_memory;
 use crate::config::Settings;
-use crate::engine::Engine;
+use crate::engine::{Engine, PROTOCOLS};
 use crate::management::Management;
 use anyhow::{Context, Result, anyhow};
-use leveret_amqp10::Amqp10;
-use leveret_amqp091::Amqp091;
 use leveret_broker::{Broker, BrokerConfig, MemoryShares, manage};
 use leveret_session::{AmqpConfig, Sessions};
 use leveret_store::Store;
@@ -60,7 +58,7 @@ pub fn build_engine(
     getrandom::fill(&mut seed)?;
     let broker =
         Broker::new(config, store, clock.now(), seed).with_context(|| settings.data_dir.display().to_string())?;
-    Ok(Engine { sessions: Sessions::new(sessions, &[&Amqp091, &Amqp10], &broker), broker })
+    Ok(Engine { sessions: Sessions::new(sessions, PROTOCOLS, &broker), broker })
 }
 
 /// Makes the changes that the configuration asks for at each start.

@@ -24,7 +24,6 @@ pub async fn watch(node: Arc<Node>) {
             && let Some(successor) = quicker_voter(cluster, node.sync_wait())
         {
             tracing::warn!("asking the node at {} to take the lead, because the disk hangs", successor.address);
-            // This node cannot record that another leads, and so hears of no success.
             let _ = cluster.hand_over(&successor).await;
         }
     }

@@ -1,6 +1,6 @@
 //! How other threads reach the engine's.
 
-use super::arrival::Arrival;
+use super::arrival::{Arrival, Suspended};
 use crate::engine::Engine;
 use leveret_broker::inspect::Overview;
 use leveret_cluster::Leader;
@@ -31,8 +31,8 @@ pub enum Event {
 pub enum Ending {
     Stop,
     HandOver(Leader, oneshot::Sender<Result<(), String>>),
-    /// The engine's node leads no more, so nothing further can be committed.
-    Deposed,
+    /// The engine's node leads no more, so nothing further can be committed. These clients can go on at the next leader.
+    Deposed(Vec<Suspended>),
 }
 
 #[derive(Clone)]
@@ -85,7 +85,7 @@ impl EngineHandle {
             }
         };
         self.send(Event::Arrival(
-            Arrival { stream, session: None, endpoints, tls: None, insider: Some(insider) }.into(),
+            Arrival { stream, session: None, endpoints, tls: None, insider: Some(insider), resumption: None }.into(),
         ));
         Ok(own)
     }

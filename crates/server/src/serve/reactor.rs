@@ -77,9 +77,18 @@ impl<'a> Reactor<'a> {
                 _ => {
                     self.node.detach();
                     let reason = "this node has lost the lead, or the cluster its majority; connect again";
-                    tracing::warn!("closing every connection: {reason}");
+                    // Only a node that has given way knows that there is a next leader, and that it can reach it.
+                    let has_given_way = self.node.disk_hang().is_some();
+                    let suspended = match has_given_way {
+                        true => self.sockets.suspend(&mut self.engine, self.poll.registry()),
+                        false => Vec::new(),
+                    };
+                    match suspended.len() {
+                        0 => tracing::warn!("closing every connection: {reason}"),
+                        count => tracing::warn!("passing {count} publishers on, and closing the others: {reason}"),
+                    }
                     self.sockets.abandon(&mut self.engine, reason);
-                    return Ok(Ending::Deposed);
+                    return Ok(Ending::Deposed(suspended));
                 }
             }
         }

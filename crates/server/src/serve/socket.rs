@@ -170,6 +170,10 @@ impl Socket {
         let _ = self.stream.shutdown(Shutdown::Write);
     }
 
+    pub fn into_parts(self) -> (TcpStream, Option<TlsSession>) {
+        (self.stream, self.session.map(|session| *session))
+    }
+
     /// Ends the TLS session, if there is one.
     pub fn into_stream(mut self) -> TcpStream {
         self.session.into_iter().for_each(|session| session.close(&mut self.stream));

@@ -1,6 +1,6 @@
 //! The AMQP sockets: whose turn it is, and carrying bytes between them and the engine.
 
-use super::arrival::Arrival;
+use super::arrival::{Arrival, Suspended};
 use super::clock::Clock;
 use super::io_threads::IoThreads;
 use super::linger::Lingering;
@@ -105,20 +105,48 @@ impl Sockets {
         if self.is_stopping {
             return;
         }
-        let Arrival { stream, session, endpoints, tls, insider } = client;
+        let Arrival { stream, session, endpoints, tls, insider, resumption } = client;
         let key = match self.adopt(TcpStream::from_std(stream), session, endpoints, engine, registry) {
             Ok(key) => key,
             Err(error) => return tracing::warn!("cannot take the connection from {}: {error}", endpoints.peer),
         };
         tls.into_iter().for_each(|tls| engine.sessions.handle_tls(key, tls));
         insider.into_iter().for_each(|insider| engine.sessions.vouch_for(key, insider));
-        if self.open[key].is_encrypted() {
+        let is_encrypted = self.open[key].is_encrypted();
+        if is_encrypted {
             engine.sessions.handle_encryption(key);
+        }
+        if let Some(resumption) = resumption {
+            leveret_amqp091::resume(&mut engine.sessions, &mut engine.broker, key, resumption);
+        }
+        if is_encrypted {
             // The client's protocol header may have come with the end of the handshake.
             let mut decrypted = Vec::new();
             let input = self.open[key].decrypt(&[], &mut decrypted);
             self.hand_in(key, input, engine);
         }
+    }
+
+    /// Takes the connections that can go on at another engine away from one that is being discarded.
+    pub fn suspend(&mut self, engine: &mut Engine, registry: &Registry) -> Vec<Suspended> {
+        let mut read_ahead = SecondaryMap::from_iter(mem::take(&mut self.read_ahead));
+        let keys = Vec::from_iter(self.open.keys());
+        let suspend = |key| {
+            send(key, &mut self.open[key], engine).ok()?;
+            let (resumption, mut input) = leveret_amqp091::suspend(&engine.sessions, &engine.broker, key)?;
+            match read_ahead.remove(key) {
+                None | Some(Input::Nothing) => {}
+                Some(Input::Bytes { plain, failure: None }) => input.extend_from_slice(&plain),
+                Some(_) => return None,
+            }
+            let (mut stream, session) = self.open.remove(key)?.into_parts();
+            registry.deregister(&mut stream).ok()?;
+            let peer = &engine.sessions.connections[key].peer;
+            let (endpoints, tls, resumption) = (peer.endpoints, peer.tls.as_deref().cloned(), Some(resumption));
+            let arrival = Arrival { stream: stream.into(), session, endpoints, tls, insider: None, resumption };
+            Some(Suspended { arrival, input })
+        };
+        keys.into_iter().filter_map(suspend).collect()
     }
 
     /// Ends every connection of an engine that is being discarded, with the reason if the socket takes that at once.

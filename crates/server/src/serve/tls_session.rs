@@ -50,6 +50,11 @@ impl TlsSession {
         Ok(mem::take(&mut self.sealed_bytes))
     }
 
+    /// For a session that has sent all that it was given.
+    pub fn into_connection(self) -> ServerConnection {
+        self.connection
+    }
+
     /// Sends `close_notify`, or the alert of a failed session, if the socket takes that at once.
     pub fn close(mut self, socket: &mut impl Write) {
         // Sealed deliveries are about to be requeued, so they had better not arrive as well.

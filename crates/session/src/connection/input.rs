@@ -89,8 +89,7 @@ fn process(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey, inp
             }
             Phase::AwaitingGreeting => {
                 let Some(greeting) = input.split_off(..GREETING_BYTES) else { break Some(GREETING_BYTES) };
-                sessions.connections[key].protocol =
-                    sessions.protocols.iter().position(|it| it.claims(greeting)).unwrap_or(0);
+                sessions.choose_protocol(key, greeting);
                 sessions.protocol(key).greet(sessions, broker, key, greeting);
                 continue;
             }

@@ -5,6 +5,7 @@ use crate::connection::state::{Connection, Peer, Phase};
 use crate::peer::ConnectionKey;
 use crate::sessions::Sessions;
 use leveret_broker::manage::access;
+use leveret_broker::traffic::Group;
 use leveret_broker::{Broker, Charge, ClientKey, Code, Principal, Refusal, Use, clients, inspect, reached};
 
 type Result<T> = std::result::Result<T, Refusal>;
@@ -49,7 +50,7 @@ pub fn channel(
     let connection = &sessions.connections[key];
     let who = connection.principal().expect("it is open").clone();
     let charge = admit_channel(sessions, broker, connection, who.user())?;
-    let client = clients::attach(broker, who.clone());
+    let client = clients::attach(broker, who.clone(), Group(connection.protocol));
     sessions.usage.open_channel(&who);
     sessions.channels.insert(client, Channel::new(client, key, number, who, charge));
     sessions.dialects.insert(client, Box::new(dialect));

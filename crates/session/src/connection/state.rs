@@ -7,6 +7,7 @@ use crate::peer::{Endpoints, Insider, Tls};
 use leveret_broker::traffic::Octets;
 use leveret_broker::{Admission, Alarm, Broker, Charge, ClientKey, Identity, Map, Now, Principal, Throttle, micros};
 use leveret_codec::{TableBuf, Value};
+use serde::{Deserialize, Serialize};
 use std::any::Any;
 use std::fmt;
 use std::rc::Rc;
@@ -53,6 +54,7 @@ pub struct Peer {
 }
 
 /// What the handshake agreed on.
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Negotiated {
     pub channel_max: u16,
     /// The largest payload taken from the client. RabbitMQ does not count the frame's own bytes, and some clients rely

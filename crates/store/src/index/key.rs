@@ -7,14 +7,21 @@ use twox_hash::XxHash3_64;
 
 /// Spring AMQP puts the id of its `CorrelationData` here.
 pub const SPRING_CORRELATION_HEADER: &str = "spring_returned_message_correlation";
+/// An id of another protocol is in these if it is binary, or too long for its property.
+pub const LONG_ID: &str = "x-message-id";
+pub const LONG_CORRELATION_ID: &str = "x-correlation-id";
+/// The headers by which an operator can find a message.
+pub const ID_HEADERS: [&str; 3] = [SPRING_CORRELATION_HEADER, LONG_ID, LONG_CORRELATION_ID];
 const DEDUPLICATION_HEADER: &str = "x-deduplication-header";
 /// The annotation that stands in for `x-deduplication-header` in a message without one.
 pub const FINGERPRINT_ANNOTATION: &str = "fingerprint";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum KeyKind {
+    /// The `message_id` property, or [`LONG_ID`].
     MessageId,
-    /// The `correlation_id` property, or Spring's header.
+    MessageIdProperty,
+    /// The `correlation_id` property, [`LONG_CORRELATION_ID`], or Spring's header.
     CorrelationId,
     /// The deduplication header, or else the fingerprint.
     Deduplication,
@@ -27,22 +34,35 @@ pub struct Key {
 }
 
 /// A message's ids. An empty one counts as absent.
-struct Ids<'a> {
-    message: Option<&'a [u8]>,
+pub struct Ids<'a> {
+    pub(crate) message: Option<&'a [u8]>,
     /// The property, and Spring's header.
-    correlation: [Option<&'a [u8]>; 2],
+    pub(crate) correlation: [Option<&'a [u8]>; 2],
+    /// The headers that stand in for an absent `message_id` and `correlation_id`.
+    pub(crate) long: [Option<&'a [u8]>; 2],
     deduplication: Option<Cow<'a, [u8]>>,
 }
 
 impl<'a> Ids<'a> {
-    fn of(properties: &Properties<'a>) -> Self {
-        let header = |name| properties.headers?.get(name);
+    pub fn of(properties: &Properties<'a>) -> Self {
+        const NAMES: [&str; 4] = [LONG_ID, LONG_CORRELATION_ID, SPRING_CORRELATION_HEADER, DEDUPLICATION_HEADER];
+        let mut found = [None; NAMES.len()];
+        for (name, value) in properties.headers.unwrap_or_default().iter() {
+            if let Some(index) = NAMES.iter().position(|it| it.as_bytes() == name) {
+                found[index].get_or_insert(value);
+            }
+        }
+        let [long, long_correlation, spring, deduplication] = found;
         let filled = |id: Option<&'a [u8]>| id.filter(|id| !id.is_empty());
-        let spring = header(SPRING_CORRELATION_HEADER).and_then(Value::as_string);
+        let stand_in = |header, property: Option<_>| match header {
+            Some(Value::String(id) | Value::Bytes(id)) if property.is_none() => filled(Some(id)),
+            _ => None,
+        };
         Self {
             message: filled(properties.message_id),
-            correlation: [properties.correlation_id, spring].map(filled),
-            deduplication: match header(DEDUPLICATION_HEADER) {
+            correlation: [properties.correlation_id, spring.and_then(Value::as_string)].map(filled),
+            long: [stand_in(long, properties.message_id), stand_in(long_correlation, properties.correlation_id)],
+            deduplication: match deduplication {
                 None | Some(Value::Void) => None,
                 Some(Value::String(bytes) | Value::Bytes(bytes)) => filled(Some(bytes)).map(Cow::Borrowed),
                 // The text of an array or a table is a debugging aid: it may change, and two values can share one.
@@ -52,6 +72,18 @@ impl<'a> Ids<'a> {
                 Some(other) => Some(other.to_string().into_bytes().into()),
             },
         }
+    }
+
+    /// The bytes of the property, or of its stand-in.
+    pub fn message_id(&self) -> Option<&'a [u8]> {
+        self.message.or(self.long[0])
+    }
+
+    /// As a user would type them: the message id, and the correlation id.
+    pub fn typed(&self) -> [Option<Cow<'a, [u8]>>; 2] {
+        let [long, long_correlation] = self.long.map(|id| id.map(|id| in_hex(id).map_or(id.into(), Cow::Owned)));
+        let [own, spring] = self.correlation.map(|id| id.map(Cow::Borrowed));
+        [self.message.map(Cow::Borrowed).or(long), own.or(long_correlation).or(spring)]
     }
 
     fn of_message(message: &'a Message) -> Option<Self> {
@@ -75,9 +107,11 @@ impl Key {
 
     pub fn is_carried_by(&self, message: &Message) -> bool {
         let (Some(ids), wanted) = (Ids::of_message(message), Some(&*self.bytes)) else { return false };
+        let is_long = |id: Option<&[u8]>| id == wanted || id.and_then(in_hex).as_deref() == wanted;
         match self.kind {
-            KeyKind::MessageId => ids.message == wanted,
-            KeyKind::CorrelationId => ids.correlation.contains(&wanted),
+            KeyKind::MessageIdProperty => ids.message == wanted,
+            KeyKind::MessageId => ids.message == wanted || is_long(ids.long[0]),
+            KeyKind::CorrelationId => ids.correlation.contains(&wanted) || is_long(ids.long[1]),
             KeyKind::Deduplication => ids.deduplication.as_deref() == wanted,
         }
     }
@@ -87,11 +121,28 @@ impl Key {
     }
 }
 
+/// A binary id is also found by its digits in hex, since nobody could type it. `None` for one that is text.
+fn in_hex(id: &[u8]) -> Option<Vec<u8>> {
+    let is_text = str::from_utf8(id).is_ok_and(|text| !text.contains(char::is_control));
+    (!is_text).then(|| hex::encode(id).into_bytes())
+}
+
 /// Visits the hash of each of the message's ids, once.
-pub(super) fn for_each_hash(message: &Message, visit: impl FnMut(u64)) {
-    let Some(Ids { message, correlation: [property, spring], deduplication }) = Ids::of_message(message) else {
+pub(super) fn for_each_hash(message: &Message, mut visit: impl FnMut(u64)) {
+    let Some(Ids { message, correlation: [property, spring], long, deduplication }) = Ids::of_message(message) else {
         return;
     };
-    let hashes = [message, property, spring, deduplication.as_deref()].map(|id| id.map(XxHash3_64::oneshot));
-    (0..hashes.len()).filter_map(|at| hashes[at].filter(|_| !hashes[..at].contains(&hashes[at]))).for_each(visit);
+    let (mut seen, mut count) = ([0; 8], 0);
+    let mut add = |id: &[u8]| {
+        let hash = XxHash3_64::oneshot(id);
+        if !seen[..count].contains(&hash) {
+            (seen[count], count) = (hash, count + 1);
+            visit(hash);
+        }
+    };
+    [message, property, spring, deduplication.as_deref()].into_iter().flatten().for_each(&mut add);
+    for id in long.into_iter().flatten() {
+        add(id);
+        in_hex(id).inspect(|digits| add(digits));
+    }
 }

@@ -6,7 +6,9 @@
 mod key;
 mod run;
 
-pub use key::{FINGERPRINT_ANNOTATION, Key, KeyKind, SPRING_CORRELATION_HEADER};
+pub use key::{
+    FINGERPRINT_ANNOTATION, ID_HEADERS, Ids, Key, KeyKind, LONG_CORRELATION_ID, LONG_ID, SPRING_CORRELATION_HEADER,
+};
 pub(crate) use run::{IndexRun, RunEntry};
 
 use crate::{Mark, Message, Seq};

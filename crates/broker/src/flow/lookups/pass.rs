@@ -14,7 +14,7 @@ use crate::message::new::{NewMessage, properties_of};
 use crate::queues::body::{Body, Queue};
 use crate::queues::entry::WAITING_LANE;
 use crate::queues::key_memory::Keys;
-use leveret_store::{DropReason, Seq};
+use leveret_store::{DropReason, Ids, Seq};
 
 pub(super) fn pass(
     flow: &mut Flow,
@@ -114,7 +114,7 @@ fn record_key(
 /// So that a cancel behind the message in the line finds it.
 fn note_scheduled(flow: &Flow, added: &mut Added, Routed { new, targets, .. }: &Routed) {
     for schedule in targets.schedules().iter().filter_map(|&exchange| flow.queues.schedule_of(exchange)) {
-        let Some(id) = properties_of(&new.message).message_id else { return };
+        let Some(id) = Ids::of(&properties_of(&new.message)).message_id() else { return };
         let seq = Seq::new(WAITING_LANE, flow.queues[schedule].common.next_number() - 1);
         let routing_key = Some(new.message.parts().routing_key.into());
         let found = Found { seq, counts_until: 0, body_bytes: new.body_bytes, routing_key };

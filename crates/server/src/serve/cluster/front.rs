@@ -1,12 +1,15 @@
 //! Bringing each client to the engine, on whichever node that runs.
 
 use super::relay;
-use super::vitals::Via;
-use crate::node::Node;
+use super::vitals::{Via, Vitals};
+use crate::node::{HUNG_AFTER, Node};
 use crate::serve::accept::{self, Accepted};
+use crate::serve::arrival::{Arrival, Suspended};
 use crate::serve::inbox::{EngineHandle, Event};
+use leveret_amqp091::Resumption;
 use leveret_cluster::{Cluster, Leader, Stream};
 use leveret_session::{Endpoints, Tls};
+use rustls::ServerConfig;
 use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
@@ -18,11 +21,12 @@ use tokio::time::{Instant, sleep, timeout};
 /// How many election timeouts after the leader has gone a client is kept waiting for the next.
 const ELECTION_PATIENCE: u32 = 3;
 const RETRY: Duration = Duration::from_millis(20);
+const NO_MEMORY: &str = "this node has no memory for another client";
 
 /// What the leader is told of a client that is passed to it. It travels as JSON.
 #[derive(Serialize, Deserialize)]
 pub enum Client {
-    Amqp { endpoints: Endpoints, tls: Option<Tls> },
+    Amqp { endpoints: Endpoints, tls: Option<Tls>, resumption: Option<Resumption> },
     Http { peer: SocketAddr, via: Via },
 }
 
@@ -113,19 +117,12 @@ impl Front {
     pub async fn serve_amqp(self: Arc<Self>, stream: Accepted, endpoints: Endpoints, tls: Option<Tls>) -> Option<()> {
         let permit = self.carried.try_acquire();
         let route = match permit {
-            Err(_) if self.node.engine().is_none() => Err("this node has no memory for another client".into()),
-            _ => self.route(&Client::Amqp { endpoints, tls: tls.clone() }).await,
+            Err(_) if self.node.engine().is_none() => Err(NO_MEMORY.into()),
+            _ => self.route(&Client::Amqp { endpoints, tls: tls.clone(), resumption: None }).await,
         };
         match route {
             Ok(Route::Here(engine)) => engine.send(Event::Arrival(accept::arrival(stream, endpoints, tls)?)),
-            Ok(Route::There(Passage { leader, stream: upstream })) => {
-                let mut is_stopping = self.node.is_stopping.subscribe();
-                tokio::select! {
-                    () = relay::carry(stream, upstream) => {}
-                    () = self.departure_of(&leader) => {}
-                    _ = is_stopping.wait_for(|&is_stopping| is_stopping) => {}
-                }
-            }
+            Ok(Route::There(passage)) => self.carry(stream, Vec::new(), passage).await,
             Err(reason) => {
                 drop(permit);
                 tracing::debug!("turning away {}: {reason}", endpoints.peer);
@@ -133,5 +130,45 @@ impl Front {
             }
         }
         Some(())
+    }
+
+    /// Brings a client of this node's last engine to the next leader.
+    pub async fn resume(self: Arc<Self>, Suspended { arrival, input }: Suspended, config: Arc<ServerConfig>) {
+        let Arrival { stream, session, endpoints, tls, resumption, .. } = arrival;
+        let Ok(stream) = accept::take_back(stream, session, config).await else { return };
+        let permit = self.carried.try_acquire();
+        let route = match permit {
+            Ok(_) => self.route(&Client::Amqp { endpoints, tls, resumption }).await,
+            Err(_) => Err(NO_MEMORY.into()),
+        };
+        let reason = match route {
+            Ok(Route::There(passage)) => return self.carry(stream, input, passage).await,
+            Ok(Route::Here(_)) => "this node has lost the lead, and won it back; connect again".into(),
+            Err(reason) => reason,
+        };
+        drop(permit);
+        tracing::warn!("closing connection {endpoints}: {reason}");
+        let _ = timeout(relay::REFUSAL_TIMEOUT, relay::close_open(stream, &reason)).await;
+    }
+
+    async fn carry(&self, client: Accepted, input: Vec<u8>, Passage { leader, stream }: Passage) {
+        let mut is_stopping = self.node.is_stopping.subscribe();
+        tokio::select! {
+            () = relay::carry(client, input, stream) => {}
+            () = self.loss_of(&leader) => {}
+            _ = is_stopping.wait_for(|&is_stopping| is_stopping) => {}
+        }
+    }
+
+    /// As [`Self::departure_of`], but a leader that has given way for its disk closes or passes on its clients itself, for as
+    /// long as it answers.
+    async fn loss_of(&self, leader: &Leader) {
+        self.departure_of(leader).await;
+        let vitals = || self.cluster.status().members.iter().find(|it| it.id == leader.id).and_then(Vitals::of_member);
+        if vitals().is_some_and(|it| Duration::from_millis(it.slowest_sync_ms) >= HUNG_AFTER) {
+            while vitals().is_some() {
+                sleep(self.election_timeout).await;
+            }
+        }
     }
 }

@@ -67,6 +67,10 @@ impl Host for Process {
         self.node.free_disk.is_alarmed.load(Relaxed)
     }
 
+    fn has_hung_disk(&self) -> bool {
+        self.node.disk_hang().is_some()
+    }
+
     fn vitals(&self) -> String {
         serde_json::to_string(&Vitals::of(&self.node)).expect("it has only plain fields")
     }

@@ -96,7 +96,7 @@ pub fn run(
             front.clone().serve_amqp(stream, ends, tls)
         })?;
     }
-    port::serve(&raft, peers.socket, front.clone(), http.clone(), tls, settings.tls_handshake_timeout)?;
+    port::serve(&raft, peers.socket, front.clone(), http.clone(), tls.clone(), settings.tls_handshake_timeout)?;
     greet(&greeting(settings, node, None));
 
     // The settings are applied by each engine of this process until one has committed them.
@@ -112,7 +112,10 @@ pub fn run(
             engine = build()?;
         }
         http.attach(inlet.handle.clone());
-        let ending = Reactor::new(engine, inlet, Vec::new(), settings.io_threads, node, &clock, &term)?.run()?;
+        let mut ending = Reactor::new(engine, inlet, Vec::new(), settings.io_threads, node, &clock, &term)?.run()?;
+        if let Ending::Deposed(suspended) = &mut ending {
+            suspended.drain(..).for_each(|it| drop(relays.spawn(front.clone().resume(it, tls.server_config()))));
+        }
         end_term(&raft, cluster, term, ending);
     }
     raft.block_on(cluster.checkpoint());
@@ -143,7 +146,7 @@ fn end_term(raft: &Handle, cluster: &Cluster, term: Term, ending: Ending) {
     raft.block_on(async {
         let _ = timeout(FINISH_TIMEOUT, term.finish()).await;
         match ending {
-            Ending::Deposed => {}
+            Ending::Deposed(_) => {}
             Ending::HandOver(successor, reply) => drop(reply.send(cluster.hand_over(&successor).await)),
             Ending::Stop => {
                 if let Err(cause) = async { cluster.hand_over(&cluster.successor(None)?).await }.await {

@@ -82,11 +82,13 @@ impl Port {
         let stream: Box<dyn Any> = visitor.admit().await.ok()?;
         let stream: Inbound = *stream.downcast().expect("it is the one that was accepted");
         match client {
-            Client::Amqp { endpoints, tls } => {
+            Client::Amqp { endpoints, tls, resumption } => {
                 // The buffer is empty: the client speaks only once it is admitted, and nothing was read since.
                 let (buffered, session) = stream.into_inner();
                 let (stream, session) = (buffered.into_inner().into_std().ok()?, Some(TlsSession::new(session)));
-                engine.send(Event::Arrival(Arrival { stream, session, endpoints, tls, insider: None }.into()));
+                engine.send(Event::Arrival(
+                    Arrival { stream, session, endpoints, tls, insider: None, resumption }.into(),
+                ));
             }
             Client::Http { peer, via } => {
                 let (stream, entrance) = (Box::new(stream), Entrance::Forwarded(via));

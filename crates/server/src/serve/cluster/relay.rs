@@ -3,11 +3,12 @@
 use crate::serve::accept::Accepted;
 use crate::serve::small_memory::client_buffer_bytes;
 use leveret_amqp10::Amqp10;
+use leveret_amqp091::Amqp091;
 use leveret_cluster::Stream;
 use leveret_session::{GREETING_BYTES, Protocol};
 use std::time::Duration;
 use std::{future, io};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, copy_buf, split};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, copy, copy_buf, sink, split};
 
 pub const REFUSAL_TIMEOUT: Duration = Duration::from_secs(5);
 /// The buffer for each direction of each client.
@@ -21,10 +22,14 @@ pub fn clients_max(memory_bytes: u64) -> usize {
     memory_bytes as usize / 2 / (BUFFERS_EACH * client_buffer_bytes(BUFFER_BYTES) + RECORD_BYTES)
 }
 
-/// Copies bytes both ways until the leader closes its end, which it does soon after the client has gone.
-pub async fn carry(client: Accepted, leader: Box<dyn Stream>) {
+/// Copies bytes both ways until the leader closes its end, which it does soon after the client has gone. `input` has
+/// been read from the client already.
+pub async fn carry(client: Accepted, input: Vec<u8>, leader: Box<dyn Stream>) {
     let ((from_client, mut to_client), (from_leader, mut to_leader)) = (split(client), split(leader));
     let up = async {
+        let _ = to_leader.write_all(&input).await;
+        let _ = to_leader.flush().await;
+        drop(input);
         let _ = copy_buf(&mut BufReader::with_capacity(client_buffer_bytes(BUFFER_BYTES), from_client), &mut to_leader)
             .await;
         let _ = to_leader.shutdown().await;
@@ -39,6 +44,13 @@ pub async fn carry(client: Accepted, leader: Box<dyn Stream>) {
         () = up => {}
         () = down => {}
     }
+}
+
+/// Closes a connection that is open with `reason`. The client's input is read to its end, or the socket would be reset.
+pub async fn close_open(mut client: Accepted, reason: &str) -> io::Result<()> {
+    client.write_all(&Amqp091.forced_close(reason)).await?;
+    client.shutdown().await?;
+    copy(&mut client, &mut sink()).await.map(drop)
 }
 
 /// Closes the connection with `reason`, in whichever protocol the client speaks.

@@ -104,14 +104,16 @@ impl PeerTls {
         Ok(PeerConnection { binding: binding(stream.get_ref().1)?, stream: Box::new(stream) })
     }
 
-    pub async fn accept(&self, stream: TcpStream) -> io::Result<PeerConnection> {
-        let config = match self {
+    pub fn server_config(&self) -> Arc<ServerConfig> {
+        match self {
             Self::Anonymous(server, _) => server.clone(),
             Self::Certified(identity) => identity.current().server,
-        };
-        let stream =
-            TlsAcceptor::from(config).accept(BufReader::with_capacity(client_buffer_bytes(READ_BYTES), stream)).await;
-        let stream: Inbound = stream.map_err(explain)?;
+        }
+    }
+
+    pub async fn accept(&self, stream: TcpStream) -> io::Result<PeerConnection> {
+        let stream = BufReader::with_capacity(client_buffer_bytes(READ_BYTES), stream);
+        let stream: Inbound = TlsAcceptor::from(self.server_config()).accept(stream).await.map_err(explain)?;
         Ok(PeerConnection { binding: binding(stream.get_ref().1)?, stream: Box::new(stream) })
     }
 }
