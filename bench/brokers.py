@@ -66,7 +66,8 @@ class Broker:
                     log.seek(0)
                     last_words = log.read().decode(errors="replace")[-300:].strip()
                     raise RuntimeError(f"the broker did not start: {last_words}")
-                time.sleep(0.005)
+                # A hundredth of the time so far, so that the pause distorts no broker's figure.
+                time.sleep(min(0.005, (time.monotonic() - started) / 100 + 0.0001))
             return time.monotonic() - started
 
     def launch(self, log: IO[bytes], members: Iterable[int] = ()) -> None:

@@ -202,3 +202,13 @@ def test_each_protocol_has_its_own_series(scrape, ch, session):
     for protocol, expected in [("amqp091", [1, 0, 0, 1]), ("amqp10", [2, 3, 1, 4])]:
         found = [total(f"rabbitmq_{name}", protocol=protocol) for name in [*names, "message_size_bytes_sum"]]
         assert found == expected
+
+
+def test_transient_messages_and_acknowledgements_cause_no_sync_each(scrape, connect):
+    ch = connect().channel(confirm=False)
+    ch.consume(queue := ch.queue())
+    before = scrape()("leveret_sync_duration_seconds_count")
+    for _ in range(300):
+        ch.send_message("", queue, delivery_mode=1)
+        ch.ack(ch.delivery())
+    assert scrape()("leveret_sync_duration_seconds_count") - before < 100

@@ -60,10 +60,12 @@ impl Broker {
     }
 
     /// Whether one of the message's queues has yet to be served. A message with a new route must not join such a run,
-    /// since it would be delivered ahead of those that went to other queues meanwhile.
+    /// since it would be delivered ahead of those that went to other queues meanwhile. `previous` is the
+    /// [`Routed::sole_queue`] of the message before it.
     #[inline]
-    pub fn would_overtake(&self, routed: &Routed) -> bool {
-        routed.targets.queues.iter().any(|&queue| self.queues.is_urgent(queue))
+    pub fn would_overtake(&self, routed: &Routed, previous: Option<QueueKey>) -> bool {
+        (previous.is_none() || routed.sole_queue() != previous)
+            && routed.targets.queues.iter().any(|&queue| self.queues.is_urgent(queue))
     }
 
     /// `None` if the store must be asked first. The receipt then comes as [`Event::Answered`], as do those of the

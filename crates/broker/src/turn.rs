@@ -149,6 +149,11 @@ impl Broker {
         self.batch.records.seal_if_due(self.conditions.now.monotonic_us)
     }
 
+    /// If not, send the deliveries before [`Self::poll_due_batch`]: a message that has left by then need not be stored.
+    pub fn is_batch_awaited(&self) -> bool {
+        self.batch.records.is_awaited()
+    }
+
     fn rebalance(&self) {
         self.batch.rebalance(matches!(self.conditions.alarm, Some(Alarm::Memory | Alarm::Both)));
     }

@@ -10,7 +10,6 @@ use leveret_shovel::client::Duplex;
 use leveret_shovel::{Ending, Host, Shovel, State, Status};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::task::Poll;
 use std::{future, io};
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -22,10 +21,10 @@ pub async fn supervise(app: App) -> Result<()> {
     let (mut tasks, mut seen) = (JoinSet::new(), 0);
     let mut running: BTreeMap<_, (ShovelDefinition, AbortHandle)> = BTreeMap::new();
     loop {
-        let changed = move |engine: &mut Engine| {
-            if engine.broker.shovels().version() == seen { Poll::Pending } else { Poll::Ready(()) }
-        };
-        app.engine.poll(changed).await.ok_or_else(|| app.no_engine())?;
+        app.engine
+            .watch(move |engine| engine.broker.shovels().version() != seen)
+            .await
+            .ok_or_else(|| app.no_engine())?;
         // A shovel must not move anything before its definition is safe.
         let read = |Engine { broker, .. }: &mut Engine| {
             let all = broker.shovels().iter().map(|it| ((it.vhost.clone(), it.name.clone()), it.clone()));

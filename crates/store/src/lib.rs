@@ -42,7 +42,7 @@ pub use journal::{Journal, Location, LogChange, Position, Release};
 pub use lane::LaneSummary;
 pub use leveret_codec::{Message, MessageParts};
 pub use read::{Mark, Page, Prefix, Read, Selection, Stored};
-pub use record::{DefinitionId, Detail, Keeping, Leavers, LeavingRun, QueueId, Record, Seq};
+pub use record::{DefinitionId, Detail, Keeping, Leavers, LeavingRun, Passage, QueueId, Record, Seq};
 pub use recovery::{open, open_replica};
 pub use replica::{PartContents, PartWriter, Piece, Replica, Snapshot};
 pub use store::{QueueSummary, Store};

@@ -158,6 +158,30 @@ pub enum Record {
         span: u64,
         body_bytes: u64,
     },
+    /// Stands for the records of messages that entered and were acknowledged within one batch.
+    Passed {
+        queue: QueueId,
+        passage: Passage,
+    },
+}
+
+/// Some messages that a queue has had, and that were never stored.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Passage {
+    pub count: u64,
+    /// Their numbers are below this.
+    pub next_number: u64,
+    /// When the latest came.
+    pub last_at: u64,
+}
+
+impl Passage {
+    #[inline]
+    pub fn add(&mut self, other: Self) {
+        self.count += other.count;
+        self.next_number = self.next_number.max(other.next_number);
+        self.last_at = self.last_at.max(other.last_at);
+    }
 }
 
 /// What history is to have of some messages that leave one queue in the same way.

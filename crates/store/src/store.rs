@@ -374,6 +374,7 @@ impl Store {
                     queue.books.tally(reason, count);
                     queue.last_at = queue.last_at.max(at);
                 }
+                Record::Passed { queue, passage } => self.set_of(queue).pass(queue, passage)?,
                 Record::Keep(keeping) => self.state.durable.keep(&self.folder, *keeping)?,
                 Record::Share { queue, first, span, body_bytes, to } => {
                     self.state.durable.share(queue, first, span, body_bytes, to)?;

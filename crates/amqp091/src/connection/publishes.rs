@@ -117,15 +117,17 @@ fn run<'a>(
         fail!(NotImplemented, "immediate=true");
     }
     let (before, mut call, mut has_new_route) = (broker.pipeline_bytes(), sessions.call::<Own>(broker, client), false);
+    let mut previous = None;
     let loner = loop {
         let (BasicPublish { exchange, routing_key, mandatory, .. }, Content { properties, body }) = (method, content);
         let routed = call.broker.route(
             client,
             Publish { exchange, routing_key, properties, body, original: &[], is_mandatory: mandatory },
         )?;
-        if !call.broker.may_gather(&routed) || (has_new_route && call.broker.would_overtake(&routed)) {
+        if !call.broker.may_gather(&routed) || (has_new_route && call.broker.would_overtake(&routed, previous)) {
             break Some(routed);
         }
+        previous = routed.sole_queue();
         publish::submit(&mut call, routed)?;
         let Some(next) = followers.as_mut().filter(|_| !call.broker.steps().is_spent()).and_then(Followers::next)
         else {

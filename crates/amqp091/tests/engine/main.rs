@@ -17,6 +17,7 @@ mod key_order;
 mod large_transactions;
 mod lost;
 mod order;
+mod passing;
 mod patterns;
 mod pressure;
 mod rations;

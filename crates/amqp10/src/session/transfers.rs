@@ -189,11 +189,15 @@ pub(super) fn run<'a>(
     let (before, end, mut converter) =
         (broker.pipeline_bytes(), after.len().saturating_sub(RUN_BYTES_MAX), Converter::default());
     let (call, mut is_first) = (&mut sessions.call::<Session>(broker, client), true);
+    let mut previous = None;
     let loner = loop {
         let Some((routed, has_new_route)) = publish::route(call, &mut converter, label, payload)? else { break None };
-        if !call.broker.may_gather(&routed) || (has_new_route && !is_first && call.broker.would_overtake(&routed)) {
+        if !call.broker.may_gather(&routed)
+            || (has_new_route && !is_first && call.broker.would_overtake(&routed, previous))
+        {
             break Some(routed);
         }
+        previous = routed.sole_queue();
         publish::submit(call, label, routed)?;
         let goes_on = after.len() > end && !call.broker.steps().is_spent();
         let Some(next) = goes_on.then(|| follower(call, label, after, frame_max)).flatten() else { break None };

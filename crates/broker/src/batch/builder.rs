@@ -1,5 +1,6 @@
 //! The batch that is being filled, and how far earlier ones have come.
 
+use crate::batch::passing::cancel_out;
 use crate::definition::Definition;
 use leveret_codec::Message;
 use leveret_store::{Batch, BatchId, DefinitionId, DropReason, Exit, QueueId, Read, Record, Seq, Ticket};
@@ -10,10 +11,20 @@ use std::mem;
 const RECORD_FOOTPRINT: u64 = size_of::<Record>() as u64;
 /// A batch starts with room for as many records as the one before it had, up to this many.
 const RESERVED_RECORDS_MAX: usize = 2048;
-/// A batch that nobody waits for stays open for this long, or until it is this large. Its sync would be in the way of
-/// the next one that somebody does wait for.
-const PATIENCE_US: u64 = 50_000;
+/// A batch that nobody waits for stays open until two reviews have found the same record in it, or it is this large. Its
+/// sync would be in the way of the next one that somebody does wait for.
+const REVIEW_INTERVAL_US: u64 = 25_000;
 const PATIENT_BYTES_MAX: u64 = 128 << 10;
+/// Mere counts of messages that have come and gone can wait this long.
+const PATIENCE_US_MAX: u64 = 5_000_000;
+
+/// For a batch that stays open. Its times are on the monotonic clock.
+struct Patience {
+    review_at: u64,
+    until: u64,
+    /// How many of the durable and of the scratch records the last review has seen.
+    reviewed: [usize; 2],
+}
 
 struct Unapplied {
     ticket: Ticket,
@@ -41,8 +52,7 @@ pub(crate) struct BatchBuilder {
     is_needed: bool,
     /// The open batch's ticket has been given out to wait for.
     is_awaited: Cell<bool>,
-    /// When the open batch is due although it is not, on the monotonic clock.
-    due_at: Option<u64>,
+    patience: Option<Patience>,
 }
 
 impl BatchBuilder {
@@ -61,7 +71,7 @@ impl BatchBuilder {
             applied_copies_bytes: 0,
             is_needed: false,
             is_awaited: true.into(),
-            due_at: None,
+            patience: None,
         }
     }
 
@@ -225,20 +235,50 @@ impl BatchBuilder {
         self.open.reads.push(read);
     }
 
-    /// From when on the open batch should be sealed, if there is one.
+    /// When to call [`Self::seal_if_due`], if there is an open batch.
     pub fn due_at(&self) -> Option<u64> {
-        (!self.is_empty()).then(|| self.due_at.filter(|_| !self.is_pressing()).unwrap_or(0))
+        let patience = self.patience.as_ref().filter(|_| !self.is_awaited() && !self.is_large());
+        (!self.is_empty()).then(|| patience.map_or(0, |it| it.review_at))
     }
 
     /// As [`Self::seal`], unless the batch can wait for company.
     pub fn seal_if_due(&mut self, now_us: u64) -> Option<Batch> {
-        let is_due =
-            !self.is_empty() && (self.is_pressing() || now_us >= *self.due_at.get_or_insert(now_us + PATIENCE_US));
-        if is_due { self.seal() } else { None }
+        if self.is_empty() || (!self.is_awaited() && self.can_wait(now_us)) { None } else { self.seal() }
     }
 
-    fn is_pressing(&self) -> bool {
-        self.is_awaited.get() || !self.open.reads.is_empty() || self.open.footprint >= PATIENT_BYTES_MAX
+    /// Whether somebody waits for the open batch to be safe, or for a page.
+    pub fn is_awaited(&self) -> bool {
+        self.is_awaited.get() || !self.open.reads.is_empty()
+    }
+
+    fn is_large(&self) -> bool {
+        self.open.footprint >= PATIENT_BYTES_MAX
+    }
+
+    /// Reviews the open batch if it is time to, or if it has grown large.
+    fn can_wait(&mut self, now_us: u64) -> bool {
+        let is_large = self.is_large();
+        let Patience { review_at, until, reviewed } = self.patience.get_or_insert(Patience {
+            review_at: now_us + REVIEW_INTERVAL_US,
+            until: now_us + PATIENCE_US_MAX,
+            reviewed: [0; 2],
+        });
+        let (is_time, mut has_old) = (now_us >= *review_at, false);
+        if !is_time && !is_large {
+            return true;
+        }
+        let Batch { records, scratch, footprint, .. } = &mut self.open;
+        for (records, reviewed) in [records, scratch].into_iter().zip(reviewed) {
+            let (before, cancelled) = (records.len(), cancel_out(records, *reviewed));
+            *footprint -= cancelled.message_bytes + (before - records.len()) as u64 * RECORD_FOOTPRINT;
+            has_old |= cancelled.old > 0;
+            *reviewed = if is_time { records.len() } else { cancelled.old };
+        }
+        if is_time {
+            *review_at = now_us + REVIEW_INTERVAL_US;
+        }
+        // With little to spare, the same records would be gone through again after each message.
+        !(is_time && has_old) && now_us < *until && *footprint < PATIENT_BYTES_MAX / if is_large { 2 } else { 1 }
     }
 
     pub fn seal(&mut self) -> Option<Batch> {
@@ -246,7 +286,7 @@ impl BatchBuilder {
             return None;
         }
         self.last_durable = self.durable_ticket();
-        (self.is_needed, self.is_awaited, self.due_at) = (false, false.into(), None);
+        (self.is_needed, self.is_awaited, self.patience) = (false, false.into(), None);
         let Batch { ticket, id, footprint, ref records, .. } = self.open;
         self.unapplied.push_back(Unapplied { ticket, footprint, copied_bytes: self.copied_bytes });
         self.unapplied_bytes += footprint;

@@ -6,6 +6,7 @@ pub(crate) mod builder;
 pub(crate) mod cache;
 pub(crate) mod disk;
 pub(crate) mod open;
+mod passing;
 pub(crate) mod reads;
 pub(crate) mod recent;
 pub mod steps;

@@ -57,6 +57,12 @@ impl Routed {
         self.targets.is_empty()
     }
 
+    /// `None` unless it reaches exactly one.
+    #[inline]
+    pub fn sole_queue(&self) -> Option<QueueKey> {
+        if let [only] = *self.targets.queues { Some(only) } else { None }
+    }
+
     /// Forgets the targets that have been deleted since the message was routed.
     #[inline]
     pub(crate) fn refresh(&mut self, catalog: &Catalog) {

@@ -23,6 +23,8 @@ pub enum Event {
     Storage(Notice),
     Call(Box<dyn FnOnce(&mut Engine) + Send>),
     Errand(Errand),
+    /// An errand that waits for somebody else to act, and so hurries no batch.
+    Watch(Errand),
     Arrival(Box<Arrival>),
     End(Ending),
 }
@@ -132,16 +134,26 @@ impl EngineHandle {
     }
 
     /// Runs `job` at the end of every turn until it is ready, even if the caller has stopped waiting. A job that is
-    /// pending must have left the engine something to do or to hear of.
-    pub async fn poll<T: Send + 'static>(
+    /// pending must have left the engine something to do or to hear of, and has each turn's batch synced at once.
+    pub async fn poll<T: Send + 'static>(&self, job: impl FnMut(&mut Engine) -> Poll<T> + Send + 'static) -> Option<T> {
+        self.repeat(Event::Errand, job).await
+    }
+
+    /// Waits, perhaps for ever, until a turn ends with `is_so`. `None` if the engine has stopped.
+    pub async fn watch(&self, is_so: impl Fn(&Engine) -> bool + Send + 'static) -> Option<()> {
+        self.repeat(Event::Watch, move |engine| if is_so(engine) { Poll::Ready(()) } else { Poll::Pending }).await
+    }
+
+    async fn repeat<T: Send + 'static>(
         &self,
+        kind: fn(Errand) -> Event,
         mut job: impl FnMut(&mut Engine) -> Poll<T> + Send + 'static,
     ) -> Option<T> {
         let (reply, answer) = oneshot::channel();
         let mut reply = Some(reply);
         let errand =
             move |engine: &mut Engine| job(engine).map(|outcome| drop(reply.take().map(|it| it.send(outcome))));
-        self.send(Event::Errand(Box::new(errand)));
+        self.send(kind(Box::new(errand)));
         answer.await.ok()
     }
 }

@@ -44,6 +44,7 @@ pub struct Reactor<'a> {
     inbox: Receiver<Event>,
     arrived: VecDeque<Event>,
     errands: Vec<Errand>,
+    watches: Vec<Errand>,
     /// Why the engine is stopping, and since when.
     ending: Option<(Ending, Instant)>,
 }
@@ -61,8 +62,8 @@ impl<'a> Reactor<'a> {
     ) -> io::Result<Self> {
         let sockets = Sockets::new(poll.registry(), listeners, IoThreads::start(io_threads)?)?;
         node.attach(handle, &mut engine);
-        let (arrived, errands) = Default::default();
-        Ok(Self { engine, node, clock, committer, poll, sockets, inbox, arrived, errands, ending: None })
+        let (arrived, errands, watches) = Default::default();
+        Ok(Self { engine, node, clock, committer, poll, sockets, inbox, arrived, errands, watches, ending: None })
     }
 
     /// Returns once every connection is closed. Unless the engine was deposed, its last batch is then submitted.
@@ -115,7 +116,11 @@ impl<'a> Reactor<'a> {
         self.sockets.read(&mut self.engine, self.clock);
         self.engine.sessions.run(&mut self.engine.broker);
         self.errands.retain_mut(|errand| errand(&mut self.engine).is_pending());
+        self.watches.retain_mut(|watch| watch(&mut self.engine).is_pending());
         self.engine.sessions.catch_up(&mut self.engine.broker);
+        if !self.engine.broker.is_batch_awaited() {
+            self.sockets.write(&mut self.engine);
+        }
         // An errand may be waiting for no more than the next turn, which a commit brings.
         let broker = &mut self.engine.broker;
         let batch = if self.errands.is_empty() { broker.poll_due_batch() } else { broker.poll_batch() };
@@ -139,6 +144,7 @@ impl<'a> Reactor<'a> {
             }
             Event::Call(job) => job(&mut self.engine),
             Event::Errand(errand) => self.errands.push(errand),
+            Event::Watch(watch) => self.watches.push(watch),
             Event::Arrival(client) => self.sockets.take_over(*client, &mut self.engine, self.poll.registry()),
             Event::End(_) if self.ending.is_some() => {}
             Event::End(ending) => {

@@ -13,7 +13,7 @@ use crate::lane::StoredLane;
 use crate::segment::Extent;
 use crate::segment::LaneEntry;
 use crate::validate::{Validity, countable, require};
-use crate::{Books, DropReason, Exit, Page, Prefix, QueueId, Read, Result, Seq, Tuning};
+use crate::{Books, DropReason, Exit, Page, Passage, Prefix, QueueId, Read, Result, Seq, Tuning};
 use files::SegmentFiles;
 use queue::{StoredQueue, StoredQueues, extents};
 use read::PageReader;
@@ -147,6 +147,15 @@ impl QueueSet {
         self.tail_bytes -= removed.tail_bytes;
         self.removed_bytes += removed.extent_bytes;
         self.is_in_demand = true;
+        Ok(())
+    }
+
+    pub fn pass(&mut self, queue: QueueId, Passage { count, next_number, last_at }: Passage) -> Validity {
+        let queue = self.queue_mut(queue);
+        countable([queue.books.entered.saturating_add(count), next_number])?;
+        queue.books.entered += count;
+        queue.books.acknowledged += count;
+        (queue.next_number, queue.last_at) = (queue.next_number.max(next_number), queue.last_at.max(last_at));
         Ok(())
     }
 

@@ -21,6 +21,10 @@ fn record_that_contradicts_the_journal_before_it_is_refused() {
         (ack(ORDERS, 0..2), "more is removed than a queue holds"),
         (Record::Define { id: DefinitionId(u64::MAX), body: Vec::new() }, "a number is out of range"),
         (Record::Tally { queue, reason, count: u64::MAX, at: 0 }, "a number is out of range"),
+        (
+            Record::Passed { queue, passage: Passage { count: u64::MAX, ..Passage::default() } },
+            "a number is out of range",
+        ),
     ];
     for (record, cause) in cases {
         let mut rig = Rig::new();

@@ -93,6 +93,12 @@ impl Model {
                 Record::Requeued { queue, seq, count } => {
                     self.queues.get_mut(&queue).unwrap().messages.get_mut(&seq).unwrap().requeues = count;
                 }
+                Record::Passed { queue, passage } => {
+                    let Queue { books, next_number, last_at, .. } = self.queues.entry(queue).or_default();
+                    books.entered += passage.count;
+                    books.acknowledged += passage.count;
+                    (*next_number, *last_at) = (passage.next_number.max(*next_number), passage.last_at.max(*last_at));
+                }
                 Record::Tally { queue, reason, count, at } => {
                     let Queue { books, last_at, .. } = self.queues.entry(queue).or_default();
                     books.entered += count;

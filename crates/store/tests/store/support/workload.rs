@@ -71,7 +71,11 @@ fn queue_records(queues: &[QueueId], model: &Model, random: &mut Rng) -> Vec<Rec
     let queue = queues[random.usize(..queues.len())];
     if random.u8(..30) == 0 {
         let (count, at) = (random.u64(1..4), random.u64(..TIMES));
-        return vec![Record::Tally { queue, reason: DropReason::Duplicate, count, at }];
+        let next_number = count + model.queues.get(&queue).map_or(0, |queue| queue.next_number);
+        return vec![match random.bool() {
+            true => Record::Tally { queue, reason: DropReason::Duplicate, count, at },
+            false => Record::Passed { queue, passage: Passage { count, next_number, last_at: at } },
+        }];
     }
     let held = model.queues.get(&queue).map(|queue| &queue.messages);
     let target = held.and_then(|held| if random.bool() { held.keys().next() } else { random.choice(held.keys()) });
