@@ -6,6 +6,7 @@
 mod amqp10;
 mod options;
 mod publish;
+mod socket;
 mod usage;
 mod wire;
 

@@ -365,3 +365,16 @@ def test_one_answer_to_many_messages_with_large_headers(broker, queues, requeues
     consumer.send(ack(last, multiple=True))
     wait_until(lambda: broker.metric(READY) + broker.metric(UNACKED) == 0)
     broker.http("/api/audit")  # which is read once the store has applied the answer
+
+
+@pytest.mark.parametrize(("count", "size"), [(4500, 50_000), (80_000, 1000)])
+def test_one_answer_to_many_messages_with_long_ids(broker, count, size):
+    client, _ = with_queues(broker, 1, None, "amq.fanout")
+    ids = "x-message-id", "x-correlation-id", "spring_returned_message_correlation"
+    headers = {name: name.ljust(size // 3, "x") for name in ids}
+    client.flood(publish("amq.fanout", "k" * 255, 1, headers), count)
+    consumer = Client(broker.port)
+    consumer.send(consume("q0"))
+    consumer.send(ack(consumer.take(count), multiple=True))
+    wait_until(lambda: broker.metric(READY) + broker.metric(UNACKED) == 0)
+    broker.http("/api/audit")  # which is read once the store has applied the answer

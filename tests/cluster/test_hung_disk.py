@@ -90,23 +90,25 @@ def test_a_publisher_with_confirms_keeps_its_connection(slowable):
 def test_each_publish_of_a_connection_that_is_passed_on_has_one_true_answer(slowable):
     cluster, disks = slowable
     sick, count = cluster.leader(), 0
-    ch = sick.channel()
-    queue = ch.queue()
+    channels = [node.channel() for node in cluster.nodes * 7]
+    queues = [ch.queue() for ch in channels]
     disks[sick].hang()
 
     def publish_and_look():
         nonlocal count
         has_given_way = sick.has_logged("publishers on")
-        ch.send_message("", queue, str(count))
+        for ch, queue in zip(channels, queues, strict=True):
+            ch.send_message("", queue, str(count))
         count += 1
         return has_given_way
 
     wait_for(publish_and_look, "the leader to give way")
-    acked = ch.confirms(count)
-    assert acked[0] and acked[-1] and not all(acked)
-    stored = [int(body) for body in ch.drain(queue)]
-    assert stored == sorted(set(stored))
-    assert {number for number in range(count) if acked[number]} <= set(stored)
+    answers = [ch.confirms(count) for ch in channels]
+    assert not all(map(all, answers))
+    for ch, queue, acked in zip(channels, queues, answers, strict=True):
+        stored = [int(body) for body in ch.drain(queue)]
+        assert acked[0] and acked[-1] and stored == sorted(set(stored))
+        assert {number for number in range(count) if acked[number]} <= set(stored)
     disks[sick].delay_syncs(0)
 
 

@@ -291,8 +291,8 @@ def test_settled_messages_behind_a_wrong_address_are_counted(session, ch, held):
 
 LONG_IDS = pytest.mark.parametrize(
     ("id", "typed"),
-    [(b"\xff\0", "ff00"), (b"\0\0\0\7", "00000007"), ("订单".encode(), "订单"), ("i" * 300, "i" * 300)],
-    ids=["binary", "counter", "text as binary", "long"],
+    [(b"\xff\0", "ff00"), (b"\0\0\0\7", "00000007"), ("订单".encode(), "订单"), ("i" * 300, "i" * 300), (b"\xff" * 200, "ff" * 200)],
+    ids=["binary", "counter", "text as binary", "long", "long binary"],
 )
 
 
@@ -310,7 +310,9 @@ def test_a_binary_or_long_id_is_found_wherever_it_is(session, ch, held, crash_an
     for restart in (crash_and_restart, lambda: None):
         assert sorted(it["state"] for it in held.find(**{field: typed})) == ["lost", "ready"]
         [item] = held.items("history", "/", **{field: typed})
-        assert (item["source"]["name"], item[field]) == (consumed, typed)
+        assert (item["source"]["name"], item[field][:200]) == (consumed, typed[:200])
+        assert len(item[field]) <= 255
+        assert held.items("history", "/", **{field: typed[:-1] + "j"}) == []
         restart()
 
 

@@ -2,9 +2,8 @@
 
 use super::types::{FALSE, NULL, TRUE, Value, binary, composite, put_composite, string, symbol, uint};
 use crate::options::Options;
-use crate::wire::dial;
-use std::io::{Error, ErrorKind, Read, Result, Write};
-use std::net::TcpStream;
+use crate::socket::Socket;
+use std::io::{Error, Result};
 use std::time::{Duration, Instant};
 
 const OPEN: u8 = 0x10;
@@ -62,10 +61,7 @@ struct Counts {
 }
 
 pub struct Link {
-    socket: TcpStream,
-    input: Vec<u8>,
-    start: usize,
-    end: usize,
+    socket: Socket,
     pub output: Vec<u8>,
     written: Instant,
     role: Role,
@@ -76,17 +72,13 @@ pub struct Link {
 impl Link {
     pub fn attach(options: &Options, queue: &str, role: Role) -> Result<Self> {
         let mut this = Self {
-            socket: dial(options.port, options.tls)?,
-            input: vec![0; 2 * FRAME_MAX],
-            start: 0,
-            end: 0,
+            socket: Socket::dial(options.port, options.tls, FRAME_MAX)?,
             output: Vec::new(),
             written: Instant::now(),
             role,
             counts: Counts::default(),
             broker_frame_max: 0,
         };
-        this.set_patience(Duration::from_secs(60))?;
         this.log_in()?;
         this.greet(b"AMQP\0\x01\0\0")?;
         this.put(OPEN, &[&string(&options.name), NULL, &uint(FRAME_MAX as u32)]);
@@ -127,11 +119,10 @@ impl Link {
 
     fn greet(&mut self, header: &[u8; 8]) -> Result<()> {
         self.output.extend_from_slice(header);
-        while self.end - self.start < header.len() {
+        while self.socket.pending().len() < header.len() {
             self.exchange()?;
         }
-        self.start += header.len();
-        match self.input[..self.start].ends_with(header) {
+        match self.socket.take(header.len()) == Some(header) {
             true => Ok(()),
             false => Err(Error::other("the broker does not speak AMQP 1.0")),
         }
@@ -149,7 +140,7 @@ impl Link {
     }
 
     pub fn set_patience(&self, patience: Duration) -> Result<()> {
-        self.socket.set_read_timeout(Some(patience))
+        self.socket.set_patience(patience)
     }
 
     pub fn put(&mut self, performative: u8, fields: &[&[u8]]) {
@@ -193,8 +184,7 @@ impl Link {
             }
             self.output.extend_from_slice(&[0, 0, 0, 8, 2, 0, 0, 0]);
         }
-        self.socket.write_all(&self.output)?;
-        self.output.clear();
+        self.socket.send(&mut self.output)?;
         self.written = Instant::now();
         Ok(())
     }
@@ -202,29 +192,24 @@ impl Link {
     /// Flushes, then waits for more bytes.
     pub fn exchange(&mut self) -> Result<()> {
         self.flush()?;
-        self.input.copy_within(self.start..self.end, 0);
-        (self.start, self.end) = (0, self.end - self.start);
-        match self.socket.read(&mut self.input[self.end..])? {
-            0 => return Err(ErrorKind::UnexpectedEof.into()),
-            read => self.end += read,
-        }
-        Ok(())
+        self.socket.receive()
     }
 
     /// The performative and payload of the next whole frame already received, which has been counted.
     /// The end of the link, the session or the connection is an error.
     pub fn frame(&mut self) -> Result<Option<(Value<'_>, &[u8])>> {
         let mut body = loop {
-            let pending = &self.input[self.start..self.end];
-            let Some(&[a, b, c, d, offset, ..]) = pending.get(..8) else { return Ok(None) };
+            let Some(&[a, b, c, d, offset, ..]) = self.socket.pending().get(..8) else { return Ok(None) };
             let (size, header_size) = (u32::from_be_bytes([a, b, c, d]) as usize, 4 * offset as usize);
             if header_size < 8 || !(header_size..=FRAME_MAX).contains(&size) {
                 return Err(Error::other(format!("the broker sent a frame of {size} bytes")));
             }
-            let Some(body) = pending.get(header_size..size) else { return Ok(None) };
-            self.start += size;
-            if !body.is_empty() {
-                break body;
+            if size > header_size {
+                let Some(frame) = self.socket.take(size) else { return Ok(None) };
+                break &frame[header_size..];
+            }
+            if self.socket.take(size).is_none() {
+                return Ok(None);
             }
         };
         let (performative, counts) = (Value::take(&mut body)?, &mut self.counts);

@@ -69,6 +69,11 @@ impl Cluster {
         self.leader.subscribe()
     }
 
+    /// Returns once `node` no longer answers as a member.
+    pub async fn silence_of(&self, node: &Leader) {
+        self.observer.silence_of(node).await;
+    }
+
     /// Waits until this node leads. `listener` hears what becomes of the term's batches.
     pub async fn lead(&self, listener: impl Fn(TermEvent) + Send + Sync + 'static) -> Term {
         self.terms.next(listener).await
@@ -99,7 +104,7 @@ impl Cluster {
         self.responder.serve(connection).await
     }
 
-    /// Asks the leader to take a client. The client must be the first to speak on the connection.
+    /// Asks the leader to take a client.
     pub async fn pass(&self, leader: &Leader, description: String) -> io::Result<Box<dyn Stream>> {
         PeerClient::new(self.local.clone(), leader.address.clone()).pass(description).await
     }

@@ -78,6 +78,10 @@ impl Observer {
         })
     }
 
+    pub async fn silence_of(&self, Leader { id, address }: &Leader) {
+        let _ = self.survey.clone().wait_for(|survey| survey.member(&self.local, *id, address).is_err()).await;
+    }
+
     pub fn has_asked_all(&self) -> bool {
         let (members, survey) = (self.consensus.members(), self.survey.borrow());
         members.nodes().all(|(_, address)| survey.0.contains_key(address))

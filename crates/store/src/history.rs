@@ -3,7 +3,7 @@
 //! An item is a message in a queue of its own. Its time is that of the departure, in nanoseconds, and it is due at its
 //! message's number plus one. So a queue of items is in order of departure, and its index in order of arrival.
 
-use crate::index::{Ids, LONG_CORRELATION_ID, LONG_ID, SPRING_CORRELATION_HEADER};
+use crate::index::Ids;
 use crate::{Detail, Message, MessageParts};
 use leveret_codec::{Properties, Table, TableBuf, Value};
 use serde::{Deserialize, Serialize};
@@ -54,7 +54,7 @@ impl ItemMaker {
         let properties = Properties::parse(parts.properties).ok()?;
         let kept = match detail {
             Detail::Trail => {
-                encode_ids(&properties, &mut self.ids)?;
+                Ids::of(&properties).encode_short(&mut self.ids)?;
                 MessageParts { annotations: &[], properties: &self.ids, body: &[], ..parts }
             }
             Detail::WholeIfPersistent if properties.delivery_mode != Some(2) => return None,
@@ -72,20 +72,4 @@ impl ItemMaker {
             ..kept
         }))
     }
-}
-
-/// Fills `out` with properties that have nothing but the ids. `None` if there is no id. Spring's header stays only as a second
-/// correlation id.
-fn encode_ids(properties: &Properties, out: &mut Vec<u8>) -> Option<()> {
-    let Ids { message: message_id, correlation: [own, spring], long: [long, long_correlation], .. } =
-        Ids::of(properties);
-    message_id.or(own).or(spring).or(long).or(long_correlation)?;
-    let correlation_id = own.or(spring.filter(|id| id.len() <= u8::MAX.into() && long_correlation.is_none()));
-    let second = spring.filter(|_| spring != correlation_id);
-    let headers = [(SPRING_CORRELATION_HEADER, second), (LONG_ID, long), (LONG_CORRELATION_ID, long_correlation)];
-    let headers = TableBuf::from_iter(headers.into_iter().filter_map(|(name, id)| Some((name, Value::String(id?)))));
-    let headers = Some(headers.view()).filter(|headers| !headers.is_empty());
-    out.clear();
-    Properties { message_id, correlation_id, headers, ..Properties::default() }.encode_into(out);
-    Some(())
 }

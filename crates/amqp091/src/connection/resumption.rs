@@ -8,15 +8,14 @@ use crate::channel::state::{self as channel, Mode};
 use crate::connection::close;
 use crate::connection::state::{Capabilities, Own};
 use crate::fault::Result;
-use crate::protocol::Amqp091;
 use crate::send::SendMethod;
 use crate::wire::frame::PROTOCOL_HEADER;
-use crate::wire::method::{BasicNack, Method};
+use crate::wire::method::{BasicNack, ConnectionUnblocked, Method};
 use leveret_broker::{Broker, Receipts, clients};
 use leveret_codec::Table;
 use leveret_session::connection::open;
 use leveret_session::connection::state::{Negotiated, Phase, Presence};
-use leveret_session::{ConnectionKey, Mechanism, Protocol, Sessions};
+use leveret_session::{ConnectionKey, Mechanism, Sessions};
 use serde::{Deserialize, Serialize};
 
 /// All that the next engine must know of a connection.
@@ -96,7 +95,8 @@ fn reopen(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey, resu
     let Resumption { user, vhost, mechanism, properties, connected_at, tuning, is_blocked, channels } = resumption;
     sessions.choose_protocol(key, PROTOCOL_HEADER);
     let (connection, properties) = (&mut sessions.connections[key], Table::parse(&properties)?);
-    connection.own = Box::new(Own { capabilities: Capabilities::of(properties), ..Own::default() });
+    let capabilities = Capabilities::of(properties);
+    connection.own = Box::new(Own { capabilities, ..Own::default() });
     (connection.peer.mechanism, connection.peer.properties) = (mechanism, properties.to_buf());
     (connection.peer.connected_at, connection.phase) = (connected_at, Phase::AwaitingOpen { user });
     (connection.tuning, connection.outbox.bytes.frame_max) = (tuning, tuning.payload_max);
@@ -110,8 +110,8 @@ fn reopen(sessions: &mut Sessions, broker: &mut Broker, key: ConnectionKey, resu
             sessions.sender(key).send(number, &BasicNack { delivery_tag: tags.last, multiple: true, requeue: false });
         }
     }
-    if is_blocked {
-        Amqp091.tell_alarm(sessions, key, None);
+    if is_blocked && capabilities.blocked {
+        sessions.sender(key).send(0, &ConnectionUnblocked {});
     }
     Ok(())
 }

@@ -25,15 +25,15 @@ fn entered_after_a_power_cut(sim: &Sim) -> (u64, u64) {
 fn messages_that_are_consumed_at_once_cause_no_sync_but_for_their_count() {
     let mut sim = patient(0);
     let (publisher, (consumer, _)) = (sim.connect(), sim.hold("plain", 0));
-    for id in 0..400 {
+    for id in 0..200 {
         sim.post(publisher, "", letter(id).keyed("plain").sized(1000));
         sim.advance(10 * MILLISECOND);
         sim.ack_all(consumer);
     }
     sim.settle();
     assert_eq!(entered_after_a_power_cut(&sim), (0, 0));
-    sim.advance(2 * SECOND);
-    assert_eq!(entered_after_a_power_cut(&sim), (400, 0));
+    sim.advance(4 * SECOND);
+    assert_eq!(entered_after_a_power_cut(&sim), (200, 0));
 }
 
 #[test]

@@ -3,8 +3,8 @@
 
 use crate::message::annotations::Annotations;
 use crate::message::new::properties_of;
-use leveret_codec::{Message, MessageParts, Properties, TableBuf};
-use leveret_store::ID_HEADERS;
+use leveret_codec::{Message, MessageParts, Properties};
+use leveret_store::Ids;
 
 /// About what the outer message and its index entries add.
 const OVERHEAD_BYTES: u64 = 128;
@@ -18,12 +18,11 @@ pub(crate) fn lost_cost(count: u64, body_bytes: u64) -> u64 {
 pub(crate) fn wrap_lost(message: &Message, lost_at: u64, detail: &str) -> Message {
     let parts = message.parts();
     let inner = Annotations { loss: detail, ..Annotations::parse(parts.annotations) }.attach(parts);
-    let Properties { message_id, correlation_id, headers, .. } = properties_of(message);
-    let headers = TableBuf::from_iter(ID_HEADERS.into_iter().filter_map(|name| Some((name, headers?.get(name)?))));
-    let headers = Some(headers.view()).filter(|headers| !headers.is_empty());
+    let mut ids = Properties::default().encode();
+    Ids::of(&properties_of(message)).encode_short(&mut ids);
     Message::new(MessageParts {
         received_at: lost_at,
-        properties: &Properties { message_id, correlation_id, headers, ..Properties::default() }.encode(),
+        properties: &ids,
         body: inner.as_ref(),
         ..MessageParts::default()
     })

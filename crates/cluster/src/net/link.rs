@@ -8,8 +8,8 @@ use futures_util::StreamExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind};
-use tokio::io::AsyncWriteExt;
+use std::io::{self, Cursor, ErrorKind};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
 const LENGTH_BYTES: usize = size_of::<u32>();
@@ -111,8 +111,30 @@ impl PeerLink {
         self.receive::<Answer<T>>().await?.map_err(io::Error::other)
     }
 
-    /// Call this only if the peer has sent nothing after its last message, since buffered input is lost.
-    pub fn into_stream(self) -> Box<dyn Stream> {
-        self.input.into_inner()
+    /// The bytes that follow the last message. It is the link's own stream, unless some have been read already.
+    pub fn into_stream(mut self) -> Box<dyn Stream> {
+        let (early, stream) = (self.input.read_buffer_mut().split(), self.input.into_inner());
+        if early.is_empty() {
+            return stream;
+        }
+        let (reader, writer) = tokio::io::split(stream);
+        Box::new(tokio::io::join(Cursor::new(early).chain(reader), writer))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn bytes_that_come_with_the_last_message_are_kept() {
+        let (near, far) = tokio::io::duplex(64);
+        let (mut near, mut far) = (PeerLink::new(Box::new(near)), PeerLink::new(Box::new(far)));
+        far.send(&7_u8).await.unwrap();
+        far.into_stream().write_all(b"a nack").await.unwrap();
+        assert_eq!(near.receive::<u8>().await.unwrap(), 7);
+        let mut rest = Vec::new();
+        near.into_stream().read_to_end(&mut rest).await.unwrap();
+        assert_eq!(rest, b"a nack");
     }
 }

@@ -12,7 +12,7 @@ pub struct Arrival {
     /// What the client's own TLS handshake said of it.
     pub tls: Option<Tls>,
     pub insider: Option<Insider>,
-    pub resumption: Option<Resumption>,
+    pub resumption: Option<Box<Resumption>>,
 }
 
 /// A client that a discarded engine has given up.

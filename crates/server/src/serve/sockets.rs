@@ -117,7 +117,7 @@ impl Sockets {
             engine.sessions.handle_encryption(key);
         }
         if let Some(resumption) = resumption {
-            leveret_amqp091::resume(&mut engine.sessions, &mut engine.broker, key, resumption);
+            leveret_amqp091::resume(&mut engine.sessions, &mut engine.broker, key, *resumption);
         }
         if is_encrypted {
             // The client's protocol header may have come with the end of the handshake.
@@ -142,7 +142,7 @@ impl Sockets {
             let (mut stream, session) = self.open.remove(key)?.into_parts();
             registry.deregister(&mut stream).ok()?;
             let peer = &engine.sessions.connections[key].peer;
-            let (endpoints, tls, resumption) = (peer.endpoints, peer.tls.as_deref().cloned(), Some(resumption));
+            let (endpoints, tls, resumption) = (peer.endpoints, peer.tls.as_deref().cloned(), Some(resumption.into()));
             let arrival = Arrival { stream: stream.into(), session, endpoints, tls, insider: None, resumption };
             Some(Suspended { arrival, input })
         };

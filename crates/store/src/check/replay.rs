@@ -169,9 +169,10 @@ impl<'a> Replay<'a> {
                 damage.push(Damage::of_books(self.folder, cause.into(), Some(queue)));
             }
         };
-        match record {
+        let next_of = |queue| store.state.durable.queues.get(queue).map(|queue| queue.next_number);
+        let (queue, next, skipped) = match record {
             Record::Enqueue { queue, seq, message, .. } => {
-                let next = store.state.durable.queues.get(queue).map(|queue| queue.next_number);
+                let next = next_of(queue);
                 if !self.has_checkpoint {
                     strays.note_journaled(seq.number(), message);
                 }
@@ -180,10 +181,11 @@ impl<'a> Replay<'a> {
                     strays.add_displaced(message.clone());
                     return false;
                 };
-                let gap = self.crossed_gap.filter(|_| self.has_checkpoint || next.is_some());
-                if let Some(gap) = gap.filter(|_| self.counted.insert(*queue) && skipped > 0) {
-                    damage[gap].losses.insert(*queue, skipped);
-                }
+                (*queue, next, skipped)
+            }
+            Record::Passed { queue, passage } => {
+                let next = next_of(queue);
+                (*queue, next, passage.next_number.saturating_sub(passage.count).saturating_sub(next.unwrap_or(0)))
             }
             Record::Remove { queue, first, body_bytes, .. } => {
                 let lane = store.state.durable.existing_lane(*queue, first.lane());
@@ -192,8 +194,13 @@ impl<'a> Replay<'a> {
                     contradict(*queue, "the journal removes more bytes than the queue holds");
                     *body_bytes = held_bytes;
                 }
+                return true;
             }
-            _ => {}
+            _ => return true,
+        };
+        let gap = self.crossed_gap.filter(|_| self.has_checkpoint || next.is_some());
+        if let Some(gap) = gap.filter(|_| self.counted.insert(queue) && skipped > 0) {
+            damage[gap].losses.insert(queue, skipped);
         }
         true
     }

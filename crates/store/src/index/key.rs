@@ -1,5 +1,6 @@
 //! The ids by which a message can be looked up.
 
+use super::long_id::{abridged, in_hex, whole_hash};
 use crate::Message;
 use leveret_codec::{Properties, Table, TableBuf, Value};
 use std::borrow::Cow;
@@ -35,11 +36,11 @@ pub struct Key {
 
 /// A message's ids. An empty one counts as absent.
 pub struct Ids<'a> {
-    pub(crate) message: Option<&'a [u8]>,
+    message: Option<&'a [u8]>,
     /// The property, and Spring's header.
-    pub(crate) correlation: [Option<&'a [u8]>; 2],
+    correlation: [Option<&'a [u8]>; 2],
     /// The headers that stand in for an absent `message_id` and `correlation_id`.
-    pub(crate) long: [Option<&'a [u8]>; 2],
+    long: [Option<&'a [u8]>; 2],
     deduplication: Option<Cow<'a, [u8]>>,
 }
 
@@ -86,6 +87,20 @@ impl<'a> Ids<'a> {
         [self.message.map(Cow::Borrowed).or(long), own.or(long_correlation).or(spring)]
     }
 
+    /// Fills `out` with properties that have nothing but the ids, in short. `None` if there is no id. Spring's header stays only
+    /// as a second correlation id.
+    pub fn encode_short(&self, out: &mut Vec<u8>) -> Option<()> {
+        let [message_id, correlation_id] = self.typed().map(|id| id.map(abridged));
+        let (message_id, correlation_id) = (message_id.as_deref(), correlation_id.as_deref());
+        message_id.or(correlation_id)?;
+        let second = self.correlation[1].map(|id| abridged(id.into())).filter(|id| Some(&**id) != correlation_id);
+        let headers = second.map(|id| TableBuf::from_iter([(SPRING_CORRELATION_HEADER, Value::String(&id))]));
+        let headers = headers.as_ref().map(TableBuf::view);
+        out.clear();
+        Properties { message_id, correlation_id, headers, ..Properties::default() }.encode_into(out);
+        Some(())
+    }
+
     fn of_message(message: &'a Message) -> Option<Self> {
         let parts = message.parts();
         let mut ids = Self::of(&Properties::parse(parts.properties).ok()?);
@@ -108,10 +123,12 @@ impl Key {
     pub fn is_carried_by(&self, message: &Message) -> bool {
         let (Some(ids), wanted) = (Ids::of_message(message), Some(&*self.bytes)) else { return false };
         let is_long = |id: Option<&[u8]>| id == wanted || id.and_then(in_hex).as_deref() == wanted;
+        let short = abridged((*self.bytes).into());
+        let is_wanted = |id: Option<&[u8]>| id == wanted || id == Some(&short);
         match self.kind {
             KeyKind::MessageIdProperty => ids.message == wanted,
-            KeyKind::MessageId => ids.message == wanted || is_long(ids.long[0]),
-            KeyKind::CorrelationId => ids.correlation.contains(&wanted) || is_long(ids.long[1]),
+            KeyKind::MessageId => is_wanted(ids.message) || is_long(ids.long[0]),
+            KeyKind::CorrelationId => ids.correlation.into_iter().any(is_wanted) || is_long(ids.long[1]),
             KeyKind::Deduplication => ids.deduplication.as_deref() == wanted,
         }
     }
@@ -121,28 +138,25 @@ impl Key {
     }
 }
 
-/// A binary id is also found by its digits in hex, since nobody could type it. `None` for one that is text.
-fn in_hex(id: &[u8]) -> Option<Vec<u8>> {
-    let is_text = str::from_utf8(id).is_ok_and(|text| !text.contains(char::is_control));
-    (!is_text).then(|| hex::encode(id).into_bytes())
-}
-
 /// Visits the hash of each of the message's ids, once.
 pub(super) fn for_each_hash(message: &Message, mut visit: impl FnMut(u64)) {
     let Some(Ids { message, correlation: [property, spring], long, deduplication }) = Ids::of_message(message) else {
         return;
     };
-    let (mut seen, mut count) = ([0; 8], 0);
-    let mut add = |id: &[u8]| {
-        let hash = XxHash3_64::oneshot(id);
-        if !seen[..count].contains(&hash) {
-            (seen[count], count) = (hash, count + 1);
-            visit(hash);
+    let (mut seen, mut count) = ([0; 12], 0);
+    let mut add = |id: &[u8], may_be_abridged: bool| {
+        let whole = may_be_abridged.then(|| whole_hash(id)).flatten();
+        for hash in [XxHash3_64::oneshot(id)].into_iter().chain(whole) {
+            if !seen[..count].contains(&hash) {
+                (seen[count], count) = (hash, count + 1);
+                visit(hash);
+            }
         }
     };
-    [message, property, spring, deduplication.as_deref()].into_iter().flatten().for_each(&mut add);
+    [message, property, spring].into_iter().flatten().for_each(|id| add(id, true));
+    deduplication.inspect(|id| add(id, false));
     for id in long.into_iter().flatten() {
-        add(id);
-        in_hex(id).inspect(|digits| add(digits));
+        add(id, false);
+        in_hex(id).inspect(|digits| add(digits, false));
     }
 }

@@ -4,6 +4,7 @@
 //! only while its message is live, so a removal touches no index, and compaction rewrites indexes with their messages.
 
 mod key;
+mod long_id;
 mod run;
 
 pub use key::{

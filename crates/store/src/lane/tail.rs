@@ -140,7 +140,7 @@ impl Tail {
         if self.slots.capacity() > TAIL_SLOTS_KEPT.max(4 * self.slots.len()) {
             self.slots.shrink_to(TAIL_SLOTS_KEPT.max(2 * self.slots.len()));
         }
-        // A message has at most six ids, so past this most marks are of messages that have gone.
+        // A message has only a few ids, so past this most marks are of messages that have gone.
         self.indexes.take_if(|indexes| indexes.iter().any(|index| index.marks.len() > 8 * self.slots.len()));
         removed
     }

@@ -122,14 +122,14 @@ fn every_kind() -> Vec<(Record, &'static str)> {
         (Record::Share { queue, first: seq, span: 3, body_bytes: 1, to: bulk }, "0c 03 8238 03 01 0b"),
         (Record::ShareAll { queue, to: other }, "0d 03 0d"),
         (Record::Forget { queue: other, first: seq, span: 3, body_bytes: 1 }, "0e 0d 8238 03 01"),
-        (Record::Passed { queue, passage: Passage { count: 2, next_number: 9, last_at: 6 } }, "0f 03 02 09 06"),
         (Record::Stopped, "01"),
     ]
 }
 
 #[test]
 fn every_record_keeps_its_bytes() {
-    for (record, hex) in every_kind() {
+    let passed = Record::Passed { queue: ORDERS, passage: Passage { count: 2, next_number: 9, last_at: 6 } };
+    for (record, hex) in every_kind().into_iter().chain([(passed, "0f 03 02 09 06")]) {
         assert_eq!(postcard::to_stdvec(&record).unwrap(), unhex(hex), "{record:?}");
         assert_eq!(postcard::from_bytes(&unhex(hex)), Ok(record));
     }

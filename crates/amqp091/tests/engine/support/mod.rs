@@ -197,6 +197,13 @@ impl Sim {
         }
     }
 
+    /// A turn that leaves its batch open unless that is due.
+    pub fn turn_patiently(&mut self) {
+        let was_patient = std::mem::replace(&mut self.is_patient, true);
+        self.turn();
+        self.is_patient = was_patient;
+    }
+
     fn seal(&mut self) {
         let broker = &mut self.engine.broker;
         if let Some(mut batch) = if self.is_patient { broker.poll_due_batch() } else { broker.poll_batch() } {

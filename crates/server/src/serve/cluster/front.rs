@@ -1,8 +1,8 @@
 //! Bringing each client to the engine, on whichever node that runs.
 
 use super::relay;
-use super::vitals::{Via, Vitals};
-use crate::node::{HUNG_AFTER, Node};
+use super::vitals::Via;
+use crate::node::Node;
 use crate::serve::accept::{self, Accepted};
 use crate::serve::arrival::{Arrival, Suspended};
 use crate::serve::inbox::{EngineHandle, Event};
@@ -26,7 +26,7 @@ const NO_MEMORY: &str = "this node has no memory for another client";
 /// What the leader is told of a client that is passed to it. It travels as JSON.
 #[derive(Serialize, Deserialize)]
 pub enum Client {
-    Amqp { endpoints: Endpoints, tls: Option<Tls>, resumption: Option<Resumption> },
+    Amqp { endpoints: Endpoints, tls: Option<Tls>, resumption: Option<Box<Resumption>> },
     Http { peer: SocketAddr, via: Via },
 }
 
@@ -160,15 +160,9 @@ impl Front {
         }
     }
 
-    /// As [`Self::departure_of`], but a leader that has given way for its disk closes or passes on its clients itself, for as
-    /// long as it answers.
+    /// As [`Self::departure_of`], but a former leader that still answers closes its clients itself, or passes them on.
     async fn loss_of(&self, leader: &Leader) {
         self.departure_of(leader).await;
-        let vitals = || self.cluster.status().members.iter().find(|it| it.id == leader.id).and_then(Vitals::of_member);
-        if vitals().is_some_and(|it| Duration::from_millis(it.slowest_sync_ms) >= HUNG_AFTER) {
-            while vitals().is_some() {
-                sleep(self.election_timeout).await;
-            }
-        }
+        self.cluster.silence_of(leader).await;
     }
 }
