@@ -31,6 +31,16 @@ def test_consistent_hash_over_many_queues(client):
     client.flood(publish("ring", "key", 16), 20_000)
 
 
+def test_one_connection_drains_very_many_queues(broker, client):
+    names = [f"q{number}" for number in range(15_000)]
+    client.set_up(*map(declare, names))
+    for _ in range(10):
+        client.put(b"".join(publish("", name, 300) for name in names), len(names))
+    consumer = Client(broker.port)
+    consumer.send(b"".join(map(consume, names)))
+    consumer.take(150_000)
+
+
 def test_shared_prefetch_over_many_consumers(broker, client):
     names = [f"q{number}" for number in range(10_000)]
     client.set_up(*map(declare, names))

@@ -17,6 +17,8 @@ pub struct Attention {
     pub may_resume: bool,
     /// Channels whose shared prefetch may have room for a consumer that waits.
     pub with_room: Vec<ClientKey>,
+    /// Connections whose output may have room for a subscription that waits.
+    pub drained: Vec<ConnectionKey>,
     /// Subscriptions that wait for the budget of output, by the size of their next message.
     pub starved: [VecDeque<Subscription>; Size::ALL.len()],
     /// When anything last had to wait for that budget, on the monotonic clock.

@@ -4,7 +4,6 @@ use crate::attention::Attention;
 use crate::connection::state::{Connection, Phase, Presence};
 use crate::connection::{close, input, sweep};
 use crate::intake::Account;
-use crate::outbox::resume_parked;
 use crate::peer::{ConnectionKey, Endpoints, Insider, Tls};
 use crate::sessions::Sessions;
 use crate::{output, pump, settling};
@@ -85,8 +84,8 @@ impl Sessions {
         if was_overflowing && !outbox.bytes.is_overflowing() {
             connection.channels.values().for_each(|&client| clients::set_reading(broker, client, true));
         }
-        if !outbox.bytes.is_full() {
-            resume_parked(broker, &mut outbox.parked);
+        if !outbox.parked.is_empty() && self.attention.drained.last() != Some(&key) {
+            self.attention.drained.push(key);
         }
         outbox.settle_sent(broker);
         if was_tight && outbox.bytes.is_empty() {
@@ -176,8 +175,9 @@ impl Sessions {
 
     /// How long the driver may sleep if nothing happens, or `None` for as long as it likes.
     pub fn poll_timeout(&self, broker: &Broker) -> Option<Duration> {
-        let Attention { may_resume, has_due_confirms, ref noticed, .. } = self.attention;
-        let has_work = settling::has_work(self, broker) || pump::relieved(self, broker).is_some();
+        let Attention { may_resume, has_due_confirms, ref noticed, ref drained, .. } = self.attention;
+        let has_work =
+            !drained.is_empty() || settling::has_work(self, broker) || pump::relieved(self, broker).is_some();
         if may_resume || self.intake.is_relieved.get() || has_due_confirms || !noticed.is_empty() || has_work {
             return Some(Duration::ZERO);
         }

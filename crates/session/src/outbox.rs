@@ -1,7 +1,7 @@
 //! All that is on its way out of one connection, and the handle through which it is written.
 
 use crate::attention::Attention;
-use crate::output::SMALL_BYTES;
+use crate::output::{SMALL_BYTES, unsent_max};
 use crate::peer::ConnectionKey;
 use crate::send_buffer::SendBuffer;
 use leveret_broker::{Broker, Budget, Charge, Lease, Principal, Subscription, Use};
@@ -34,8 +34,8 @@ pub struct Outbox {
     unsent: VecDeque<Unsent>,
     /// The last stays when its count is 0, since the next delivery is likely to be for it too.
     addressees: VecDeque<Addressee>,
-    /// Subscriptions that wait for the bytes to drain.
-    pub parked: Vec<Subscription>,
+    /// Subscriptions that wait for the bytes to drain, longest waiting first.
+    pub parked: VecDeque<Subscription>,
     /// Whether [`Attention::noticed`] has the connection.
     pub is_noticed: bool,
     charge: Charge,
@@ -62,6 +62,11 @@ impl Outbox {
     #[inline]
     pub fn is_clogged(&self, budget: &Budget) -> bool {
         self.bytes.reply_bytes() >= SMALL_BYTES && (self.bytes.is_overflowing() || budget.is_spent(Use::Output))
+    }
+
+    /// The subscription whose turn it is, if there is room for a delivery.
+    pub fn unpark(&mut self, budget: &Budget) -> Option<Subscription> {
+        (self.bytes.unsent_bytes() < unsent_max(budget, false)).then(|| self.parked.pop_front())?
     }
 
     /// Says who gets the deliveries that are [kept](Self::keep_until_sent) from now on.
@@ -109,14 +114,6 @@ impl Outbox {
         self.addressees.retain(|addressee| addressee.count > 0);
         self.addressees.shrink_to_fit();
         self.bytes.shrink();
-    }
-}
-
-/// Resumes subscriptions that shared a limit. The one that went first last time goes last, so that none is starved.
-pub fn resume_parked(broker: &mut Broker, parked: &mut Vec<Subscription>) {
-    if !parked.is_empty() {
-        parked.rotate_left(1);
-        mem::take(parked).into_iter().for_each(|subscription| broker.resume(subscription));
     }
 }
 

@@ -18,7 +18,7 @@ use std::rc::Rc;
 /// Has the broker do the work that commands have left. Afterwards nothing is owed to any client but confirms.
 #[inline]
 pub fn run(sessions: &mut Sessions, broker: &mut Broker) {
-    while broker.is_busy() || share_room(sessions, broker) {
+    while broker.is_busy() || share_room(sessions, broker) || share_output(sessions, broker) {
         match broker.poll_event() {
             Some(event) => handle(sessions, broker, event),
             None => serve(sessions, broker),
@@ -49,6 +49,19 @@ fn share_room(sessions: &mut Sessions, broker: &mut Broker) -> bool {
             return true;
         }
         sessions.attention.with_room.pop();
+    }
+    false
+}
+
+/// The same for one that waits for its connection's output to drain.
+#[inline]
+fn share_output(sessions: &mut Sessions, broker: &mut Broker) -> bool {
+    while let Some(&key) = sessions.attention.drained.last() {
+        if let Some(subscription) = sessions.connections.get_mut(key).and_then(|it| it.outbox.unpark(broker.budget())) {
+            broker.resume(subscription);
+            return true;
+        }
+        sessions.attention.drained.pop();
     }
     false
 }
@@ -98,7 +111,7 @@ impl Sink for Deliveries<'_> {
         match Size::of(to.head_bytes).filter(|_| is_reading) {
             _ if dialects[to.client].room(to) == 0 => {}
             _ if channel.outstanding.room(to, &self.budget) == 0 => channel.outstanding.park(to),
-            None => connections[channel.connection].outbox.parked.push(to.subscription),
+            None => connections[channel.connection].outbox.parked.push_back(to.subscription),
             Some(size) => {
                 attention.starved[size as usize].push_back(to.subscription);
                 attention.starved_at = Some(self.now.monotonic_us);

@@ -78,11 +78,6 @@ impl SendBuffer {
         self.end() - self.written
     }
 
-    #[inline]
-    pub fn is_full(&self) -> bool {
-        self.end() - self.written >= DELIVERY_BYTES_MAX
-    }
-
     /// The memory that the buffer keeps from being freed.
     #[inline]
     pub fn memory_bytes(&self) -> u64 {
