@@ -291,7 +291,13 @@ def test_settled_messages_behind_a_wrong_address_are_counted(session, ch, held):
 
 LONG_IDS = pytest.mark.parametrize(
     ("id", "typed"),
-    [(b"\xff\0", "ff00"), (b"\0\0\0\7", "00000007"), ("订单".encode(), "订单"), ("i" * 300, "i" * 300), (b"\xff" * 200, "ff" * 200)],
+    [
+        (b"\xff\0", "ff00"),
+        (b"\0\0\0\7", "00000007"),
+        ("订单".encode(), "订单"),
+        ("i" * 300, "i" * 300),
+        (b"\xff" * 200, "ff" * 200),
+    ],
     ids=["binary", "counter", "text as binary", "long", "long binary"],
 )
 

@@ -6,7 +6,7 @@ use crate::definition::QueueKind;
 use crate::flow::clients::Receipts;
 use crate::flow::commit::Transaction;
 use crate::flow::lost::cause::Explanation;
-use crate::flow::route::{check_message_size, find_writable};
+use crate::flow::route::{self, Publish, check_message_size, find_writable};
 use crate::flow::{history, losses};
 use crate::keys::{ClientKey, Owner, QueueKey, Subscription, VhostKey};
 use crate::names::REPLY_ADDRESS_PREFIX;
@@ -55,6 +55,11 @@ pub fn set_receipts(broker: &mut Broker, client: ClientKey, receipts: Receipts) 
 #[inline]
 pub fn has_pending(broker: &Broker, client: ClientKey) -> bool {
     broker.clients.has_pending(client)
+}
+
+/// Whether the publish, as the bindings are now, could end as a return or as a direct reply. Its body does not matter.
+pub fn may_come_back(broker: &Broker, client: ClientKey, publish: Publish) -> bool {
+    route::may_come_back(&broker.catalog, broker.clients.principal(client), publish).unwrap_or(false)
 }
 
 pub fn traffic(broker: &Broker, client: ClientKey) -> Traffic {

@@ -56,6 +56,14 @@ impl Sessions {
         }
     }
 
+    /// As [`Self::handle_departure`], and nothing more can be sent. So the connection gets no further message.
+    pub fn handle_failed_write(&mut self, broker: &Broker, key: ConnectionKey) {
+        self.handle_departure(broker, key);
+        let outbox = &mut self.connections[key].outbox;
+        self.attention.may_resume |= !mem::replace(&mut outbox.is_broken, true);
+        outbox.discard(broker.budget());
+    }
+
     /// A connection whose [`Self::output`], [`Self::wants_input`] or [`Self::is_finished`] may have changed.
     pub fn poll_connection(&mut self, broker: &Broker) -> Option<ConnectionKey> {
         loop {

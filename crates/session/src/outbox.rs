@@ -38,13 +38,23 @@ pub struct Outbox {
     pub parked: VecDeque<Subscription>,
     /// Whether [`Attention::noticed`] has the connection.
     pub is_noticed: bool,
+    /// The socket takes no more.
+    pub is_broken: bool,
     charge: Charge,
 }
 
 impl Outbox {
     pub fn new(frame_max: u32) -> Self {
         let (unsent, addressees, parked, charge) = Default::default();
-        Self { bytes: SendBuffer::new(frame_max), unsent, addressees, parked, is_noticed: false, charge }
+        Self {
+            bytes: SendBuffer::new(frame_max),
+            unsent,
+            addressees,
+            parked,
+            is_noticed: false,
+            is_broken: false,
+            charge,
+        }
     }
 
     #[inline]
@@ -52,6 +62,12 @@ impl Outbox {
         let lists = self.unsent.capacity() * size_of::<Unsent>() + self.addressees.capacity() * ADDRESSEE_BYTES;
         let bytes = self.bytes.memory_bytes() + lists as u64;
         self.charge.set(budget, Use::Output, bytes);
+    }
+
+    /// For a connection that will be sent nothing more.
+    pub fn discard(&mut self, budget: &Budget) {
+        self.bytes.discard();
+        self.recharge(budget);
     }
 
     pub fn charged_bytes(&self) -> u64 {
@@ -66,7 +82,12 @@ impl Outbox {
 
     /// The subscription whose turn it is, if there is room for a delivery.
     pub fn unpark(&mut self, budget: &Budget) -> Option<Subscription> {
-        (self.bytes.unsent_bytes() < unsent_max(budget, false)).then(|| self.parked.pop_front())?
+        self.takes_delivery(budget, false).then(|| self.parked.pop_front())?
+    }
+
+    #[inline]
+    pub fn takes_delivery(&self, budget: &Budget, is_perishable: bool) -> bool {
+        self.bytes.unsent_bytes() < unsent_max(budget, is_perishable) && !self.is_broken
     }
 
     /// Says who gets the deliveries that are [kept](Self::keep_until_sent) from now on.

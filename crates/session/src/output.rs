@@ -12,19 +12,21 @@ const PERISHABLE_BYTES_MAX: u64 = 4 << 20;
 /// The same once the budget is tight. A message of this size is covered by what a connection itself is charged.
 pub const SMALL_BYTES: u64 = 2 << 10;
 
-/// A message of this size is huge. It is large from [`DELIVERY_BYTES_MAX`].
+/// A message of this size is medium, and of that huge. It is large from [`DELIVERY_BYTES_MAX`].
+const MEDIUM_BYTES: u64 = 16 << 10;
 const HUGE_BYTES: u64 = 4 << 20;
 
 /// Of a message that is not small.
 #[derive(Clone, Copy)]
 pub enum Size {
+    Modest,
     Medium,
     Large,
     Huge,
 }
 
 impl Size {
-    pub const ALL: [Self; 3] = [Self::Medium, Self::Large, Self::Huge];
+    pub const ALL: [Self; 4] = [Self::Modest, Self::Medium, Self::Large, Self::Huge];
 
     #[inline]
     pub fn of(bytes: u64) -> Option<Self> {
@@ -32,7 +34,8 @@ impl Size {
             ..=SMALL_BYTES => None,
             HUGE_BYTES.. => Some(Self::Huge),
             DELIVERY_BYTES_MAX.. => Some(Self::Large),
-            _ => Some(Self::Medium),
+            MEDIUM_BYTES.. => Some(Self::Medium),
+            _ => Some(Self::Modest),
         }
     }
 
@@ -40,6 +43,7 @@ impl Size {
     #[inline]
     pub fn has_room(self, budget: &Budget) -> bool {
         let eighths = match self {
+            Self::Modest => 9,
             Self::Medium => 8,
             Self::Large => 6,
             Self::Huge => 3,

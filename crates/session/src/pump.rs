@@ -5,7 +5,7 @@ use crate::channel::unacked::{Allowance, queues_of};
 use crate::connection::close;
 use crate::connection::state::{Connection, Phase};
 use crate::outbox::Sender;
-use crate::output::{self, Size};
+use crate::output::Size;
 use crate::sessions::Sessions;
 use leveret_broker::manage::access;
 use leveret_broker::{
@@ -91,8 +91,7 @@ struct Deliveries<'a> {
 impl Deliveries<'_> {
     #[inline]
     fn is_reading(&self, channel: &Channel, to: &Recipient) -> bool {
-        let unsent = self.sessions.connections[channel.connection].outbox.bytes.unsent_bytes();
-        unsent < output::unsent_max(&self.budget, to.is_perishable)
+        self.sessions.connections[channel.connection].outbox.takes_delivery(&self.budget, to.is_perishable)
     }
 }
 

@@ -50,6 +50,9 @@ pub(super) fn to_consumer(Offer { channel, out, to, allowance, budget, mut trace
 
 pub(super) fn get(call: &mut Call, get: BasicGet) -> Result<Progress> {
     let Call { channel, own, out, broker, config, .. } = call;
+    if out.outbox.is_broken {
+        return Ok(Progress::Done);
+    }
     let name = own.queue_name(get.queue)?;
     let queue = clients::readable_queue(broker, channel.client, name)?;
     if queue.kind == QueueKind::Quorum && queue.has_single_active_consumer {

@@ -4,7 +4,7 @@ use crate::fault::{Result, fail};
 use crate::wire::frame;
 use crate::wire::frame::{BASIC_CLASS, ContentHeader, Frame, Kind, Split};
 use crate::wire::method::{Arguments, BasicPublish};
-use leveret_broker::{Broker, clients};
+use leveret_broker::{Broker, Publish, clients};
 use leveret_session::intake::{Account, Holding};
 use std::rc::Rc;
 
@@ -70,6 +70,12 @@ impl Incoming {
     fn method(&self) -> BasicPublish<'_> {
         let Self { ref exchange, ref routing_key, mandatory, immediate, .. } = *self;
         BasicPublish { ticket: 0, exchange, routing_key, mandatory, immediate }
+    }
+
+    /// The publish without its body. `None` until its header has come.
+    pub fn head(&self) -> Option<Publish<'_>> {
+        let (Self { exchange, routing_key, .. }, properties) = (self, &self.header.as_ref()?.properties);
+        Some(Publish { exchange, routing_key, properties, body: &[], original: &[], is_mandatory: self.mandatory })
     }
 
     /// Appends frames with all that has come so far.

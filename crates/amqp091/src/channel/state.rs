@@ -5,7 +5,7 @@ use crate::channel::incoming::Incoming;
 use crate::fault::{Result, fail, fault};
 use crate::send::SendMethod;
 use crate::wire::method::{Arguments, Method};
-use leveret_broker::{Broker, Principal, Transaction, clients};
+use leveret_broker::{Broker, ClientKey, Principal, Transaction, clients};
 use leveret_session::AmqpConfig;
 use leveret_session::channel::state::Channel;
 use leveret_session::channel::unacked::Stub;
@@ -59,6 +59,13 @@ impl Own {
     #[inline]
     pub fn transaction(&self) -> Option<&OpenTransaction> {
         if let Mode::Transaction(open) = &self.mode { Some(open) } else { None }
+    }
+
+    /// Whether the publish that is arriving, or one in the open transaction, could end as a return or a direct reply.
+    pub fn may_come_back(&self, broker: &Broker, client: ClientKey) -> bool {
+        let arriving = self.incoming.as_ref().and_then(|incoming| incoming.head());
+        self.transaction().is_some_and(|open| open.work.may_come_back())
+            || arriving.is_some_and(|head| clients::may_come_back(broker, client, head))
     }
 
     /// Whether a method must wait for the channel's pending publishes. Later publishes line up behind those, and answers

@@ -57,9 +57,10 @@ fn handle<'a>(
         return handle_without_channel(sessions, broker, key, frame);
     };
     let in_publish = |fault: Fault| fault.in_method(BasicPublish::ID);
+    let may_come_back = |sessions: &Sessions| sessions.dialect::<Own>(client).may_come_back(broker, client);
     let own: &Own = sessions.dialect(client);
     if own.incoming.is_some() {
-        if !admission::may_grow(sessions, broker, key) {
+        if !admission::may_grow(sessions, broker, key, may_come_back) {
             return Ok(Progress::Wait);
         }
         // Thousands of bodies may have been admitted while the disk still had room.
@@ -72,7 +73,7 @@ fn handle<'a>(
     let is_transactional = matches!(own.mode, Mode::Transaction(_));
     match expect_method(frame)? {
         method if own.must_wait(&sessions.channels[client], broker, &method) => Ok(Progress::Wait),
-        Method::BasicPublish(_) if is_transactional && !admission::may_grow(sessions, broker, key) => {
+        Method::BasicPublish(_) if is_transactional && !admission::may_grow(sessions, broker, key, may_come_back) => {
             Ok(Progress::Wait)
         }
         Method::BasicPublish(publish) if admission::is_reply_starved(sessions, broker, publish.routing_key) => {

@@ -29,3 +29,4 @@ mod streams;
 mod support;
 mod timers;
 mod topics;
+mod unread;

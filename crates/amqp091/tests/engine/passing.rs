@@ -3,13 +3,14 @@
 use crate::support::*;
 use fastrand::Rng;
 use leveret_amqp091::wire::method::{BasicNack, QueuePurge};
+use leveret_broker::BrokerConfig;
 use leveret_codec::Value;
 use std::collections::BTreeSet;
 
 const QUEUES: [&str; 3] = ["plain", "ranked", "scratch"];
 
 fn patient(seed: u64) -> Sim {
-    let mut sim = Sim::with(config(), seed).with_queue("plain", &[]);
+    let mut sim = Sim::with(BrokerConfig { pipeline_bytes: 16 << 20, ..config() }, seed).with_queue("plain", &[]);
     sim.declare("ranked", true, &[("x-max-priority", Value::I32(2))]);
     sim.declare("scratch", false, &[]);
     sim.is_patient = true;

@@ -70,7 +70,7 @@ pub(super) fn handle<'a>(
         .flatten();
     if must_wait
         || reply_key.is_some_and(|key| admission::is_reply_starved(sessions, broker, key.as_bytes()))
-        || (is_kept && !admission::may_grow(sessions, broker, key))
+        || (is_kept && !admission::may_grow(sessions, broker, key, |_| true))
     {
         return Ok(Progress::Wait);
     }

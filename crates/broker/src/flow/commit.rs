@@ -43,6 +43,7 @@ pub struct Transaction {
     publishes: Vec<Routed>,
     settlements: Vec<Settlement>,
     bytes: u64,
+    may_come_back: bool,
 }
 
 impl Transaction {
@@ -52,6 +53,7 @@ impl Transaction {
         let lookups = routed.targets.detours.as_ref().map_or(0, |it| it.filters.len() + it.cancels.len()) as u64;
         let own_bytes = routed.new.message.footprint() + size_of::<Routed>() as u64;
         let bytes = own_bytes + copies * COPY_BYTES + lookups * LOOKUP_BYTES;
+        self.may_come_back |= routed.targets.may_come_back(routed.is_mandatory);
         self.publishes.push(routed);
         self.grow(bytes, config)
     }
@@ -73,6 +75,11 @@ impl Transaction {
     /// The memory that the transaction holds, or will need when it commits.
     pub fn bytes(&self) -> u64 {
         self.bytes
+    }
+
+    /// Whether one of its publishes could end as a return or as a direct reply.
+    pub fn may_come_back(&self) -> bool {
+        self.may_come_back
     }
 
     pub fn publish_count(&self) -> usize {

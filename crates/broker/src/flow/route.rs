@@ -137,6 +137,14 @@ pub(crate) fn publish(
     Ok(Routed { vhost: who.vhost(), exchange: known.key, new, targets, is_mandatory, version: catalog.version() })
 }
 
+/// See [`Targets::may_come_back`]. It counts nothing. `None` if the publish would be refused.
+pub(crate) fn may_come_back(catalog: &Catalog, who: &Principal, publish: Publish) -> Option<bool> {
+    let (exchange, properties) =
+        (find_writable(catalog, who, publish.exchange).ok()?, &Properties::parse(publish.properties).ok()?);
+    let envelope = &Envelope::parse(publish.routing_key, properties).ok()?;
+    Some(route(catalog, exchange, envelope, Passage::Publish, &mut |_, _| {}).may_come_back(publish.is_mandatory))
+}
+
 /// For a message whose route is not cached, or that must be rewritten.
 #[inline(never)]
 fn route_afresh(

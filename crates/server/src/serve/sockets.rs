@@ -286,7 +286,7 @@ impl Sockets {
                 self.close(key, engine);
             } else if is_broken {
                 socket.note_broken();
-                engine.sessions.handle_departure(&engine.broker, key);
+                engine.sessions.handle_failed_write(&engine.broker, key);
             } else if !is_paused {
                 self.line_up(key);
             }

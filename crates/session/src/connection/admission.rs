@@ -11,11 +11,18 @@ use std::mem;
 /// More than one read brings during a memory alarm, even if that completes a record of TLS.
 const ONE_READ_BYTES: usize = 20 << 10;
 
-/// Whether an unfinished body or a transaction of the connection may grow.
-pub fn may_grow(sessions: &mut Sessions, broker: &Broker, key: ConnectionKey) -> bool {
+/// Whether an unfinished body or a transaction of the connection may grow. `may_come_back` says whether it could end as a return
+/// or a direct reply.
+pub fn may_grow(
+    sessions: &mut Sessions,
+    broker: &Broker,
+    key: ConnectionKey,
+    may_come_back: impl FnOnce(&Sessions) -> bool,
+) -> bool {
     let account = &sessions.connections[key].account;
-    // A large message may come back as a return, or go on as a direct reply, and neither can wait in a queue.
-    let is_starved = account.is_at_something_large() && !has_room_for_return(broker.budget());
+    // Neither of those can wait in a queue. Any other must go on, since its sender may read again only once it is sent.
+    let is_starved =
+        account.is_at_something_large() && !has_room_for_return(broker.budget()) && may_come_back(sessions);
     if is_starved {
         sessions.attention.starved_at = Some(broker.now().monotonic_us);
     }

@@ -68,9 +68,7 @@ fn open_connection(sessions: &mut Sessions, broker: &mut Broker, key: Connection
         let cause =
             format!("it left {unread_bytes} bytes unread for {seconds} s while other clients waited for that memory");
         close::hang_up(sessions, broker, key, format_args!("{cause}"));
-        let outbox = &mut sessions.connections[key].outbox;
-        outbox.bytes.discard();
-        return outbox.recharge(broker.budget());
+        return sessions.connections[key].outbox.discard(broker.budget());
     }
     if starves_others
         && connection

@@ -369,6 +369,11 @@ impl Sim {
         self.engine.sessions.handle_departure(&self.engine.broker, self.sockets[client.0].key.unwrap());
     }
 
+    /// As [`Self::leave`], and a write has failed.
+    pub fn break_socket(&mut self, client: Client) {
+        self.engine.sessions.handle_failed_write(&self.engine.broker, self.sockets[client.0].key.unwrap());
+    }
+
     /// What the client has sent and the broker has not read.
     pub fn unread_bytes(&self, client: Client) -> usize {
         self.sockets[client.0].outbox.len()

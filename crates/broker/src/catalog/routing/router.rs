@@ -31,6 +31,11 @@ impl Targets {
             && self.detours.as_ref().is_none_or(|it| it.repliers.is_empty() && it.schedules.is_empty())
     }
 
+    /// Whether the message could go straight to a client, as a return or as a direct reply.
+    pub fn may_come_back(&self, is_mandatory: bool) -> bool {
+        (is_mandatory && self.queues.is_empty()) || self.detours.as_ref().is_some_and(|it| !it.repliers.is_empty())
+    }
+
     pub fn schedules(&self) -> &[ExchangeKey] {
         self.detours.as_ref().map_or(&[], |detours| &detours.schedules)
     }

@@ -72,7 +72,7 @@ fn queue_records(queues: &[QueueId], model: &Model, random: &mut Rng) -> Vec<Rec
     if random.u8(..30) == 0 {
         let (count, at) = (random.u64(1..4), random.u64(..TIMES));
         let next_number = count + model.queues.get(&queue).map_or(0, |queue| queue.next_number);
-        return vec![match random.bool() {
+        return vec![match at.is_multiple_of(2) {
             true => Record::Tally { queue, reason: DropReason::Duplicate, count, at },
             false => Record::Passed { queue, passage: Passage { count, next_number, last_at: at } },
         }];
