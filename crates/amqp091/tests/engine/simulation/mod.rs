@@ -31,7 +31,7 @@ use strain::{Flaw, Strain};
 
 const QUICK: Range<u64> = 0..30;
 /// These take less time each, and few of them fill the cache.
-const QUICK_STRAINS: Range<u64> = 0..90;
+const QUICK_STRAINS: Range<u64> = 0..170;
 
 /// What the quick set must reach, and how often at least.
 const REACH: &[(u64, &[&str])] = &[
