@@ -120,6 +120,11 @@ impl Account {
         (self.bytes() >= FREE_BYTES && self.is_largest()).then(|| self.active.get().0)
     }
 
+    /// Whether other connections wait for this one to finish.
+    pub fn is_awaited(&self) -> bool {
+        self.intake.waited_at.get().is_some() && self.obstructs_since().is_some()
+    }
+
     pub fn is_largest(&self) -> bool {
         self.intake.largest().is_none_or(|(_, number)| number == self.number)
     }

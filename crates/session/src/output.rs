@@ -3,6 +3,7 @@
 //! As it fills, the broker first stops writing ahead of its clients, then holds back huge and large messages, and at last
 //! all but the smallest. So a few consumers that do not read harm nobody whose messages are smaller than theirs.
 
+use crate::intake::Account;
 use leveret_broker::{Budget, Use};
 
 /// Deliveries stop at this much, so a consumer that does not read holds no more than this and one message.
@@ -43,12 +44,20 @@ impl Size {
     #[inline]
     pub fn has_room(self, budget: &Budget) -> bool {
         let eighths = match self {
-            Self::Modest => 9,
+            // A return or a direct reply of any size may pass seven eighths.
+            Self::Modest => 12,
             Self::Medium => 8,
             Self::Large => 6,
             Self::Huge => 3,
         };
         budget.used(Use::Output) < budget.limit(Use::Output) / 8 * eighths
+    }
+
+    /// The connection for whose transaction others wait may need its next message in order to commit. Those others
+    /// do not read meanwhile, so their output would never make room.
+    #[inline]
+    pub fn has_room_for(self, budget: &Budget, account: &Account) -> bool {
+        self.has_room(budget) || (account.is_awaited() && Self::Medium.has_room(budget))
     }
 }
 

@@ -98,7 +98,8 @@ impl Deliveries<'_> {
 impl Sink for Deliveries<'_> {
     fn room(&self, to: &Recipient) -> u32 {
         let channel = &self.sessions.channels[to.client];
-        let fits = Size::of(to.head_bytes).is_none_or(|size| size.has_room(&self.budget));
+        let account = || &self.sessions.connections[channel.connection].account;
+        let fits = Size::of(to.head_bytes).is_none_or(|size| size.has_room_for(&self.budget, account()));
         let room = || channel.outstanding.room(to, &self.budget).min(self.sessions.dialects[to.client].room(to));
         if fits && self.is_reading(channel, to) { room() } else { 0 }
     }

@@ -49,7 +49,7 @@ pub(super) fn to_consumer(Offer { channel, out, to, allowance, budget, mut trace
 }
 
 pub(super) fn get(call: &mut Call, get: BasicGet) -> Result<Progress> {
-    let Call { channel, own, out, broker, config, .. } = call;
+    let Call { channel, own, out, account, broker, config, .. } = call;
     if out.outbox.is_broken {
         return Ok(Progress::Done);
     }
@@ -68,7 +68,7 @@ pub(super) fn get(call: &mut Call, get: BasicGet) -> Result<Progress> {
         let cause = if held < UNACKED_MAX as usize { ", and the broker has no memory for more" } else { "" };
         fail!(PreconditionFailed, "this channel already has {held} unacknowledged messages{cause}");
     }
-    if Size::of(queue.head_bytes).is_some_and(|size| !size.has_room(budget)) {
+    if Size::of(queue.head_bytes).is_some_and(|size| !size.has_room_for(budget, account)) {
         out.attention.starved_at = Some(broker.now().monotonic_us);
         return Ok(Progress::Wait);
     }

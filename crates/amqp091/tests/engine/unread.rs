@@ -65,6 +65,27 @@ fn large_message_that_would_be_returned_waits() {
 }
 
 #[test]
+fn transaction_for_which_others_wait_gets_its_next_message() {
+    let memory = MemoryShares { output: 4 * OUTPUT_BYTES, intake: OUTPUT_BYTES, ..config().memory };
+    let config = BrokerConfig { memory, cache_bytes: 8 << 20, pipeline_bytes: 8 << 20, ..config() };
+    let mut sim = Sim::with(config, 1).with_queue("jobs", &[]).with_queue("results", &[]);
+    sim.fill("jobs", 0..30, LARGE_BYTES);
+    let first = sim.connect_transactional();
+    (0..3).for_each(|id| sim.publish(first, to("", "results"), id, LARGE_BYTES));
+    sim.settle();
+    for id in 0..12 {
+        let other = sim.connect_transactional();
+        sim.set_room(other, 0);
+        sim.consume(other, "jobs", Some(0));
+        sim.publish(other, to("", "results"), id, LARGE_BYTES);
+    }
+    sim.settle();
+    assert!(sim.engine.charged(Use::Output) >= 3 * OUTPUT_BYTES);
+    sim.consume(first, "jobs", Some(1));
+    assert_eq!(sim.deliveries(first).len(), 1);
+}
+
+#[test]
 fn gets_of_a_client_that_has_gone_take_no_output() {
     let mut sim = with_jobs();
     let client = sim.connect();

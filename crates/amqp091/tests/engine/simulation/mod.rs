@@ -32,6 +32,8 @@ use strain::{Flaw, Strain};
 const QUICK: Range<u64> = 0..30;
 /// These take less time each, and few of them fill the cache.
 const QUICK_STRAINS: Range<u64> = 0..170;
+/// In this seed a queue asks for a body that is far larger than any that it knows of.
+const LARGE_BODY_AFTER_A_START: u64 = 761_115;
 
 /// What the quick set must reach, and how often at least.
 const REACH: &[(u64, &[&str])] = &[
@@ -161,7 +163,9 @@ fn a_departure_with_no_item_is_caught() {
 #[test]
 fn every_budget_holds_under_strain() {
     let mut total = Tally::default();
-    for seed in chosen_seeds().unwrap_or(QUICK_STRAINS) {
+    for seed in
+        chosen_seeds().unwrap_or(QUICK_STRAINS).chain(chosen_seeds().is_none().then_some(LARGE_BODY_AFTER_A_START))
+    {
         println!("seed {seed}");
         let tally = Strain::play(seed, None).unwrap_or_else(|it| panic!("seed {seed}: {:?}: {}", it.check, it.text));
         tally.0.into_iter().for_each(|(what, count)| total.add(what, count));

@@ -146,8 +146,11 @@ impl QueueMut<'_, Work> {
         };
         gather(&mut self.body.departures.foremost());
         gather(&mut self.body.ready.requeued.foremost());
-        self.body.paging.is_fetching_bodies = true;
-        self.read_page(Purpose::Bodies, Selection::Each(seqs), self.is_awaited());
+        // The bodies may have proved too large to go ahead of their turn.
+        if self.may_hurry() || self.may_read_in_turn() {
+            self.body.paging.is_fetching_bodies = true;
+            self.read_page(Purpose::Bodies, Selection::Each(seqs), self.is_awaited());
+        }
     }
 
     /// Takes a page of the lane of `first`, or `None` if it could not be read.
