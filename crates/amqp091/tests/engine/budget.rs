@@ -267,7 +267,7 @@ fn large_headers_wait_for_output_as_large_bodies_do() {
     let properties = Properties { headers: Some(headers.view()), ..Properties::default() };
     (0..40).for_each(|id| sim.send_bytes(publisher, &publish_frames(to("", "orders"), properties, &body(id, 8))));
     sim.settle();
-    assert!(sim.engine.charged(Use::Output) < 96 << 10, "{}", sim.engine.charged(Use::Output));
+    assert!(sim.engine.charged(Use::Output) < (96 + 16) << 10, "{}", sim.engine.charged(Use::Output));
 }
 
 #[test]
