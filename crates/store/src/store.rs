@@ -214,7 +214,15 @@ impl Store {
 
     /// Whether those messages take all the memory that they may, so that [`Self::maintain`] should not be put off.
     pub fn has_full_tails(&self) -> bool {
-        self.state.durable.tail_memory_bytes().max(self.scratch.tail_memory_bytes()) >= self.tuning.tail_bytes
+        self.tail_memory_bytes() >= self.tuning.tail_bytes
+    }
+
+    pub(crate) fn has_overfull_tails(&self) -> bool {
+        self.tail_memory_bytes() >= 2 * self.tuning.tail_bytes
+    }
+
+    fn tail_memory_bytes(&self) -> u64 {
+        self.state.durable.tail_memory_bytes().max(self.scratch.tail_memory_bytes())
     }
 
     fn spill_scratch(&mut self, pace: Pace) -> Result<()> {

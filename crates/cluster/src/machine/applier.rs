@@ -72,7 +72,7 @@ impl LogApplier {
         self.wrap_up();
         // A single node's data must stay as it is until the cluster is founded.
         if self.state.applied.is_some() {
-            let release = self.applier.maintain(pace)?;
+            let release = self.applier.maintain(pace, tell(&self.engine))?;
             self.note_checkpoint(release)?;
         }
         Ok(())

@@ -154,6 +154,6 @@ fn run_store(
             // With no space for a checkpoint, the next start replays the journal instead.
             Ok(ToStore::Stop) | Err(RecvTimeoutError::Disconnected) => return applier.checkpoint(Pace::Idle).map(drop),
         };
-        release(applier.maintain(pace)?);
+        release(applier.maintain(pace, notify)?);
     }
 }

@@ -43,11 +43,14 @@ pub struct Applier {
     /// The last batch, if the engine has yet to hear that it is applied.
     unreported: Option<Ticket>,
     bytes_since_wake: u64,
+    /// While the tails are far over their limit, as after a large transaction, the engine hears nothing. It would take
+    /// the next transaction with that one still in memory. These pages wait until the store has been maintained.
+    withheld: Option<Vec<Page>>,
 }
 
 impl Applier {
     pub fn new(store: Store, space: Box<dyn DiskSpace>) -> Self {
-        Self { store, space, unreported: None, bytes_since_wake: 0 }
+        Self { store, space, unreported: None, bytes_since_wake: 0, withheld: None }
     }
 
     pub fn store(&self) -> &Store {
@@ -66,7 +69,9 @@ impl Applier {
         self.bytes_since_wake += committed.batch.footprint;
         self.unreported = Some(ticket);
         let pages = self.apply_to_store(committed);
-        if !pages.is_empty() {
+        if self.withheld.is_some() || self.store.has_overfull_tails() {
+            self.withheld.get_or_insert_default().extend(pages);
+        } else if !pages.is_empty() {
             self.report_with(pages, notify);
         }
     }
@@ -78,12 +83,18 @@ impl Applier {
 
     /// Tells the engine of the batches that [`Self::apply`] has not yet reported.
     pub fn report(&mut self, notify: impl FnOnce(Notice)) {
-        self.report_with(Vec::new(), notify);
+        if self.withheld.is_none() {
+            self.report_with(Vec::new(), notify);
+        }
     }
 
     /// Spills and checkpoints if it is time to. The result is for the journal.
-    pub fn maintain(&mut self, pace: Pace) -> Result<Option<Release>> {
-        self.space.maintain(&mut self.store, pace)
+    pub fn maintain(&mut self, pace: Pace, notify: impl FnOnce(Notice)) -> Result<Option<Release>> {
+        let release = self.space.maintain(&mut self.store, pace);
+        if let Some(pages) = self.withheld.take() {
+            self.report_with(pages, notify);
+        }
+        release
     }
 
     /// Takes a checkpoint now, for a backup or a quick next start. `None` if the disk has too little space.

@@ -111,6 +111,20 @@ fn the_engine_is_woken_once_much_memory_is_free() {
 }
 
 #[test]
+fn the_engine_hears_of_a_large_batch_only_once_it_has_left_the_memory() {
+    let (mut stages, reads) = (Stages::new(), || vec![Read::of(ORDERS, from(0))]);
+    let (id, records) = (BatchId { epoch: 1, sequence: 0 }, enqueue(ORDERS, 0..1000).collect());
+    stages.commit.submit(Batch { id, records, reads: reads(), ..Batch::default() });
+    stages.commit.submit(Batch { ticket: Ticket(1), reads: reads(), ..Batch::default() });
+    let round = stages.commit().unwrap().unwrap();
+    assert_eq!(stages.apply(round), []);
+    let mut heard = None;
+    stages.applier.maintain(Pace::Busy, |notice| heard = Some(notice)).unwrap();
+    assert!(matches!(heard, Some(Notice::Applied { ticket: Ticket(1), pages, .. }) if pages.len() == 2));
+    assert!(!stages.applier.store().has_full_tails());
+}
+
+#[test]
 fn a_full_disk_confirms_nothing_and_loses_nothing() {
     let mut stages = Stages::new();
     stages.disk.set_capacity(stages.disk.used_bytes());

@@ -249,7 +249,8 @@ impl Sim {
     }
 
     pub fn maintain(&mut self, pace: Pace) -> Result<()> {
-        self.applier.maintain(pace)?.map_or(Ok(()), |release| self.journal.release(release))
+        let release = self.applier.maintain(pace, |notice| self.engine.tell(notice))?;
+        release.map_or(Ok(()), |release| self.journal.release(release))
     }
 
     /// Runs until nothing more can happen without time passing.
