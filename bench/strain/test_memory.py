@@ -12,17 +12,17 @@ from urllib.parse import quote
 import pytest
 
 from rig import MIB, together, wait_until
-from wire import Client, ClosedError, ack, bind, consume, declare, get, method, nack, publish
+from wire import Client, ClosedError, ack, bind, consume, declare, exchange, get, method, nack, publish
 
 LARGEST = 16 * MIB
 QUORUM = {"x-queue-type": "quorum"}
 READY, UNACKED = "rabbitmq_queue_messages_ready", "rabbitmq_queue_messages_unacked"
 
 
-def with_queues(broker, count, arguments=None, exchange=None):
+def with_queues(broker, count, arguments=None, bound_to=None):
     client = Client(broker.port, confirms=True)
     names = [f"q{number}" for number in range(count)]
-    client.set_up(*(declare(name, arguments) + (bind(name, exchange) if exchange else b"") for name in names))
+    client.set_up(*(declare(name, arguments) + (bind(name, bound_to) if bound_to else b"") for name in names))
     return client, names
 
 
@@ -62,6 +62,22 @@ def test_open_transactions(broker, nodes):
 
     together(transact, [Client(broker.port) for _ in range(4)])
     assert client.depth("q0") == 4 * count
+
+
+@pytest.mark.parametrize(("size", "headers", "count"), [(1000, None, 52_000), (10, {"x-delay": 3_600_000}, 130_000)])
+def test_largest_transactions_beside_the_largest_topology(broker, nodes, size, headers, count):
+    client, _ = with_queues(broker, 20_000, None, "amq.fanout")
+    client.put(publish("amq.fanout", "", 100) * 20, 20)
+    client.set_up(exchange("later", "x-delayed-message", {"x-delayed-type": "fanout"}), bind("q0", "later"))
+    count //= 1 if len(nodes) == 1 else 2
+
+    def transact(clerk):
+        clerk.call(method(90, 10))
+        clerk.send(publish("later", "", size, headers) * count)
+        clerk.call(method(90, 20))
+
+    together(transact, [Client(broker.port) for _ in range(3)])
+    assert client.depth("q0") - 20 + broker.metric("leveret_messages_delayed") == 3 * count
 
 
 @pytest.mark.parametrize("arguments", [None, QUORUM], ids=["classic", "quorum"])
@@ -118,7 +134,7 @@ def test_backlog_in_many_queues(broker):
 
 def test_queues_with_history_and_losses_end_their_own_alarm(broker):
     """One channel consumes them all, and rejects a quarter."""
-    client, names = with_queues(broker, 18_000, exchange="amq.fanout")
+    client, names = with_queues(broker, 18_000, bound_to="amq.fanout")
     consumer, message = (
         Client(broker.port),
         publish("amq.fanout", "", 100, {"spring_returned_message_correlation": "7"}),
@@ -134,7 +150,7 @@ def test_queues_with_history_and_losses_end_their_own_alarm(broker):
 
 
 def test_wide_fan_out_to_idle_queues(broker):
-    client, _ = with_queues(broker, 5000, exchange="amq.fanout")
+    client, _ = with_queues(broker, 5000, bound_to="amq.fanout")
     client.flood(publish("amq.fanout", "", 16), 1000)
     assert client.depth("q4999") == 1000
 
@@ -198,7 +214,7 @@ def test_gets_of_largest_messages_that_nobody_takes(nodes, have_gone):
 def test_follower_catches_up_on_large_auto_acknowledged_messages(nodes):
     if len(nodes) == 1:
         pytest.skip("there is no follower")
-    client, names = with_queues(nodes[0], 40, exchange="amq.fanout")
+    client, names = with_queues(nodes[0], 40, bound_to="amq.fanout")
     client.put(publish("amq.fanout", "", 8 * MIB))
     nodes[2].process.send_signal(signal.SIGSTOP)
     consumer = Client(nodes[0].port)
@@ -345,7 +361,7 @@ def test_start_after_a_kill(nodes):
 
 
 def test_large_messages_beside_a_backlog_in_very_many_queues(broker):
-    client, _ = with_queues(broker, 15_000, exchange="amq.fanout")
+    client, _ = with_queues(broker, 15_000, bound_to="amq.fanout")
     client.flood(publish("amq.fanout", "", 500), 150)
     assert broker.metric('leveret_memory_charged_bytes{use="index"}') > 2 * MIB
     client.set_up(declare("large", {"x-max-length": 1, "x-lost-and-found": False}))

@@ -240,6 +240,23 @@ fn cancel_takes_only_what_was_published_before_it_in_a_burst_or_a_transaction() 
 }
 
 #[test]
+fn committed_delays_take_none_of_the_engines_memory() {
+    let [few, many] = [1, 20].map(|commits| {
+        let mut sim = shop();
+        let client = sim.connect_transactional();
+        for commit in 0..commits {
+            (0..100)
+                .for_each(|id| sim.post(client, "later", letter(id).named(format!("{commit}.{id}")).delayed(DAY_MS)));
+            sim.send(client, TxCommit {});
+            assert_eq!(sim.events(client), [Other("tx.commit_ok")]);
+        }
+        let engine = sim.into_engine();
+        -allocation_counter::measure(|| drop(engine)).bytes_current
+    });
+    assert!(many < few + 10_000, "{few} bytes grew to {many}");
+}
+
+#[test]
 fn cancel_that_races_the_due_time_wins_or_is_returned() {
     let mut outcomes = std::collections::BTreeSet::new();
     // The look-up that a deduplicating queue needs keeps a due message in its exchange for longer.

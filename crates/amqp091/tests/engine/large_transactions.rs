@@ -69,6 +69,19 @@ fn look_ups_of_keys_count() {
 }
 
 #[test]
+fn delays_count() {
+    for (delay_ms, answer) in [(0, Other("tx.commit_ok")), (1000, ChannelClosed(406))] {
+        let mut sim = with_limit().with_queue("q", &[]);
+        sim.add_delayed_exchange("later", &[]);
+        sim.bind("q", "later", "");
+        let client = sim.connect_transactional();
+        (0..600).for_each(|id| sim.post(client, "later", letter(id).delayed(delay_ms)));
+        sim.send(client, TxCommit {});
+        assert_eq!(sim.events(client), [answer]);
+    }
+}
+
+#[test]
 fn commits_read_their_rejected_messages_back_one_after_another() {
     let mut sim = Sim::new().with_queue("q", &dead_letters_to("dead")).with_queue("dead", &[]);
     sim.fill("q", 0..80, 20_000);

@@ -49,10 +49,9 @@ pub struct Transaction {
 impl Transaction {
     /// After a refusal the transaction is over its limit, and must be rolled back.
     pub fn add_publish(&mut self, routed: Routed, config: &BrokerConfig) -> Result<()> {
-        let copies = routed.targets.queues.len().saturating_sub(1) as u64;
+        let copies = (routed.targets.queues.len() + routed.targets.schedules().len()).saturating_sub(1) as u64;
         let lookups = routed.targets.detours.as_ref().map_or(0, |it| it.filters.len() + it.cancels.len()) as u64;
-        let own_bytes = routed.new.message.footprint() + size_of::<Routed>() as u64;
-        let bytes = own_bytes + copies * COPY_BYTES + lookups * LOOKUP_BYTES;
+        let bytes = routed.footprint() + copies * COPY_BYTES + lookups * LOOKUP_BYTES;
         self.may_come_back |= routed.targets.may_come_back(routed.is_mandatory);
         self.publishes.push(routed);
         self.grow(bytes, config)

@@ -1,7 +1,7 @@
 //! From what a publisher sent to a message that has been checked and knows its targets. Nothing is queued here.
 
 use crate::access::principal::{Permission, Principal};
-use crate::catalog::routing::detours::Passage;
+use crate::catalog::routing::detours::{Detours, Passage};
 use crate::catalog::routing::router::{Targets, forward, route};
 use crate::catalog::state::Catalog;
 use crate::conditions::Now;
@@ -55,6 +55,12 @@ impl Routed {
     #[inline]
     pub fn is_unroutable(&self) -> bool {
         self.targets.is_empty()
+    }
+
+    /// The memory that holding this takes.
+    pub(crate) fn footprint(&self) -> u64 {
+        let detours_bytes = if self.targets.detours.is_some() { Detours::BYTES } else { 0 };
+        self.new.message.footprint() + size_of::<Self>() as u64 + detours_bytes
     }
 
     /// `None` unless it reaches exactly one.

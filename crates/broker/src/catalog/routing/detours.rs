@@ -27,6 +27,11 @@ pub(crate) struct Detours {
     pub stopped_in: Vec<ExchangeKey>,
 }
 
+impl Detours {
+    /// The memory that this takes, with the least that one of its lists allocates.
+    pub const BYTES: u64 = (size_of::<Self>() + 4 * size_of::<Destination>()) as u64;
+}
+
 /// Why a message is being routed.
 #[derive(Clone, Copy)]
 pub(crate) enum Passage<'a> {

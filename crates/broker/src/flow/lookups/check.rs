@@ -2,9 +2,9 @@
 
 use crate::access::principal::Permission;
 use crate::batch::reads::Purpose;
-use crate::batch::recent::Recent;
 use crate::flow::context::Flow;
 use crate::flow::history::{self, record::Story};
+use crate::flow::lookups::added::{Added, Found};
 use crate::flow::route::Routed;
 use crate::keys::{Destination, QueueKey};
 use crate::message::annotations::Annotations;
@@ -13,27 +13,13 @@ use crate::names::ObjectName;
 use crate::queues::body::Body;
 use crate::queues::entry::{Leaving, WAITING_LANE};
 use crate::queues::table::QueuesMut;
-use leveret_store::{DropReason, Exit, Key, Page, Selection, Seq, Stored};
+use leveret_store::{DropReason, Exit, Key, Page, Selection, Stored};
 use std::rc::Rc;
 
 /// A key is mostly on one message or none, and thousands of these pages may be on their way.
 const FIRST_PAGE_BYTES: u64 = 4 << 10;
 /// Only the first in line asks for more.
 const LATER_PAGE_BYTES: u64 = 1 << 20;
-
-/// A message or a key that a look-up found.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Found {
-    pub seq: Seq,
-    /// For a filter: when the key stops counting, or 0 for never.
-    pub counts_until: u64,
-    /// For a cancel.
-    pub body_bytes: u32,
-    pub routing_key: Option<Rc<[u8]>>,
-}
-
-/// The keys that decided publishes have added, and that the pages of those behind them may not show.
-pub(super) type Added = Recent<(QueueKey, KeyDigest, Found)>;
 
 pub(super) struct KeyCheck {
     /// Which publish of a transaction the check is for.
@@ -82,21 +68,17 @@ impl KeyCheck {
         Ok(())
     }
 
-    /// What has been added under the key since the check was begun.
-    pub fn added<'a>(&self, added: &'a Added) -> impl Iterator<Item = Found> + use<'a> {
-        let bound = |seq| (self.queue, self.digest, Found { seq, ..Found::default() });
-        added.range(bound(Seq::MIN)..=bound(Seq::MAX)).map(|(_, _, found)| found.clone())
-    }
-
     /// For a filter: whether any copy of the key still counts.
     pub fn is_duplicate(&self, queues: &QueuesMut, added: &Added) -> bool {
         let Some(queue) = queues.get(self.queue) else { return false };
-        self.found.iter().cloned().chain(self.added(added)).any(|Found { seq, counts_until, .. }| {
-            let has_expired = counts_until != 0 && counts_until <= queues.conditions.now.wall_us;
-            // A message that has stopped waiting for a retry is still held, in another lane.
-            let is_gone = seq.lane() != WAITING_LANE && queues.batch.reads.was_taken(self.queue, seq);
-            !has_expired && !is_gone && seq.number() >= queue.oldest_remembered()
-        })
+        self.found.iter().cloned().chain(added.under(self.queue, self.digest)).any(
+            |Found { seq, counts_until, .. }| {
+                let has_expired = counts_until != 0 && counts_until <= queues.conditions.now.wall_us;
+                // A message that has stopped waiting for a retry is still held, in another lane.
+                let is_gone = seq.lane() != WAITING_LANE && queues.batch.reads.was_taken(self.queue, seq);
+                !has_expired && !is_gone && seq.number() >= queue.oldest_remembered()
+            },
+        )
     }
 
     /// For a cancel: takes what has been found so far, unless its publisher may not write the exchange or the topic.

@@ -11,13 +11,14 @@ use crate::flow::distribute::{Cause, Outcome};
 use crate::flow::events::Event;
 use crate::flow::history::record::Story;
 use crate::flow::internal::{keys_for, schedule_for};
-use crate::flow::lookups::check::{Added, KeyCheck};
+use crate::flow::lookups::added::Added;
+use crate::flow::lookups::check::KeyCheck;
 use crate::flow::lookups::pass::pass;
 use crate::flow::route::Routed;
 use crate::flow::{answer, commit, history, losses};
 use crate::keys::{ClientKey, Destination, JobKey, QueueKey};
 use crate::message::delay::DelayRequest;
-use crate::message::identity::{FilterKey, MessageIdentity, key_digest};
+use crate::message::identity::{FilterKey, KeyDigest, MessageIdentity, key_digest};
 use crate::message::new::properties_of;
 use crate::queues::body::Body;
 use crate::queues::delivery::Sink;
@@ -113,12 +114,12 @@ impl Lookups {
         match pending.origin {
             Origin::Commit { .. } if pending.unanswered == 0 => self.commits.push_back(pending),
             Origin::Due { .. } if pending.unanswered == 0 && self.line.is_empty() => {
-                pending.release(flow, &mut self.added);
-                self.added.forget_before(u64::MAX);
+                pending.release(flow, &mut self.added)
             }
             _ => {
                 flow.queues.batch.records.charge(pending.footprint());
                 self.awaited_bytes += pending.awaited_bytes;
+                pending.cancels().for_each(|(schedule, digest)| self.added.begin_cancel(schedule, digest));
                 self.line.push_back(pending);
                 self.pin(flow);
             }
@@ -165,7 +166,9 @@ impl Lookups {
         self.decided += 1;
         self.awaited_bytes -= pending.awaited_bytes;
         flow.steps().take(steps::MOVE);
+        let cancels = Vec::from_iter(pending.cancels());
         let outcome = pending.decide(flow, &mut self.added, sink);
+        cancels.into_iter().for_each(|(schedule, digest)| self.added.end_cancel(schedule, digest));
         if self.line.is_empty() {
             self.added.forget_before(u64::MAX);
         }
@@ -181,8 +184,13 @@ impl Lookups {
 
 impl Pending {
     fn footprint(&self) -> u64 {
-        let publishes = self.publishes.iter().map(|routed| routed.new.message.footprint() + size_of::<Routed>() as u64);
-        publishes.sum::<u64>() + size_of::<Self>() as u64 + self.checks.len() as u64 * commit::LOOKUP_BYTES
+        let publishes: u64 = self.publishes.iter().map(Routed::footprint).sum();
+        publishes + size_of::<Self>() as u64 + self.checks.len() as u64 * commit::LOOKUP_BYTES
+    }
+
+    /// The schedule and the id that each of its cancels names.
+    fn cancels(&self) -> impl Iterator<Item = (QueueKey, KeyDigest)> {
+        self.checks.iter().filter(|check| check.filter.is_none()).map(|check| (check.queue, check.digest))
     }
 
     /// `number` is the one that this will have in the line.

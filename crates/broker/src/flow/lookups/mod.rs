@@ -3,6 +3,7 @@
 //! They wait in one line and are decided in order, while their look-ups are all on the way together. So a publisher
 //! pays for the disk's throughput, not its latency, and two copies of a message cannot both be told that they are first.
 
+mod added;
 mod check;
 pub(crate) mod line;
 mod pass;

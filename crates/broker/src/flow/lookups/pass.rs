@@ -5,7 +5,8 @@ use crate::catalog::routing::router::route_held;
 use crate::flow::context::Flow;
 use crate::flow::distribute::{Cause, Distribution, Outcome, Reach};
 use crate::flow::history::record::Story;
-use crate::flow::lookups::check::{Added, Found, KeyCheck};
+use crate::flow::lookups::added::{Added, Found};
+use crate::flow::lookups::check::KeyCheck;
 use crate::flow::route::Routed;
 use crate::flow::{distribute, history};
 use crate::keys::Destination;
@@ -25,7 +26,7 @@ pub(super) fn pass(
 ) -> Outcome {
     let (mut is_cancel, mut has_cancelled) = (false, false);
     for check in checks.iter_mut().filter(|check| check.filter.is_none()) {
-        check.found.extend(check.added(added));
+        check.found.extend(added.under(check.queue, check.digest));
         check.cancel_found(flow, routed);
         (is_cancel, has_cancelled) = (true, has_cancelled || check.has_cancelled);
     }
@@ -43,10 +44,12 @@ pub(super) fn pass(
     };
     for (check, number) in unseen.into_iter().zip(numbers) {
         if let Some(found) = record_key(flow, check, number, &routed.new, &distribution) {
-            added.insert(flow.queues.batch.reads.asked(), (check.queue, check.digest, found));
+            added.insert(flow.queues.batch.reads.asked(), check.queue, check.digest, found);
         }
     }
-    note_scheduled(flow, added, routed);
+    if added.has_cancels() {
+        note_scheduled(flow, added, routed);
+    }
     // The receipt of a duplicate waits until the original is safe.
     if !checks.is_empty() {
         distribution.reach = Reach::Disk;
@@ -114,10 +117,11 @@ fn record_key(
 /// So that a cancel behind the message in the line finds it.
 fn note_scheduled(flow: &Flow, added: &mut Added, Routed { new, targets, .. }: &Routed) {
     for schedule in targets.schedules().iter().filter_map(|&exchange| flow.queues.schedule_of(exchange)) {
-        let Some(id) = Ids::of(&properties_of(&new.message)).message_id() else { return };
+        let digest = Ids::of(&properties_of(&new.message)).message_id().map(key_digest);
+        let Some(digest) = digest.filter(|&digest| added.has_cancel_of(schedule, digest)) else { continue };
         let seq = Seq::new(WAITING_LANE, flow.queues[schedule].common.next_number() - 1);
         let routing_key = Some(new.message.parts().routing_key.into());
         let found = Found { seq, counts_until: 0, body_bytes: new.body_bytes, routing_key };
-        added.insert(flow.queues.batch.reads.asked(), (schedule, key_digest(id), found));
+        added.insert(flow.queues.batch.reads.asked(), schedule, digest, found);
     }
 }
