@@ -213,9 +213,18 @@ impl Broker {
         );
     }
 
-    /// Call this just before the leases are rejected or requeued, to add these headers to their messages.
+    /// Whether an answer that [amends](Self::amend) a message of the queue must wait for [`Event::Progress`].
+    pub fn must_wait_to_amend(&mut self, queue: QueueKey) -> bool {
+        self.queues_mut().try_open::<Work>(queue).is_some_and(|queue| queue.must_wait_to_amend())
+    }
+
+    /// Call this just before the leases are rejected or requeued, to add these headers to their messages. They are left
+    /// out if those of messages that are stuck have taken all the memory for them.
     pub fn amend(&mut self, leases: impl Iterator<Item = Lease>, headers: TableBuf) {
-        let charge = Charge::new(self.budget(), Use::Leases, headers.view().as_bytes().len() as u64);
+        if self.budget().is_spent(Use::Annotations) {
+            return;
+        }
+        let charge = Charge::new(self.budget(), Use::Annotations, headers.view().as_bytes().len() as u64);
         let amendment = Rc::new(Amendment { headers, _charge: charge });
         for lease in leases {
             self.queues_mut()

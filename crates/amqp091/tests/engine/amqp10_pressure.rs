@@ -43,9 +43,13 @@ fn receiver(queue: &str, handle: u32, incoming_window: u32, credit: u32) -> Vec<
 }
 
 fn receive(sim: &mut Sim, queue: &str, incoming_window: u32) -> Client {
+    receive_with_credit(sim, queue, incoming_window, 10_000)
+}
+
+fn receive_with_credit(sim: &mut Sim, queue: &str, incoming_window: u32, credit: u32) -> Client {
     let client = sim.dial(LOOPBACK);
     sim.interpret(client, Mute);
-    sim.send_bytes(client, &[handshake10(), receiver(queue, 0, incoming_window, 10_000)].concat());
+    sim.send_bytes(client, &[handshake10(), receiver(queue, 0, incoming_window, credit)].concat());
     sim.settle();
     client
 }
@@ -64,20 +68,55 @@ fn a_shut_window_does_not_starve_other_consumers_for_ever() {
     assert_eq!(sim.report("stalled").books.held(), 4);
 }
 
+/// The frame that gives these deliveries back, with 50 kB of annotations.
+fn modified(first: u32, last: u32) -> Vec<u8> {
+    let message_annotations = Some([("x-opt-why".into(), "a".repeat(50_000).into())].into_iter().collect());
+    let state = Some(Modified { delivery_failed: None, undeliverable_here: None, message_annotations }.into());
+    frame10(
+        1,
+        Disposition { role: Role::Receiver, first, last: Some(last), settled: true, state, batchable: false },
+        &[],
+    )
+}
+
+/// A consumer gives back 200 messages one by one, which is ten times the annotations that there is memory for.
+fn annotate_each(prepare: fn(&mut Sim)) -> Sim {
+    let memory = MemoryShares { leases: 2_000_000, ..config().memory };
+    let mut sim = Sim::with(BrokerConfig { memory, pipeline_bytes: 500_000, ..config() }, 1).with_queue("q", &[QUORUM]);
+    sim.fill("q", 0..200, 8);
+    let client = receive_with_credit(&mut sim, "q", 200, 200);
+    prepare(&mut sim);
+    (0..200).for_each(|id| sim.send_bytes(client, &modified(id, id)));
+    sim.settle();
+    assert!(sim.engine.charged(Use::Annotations) < 1_060_000);
+    sim
+}
+
+#[test]
+fn annotations_wait_for_a_slow_disk() {
+    let mut sim = annotate_each(|sim| sim.is_disk_stalled = true);
+    sim.is_disk_stalled = false;
+    sim.advance(SECOND);
+    let (_, deliveries) = sim.hold("q", 200);
+    assert_eq!(deliveries.iter().filter(|it| it.is_annotated).count(), 200);
+}
+
+#[test]
+fn annotations_never_wait_for_a_full_disk() {
+    let sim = annotate_each(|sim| sim.engine.broker.hold_moves(true));
+    assert_eq!(sim.report("q").unacknowledged, 0);
+}
+
 #[test]
 fn the_annotations_of_one_disposition_are_held_once() {
     let mut sim = Sim::new().with_queue("q", &[QUORUM]);
     sim.fill("q", 0..500, 8);
     let client = receive(&mut sim, "q", 1000);
-    let message_annotations = Some([("x-opt-why".into(), "a".repeat(50_000).into())].into_iter().collect());
-    let state = Some(Modified { delivery_failed: None, undeliverable_here: None, message_annotations }.into());
-    let answer =
-        Disposition { role: Role::Receiver, first: 0, last: Some(499), settled: true, state, batchable: false };
-    sim.send_bytes(client, &frame10(1, answer, &[]));
+    sim.send_bytes(client, &modified(0, 499));
     sim.is_disk_stalled = true;
     sim.settle();
     assert_eq!(sim.report("q").unacknowledged, 0);
-    assert!(sim.engine.charged(Use::Leases) < 1 << 20);
+    assert!(sim.engine.charged(Use::Leases) + sim.engine.charged(Use::Annotations) < 1 << 20);
 }
 
 #[test]

@@ -31,9 +31,13 @@ pub(super) fn handle(call: &mut Call, disposition: Disposition, after: &mut &[u8
     let is_long = tags.end().saturating_sub(*tags.start()) >= left;
     match disposition.outcome {
         Some(Outcome::Modified { annotations, .. }) if !annotations.is_empty() => {
+            let open = outstanding.unacked.copies(Some(*tags.start())).take_while(|it| tags.contains(&it.stub.tag));
+            let mut open = open.peekable();
+            if open.peek().is_some_and(|first| call.broker.must_wait_to_amend(first.lease.queue())) {
+                return Progress::Wait;
+            }
             let mut headers = TableBuf::default();
             fields::add_annotations(&mut headers, annotations);
-            let open = outstanding.unacked.copies(Some(*tags.start())).take_while(|it| tags.contains(&it.stub.tag));
             call.broker.amend(open.take(left as usize).map(|it| it.lease), headers);
         }
         _ if is_long && outstanding.unacked.first().is_some_and(|first| tags.contains(&first.stub.tag)) => {

@@ -39,10 +39,12 @@ pub enum Use {
     History,
     /// What the store knows of where the messages are on the disk. Nothing waits for it, but it leaves the others less.
     Index,
+    /// The headers that consumers have added to messages, until those are written again.
+    Annotations,
 }
 
 impl Use {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Topology,
         Self::Clients,
         Self::Leases,
@@ -53,11 +55,23 @@ impl Use {
         Self::Output,
         Self::History,
         Self::Index,
+        Self::Annotations,
     ];
 
     pub fn name(self) -> &'static str {
-        ["topology", "clients", "leases", "cache", "reads", "pipeline", "intake", "output", "history", "index"]
-            [self as usize]
+        match self {
+            Self::Topology => "topology",
+            Self::Clients => "clients",
+            Self::Leases => "leases",
+            Self::Cache => "cache",
+            Self::Reads => "reads",
+            Self::Pipeline => "pipeline",
+            Self::Intake => "intake",
+            Self::Output => "output",
+            Self::History => "history",
+            Self::Index => "index",
+            Self::Annotations => "annotations",
+        }
     }
 }
 
@@ -95,6 +109,7 @@ impl Budget {
                 Use::Output => memory.output,
                 Use::History => (memory.total / HISTORY_DIVISOR).min(HISTORY_BYTES_MAX),
                 Use::Index => memory.total,
+                Use::Annotations => memory.leases / 2,
             };
             Account { share, limit: share.into(), used: 0.into() }
         });
@@ -117,8 +132,8 @@ impl Budget {
 
     /// Whether so little of what is charged can drain away that blocking publishers would free next to nothing.
     pub fn is_at_rest(&self) -> bool {
-        let passing = [Use::Leases, Use::Cache, Use::Reads, Use::Pipeline, Use::Intake, Use::Output, Use::Index];
-        passing.into_iter().map(|purpose| self.used(purpose)).sum::<u64>() < self.0.total / AT_REST_DIVISOR
+        let passing = Use::ALL.into_iter().filter(|it| !matches!(it, Use::Topology | Use::Clients | Use::History));
+        passing.map(|purpose| self.used(purpose)).sum::<u64>() < self.0.total / AT_REST_DIVISOR
     }
 
     /// How much the use may take, beside what the others have.

@@ -124,6 +124,8 @@ pub(crate) fn forward(flow: &mut Flow, key: QueueKey, message: &Message, reason:
             Ok(to) => return Some(End::Moved(to)),
             Err(Failure::Passing(_)) if route.at_least_once => {
                 flow.queues.open::<Work>(key).postpone_departures();
+                // An answer may be waiting for the line to move.
+                flow.clients.events.note_progress();
                 return None;
             }
             Err(Failure::Passing(why) | Failure::Final(why)) => why,

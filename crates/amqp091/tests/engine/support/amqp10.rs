@@ -354,6 +354,7 @@ impl Session {
             delivery_count: number("x-delivery-count"),
             delay: number("x-delay"),
             offset: number("x-stream-offset"),
+            is_annotated: annotations.entries().any(|it| it.0.as_text() == Some(b"x-opt-why")),
         }))
     }
 }

@@ -40,6 +40,8 @@ pub struct Delivery {
     pub delivery_count: Option<i64>,
     pub delay: Option<i64>,
     pub offset: Option<i64>,
+    /// Whether a consumer's annotation `x-opt-why` has been added.
+    pub is_annotated: bool,
 }
 
 /// Stands between a client and its socket, if that speaks another protocol. Each method returns what to send.
@@ -148,6 +150,7 @@ impl Socket {
                     delivery.delivery_count = headers.get("x-delivery-count").and_then(|count| count.as_integer());
                     delivery.delay = headers.get("x-delay").and_then(|delay| delay.as_integer());
                     delivery.offset = headers.get("x-stream-offset").and_then(|offset| offset.as_integer());
+                    delivery.is_annotated = headers.get("x-opt-why").is_some();
                 }
                 *size = header.body_bytes as usize;
             }

@@ -1,6 +1,7 @@
 //! The queue's side of dead letters and retries: which may go now, and the line in which the others wait.
 
 use crate::batch::budget::{Charge, Use};
+use crate::conditions::{Alarm, Conditions};
 use crate::definition::QueueKind;
 use crate::message::amendment::amended;
 use crate::message::annotations::Annotations;
@@ -126,6 +127,14 @@ impl QueueMut<'_, Work> {
     /// No dead letter is tried again for a while.
     pub fn postpone_departures(&mut self) {
         self.body.departures.retry_at = self.conditions.now.monotonic_us + RETRY_INTERVAL_US;
+    }
+
+    /// Only departures that go on by themselves are waited for. Others may need an answer that is behind this one.
+    pub fn must_wait_to_amend(&self) -> bool {
+        let (budget, Conditions { alarm, holds_moves, .. }) = (&self.batch.budget, self.conditions);
+        let lacks_space = *holds_moves || matches!(alarm, Some(Alarm::Disk | Alarm::Both));
+        let is_moving = self.has_departures() && !(lacks_space || self.is_postponed() || self.common.damage.is_some());
+        budget.used(Use::Annotations) > budget.limit(Use::Annotations) / 2 && (is_moving || self.batch.is_congested())
     }
 
     /// For a lease that is about to be rejected or requeued. Only a quorum queue takes headers, as in RabbitMQ.
