@@ -333,6 +333,31 @@ def test_headers_that_swell_as_json(broker):
         assert len(reply) < 20_000_000
 
 
+def test_arguments_that_swell_as_json(broker):
+    with_queues(broker, 200, {"a": [None] * 100_000})
+    assert len(broker.http("/api/definitions")) > 200_000_000
+    together(broker.http, ["/api/queues?columns=name"] * 20)
+
+
+def test_long_keys_are_stuck_in_many_queues(broker):
+    arguments = {"x-order-by": "k", "x-delayed-retry-type": "all", "x-delayed-retry-min": 60_000}
+    client, names = with_queues(broker, 20, arguments, "amq.fanout")
+    for key in [*range(300)] * 2:
+        client.put(publish("amq.fanout", "", 10, {"k": f"{key}-" + "k" * 100_000}))
+    consumer = Client(broker.port, timeout=2)
+    consumer.send(*map(consume, names))
+    with contextlib.suppress(TimeoutError):
+        while True:
+            consumer.send(nack(consumer.take(), True))
+
+    def list_stuck(name):
+        keys = [it["key"] for it in json.loads(broker.http(f"/api/queues/%2F/{name}/stuck-keys"))["items"]]
+        assert len(keys) > 100
+        assert {len(key) for key in keys} == {255}
+
+    together(list_stuck, names)
+
+
 def test_unread_returns_leave_room_for_deliveries(broker):
     def publish_and_never_read(client):
         with contextlib.suppress(OSError):

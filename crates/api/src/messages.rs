@@ -180,6 +180,7 @@ pub struct DiscardRequest {
 /// A key whose next message must wait until an earlier one has left the queue
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct StuckKey {
+    /// Its first 255 characters
     pub key: String,
     /// How many messages wait behind it, with those of the other keys that share its lane
     pub waiting: u64,

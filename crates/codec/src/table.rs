@@ -4,6 +4,7 @@ use crate::cursor::{Field, Long, Reader, Result, Writer};
 use crate::error::{DecodeError, NESTING_MAX};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::fmt;
+use std::sync::{Arc, LazyLock};
 
 /// One value of a table or an array, with the type that it has on the wire.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -221,7 +222,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn to_buf(self) -> TableBuf {
-        TableBuf(self.0.to_vec())
+        if self.0.is_empty() { TableBuf::default() } else { TableBuf(self.0.to_vec().into()) }
     }
 
     /// A copy in order of key, so that tables with the same entries have the same bytes.
@@ -275,9 +276,16 @@ impl fmt::Debug for Array<'_> {
     }
 }
 
-/// An owned [`Table`].
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct TableBuf(Vec<u8>);
+/// An owned [`Table`]. Clones share their bytes, so a report on many objects does not copy their arguments.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TableBuf(Arc<Vec<u8>>);
+
+impl Default for TableBuf {
+    fn default() -> Self {
+        static EMPTY: LazyLock<TableBuf> = LazyLock::new(|| TableBuf(Arc::default()));
+        EMPTY.clone()
+    }
+}
 
 impl TableBuf {
     pub fn view(&self) -> Table<'_> {
@@ -286,12 +294,14 @@ impl TableBuf {
 
     /// Makes this a copy of `table`, in the memory that it has.
     pub fn assign(&mut self, table: Table) {
-        table.0.clone_into(&mut self.0);
+        if *self.0 != table.0 {
+            table.0.clone_into(Arc::make_mut(&mut self.0));
+        }
     }
 
     /// Appends an entry, whose key must fit in 255 bytes.
     pub fn push(&mut self, key: impl AsRef<[u8]>, value: Value) {
-        let mut writer = Writer::new(&mut self.0);
+        let mut writer = Writer::new(Arc::make_mut(&mut self.0));
         writer.write(key.as_ref());
         value.write(&mut writer);
     }
@@ -320,8 +330,7 @@ impl Serialize for TableBuf {
 impl<'de> Deserialize<'de> for TableBuf {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
         let bytes: Vec<u8> = serde_bytes::deserialize(deserializer)?;
-        Table::parse(&bytes).map_err(serde::de::Error::custom)?;
-        Ok(Self(bytes))
+        Table::parse(&bytes).map(Table::to_buf).map_err(serde::de::Error::custom)
     }
 }
 

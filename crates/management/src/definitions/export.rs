@@ -3,7 +3,8 @@
 use super::access::ALGORITHMS;
 use super::arguments;
 use super::topology::RESERVED_PREFIX;
-use crate::http::{App, OBJECTS_PER_TURN, Result};
+use crate::http::{App, OBJECTS_PER_TURN, PiecemealBody, Result};
+use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use leveret_broker::definition::{
     BindingDefinition, DestinationKind, PolicyDefinition, PolicyKind, UserDefinition, UserLimits, VhostDefinition,
@@ -14,8 +15,9 @@ use leveret_session::COMPATIBLE_VERSION;
 use serde_json::{Map, Value as Json, json};
 use std::collections::{HashSet, VecDeque};
 
-/// The JSON of one virtual host, or of the whole broker.
-pub async fn export(app: &App, only: Option<&str>) -> Result<Vec<u8>> {
+/// The JSON of one virtual host, or of the whole broker. It can be many times as large as the topology, so it streams.
+pub async fn export(app: &App, only: Option<&str>) -> Result<Response> {
+    let turn = app.bulk.enter().await?;
     let wanted = only.map(String::from);
     let (cluster, vhosts) = app
         .ask(move |engine| {
@@ -24,12 +26,6 @@ pub async fn export(app: &App, only: Option<&str>) -> Result<Vec<u8>> {
             (engine.broker.parameters().cluster_name().to_owned(), vhosts.cloned().collect::<Vec<_>>())
         })
         .await?;
-    let mut export = Export::default();
-    for vhost in &vhosts {
-        export.vhost_field = only.is_none().then(|| vhost.name.clone());
-        export.add_vhost(app, vhost).await?;
-    }
-
     let mut head = json!({
         "rabbit_version": COMPATIBLE_VERSION,
         "rabbitmq_version": COMPATIBLE_VERSION,
@@ -37,12 +33,8 @@ pub async fn export(app: &App, only: Option<&str>) -> Result<Vec<u8>> {
         "product_version": env!("CARGO_PKG_VERSION"),
         "rabbitmq_definition_format": if only.is_some() { "single_virtual_host" } else { "cluster" },
     });
-    let mut sections = Vec::new();
     match (only, vhosts.first()) {
-        (None, _) => {
-            head["original_cluster_name"] = cluster.into();
-            sections.extend(access_sections(app, &vhosts).await?);
-        }
+        (None, _) => head["original_cluster_name"] = cluster.into(),
         (Some(_), Some(vhost)) => {
             head["original_vhost_name"] = vhost.name.as_str().into();
             head["description"] = vhost.description.as_str().into();
@@ -50,78 +42,179 @@ pub async fn export(app: &App, only: Option<&str>) -> Result<Vec<u8>> {
         }
         (Some(_), None) => {}
     }
-    let Export { parameters, policies, queues, exchanges, bindings, .. } = export;
-    sections.extend([("parameters", parameters), ("policies", policies)]);
-    sections.extend([("queues", queues), ("exchanges", exchanges), ("bindings", bindings)]);
-
-    let mut document = head.to_string().into_bytes();
-    document.pop();
-    for (name, JsonSection(entries)) in sections {
-        for part in [b",\n\"", name.as_bytes(), b"\":[", &entries, b"]"] {
-            document.extend_from_slice(part);
-        }
-    }
-    document.extend_from_slice(b"}\n");
-    Ok(document)
+    let (mut body, reply) = PiecemealBody::begin();
+    body.punctuate(head.to_string().strip_suffix('}').expect("it is an object"));
+    let export = Export { app: app.clone(), body, is_of_all: only.is_none(), has_section: false, has_entry: false };
+    tokio::spawn(async move {
+        let _turn = turn;
+        export.write(&vhosts).await
+    });
+    Ok(reply)
 }
 
-/// The entries of a JSON array, one to a line. As text they take a fraction of the memory that values would.
-#[derive(Default)]
-struct JsonSection(Vec<u8>);
-
-impl JsonSection {
-    fn add(&mut self, vhost: &Option<String>, mut entry: Json) {
-        if let Some(vhost) = vhost {
-            entry["vhost"] = vhost.as_str().into();
-        }
-        self.0.extend_from_slice(if self.0.is_empty() { b"\n" } else { b",\n" });
-        serde_json::to_writer(&mut self.0, &entry).expect("a Vec accepts every write");
-    }
-}
-
-#[derive(Default)]
+/// Its methods yield `None` once the client or the engine has gone.
 struct Export {
-    /// The `vhost` of each entry. An export of one virtual host has none.
-    vhost_field: Option<String>,
-    parameters: JsonSection,
-    policies: JsonSection,
-    queues: JsonSection,
-    exchanges: JsonSection,
-    bindings: JsonSection,
+    app: App,
+    body: PiecemealBody,
+    /// An export of one virtual host has no users, and its entries have no `vhost`.
+    is_of_all: bool,
+    has_section: bool,
+    has_entry: bool,
 }
 
 impl Export {
-    async fn add_vhost(&mut self, app: &App, vhost: &VhostDefinition) -> Result<()> {
-        let name = vhost.name.clone();
-        let listing = move |engine: &mut Engine| {
-            (
-                inspect::policies_in(&engine.broker, &name).cloned().collect(),
-                Vec::from_iter(engine.broker.shovels().iter().filter(|it| it.vhost == name).cloned()),
-                inspect::queue_keys(&engine.broker, &name),
-                inspect::exchange_keys(&engine.broker, &name),
-            )
-        };
-        let (policies, shovels, queue_keys, exchange_keys) = app.ask(listing).await?;
-        self.add_policies(vhost, policies);
-        for shovel in shovels {
-            self.parameters
-                .add(&self.vhost_field, json!({"component": "shovel", "name": shovel.name, "value": shovel.value}));
+    async fn write(mut self, vhosts: &[VhostDefinition]) -> Option<()> {
+        if self.is_of_all {
+            self.add_access(vhosts).await?;
         }
-
+        self.begin_section("parameters");
+        for vhost in vhosts {
+            self.add_parameters(vhost).await?;
+        }
+        self.begin_section("policies");
+        for vhost in vhosts {
+            for (name, mut policy) in self.policies(&vhost.name, PolicyKind::User).await? {
+                policy["name"] = name.into();
+                self.add_in(&vhost.name, policy).await?;
+            }
+        }
         // Topology may change between pages, and a binding must not name what the file lacks.
-        let (mut queues, mut exchanges) = (HashSet::new(), HashSet::new());
-        for page in queue_keys.chunks(OBJECTS_PER_TURN) {
-            let page = app.load(page, |engine, key| inspect::queue_info(&engine.broker, key)).await?;
+        let (mut queues, mut exchanges) = (Vec::new(), Vec::new());
+        self.begin_section("queues");
+        for vhost in vhosts {
+            queues.push(self.add_queues(&vhost.name).await?);
+        }
+        self.begin_section("exchanges");
+        for vhost in vhosts {
+            exchanges.push(self.add_exchanges(&vhost.name).await?);
+        }
+        self.begin_section("bindings");
+        for ((vhost, queues), (sources, exchanges)) in vhosts.iter().zip(queues).zip(exchanges) {
+            let is_exported = |binding: &BindingDefinition| match binding.destination_kind {
+                DestinationKind::Queue => queues.contains(&binding.destination),
+                DestinationKind::Exchange => exchanges.contains(&binding.destination),
+            };
+            self.add_bindings(&vhost.name, sources.into(), is_exported).await?;
+        }
+        self.body.punctuate("]}\n");
+        self.body.finish().await
+    }
+
+    fn begin_section(&mut self, name: &str) {
+        let end_of_last = if self.has_section { "]" } else { "" };
+        self.body.punctuate(&format!("{end_of_last},\n\"{name}\":["));
+        (self.has_section, self.has_entry) = (true, false);
+    }
+
+    /// Each entry has a line of its own.
+    async fn add(&mut self, entry: Json) -> Option<()> {
+        self.body.punctuate(if self.has_entry { ",\n" } else { "\n" });
+        self.has_entry = true;
+        self.body.write(entry).await
+    }
+
+    async fn add_in(&mut self, vhost: &str, mut entry: Json) -> Option<()> {
+        if self.is_of_all {
+            entry["vhost"] = vhost.into();
+        }
+        self.add(entry).await
+    }
+
+    async fn read_in<T: Send + 'static>(&self, vhost: &str, read: fn(&Engine, &str) -> T) -> Option<T> {
+        let vhost = vhost.to_owned();
+        self.app.ask(move |engine| read(engine, &vhost)).await.ok()
+    }
+
+    async fn add_access(&mut self, vhosts: &[VhostDefinition]) -> Option<()> {
+        let copy = |engine: &mut Engine| {
+            let parameters =
+                engine.broker.parameters().iter().map(|(name, value)| json!({"name": name, "value": value}));
+            (engine.broker.users().iter().cloned().collect::<Vec<_>>(), parameters.collect::<Vec<_>>())
+        };
+        let (users, parameters) = self.app.ask(copy).await.ok()?;
+        self.begin_section("users");
+        for user in &users {
+            self.add(user_entry(user)).await?;
+        }
+        self.begin_section("vhosts");
+        for vhost @ VhostDefinition { name, description, tags, .. } in vhosts {
+            self.add(json!({"name": name, "description": description, "tags": tags, "metadata": metadata(vhost)}))
+                .await?;
+        }
+        let exported: HashSet<_> = vhosts.iter().map(|vhost| &vhost.name).collect();
+        self.begin_section("permissions");
+        for UserDefinition { name, permissions, .. } in &users {
+            for (vhost, it) in permissions.iter().filter(|(vhost, _)| exported.contains(vhost)) {
+                let entry = json!({"user": name, "configure": it.configure, "write": it.write, "read": it.read});
+                self.add_in(vhost, entry).await?;
+            }
+        }
+        self.begin_section("topic_permissions");
+        for UserDefinition { name, topic_permissions, .. } in &users {
+            for (vhost, exchanges) in topic_permissions.iter().filter(|(vhost, _)| exported.contains(vhost)) {
+                for (exchange, it) in exchanges {
+                    let entry = json!({"user": name, "exchange": exchange, "write": it.write, "read": it.read});
+                    self.add_in(vhost, entry).await?;
+                }
+            }
+        }
+        self.begin_section("global_parameters");
+        for parameter in parameters {
+            self.add(parameter).await?;
+        }
+        Some(())
+    }
+
+    async fn add_parameters(&mut self, vhost @ VhostDefinition { name, .. }: &VhostDefinition) -> Option<()> {
+        let limits = vhost_limits(vhost);
+        if !limits.is_empty() {
+            self.add_in(name, json!({"component": "vhost-limits", "name": "limits", "value": limits})).await?;
+        }
+        for (policy, value) in self.policies(name, PolicyKind::Operator).await? {
+            self.add_in(name, json!({"component": "operator_policy", "name": policy, "value": value})).await?;
+        }
+        let shovels = self.read_in(name, |engine, vhost| {
+            Vec::from_iter(engine.broker.shovels().iter().filter(|it| it.vhost == vhost).cloned())
+        });
+        for shovel in shovels.await? {
+            self.add_in(name, json!({"component": "shovel", "name": shovel.name, "value": shovel.value})).await?;
+        }
+        Some(())
+    }
+
+    /// Each with its name.
+    async fn policies(&self, vhost: &str, kind: PolicyKind) -> Option<impl Iterator<Item = (String, Json)> + use<>> {
+        let all =
+            self.read_in(vhost, |engine, vhost| Vec::from_iter(inspect::policies_in(&engine.broker, vhost).cloned()));
+        let render = |PolicyDefinition { name, pattern, apply_to, priority, settings, .. }| {
+            (name, json!({"pattern": pattern, "apply-to": apply_to, "priority": priority, "definition": settings}))
+        };
+        Some(all.await?.into_iter().filter(move |policy| policy.kind == kind).map(render))
+    }
+
+    /// Returns their names.
+    async fn add_queues(&mut self, vhost: &str) -> Option<HashSet<String>> {
+        let keys = self.read_in(vhost, |engine, vhost| inspect::queue_keys(&engine.broker, vhost)).await?;
+        let mut names = HashSet::new();
+        for page in keys.chunks(OBJECTS_PER_TURN) {
+            let page = self.app.load(page, |engine, key| inspect::queue_info(&engine.broker, key)).await.ok()?;
             for queue in page.into_iter().filter(|queue| queue.owner.is_none()).map(|queue| queue.definition) {
                 let mut entry = json!({"name": queue.name, "durable": queue.durable, "auto_delete": queue.auto_delete});
                 arguments::write_declared(&mut entry, queue.arguments.view().without(&["x-queue-type"]).view());
                 entry["arguments"]["x-queue-type"] = queue.kind.name().into();
-                self.queues.add(&self.vhost_field, entry);
-                queues.insert(queue.name);
+                self.add_in(vhost, entry).await?;
+                names.insert(queue.name);
             }
         }
-        for page in exchange_keys.chunks(OBJECTS_PER_TURN) {
-            let page = app.load(page, |engine, key| inspect::exchange_info(&engine.broker, key)).await?;
+        Some(names)
+    }
+
+    /// Returns their keys and names, with those of the exchanges that every virtual host has.
+    async fn add_exchanges(&mut self, vhost: &str) -> Option<(Vec<ExchangeKey>, HashSet<String>)> {
+        let keys = self.read_in(vhost, |engine, vhost| inspect::exchange_keys(&engine.broker, vhost)).await?;
+        let mut names = HashSet::new();
+        for page in keys.chunks(OBJECTS_PER_TURN) {
+            let page = self.app.load(page, |engine, key| inspect::exchange_info(&engine.broker, key)).await.ok()?;
             for exchange in page.into_iter().map(|exchange| exchange.definition) {
                 if !exchange.name.is_empty() && !exchange.name.starts_with(RESERVED_PREFIX) {
                     let mut entry = json!({
@@ -129,24 +222,20 @@ impl Export {
                         "auto_delete": exchange.auto_delete, "internal": exchange.internal,
                     });
                     arguments::write_declared(&mut entry, exchange.arguments.view());
-                    self.exchanges.add(&self.vhost_field, entry);
+                    self.add_in(vhost, entry).await?;
                 }
-                exchanges.insert(exchange.name);
+                names.insert(exchange.name);
             }
         }
-        let is_exported = |binding: &BindingDefinition| match binding.destination_kind {
-            DestinationKind::Queue => queues.contains(&binding.destination),
-            DestinationKind::Exchange => exchanges.contains(&binding.destination),
-        };
-        self.add_bindings(app, exchange_keys.into(), is_exported).await
+        Some((keys, names))
     }
 
     async fn add_bindings(
         &mut self,
-        app: &App,
+        vhost: &str,
         mut sources: VecDeque<ExchangeKey>,
         is_exported: impl Fn(&BindingDefinition) -> bool,
-    ) -> Result<()> {
+    ) -> Option<()> {
         let mut cursor = None;
         while !sources.is_empty() {
             let next_page = move |engine: &mut Engine| {
@@ -164,73 +253,18 @@ impl Export {
                 (page, sources, cursor)
             };
             let page;
-            (page, sources, cursor) = app.ask(next_page).await?;
+            (page, sources, cursor) = self.app.ask(next_page).await.ok()?;
             for binding in page.into_iter().filter(&is_exported) {
                 let mut entry = json!({
                     "source": binding.source, "destination": binding.destination,
                     "destination_type": binding.destination_kind, "routing_key": binding.routing_key,
                 });
                 arguments::write(&mut entry, binding.arguments.view());
-                self.bindings.add(&self.vhost_field, entry);
+                self.add_in(vhost, entry).await?;
             }
         }
-        Ok(())
+        Some(())
     }
-
-    fn add_policies(&mut self, vhost: &VhostDefinition, policies: Vec<PolicyDefinition>) {
-        let limits = vhost_limits(vhost);
-        if !limits.is_empty() {
-            let entry = json!({"component": "vhost-limits", "name": "limits", "value": limits});
-            self.parameters.add(&self.vhost_field, entry);
-        }
-        for PolicyDefinition { name, kind, pattern, apply_to, priority, settings } in policies {
-            let mut policy =
-                json!({"pattern": pattern, "apply-to": apply_to, "priority": priority, "definition": settings});
-            if kind == PolicyKind::User {
-                policy["name"] = name.into();
-                self.policies.add(&self.vhost_field, policy);
-            } else {
-                let entry = json!({"component": "operator_policy", "name": name, "value": policy});
-                self.parameters.add(&self.vhost_field, entry);
-            }
-        }
-    }
-}
-
-async fn access_sections(app: &App, vhosts: &[VhostDefinition]) -> Result<[(&'static str, JsonSection); 5]> {
-    let copy = |engine: &mut Engine| {
-        let parameters = engine.broker.parameters().iter().map(|(name, value)| json!({"name": name, "value": value}));
-        (engine.broker.users().iter().cloned().collect::<Vec<_>>(), parameters.collect::<Vec<_>>())
-    };
-    let (all_users, all_parameters) = app.ask(copy).await?;
-    let [mut users, mut hosts, mut permissions, mut topics, mut parameters]: [JsonSection; 5] = Default::default();
-    for vhost in vhosts {
-        let (name, description, tags) = (&vhost.name, &vhost.description, &vhost.tags);
-        hosts.add(&None, json!({"name": name, "description": description, "tags": tags, "metadata": metadata(vhost)}));
-    }
-    let exported: HashSet<_> = vhosts.iter().map(|vhost| &vhost.name).collect();
-    for user in &all_users {
-        users.add(&None, user_entry(user));
-        let name = &user.name;
-        for (vhost, it) in user.permissions.iter().filter(|(vhost, _)| exported.contains(vhost)) {
-            let entry = json!({"user": name, "configure": it.configure, "write": it.write, "read": it.read});
-            permissions.add(&Some(vhost.clone()), entry);
-        }
-        for (vhost, exchanges) in user.topic_permissions.iter().filter(|(vhost, _)| exported.contains(vhost)) {
-            for (exchange, it) in exchanges {
-                let entry = json!({"user": name, "exchange": exchange, "write": it.write, "read": it.read});
-                topics.add(&Some(vhost.clone()), entry);
-            }
-        }
-    }
-    all_parameters.into_iter().for_each(|parameter| parameters.add(&None, parameter));
-    Ok([
-        ("users", users),
-        ("vhosts", hosts),
-        ("permissions", permissions),
-        ("topic_permissions", topics),
-        ("global_parameters", parameters),
-    ])
 }
 
 pub fn user_entry(user: &UserDefinition) -> Json {

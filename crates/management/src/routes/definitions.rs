@@ -2,7 +2,7 @@
 
 use crate::definitions::{self, BYTES_MAX, ParsedDefinitions};
 use crate::http::{
-    Admin, Deed, Error, Operation, Path, Query, Reply, Result, VhostPath, bulk, document, done, extract, form,
+    Admin, Deed, Error, Operation, Path, Query, Reply, Result, VhostPath, document, done, extract, form,
 };
 use crate::policy_trial;
 use axum::body::{Body, Bytes, HttpBody};
@@ -55,15 +55,13 @@ async fn export(admin: Admin, Path(VhostPath { vhost }): Path<VhostPath>, Query(
             })
             .await?;
     }
-    let turn = admin.app.bulk.enter().await?;
-    let json = definitions::export(&admin.app, vhost.as_deref()).await?;
-    let mut reply = ([(header::CONTENT_TYPE, "application/json")], json).into_response();
+    let mut reply = definitions::export(&admin.app, vhost.as_deref()).await?;
     if let Some(name) = query.download {
         let disposition = format!("attachment; filename={}", utf8_percent_encode(&name, ESCAPED_IN_FILE_NAMES));
         let disposition = HeaderValue::try_from(disposition).expect("it is printable ASCII");
         reply.headers_mut().insert(header::CONTENT_DISPOSITION, disposition);
     }
-    bulk::until_sent(Some(turn), reply).await
+    Ok(reply)
 }
 
 async fn import(

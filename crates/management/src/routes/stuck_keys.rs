@@ -11,6 +11,7 @@ use std::cmp::Reverse;
 
 /// How many messages' headers are read in one turn of the engine.
 const HEADS_PER_TURN: usize = 32;
+const KEY_CHARS_MAX: usize = 255;
 
 pub fn operations() -> Vec<Operation> {
     vec![
@@ -29,10 +30,13 @@ async fn list(requester: Requester, Path((vhost, name)): Path<(String, String)>)
     if let (queue, Some((order_by, blockages))) = found.await? {
         for some in blockages.chunks(HEADS_PER_TURN) {
             let scan = Scan { queue, selection: Selection::Each(some.iter().map(|it| it.first).collect()) };
+            // Headers can be as large as the bodies that this is meant for.
+            let _place = requester.app.bulk.admit_page().await;
             let heads = held::scan_page(&requester, scan, Action::Look { with_bodies: false }).await??.held;
             items.extend(heads.iter().filter_map(|head| {
                 let blockage = some.iter().find(|it| it.first == head.stored.seq)?;
-                let (key, since) = (json::from_text(&order_by.value(&head.stored.message)?), held::time(head.since));
+                let key = json::from_text(&order_by.value(&head.stored.message)?).chars().take(KEY_CHARS_MAX).collect();
+                let since = held::time(head.since);
                 Some(StuckKey { key, waiting: blockage.waiting, since, retry_at: blockage.retry_at.map(held::time) })
             }));
         }
