@@ -12,7 +12,7 @@ from urllib.parse import quote
 import pytest
 
 from rig import MIB, together, wait_until
-from wire import Client, ClosedError, ack, bind, consume, declare, exchange, get, method, nack, publish
+from wire import Client, ClosedError, ack, bind, consume, declare, exchange, get, method, nack, publish, short
 
 LARGEST = 16 * MIB
 QUORUM = {"x-queue-type": "quorum"}
@@ -383,6 +383,25 @@ def test_start_after_a_kill(nodes):
     client.call(method(90, 20))
     nodes[0].restart()
     wait_until(lambda: nodes[0].metric(READY) + nodes[0].metric(UNACKED) == 0)
+
+
+@pytest.mark.parametrize("nodes", [1], ids=["one"], indirect=True)
+def test_delayed_broadcasts_fill_the_index(broker):
+    client = Client(broker.port, confirms=True)
+    client.set_up(exchange("later", "x-delayed-message", {"x-delayed-type": "fanout"}))
+    _, names = with_queues(broker, 3600, {"x-max-priority": 9}, "later")
+    client.flood(publish("later", "", 530_000, {"x-delay": 10_000}), 1000)
+
+    def is_held_back():
+        before = broker.metric(READY)
+        time.sleep(5)
+        return 0 < before == broker.metric(READY)
+
+    wait_until(is_held_back, 300)
+    assert broker.metric("leveret_messages_delayed") > 0
+    for name in names[1:]:
+        client.call(method(50, 40, b"\0\0" + short(name) + b"\0"))
+    wait_until(lambda: client.depth("q0") == 1000, 300)
 
 
 def test_large_messages_beside_a_backlog_in_very_many_queues(broker):

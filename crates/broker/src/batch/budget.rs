@@ -37,7 +37,7 @@ pub enum Use {
     Output,
     /// What is known of each volume of history.
     History,
-    /// What the store knows of where the messages are on the disk. Nothing waits for it, but it leaves the others less.
+    /// What the store knows of where the messages are on the disk. It leaves the others less, and at last moves wait.
     Index,
     /// The headers that consumers have added to messages, until those are written again.
     Annotations,

@@ -56,10 +56,18 @@ impl OpenBatch {
         self.disk.fit(bytes, self.records.pipeline_bytes())
     }
 
-    /// Whether the moves of a message of this size could take the room that others need. They cannot before the disk alarm.
+    /// Whether the moves of a message of this size could take the room that others need. They cannot before an alarm.
     #[inline]
     pub fn is_tight_for(&self, message_bytes: u64, alarm: Option<Alarm>) -> bool {
-        matches!(alarm, Some(Alarm::Disk | Alarm::Both)) && self.is_tight_after(WAY_COPIES * message_bytes)
+        (matches!(alarm, Some(Alarm::Disk | Alarm::Both)) && self.is_tight_after(WAY_COPIES * message_bytes))
+            || self.is_index_full(alarm)
+    }
+
+    /// Whether the store's index has taken all that topology and clients leave of the budget. Any move can add to it.
+    #[inline]
+    pub fn is_index_full(&self, alarm: Option<Alarm>) -> bool {
+        let lasting = || [Use::Topology, Use::Clients, Use::Index].map(|it| self.budget.used(it)).iter().sum::<u64>();
+        matches!(alarm, Some(Alarm::Memory | Alarm::Both)) && lasting() >= self.budget.total()
     }
 
     pub fn is_tight_after(&self, bytes: u64) -> bool {

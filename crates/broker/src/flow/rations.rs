@@ -1,4 +1,4 @@
-//! Which dead letters and delays go on while the disk is tight.
+//! Which dead letters and delays go on while the disk is tight, or the memory for the store's index.
 //!
 //! A move can take more room than it frees, and its message may need further moves before a consumer can take it. If
 //! all went on at once, the first moves would use up the room that the later ones need. So a small ration of messages
@@ -170,6 +170,7 @@ impl Rations {
     /// A plain move takes only what its headers grow by, and one that leads no further needs no room for a way.
     fn needs_no_ration(&self, queues: &QueuesMut, source: QueueKey, stay: Stay, message_bytes: u64) -> bool {
         match (self.is_plain(queues, source), stay) {
+            _ if queues.batch.is_index_full(queues.conditions.alarm) => false,
             (true, Stay::Endless) => queues.batch.disk().has_room_for_plain_moves(),
             (true, _) => !queues.batch.is_tight_after(0),
             (false, Stay::Endless) => !queues.batch.is_tight_after(message_bytes),

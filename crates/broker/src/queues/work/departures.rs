@@ -132,7 +132,8 @@ impl QueueMut<'_, Work> {
     /// Only departures that go on by themselves are waited for. Others may need an answer that is behind this one.
     pub fn must_wait_to_amend(&self) -> bool {
         let (budget, Conditions { alarm, holds_moves, .. }) = (&self.batch.budget, self.conditions);
-        let lacks_space = *holds_moves || matches!(alarm, Some(Alarm::Disk | Alarm::Both));
+        let lacks_space =
+            *holds_moves || matches!(alarm, Some(Alarm::Disk | Alarm::Both)) || self.batch.is_index_full(*alarm);
         let is_moving = self.has_departures() && !(lacks_space || self.is_postponed() || self.common.damage.is_some());
         budget.used(Use::Annotations) > budget.limit(Use::Annotations) / 2 && (is_moving || self.batch.is_congested())
     }
