@@ -14,6 +14,11 @@ use leveret_broker::manage::access::Caller;
 use leveret_server::Engine;
 use leveret_store::{DropReason, KeyKind};
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+use tokio::time::timeout;
+
+/// A disk that hangs must not hide the losses.
+const SYNC_PATIENCE: Duration = Duration::from_secs(1);
 
 pub fn operations() -> Vec<Operation> {
     vec![
@@ -99,6 +104,8 @@ async fn summary(
         ([!queue_id.definition().0, 0, 0], LossSummary { source, reason, kept, total, last_at, partial: is_partial })
     };
     let summaries = lost_queues(&requester, vhost, &filter).await?.into_iter().map(describe).collect();
+    // Counts wait for company on their way to the disk, and a crash must not take back one that has been shown.
+    timeout(SYNC_PATIENCE, requester.app.change(|_| ())).await.unwrap_or(Ok(()))?;
     held::page_of(&query, summaries).map(document)
 }
 
