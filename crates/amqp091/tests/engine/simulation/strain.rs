@@ -239,7 +239,7 @@ impl Strain {
         self.consumers.iter().for_each(|&client| self.sim.disconnect(client));
         let client = self.sim.connect();
         self.queues.iter().map(String::as_str).chain(DEAD).for_each(|queue| self.sim.consume(client, queue, None));
-        let mut held = 0;
+        let mut text = String::new();
         for _ in 0..100 {
             (0..100).try_for_each(|_| self.turn(true))?;
             self.sim.maintain(Pace::Idle).unwrap();
@@ -247,16 +247,15 @@ impl Strain {
             self.sim.received(client);
             let unread =
                 self.publishers.iter().chain([&self.clerk]).map(|&it| self.sim.unread_bytes(it)).sum::<usize>();
-            held = self.sim.engine.overview().books.held();
-            if held == 0
-                && unread == 0
-                && self.sim.engine.charged(Use::Intake) < 8 << 10
-                && self.sim.engine.broker.alarm().is_none()
-            {
+            let engine = &self.sim.engine;
+            let (held, intake, alarm) =
+                (engine.overview().books.held(), engine.charged(Use::Intake), engine.broker.alarm());
+            if held == 0 && unread == 0 && intake < 8 << 10 && alarm.is_none() {
                 return Ok(());
             }
+            text =
+                format!("{held} messages are held, {unread} bytes unread, {intake} in intake; the alarm is {alarm:?}");
         }
-        let text = format!("{held} messages are held, and the alarm is {:?}", self.sim.engine.broker.alarm());
         Err(Broken { check: Check::Drained, text })
     }
 }
