@@ -120,6 +120,11 @@ impl Account {
         (self.bytes() >= FREE_BYTES && self.is_largest()).then(|| self.active.get().0)
     }
 
+    /// The time until now does not count as idle.
+    pub fn excuse(&self, now_us: u64) {
+        self.active.set((now_us, self.bytes()));
+    }
+
     /// Whether other connections wait for this one to finish.
     pub fn is_awaited(&self) -> bool {
         self.intake.waited_at.get().is_some() && self.obstructs_since().is_some()

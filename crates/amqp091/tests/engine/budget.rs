@@ -59,6 +59,23 @@ fn idle_transaction_that_keeps_another_waiting_is_closed_with_its_cause() {
 }
 
 #[test]
+fn a_disk_alarm_makes_nobody_idle() {
+    let mut sim = with_intake_of(MIB);
+    let [first, second] = [(); 2].map(|()| sim.connect_transactional());
+    (0..20).for_each(|id| sim.publish(first, to("", "orders"), id, 100_000));
+    sim.settle();
+    (100..110).for_each(|id| sim.publish(second, to("", "orders"), id, 100_000));
+    sim.advance(20 * SECOND);
+    sim.engine.broker.set_alarm(Some(Alarm::Disk));
+    sim.advance(60 * SECOND);
+    sim.engine.broker.set_alarm(None);
+    sim.advance(20 * SECOND);
+    [first, second].into_iter().for_each(|client| sim.send(client, TxCommit {}));
+    sim.settle();
+    assert_eq!(sim.report("orders").ready, 30);
+}
+
+#[test]
 fn transaction_that_trickles_lets_a_modest_body_pass_and_holds_up_no_larger_one_for_ever() {
     let mut sim = with_intake_of(8 * MIB);
     let (trickling, publisher) = (sim.connect_transactional(), sim.connect_confirming());

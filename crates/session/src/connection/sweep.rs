@@ -5,7 +5,7 @@ use crate::connection::{close, login};
 use crate::output::{SMALL_BYTES, Size};
 use crate::peer::ConnectionKey;
 use crate::sessions::{Closure, Sessions};
-use leveret_broker::{Broker, Requeue};
+use leveret_broker::{Alarm, Broker, Requeue};
 
 /// A connection that has been quiet for this long gives its buffers back.
 const IDLE_US: u64 = 500_000;
@@ -83,6 +83,10 @@ fn open_connection(sessions: &mut Sessions, broker: &mut Broker, key: Connection
             patience_us / 1_000_000
         );
         return protocol.close(sessions, broker, key, Closure::Obstruction, &reason);
+    }
+    // No publisher can finish without disk space.
+    if matches!(broker.alarm(), Some(Alarm::Disk | Alarm::Both)) {
+        connection.account.excuse(now_us);
     }
     let idle_since = connection.account.obstructs_since().filter(|_| sessions.intake.waited_at.get().is_some());
     if (!connection.is_paused || is_clogged) && idle_since.is_some_and(|since| now_us - since > OBSTRUCTION_US) {
