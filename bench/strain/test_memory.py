@@ -318,7 +318,7 @@ def test_large_requests_over_http(broker):
             return broker.http("/api/exchanges/%2F/amq.default/publish", message.encode())
         except HTTPError as error:
             # A burst of these can raise a short memory alarm, during which the API refuses to publish.
-            if error.code != 503 or b"alarm" not in error.read():
+            if error.code != 503 or b"publishers are blocked" not in error.read():
                 raise
 
     together(wait_until, [is_published] * 8)
