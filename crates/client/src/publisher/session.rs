@@ -10,17 +10,16 @@ use super::settings::ConfirmMode;
 use crate::Message;
 use crate::broker::OpenChannel;
 use crate::values::{header, with_header};
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use lapin::message::BasicReturnMessage;
 use lapin::options::BasicPublishOptions;
 use lapin::protocol::basic::gen_properties;
 use lapin::{BasicProperties, Channel, Confirmation};
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
-use std::future::poll_fn;
 use std::hash::BuildHasher;
-use std::task::{Poll, ready};
 use std::time::Duration;
 
 const NUMBER_HEADER: &str = "x-publish";
@@ -39,25 +38,9 @@ pub(super) struct PublishSession<'a> {
     first_number: i64,
     /// The numbers of the publishes that carry none in a header, by the hash of their message id.
     numbers: HashMap<u64, i64>,
-    answers: Answers<'a>,
+    answers: FuturesUnordered<BoxFuture<'a, NumberedAnswer>>,
     /// Why the channel is gone, once it is.
     end: Option<lapin::Error>,
-}
-
-/// In the order of the publishes. Only the first is polled, since no later one can be answered before it.
-#[derive(Default)]
-struct Answers<'a>(VecDeque<BoxFuture<'a, NumberedAnswer>>);
-
-impl Answers<'_> {
-    async fn next(&mut self) -> Option<NumberedAnswer> {
-        poll_fn(|context| {
-            let Some(first) = self.0.front_mut() else { return Poll::Ready(None) };
-            let answer = ready!(first.poll_unpin(context));
-            self.0.pop_front();
-            Poll::Ready(Some(answer))
-        })
-        .await
-    }
 }
 
 struct Sent {
@@ -83,7 +66,7 @@ impl<'a> PublishSession<'a> {
             sent: VecDeque::new(),
             first_number: 0,
             numbers: HashMap::new(),
-            answers: Answers::default(),
+            answers: FuturesUnordered::new(),
             end: None,
         }
     }
@@ -110,7 +93,7 @@ impl<'a> PublishSession<'a> {
                 },
                 _ = returns.tick(), if mode == ConfirmMode::None => self.fetch_returns().await,
                 // A publish that was turned down at once has left nothing to wait for.
-                () = std::future::ready(()), if self.answers.0.is_empty() && !self.sent.is_empty() => {}
+                () = std::future::ready(()), if self.answers.is_empty() && !self.sent.is_empty() => {}
             }
             while let Some(Some(answer)) = self.answers.next().now_or_never() {
                 self.note(answer);
@@ -163,7 +146,7 @@ impl<'a> PublishSession<'a> {
         // The first poll queues the frames, which fixes their order.
         match (&mut publishing).now_or_never() {
             Some(answer) => self.note(answer),
-            None => self.answers.0.push_back(publishing),
+            None => self.answers.push(publishing),
         }
     }
 
