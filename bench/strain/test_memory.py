@@ -312,16 +312,7 @@ def test_large_requests_over_http(broker):
     with_queues(broker, 1)
     payload = base64.b64encode(bytes(LARGEST)).decode()
     message = json.dumps({"routing_key": "q0", "properties": {}, "payload": payload, "payload_encoding": "base64"})
-
-    def is_published():
-        try:
-            return broker.http("/api/exchanges/%2F/amq.default/publish", message.encode())
-        except HTTPError as error:
-            # A burst of these can raise a short memory alarm, during which the API refuses to publish.
-            if error.code != 503 or b"publishers are blocked" not in error.read():
-                raise
-
-    together(wait_until, [is_published] * 8)
+    together(lambda body: broker.http("/api/exchanges/%2F/amq.default/publish", body), [message.encode()] * 8)
     request = json.dumps({"count": 100, "ackmode": "ack_requeue_true", "encoding": "base64"}).encode()
     together(lambda body: broker.http("/api/queues/%2F/q0/get", body), [request] * 4)
     together(broker.http, ["/api/queues/%2F/q0/messages"] * 4)

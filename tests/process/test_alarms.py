@@ -376,13 +376,7 @@ def test_lost_and_found_gives_up_its_space_before_the_disk_alarm(broker, disk, c
     for number in range(200 * MIB // BODY_BYTES):
         ch.publish("amq.direct", "stray", body(number))
     eventually(lambda: shutil.disk_usage(disk).free > 96 * MIB)
-
-    # How much of the flood is left depends on how far the journal had run ahead. A trickle fills the room that is back.
-    def keeps_more():
-        ch.publish("amq.direct", "stray", body(0))
-        return kept() * BODY_BYTES > 4 * MIB
-
-    eventually(keeps_more)
+    assert kept() * BODY_BYTES > 4 * MIB
     assert held.summary()["amq.topic", "unroutable"] == (1, 1)
 
     queue = ch.queue()
