@@ -4,6 +4,9 @@ import base64
 import json
 import socket
 import time
+from urllib.error import HTTPError
+
+import pytest
 
 from rig import together
 from wire import Client, bind, consume, declare
@@ -59,3 +62,41 @@ def test_a_policy_for_each_tenant(broker):
     broker.http("/api/definitions", json.dumps({"policies": policies}).encode())
     Client(broker.port).set_up(*(declare(f"tenant{n % 1500}.q{n}") for n in range(12_000)))
     assert json.loads(broker.http("/api/queues/%2F/tenant7.q1507"))["policy"] == "p7"
+
+
+def leave_unread(broker, path):
+    """Asks for a list on more connections than are served at once, and reads none for a while."""
+    links = [socket.create_connection(("127.0.0.1", broker.http_port)) for _ in range(80)]
+    for link in links:
+        link.sendall(f"GET {path} HTTP/1.1\r\n{LOGIN}\r\n\r\n".encode())
+    time.sleep(4)
+    for link in links:
+        link.close()
+
+
+def test_unread_lists_of_huge_arguments(broker):
+    Client(broker.port).set_up(*(declare(f"q{n}", {"a": "\1" * 100_000}) for n in range(180)))
+    leave_unread(broker, "/api/queues?sort=arguments")
+    assert len(json.loads(broker.http("/api/queues?columns=name&name=q"))) == 180
+
+
+def test_unread_lists_of_definitions(broker):
+    grant = {"vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}
+    users = [{"name": f"u{n}", "password_hash": "", "limits": {"max-channels": 9}} for n in range(15_000)]
+    permissions = [grant | {"user": user["name"]} for user in users]
+    broker.http("/api/definitions", json.dumps({"users": users, "permissions": permissions}).encode())
+    for number in range(8):
+        parameter = {"name": f"g{number}", "value": ["x" * 1000] * 500}
+        broker.http("/api/definitions", json.dumps({"global_parameters": [parameter]}).encode())
+    Client(broker.port).set_up(declare("q"), *(bind("q", "amq.direct", f"key.{n}") for n in range(30_000)))
+    for path in ["users", "permissions", "user-limits", "global-parameters", "queues/%2F/q/bindings"]:
+        leave_unread(broker, f"/api/{path}")
+    assert len(json.loads(broker.http("/api/user-limits"))) == 15_000
+
+
+def test_descriptions_without_end(broker):
+    with pytest.raises(HTTPError) as refusal:
+        for number in range(300):
+            vhost = {"name": f"v{number}", "description": "x" * 1_000_000}
+            broker.http("/api/definitions", json.dumps({"vhosts": [vhost]}).encode())
+    assert b"no memory for" in refusal.value.read()

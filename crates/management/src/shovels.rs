@@ -19,7 +19,7 @@ const OWNER: &str = "leveret-shovel";
 /// Ends when the engine has stopped.
 pub async fn supervise(app: App) -> Result<()> {
     let (mut tasks, mut seen) = (JoinSet::new(), 0);
-    let mut running: BTreeMap<_, (ShovelDefinition, AbortHandle)> = BTreeMap::new();
+    let mut running: BTreeMap<_, (Arc<ShovelDefinition>, AbortHandle)> = BTreeMap::new();
     loop {
         app.engine
             .watch(move |engine| engine.broker.shovels().version() != seen)
@@ -58,7 +58,7 @@ pub async fn supervise(app: App) -> Result<()> {
 
 struct Runner {
     app: App,
-    definition: ShovelDefinition,
+    definition: Arc<ShovelDefinition>,
     cluster_name: String,
     slot: Arc<ShovelSlot>,
 }

@@ -55,8 +55,9 @@ fn named(mut parts: BTreeMap<String, String>) -> Option<BindingDefinition> {
 pub(super) fn list(broker: &Broker, who: &Principal, query: &str) -> Result<Response> {
     let wanted = named(form_urlencoded::parse(query.as_bytes()).into_owned().collect());
     let wanted = wanted.ok_or_else(|| Failure::bad_request("the query needs src, key, and dstq or dste"))?;
-    let mut bindings = inspect::bindings_to(broker, who.vhost_name(), wanted.destination_kind, &wanted.destination);
-    bindings.retain(|it| (&it.source, &it.routing_key) == (&wanted.source, &wanted.routing_key));
+    let all = inspect::bindings_to(broker, who.vhost_name(), wanted.destination_kind, &wanted.destination);
+    let bindings =
+        Vec::from_iter(all.filter(|it| (&it.source, &it.routing_key) == (&wanted.source, &wanted.routing_key)));
     let (_, field, short) =
         DESTINATIONS.into_iter().find(|it| it.0 == wanted.destination_kind).expect("both are listed");
     let BindingDefinition { source, destination, routing_key: key, .. } = &wanted;

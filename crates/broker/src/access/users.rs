@@ -15,11 +15,13 @@ use leveret_store::DefinitionId;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// About the memory of each, here and in the store, beside its patterns.
 const USER_BYTES: u64 = 2048;
 const GRANT_BYTES: u64 = 512;
+const TAG_BYTES: u64 = 64;
 /// Patterns and tags are kept as they came, and encoded for the store.
 const TEXT_COPIES: u64 = 3;
 
@@ -50,7 +52,7 @@ pub struct Identity {
 
 /// A user whose patterns have been compiled.
 pub(crate) struct User {
-    definition: UserDefinition,
+    definition: Arc<UserDefinition>,
     /// By virtual host.
     grants: BTreeMap<String, Rc<Grant>>,
     /// Until the user is put, this is only what they take beyond the one that they will replace.
@@ -72,14 +74,15 @@ impl User {
             };
             grants.insert(vhost.clone(), grant);
         }
-        Ok(Self { definition, grants, charge: Charge::default() })
+        Ok(Self { definition: definition.into(), grants, charge: Charge::default() })
     }
 
     fn bytes(&self) -> u64 {
         let text_bytes =
             self.definition.patterns().chain(self.definition.tags.iter().map(String::as_str)).map(str::len);
         let grants = self.grants.values().map(|grant| GRANT_BYTES + grant.bytes);
-        USER_BYTES + TEXT_COPIES * text_bytes.sum::<usize>() as u64 + grants.sum::<u64>()
+        let tags = TAG_BYTES * self.definition.tags.len() as u64;
+        USER_BYTES + tags + TEXT_COPIES * text_bytes.sum::<usize>() as u64 + grants.sum::<u64>()
     }
 
     pub fn definition(&self) -> &UserDefinition {
@@ -100,11 +103,15 @@ impl Users {
     }
 
     /// In order of name.
-    pub fn iter(&self) -> impl Iterator<Item = &UserDefinition> {
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<UserDefinition>> {
         self.by_name.values().map(|(_, user)| &user.definition)
     }
 
     pub fn get(&self, name: &str) -> Option<&UserDefinition> {
+        self.shared(name).map(Arc::as_ref)
+    }
+
+    pub fn shared(&self, name: &str) -> Option<&Arc<UserDefinition>> {
         self.by_name.get(name).map(|(_, user)| &user.definition)
     }
 
@@ -132,7 +139,7 @@ impl Users {
     pub(crate) fn put(&mut self, user: User, records: &mut BatchBuilder) -> bool {
         let old = self.by_name.get(&user.definition.name).map(|&(id, _)| id);
         let id = old.unwrap_or_else(|| records.allocate_id());
-        records.define(id, &Definition::User(user.definition.clone()));
+        records.define(id, &Definition::User(user.definition().clone()));
         self.insert(id, user);
         old.is_none()
     }

@@ -1,7 +1,7 @@
 //! About how much memory each object of the topology takes: here, in the store, and in the history of its rates.
 
 use crate::catalog::routing::topic::words;
-use crate::definition::{DELAYED_EXCHANGE, ExchangeDefinition, PolicyDefinition, QueueDefinition};
+use crate::definition::{DELAYED_EXCHANGE, ExchangeDefinition, PolicyDefinition, QueueDefinition, VhostDefinition};
 use crate::pattern::Pattern;
 use crate::settings::deduplication::Deduplication;
 use crate::settings::order_by::KEY_LANES;
@@ -31,6 +31,11 @@ const COPIES: u64 = 4;
 
 fn text_bytes(name: &str, arguments: &TableBuf) -> u64 {
     COPIES * (name.len() + arguments.view().as_bytes().len()) as u64
+}
+
+/// Beside its exchanges.
+pub(crate) fn of_vhost(VhostDefinition { description, tags, .. }: &VhostDefinition) -> u64 {
+    tags.iter().chain([description]).map(|text| JSON_BYTES + COPIES * text.len() as u64).sum()
 }
 
 pub(crate) fn of_queue(QueueDefinition { name, arguments, former_arguments, .. }: &QueueDefinition) -> u64 {

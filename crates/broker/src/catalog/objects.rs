@@ -1,5 +1,6 @@
 //! A virtual host, an exchange and a queue, as the catalog has them. Others get them only to read.
 
+use crate::batch::budget::Charge;
 use crate::catalog::binding::Bindings;
 use crate::catalog::policies::{AppliedPolicies, Policies};
 use crate::catalog::routing::destinations::Stamp;
@@ -19,6 +20,7 @@ use leveret_store::{DefinitionId, QueueId};
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::sync::Arc;
 
 /// Every virtual host has these exchanges, so they are never stored.
 pub(super) fn standard_exchanges() -> impl Iterator<Item = ExchangeDefinition> {
@@ -43,7 +45,8 @@ pub(super) fn standard_exchanges() -> impl Iterator<Item = ExchangeDefinition> {
 
 pub(crate) struct Vhost {
     pub id: DefinitionId,
-    pub definition: VhostDefinition,
+    pub definition: Arc<VhostDefinition>,
+    pub charge: Charge,
     pub exchanges: Map<Box<str>, ExchangeKey>,
     pub queues: Map<Box<str>, QueueKey>,
     pub policies: Policies,

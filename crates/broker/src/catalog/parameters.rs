@@ -9,6 +9,7 @@ use crate::refusal::{Result, refuse};
 use leveret_store::DefinitionId;
 use serde_json::Value as Json;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 const CLUSTER_NAME: &str = "cluster_name";
 
@@ -20,7 +21,7 @@ pub struct Parameters {
 
 struct Parameter {
     id: DefinitionId,
-    value: Json,
+    value: Arc<Json>,
     charge: Charge,
 }
 
@@ -35,16 +36,16 @@ impl Parameters {
     }
 
     /// In order of name.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Json)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Arc<Json>)> {
         self.by_name.iter().map(|(name, it)| (name.as_str(), &it.value))
     }
 
-    pub fn get(&self, name: &str) -> Option<&Json> {
+    pub fn get(&self, name: &str) -> Option<&Arc<Json>> {
         self.by_name.get(name).map(|it| &it.value)
     }
 
     pub fn cluster_name(&self) -> &str {
-        self.get(CLUSTER_NAME).and_then(Json::as_str).unwrap_or(&self.default_cluster_name)
+        self.get(CLUSTER_NAME).and_then(|name| name.as_str()).unwrap_or(&self.default_cluster_name)
     }
 
     /// How much more memory the parameters would take with this one.
@@ -65,7 +66,7 @@ impl Parameters {
 
     pub(crate) fn restore(&mut self, id: DefinitionId, name: String, value: Json) {
         let charge = Charge::new(&self.budget, Use::Topology, footprint::of_field((&name, &value)));
-        self.by_name.insert(name, Parameter { id, value, charge });
+        self.by_name.insert(name, Parameter { id, value: value.into(), charge });
     }
 
     pub(crate) fn remove(&mut self, name: &str, records: &mut BatchBuilder) -> Result<()> {

@@ -70,7 +70,9 @@ impl ImportPlan {
             let exchanges = standard.iter().filter(|_| old.is_none()).chain(plan.exchanges.values());
             let ends = exchanges.map(footprint::of_exchange).chain(plan.queues.values().map(footprint::of_queue));
             let policies = plan.policies.iter().map(|it| old.map_or(&no_policies, |old| &old.policies).growth_with(it));
-            ends.chain(plan.bindings.iter().map(of_binding)).chain(policies).sum::<u64>()
+            let own = plan.definition.as_ref().map_or(0, footprint::of_vhost);
+            let growth = own.saturating_sub(old.map_or(0, |old| old.charge.bytes()));
+            growth + ends.chain(plan.bindings.iter().map(of_binding)).chain(policies).sum::<u64>()
         };
         let parameters = self.parameters.iter().map(|(name, value)| parameters.growth_with(name, value));
         self.vhosts
@@ -166,7 +168,7 @@ impl<'a> Planner<'a> {
     fn find_vhost(&self, name: &str) -> Result<&VhostDefinition> {
         match self.plan.vhosts.get(name).and_then(|planned| planned.definition.as_ref()) {
             Some(planned) => Ok(planned),
-            None => self.catalog.find_vhost(name).map(|key| &self.catalog[key].definition),
+            None => self.catalog.find_vhost(name).map(|key| &*self.catalog[key].definition),
         }
     }
 

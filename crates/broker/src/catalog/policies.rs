@@ -8,12 +8,13 @@ use crate::settings::policy::overlay;
 use leveret_store::DefinitionId;
 use std::cmp::Reverse;
 use std::rc::Rc;
+use std::sync::Arc;
 
 const MATCHES_PER_STEP: u64 = 8;
 
 pub(crate) struct Policy {
     pub id: DefinitionId,
-    pub definition: PolicyDefinition,
+    pub definition: Arc<PolicyDefinition>,
     pattern: Pattern,
     charge: Charge,
 }
@@ -21,7 +22,12 @@ pub(crate) struct Policy {
 impl Policy {
     /// The error says what is wrong with the pattern.
     pub fn new(id: DefinitionId, definition: PolicyDefinition) -> std::result::Result<Self, String> {
-        Ok(Self { id, pattern: Pattern::new(&definition.pattern)?, definition, charge: Charge::default() })
+        Ok(Self {
+            id,
+            pattern: Pattern::new(&definition.pattern)?,
+            definition: definition.into(),
+            charge: Charge::default(),
+        })
     }
 
     pub fn bytes(&self) -> u64 {

@@ -6,6 +6,7 @@ use crate::catalog::footprint;
 use crate::definition::{Definition, ShovelDefinition};
 use leveret_store::DefinitionId;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// About what a shovel's buffers take while it runs.
 const RUNNING_BYTES: u64 = 1 << 20;
@@ -19,7 +20,7 @@ pub struct Shovels {
 
 struct Entry {
     id: DefinitionId,
-    definition: ShovelDefinition,
+    definition: Arc<ShovelDefinition>,
     charge: Charge,
 }
 
@@ -36,11 +37,11 @@ impl Shovels {
         Self { all: BTreeMap::new(), version: 0, budget }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &ShovelDefinition> {
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<ShovelDefinition>> {
         self.all.values().map(|entry| &entry.definition)
     }
 
-    pub fn get(&self, vhost: &str, name: &str) -> Option<&ShovelDefinition> {
+    pub fn get(&self, vhost: &str, name: &str) -> Option<&Arc<ShovelDefinition>> {
         self.all.get(&(vhost.into(), name.into())).map(|entry| &entry.definition)
     }
 
@@ -62,20 +63,20 @@ impl Shovels {
 
     pub(crate) fn restore(&mut self, id: DefinitionId, definition: ShovelDefinition) {
         let charge = Charge::new(&self.budget, Use::Topology, footprint_of(&definition));
-        self.all.insert(key_of(&definition), Entry { id, definition, charge });
+        self.all.insert(key_of(&definition), Entry { id, definition: definition.into(), charge });
         self.version += 1;
     }
 
     /// Hands a deleted user's shovels to the empty name, which no user can have, so that a later namesake gets nothing.
     pub(crate) fn disown(&mut self, user: &str, records: &mut BatchBuilder) {
         for shovel in Vec::from_iter(self.iter().filter(|it| it.maker.as_deref() == Some(user)).cloned()) {
-            self.put(ShovelDefinition { maker: Some(String::new()), ..shovel }, records);
+            self.put(ShovelDefinition { maker: Some(String::new()), ..ShovelDefinition::clone(&shovel) }, records);
         }
     }
 
     /// Returns whether any was chosen.
     pub(crate) fn remove(&mut self, is_chosen: impl Fn(&ShovelDefinition) -> bool, records: &mut BatchBuilder) -> bool {
-        let chosen = Vec::from_iter(self.iter().filter(|it| is_chosen(it)).map(key_of));
+        let chosen = Vec::from_iter(self.iter().filter(|it| is_chosen(it)).map(|it| key_of(it)));
         chosen.iter().filter_map(|key| self.all.remove(key)).for_each(|entry| records.undefine(entry.id));
         self.version += chosen.len() as u64;
         !chosen.is_empty()

@@ -23,15 +23,15 @@ pub fn bindings_from(
 }
 
 /// The bindings that end at a queue or an exchange.
-pub fn bindings_to(
-    Broker { catalog, .. }: &Broker,
+pub fn bindings_to<'a>(
+    Broker { catalog, .. }: &'a Broker,
     vhost: &str,
     kind: DestinationKind,
     name: &str,
-) -> Vec<BindingDefinition> {
+) -> impl Iterator<Item = BindingDefinition> + use<'a> {
     let destination = catalog.vhost_named(vhost).and_then(|vhost| vhost.find(kind, name));
     let bindings = destination.into_iter().flat_map(|destination| catalog.bindings_to(destination));
-    bindings.map(|(source, binding)| catalog.describe(source, binding)).collect()
+    bindings.map(|(source, binding)| catalog.describe(source, binding))
 }
 
 pub fn has_binding(Broker { catalog, .. }: &Broker, vhost: &str, definition: &BindingDefinition) -> bool {

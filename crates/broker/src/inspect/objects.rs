@@ -15,6 +15,7 @@ use crate::settings::policy::Subject;
 use crate::traffic::{ExchangeTraffic, Traffic};
 use leveret_store::{Books, DropReason};
 use std::ops::Range;
+use std::sync::Arc;
 
 #[derive(Debug, Clone)]
 pub struct QueueInfo {
@@ -123,11 +124,11 @@ pub enum Progress {
 }
 
 /// In order of name.
-pub fn vhosts(broker: &Broker) -> impl Iterator<Item = &VhostDefinition> {
+pub fn vhosts(broker: &Broker) -> impl Iterator<Item = &Arc<VhostDefinition>> {
     broker.catalog.vhosts()
 }
 
-pub fn vhost<'a>(broker: &'a Broker, name: &str) -> Option<&'a VhostDefinition> {
+pub fn vhost<'a>(broker: &'a Broker, name: &str) -> Option<&'a Arc<VhostDefinition>> {
     broker.catalog.vhost(name)
 }
 
@@ -158,7 +159,7 @@ pub fn object_keys(broker: &Broker, vhost: &str) -> Vec<Destination> {
 }
 
 /// Of both kinds, highest priority first.
-pub fn policies_in<'a>(broker: &'a Broker, vhost: &str) -> impl Iterator<Item = &'a PolicyDefinition> + use<'a> {
+pub fn policies_in<'a>(broker: &'a Broker, vhost: &str) -> impl Iterator<Item = &'a Arc<PolicyDefinition>> + use<'a> {
     broker
         .catalog
         .vhost_named(vhost)

@@ -79,7 +79,8 @@ pub fn check_no_lock_out(broker: &Broker, changed: &[&UserDefinition], deleted: 
     let can_administer =
         |user: &&UserDefinition| user.tags.iter().any(|tag| tag == "administrator") && !user.password.salted.is_empty();
     let stays = |user: &&UserDefinition| !deleted.contains(&user.name) && changed.iter().all(|it| it.name != user.name);
-    let mut afterwards = changed.iter().copied().chain(broker.users.iter().filter(can_administer).filter(stays));
+    let mut afterwards =
+        changed.iter().copied().chain(broker.users.iter().map(AsRef::as_ref).filter(can_administer).filter(stays));
     if !afterwards.any(|user| can_administer(&user)) {
         refuse!(PreconditionFailed, "no administrator with a password would be left; make another one first");
     }

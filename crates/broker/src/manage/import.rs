@@ -51,10 +51,10 @@ pub fn rehearse(broker: &mut Broker, file: &Definitions) -> Result<Rehearsal> {
     }
     for (name, VhostPlan { definition, policies, .. }) in vhosts {
         let Some(old) = broker.catalog.vhost_named(&name) else { continue };
-        overwritten.extend(definition.filter(|new| *new != old.definition).map(|new| ("vhosts", None, new.name)));
+        overwritten.extend(definition.filter(|new| *new != *old.definition).map(|new| ("vhosts", None, new.name)));
         for new in policies
             .iter()
-            .filter(|&new| old.policies.find(new.kind, &new.name).is_some_and(|it| it.definition != *new))
+            .filter(|&new| old.policies.find(new.kind, &new.name).is_some_and(|it| *it.definition != *new))
         {
             let kind = if new.kind == PolicyKind::User { "policies" } else { "operator_policies" };
             overwritten.push((kind, Some(name.clone()), new.name.clone()));
@@ -62,7 +62,7 @@ pub fn rehearse(broker: &mut Broker, file: &Definitions) -> Result<Rehearsal> {
         changes.extend((!policies.is_empty()).then_some(PolicyChange { vhost: name, added: policies, deleted: None }));
     }
     let changed =
-        parameters.into_iter().filter(|(name, new)| broker.parameters.get(name).is_some_and(|old| old != new));
+        parameters.into_iter().filter(|(name, new)| broker.parameters.get(name).is_some_and(|old| **old != *new));
     overwritten.extend(changed.map(|(name, _)| ("global_parameters", None, name)));
     let changed = shovels
         .into_iter()

@@ -10,6 +10,7 @@ use crate::manage::{access, import, removal};
 use crate::refusal::{Result, refuse};
 use leveret_store::DropReason;
 use serde_json::Value as Json;
+use std::sync::Arc;
 
 /// Adds a virtual host or replaces its settings, and returns whether it is new. A new one gets the configuration's
 /// defaults.
@@ -54,8 +55,8 @@ pub fn delete_vhost(broker: &mut Broker, name: &str) -> Result<()> {
     broker.shovels.remove(|shovel| shovel.vhost == name, &mut broker.batch.records);
     broker.catalog.remove_vhost(key, &mut broker.batch.records);
 
-    for mut user in Vec::from_iter(broker.users.iter().filter(|user| user.vhosts().any(|vhost| vhost == name)).cloned())
-    {
+    for user in Vec::from_iter(broker.users.iter().filter(|user| user.vhosts().any(|vhost| vhost == name)).cloned()) {
+        let mut user = Arc::unwrap_or_clone(user);
         user.permissions.remove(name);
         user.topic_permissions.remove(name);
         access::put_user(broker, user).expect("the user was sound with more permissions");

@@ -14,6 +14,7 @@ use leveret_server::Engine;
 use leveret_session::COMPATIBLE_VERSION;
 use serde_json::{Map, Value as Json, json};
 use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
 
 /// The JSON of one virtual host, or of the whole broker. It can be many times as large as the topology, so it streams.
 pub async fn export(app: &App, only: Option<&str>) -> Result<Response> {
@@ -63,7 +64,7 @@ struct Export {
 }
 
 impl Export {
-    async fn write(mut self, vhosts: &[VhostDefinition]) -> Option<()> {
+    async fn write(mut self, vhosts: &[Arc<VhostDefinition>]) -> Option<()> {
         if self.is_of_all {
             self.add_access(vhosts).await?;
         }
@@ -125,10 +126,9 @@ impl Export {
         self.app.ask(move |engine| read(engine, &vhost)).await.ok()
     }
 
-    async fn add_access(&mut self, vhosts: &[VhostDefinition]) -> Option<()> {
+    async fn add_access(&mut self, vhosts: &[Arc<VhostDefinition>]) -> Option<()> {
         let copy = |engine: &mut Engine| {
-            let parameters =
-                engine.broker.parameters().iter().map(|(name, value)| json!({"name": name, "value": value}));
+            let parameters = engine.broker.parameters().iter().map(|(name, value)| (name.to_owned(), value.clone()));
             (engine.broker.users().iter().cloned().collect::<Vec<_>>(), parameters.collect::<Vec<_>>())
         };
         let (users, parameters) = self.app.ask(copy).await.ok()?;
@@ -137,20 +137,20 @@ impl Export {
             self.add(user_entry(user)).await?;
         }
         self.begin_section("vhosts");
-        for vhost @ VhostDefinition { name, description, tags, .. } in vhosts {
+        for vhost @ VhostDefinition { name, description, tags, .. } in vhosts.iter().map(Arc::as_ref) {
             self.add(json!({"name": name, "description": description, "tags": tags, "metadata": metadata(vhost)}))
                 .await?;
         }
         let exported: HashSet<_> = vhosts.iter().map(|vhost| &vhost.name).collect();
         self.begin_section("permissions");
-        for UserDefinition { name, permissions, .. } in &users {
+        for UserDefinition { name, permissions, .. } in users.iter().map(Arc::as_ref) {
             for (vhost, it) in permissions.iter().filter(|(vhost, _)| exported.contains(vhost)) {
                 let entry = json!({"user": name, "configure": it.configure, "write": it.write, "read": it.read});
                 self.add_in(vhost, entry).await?;
             }
         }
         self.begin_section("topic_permissions");
-        for UserDefinition { name, topic_permissions, .. } in &users {
+        for UserDefinition { name, topic_permissions, .. } in users.iter().map(Arc::as_ref) {
             for (vhost, exchanges) in topic_permissions.iter().filter(|(vhost, _)| exported.contains(vhost)) {
                 for (exchange, it) in exchanges {
                     let entry = json!({"user": name, "exchange": exchange, "write": it.write, "read": it.read});
@@ -159,8 +159,8 @@ impl Export {
             }
         }
         self.begin_section("global_parameters");
-        for parameter in parameters {
-            self.add(parameter).await?;
+        for (name, value) in parameters {
+            self.add(json!({"name": name, "value": *value})).await?;
         }
         Some(())
     }
@@ -186,8 +186,12 @@ impl Export {
     async fn policies(&self, vhost: &str, kind: PolicyKind) -> Option<impl Iterator<Item = (String, Json)> + use<>> {
         let all =
             self.read_in(vhost, |engine, vhost| Vec::from_iter(inspect::policies_in(&engine.broker, vhost).cloned()));
-        let render = |PolicyDefinition { name, pattern, apply_to, priority, settings, .. }| {
-            (name, json!({"pattern": pattern, "apply-to": apply_to, "priority": priority, "definition": settings}))
+        let render = |policy: Arc<PolicyDefinition>| {
+            let PolicyDefinition { name, pattern, apply_to, priority, settings, .. } = &*policy;
+            (
+                name.clone(),
+                json!({"pattern": pattern, "apply-to": apply_to, "priority": priority, "definition": settings}),
+            )
         };
         Some(all.await?.into_iter().filter(move |policy| policy.kind == kind).map(render))
     }

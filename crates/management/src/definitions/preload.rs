@@ -24,7 +24,7 @@ pub fn import(engine: &mut Engine, path: &Path, skips_unchanged: bool) -> Result
     let (files, mut hasher) = (read(path)?, Sha256::new());
     files.iter().for_each(|(_, bytes)| hasher.update(bytes));
     let hash = serde_json::Value::from(BASE64_STANDARD.encode(hasher.finalize()));
-    if skips_unchanged && engine.broker.parameters().iter().any(|parameter| parameter == (IMPORTED_HASH, &hash)) {
+    if skips_unchanged && engine.broker.parameters().get(IMPORTED_HASH).is_some_and(|last| **last == hash) {
         tracing::info!("the definitions in {} are unchanged, and are not imported again", path.display());
         return Ok(());
     }

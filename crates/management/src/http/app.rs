@@ -1,6 +1,6 @@
 //! What every request shares, and how a handler reaches the engine.
 
-use super::bulk::BulkGate;
+use super::bulk::{BulkGate, BulkTurn, SHORT_ITEMS_MAX};
 use super::error::{Error, Result};
 use super::sessions::CookieSessions;
 use super::share::Shares;
@@ -112,6 +112,22 @@ impl App {
         job: impl FnOnce(&mut Engine) -> T + Send + 'static,
     ) -> impl Future<Output = Result<T>> {
         unbox(self.change_boxed(Box::new(|engine| Box::new(job(engine)))))
+    }
+
+    /// Copies a list out of the engine, or fails with 404. `find` is told how many items it may take. If those are not
+    /// all, it runs again once there is a turn for a long list.
+    pub async fn gather<T: Send + 'static>(
+        &self,
+        find: impl Fn(&Engine, usize) -> Option<Vec<T>> + Send + Sync + 'static,
+    ) -> Result<(Vec<T>, Option<BulkTurn>)> {
+        let find = Arc::new(find);
+        let first = find.clone();
+        let short = self.ask(move |engine| first(engine, SHORT_ITEMS_MAX + 1)).await?.ok_or_else(Error::not_found)?;
+        if let Some(all) = Some(short).filter(|items| items.len() <= SHORT_ITEMS_MAX) {
+            return Ok((all, None));
+        }
+        let turn = self.bulk.enter().await?;
+        Ok((self.ask(move |engine| find(engine, usize::MAX)).await?.ok_or_else(Error::not_found)?, Some(turn)))
     }
 
     pub async fn overview(&self) -> Result<Overview> {

@@ -2,7 +2,7 @@
 
 use super::app::{App, OBJECTS_PER_TURN};
 use super::array::ArrayBody;
-use super::bulk::BulkTurn;
+use super::bulk::{BulkTurn, SHORT_ITEMS_MAX};
 use super::error::{Error, Result};
 use super::extract::Query;
 use super::reply::Reply;
@@ -24,8 +24,8 @@ use tokio::task;
 
 const PAGE_SIZE_DEFAULT: usize = 100;
 const PAGE_SIZE_MAX: usize = 500;
-/// A list of more items waits for a turn, since their rows take megabytes.
-const SHORT_ITEMS_MAX: usize = 2000;
+/// Sorting by a text looks at this many of its characters.
+const SORT_CHARS_MAX: usize = 255;
 const PATTERN_BYTES_MAX: usize = 1024;
 const COMPILED_BYTES_MAX: usize = 1 << 20;
 const BACKTRACKS_MAX: usize = 100_000;
@@ -77,14 +77,28 @@ pub trait ListItem: Send + 'static {
     }
 }
 
-impl ListItem for Json {
+/// An item that shares a definition with the engine, and is JSON only for a moment.
+pub struct Unrendered(Box<dyn Fn() -> Json + Send>);
+
+impl Unrendered {
+    pub fn new<T: Send + 'static>(item: T, render: impl Fn(&T) -> Json + Send + 'static) -> Self {
+        Self(Box::new(move || render(&item)))
+    }
+
+    pub fn json(&self) -> Json {
+        (self.0)()
+    }
+}
+
+impl ListItem for Unrendered {
     fn sort_name(&self) -> SortName {
-        let text = |key: &str| self[key].as_str().unwrap_or_default().to_owned();
+        let json = self.json();
+        let text = |key: &str| json[key].as_str().unwrap_or_default().to_owned();
         SortName { vhost: text("vhost"), name: text("name") }
     }
 
     fn render(&self, _: &View) -> Json {
-        self.clone()
+        self.json()
     }
 }
 
@@ -165,6 +179,16 @@ impl Listing {
         Ok(())
     }
 
+    /// Lists what [`App::gather`] finds.
+    pub async fn gathered<T: ListItem>(
+        mut self,
+        find: impl Fn(&Engine, usize) -> Option<Vec<T>> + Send + Sync + 'static,
+    ) -> Reply {
+        let items;
+        (items, self.turn) = self.view.app.gather(find).await?;
+        self.of(items).await
+    }
+
     /// Lists items that are all at hand.
     pub fn of<T: ListItem>(self, items: Vec<T>) -> impl Future<Output = Reply> {
         self.of_boxed(items.into_iter().map(|item| Box::new(item) as Box<dyn ListItem>).collect())
@@ -234,10 +258,11 @@ impl Listing {
         if let Some(number) = item.number(field) {
             return SortValue::Number(number as f64);
         }
+        let start = |text: &str| SortValue::Text(text.chars().take(SORT_CHARS_MAX).collect());
         match field.split('.').fold(&item.render_for(field, view), |json, key| &json[key]) {
             Json::Null => SortValue::Absent,
-            Json::String(text) => SortValue::Text(text.as_str().into()),
-            other => other.as_f64().map_or_else(|| SortValue::Text(other.to_string().into()), SortValue::Number),
+            Json::String(text) => start(text),
+            other => other.as_f64().map_or_else(|| start(&other.to_string()), SortValue::Number),
         }
     }
 

@@ -30,7 +30,7 @@ pub use client_address::ClientAddress;
 pub use deed::Deed;
 pub use error::{Error, Result};
 pub use extract::{JsonBody, Path, Query, VhostPath};
-pub use listing::{ListItem, ListQuery, Listing, SortName};
+pub use listing::{ListItem, ListQuery, Listing, SortName, Unrendered};
 pub use operation::Operation;
 pub use pieces::PiecemealBody;
 pub use reply::{Reply, as_text, dispatch, document, done, page_with, stored, unavailable};

@@ -77,10 +77,6 @@ impl ListItem for ListedBinding {
     }
 }
 
-fn in_vhost(vhost: &str, definitions: Vec<BindingDefinition>) -> Vec<ListedBinding> {
-    definitions.into_iter().map(|definition| ListedBinding { vhost: vhost.into(), definition }).collect()
-}
-
 fn properties_key(BindingDefinition { routing_key, arguments, .. }: &BindingDefinition) -> String {
     let key = utf8_percent_encode(routing_key, RESERVED).to_string().replace("%20", "+");
     if arguments.view().is_empty() {
@@ -114,7 +110,8 @@ impl<'a> Gatherer<'a> {
     }
 
     async fn add(&mut self, vhost: &str, definitions: Vec<BindingDefinition>) -> Result<()> {
-        self.bindings.extend(in_vhost(vhost, definitions));
+        self.bindings
+            .extend(definitions.into_iter().map(|definition| ListedBinding { vhost: vhost.into(), definition }));
         self.listing.make_room(self.bindings.len()).await
     }
 
@@ -147,12 +144,10 @@ impl<'a> Gatherer<'a> {
     }
 }
 
-fn all_to(engine: &Engine, vhost: &str, kind: DestinationKind, name: &str) -> Vec<BindingDefinition> {
-    let mut bindings = inspect::bindings_to(&engine.broker, vhost, kind, name);
-    if kind == DestinationKind::Queue && inspect::queue_key(&engine.broker, vhost, name).is_some() {
-        bindings.push(implied(name.into()));
-    }
-    bindings
+fn all_to(engine: &Engine, vhost: &str, kind: DestinationKind, name: &str) -> impl Iterator<Item = ListedBinding> {
+    let is_queue = kind == DestinationKind::Queue && inspect::queue_key(&engine.broker, vhost, name).is_some();
+    let all = inspect::bindings_to(&engine.broker, vhost, kind, name).chain(is_queue.then(|| implied(name.into())));
+    all.map(|definition| ListedBinding { vhost: vhost.into(), definition })
 }
 
 async fn list(requester: Requester, Path(scope): Path<VhostPath>, listing: Listing) -> Reply {
@@ -198,7 +193,7 @@ async fn list_to_queue(requester: Requester, Path((vhost, name)): Path<(String, 
 
 async fn list_to(requester: Requester, vhost: String, kind: DestinationKind, name: String, listing: Listing) -> Reply {
     requester.enter(&vhost).await?;
-    listing.of(requester.app.ask(move |engine| in_vhost(&vhost, all_to(engine, &vhost, kind, &name))).await?).await
+    listing.gathered(move |engine, most| Some(all_to(engine, &vhost, kind, &name).take(most).collect())).await
 }
 
 #[derive(Deserialize)]
@@ -222,31 +217,32 @@ impl BindingPath {
         Ok(BindingDefinition { source, destination, destination_kind, routing_key, arguments })
     }
 
-    /// The bindings from the source to the destination.
-    async fn between(&self, requester: &Requester) -> Result<Vec<BindingDefinition>> {
+    /// Finds the bindings from the source to the destination.
+    async fn between(
+        &self,
+        requester: &Requester,
+    ) -> Result<impl Fn(&Engine, usize) -> Option<Vec<ListedBinding>> + use<>> {
         requester.enter(&self.vhost).await?;
-        let vhost = self.vhost.clone();
-        let BindingDefinition { source, destination, destination_kind, .. } =
-            self.binding(String::new(), TableBuf::default())?;
-        let mut bindings =
-            requester.app.ask(move |engine| all_to(engine, &vhost, destination_kind, &destination)).await?;
-        bindings.retain(|binding| binding.source == source);
-        Ok(bindings)
+        let (vhost, wanted) = (self.vhost.clone(), self.binding(String::new(), TableBuf::default())?);
+        Ok(move |engine: &Engine, most| {
+            let all = all_to(engine, &vhost, wanted.destination_kind, &wanted.destination);
+            Some(all.filter(|it| it.definition.source == wanted.source).take(most).collect())
+        })
     }
 
     /// The binding that the `properties_key` names. Clients often put a bare routing key, such as `a.#`, where its
     /// encoded form belongs.
     async fn pick(&self, requester: &Requester) -> Result<BindingDefinition> {
-        let bindings = self.between(requester).await?;
-        let exact = bindings.iter().find(|binding| properties_key(binding) == self.properties_key);
-        let bare =
-            || bindings.iter().find(|it| it.routing_key == self.properties_key && it.arguments.view().is_empty());
+        let (found, _turn) = requester.app.gather(self.between(requester).await?).await?;
+        let bindings = || found.iter().map(|it| &it.definition);
+        let exact = bindings().find(|binding| properties_key(binding) == self.properties_key);
+        let bare = || bindings().find(|it| it.routing_key == self.properties_key && it.arguments.view().is_empty());
         exact.or_else(bare).cloned().ok_or_else(Error::not_found)
     }
 }
 
 async fn list_between(requester: Requester, Path(path): Path<BindingPath>, listing: Listing) -> Reply {
-    listing.of(in_vhost(&path.vhost, path.between(&requester).await?)).await
+    listing.gathered(path.between(&requester).await?).await
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

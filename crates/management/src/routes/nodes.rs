@@ -3,7 +3,7 @@
 use super::members::KnownNode;
 use super::{exchanges, members};
 use crate::http::{
-    ListQuery, Listing, Operation, Path, Reply, Requester, Result, Tag, View, ViewQuery, document, extend,
+    ListQuery, Listing, Operation, Path, Reply, Requester, Result, Tag, Unrendered, View, ViewQuery, document, extend,
 };
 use crate::stats::Sampled;
 use leveret_api::NodeName;
@@ -102,7 +102,7 @@ async fn list_nodes(requester: Requester, view: View, listing: Listing) -> Reply
     for node in members::all(&requester) {
         described.push(describe(&requester, &view, node).await?);
     }
-    listing.of(described).await
+    listing.of(described.into_iter().map(|node| Unrendered::new(node, Json::clone)).collect()).await
 }
 
 async fn show_node(requester: Requester, Path(name): Path<String>, view: View) -> Reply {

@@ -4,8 +4,8 @@ use super::named_limits::NamedLimits;
 use super::policies::PolicyRoute;
 use super::{named_limits, policies, shovels, vhosts};
 use crate::http::{
-    Admin, Error, JsonBody, ListQuery, Listing, Operation, Path, Query, Reply, Requester, Result, Tag, document, done,
-    stored,
+    Admin, Error, JsonBody, ListQuery, Listing, Operation, Path, Query, Reply, Requester, Result, Tag, Unrendered,
+    document, done, stored,
 };
 use leveret_broker::definition::{PolicyKind, VhostDefinition, VhostLimits};
 use leveret_broker::{inspect, manage};
@@ -15,6 +15,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 use std::mem;
+use std::sync::Arc;
 
 const VHOST_LIMITS: &str = "vhost-limits";
 const LIMITS_NAME: &str = "limits";
@@ -54,17 +55,24 @@ struct ParameterPath {
 
 /// A virtual host's parameters, of one component or of all. As in RabbitMQ, plain policies are listed only if their
 /// component is the `chosen` one.
-fn of_vhost(engine: &Engine, vhost: &str, chosen: Option<&str>) -> Vec<Json> {
+fn of_vhost<'a>(
+    engine: &'a Engine,
+    vhost: &'a str,
+    chosen: Option<&'a str>,
+) -> impl Iterator<Item = (&'a str, Unrendered)> {
     let limits = inspect::vhost(&engine.broker, vhost).map(|vhost| vhost.limits).filter(|limits| !limits.is_empty());
+    let limits = limits.map(|limits| (VHOST_LIMITS, LIMITS_NAME, Unrendered::new(limits, |it| it.render())));
     let policies = inspect::policies_in(&engine.broker, vhost).map(|policy| {
         let component = if policy.kind == PolicyKind::User { POLICY } else { OPERATOR_POLICY };
-        (component, policy.name.as_str(), policies::value(policy))
+        (component, policy.name.as_str(), Unrendered::new(policy.clone(), |it| policies::value(it)))
     });
+    let render = |(vhost, component, name, value): &(String, &'static str, String, Unrendered)| json!({"vhost": vhost, "component": component, "name": name, "value": value.json()});
     policies
-        .chain(limits.map(|limits| (VHOST_LIMITS, LIMITS_NAME, limits.render())))
-        .filter(|&(component, ..)| chosen.map_or(component != POLICY, |chosen| chosen == component))
-        .map(|(component, name, value)| json!({"vhost": vhost, "component": component, "name": name, "value": value}))
-        .collect()
+        .chain(limits)
+        .filter(move |&(component, ..)| chosen.map_or(component != POLICY, |chosen| chosen == component))
+        .map(move |(component, name, value)| {
+            (name, Unrendered::new((vhost.into(), component, name.into(), value), render))
+        })
 }
 
 async fn list(
@@ -73,18 +81,14 @@ async fn list(
     listing: Listing,
 ) -> Reply {
     requester.require(Tag::Policymaker)?;
-    let vhosts = requester.scope(vhost).await?;
-    let mut all = Vec::new();
-    if component.as_deref().is_none_or(|it| it == shovels::COMPONENT) {
-        all.extend(
-            shovels::all_in(&requester, vhosts.clone()).await?.iter().map(|it| shovels::as_parameter(&requester, it)),
-        );
-    }
-    let others = move |engine: &mut Engine| {
-        Vec::from_iter(vhosts.iter().flat_map(|vhost| of_vhost(engine, vhost, component.as_deref())))
+    let (vhosts, viewer) = (requester.scope(vhost).await?, shovels::Viewer::of(&requester));
+    let find = move |engine: &Engine, most| {
+        let has_shovels = component.as_deref().is_none_or(|it| it == shovels::COMPONENT);
+        let shovels = engine.broker.shovels().iter().filter(|it| has_shovels && vhosts.contains(&it.vhost));
+        let others = vhosts.iter().flat_map(|vhost| of_vhost(engine, vhost, component.as_deref())).map(|(_, it)| it);
+        Some(shovels.map(|it| viewer.as_parameter(it)).chain(others).take(most).collect())
     };
-    all.extend(requester.app.ask(others).await?);
-    listing.of(all).await
+    listing.gathered(find).await
 }
 
 async fn show(requester: Requester, Path((component, vhost, name)): Path<(String, String, String)>) -> Reply {
@@ -93,9 +97,9 @@ async fn show(requester: Requester, Path((component, vhost, name)): Path<(String
     }
     requester.require(Tag::Policymaker)?;
     requester.enter(&vhost).await?;
-    let found = requester
-        .find(move |engine| of_vhost(engine, &vhost, Some(&component)).into_iter().find(|it| it["name"] == name));
-    found.await.map(document)
+    let found =
+        requester.find(move |engine| Some(of_vhost(engine, &vhost, Some(&component)).find(|it| it.0 == name)?.1));
+    Ok(document(found.await?.json()))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -153,20 +157,19 @@ async fn delete(requester: Requester, Path((component, vhost, name)): Path<(Stri
     policies::delete(requester, PolicyRoute(kind), Path((vhost, name)), Query(Default::default())).await
 }
 
-fn render_global((name, value): (&str, &Json)) -> Json {
-    json!({"name": name, "value": value})
+fn global((name, value): (&str, &Arc<Json>)) -> Unrendered {
+    Unrendered::new((name.to_owned(), value.clone()), |(name, value)| json!({"name": name, "value": **value}))
 }
 
 async fn list_global(requester: Requester, listing: Listing) -> Reply {
     requester.require(Tag::Policymaker)?;
-    listing.of(requester.app.ask(|engine| engine.broker.parameters().iter().map(render_global).collect()).await?).await
+    listing.gathered(|engine, most| Some(engine.broker.parameters().iter().take(most).map(global).collect())).await
 }
 
 async fn show_global(requester: Requester, Path(name): Path<String>) -> Reply {
     requester.require(Tag::Policymaker)?;
-    let found =
-        requester.find(move |engine| engine.broker.parameters().iter().find(|it| it.0 == name).map(render_global));
-    found.await.map(document)
+    let found = requester.find(move |engine| Some(global((&name, engine.broker.parameters().get(&name)?))));
+    Ok(document(found.await?.json()))
 }
 
 async fn put_global(requester: Requester, Path(name): Path<String>, JsonBody(body): JsonBody<NewParameter>) -> Reply {

@@ -2,14 +2,16 @@
 
 use super::users;
 use crate::http::{
-    Admin, Deed, Error, JsonBody, ListQuery, Listing, Operation, Path, Reply, Requester, Result, document, done, stored,
+    Admin, Deed, Error, JsonBody, ListQuery, Listing, Operation, Path, Reply, Requester, Result, Unrendered, document,
+    done, stored,
 };
 use leveret_broker::definition::{Permissions, TopicPermissions, UserDefinition};
 use leveret_broker::inspect;
 use leveret_server::Engine;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value as Json, json};
+use serde_json::json;
+use std::sync::Arc;
 
 pub fn operations() -> Vec<Operation> {
     vec![
@@ -17,7 +19,9 @@ pub fn operations() -> Vec<Operation> {
             .also_at(&["/api/vhosts/{vhost}/permissions", "/api/users/{user}/permissions"])
             .summary("List permissions")
             .query::<ListQuery>(),
-        Operation::get("/api/whoami/permissions", list_own).summary("List the user's own permissions"),
+        Operation::get("/api/whoami/permissions", list_own)
+            .summary("List the user's own permissions")
+            .query::<ListQuery>(),
         Operation::get("/api/permissions/{vhost}/{user}", show).summary("Show a user's permissions in a virtual host"),
         Operation::put("/api/permissions/{vhost}/{user}", put)
             .summary("Set a user's permissions in a virtual host, for open connections too")
@@ -30,7 +34,8 @@ pub fn operations() -> Vec<Operation> {
             .query::<ListQuery>(),
         Operation::get("/api/topic-permissions/{vhost}/{user}", show_topics)
             .also_at(&["/api/topic-permissions/{vhost}/{user}/{exchange}"])
-            .summary("Show a user's topic permissions in a virtual host"),
+            .summary("Show a user's topic permissions in a virtual host")
+            .query::<ListQuery>(),
         Operation::delete("/api/topic-permissions/{vhost}/{user}", delete_topics)
             .also_at(&["/api/topic-permissions/{vhost}/{user}/{exchange}"])
             .summary("Lift a user's topic permissions in a virtual host"),
@@ -54,42 +59,41 @@ fn fits(chosen: &Option<String>, name: &str) -> bool {
 
 impl PermissionPath {
     /// The users that the path selects. `None` if it names a user or a virtual host that does not exist.
-    fn users<'a>(&self, engine: &'a Engine) -> Option<Vec<&'a UserDefinition>> {
+    fn users<'a>(&self, engine: &'a Engine) -> Option<Vec<&'a Arc<UserDefinition>>> {
         if let Some(vhost) = &self.vhost {
             inspect::vhost(&engine.broker, vhost)?;
         }
         self.user.as_ref().map_or_else(
             || Some(engine.broker.users().iter().collect()),
-            |name| Some(vec![engine.broker.users().get(name)?]),
+            |name| Some(vec![engine.broker.users().shared(name)?]),
         )
     }
 
-    fn permissions(&self, engine: &Engine) -> Option<Vec<Json>> {
-        let mut found = Vec::new();
-        for user in self.users(engine)? {
-            for (vhost, it) in user.permissions.iter().filter(|(vhost, _)| fits(&self.vhost, vhost)) {
-                let Permissions { configure, write, read } = it;
-                found.push(
-                    json!({"user": user.name, "vhost": vhost, "configure": configure, "write": write, "read": read}),
-                );
-            }
-        }
-        Some(found)
+    fn permissions(&self, engine: &Engine, most: usize) -> Option<Vec<Unrendered>> {
+        let all = self.users(engine)?.into_iter().flat_map(|user| {
+            let vhosts = user.permissions.keys().filter(|vhost| fits(&self.vhost, vhost));
+            vhosts.map(|vhost| (user.clone(), vhost.clone()))
+        });
+        let render = |(user, vhost): &(Arc<UserDefinition>, String)| {
+            let Permissions { configure, write, read } = &user.permissions[vhost];
+            json!({"user": user.name, "vhost": vhost, "configure": configure, "write": write, "read": read})
+        };
+        Some(all.take(most).map(|it| Unrendered::new(it, render)).collect())
     }
 
-    fn topics(&self, engine: &Engine) -> Option<Vec<Json>> {
-        let mut found = Vec::new();
-        for user in self.users(engine)? {
-            for (vhost, exchanges) in user.topic_permissions.iter().filter(|(vhost, _)| fits(&self.vhost, vhost)) {
-                for (exchange, it) in exchanges.iter().filter(|(exchange, _)| fits(&self.exchange, exchange)) {
-                    let TopicPermissions { write, read } = it;
-                    found.push(
-                        json!({"user": user.name, "vhost": vhost, "exchange": exchange, "write": write, "read": read}),
-                    );
-                }
-            }
-        }
-        Some(found)
+    fn topics(&self, engine: &Engine, most: usize) -> Option<Vec<Unrendered>> {
+        let all = self.users(engine)?.into_iter().flat_map(|user| {
+            let vhosts = user.topic_permissions.iter().filter(|(vhost, _)| fits(&self.vhost, vhost));
+            vhosts.flat_map(|(vhost, exchanges)| {
+                let exchanges = exchanges.keys().filter(|exchange| fits(&self.exchange, exchange));
+                exchanges.map(|exchange| (user.clone(), vhost.clone(), exchange.clone()))
+            })
+        });
+        let render = |(user, vhost, exchange): &(Arc<UserDefinition>, String, String)| {
+            let TopicPermissions { write, read } = &user.topic_permissions[vhost][exchange];
+            json!({"user": user.name, "vhost": vhost, "exchange": exchange, "write": write, "read": read})
+        };
+        Some(all.take(most).map(|it| Unrendered::new(it, render)).collect())
     }
 }
 
@@ -102,17 +106,17 @@ fn check_both_exist(engine: &Engine, vhost: &str, user: &str) -> Result<()> {
     Err(Error::bad_request("vhost_or_user_not_found").because(missing))
 }
 
-async fn list(admin: Admin, Path(path): Path<PermissionPath>, listing: Listing) -> Reply {
-    listing.of(admin.find(move |engine| path.permissions(engine)).await?).await
+async fn list(_: Admin, Path(path): Path<PermissionPath>, listing: Listing) -> Reply {
+    listing.gathered(move |engine, most| path.permissions(engine, most)).await
 }
 
-async fn list_own(requester: Requester) -> Reply {
+async fn list_own(requester: Requester, listing: Listing) -> Reply {
     let path = PermissionPath { vhost: None, user: Some(requester.name().into()), exchange: None };
-    requester.app.ask(move |engine| path.permissions(engine).unwrap_or_default()).await.map(document)
+    listing.gathered(move |engine, most| Some(path.permissions(engine, most).unwrap_or_default())).await
 }
 
 async fn show(admin: Admin, Path(path): Path<PermissionPath>) -> Reply {
-    admin.find(move |engine| path.permissions(engine)?.pop()).await.map(document)
+    Ok(document(admin.find(move |engine| path.permissions(engine, 1)?.pop()).await?.json()))
 }
 
 /// Regular expressions for the names of queues and exchanges
@@ -142,13 +146,12 @@ async fn delete(admin: Admin, Path((vhost, user)): Path<(String, String)>) -> Re
     admin.commit(deed, move |engine| users::edit(engine, &user, remove)).await.map(done)
 }
 
-async fn list_topics(admin: Admin, Path(path): Path<PermissionPath>, listing: Listing) -> Reply {
-    listing.of(admin.find(move |engine| path.topics(engine)).await?).await
+async fn list_topics(_: Admin, Path(path): Path<PermissionPath>, listing: Listing) -> Reply {
+    listing.gathered(move |engine, most| path.topics(engine, most)).await
 }
 
-async fn show_topics(admin: Admin, Path(path): Path<PermissionPath>) -> Reply {
-    let found = admin.find(move |engine| path.topics(engine).filter(|found| !found.is_empty()));
-    found.await.map(document)
+async fn show_topics(_: Admin, Path(path): Path<PermissionPath>, listing: Listing) -> Reply {
+    listing.gathered(move |engine, most| path.topics(engine, most).filter(|found| !found.is_empty())).await
 }
 
 /// Regular expressions for routing keys

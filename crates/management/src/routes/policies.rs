@@ -1,8 +1,8 @@
 //! Policies and operator policies, which differ only in their paths and in who may set them.
 
 use crate::http::{
-    App, Deed, JsonBody, ListQuery, Listing, Operation, Path, Query, Reply, Requester, Tag, VhostPath, document, done,
-    extend, extract, stored,
+    App, Deed, JsonBody, ListQuery, Listing, Operation, Path, Query, Reply, Requester, Tag, Unrendered, VhostPath,
+    document, done, extend, extract, stored,
 };
 use crate::{json, policy_trial};
 use axum::extract::FromRequestParts;
@@ -11,6 +11,7 @@ use leveret_api::{PolicyQuery, PolicyTrial, lenient};
 use leveret_broker::definition::{ApplyTo, PolicyDefinition, PolicyKind};
 use leveret_broker::inspect::{self, PolicyChange, PolicyInfo, SettingsInEffect};
 use leveret_broker::{Broker, manage};
+use leveret_server::Engine;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
@@ -101,13 +102,15 @@ async fn list(
     listing: Listing,
 ) -> Reply {
     let vhosts = requester.scope(scope.vhost).await?;
-    let policies = requester.app.ask(move |engine| {
+    let find = move |engine: &Engine, most| {
         let all = vhosts
             .iter()
             .flat_map(|vhost| inspect::policies_in(&engine.broker, vhost).map(move |policy| (vhost, policy)));
-        all.filter(|(_, policy)| policy.kind == kind).map(|(vhost, policy)| render(vhost, policy)).collect()
-    });
-    listing.of(policies.await?).await
+        let chosen =
+            all.filter(|(_, policy)| policy.kind == kind).map(|(vhost, policy)| (vhost.clone(), policy.clone()));
+        Some(chosen.take(most).map(|it| Unrendered::new(it, |(vhost, policy)| render(vhost, policy))).collect())
+    };
+    listing.gathered(find).await
 }
 
 async fn show(
@@ -117,12 +120,11 @@ async fn show(
 ) -> Reply {
     requester.require(Tag::Policymaker)?;
     requester.enter(&vhost).await?;
+    let own_vhost = vhost.clone();
     let policy = requester.find(move |engine| {
-        inspect::policies_in(&engine.broker, &vhost)
-            .find(|it| it.kind == kind && it.name == name)
-            .map(|policy| render(&vhost, policy))
+        inspect::policies_in(&engine.broker, &own_vhost).find(|it| it.kind == kind && it.name == name).cloned()
     });
-    policy.await.map(document)
+    Ok(document(render(&vhost, &*policy.await?)))
 }
 
 #[derive(Deserialize, JsonSchema)]

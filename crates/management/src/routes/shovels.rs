@@ -1,7 +1,8 @@
 //! Dynamic shovels, which are set as parameters.
 
 use crate::http::{
-    Deed, Error, ListQuery, Listing, Operation, Path, Reply, Requester, Result, Tag, VhostPath, document, done, stored,
+    App, Deed, Error, ListQuery, Listing, Operation, Path, Reply, Requester, Tag, Unrendered, VhostPath, document,
+    done, stored,
 };
 use jiff::Timestamp;
 use leveret_broker::definition::ShovelDefinition;
@@ -9,7 +10,7 @@ use leveret_broker::manage;
 use leveret_server::Engine;
 use leveret_shovel::{Shovel, State, Status, without_passwords};
 use serde_json::{Value as Json, json};
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 pub const COMPONENT: &str = "shovel";
 const ENDS: [&str; 6] =
@@ -28,17 +29,23 @@ pub fn operations() -> Vec<Operation> {
 }
 
 /// Only an administrator and the shovel's maker see its passwords.
-pub fn as_parameter(requester: &Requester, ShovelDefinition { vhost, name, value, maker }: &ShovelDefinition) -> Json {
-    let may_see = requester.has(Tag::Administrator) || maker.as_deref() == Some(requester.name());
-    let value = if may_see { value.clone() } else { without_passwords(value) };
-    json!({"vhost": vhost, "component": COMPONENT, "name": name, "value": value})
+pub struct Viewer {
+    name: String,
+    is_administrator: bool,
 }
 
-pub async fn all_in(requester: &Requester, vhosts: BTreeSet<String>) -> Result<Vec<ShovelDefinition>> {
-    requester
-        .app
-        .ask(move |engine| engine.broker.shovels().iter().filter(|it| vhosts.contains(&it.vhost)).cloned().collect())
-        .await
+impl Viewer {
+    pub fn of(requester: &Requester) -> Self {
+        Self { name: requester.name().into(), is_administrator: requester.has(Tag::Administrator) }
+    }
+
+    pub fn as_parameter(&self, shovel: &Arc<ShovelDefinition>) -> Unrendered {
+        let may_see = self.is_administrator || shovel.maker.as_ref() == Some(&self.name);
+        Unrendered::new(shovel.clone(), move |shovel| {
+            let value = if may_see { shovel.value.clone() } else { without_passwords(&shovel.value) };
+            json!({"vhost": shovel.vhost, "component": COMPONENT, "name": shovel.name, "value": value})
+        })
+    }
 }
 
 async fn list(requester: Requester, Path(VhostPath { vhost }): Path<VhostPath>, listing: Listing) -> Reply {
@@ -49,14 +56,19 @@ async fn list(requester: Requester, Path(VhostPath { vhost }): Path<VhostPath>, 
         None => requester.vhosts(Tag::Monitoring).await?,
         one => requester.scope(one).await?,
     };
-    listing.of(Vec::from_iter(all_in(&requester, vhosts).await?.iter().map(|it| render_status(&requester, it)))).await
+    let app = requester.app.clone();
+    let find = move |engine: &Engine, most| {
+        let shovels = engine.broker.shovels().iter().filter(|it| vhosts.contains(&it.vhost)).take(most);
+        Some(shovels.map(|it| Unrendered::new((app.clone(), it.clone()), |(app, it)| render_status(app, it))).collect())
+    };
+    listing.gathered(find).await
 }
 
-fn render_status(requester: &Requester, ShovelDefinition { vhost, name, value, .. }: &ShovelDefinition) -> Json {
-    let status = requester.app.shovels.find(vhost, name).map(|slot| slot.status().clone()).unwrap_or_default();
+fn render_status(app: &App, ShovelDefinition { vhost, name, value, .. }: &ShovelDefinition) -> Json {
+    let status = app.shovels.find(vhost, name).map(|slot| slot.status().clone()).unwrap_or_default();
     let Status { state, changed_at, forwarded, pending, unroutable, remaining, is_blocked } = status;
     let mut entry = json!({
-        "node": requester.app.node.name, "vhost": vhost, "name": name, "type": "dynamic", "state": "starting",
+        "node": app.node.name, "vhost": vhost, "name": name, "type": "dynamic", "state": "starting",
         "timestamp": Timestamp::try_from(changed_at).unwrap_or_default().strftime("%F %T").to_string(),
         "forwarded": forwarded, "pending": pending, "unroutable": unroutable,
         "remaining": remaining.map_or("unlimited".into(), |count| json!(count.saturating_sub(pending))),
@@ -85,7 +97,7 @@ pub async fn show(requester: Requester, Path((vhost, name)): Path<(String, Strin
     requester.require(Tag::Policymaker)?;
     requester.enter(&vhost).await?;
     let shovel = requester.find(move |engine| engine.broker.shovels().get(&vhost, &name).cloned()).await?;
-    Ok(document(as_parameter(&requester, &shovel)))
+    Ok(document(Viewer::of(&requester).as_parameter(&shovel).json()))
 }
 
 pub async fn put(requester: Requester, vhost: String, name: String, value: Json) -> Reply {

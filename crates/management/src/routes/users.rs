@@ -3,8 +3,8 @@
 use super::named_limits;
 use crate::definitions::{ALGORITHMS, user_entry};
 use crate::http::{
-    Admin, Deed, Error, JsonBody, ListQuery, Listing, Operation, Path, Reply, Requester, Result, View, document, done,
-    extract, stored,
+    Admin, Deed, Error, JsonBody, ListQuery, Listing, Operation, Path, Reply, Requester, Result, Unrendered, View,
+    document, done, extract, stored,
 };
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use leveret_broker::definition::UserDefinition;
@@ -49,15 +49,20 @@ async fn whoami(requester: Requester) -> Reply {
     Ok(document(json!({"name": requester.name(), "tags": requester.tags, "is_internal_user": true})))
 }
 
-async fn list(admin: Admin, listing: Listing) -> Reply {
-    listing.of(admin.app.ask(|engine| engine.broker.users().iter().map(user_entry).collect()).await?).await
+async fn list(_: Admin, listing: Listing) -> Reply {
+    list_those(listing, |_| true).await
 }
 
-async fn list_without_permissions(admin: Admin, listing: Listing) -> Reply {
-    let users = admin.app.ask(|engine| {
-        engine.broker.users().iter().filter(|user| user.permissions.is_empty()).map(user_entry).collect()
-    });
-    listing.of(users.await?).await
+async fn list_without_permissions(_: Admin, listing: Listing) -> Reply {
+    list_those(listing, |user| user.permissions.is_empty()).await
+}
+
+async fn list_those(listing: Listing, is_chosen: fn(&UserDefinition) -> bool) -> Reply {
+    let find = move |engine: &Engine, most| {
+        let users = engine.broker.users().iter().filter(|user| is_chosen(user)).take(most);
+        Some(users.map(|user| Unrendered::new(user.clone(), |user| user_entry(user))).collect())
+    };
+    listing.gathered(find).await
 }
 
 async fn show(admin: Admin, Path(name): Path<String>, view: View) -> Reply {

@@ -15,6 +15,7 @@ use leveret_server::Engine;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
+use std::sync::Arc;
 
 pub fn operations() -> Vec<Operation> {
     vec![
@@ -37,14 +38,14 @@ pub fn operations() -> Vec<Operation> {
 }
 
 struct ListedVhost {
-    definition: VhostDefinition,
+    definition: Arc<VhostDefinition>,
     queue_kind: QueueKind,
     is_traced: bool,
     totals: Totals,
 }
 
-async fn all(app: &App) -> Result<Vec<ListedVhost>> {
-    let vhosts = app.overview().await?.vhosts;
+async fn load(app: &App, is_chosen: impl Fn(&str) -> bool) -> Result<Vec<ListedVhost>> {
+    let vhosts = Vec::from_iter(app.overview().await?.vhosts.into_iter().filter(|(name, _)| is_chosen(name)));
     app.ask(|Engine { broker, .. }| {
         let list = |(name, totals): (String, _)| {
             let definition = inspect::vhost(broker, &name)?.clone();
@@ -62,7 +63,7 @@ impl ListItem for ListedVhost {
     }
 
     fn render(&self, view: &View) -> Json {
-        let VhostDefinition { name, description, tags, protected_from_deletion, .. } = &self.definition;
+        let VhostDefinition { name, description, tags, protected_from_deletion, .. } = &*self.definition;
         let mut metadata = json!({"description": description, "tags": tags, "default_queue_type": self.queue_kind});
         let mut vhost = json!({
             "name": name,
@@ -85,22 +86,21 @@ impl ListItem for ListedVhost {
 
 /// Changes the settings of a virtual host that exists.
 pub fn edit<T>(engine: &mut Engine, name: &str, edit: impl FnOnce(&mut VhostDefinition) -> Result<T>) -> Result<T> {
-    let mut vhost = inspect::vhost(&engine.broker, name).ok_or_else(|| Error::missing("vhost_not_found"))?.clone();
+    let old = inspect::vhost(&engine.broker, name).ok_or_else(|| Error::missing("vhost_not_found"))?;
+    let mut vhost = VhostDefinition::clone(old);
     let outcome = edit(&mut vhost)?;
     manage::vhosts::put_vhost(&mut engine.broker, vhost)?;
     Ok(outcome)
 }
 
-async fn list(requester: Requester, listing: Listing) -> Reply {
+async fn list(requester: Requester, mut listing: Listing) -> Reply {
     let visible = requester.vhosts(Tag::Monitoring).await?;
-    let mut vhosts = all(&requester.app).await?;
-    vhosts.retain(|it| visible.contains(&it.definition.name));
-    listing.of(vhosts).await
+    listing.make_room(visible.len()).await?;
+    listing.of(load(&requester.app, |name| visible.contains(name)).await?).await
 }
 
 async fn show(admin: Admin, Path(name): Path<String>, view: View) -> Reply {
-    let vhost =
-        all(&admin.app).await?.into_iter().find(|it| it.definition.name == name).ok_or_else(Error::not_found)?;
+    let vhost = load(&admin.app, |it| it == name).await?.pop().ok_or_else(Error::not_found)?;
     Ok(view.show(vhost.render(&view)))
 }
 
@@ -131,7 +131,7 @@ async fn put(admin: Admin, Path(name): Path<String>, JsonBody(body): JsonBody<Ne
     let (node, precondition) = (admin.app.node.name.clone(), admin.precondition);
     let put = admin.change(move |engine, caller| {
         precondition.check(inspect::vhost(&engine.broker, &name).is_some())?;
-        let old = inspect::vhost(&engine.broker, &name).cloned().unwrap_or_default();
+        let old = inspect::vhost(&engine.broker, &name).map(|old| VhostDefinition::clone(old)).unwrap_or_default();
         let is_new = manage::vhosts::put_vhost(
             &mut engine.broker,
             VhostDefinition {

@@ -5,7 +5,7 @@
 mod matching;
 
 use crate::access::principal::{Permission, Principal};
-use crate::batch::budget::{Budget, Use};
+use crate::batch::budget::{Budget, Charge, Use};
 use crate::batch::builder::BatchBuilder;
 use crate::batch::steps::{self, Steps};
 use crate::catalog::binding::{Binding, Bindings};
@@ -26,6 +26,7 @@ use slotmap::{KeyData, SecondaryMap, SlotMap};
 use std::cell::{Cell, RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
+use std::sync::Arc;
 
 #[derive(Default)]
 pub(crate) struct Catalog {
@@ -73,11 +74,11 @@ impl Catalog {
 /// Reading.
 impl Catalog {
     /// In order of name.
-    pub fn vhosts(&self) -> impl Iterator<Item = &VhostDefinition> {
+    pub fn vhosts(&self) -> impl Iterator<Item = &Arc<VhostDefinition>> {
         self.vhost_names.values().map(|&key| &self.vhosts[key].definition)
     }
 
-    pub fn vhost(&self, name: &str) -> Option<&VhostDefinition> {
+    pub fn vhost(&self, name: &str) -> Option<&Arc<VhostDefinition>> {
         self.vhost_named(name).map(|vhost| &vhost.definition)
     }
 
@@ -216,11 +217,14 @@ impl Catalog {
 impl Catalog {
     /// Adds a virtual host, or replaces its definition.
     pub fn put_vhost(&mut self, id: DefinitionId, definition: VhostDefinition) {
+        let charge = Charge::new(&self.budget, Use::Topology, footprint::of_vhost(&definition));
+        let definition = Arc::new(definition);
         if let Some(&key) = self.vhost_names.get(&definition.name) {
-            return self.vhosts[key].definition = definition;
+            let vhost = &mut self.vhosts[key];
+            return (vhost.definition, vhost.charge) = (definition, charge);
         }
         let (name, (exchanges, queues, policies, repliers)) = (definition.name.clone(), Default::default());
-        let key = self.vhosts.insert(Vhost { id, definition, exchanges, queues, policies, repliers });
+        let key = self.vhosts.insert(Vhost { id, definition, charge, exchanges, queues, policies, repliers });
         self.vhost_names.insert(name, key);
         for exchange in standard_exchanges() {
             self.add_exchange(key, None, exchange).expect("the standard exchanges are sound");
