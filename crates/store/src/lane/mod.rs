@@ -75,9 +75,10 @@ impl StoredLane {
         let mut removed = self.tail.remove(&numbers, release);
         let mut position = self.extent_at(numbers.start);
         while let Some(extent) = self.extents.get_mut(position).filter(|extent| extent.base < numbers.end) {
-            let before = extent.live_bytes();
-            removed.count += extent.remove(&numbers);
-            removed.extent_bytes += before - extent.live_bytes();
+            let before = extent.needed_bytes();
+            let unexplained_bytes = body_bytes.saturating_sub(removed.tail_bytes + removed.extent_bytes);
+            removed.count += extent.remove(&numbers, unexplained_bytes);
+            removed.extent_bytes += before - extent.needed_bytes();
             if extent.count() == 0 {
                 self.extents.remove(position);
             } else {

@@ -171,7 +171,7 @@ impl QueueSet {
         for lane in &queue.lanes {
             self.tail_bytes -= lane.tail.bytes;
             lane.tail.items_from(0).for_each(|entry| self.sharing.release(entry.message));
-            self.removed_bytes += lane.extents.iter().map(|extent| extent.live_bytes()).sum::<u64>();
+            self.removed_bytes += lane.extents.iter().map(Extent::needed_bytes).sum::<u64>();
         }
         if let Some(reason) = reason {
             self.closed_books.absorb(queue.books, reason);

@@ -90,7 +90,7 @@ pub(super) fn spill(
         lane.tail = Tail::default();
         lane.extents.shrink_to_fit();
     }
-    let live = live_bytes_by_file(queues);
+    let live = by_file(queues, Extent::needed_bytes);
     files.retain(|file| live.contains_key(&file));
     Ok(())
 }
@@ -103,7 +103,10 @@ pub(super) fn sparse_bytes(queues: &StoredQueues, files: &SegmentFiles) -> u64 {
 
 /// About how much more the files would take if no extent shared a message with another.
 pub(super) fn saved_bytes(queues: &StoredQueues, files: &SegmentFiles) -> u64 {
-    live_bytes_by_file(queues).into_iter().map(|(file, live)| live.saturating_sub(files.lengths()[&file])).sum()
+    by_file(queues, Extent::live_bytes)
+        .into_iter()
+        .map(|(file, live)| live.saturating_sub(files.lengths()[&file]))
+        .sum()
 }
 
 /// The files that give back most for what they have to copy, which is at most `live_bytes_max` in all.
@@ -117,7 +120,7 @@ pub(super) fn most_dead_files(queues: &StoredQueues, files: &SegmentFiles, mut l
 
 /// The number, the live bytes and the length of each file that can be read.
 fn sound_files(queues: &StoredQueues, files: &SegmentFiles) -> impl Iterator<Item = (u64, u64, u64)> {
-    let mut live = live_bytes_by_file(queues);
+    let mut live = by_file(queues, Extent::needed_bytes);
     for extent in extents(queues).filter(|extent| extent.damaged) {
         live.remove(&extent.file);
     }
@@ -128,10 +131,10 @@ fn is_sparse(live_bytes: u64, file_bytes: u64) -> bool {
     live_bytes * SPARSE_RATIO < file_bytes
 }
 
-fn live_bytes_by_file(queues: &StoredQueues) -> BTreeMap<u64, u64> {
+fn by_file(queues: &StoredQueues, bytes_of: fn(&Extent) -> u64) -> BTreeMap<u64, u64> {
     let mut live = BTreeMap::new();
     for extent in extents(queues) {
-        *live.entry(extent.file).or_default() += extent.live_bytes();
+        *live.entry(extent.file).or_default() += bytes_of(extent);
     }
     live
 }
@@ -142,7 +145,7 @@ fn plan(queues: &StoredQueues, files: &SegmentFiles, tuning: Tuning, compaction:
     // Tiny files join the one being written anyway, or each quiet checkpoint would leave another.
     let has_tails = lanes().any(|(_, lane)| lane.tail.bytes > 0);
     let tiny_bytes = if has_tails { tuning.own_file_bytes / SPARSE_RATIO } else { 0 };
-    let wasteful = live_bytes_by_file(queues).into_iter().filter_map(|(file, live)| {
+    let wasteful = by_file(queues, Extent::needed_bytes).into_iter().filter_map(|(file, live)| {
         let length = files.lengths()[&file];
         (is_sparse(live, length) || length.max(live) < tiny_bytes).then_some(file)
     });
@@ -169,7 +172,7 @@ fn plan(queues: &StoredQueues, files: &SegmentFiles, tuning: Tuning, compaction:
         let merge = mergeable(lane, tuning, width).filter(|&first| may_merge && has_tail && afford(cost(first)));
         let kept = merge.unwrap_or(lane.extents.len());
         for (position, extent) in lane.extents.range(..kept).enumerate() {
-            if wasteful.contains(&extent.file) && !extent.damaged && afford(extent.live_bytes()) {
+            if wasteful.contains(&extent.file) && !extent.damaged && afford(extent.needed_bytes()) {
                 rewrites.push(rewrite(position..position + 1, false));
             }
         }

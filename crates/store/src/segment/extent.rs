@@ -33,6 +33,9 @@ pub(crate) struct Extent {
     /// The length of the messages that it only refers to. A checkpoint has these in a section.
     #[serde(skip)]
     pub referenced_bytes: u64,
+    /// How much more than [`Self::live_bytes`] takes it to be has gone, since the start, in messages above the mean size.
+    #[serde(skip)]
+    pub(super) outsized_bytes: u64,
 }
 
 /// What an extent's messages add up to, so that they can be let go without being read.
@@ -76,6 +79,12 @@ impl Extent {
         self.live_share_up_to(self.end_offset)
     }
 
+    /// As [`Self::live_bytes`], less the large messages that are known to have gone. It errs on the low side, so that
+    /// many small messages cannot keep the space of a few large ones.
+    pub fn needed_bytes(&self) -> u64 {
+        self.live_bytes().saturating_sub(self.outsized_bytes)
+    }
+
     /// As [`Self::live_bytes`], without the indexes, which in a small extent can outweigh the messages.
     pub fn live_block_bytes(&self) -> u64 {
         self.live_share_up_to(self.directory_offset)
@@ -90,17 +99,21 @@ impl Extent {
         (end - self.offset + self.referenced_bytes).saturating_mul(self.count()) / self.written
     }
 
-    /// Returns how many of `numbers` were still live.
-    pub fn remove(&mut self, numbers: &Range<u64>) -> u64 {
+    /// Returns how many of `numbers` were still live. Their bodies add up to at most `body_bytes`.
+    pub fn remove(&mut self, numbers: &Range<u64>, body_bytes: u64) -> u64 {
+        let before = self.live_bytes();
         let count = self.distances(numbers).map_or(0, |distances| self.live.remove(distances));
-        self.sums.take_if(|_| count > 0);
+        if count > 0 {
+            self.sums = None;
+            self.outsized_bytes += body_bytes.saturating_sub(before - self.live_bytes());
+        }
         count
     }
 
     /// The same stretch of the same file, with nothing live.
     pub fn vacant_twin(&self) -> Self {
         let runs = self.runs.each_ref().map(|run| run.as_ref().map(|run| run.share().into()));
-        Self { runs, live: LiveSet::Run(0..0), sums: None, ..*self }
+        Self { runs, live: LiveSet::Run(0..0), sums: None, outsized_bytes: 0, ..*self }
     }
 
     /// Makes live those of `numbers` that are live in its `twin`, and returns how many that was.

@@ -118,6 +118,7 @@ impl SegmentWriter {
                 damaged: false,
                 sums: Some(sums),
                 referenced_bytes,
+                outsized_bytes: 0,
             });
         }
         Ok(extents)

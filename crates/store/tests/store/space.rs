@@ -206,6 +206,22 @@ fn slow_fan_out_stays_shared_when_its_extents_are_merged() {
 }
 
 #[test]
+fn small_messages_do_not_keep_the_space_of_large_ones_that_have_gone() {
+    let (mut rig, queue) = (rig_with_roomy_tails(), nth_queue(0));
+    let size = |number: u64| if number.is_multiple_of(20) { 10_000 } else { 8 };
+    let put = |at| Record::Enqueue { queue, seq: Seq::new(0, at), due_at: 0, message: message(at, size(at)) };
+    rig.commit((0..100).map(put));
+    rig.checkpoint(Pace::Idle).unwrap();
+    let before = rig.bytes_in("segment");
+    for first in (0..100).step_by(20).map(|number| Seq::new(0, number)) {
+        rig.commit([Record::Remove { queue, first, span: 1, body_bytes: 10_000, exit: Exit::Moved }]);
+        rig.checkpoint(Pace::Idle).unwrap();
+    }
+    assert!(rig.bytes_in("segment") < before / 4, "{} of {before}", rig.bytes_in("segment"));
+    assert_eq!(rig.after_power_cut().numbers(queue).len(), 95);
+}
+
+#[test]
 fn file_that_is_only_partly_dead_is_reclaimed_on_request_if_its_copy_fits() {
     let mut rig = rig_with_roomy_tails();
     rig.commit((0..16).flat_map(|queue| enqueue(nth_queue(queue), 0..4)));
