@@ -367,6 +367,22 @@ def test_a_broker_that_starts_under_both_alarms_says_so_and_lets_consumers_in(ap
     assert [api.http.get(url + path).status_code for path in ("/live", "/ready", "")] == [200, 200, 503]
 
 
+@pytest.mark.parametrize("is_in_body", [True, False], ids=["bodies", "headers"])
+def test_small_messages_that_stay_do_not_keep_the_space_of_large_ones(disk, connect, is_in_body):
+    """The large ones add up to more than the disk, so each round is taken only if earlier ones have made room."""
+    ch = connect().channel(confirm=False)
+    later = ch.exchange("x-delayed-message", arguments={"x-delayed-type": "fanout"})
+    queue = ch.bound_queue(later)
+    text = "x" * 100_000
+    for _ in range(20):
+        for _ in range(100):
+            headers = {"x-delay": 500} | ({} if is_in_body else {"trace": text})
+            ch.send_message(later, "", text.encode() if is_in_body else b"", headers=headers)
+            for _ in range(10):
+                ch.send_message(later, "", b"small", headers={"x-delay": 86_400_000})
+        assert len(ch.drain(queue, at_least=100)) == 100
+
+
 def test_lost_and_found_gives_up_its_space_before_the_disk_alarm(broker, disk, connect, held):
     def kept():
         return held.summary()["amq.direct", "unroutable"][0]

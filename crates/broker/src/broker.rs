@@ -13,6 +13,7 @@ use crate::config::BrokerConfig;
 use crate::flow::clients::Clients;
 use crate::flow::context::Flow;
 use crate::flow::history::index::History;
+use crate::flow::kept::Baseline;
 use crate::flow::lookups::line::Lookups;
 use crate::flow::lost::index::LostAndFound;
 use crate::flow::overflow::Overflow;
@@ -35,6 +36,7 @@ pub struct Broker {
     pub(crate) batch: OpenBatch,
     pub(crate) lost: LostAndFound,
     pub(crate) history: History,
+    pub(crate) baseline: Baseline,
     pub(crate) clients: Clients,
     pub(crate) overflow: Overflow,
     pub(crate) rations: Rations,
@@ -59,6 +61,7 @@ impl Broker {
             batch,
             lost,
             history: History::new(&config),
+            baseline: Baseline::default(),
             clients: Clients::default(),
             overflow: Overflow::default(),
             rations: Rations::default(),

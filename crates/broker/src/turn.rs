@@ -8,6 +8,7 @@ use crate::broker::Broker;
 use crate::conditions::{Alarm, Now};
 use crate::config::BrokerConfig;
 use crate::definition::UnreadableDefinition;
+use crate::flow::kept::Kept;
 use crate::flow::{due, history, losses, serve};
 use crate::jobs::scan;
 use crate::manage::{policies, removal, restore, topology};
@@ -85,9 +86,11 @@ impl Broker {
     /// Says how much more of the disk lost and found may take. If that is negative, it gives up as much.
     /// History has what is left beyond a margin.
     pub fn set_spare_disk(&mut self, bytes: i64) {
-        self.history.set_spare_disk(bytes);
+        let now = Kept { lost_bytes: self.lost.bytes(), history_bytes: self.history.bytes() };
+        let Kept { lost_bytes, history_bytes } = self.baseline.for_measurement(now, &self.batch.records);
+        self.history.set_disk_room(bytes.saturating_add_unsigned(history_bytes));
         // History gives way first.
-        self.lost.set_spare_disk(bytes.saturating_add_unsigned(self.history.bytes()));
+        self.lost.set_disk_room((lost_bytes + history_bytes).saturating_add_signed(bytes));
         self.conditions.has_room_for_lost = self.lost.has_room();
     }
 

@@ -63,6 +63,8 @@ pub struct Node {
     index_memory: AtomicU64,
     /// See [`DiskRoom::journal_growth_bytes`].
     pub(crate) journal_growth: AtomicU64,
+    /// The files of a single node's journal that a checkpoint can free. A cluster's log may have to stay.
+    pub(crate) surplus_journal_files: AtomicU64,
     /// The least free space among the other members.
     peers_free_disk: AtomicU64,
     /// The journal finds the disk full. Under a quota, or with no inode left, the disk may still report plenty.
@@ -106,6 +108,7 @@ impl Node {
             briefed_free_disk: 0.into(),
             index_memory: 0.into(),
             journal_growth: 0.into(),
+            surplus_journal_files: 0.into(),
             owed_disk: 0.into(),
             peers_free_disk: u64::MAX.into(),
             has_full_journal: false.into(),
@@ -241,6 +244,10 @@ impl JournalMonitor for Node {
 
     fn note_sync(&self, duration: Duration) {
         self.sync_latency.record(duration, self.started.elapsed().saturating_sub(duration));
+    }
+
+    fn note_files(&self, count: u64) {
+        self.surplus_journal_files.store(count - 1, Relaxed);
     }
 
     fn note_full(&self, is_full: bool) {

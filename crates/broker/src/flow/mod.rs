@@ -14,6 +14,7 @@ pub(crate) mod events;
 pub(crate) mod firehose;
 pub(crate) mod history;
 pub(crate) mod internal;
+pub(crate) mod kept;
 mod largest;
 pub(crate) mod lookups;
 pub(crate) mod losses;

@@ -24,6 +24,8 @@ const BALLAST: &str = "ballast";
 const CHECKPOINT_RETRY: Duration = Duration::from_secs(1);
 /// Each pass is a checkpoint, and the store applies nothing meanwhile.
 const RECLAIM_PASSES_MAX: usize = 4;
+/// Dead bytes alone must not keep an alarm up, so this much of partly dead files is rewritten each second.
+const ALARM_RECLAIM_BYTES: u64 = 32 << 20;
 /// Free space is measured after this much has been written, or this long has passed.
 const MEASURE_BYTES: u64 = 2 << 20;
 const TEND_INTERVAL: Duration = Duration::from_millis(250);
@@ -61,15 +63,18 @@ impl DiskWatch {
             return Ok(None);
         }
         let gauge = &self.node.free_disk;
-        let free_bytes = gauge.bytes.load(Relaxed);
-        let is_tight = (self.spare_bytes(free_bytes) < 0 && store.dead_bytes() > 0)
+        let (free_bytes, is_alarmed) = (gauge.bytes.load(Relaxed), gauge.is_alarmed.load(Relaxed));
+        let is_tight = (self.spare_bytes(free_bytes) < 0 && store.dead_bytes() + self.surplus_journal_bytes() > 0)
             || free_bytes < DISK_RESERVE_BYTES + MEANWHILE_BYTES + store.owed_bytes() + store.journal_growth_bytes();
-        let pace = if is_tight || gauge.is_alarmed.load(Relaxed) { Pace::Idle } else { pace };
+        let pace = if is_tight || is_alarmed { Pace::Idle } else { pace };
         let outcome = match store.maintain(pace) {
             Ok(None) if free_bytes < tight_bytes(store) && self.is_time_to_reclaim() => {
                 let reclaimed = reclaim(store);
                 self.sought_at.take_if(|_| matches!(reclaimed, Ok(Some(_))));
                 reclaimed
+            }
+            Ok(None) if is_alarmed && self.is_time_to_reclaim() => {
+                store.reclaim(room_to_copy(free_bytes, store).min(ALARM_RECLAIM_BYTES))
             }
             outcome => outcome,
         };
@@ -135,7 +140,14 @@ impl DiskWatch {
             0 => free_bytes + store.dead_bytes(),
             promised => free_bytes.saturating_sub(promised),
         });
+        // Nothing is given up for space that the next checkpoint takes from the journal.
+        let returning_bytes = self.surplus_journal_bytes().saturating_sub(store.owed_bytes());
+        let spare = spare.max(spare.saturating_add_unsigned(returning_bytes).min(0));
         self.node.set_disk_shares(free_bytes, spare, store.owed_bytes());
+    }
+
+    fn surplus_journal_bytes(&self) -> u64 {
+        self.node.surplus_journal_files.load(Relaxed) * journal_file_bytes()
     }
 
     /// How much of `free_bytes` lost and found may take. If this is negative, it must give that much up.
@@ -192,12 +204,16 @@ fn tight_bytes(store: &Store) -> u64 {
     DISK_TIGHT_BYTES + store.journal_growth_bytes()
 }
 
+fn room_to_copy(free_bytes: u64, store: &Store) -> u64 {
+    free_bytes.saturating_sub(store.owed_bytes() + MEANWHILE_BYTES)
+}
+
 /// Rewrites files that are partly dead, until moves have room for a while.
 fn reclaim(store: &mut Store) -> Result<Option<Release>> {
     let mut release = None;
     for _ in 0..RECLAIM_PASSES_MAX {
         let free_bytes = store.free_bytes()?;
-        let room = free_bytes.saturating_sub(store.owed_bytes() + MEANWHILE_BYTES);
+        let room = room_to_copy(free_bytes, store);
         match (free_bytes < tight_bytes(store) + MEANWHILE_BYTES).then(|| store.reclaim(room)).transpose()?.flatten() {
             Some(latest) => release = Some(latest),
             None => break,

@@ -150,6 +150,10 @@ impl Journal {
         Ok(next)
     }
 
+    pub(crate) fn file_count(&self) -> u64 {
+        self.generations.len() as u64
+    }
+
     /// Turns the files behind a checkpoint into spares, and deletes those that the load does not call for.
     pub fn release(&mut self, release: Release) -> Result<()> {
         let wanted = match release.pace {

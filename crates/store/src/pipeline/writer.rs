@@ -39,6 +39,8 @@ pub trait JournalMonitor: Send + Sync {
     /// The journal has begun a write, or has come back from it.
     fn note_writing(&self, _is_writing: bool) {}
     fn note_sync(&self, _duration: Duration) {}
+    /// How many files the journal has, with its spares.
+    fn note_files(&self, _count: u64) {}
     /// The journal has found the disk full, or has found space again.
     fn note_full(&self, _is_full: bool) {}
 }
@@ -83,6 +85,7 @@ impl<E: Journaled> JournalWriter<E> {
         self.monitor.note_writing(true);
         let outcome = E::commit(&self.group, &mut self.journal);
         self.monitor.note_writing(false);
+        self.monitor.note_files(self.journal.file_count());
         // A group with nothing durable in it costs no sync.
         if self.journal.end() != end {
             self.monitor.note_sync(began.elapsed());
@@ -106,7 +109,9 @@ impl<E: Journaled> JournalWriter<E> {
 
     /// If the disk is too full even for this, the next release makes up for it.
     pub fn release(&mut self, release: Release) -> Result<()> {
-        unless_full(self.journal.release(release)).map(drop)
+        unless_full(self.journal.release(release))?;
+        self.monitor.note_files(self.journal.file_count());
+        Ok(())
     }
 
     /// Where the next group goes.

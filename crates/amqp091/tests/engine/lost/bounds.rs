@@ -105,6 +105,19 @@ fn space_is_given_up_for_the_disk_and_taken_again_later() {
 }
 
 #[test]
+fn shortage_that_is_measured_again_before_the_store_has_the_remedy_is_met_once() {
+    let mut sim = of_size(SIZE);
+    misroute(&mut sim, "amq.direct", 0..40, 500);
+    let before = bytes(&sim);
+    for _ in 0..3 {
+        sim.engine.broker.set_spare_disk(-10_000);
+        sim.engine.broker.run();
+    }
+    sim.settle();
+    assert!((before - 11_000..=before - 10_000).contains(&bytes(&sim)));
+}
+
+#[test]
 fn rare_loss_is_kept_on_a_disk_that_is_nearly_full() {
     let mut sim = Sim::new();
     sim.engine.broker.set_spare_disk(i64::MIN);

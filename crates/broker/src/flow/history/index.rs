@@ -107,9 +107,9 @@ impl History {
         self.rewinds_until = Some(now_us + REWIND_US);
     }
 
-    /// `bytes` is what lost and found may take.
-    pub fn set_spare_disk(&mut self, bytes: i64) {
-        self.disk_bytes_max = bytes.saturating_sub(DISK_MARGIN_BYTES).saturating_add_unsigned(self.bytes);
+    /// `bytes` is what lost and found could still take if there were no history.
+    pub fn set_disk_room(&mut self, bytes: i64) {
+        self.disk_bytes_max = bytes.saturating_sub(DISK_MARGIN_BYTES);
     }
 
     pub fn volumes_in<'a>(&'a self, queues: &'a Queues, vhost: VhostKey) -> impl Iterator<Item = QueueKey> + 'a {

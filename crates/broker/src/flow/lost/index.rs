@@ -98,8 +98,8 @@ impl LostAndFound {
         self.is_disk_spent = is_spent;
     }
 
-    pub fn set_spare_disk(&mut self, bytes: i64) {
-        self.disk_bytes_max = self.bytes.saturating_add_signed(bytes);
+    pub fn set_disk_room(&mut self, bytes: u64) {
+        self.disk_bytes_max = bytes;
     }
 
     pub fn queues_in(&self, vhost: VhostKey) -> impl Iterator<Item = QueueKey> {
