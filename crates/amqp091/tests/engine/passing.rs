@@ -38,6 +38,19 @@ fn messages_that_are_consumed_at_once_cause_no_sync_but_for_their_count() {
 }
 
 #[test]
+fn flood_that_is_consumed_in_step_causes_no_sync() {
+    let mut sim = patient(0);
+    let (publisher, (consumer, _)) = (sim.connect(), sim.hold("plain", 0));
+    for round in 0..100 {
+        (round * 20..(round + 1) * 20).for_each(|id| sim.post(publisher, "", letter(id).keyed("plain").sized(10_000)));
+        sim.settle();
+        sim.ack_all(consumer);
+    }
+    sim.settle();
+    assert_eq!(entered_after_a_power_cut(&sim), (0, 0));
+}
+
+#[test]
 fn message_that_stays_is_stored_in_time_although_others_pass() {
     let mut sim = patient(0);
     let (publisher, (consumer, _)) = (sim.connect(), sim.hold("plain", 0));

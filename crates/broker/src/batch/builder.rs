@@ -11,10 +11,12 @@ use std::mem;
 const RECORD_FOOTPRINT: u64 = size_of::<Record>() as u64;
 /// A batch starts with room for as many records as the one before it had, up to this many.
 const RESERVED_RECORDS_MAX: usize = 2048;
-/// A batch that nobody waits for stays open until two reviews have found the same record in it, or it is this large. Its
-/// sync would be in the way of the next one that somebody does wait for.
+/// A batch that nobody waits for stays open until two reviews have found the same record in it, or one leaves this much.
+/// Its sync would be in the way of the next one that somebody does wait for.
 const REVIEW_INTERVAL_US: u64 = 25_000;
-const PATIENT_BYTES_MAX: u64 = 128 << 10;
+const PATIENT_BYTES_MAX: u64 = 1 << 20;
+/// It is also reviewed when it has this much more than twice what the last review left.
+const REVIEW_BYTES: u64 = 128 << 10;
 /// Mere counts of messages that have come and gone can wait this long.
 const PATIENCE_US_MAX: u64 = 5_000_000;
 
@@ -24,6 +26,7 @@ struct Patience {
     until: u64,
     /// How many of the durable and of the scratch records the last review has seen.
     reviewed: [usize; 2],
+    left_bytes: u64,
 }
 
 struct Unapplied {
@@ -252,16 +255,17 @@ impl BatchBuilder {
     }
 
     fn is_large(&self) -> bool {
-        self.open.footprint >= PATIENT_BYTES_MAX
+        self.open.footprint >= REVIEW_BYTES + 2 * self.patience.as_ref().map_or(0, |it| it.left_bytes)
     }
 
     /// Reviews the open batch if it is time to, or if it has grown large.
     fn can_wait(&mut self, now_us: u64) -> bool {
         let is_large = self.is_large();
-        let Patience { review_at, until, reviewed } = self.patience.get_or_insert(Patience {
+        let Patience { review_at, until, reviewed, left_bytes } = self.patience.get_or_insert(Patience {
             review_at: now_us + REVIEW_INTERVAL_US,
             until: now_us + PATIENCE_US_MAX,
             reviewed: [0; 2],
+            left_bytes: 0,
         });
         let (is_time, mut has_old) = (now_us >= *review_at, false);
         if !is_time && !is_large {
@@ -277,8 +281,8 @@ impl BatchBuilder {
         if is_time {
             *review_at = now_us + REVIEW_INTERVAL_US;
         }
-        // With little to spare, the same records would be gone through again after each message.
-        !(is_time && has_old) && now_us < *until && *footprint < PATIENT_BYTES_MAX / if is_large { 2 } else { 1 }
+        *left_bytes = *footprint;
+        !(is_time && has_old) && now_us < *until && *footprint < PATIENT_BYTES_MAX
     }
 
     pub fn seal(&mut self) -> Option<Batch> {

@@ -45,7 +45,9 @@ impl Throttle {
             if reached < self.previous_stride {
                 return false;
             }
-            *self = Self { stride_bytes: 0, previous_stride: records.latest_ticket() };
+            // What has been consumed before it was sealed is ahead of nothing, and must not be given a sync to wait for.
+            let previous_stride = if records.pipeline_bytes() < stride { reached } else { records.latest_ticket() };
+            *self = Self { stride_bytes: 0, previous_stride };
         }
         true
     }
