@@ -7,11 +7,11 @@ mod queue;
 mod read;
 mod sharing;
 mod spill;
+mod usage;
 
 use crate::folder::Folder;
 use crate::lane::StoredLane;
-use crate::segment::Extent;
-use crate::segment::LaneEntry;
+use crate::segment::{Extent, LaneEntry};
 use crate::validate::{Validity, countable, require};
 use crate::{Books, DropReason, Exit, Page, Passage, Prefix, QueueId, Read, Result, Seq, Tuning};
 use files::SegmentFiles;
@@ -210,15 +210,15 @@ impl QueueSet {
         Ok(())
     }
 
-    /// See [`spill::most_dead_files`].
+    /// See [`usage::most_dead_files`].
     pub fn most_dead_files(&self, live_bytes_max: u64) -> BTreeSet<u64> {
-        spill::most_dead_files(&self.queues, &self.files, live_bytes_max)
+        usage::most_dead_files(&self.queues, &self.files, live_bytes_max)
     }
 
     pub fn measure_files(&mut self) {
         self.index_bytes = extents(&self.queues).map(Extent::memory_bytes).sum();
-        self.saved_file_bytes = spill::saved_bytes(&self.queues, &self.files);
-        self.sparse_bytes = spill::sparse_bytes(&self.queues, &self.files);
+        self.saved_file_bytes = usage::saved_bytes(&self.queues, &self.files);
+        self.sparse_bytes = usage::sparse_bytes(&self.queues, &self.files);
     }
 
     /// Forgets every queue, and makes garbage of every file.

@@ -4,6 +4,7 @@ use super::files::SegmentFiles;
 use super::loader::Loader;
 use super::queue::{StoredQueues, extents};
 use super::sharing::Sharing;
+use super::usage::{SPARSE_RATIO, by_file, is_sparse};
 use crate::folder::Folder;
 use crate::lane::{StoredLane, Tail};
 use crate::segment::{EntryRef, Extent, Origin, SegmentWriter};
@@ -11,8 +12,6 @@ use crate::{QueueId, Result, Tuning};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-/// A file is rewritten once less than one part in this many is live, which adds at most a third to the writes.
-const SPARSE_RATIO: u64 = 4;
 /// Small extents are merged this many at a time, so a message is rewritten only a few times before its extent is large.
 const MERGE_WIDTH: usize = 8;
 /// They are merged sooner once their descriptions, of about this size, take as much memory as the tails may.
@@ -20,10 +19,6 @@ const CROWDED_MERGE_WIDTH: usize = 3;
 const EXTENT_BYTES: u64 = 256;
 /// One pass rewrites about this many tails' worth, so that it cannot hold up the store for long.
 const REWRITE_TAILS_MAX: u64 = 4;
-
-/// On a disk that is all but full, a file is worth rewriting once one part in this many is dead, or this much.
-const RECLAIM_RATIO: u64 = 16;
-const RECLAIM_BYTES: u64 = 32 << 10;
 
 /// Which old extents a pass rewrites.
 #[derive(Clone, Copy)]
@@ -95,51 +90,7 @@ pub(super) fn spill(
     Ok(())
 }
 
-/// About how much rewriting the mostly dead files would free.
-pub(super) fn sparse_bytes(queues: &StoredQueues, files: &SegmentFiles) -> u64 {
-    let sparse = sound_files(queues, files).filter(|&(_, live, length)| is_sparse(live, length));
-    sparse.map(|(_, live, length)| length - live).sum()
-}
-
-/// About how much more the files would take if no extent shared a message with another.
-pub(super) fn saved_bytes(queues: &StoredQueues, files: &SegmentFiles) -> u64 {
-    by_file(queues, Extent::live_bytes)
-        .into_iter()
-        .map(|(file, live)| live.saturating_sub(files.lengths()[&file]))
-        .sum()
-}
-
-/// The files that give back most for what they have to copy, which is at most `live_bytes_max` in all.
-pub(super) fn most_dead_files(queues: &StoredQueues, files: &SegmentFiles, mut live_bytes_max: u64) -> BTreeSet<u64> {
-    let is_worth = |&(_, live, length): &(u64, u64, u64)| live + (length / RECLAIM_RATIO).min(RECLAIM_BYTES) < length;
-    let mut sizes = Vec::from_iter(sound_files(queues, files).filter(is_worth));
-    sizes.sort_by_key(|&(_, live, length)| (live << 16) / length);
-    sizes.retain(|&(_, live, _)| live_bytes_max.checked_sub(live).map(|left| live_bytes_max = left).is_some());
-    sizes.into_iter().map(|(file, ..)| file).collect()
-}
-
-/// The number, the live bytes and the length of each file that can be read.
-fn sound_files(queues: &StoredQueues, files: &SegmentFiles) -> impl Iterator<Item = (u64, u64, u64)> {
-    let mut live = by_file(queues, Extent::needed_bytes);
-    for extent in extents(queues).filter(|extent| extent.damaged) {
-        live.remove(&extent.file);
-    }
-    live.into_iter().map(|(file, live)| (file, live, files.lengths()[&file]))
-}
-
-fn is_sparse(live_bytes: u64, file_bytes: u64) -> bool {
-    live_bytes * SPARSE_RATIO < file_bytes
-}
-
-fn by_file(queues: &StoredQueues, bytes_of: fn(&Extent) -> u64) -> BTreeMap<u64, u64> {
-    let mut live = BTreeMap::new();
-    for extent in extents(queues) {
-        *live.entry(extent.file).or_default() += bytes_of(extent);
-    }
-    live
-}
-
-/// Every tail is written.
+/// Chooses the rewrites of one pass: every tail, and the old extents that `compaction` names and can afford.
 fn plan(queues: &StoredQueues, files: &SegmentFiles, tuning: Tuning, compaction: Compaction) -> Vec<Rewrite> {
     let lanes = || queues.iter().flat_map(|(&id, queue)| queue.lanes.iter().map(move |lane| (id, lane)));
     // Tiny files join the one being written anyway, or each quiet checkpoint would leave another.
