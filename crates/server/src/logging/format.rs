@@ -1,5 +1,6 @@
 //! One event is one line, whatever its message holds.
 
+use crate::text::harmless;
 use std::fmt::{self, Write};
 use tracing::field::Field;
 use tracing::{Event, Level};
@@ -37,15 +38,7 @@ impl Line {
     }
 
     pub fn text(&self) -> String {
-        let mut line = format!("{} [{}] ", self.time, self.level_name());
-        for character in self.message.chars() {
-            // Line breaks, a terminal's escape sequences, and the marks that reorder what is shown.
-            match character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-                true => line.extend(character.escape_default()),
-                false => line.push(character),
-            }
-        }
-        line + "\n"
+        format!("{} [{}] {}\n", self.time, self.level_name(), harmless(&self.message))
     }
 
     /// The line as JSON, with the field names of RabbitMQ's log.
