@@ -38,7 +38,7 @@ pub struct Node {
     pub(crate) thresholds: Thresholds,
     /// The limit of `free_disk` at the start, which an operator may since have changed.
     pub(crate) configured_disk_limit: u64,
-    /// What its budgets are shares of. `None` if that is not known.
+    /// The memory that the node's budgets are shares of. `None` if that is not known.
     pub memory_bytes: Option<u64>,
     pub sync_latency: SyncLatency,
     pub is_stopping: watch::Sender<bool>,

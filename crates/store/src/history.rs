@@ -14,7 +14,7 @@ const DEPARTURE_ANNOTATION: &str = "left";
 /// What an item says beside its message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Departure<'a> {
-    /// Of the message, in microseconds.
+    /// When the message came, in microseconds since the Unix epoch.
     pub received_at: u64,
     pub deliveries: u32,
     pub is_whole: bool,

@@ -14,7 +14,7 @@ pub struct Read {
 }
 
 impl Read {
-    /// Of whole messages, however large.
+    /// A read of whole messages, however large.
     pub fn of(queue: QueueId, selection: Selection) -> Self {
         Self { queue, selection, with_bodies: true, bytes_max: u64::MAX }
     }
@@ -37,8 +37,8 @@ pub enum Selection {
     /// Messages of the lane of `end` that come before it, last first. With `until`, they also come before the first
     /// message whose time is that or later.
     Before { end: Seq, until: Option<u64>, bytes: u64 },
-    /// No messages, but a [`Prefix`] of the first lane that has any. It ends at the first message whose time is not
-    /// `before` that, and that has at least `bytes` ahead of it, or else at number `below`.
+    /// No messages, but a [`Prefix`] of the first lane that has any. It takes each message that is older than
+    /// `before`, or has less than `bytes` ahead of it. It ends at the first that is neither, or at number `below`.
     Prefix { bytes: u64, before: u64, below: u64 },
 }
 
@@ -55,7 +55,7 @@ pub struct Prefix {
     pub last_at: u64,
     /// The time of the message at `end`, if there is one.
     pub next_at: Option<u64>,
-    /// The same two sums for the whole queue.
+    /// `count` and `bytes` for the whole queue.
     pub queue_count: u64,
     pub queue_bytes: u64,
 }

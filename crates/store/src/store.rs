@@ -30,7 +30,7 @@ pub struct Store {
     pub(crate) state: DurableState,
     scratch: QueueSet,
     checkpointed: LastCheckpoint,
-    /// Each snapshot that is being sent holds a clone, and no segment is deleted meanwhile.
+    /// Each [`Snapshot`] of this store holds a clone, and no segment is deleted meanwhile.
     pins: Arc<()>,
     /// How much of a cluster's log has been applied since the checkpoint.
     applied_bytes: u64,
@@ -160,13 +160,13 @@ impl Store {
         }
     }
 
-    /// For a disk that is all but full: rewrites files that are partly dead, and copies at most `bytes_max` for that.
+    /// For a disk that is all but full: rewrites files that are partly dead, which hold about `bytes_max` that is live.
     ///
     /// Many queues share a file, and moves take from the head of each. Without this, moves could use up the disk
     /// before any file is dead enough to go.
     pub fn reclaim(&mut self, bytes_max: u64) -> Result<Option<Release>> {
-        // A file that is pinned would stay beside its copy.
         let files = self.state.durable.most_dead_files(bytes_max);
+        // A file that is pinned would stay beside its copy.
         let is_worth = !files.is_empty() && Arc::strong_count(&self.pins) == 1;
         is_worth.then(|| self.checkpoint_with(Compaction::Files(&files), Pace::Idle)).transpose()
     }
@@ -206,13 +206,13 @@ impl Store {
         self.state.durable.index_bytes + self.scratch.index_bytes
     }
 
-    /// How much the journal may yet grow before a checkpoint can free its file. In a cluster this is always a whole file.
+    /// How much the journal may yet grow before a checkpoint can free its file. In a cluster, always a whole file.
     pub fn journal_growth_bytes(&self) -> u64 {
         let written_bytes = if self.state.applied_state.is_some() { 0 } else { self.state.position.offset };
         self.tuning.journal_file_bytes.saturating_sub(written_bytes)
     }
 
-    /// Whether those messages take all the memory that they may, so that [`Self::maintain`] should not be put off.
+    /// Whether the tails take all the memory that they may, so that [`Self::maintain`] should not be put off.
     pub fn has_full_tails(&self) -> bool {
         self.tail_memory_bytes() >= self.tuning.tail_bytes
     }

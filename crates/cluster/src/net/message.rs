@@ -29,7 +29,7 @@ pub(crate) enum PeerRequest {
 }
 
 impl PeerRequest {
-    /// Those of each batch that the request carries.
+    /// The records of each batch that the request carries.
     pub(super) fn records(&self) -> Vec<Bytes> {
         let Self::Raft { call, .. } = self else { return Vec::new() };
         let RaftCall::Append { request, .. } = &**call else { return Vec::new() };

@@ -39,7 +39,8 @@ impl Image {
         })
     }
 
-    /// A file or a folder in `/etc/rabbitmq`, if it is there. One that cannot be looked at counts, so that reading it fails.
+    /// A file or a folder in `/etc/rabbitmq`, if it is there. One that cannot be looked at counts, so that reading it
+    /// fails.
     pub(super) fn config(&self, name: &str) -> Option<PathBuf> {
         Some(self.root.join("etc/rabbitmq").join(name)).filter(|path| path.try_exists().unwrap_or(true))
     }

@@ -16,8 +16,9 @@ const MARGIN_SHARE: u64 = 20;
 /// Within one part in this many of the limit, every thread gives back the memory that it has freed.
 const TIGHT_SHARE: u64 = 4;
 
-/// How long an alarm has to end by itself before the limit may rise, by what share of the memory, and up to what share.
+/// How long an alarm has to end by itself before the limit may rise.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// The limit rises in steps of this share of the memory, up to `RAISED_SHARE`.
 const RISE_SHARE: f64 = 0.05;
 const RAISED_SHARE: f64 = 0.8;
 
@@ -43,9 +44,9 @@ pub fn watch(node: Arc<Node>) {
     });
 }
 
-/// Very many queues can by themselves take more than the usual watermark, and no consumer could end that alarm. The limit
-/// then rises, but only as far as it must, since a burst of large messages needs the rest. One that an operator has set
-/// lower stays.
+/// Very many queues can by themselves take more than the usual watermark, and no consumer could end that alarm. The
+/// limit then rises, but only as far as it must, since a burst of large messages needs the rest. A limit that an
+/// operator has set lower stays.
 fn relent(node: &Node, budget: &Budget) {
     let (gauge, total) = (&node.memory, node.thresholds.total_memory_bytes as f64);
     let (limit, ceiling) = (gauge.limit_bytes.load(Relaxed), (total * RAISED_SHARE) as u64);

@@ -1,4 +1,4 @@
-//! The messages that stand in several tails at once, so that a fan-out is counted and written as the one body that it is.
+//! The messages that stand in several tails at once, so that a fan-out is counted and written once.
 
 use crate::Message;
 use crate::segment::Origin;

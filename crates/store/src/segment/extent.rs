@@ -33,7 +33,8 @@ pub(crate) struct Extent {
     /// The length of the messages that it only refers to. A checkpoint has these in a section.
     #[serde(skip)]
     pub referenced_bytes: u64,
-    /// How much more than [`Self::live_bytes`] takes it to be has gone, since the start, in messages above the mean size.
+    /// How far [`Self::live_bytes`] is too high, because messages above the mean size have gone. It is not stored, so
+    /// it counts only the removals since the checkpoint was read.
     #[serde(skip)]
     pub(super) outsized_bytes: u64,
 }

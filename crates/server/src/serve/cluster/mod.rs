@@ -157,6 +157,7 @@ fn end_term(raft: &Handle, cluster: &Cluster, term: Term, ending: Ending) {
     });
 }
 
+/// Keeps `node` up to date with the other members' names, free disk space and disk alarms.
 async fn follow_peer_alarms(node: Arc<Node>, cluster: Cluster) {
     loop {
         sleep(PEER_ALARM_INTERVAL).await;

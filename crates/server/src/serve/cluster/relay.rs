@@ -46,7 +46,8 @@ pub async fn carry(client: Accepted, input: Vec<u8>, leader: Box<dyn Stream>) {
     }
 }
 
-/// Closes a connection that is open with `reason`. The client's input is read to its end, or the socket would be reset.
+/// Closes an open AMQP 0-9-1 connection, giving `reason`. The client's input is read to its end, or the socket would
+/// be reset.
 pub async fn close_open(mut client: Accepted, reason: &str) -> io::Result<()> {
     client.write_all(&Amqp091.forced_close(reason)).await?;
     client.shutdown().await?;
