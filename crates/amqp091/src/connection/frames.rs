@@ -48,8 +48,7 @@ fn handle<'a>(
     after: &mut &'a [u8],
 ) -> Result<Progress> {
     let connection = &sessions.connections[key];
-    let is_open = connection.principal().is_some();
-    if is_open && connection.outbox.is_clogged(broker.budget()) && connection.presence != Presence::GivenUp {
+    if connection.must_read_first(broker) {
         return Ok(Progress::Wait);
     }
     let client = connection.channels.get(&frame.channel).copied().filter(|_| frame.kind != Kind::Heartbeat);

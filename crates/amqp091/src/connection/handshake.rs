@@ -13,13 +13,10 @@ use leveret_broker::Broker;
 use leveret_codec::cursor::Long;
 use leveret_codec::{TableBuf, Value};
 use leveret_session::connection::close::{accept, conclude, hang_up};
-use leveret_session::connection::state::{FRAME_MAX_MIN, Negotiated, Phase};
+use leveret_session::connection::state::{FRAME_MAX_MIN, Negotiated, Phase, SILENT_INTERVALS_MAX};
 use leveret_session::connection::{login, open};
 use leveret_session::{AmqpConfig, ConnectionKey, Mechanism, Sessions, server_properties};
 use std::mem;
-
-/// RabbitMQ hangs up after two to three silent intervals, so no client that lasts there is cut off here.
-const SILENT_INTERVALS_MAX: u64 = 3;
 
 const CAPABILITIES: [&str; 9] = [
     "publisher_confirms",

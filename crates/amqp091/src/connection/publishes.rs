@@ -10,11 +10,8 @@ use crate::fault::{Result, fail};
 use crate::wire::frame::{self, Frame, Kind, Split};
 use crate::wire::method::{Arguments, BasicPublish, MethodId};
 use leveret_broker::{Broker, ClientKey, Publish, Routed};
-use leveret_session::connection::admission;
+use leveret_session::connection::admission::{self, RUN_BYTES_MAX};
 use leveret_session::{Progress, Sessions, pump};
-
-/// A run takes no further publish after this much input, which bounds how far it overshoots any back-pressure.
-const RUN_BYTES_MAX: usize = 32 << 10;
 
 /// The publishes that follow the first of a run.
 struct Followers<'a, 'b> {

@@ -64,10 +64,7 @@ fn handle<'a>(
     if (frame.kind == Kind::Sasl) != matches!(connection.phase, Phase::AwaitingLogin) {
         fail!(Connection, FRAMING_ERROR, "a frame has the wrong type for this part of the connection");
     }
-    if connection.principal().is_some()
-        && connection.outbox.is_clogged(broker.budget())
-        && connection.presence != Presence::GivenUp
-    {
+    if connection.must_read_first(broker) {
         return Ok(Progress::Wait);
     }
     let performative = Performative::parse(frame.body).map_err(|cause| Fault::from(cause).ending(Scope::Connection))?;

@@ -9,7 +9,7 @@ use fe2o3_amqp_types::sasl::{SaslChallenge, SaslCode, SaslInit, SaslMechanisms, 
 use leveret_broker::Broker;
 use leveret_codec::Value as Field;
 use leveret_session::connection::close::hang_up;
-use leveret_session::connection::state::{Negotiated, Phase};
+use leveret_session::connection::state::{Negotiated, Phase, SILENT_INTERVALS_MAX};
 use leveret_session::connection::{login, open};
 use leveret_session::{ConnectionKey, Mechanism, Sessions, server_properties};
 use serde_amqp::Value;
@@ -21,8 +21,6 @@ const CAPABILITIES: [&str; 2] = ["LINK_PAIR_V1_0", "ANONYMOUS-RELAY"];
 const FRAME_MAX_MIN: u32 = 512;
 /// Heartbeats are looked after four times a second.
 const IDLE_MS_MIN: u32 = 1000;
-/// As for AMQP 0-9-1, in heartbeat intervals.
-const SILENT_INTERVALS_MAX: u64 = 3;
 
 pub(crate) fn is_greeting(greeting: &[u8]) -> bool {
     matches!(greeting, [b'A', b'M', b'Q', b'P', 0 | 2 | 3, 1, 0, 0])

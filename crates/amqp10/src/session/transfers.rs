@@ -13,12 +13,10 @@ use crate::wire::frame::{self, Kind, Performative, Split};
 use crate::wire::transfer::Transfer;
 use fe2o3_amqp_types::definitions::SenderSettleMode;
 use leveret_broker::{Broker, ClientKey, Routed, Use};
-use leveret_session::connection::admission;
+use leveret_session::connection::admission::{self, RUN_BYTES_MAX};
 use leveret_session::intake::Holding;
 use leveret_session::{Progress, Sessions, pump};
 
-/// A run takes no further message after this much input, which bounds how far it overshoots any back-pressure.
-const RUN_BYTES_MAX: usize = 32 << 10;
 /// A session's messages may take one part in this many of the intake during an alarm. Then it is no longer read.
 const HELD_SHARE: u64 = 4;
 

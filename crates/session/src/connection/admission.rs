@@ -8,6 +8,8 @@ use leveret_broker::names::REPLY_ADDRESS_PREFIX;
 use leveret_broker::{Alarm, Broker, Code, Refusal, Use};
 use std::mem;
 
+/// A run of publishes takes no further one after this much input, which bounds how far it overshoots any back-pressure.
+pub const RUN_BYTES_MAX: usize = 32 << 10;
 /// More than one read brings during a memory alarm, even if that completes a record of TLS.
 const ONE_READ_BYTES: usize = 20 << 10;
 

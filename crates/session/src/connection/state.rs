@@ -15,6 +15,8 @@ use std::time::Duration;
 
 /// The smallest `frame_max` that RabbitMQ agrees to, and the limit until one is agreed.
 pub const FRAME_MAX_MIN: u32 = 8192;
+/// RabbitMQ hangs up after two to three silent heartbeat intervals, so no client that lasts there is cut off here.
+pub const SILENT_INTERVALS_MAX: u64 = 3;
 
 pub enum Phase {
     AwaitingGreeting,
@@ -157,6 +159,12 @@ impl Connection {
     #[inline]
     pub fn principal(&self) -> Option<&Rc<Principal>> {
         if let Phase::Open(who) = &self.phase { Some(who) } else { None }
+    }
+
+    /// Whether the next frame must wait until the client has read its replies. One that was given up never will.
+    #[inline]
+    pub fn must_read_first(&self, broker: &Broker) -> bool {
+        self.principal().is_some() && self.outbox.is_clogged(broker.budget()) && self.presence != Presence::GivenUp
     }
 
     /// Who has logged in, even if the handshake is not over.
