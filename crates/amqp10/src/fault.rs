@@ -1,8 +1,10 @@
 //! Why a link, a session or a connection ends, or a message is rejected.
 
+use crate::wire::frame::Performative;
 use crate::wire::value::Malformed;
 use fe2o3_amqp_types::definitions::{Error, ErrorCondition};
 use leveret_broker::{Code, Refusal};
+use serde::de::DeserializeOwned;
 use std::fmt;
 
 /// So that an error fits in the smallest frame that a peer may ask for.
@@ -111,4 +113,9 @@ impl From<Malformed> for Fault {
     fn from(cause: Malformed) -> Self {
         fault!(Link, DECODE_ERROR, "{cause}")
     }
+}
+
+/// A performative that cannot be decoded ends its connection.
+pub(crate) fn decode<T: DeserializeOwned>(performative: Performative) -> Result<T> {
+    performative.decode().map_err(|cause| fault!(Connection, DECODE_ERROR, "{cause}"))
 }

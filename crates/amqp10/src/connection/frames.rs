@@ -1,7 +1,7 @@
 //! From a frame to its session.
 
 use crate::connection::{close, handshake};
-use crate::fault::{Fault, Result, Scope, fail, fault};
+use crate::fault::{Fault, Result, Scope, decode, fail, fault};
 use crate::session;
 use crate::session::state::Session;
 use crate::session::window::INCOMING_FRAMES;
@@ -85,7 +85,7 @@ fn handle_without_session(
     number: u16,
     performative: Performative,
 ) -> Result<Progress> {
-    let (connection, malformed) = (&sessions.connections[key], |cause| fault!(Connection, DECODE_ERROR, "{cause}"));
+    let connection = &sessions.connections[key];
     // Whoever closes in good order is owed the outcome of every publish.
     let is_pending =
         |&client| sessions.channels[client].is_pending(broker) || !sessions.dialect::<Session>(client).held.is_empty();
@@ -95,13 +95,13 @@ fn handle_without_session(
         (Phase::Closing, ..) => {}
         (_, Some(code::CLOSE), _) if connection.channels.values().any(is_pending) => return Ok(Progress::Wait),
         (_, Some(code::CLOSE), _) => {
-            let Close { error } = performative.decode().map_err(malformed)?;
+            let Close { error } = decode::<Close>(performative)?;
             let reason = error.map(|it| format!(": {:?}", it.description.unwrap_or_default())).unwrap_or_default();
             accept(sessions, broker, key, format_args!("{reason}"));
             sessions.sender(key).buffer().extend(close::frame(None));
         }
         (Phase::AwaitingOpen { .. }, Some(code::OPEN), _) => {
-            handshake::open(sessions, broker, key, performative.decode().map_err(malformed)?)?
+            handshake::open(sessions, broker, key, decode(performative)?)?
         }
         (Phase::Open(_), Some(code::END), Some(&client)) => forget_channel(sessions, broker, client),
         // The session has ended, and with it the link that knew the exchange.
@@ -117,9 +117,7 @@ fn handle_without_session(
         }
         (Phase::Open(_), _, Some(_)) => {}
         (Phase::Open(_), ..) if connection.presence == Presence::GivenUp => {}
-        (Phase::Open(_), Some(code::BEGIN), None) => {
-            begin(sessions, broker, key, number, performative.decode().map_err(malformed)?)?
-        }
+        (Phase::Open(_), Some(code::BEGIN), None) => begin(sessions, broker, key, number, decode(performative)?)?,
         (Phase::Open(_), ..) => {
             fail!(Connection, ILLEGAL_STATE, "channel {number} has no session, and this frame begins none")
         }

@@ -1,6 +1,6 @@
 //! The greeting, SASL, and `open`.
 
-use crate::fault::{Fault, Result, Scope, fail, fault};
+use crate::fault::{Fault, Result, Scope, decode, fail};
 use crate::wire::code;
 use crate::wire::frame::{self, AMQP_HEADER, Kind, Performative, SASL_HEADER};
 use fe2o3_amqp_types::definitions::Fields;
@@ -51,16 +51,12 @@ pub(super) fn log_in(
     key: ConnectionKey,
     performative: Performative,
 ) -> Result<()> {
-    let malformed = |cause| fault!(Connection, DECODE_ERROR, "{cause}");
     let (mechanism, response) = match performative.code {
-        Some(code::SASL_INIT) => {
-            performative.decode().map(|it: SaslInit| (it.mechanism, it.initial_response)).map_err(malformed)?
-        }
+        Some(code::SASL_INIT) => decode::<SaslInit>(performative).map(|it| (it.mechanism, it.initial_response))?,
         // Only PLAIN is ever challenged.
-        Some(code::SASL_RESPONSE) => performative
-            .decode()
-            .map(|it: SaslResponse| (Mechanism::Plain.name().into(), Some(it.response)))
-            .map_err(malformed)?,
+        Some(code::SASL_RESPONSE) => {
+            (Mechanism::Plain.name().into(), Some(decode::<SaslResponse>(performative)?.response))
+        }
         _ => fail!(Connection, ILLEGAL_STATE, "the client has not logged in"),
     };
     if response.is_none() && mechanism.as_str() == Mechanism::Plain.name() {

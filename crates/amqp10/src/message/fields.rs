@@ -37,7 +37,7 @@ fn with_field(value: Value, take: &mut dyn FnMut(Field)) {
     }
 }
 
-pub(super) fn seconds(ms: i64) -> u64 {
+pub(crate) fn seconds(ms: i64) -> u64 {
     ms.max(0).unsigned_abs() / 1000
 }
 

@@ -3,9 +3,8 @@
 use crate::fault::Fault;
 use crate::session::link::{Role, Source};
 use crate::session::state::{Call, send};
-use crate::session::{deliver, outcomes};
+use crate::session::{deliver, outcomes, source};
 use fe2o3_amqp_types::performatives::Detach;
-use leveret_broker::manage::topology::{self, DeleteConditions};
 use leveret_broker::{Requeue, Subscription, Verdict, clients, inspect};
 use leveret_session::channel::unacked::Unacked;
 use leveret_session::channel::{answers, consumers};
@@ -42,8 +41,7 @@ fn release(call: &mut Call, handle: u32) {
         requeue(call, subscription);
     }
     if let Some(name) = call.own.links[&handle].temporary.take() {
-        // If the user may no longer delete it, it still goes with the connection.
-        let _ = topology::delete_queue(call.broker, &call.channel.principal, &name, DeleteConditions::default());
+        source::delete_temporary(call, &name);
     }
     if was_in_the_way {
         deliver::go_on(call);

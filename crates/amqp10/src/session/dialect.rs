@@ -2,8 +2,7 @@
 
 use crate::session::link::{Link, Received};
 use crate::session::state::Session;
-use crate::session::{deliver, detach, flow, outcomes};
-use leveret_broker::manage::topology::{self, DeleteConditions};
+use crate::session::{deliver, detach, flow, outcomes, source};
 use leveret_broker::{Recipient, Run, Verdict, clients};
 use leveret_session::channel::state::{Call, Description, Dialect, Offer};
 use leveret_session::output::SMALL_BYTES;
@@ -36,8 +35,7 @@ impl Dialect for Session {
         outcomes::flush(call);
         Vec::from_iter(call.own.links.keys().copied()).into_iter().for_each(|handle| _ = detach::vacate(call, handle));
         for name in mem::take(&mut call.own.links).into_values().filter_map(|link| link.temporary) {
-            // If the user may no longer delete it, it still goes with the connection.
-            let _ = topology::delete_queue(call.broker, &call.channel.principal, &name, DeleteConditions::default());
+            source::delete_temporary(call, &name);
         }
     }
 

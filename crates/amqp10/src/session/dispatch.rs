@@ -1,6 +1,6 @@
 //! From a frame of a session, or an event of the broker's, to the code that handles it.
 
-use crate::fault::{Fault, Result, Scope, fault};
+use crate::fault::{Fault, Result, Scope, decode, fault};
 use crate::session::link::{Role, Source};
 use crate::session::state::{Session, send};
 use crate::session::{answers, attach, deliver, detach, flow, publish, transfers};
@@ -12,11 +12,6 @@ use fe2o3_amqp_types::performatives::{Attach, Detach, End, Flow};
 use leveret_broker::{Broker, ClientKey, Event, Requeue};
 use leveret_session::connection::close;
 use leveret_session::{Progress, Sessions, pump};
-use serde::de::DeserializeOwned;
-
-fn decode<T: DeserializeOwned>(performative: Performative) -> Result<T> {
-    performative.decode().map_err(|cause| fault!(Connection, DECODE_ERROR, "{cause}"))
-}
 
 /// `after` is the input behind the frame. An error is one that ends the connection.
 #[inline]

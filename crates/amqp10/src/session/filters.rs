@@ -1,6 +1,7 @@
 //! From a source's filters to a consumer's arguments. A filter that the broker cannot apply is refused, never ignored.
 
 use crate::fault::{Result, fail};
+use crate::message::fields::seconds;
 use fe2o3_amqp_types::messaging::FilterSet;
 use leveret_broker::STREAM_OFFSET;
 use leveret_codec::{ArrayBuf, TableBuf, Value as Field};
@@ -42,7 +43,7 @@ pub(super) fn to_arguments(filters: &mut FilterSet, is_stream: bool) -> Result<T
         let field = match &described.value {
             Value::List(_) | Value::Array(_) => Some(Field::Array(texts.view())),
             Value::Bool(flag) => Some(Field::Bool(*flag)),
-            Value::Timestamp(time) => Some(Field::Timestamp(time.milliseconds().max(0).unsigned_abs() / 1000)),
+            Value::Timestamp(time) => Some(Field::Timestamp(seconds(time.milliseconds()))),
             other => text(other).or(integer(other).map(Field::I64)),
         };
         let Some(field) = field else {

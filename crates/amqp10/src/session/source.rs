@@ -6,7 +6,7 @@ use crate::session::state::Call;
 use fe2o3_amqp_types::definitions::Fields;
 use fe2o3_amqp_types::messaging::TerminusDurability;
 use leveret_broker::definition::{BindingDefinition, DestinationKind};
-use leveret_broker::manage::topology;
+use leveret_broker::manage::topology::{self, DeleteConditions};
 use leveret_broker::{QueueRequest, inspect};
 use leveret_codec::Table;
 use serde_amqp::Value;
@@ -37,6 +37,11 @@ pub(super) fn declare_temporary(call: &mut Call) -> Result<String> {
     let request =
         QueueRequest { name: "", durable: false, exclusive: true, auto_delete: false, arguments: Table::default() };
     Ok(topology::declare_queue(call.broker, &call.channel.principal, request)?.name)
+}
+
+pub(super) fn delete_temporary(call: &mut Call, name: &str) {
+    // If the user may no longer delete it, it still goes with the connection.
+    let _ = topology::delete_queue(call.broker, &call.channel.principal, name, DeleteConditions::default());
 }
 
 /// An address in an older form declares its queue, but takes one that exists as it is.
