@@ -1,10 +1,11 @@
 //! Connecting a shovel's two ends, and declaring what they need.
 
 use crate::client::{self, Connection, Duplex, Error, NOT_FOUND, Uri};
-use crate::settings::{AckMode, DeleteAfter, STREAM_OFFSET, Shovel, Uris};
+use crate::settings::{AckMode, DeleteAfter, Shovel, Uris};
 use crate::status::Status;
 use leveret_amqp091::wire::Method;
 use leveret_amqp091::wire::method::*;
+use leveret_broker::STREAM_OFFSET;
 use leveret_broker::jobs::SHOVEL_QUEUE;
 use leveret_codec::{Table, TableBuf, Value};
 use std::io;

@@ -4,11 +4,12 @@ use crate::backlog::{BODY_BYTES_MAX, Backlog, Parcel};
 use crate::client::{self, Connection, Error, Frame};
 use crate::ends::{End, Host, needs_acks};
 use crate::labels::Labels;
-use crate::settings::{AckMode, STREAM_OFFSET, Shovel};
+use crate::settings::{AckMode, Shovel};
 use crate::status::Status;
 use leveret_amqp091::wire::Method;
 use leveret_amqp091::wire::frame::Kind;
 use leveret_amqp091::wire::method::*;
+use leveret_broker::STREAM_OFFSET;
 use leveret_codec::{Properties, Value};
 use std::collections::BTreeMap;
 use std::mem;
@@ -70,7 +71,12 @@ impl<'a> Intake<'a> {
 
     /// The destination has gone. Returns whether another can take over from here.
     pub fn lose_destination(&mut self) -> bool {
-        self.backlog.lose_channel() && !matches!(self.awaited, Awaited::Body { parcel: Parcel { body: None, .. }, .. })
+        self.backlog.lose_channel() && !self.is_passing_a_body()
+    }
+
+    /// Whether the destination has only the start of a message that is too large to keep.
+    fn is_passing_a_body(&self) -> bool {
+        matches!(self.awaited, Awaited::Body { parcel: Parcel { body: None, .. }, .. })
     }
 
     /// Sends acknowledgements and heartbeats, and takes nothing. Returns only if the connection fails.
@@ -119,7 +125,8 @@ impl<'a, 'i> Pump<'a, 'i> {
             while let Some(frame) = self.destination.take_frame().map_err(at_destination)? {
                 self.hear_destination(host, &frame).map_err(at_destination)?;
             }
-            let may_repeat = self.paused_until.is_none() && !self.is_passing_a_body();
+            // Nothing may come between the frames of a message.
+            let may_repeat = self.paused_until.is_none() && !self.intake.is_passing_a_body();
             may_repeat
                 .then(|| self.intake.backlog.next_to_repeat())
                 .flatten()
@@ -149,15 +156,10 @@ impl<'a, 'i> Pump<'a, 'i> {
         &mut self.intake.source.connection
     }
 
-    /// Nothing may come between the frames of a message.
-    fn is_passing_a_body(&self) -> bool {
-        matches!(self.intake.awaited, Awaited::Body { parcel: Parcel { body: None, .. }, .. })
-    }
-
     fn may_take(&self) -> bool {
         let (backlog, remaining) = (&self.intake.backlog, self.status.remaining.unwrap_or(u64::MAX));
         let has_room = self.paused_until.is_none() && backlog.has_room() && backlog.count() < remaining;
-        self.destination.unsent_bytes() < UNSENT_BYTES_MAX && (has_room || self.is_passing_a_body())
+        self.destination.unsent_bytes() < UNSENT_BYTES_MAX && (has_room || self.intake.is_passing_a_body())
     }
 
     fn hear_source(&mut self, frame: &Frame) -> client::Result {

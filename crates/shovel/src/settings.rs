@@ -2,13 +2,13 @@
 
 use crate::client::Uri;
 use crate::client::uri::MASK;
+use leveret_broker::STREAM_OFFSET;
 use leveret_codec::{TableBuf, Value};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value as Json};
 use std::ops::Deref;
 
-pub(crate) const STREAM_OFFSET: &str = "x-stream-offset";
 const URIS_MAX: usize = 16;
 /// As JSON. Its arguments and its forward header must each fit in a frame.
 const VALUE_BYTES_MAX: usize = 32 << 10;
