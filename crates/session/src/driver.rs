@@ -26,7 +26,7 @@ impl Sessions {
         self.connections[key].peer.tls = Some(tls.into());
     }
 
-    /// The same, for a connection that the broker has made to itself.
+    /// Call this before the first [`Self::handle_input`] of a connection that the broker has made to itself.
     pub fn vouch_for(&mut self, key: ConnectionKey, insider: Insider) {
         self.connections[key].peer.insider = Some(insider.into());
     }

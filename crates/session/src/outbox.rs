@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use std::mem;
 use std::rc::Rc;
 
-/// With a usual tag.
+/// The memory of an [`Addressee`] whose consumer tag has a usual length.
 const ADDRESSEE_BYTES: usize = size_of::<Addressee>() + 48;
 
 /// A delivery that needs no acknowledgement. It leaves its queue when the socket takes its last byte, and is requeued

@@ -13,7 +13,7 @@ const PERISHABLE_BYTES_MAX: u64 = 4 << 20;
 /// The same once the budget is tight. A message of this size is covered by what a connection itself is charged.
 pub const SMALL_BYTES: u64 = 2 << 10;
 
-/// A message of this size is medium, and of that huge. It is large from [`DELIVERY_BYTES_MAX`].
+/// Where [`Size::Medium`] and [`Size::Huge`] begin. [`Size::Large`] begins at [`DELIVERY_BYTES_MAX`].
 const MEDIUM_BYTES: u64 = 16 << 10;
 const HUGE_BYTES: u64 = 4 << 20;
 

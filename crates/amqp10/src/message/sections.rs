@@ -4,7 +4,7 @@ use crate::wire::code;
 use crate::wire::value::{self, Items, Malformed, Result, Value};
 use std::ops::Range;
 
-/// All but the body has been checked. The broker never looks into a body.
+/// Only `annotations` and `application_properties` have been [checked](Value::check). Other fields may fail to read.
 #[derive(Default)]
 pub(crate) struct Sections<'a> {
     pub header: Items<'a>,

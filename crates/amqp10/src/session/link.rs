@@ -127,7 +127,7 @@ impl Link {
         if let Role::Publisher(publisher) = &self.role { publisher.partial.as_deref() } else { None }
     }
 
-    /// Where a publisher's messages go first, or the default exchange if each names its own.
+    /// Where a publisher's messages go first. If each names its own, the latest one's, or at first the default exchange.
     pub fn exchange(&self) -> Option<&str> {
         match &self.role {
             Role::Publisher(Publisher { target: Target::Fixed(address), .. }) => Some(address.route().0),

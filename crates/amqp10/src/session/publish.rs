@@ -10,7 +10,8 @@ use crate::session::outcomes;
 use crate::session::state::Call;
 use leveret_broker::{Code, Principal, Publish, Receipt, Receipts, Refusal, Routed, clients};
 
-/// Whether a message with this label must wait, since the broker decides the earlier ones by what the session then wants.
+/// Whether a message must wait: for back-pressure, or to switch between settled and unsettled. The broker has one
+/// setting of receipts for the session, which must not change while earlier publishes are undecided.
 #[inline]
 pub(super) fn must_wait(call: &mut Call, label: Label) -> bool {
     !call.broker.admits(call.throttle)

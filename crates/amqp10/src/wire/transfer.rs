@@ -4,7 +4,7 @@ use crate::wire::code;
 use crate::wire::frame::{self, Kind};
 use crate::wire::value::{Items, Malformed, Result, Value};
 
-/// All of a frame that [`write_head`] writes.
+/// What [`write_head`] writes: all of a frame but its payload.
 pub const OVERHEAD_BYTES: usize = frame::HEAD_BYTES + 25;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,7 +36,7 @@ impl Transfer {
     }
 }
 
-/// A message that the broker sends. Its id is its tag too.
+/// A message that the broker sends. On the wire, `id` is both its delivery-id and its delivery-tag.
 #[derive(Debug, Clone, Copy)]
 pub struct Heading {
     pub channel: u16,

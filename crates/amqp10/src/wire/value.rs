@@ -36,8 +36,8 @@ pub enum Value<'a> {
     I64(i64),
     F32(f32),
     F64(f64),
-    /// In milliseconds since the Unix epoch.
     Char(char),
+    /// In milliseconds since the Unix epoch.
     Timestamp(i64),
     Uuid([u8; 16]),
     Binary(&'a [u8]),
@@ -227,7 +227,7 @@ impl<'a> Value<'a> {
         if let Self::String(text) | Self::Symbol(text) = self { Some(text) } else { None }
     }
 
-    /// These take a field of their type, or a null.
+    /// A null is `None`, and any other type an error. So too for the methods below, where a null list or map is empty.
     #[inline(always)]
     pub fn uint(self) -> Result<Option<u32>> {
         match self {

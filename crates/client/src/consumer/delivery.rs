@@ -69,7 +69,8 @@ impl Delivery {
         self.attempt
     }
 
-    /// Tells the broker that it is dealt with. Of this and the next two, only the first call has an effect.
+    /// Tells the broker that it is dealt with. Of this, [`Self::requeue`] and [`Self::reject`], only the first call
+    /// has an effect.
     pub async fn ack(&self) -> Result<(), Error> {
         if self.take_answer() {
             self.inner.ack(Default::default()).await?;

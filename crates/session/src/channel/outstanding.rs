@@ -11,7 +11,9 @@ pub const UNACKED_MAX: u32 = 1_000_000;
 /// The same once three quarters of the memory for leases are taken, and once all of it is.
 const TIGHT_UNACKED_MAX: u32 = 1024;
 const SPENT_UNACKED_MAX: u32 = 8;
+/// How many queues a channel remembers as the sources of its open deliveries.
 const SOURCES_MAX: usize = 16;
+/// Up to this many deliveries are gone through to find their queues, even if the sources are known.
 const SCANNED_MAX: usize = 10_000;
 
 #[inline]

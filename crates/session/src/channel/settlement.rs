@@ -5,7 +5,7 @@ use leveret_broker::{Broker, Charge, ClientKey, QueueKey, Use, Verdict, steps};
 
 /// Acknowledging this many deliveries is a step.
 const ACKS_PER_STEP: u64 = 8;
-/// These many are settled at once even if the phase has no steps left.
+/// This many acknowledgements, or other answers, are settled at once even if the phase has no steps left.
 const ACKS_MIN: u64 = 1024;
 const OTHERS_MIN: u64 = 8;
 

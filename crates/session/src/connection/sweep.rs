@@ -15,7 +15,7 @@ const OBSTRUCTION_US: u64 = 30_000_000;
 const HUGE_OBSTRUCTION_US: u64 = 600_000_000;
 /// Whatever waits for memory tries again at each sweep, so after this long it has stopped waiting.
 const WAITING_US: u64 = 1_000_000;
-/// A socket that is not read shows that its client has gone only when it is written to, so a blocked one is this often.
+/// How often a blocked connection gets a heartbeat. An unread socket shows that its client has gone only at a write.
 const PROBE_US: u64 = 3_000_000;
 /// How long a block may last after its client has gone, before what that had still sent is given up.
 const DEPARTURE_US: u64 = 5_000_000;
