@@ -5,7 +5,7 @@ use leveret_broker::inspect::{self, Depth, Totals};
 use leveret_broker::traffic::{Group, Octets, Traffic};
 use leveret_broker::{ClientKey, ExchangeKey, QueueKey};
 use leveret_server::Engine;
-use leveret_session::{ConnectionKey, Endpoints, report};
+use leveret_session::{ConnectionKey, report};
 use leveret_store::DropReason;
 
 /// One object's figures, or the sums of many. Each kind fills in what it has.
@@ -213,7 +213,7 @@ impl Figures {
 
     pub fn channel(engine: &Engine, key: ClientKey) -> Option<Self> {
         let channel = report::channel_info(&engine.sessions, &engine.broker, key)?;
-        let name = format!("{} ({})", name(channel.endpoints), channel.number);
+        let name = format!("{} ({})", channel.endpoints, channel.number);
         Some(Self {
             labels: labels(&[("channel", &name), ("vhost", &channel.vhost)]),
             depth: Depth { unacknowledged: channel.unacknowledged, ..Depth::default() },
@@ -232,14 +232,10 @@ impl Figures {
     pub fn connection(engine: &Engine, key: ConnectionKey) -> Option<Self> {
         let connection = report::connection_info(&engine.sessions, &engine.broker, key)?;
         Some(Self {
-            labels: labels(&[("channel", &name(connection.endpoints))]),
+            labels: labels(&[("channel", &connection.endpoints.to_string())]),
             octets: connection.octets,
             channels: connection.channels.len() as u64,
             ..Self::default()
         })
     }
-}
-
-fn name(Endpoints { peer, local }: Endpoints) -> String {
-    format!("{peer} -> {local}")
 }

@@ -33,7 +33,7 @@ pub fn operations() -> Vec<Operation> {
 }
 
 fn name(endpoints: Endpoints, number: u16) -> String {
-    format!("{} ({number})", connections::name(endpoints))
+    format!("{endpoints} ({number})")
 }
 
 fn named(engine: &Engine, name: &str) -> Option<ChannelInfo> {
@@ -99,7 +99,7 @@ impl ListItem for ConsumerInfo {
             "channel_details": {
                 "name": name(self.endpoints, self.channel_number),
                 "number": self.channel_number,
-                "connection_name": connections::name(self.endpoints),
+                "connection_name": self.endpoints.to_string(),
                 "peer_host": self.endpoints.peer.ip(),
                 "peer_port": self.endpoints.peer.port(),
                 "user": self.user,

@@ -35,13 +35,9 @@ pub fn operations() -> Vec<Operation> {
     ]
 }
 
-pub fn name(Endpoints { peer, local }: Endpoints) -> String {
-    format!("{peer} -> {local}")
-}
-
 /// How a queue or a channel mentions a connection.
 pub fn reference(endpoints: Endpoints) -> Json {
-    json!({"name": name(endpoints), "peer_host": endpoints.peer.ip(), "peer_port": endpoints.peer.port()})
+    json!({"name": endpoints.to_string(), "peer_host": endpoints.peer.ip(), "peer_port": endpoints.peer.port()})
 }
 
 pub fn named(engine: &Engine, name: &str) -> Option<ConnectionInfo> {
@@ -74,7 +70,7 @@ pub fn visibility_within(requester: &Requester, scope: VhostPath) -> impl Fn(&st
 
 impl ListItem for ConnectionInfo {
     fn sort_name(&self) -> SortName {
-        SortName { vhost: self.vhost.clone(), name: name(self.endpoints) }
+        SortName { vhost: self.vhost.clone(), name: self.endpoints.to_string() }
     }
 
     fn other_names(&self) -> Vec<String> {
