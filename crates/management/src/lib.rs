@@ -14,6 +14,7 @@ mod http;
 mod json;
 mod metrics;
 mod middleware;
+mod named_limits;
 mod policy_trial;
 mod routes;
 mod sampler;

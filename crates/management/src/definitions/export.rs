@@ -4,15 +4,16 @@ use super::access::ALGORITHMS;
 use super::arguments;
 use super::topology::RESERVED_PREFIX;
 use crate::http::{App, OBJECTS_PER_TURN, PiecemealBody, Result};
+use crate::named_limits::NamedLimits;
 use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use leveret_broker::definition::{
-    BindingDefinition, DestinationKind, PolicyDefinition, PolicyKind, UserDefinition, UserLimits, VhostDefinition,
+    BindingDefinition, DestinationKind, PolicyDefinition, PolicyKind, UserDefinition, VhostDefinition,
 };
 use leveret_broker::{ExchangeKey, inspect};
 use leveret_server::Engine;
 use leveret_session::COMPATIBLE_VERSION;
-use serde_json::{Map, Value as Json, json};
+use serde_json::{Value as Json, json};
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
@@ -39,7 +40,7 @@ pub async fn export(app: &App, only: Option<&str>) -> Result<Response> {
         (Some(_), Some(vhost)) => {
             head["original_vhost_name"] = vhost.name.as_str().into();
             head["description"] = vhost.description.as_str().into();
-            (head["metadata"], head["limits"]) = (metadata(vhost), vhost_limits(vhost).into());
+            (head["metadata"], head["limits"]) = (metadata(vhost), vhost.limits.render());
         }
         (Some(_), None) => {}
     }
@@ -165,10 +166,9 @@ impl Export {
         Some(())
     }
 
-    async fn add_parameters(&mut self, vhost @ VhostDefinition { name, .. }: &VhostDefinition) -> Option<()> {
-        let limits = vhost_limits(vhost);
+    async fn add_parameters(&mut self, VhostDefinition { name, limits, .. }: &VhostDefinition) -> Option<()> {
         if !limits.is_empty() {
-            self.add_in(name, json!({"component": "vhost-limits", "name": "limits", "value": limits})).await?;
+            self.add_in(name, json!({"component": "vhost-limits", "name": "limits", "value": limits.render()})).await?;
         }
         for (policy, value) in self.policies(name, PolicyKind::Operator).await? {
             self.add_in(name, json!({"component": "operator_policy", "name": policy, "value": value})).await?;
@@ -186,13 +186,7 @@ impl Export {
     async fn policies(&self, vhost: &str, kind: PolicyKind) -> Option<impl Iterator<Item = (String, Json)> + use<>> {
         let all =
             self.read_in(vhost, |engine, vhost| Vec::from_iter(inspect::policies_in(&engine.broker, vhost).cloned()));
-        let render = |policy: Arc<PolicyDefinition>| {
-            let PolicyDefinition { name, pattern, apply_to, priority, settings, .. } = &*policy;
-            (
-                name.clone(),
-                json!({"pattern": pattern, "apply-to": apply_to, "priority": priority, "definition": settings}),
-            )
-        };
+        let render = |policy: Arc<PolicyDefinition>| (policy.name.clone(), policy_value(&policy));
         Some(all.await?.into_iter().filter(move |policy| policy.kind == kind).map(render))
     }
 
@@ -271,15 +265,20 @@ impl Export {
     }
 }
 
+/// All of a policy but its name.
+pub fn policy_value(policy: &PolicyDefinition) -> Json {
+    let PolicyDefinition { pattern, apply_to, priority, settings, .. } = policy;
+    json!({"pattern": pattern, "apply-to": apply_to, "priority": priority, "definition": settings})
+}
+
 pub fn user_entry(user: &UserDefinition) -> Json {
-    let UserLimits { max_connections, max_channels } = user.limits;
     let algorithm = ALGORITHMS.iter().find(|it| it.algorithm == user.password.algorithm);
     json!({
         "name": user.name,
         "password_hash": BASE64_STANDARD.encode(&user.password.salted),
         "hashing_algorithm": algorithm.map(|it| it.name),
         "tags": user.tags,
-        "limits": limits([("max-connections", max_connections), ("max-channels", max_channels)]),
+        "limits": user.limits.render(),
     })
 }
 
@@ -292,12 +291,4 @@ fn metadata(vhost: &VhostDefinition) -> Json {
         metadata["protected_from_deletion"] = true.into();
     }
     metadata
-}
-
-fn vhost_limits(vhost: &VhostDefinition) -> Map<String, Json> {
-    limits([("max-connections", vhost.limits.max_connections), ("max-queues", vhost.limits.max_queues)])
-}
-
-fn limits(all: [(&str, Option<u64>); 2]) -> Map<String, Json> {
-    all.into_iter().filter_map(|(name, limit)| Some((name.into(), limit?.into()))).collect()
 }

@@ -13,7 +13,7 @@ mod topology;
 
 pub(crate) use access::ALGORITHMS;
 pub use access::hash_password;
-pub(crate) use export::{export, user_entry};
+pub(crate) use export::{export, policy_value, user_entry};
 pub use parse::{BYTES_MAX, too_large};
 pub(crate) use parse::{parse, parse_with_default};
 pub(crate) use reader::ParsedDefinitions;

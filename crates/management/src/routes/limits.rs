@@ -1,11 +1,11 @@
 //! Limits on virtual hosts and on users.
 
-use super::named_limits::NamedLimits;
 use super::{users, vhosts};
 use crate::http::{
     Admin, Deed, Error, JsonBody, ListQuery, Listing, Operation, Path, Reply, Requester, Tag, Unrendered, VhostPath,
     done,
 };
+use crate::named_limits::NamedLimits;
 use leveret_api::lenient;
 use leveret_broker::definition::{UserDefinition, VhostDefinition};
 use leveret_broker::inspect;

@@ -25,7 +25,6 @@ mod login;
 mod lost;
 mod members;
 mod messages;
-mod named_limits;
 mod node_settings;
 mod nodes;
 mod overview;

@@ -1,12 +1,13 @@
 //! Global parameters, and those of virtual hosts, which are their shovels and another way to reach their limits and policies.
 
-use super::named_limits::NamedLimits;
 use super::policies::PolicyRoute;
-use super::{named_limits, policies, shovels, vhosts};
+use super::{policies, shovels, vhosts};
+use crate::definitions::policy_value;
 use crate::http::{
     Admin, Error, JsonBody, ListQuery, Listing, Operation, Path, Query, Reply, Requester, Result, Tag, Unrendered,
     document, done, stored,
 };
+use crate::named_limits::{self, NamedLimits};
 use leveret_broker::definition::{PolicyKind, VhostDefinition, VhostLimits};
 use leveret_broker::{inspect, manage};
 use leveret_server::Engine;
@@ -64,7 +65,7 @@ fn of_vhost<'a>(
     let limits = limits.map(|limits| (VHOST_LIMITS, LIMITS_NAME, Unrendered::new(limits, |it| it.render())));
     let policies = inspect::policies_in(&engine.broker, vhost).map(|policy| {
         let component = if policy.kind == PolicyKind::User { POLICY } else { OPERATOR_POLICY };
-        (component, policy.name.as_str(), Unrendered::new(policy.clone(), |it| policies::value(it)))
+        (component, policy.name.as_str(), Unrendered::new(policy.clone(), |it| policy_value(it)))
     });
     let render = |(vhost, component, name, value): &(String, &'static str, String, Unrendered)| json!({"vhost": vhost, "component": component, "name": name, "value": value.json()});
     policies

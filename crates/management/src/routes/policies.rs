@@ -1,5 +1,6 @@
 //! Policies and operator policies, which differ only in their paths and in who may set them.
 
+use crate::definitions::policy_value;
 use crate::http::{
     App, Deed, JsonBody, ListQuery, Listing, Operation, Path, Query, Reply, Requester, Tag, Unrendered, VhostPath,
     document, done, extend, extract, stored,
@@ -83,14 +84,8 @@ pub fn add_applied(object: &mut Json, applied: &PolicyInfo, in_effect: impl FnOn
     }
 }
 
-/// All of a policy but its name.
-pub fn value(policy: &PolicyDefinition) -> Json {
-    let PolicyDefinition { pattern, apply_to, priority, settings, .. } = policy;
-    json!({"pattern": pattern, "apply-to": apply_to, "priority": priority, "definition": settings})
-}
-
 fn render(vhost: &str, policy: &PolicyDefinition) -> Json {
-    let mut json = value(policy);
+    let mut json = policy_value(policy);
     extend(&mut json, json!({"vhost": vhost, "name": policy.name}));
     json
 }

@@ -1,11 +1,11 @@
 //! Users.
 
-use super::named_limits;
 use crate::definitions::{ALGORITHMS, user_entry};
 use crate::http::{
     Admin, Deed, Error, JsonBody, ListQuery, Listing, Operation, Path, Reply, Requester, Result, Unrendered, View,
     document, done, extract, stored,
 };
+use crate::named_limits;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use leveret_broker::definition::UserDefinition;
 use leveret_broker::manage::access::Caller;

@@ -1,4 +1,4 @@
-//! The limits of a virtual host or a user, under the names that the API has for them.
+//! The limits of a virtual host or a user, under the names that the API and a definitions file have for them.
 
 use crate::http::{Error, Result};
 use leveret_broker::definition::{UserLimits, VhostLimits};
@@ -18,7 +18,7 @@ pub trait NamedLimits: Copy + Default + PartialEq {
     /// A negative value means no limit.
     fn set(&mut self, name: &str, value: i64) -> Result<()> {
         let [first, second] = self.named().map(|(name, _)| name);
-        let unknown = || Error::bad_request(format!("Validation failed\n\n'{name}' is not {first} or {second}\n"));
+        let unknown = || Error::invalid(&format!("'{name}' is not {first} or {second}"));
         *self.named().into_iter().find(|(known, _)| *known == name).ok_or_else(unknown)?.1 = value.try_into().ok();
         Ok(())
     }
@@ -38,7 +38,7 @@ impl NamedLimits for UserLimits {
 
 pub fn set_all(limits: &mut impl NamedLimits, values: &Map<String, Json>) -> Result<()> {
     values.iter().try_for_each(|(name, value)| {
-        let not_integer = || Error::bad_request(format!("Validation failed\n\n{name} should be an integer\n"));
+        let not_integer = || Error::invalid(&format!("{name} should be an integer"));
         limits.set(name, value.as_i64().ok_or_else(not_integer)?)
     })
 }
