@@ -1,12 +1,13 @@
 //! Taking in messages from another broker, for `leveret migrate`.
 
+use super::messages::check_fits_frame;
 use crate::http::{Admin, Error, Operation, Path, Query, Reply, Result, document, extract};
 use axum::body::{Body, Bytes, HttpBody};
 use leveret_amqp091::wire::Method;
 use leveret_amqp091::wire::frame::{self, ContentHeader, Kind, Split};
 use leveret_api::{ARRIVALS_MAX, ArrivalsQuery, Arrived, RoomForArrivals};
 use leveret_broker::jobs::{self, Arrival};
-use leveret_broker::{Code, Refusal, manage};
+use leveret_broker::manage;
 use leveret_server::Engine;
 use std::collections::{BTreeMap, BTreeSet};
 use std::task::Poll;
@@ -55,14 +56,7 @@ fn admit_all(
     let mut arrived = Arrived { taken: 0, stopped_by: None, room: BTreeMap::new() };
     let all = split(frames)?;
     for &arrival in &all {
-        let outcome = match arrival.properties.len() > frame_max {
-            true => Err(Refusal {
-                code: Code::PreconditionFailed,
-                reason: format!("the properties are larger than frame_max, {frame_max} bytes"),
-            }),
-            false => jobs::admit(broker, vhost, arrival),
-        };
-        match outcome {
+        match check_fits_frame(arrival.properties, frame_max).and_then(|()| jobs::admit(broker, vhost, arrival)) {
             Ok(()) => arrived.taken += 1,
             Err(refusal) => {
                 arrived.stopped_by = Some(refusal.reason);

@@ -88,14 +88,18 @@ async fn publish(
 }
 
 /// A consumer gets a message's properties in one frame, so they must fit in one.
+pub fn check_fits_frame(properties: &[u8], frame_max: usize) -> Refusable<()> {
+    if properties.len() > frame_max {
+        let reason = format!("the properties are larger than frame_max, {frame_max} bytes");
+        return Err(Refusal { code: Code::PreconditionFailed, reason });
+    }
+    Ok(())
+}
+
+/// As [`check_fits_frame`], with the broker's `frame_max`.
 pub async fn check_properties_size(requester: &Requester, properties: &[u8]) -> Result<Refusable<()>> {
     let frame_max = requester.app.ask(|engine| engine.sessions.config.frame_max).await?;
-    let reason = format!("the properties are larger than frame_max, {frame_max} bytes");
-    Ok(if properties.len() > frame_max as usize {
-        Err(Refusal { code: Code::PreconditionFailed, reason })
-    } else {
-        Ok(())
-    })
+    Ok(check_fits_frame(properties, frame_max as usize))
 }
 
 /// A refusal as AMQP would word it, which is how RabbitMQ reports some over HTTP.
