@@ -18,6 +18,7 @@ mod delayed;
 mod diagnosis;
 mod exchanges;
 mod failures;
+mod global_parameters;
 mod health;
 mod history;
 mod limits;

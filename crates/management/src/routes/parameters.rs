@@ -1,22 +1,21 @@
-//! Global parameters, and those of virtual hosts, which are their shovels and another way to reach their limits and policies.
+//! The parameters of virtual hosts: their shovels, and another way to reach their limits and policies.
 
 use super::policies::PolicyRoute;
 use super::{policies, shovels, vhosts};
 use crate::definitions::policy_value;
 use crate::http::{
-    Admin, Error, JsonBody, ListQuery, Listing, Operation, Path, Query, Reply, Requester, Result, Tag, Unrendered,
-    document, done, stored,
+    Error, JsonBody, ListQuery, Listing, Operation, Path, Query, Reply, Requester, Result, Tag, Unrendered, document,
+    done, stored,
 };
 use crate::named_limits::{self, NamedLimits};
 use leveret_broker::definition::{PolicyKind, VhostDefinition, VhostLimits};
-use leveret_broker::{inspect, manage};
+use leveret_broker::inspect;
 use leveret_server::Engine;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 use std::mem;
-use std::sync::Arc;
 
 const VHOST_LIMITS: &str = "vhost-limits";
 const LIMITS_NAME: &str = "limits";
@@ -34,17 +33,6 @@ pub fn operations() -> Vec<Operation> {
             .summary("Set a parameter of the component `shovel`, `vhost-limits`, `operator_policy` or `policy`")
             .body::<NewParameter>(),
         Operation::delete("/api/parameters/{component}/{vhost}/{name}", delete).summary("Delete a parameter"),
-        Operation::get("/api/global-parameters", list_global).summary("List global parameters").query::<ListQuery>(),
-        Operation::get("/api/global-parameters/{name}", show_global).summary("Show a global parameter"),
-        Operation::put("/api/global-parameters/{name}", put_global)
-            .summary("Set a global parameter")
-            .body::<NewParameter>(),
-        Operation::delete("/api/global-parameters/{name}", delete_global).summary("Delete a global parameter"),
-        Operation::get("/api/cluster-name", show_cluster_name).summary("Show the cluster's name"),
-        Operation::put("/api/cluster-name", put_cluster_name)
-            .summary("Rename the cluster")
-            .body::<ClusterName>()
-            .ends_with(204, "Done"),
     ]
 }
 
@@ -67,7 +55,10 @@ fn of_vhost<'a>(
         let component = if policy.kind == PolicyKind::User { POLICY } else { OPERATOR_POLICY };
         (component, policy.name.as_str(), Unrendered::new(policy.clone(), |it| policy_value(it)))
     });
-    let render = |(vhost, component, name, value): &(String, &'static str, String, Unrendered)| json!({"vhost": vhost, "component": component, "name": name, "value": value.json()});
+    let render = |(vhost, component, name, value): &(String, &'static str, String, Unrendered)| {
+        let value = value.json();
+        json!({"vhost": vhost, "component": component, "name": name, "value": value})
+    };
     policies
         .chain(limits)
         .filter(move |&(component, ..)| chosen.map_or(component != POLICY, |chosen| chosen == component))
@@ -104,8 +95,8 @@ async fn show(requester: Requester, Path((component, vhost, name)): Path<(String
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct NewParameter {
-    value: Json,
+pub struct NewParameter {
+    pub value: Json,
 }
 
 impl NewParameter {
@@ -156,50 +147,4 @@ async fn delete(requester: Requester, Path((component, vhost, name)): Path<(Stri
         _ => return Err(Error::not_found()),
     };
     policies::delete(requester, PolicyRoute(kind), Path((vhost, name)), Query(Default::default())).await
-}
-
-fn global((name, value): (&str, &Arc<Json>)) -> Unrendered {
-    Unrendered::new((name.to_owned(), value.clone()), |(name, value)| json!({"name": name, "value": **value}))
-}
-
-async fn list_global(requester: Requester, listing: Listing) -> Reply {
-    requester.require(Tag::Policymaker)?;
-    listing.gathered(|engine, most| Some(engine.broker.parameters().iter().take(most).map(global).collect())).await
-}
-
-async fn show_global(requester: Requester, Path(name): Path<String>) -> Reply {
-    requester.require(Tag::Policymaker)?;
-    let found = requester.find(move |engine| Some(global((&name, engine.broker.parameters().get(&name)?))));
-    Ok(document(found.await?.json()))
-}
-
-async fn put_global(requester: Requester, Path(name): Path<String>, JsonBody(body): JsonBody<NewParameter>) -> Reply {
-    requester.require(Tag::Policymaker)?;
-    requester
-        .change(move |engine, _| Ok(manage::vhosts::put_parameter(&mut engine.broker, &name, body.value)?))
-        .await
-        .map(stored)
-}
-
-async fn delete_global(requester: Requester, Path(name): Path<String>) -> Reply {
-    requester.require(Tag::Policymaker)?;
-    requester.change(move |engine, _| Ok(manage::vhosts::delete_parameter(&mut engine.broker, &name)?)).await.map(done)
-}
-
-async fn show_cluster_name(requester: Requester) -> Reply {
-    requester.app.ask(|engine| json!({"name": engine.broker.parameters().cluster_name()})).await.map(document)
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct ClusterName {
-    name: String,
-}
-
-async fn put_cluster_name(admin: Admin, JsonBody(body): JsonBody<ClusterName>) -> Reply {
-    admin
-        .change(move |engine, _| {
-            Ok(manage::vhosts::put_parameter(&mut engine.broker, "cluster_name", body.name.into())?)
-        })
-        .await
-        .map(done)
 }

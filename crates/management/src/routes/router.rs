@@ -2,8 +2,8 @@
 
 use super::{
     arrivals, audit, backup, bindings, browse, changes, channels, cluster, connections, definitions, delayed,
-    diagnosis, exchanges, failures, health, history, limits, login, lost, messages, node_settings, nodes, overview,
-    parameters, permissions, policies, queues, shovels, stuck_keys, topology, users, vhosts, watch,
+    diagnosis, exchanges, failures, global_parameters, health, history, limits, login, lost, messages, node_settings,
+    nodes, overview, parameters, permissions, policies, queues, shovels, stuck_keys, topology, users, vhosts, watch,
 };
 use crate::console;
 use crate::http::{App, Error, Operation, Share, dispatch, openapi};
@@ -44,6 +44,7 @@ fn operations() -> Vec<Operation> {
         diagnosis::operations,
         exchanges::operations,
         failures::operations,
+        global_parameters::operations,
         health::operations,
         history::operations,
         limits::operations,
