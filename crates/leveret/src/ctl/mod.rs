@@ -9,6 +9,7 @@ mod cluster;
 mod columns;
 mod command;
 mod context;
+mod definitions;
 mod delayed;
 mod erlang;
 mod lists;

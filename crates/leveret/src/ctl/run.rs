@@ -2,7 +2,9 @@
 
 use super::command::CtlCommand;
 use super::context::Ctl;
-use super::{adjust, checks, cluster, delayed, lists, node, settings, shovels, status, traffic, users, vhosts};
+use super::{
+    adjust, checks, cluster, definitions, delayed, lists, node, settings, shovels, status, traffic, users, vhosts,
+};
 use crate::printer::{Dialect, OutputFormat, Printer};
 use crate::remote::ConnectOptions;
 use std::process::ExitCode;
@@ -88,8 +90,8 @@ pub fn run(options: CtlOptions) -> ExitCode {
         CtlCommand::Version => ctl.out.line(leveret_session::COMPATIBLE_VERSION),
         CtlCommand::SetClusterName { name } => node::set_cluster_name(ctl, &name),
         CtlCommand::Shovels(command) => shovels::run(ctl, command),
-        CtlCommand::ExportDefinitions { file, .. } => node::export_definitions(ctl, &file),
-        CtlCommand::ImportDefinitions { file, .. } => node::import_definitions(ctl, file.as_deref()),
+        CtlCommand::ExportDefinitions { file, .. } => definitions::export(ctl, &file),
+        CtlCommand::ImportDefinitions { file, .. } => definitions::import(ctl, file.as_deref()),
         CtlCommand::Check(command) => checks::run(ctl, command),
         CtlCommand::Adjust(command) => adjust::run(ctl, command),
         CtlCommand::Cluster(command) => cluster::run(ctl, command),
