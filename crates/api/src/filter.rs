@@ -33,7 +33,7 @@ pub struct FilterQuery {
 /// Why some messages have not gone
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Hindrance {
-    /// `ambiguous`, `no_origin`, `no_route`, `no_queue`, `full`, `not_permitted`, `no_body`, `gone` or `stopped`
+    /// `ambiguous`, `no_origin`, `no_route`, `no_queue`, `full`, `not_permitted`, `no_body` or `gone`
     pub cause: String,
     pub count: u64,
     /// For `ambiguous`: up to 20 of the queues in which the messages may have failed

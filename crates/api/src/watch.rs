@@ -23,7 +23,7 @@ pub struct TroubledQueue {
     pub vhost: String,
     pub name: String,
     pub trouble: Trouble,
-    /// Ready or unacknowledged
+    /// Ready, unacknowledged or retrying
     pub messages: u64,
     /// How many more are ready than half a minute ago
     pub gained: u64,

@@ -1,4 +1,4 @@
-//! Copies every count into the history, a few times a minute.
+//! Copies every count into the history of rates, and finds the queues that need attention, every few seconds.
 
 use crate::http::{App, OBJECTS_PER_TURN, Result};
 use crate::stats::{Attention, ROUND_SECONDS, Sampled, SampledCounts};

@@ -83,7 +83,8 @@ pub fn report(mut run: Run, findings: &Findings) -> Result<ExitCode> {
     Ok(if is_complete { ExitCode::SUCCESS } else { ExitKind::Incomplete.into() })
 }
 
-/// Lists the queues there with what other clients hold of each. A classic queue is asked, and a quorum queue reports now and then.
+/// Lists the queues there with what other clients hold of each. RabbitMQ's figure for a classic queue is current, but
+/// that for a quorum queue is only as new as its statistics.
 fn count_unacknowledged(run: &Run) -> Result<Listing<Queue>> {
     let origin = &run.all.origin;
     let connections = origin.api.request(Method::GET, &["connections"]).parameter("disable_stats", "true").reply();

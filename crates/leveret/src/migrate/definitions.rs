@@ -34,7 +34,7 @@ impl ProtectedUsers {
 }
 
 impl Definitions {
-    /// Without the auto-delete queues, which belong to clients that declare them again when they switch, but for the `idle` ones.
+    /// Leaves out the auto-delete queues that are not `idle`, since their clients declare them again when they switch.
     pub fn fetch(origin: &Origin, idle: &BTreeSet<[String; 2]>) -> Result<Self> {
         let mut file: Json = explained(&origin.api, origin.api.get(&["definitions"]))?;
         let key =

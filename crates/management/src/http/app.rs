@@ -76,7 +76,7 @@ impl App {
         self.attention.lock().expect("a panic ends the process")
     }
 
-    /// Whether there are samples enough to say which queues are such.
+    /// Whether there are enough samples to tell which queues are stuck, or which are growing.
     pub fn can_tell(&self, concern: Concern) -> bool {
         match concern {
             Concern::Stuck => !self.attention().is_empty(),

@@ -30,7 +30,7 @@ async fn list(requester: Requester, Path((vhost, name)): Path<(String, String)>)
     if let (queue, Some((order_by, blockages))) = found.await? {
         for some in blockages.chunks(HEADS_PER_TURN) {
             let scan = Scan { queue, selection: Selection::Each(some.iter().map(|it| it.first).collect()) };
-            // Headers can be as large as the bodies that this is meant for.
+            // No body is read, but a page of headers can be as large as one of bodies.
             let _place = requester.app.bulk.admit_page().await;
             let heads = held::scan_page(&requester, scan, Action::Look { with_bodies: false }).await??.held;
             items.extend(heads.iter().filter_map(|head| {

@@ -13,8 +13,10 @@ use std::cmp::Reverse;
 const NAMED_MAX: usize = 5;
 /// A queue is stuck if no message has been settled in this long.
 const STUCK_SECONDS: u64 = 60;
-/// A queue is growing if it has gained ready messages in each of the last two spans of this length, and this many in all.
+/// A queue is growing if it has gained ready messages in each of the last two spans of this length.
 pub const GROWTH_SECONDS: u64 = 15;
+/// It must also have gained this many over both.
+const GROWTH_MIN: u64 = 10;
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -22,7 +24,6 @@ pub enum Concern {
     Stuck,
     Growing,
 }
-const GROWTH_MIN: u64 = 10;
 
 #[derive(Clone, Copy)]
 pub struct Troubled {
@@ -55,7 +56,7 @@ impl Shortlist {
     }
 }
 
-/// One of the queue's counts, as it was that many seconds before `at`.
+/// One of the queue's counts, as it was `age` seconds before `at`.
 fn earlier<C: SampledCounts>(history: &RateHistory, queue: QueueKey, counts: &C, name: &str, at: u64, age: u64) -> u64 {
     let index = counts.counts().position(|(own, _)| own == name).expect("it is one of the counts");
     history.sums(&[Sampled::Queue(queue)], C::MEASURE, &[at.saturating_sub(age)])[0][index]
@@ -70,7 +71,7 @@ impl Attention {
     /// For a queue that the round at `at` has recorded.
     pub fn consider(&mut self, history: &RateHistory, at: u64, queue: QueueKey, activity: QueueActivity) {
         let QueueActivity { depth, traffic, reliance: Some(reliance) } = activity else { return };
-        let messages = depth.ready + depth.unacknowledged + depth.retrying;
+        let messages = depth.messages();
         if messages == 0 {
             return;
         }
