@@ -1,6 +1,7 @@
 """Adding and removing members, handing over the lead, and nodes that must be kept out."""
 
 import subprocess
+import time
 
 import pytest
 
@@ -183,6 +184,18 @@ def test_a_snapshot_with_a_rotten_message_is_refused(cluster):
     new.wipe()
     new.start()
     wait_for(lambda: leader.has_logged(f"has refused this node's snapshot: {segment.name}: damaged"), "the refusal")
+
+    # Its disk is no concern of the others while nothing reaches it.
+    new.kill()
+    new.config = "disk_free_limit.absolute = 1000TB"
+    new.start()
+    wait_for(lambda: any(it["alarms"] for it in leader.api.read("cluster")["members"]), "its alarm")
+    time.sleep(1)
+    ch.put(ch.queue(), "not blocked")
+    new.kill()
+    new.config = ""
+    new.start()
+
     assert hand_over(leader, to=sound.peer).status_code == 200
     cluster.settle()
     assert hand_over(sound, to=new.peer).status_code == 200

@@ -32,6 +32,8 @@ pub struct Member {
     /// How many entries of the log the member has yet to sync. Only a leader that has heard from it knows.
     pub lag: Option<u64>,
     pub is_short_of_disk: bool,
+    /// The leader's log no longer has what the member lacks, so nothing new reaches it. Only a leader knows.
+    pub needs_snapshot: bool,
     /// The feature levels that the member supports, if it answers.
     pub levels: Option<Levels>,
     /// The member's [`crate::Host::vitals`], or why it is out.
@@ -107,13 +109,15 @@ impl Observer {
         let describe = |(&id, address): (&NodeId, &String)| {
             let report = if id == own.id { Ok(&own) } else { survey.member(&self.local, id, address) };
             // A leader knows nothing of the log of a member that has not answered it yet.
-            let matched = metrics.replication.as_ref().and_then(|all| all.get(&id)).filter(|it| it.is_some());
+            let progress = metrics.replication.as_ref().and_then(|all| all.get(&id));
+            let matched = progress.filter(|it| it.is_some());
             Member {
                 id,
                 address: address.clone(),
                 is_voter: metrics.membership_config.voter_ids().any(|voter| voter == id),
                 lag: matched.map(|it| metrics.last_log_index.next_index().saturating_sub(it.next_index())),
                 is_short_of_disk: report.as_ref().is_ok_and(|report| report.is_short_of_disk),
+                needs_snapshot: progress.is_some_and(|it| it.next_index() < metrics.purged.next_index()),
                 levels: survey.reports().chain([&own]).find(|it| it.id == id).map(|it| it.levels),
                 vitals: report.map(|report| report.vitals.clone()),
             }

@@ -19,6 +19,8 @@ use tokio::time::Instant;
 const PIECE_BYTES: u64 = 1 << 20;
 /// How many leases one step may take. A step may sync a segment.
 const PATIENCE: u32 = 10;
+const NO_ROOM: &str =
+    "; a snapshot must fit beside the old data, so make room, or start the node on an empty data folder";
 
 pub(crate) struct SnapshotCopier {
     replica: Replica,
@@ -82,7 +84,11 @@ impl SnapshotCopier {
                 .install_full_snapshot(vote, RaftSnapshot { meta, snapshot })
                 .await
                 .map_err(|error| error.to_string()),
-            Err(error) => Err(error.to_string()).inspect_err(|cause| tracing::error!("refusing a snapshot: {cause}")),
+            Err(error) => {
+                let cause = format!("{error}{}", if error.is_disk_full() { NO_ROOM } else { "" });
+                tracing::error!("refusing a snapshot: {cause}");
+                Err(cause)
+            }
         };
         link.send(&installed).await
     }

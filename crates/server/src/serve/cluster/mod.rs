@@ -163,9 +163,11 @@ async fn follow_peer_alarms(node: Arc<Node>, cluster: Cluster) {
         sleep(PEER_ALARM_INTERVAL).await;
         let status = cluster.status();
         vitals::note_names(&node.names, &status, cluster.id());
-        let others = status.members.iter().filter(|it| it.id != cluster.id()).filter_map(Vitals::of_member);
-        node.set_peers_free_disk(others.map(|it| it.free_disk.bytes).min().unwrap_or(u64::MAX));
-        let full = status.members.into_iter().find(|it| it.id != cluster.id() && it.is_short_of_disk);
+        // No publish adds to the disk of a member that needs a snapshot, and no consumer can free it.
+        let others = || status.members.iter().filter(|it| it.id != cluster.id() && !it.needs_snapshot);
+        let least_free = others().filter_map(Vitals::of_member).map(|it| it.free_disk.bytes).min();
+        node.set_peers_free_disk(least_free.unwrap_or(u64::MAX));
+        let full = others().find(|it| it.is_short_of_disk);
         if node.set_full_peer(full.is_some()) {
             match full {
                 Some(member) => tracing::warn!("publishers are blocked: the node at {} is low on disk", member.address),
