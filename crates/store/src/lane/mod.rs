@@ -73,17 +73,23 @@ impl StoredLane {
     /// `release` is shown each message that leaves the tail.
     pub fn remove(&mut self, numbers: Range<u64>, body_bytes: u64, release: impl FnMut(&Message)) -> Removed {
         let mut removed = self.tail.remove(&numbers, release);
-        let mut position = self.extent_at(numbers.start);
+        let (mut position, mut survivor) = (self.extent_at(numbers.start), None);
         while let Some(extent) = self.extents.get_mut(position).filter(|extent| extent.base < numbers.end) {
-            let before = extent.needed_bytes();
-            let unexplained_bytes = body_bytes.saturating_sub(removed.tail_bytes + removed.extent_bytes);
-            removed.count += extent.remove(&numbers, unexplained_bytes);
+            let (before, count) = (extent.needed_bytes(), extent.remove(&numbers));
+            removed.count += count;
             removed.extent_bytes += before - extent.needed_bytes();
             if extent.count() == 0 {
                 self.extents.remove(position);
             } else {
+                survivor = survivor.or((count > 0).then_some(position));
                 position += 1;
             }
+        }
+        if let Some(extent) = survivor.map(|position| &mut self.extents[position]) {
+            let unexplained_bytes = body_bytes.saturating_sub(removed.tail_bytes + removed.extent_bytes);
+            let outsized_bytes = unexplained_bytes.min(extent.needed_bytes());
+            extent.outsized_bytes += outsized_bytes;
+            removed.extent_bytes += outsized_bytes;
         }
         self.requeues.remove(numbers);
         self.summary.count -= removed.count;

@@ -36,7 +36,7 @@ pub(crate) struct Extent {
     /// How far [`Self::live_bytes`] is too high, because messages above the mean size have gone. It is not stored, so
     /// it counts only the removals since the checkpoint was read.
     #[serde(skip)]
-    pub(super) outsized_bytes: u64,
+    pub outsized_bytes: u64,
 }
 
 /// What an extent's messages add up to, so that they can be let go without being read.
@@ -100,14 +100,10 @@ impl Extent {
         (end - self.offset + self.referenced_bytes).saturating_mul(self.count()) / self.written
     }
 
-    /// Returns how many of `numbers` were still live. Their bodies add up to at most `body_bytes`.
-    pub fn remove(&mut self, numbers: &Range<u64>, body_bytes: u64) -> u64 {
-        let before = self.live_bytes();
+    /// Returns how many of `numbers` were still live.
+    pub fn remove(&mut self, numbers: &Range<u64>) -> u64 {
         let count = self.distances(numbers).map_or(0, |distances| self.live.remove(distances));
-        if count > 0 {
-            self.sums = None;
-            self.outsized_bytes += body_bytes.saturating_sub(before - self.live_bytes());
-        }
+        self.sums.take_if(|_| count > 0);
         count
     }
 
