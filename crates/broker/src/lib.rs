@@ -27,6 +27,7 @@ mod queues;
 mod refusal;
 mod seam;
 mod settings;
+mod slots;
 pub mod traffic;
 mod turn;
 

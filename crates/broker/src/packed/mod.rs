@@ -6,6 +6,7 @@
 mod blocks;
 mod rows;
 
+use crate::slots::{SLOTS_KEPT, shrink_after_burst};
 use blocks::{BLOCK_LEN, Blocks};
 use std::collections::VecDeque;
 use std::mem;
@@ -14,8 +15,6 @@ pub use rows::Pack;
 
 /// A map of no more items than this packs none.
 const FRONT_LEN_MAX: usize = 2048;
-/// A front with room for no more items than this is not worth shrinking.
-const FRONT_SLOTS_KEPT: usize = 8;
 /// A map that is squeezed keeps one item in this many unpacked.
 const UNPACKED_SHARE: usize = 16;
 
@@ -132,15 +131,13 @@ impl<T: Pack> PackedMap<T> {
     /// Gives back the memory of a burst that is over.
     #[inline]
     pub fn shrink(&mut self) {
-        if self.front.capacity() > FRONT_SLOTS_KEPT.max(4 * self.front.len()) {
-            self.front.shrink_to(2 * self.front.len());
-        }
+        shrink_after_burst(&mut self.front);
     }
 
     /// Packs all but the first few items, at a cost in speed. A long map is left alone, as nearly all of it is packed.
     #[cold]
     pub fn squeeze(&mut self) {
-        let kept = FRONT_SLOTS_KEPT.max(self.len() / UNPACKED_SHARE);
+        let kept = SLOTS_KEPT.max(self.len() / UNPACKED_SHARE);
         if self.front.len() > 2 * kept {
             while self.front.len() > kept {
                 let start = kept.max(self.front.len().saturating_sub(BLOCK_LEN));

@@ -5,11 +5,9 @@
 
 use crate::batch::cache::{Cache, Resident};
 use crate::queues::entry::{Entry, Span};
+use crate::slots::shrink_after_burst;
 use leveret_store::{LaneSummary, Seq, Stored};
 use std::collections::VecDeque;
-
-/// A window with room for more messages than this gives back what it does not use, since no limit counts empty slots.
-const WINDOW_SLOTS_KEPT: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Lane {
@@ -140,11 +138,10 @@ impl Lane {
         }
     }
 
+    /// Gives back the empty slots of the window, since no limit counts them.
     #[inline]
     pub fn shrink(&mut self) {
-        if self.window.capacity() > WINDOW_SLOTS_KEPT.max(4 * self.window.len()) {
-            self.window.shrink_to(2 * self.window.len());
-        }
+        shrink_after_burst(&mut self.window);
     }
 
     fn drop_holes(&mut self) {
@@ -217,6 +214,7 @@ impl Lane {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::slots::SLOTS_KEPT;
     use leveret_codec::Message;
 
     #[test]
@@ -234,6 +232,6 @@ mod tests {
         }
         (0..10_000).for_each(|number| assert_eq!(lane.pop().seq.number(), number));
         lane.shrink();
-        assert!(lane.window.capacity() <= WINDOW_SLOTS_KEPT);
+        assert!(lane.window.capacity() <= SLOTS_KEPT);
     }
 }

@@ -1,6 +1,8 @@
 //! How fast messages are leaving a queue, which is how much of the cache it can make use of.
 
 const PERIOD_US: u64 = 250_000;
+/// In a cache that is getting full, a queue or a stream's reader keeps at most this many times its recent outflow.
+pub(super) const KEPT_OUTFLOWS_MAX: u64 = 4;
 
 #[derive(Default)]
 pub(super) struct Outflow {

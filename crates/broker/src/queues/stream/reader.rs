@@ -2,17 +2,13 @@
 
 use crate::keys::{ClientKey, SubscriberKey};
 use crate::queues::entry::Entry;
-use crate::queues::outflow::Outflow;
+use crate::queues::outflow::{KEPT_OUTFLOWS_MAX, Outflow};
 use crate::queues::subscribers::Terms;
 use crate::settings::stream::Filter;
+use crate::slots::shrink_after_burst;
 use leveret_codec::{BOOKKEEPING_BYTES, Message};
 use std::collections::VecDeque;
 use std::mem;
-
-/// In a cache that is getting full, a reader keeps at most this many times what it has lately got through.
-const KEPT_OUTFLOWS_MAX: u64 = 4;
-/// An empty window keeps room for this many messages, since no limit counts empty slots.
-const WINDOW_SLOTS_KEPT: usize = 8;
 
 pub(super) struct Reader {
     pub client: ClientKey,
@@ -99,9 +95,7 @@ impl Reader {
     pub fn note_delivered(&mut self, count: u32, body_bytes: u64, now_us: u64) {
         (self.credit, self.body_bytes) = (self.credit - count, self.body_bytes - body_bytes);
         self.outflow.add(body_bytes + u64::from(count) * self.overhead_bytes, now_us);
-        if self.window.capacity() > WINDOW_SLOTS_KEPT.max(4 * self.window.len()) {
-            self.window.shrink_to(2 * self.window.len());
-        }
+        shrink_after_burst(&mut self.window);
     }
 
     /// Leaves the window's messages to be read again.

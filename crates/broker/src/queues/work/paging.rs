@@ -7,6 +7,7 @@ use crate::batch::reads::Purpose;
 use crate::keys::SubscriberKey;
 use crate::queues::common::QueueMut;
 use crate::queues::entry::Entry;
+use crate::queues::outflow::KEPT_OUTFLOWS_MAX;
 use crate::queues::ready::Head;
 use crate::queues::work::state::Work;
 use leveret_codec::BOOKKEEPING_BYTES;
@@ -14,8 +15,6 @@ use leveret_store::{Selection, Seq, Stored};
 
 /// How many scattered messages one read asks for.
 const FETCH_COUNT_MAX: usize = 256;
-/// In a cache that is getting full, a queue keeps at most this many times what has lately left it.
-const KEPT_OUTFLOWS_MAX: u64 = 4;
 
 impl Work {
     pub(in crate::queues) fn evict_if_slow(&mut self, now_us: u64) {
