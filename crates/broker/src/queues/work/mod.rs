@@ -1,5 +1,6 @@
 //! The body of a classic or a quorum queue, whose messages go to subscribers.
 
+mod deadlines;
 pub(crate) mod departures;
 mod intake;
 pub(crate) mod line;
