@@ -42,7 +42,7 @@ pub fn end_connection(broker: &mut Broker, owner: Owner, has_shaken_hands: bool)
     history::trim::end_connection(&mut broker.flow(), owner, has_shaken_hands);
 }
 
-/// After [`Event::UserChanged`].
+/// After [`Event::UserChanged`](crate::Event::UserChanged).
 pub fn set_principal(broker: &mut Broker, client: ClientKey, principal: Rc<Principal>) {
     broker.clients.set_principal(client, principal);
 }
@@ -66,7 +66,7 @@ pub fn traffic(broker: &Broker, client: ClientKey) -> Traffic {
     broker.clients.traffic(client)
 }
 
-/// Gives the client an address for direct replies, which come as [`Event::Reply`].
+/// Gives the client an address for direct replies, which come as [`Event::Reply`](crate::Event::Reply).
 pub fn open_replies(broker: &mut Broker, client: ClientKey) -> String {
     let address = broker.tokens.name(REPLY_ADDRESS_PREFIX);
     broker.catalog.add_replier(broker.clients.principal(client).vhost(), &address, client);
@@ -103,7 +103,7 @@ pub fn count_late_publish(broker: &mut Broker, who: &Principal, exchange: &str) 
     count_discarded(broker, who, exchange, &Explanation::AFTER_CLOSE);
 }
 
-/// The same, if it is not known where the message was to go, or there is no such exchange.
+/// As [`count_late_publish`], if it is not known where the message was to go, or there is no such exchange.
 pub fn count_late_at(broker: &mut Broker, vhost: VhostKey) {
     losses::undelivered(&mut broker.flow(), vhost, "", &Explanation::AFTER_CLOSE);
 }

@@ -152,7 +152,8 @@ impl Broker {
         self.batch.records.seal_if_due(self.conditions.now.monotonic_us)
     }
 
-    /// If not, send the deliveries before [`Self::poll_due_batch`]: a message that has left by then need not be stored.
+    /// Whether somebody waits for the open batch. If not, send the deliveries before [`Self::poll_due_batch`]:
+    /// a message that has left by then need not be stored.
     pub fn is_batch_awaited(&self) -> bool {
         self.batch.records.is_awaited()
     }

@@ -96,7 +96,7 @@ pub(crate) fn drop_overdue(flow: &mut Flow, key: QueueKey) {
 pub(crate) enum Availability {
     Ready,
     Empty,
-    /// An [`Event::Progress`] will follow.
+    /// An [`Event::Progress`](crate::Event::Progress) will follow.
     Wait,
 }
 

@@ -36,7 +36,8 @@ impl Caller {
     }
 }
 
-/// Enters what an operator has done in the audit. A purge, a deletion, an unbinding and a get enter themselves.
+/// Enters what an operator has done in the audit. Purging, deleting, pausing, resuming or changing a queue, deleting an
+/// exchange, an unbinding and a get enter themselves.
 pub fn audit(broker: &mut Broker, act: Act) {
     let Flow { history, mut queues, .. } = broker.flow();
     history.audit(&mut queues, act);

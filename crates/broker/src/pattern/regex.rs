@@ -1,3 +1,5 @@
+//! Compiling and matching a pattern, within bounds on memory and time.
+
 use crate::pattern::pcre::from_pcre;
 use fancy_regex::{Expr, Regex, RegexBuilder};
 use std::collections::BTreeSet;

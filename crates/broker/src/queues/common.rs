@@ -216,7 +216,8 @@ impl<B> QueueMut<'_, B> {
         self.set_timer(now.monotonic_us.saturating_add(wall_us.saturating_sub(now.wall_us)));
     }
 
-    /// The one way into a queue's journal. See [`BatchBuilder::enqueue`] for `is_copy`.
+    /// The one way into a queue's journal.
+    /// See [`BatchBuilder::enqueue`](crate::batch::builder::BatchBuilder::enqueue) for `is_copy`.
     #[inline(always)]
     pub(super) fn enter(&mut self, lane: u16, due_at: u64, message: &Message, is_copy: bool) -> Seq {
         let seq = Seq::new(lane, self.common.next_number);

@@ -9,7 +9,8 @@ use leveret_codec::Message;
 use leveret_store::{Seq, Stored};
 use slotmap::{Key, KeyData};
 
-/// Lanes 0 to 255 are the priorities. This lane has the messages whose wait for a retry is over.
+/// Lanes 0 to 255 are the priorities, or the shares of the keys. This lane has the messages whose wait for a retry is
+/// over.
 pub(crate) const RETRIED_LANE: u16 = 256;
 /// This lane has the messages that wait for a time, and not for a subscriber.
 pub(crate) const WAITING_LANE: u16 = 257;

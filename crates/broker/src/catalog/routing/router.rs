@@ -20,7 +20,7 @@ pub(crate) struct Targets {
     pub detours: Option<Box<Detours>>,
     /// An exchange in which nothing matched, and that had no alternate to try.
     pub dead_end: Option<ExchangeKey>,
-    /// Whether one of the queues [is tight](QueueSettings::is_tight).
+    /// Whether one of the queues [is tight](crate::settings::queue::QueueSettings::is_tight).
     pub has_tight_queue: bool,
 }
 

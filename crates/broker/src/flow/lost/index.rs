@@ -18,9 +18,11 @@ use leveret_store::{DropReason, Exit, QueueId, QueueSummary, Stored};
 use std::cmp::Reverse;
 use std::time::Duration;
 
-/// Past this many lost queues, or as many as fit in one part in this many of the budget, one part in eight is closed.
+/// The limit on the number of lost queues.
 const QUEUES_MAX: usize = 20_000;
+/// The limit is lower if they would take over one part in this many of the budget, but never below [`ORPHANS_MAX`].
 const MEMORY_SHARE: u64 = 8;
+/// At the limit, one part in this many of the lost queues is closed.
 const CLOSED_SHARE: usize = 8;
 /// Of lost queues that keep nothing and whose source is gone, such as those of reply queues, only the latest stay.
 const ORPHANS_MAX: usize = 1000;

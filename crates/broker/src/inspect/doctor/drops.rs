@@ -1,4 +1,4 @@
-//! What a queue has been told to do by itself.
+//! What a queue has been told to drop by itself.
 
 use crate::catalog::objects::DeclaredQueue;
 use crate::definition::QueueKind;

@@ -115,7 +115,7 @@ impl QueueMut<'_, Stream> {
         }
     }
 
-    /// See [`BatchBuilder::enqueue`] for `is_copy`.
+    /// See [`BatchBuilder::enqueue`](crate::batch::builder::BatchBuilder::enqueue) for `is_copy`.
     pub fn append(&mut self, &NewMessage { ref message, body_bytes, .. }: &NewMessage, is_copy: bool) {
         let seq = self.enter(0, 0, message, is_copy);
         let (stream, cache, ticket) = (&mut *self.body, &self.batch.cache, self.batch.records.durable_ticket());

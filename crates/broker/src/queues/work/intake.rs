@@ -20,7 +20,7 @@ const RECHECK_US: u64 = 250_000;
 
 impl QueueMut<'_, Work> {
     /// Makes a message ready, whatever the queue's limits. `resident` puts it in the cache, if it is to stay in memory.
-    /// See [`BatchBuilder::enqueue`] for `is_copy`.
+    /// See [`BatchBuilder::enqueue`](crate::batch::builder::BatchBuilder::enqueue) for `is_copy`.
     #[inline(always)]
     pub fn enqueue(&mut self, new: &NewMessage, is_copy: bool, resident: impl FnOnce(&Cache) -> Resident) {
         let expires_at = self.settings.expires_at(new.ttl_us, self.conditions.now.wall_us);

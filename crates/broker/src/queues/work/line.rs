@@ -19,7 +19,7 @@ pub(crate) struct Amendment {
 
 /// A line that never empties names no further witnesses once it has had this many.
 const WITNESSES_MAX: usize = 1024;
-/// With usual names.
+/// About the memory of a witness whose names have the usual lengths.
 const WITNESS_BYTES: u64 = 256;
 
 /// Where a message is going that is neither ready nor leased.

@@ -311,7 +311,8 @@ impl QueueMut<'_, Work> {
         self.common.damage.is_none() && !self.is_stalled()
     }
 
-    /// Whether lost and found should have what the queue drops. A transient queue's messages never reach the disk.
+    /// Whether lost and found should have what the queue drops. That is durable, so it keeps no message of a transient
+    /// queue.
     pub fn wants_lost_kept(&self) -> bool {
         self.settings.keeps_lost && self.common.id.is_durable()
     }
