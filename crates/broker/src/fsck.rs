@@ -116,9 +116,8 @@ fn distinction(id: DefinitionId, definition: &Definition) -> Vec<u8> {
     match definition {
         Definition::Policy { policy, .. } => vec![policy.kind as u8],
         Definition::Binding { .. } => definition.encode(),
-        Definition::Bookmark(_) => id.0.to_le_bytes().into(),
+        Definition::Bookmark(_) | Definition::Volume { .. } => id.0.to_le_bytes().into(),
         Definition::Internal { queue, .. } if queue.contents.abandoned_for().is_some() => id.0.to_le_bytes().into(),
-        Definition::Volume { .. } => id.0.to_le_bytes().into(),
         _ => Vec::new(),
     }
 }

@@ -1,9 +1,8 @@
 //! What an import is given.
 
-use crate::definition::ShovelDefinition;
 use crate::definition::{
-    BindingDefinition, ExchangeDefinition, Permissions, PolicyDefinition, QueueKind, TopicPermissions, UserDefinition,
-    UserLimits, VhostDefinition, VhostLimits,
+    BindingDefinition, ExchangeDefinition, Permissions, PolicyDefinition, QueueKind, ShovelDefinition,
+    TopicPermissions, UserDefinition, UserLimits, VhostDefinition, VhostLimits,
 };
 use crate::password::PasswordHash;
 use leveret_codec::TableBuf;

@@ -62,7 +62,7 @@ pub(crate) fn of_binding(source: &ExchangeDefinition, routing_key: &str, argumen
     BINDING_BYTES + words as u64 * WORD_BYTES + text_bytes(routing_key, arguments)
 }
 
-pub(crate) fn of_json(value: &Json) -> u64 {
+fn of_json(value: &Json) -> u64 {
     JSON_BYTES
         + match value {
             Json::String(text) => COPIES * text.len() as u64,

@@ -17,10 +17,9 @@ use crate::catalog::rules::{Census, NewQueue, QueueLimits, QueueRequest, authori
 use crate::catalog::shovels::Shovels;
 use crate::catalog::state::Catalog;
 use crate::config::{BrokerConfig, DefaultPolicy, DefaultUser, Scoped, VhostDefaults, reached};
-use crate::definition::ShovelDefinition;
 use crate::definition::{
     BindingDefinition, Definition, DestinationKind, ExchangeDefinition, PolicyDefinition, PolicyKind, QueueDefinition,
-    UserDefinition, VhostDefinition, VhostLimits,
+    ShovelDefinition, UserDefinition, VhostDefinition, VhostLimits,
 };
 use crate::keys::{Map, VhostKey};
 use crate::names::{check_name, without_line_breaks};
