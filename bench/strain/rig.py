@@ -14,11 +14,12 @@ from multiprocessing.sharedctypes import Synchronized
 from pathlib import Path
 from typing import TypeVar
 
-from wire import Client, declare, publish
+from wire import Arguments, Client, bind, declare, publish
 
 T = TypeVar("T")
 MEMORY_BYTES = 256_000_000
 MIB = 1 << 20
+LARGEST = 16 * MIB
 BINARY = os.environ.get("LEVERET", str(Path(__file__).resolve().parents[2] / "target/release/leveret"))
 SHIM = Path(__file__).resolve().parents[2] / "tests/slow_sync.c"
 
@@ -106,6 +107,15 @@ class Broker:
     def metric(self, series: str) -> float:
         lines = self.http("/metrics").decode().splitlines()
         return next((float(line.split()[-1]) for line in lines if line.startswith(series + " ")), 0)
+
+
+def with_queues(
+    broker: Broker, count: int, arguments: Arguments = None, bound_to: str | None = None
+) -> tuple[Client, list[str]]:
+    client = Client(broker.port, confirms=True)
+    names = [f"q{number}" for number in range(count)]
+    client.set_up(*(declare(name, arguments) + (bind(name, bound_to) if bound_to else b"") for name in names))
+    return client, names
 
 
 class Bystander:

@@ -1,15 +1,17 @@
 """Requests to the management API that would each take megabytes, many at once."""
 
 import base64
+import contextlib
 import json
 import socket
 import time
 from urllib.error import HTTPError
+from urllib.parse import quote
 
 import pytest
 
-from rig import together
-from wire import Client, bind, consume, declare
+from rig import LARGEST, together, with_queues
+from wire import Client, bind, consume, declare, nack, publish
 
 LOGIN = "Host: localhost\r\nAuthorization: Basic " + base64.b64encode(b"guest:guest").decode()
 
@@ -21,7 +23,7 @@ def test_slow_publishers(broker):
     body = json.dumps(message).encode()
     head = f"POST /api/exchanges/%2F/amq.default/publish HTTP/1.1\r\n{LOGIN}\r\nContent-Length: {len(body)}\r\n\r\n"
 
-    def publish(_):
+    def post_slowly(_):
         with socket.create_connection(("127.0.0.1", broker.http_port), 90) as link:
             link.sendall(head.encode())
             for start in range(0, len(body), 100_000):
@@ -30,7 +32,7 @@ def test_slow_publishers(broker):
             statuses.append(link.recv(12)[-3:])
 
     statuses = []
-    together(publish, range(300))
+    together(post_slowly, range(300))
     # In a cluster the burst can raise the memory alarm for a moment, and a publish is then refused.
     assert {b"200"} <= set(statuses) <= {b"200", b"503"}
     print(f"{statuses.count(b'503')} refused;", end="")
@@ -100,3 +102,75 @@ def test_descriptions_without_end(broker):
             vhost = {"name": f"v{number}", "description": "x" * 1_000_000}
             broker.http("/api/definitions", json.dumps({"vhosts": [vhost]}).encode())
     assert b"no memory for" in refusal.value.read()
+
+
+def test_moves_of_large_messages_at_once(broker):
+    client, names = with_queues(broker, 30)
+    client.set_up(declare("to"))
+    for name in names:
+        client.flood(publish("", name, 12_000_000), 2)
+    together(lambda name: broker.http(f"/api/queues/%2F/{name}/move", b'{"all": true, "to_queue": "to"}'), names)
+    assert client.depth("to") == 60
+
+
+def test_users_without_end(broker):
+    def add(numbers):
+        users = [{"name": f"u{it}", "password_hash": "", "tags": []} for it in numbers]
+        own = {it: rf"^tenant{it}\.[\w.-]{{1,128}}$" for it in numbers}
+        grants = [{"user": f"u{it}", "vhost": "/", "configure": "", "write": ".*", "read": own[it]} for it in numbers]
+        broker.http("/api/definitions", json.dumps({"users": users, "permissions": grants}).encode())
+
+    with pytest.raises(HTTPError) as refusal:
+        for first in range(0, 20_000, 20):
+            add(range(first, first + 20))
+    assert b"no memory for" in refusal.value.read()
+
+
+def test_large_requests_over_http(broker):
+    with_queues(broker, 1)
+    payload = base64.b64encode(bytes(LARGEST)).decode()
+    message = json.dumps({"routing_key": "q0", "properties": {}, "payload": payload, "payload_encoding": "base64"})
+    together(lambda body: broker.http("/api/exchanges/%2F/amq.default/publish", body), [message.encode()] * 8)
+    request = json.dumps({"count": 100, "ackmode": "ack_requeue_true", "encoding": "base64"}).encode()
+    together(lambda body: broker.http("/api/queues/%2F/q0/get", body), [request] * 4)
+    together(broker.http, ["/api/queues/%2F/q0/messages"] * 4)
+
+
+def test_many_filters_parse_large_bodies_at_once(broker):
+    client, _ = with_queues(broker, 1)
+    client.flood(publish("", "q0", b'{"a": [' + b"0," * 7_000_000 + b'0], "id": 7}'), 2)
+    path = "/api/queues/%2F/q0/messages?truncate=0&filter=" + quote('{"json": {"/id": 7}}')
+    together(broker.http, [path] * 24)
+
+
+def test_headers_that_swell_as_json(broker):
+    client, _ = with_queues(broker, 1)
+    client.flood(publish("", "q0", 1, {"a": [None] * 120_000}), 300)
+    request = json.dumps({"count": 300, "ackmode": "ack_requeue_true", "encoding": "auto"}).encode()
+    for reply in broker.http("/api/queues/%2F/q0/messages?limit=300"), broker.http("/api/queues/%2F/q0/get", request):
+        assert len(reply) < 20_000_000
+
+
+def test_arguments_that_swell_as_json(broker):
+    with_queues(broker, 200, {"a": [None] * 100_000})
+    assert len(broker.http("/api/definitions")) > 200_000_000
+    together(broker.http, ["/api/queues?columns=name"] * 20)
+
+
+def test_long_keys_are_stuck_in_many_queues(broker):
+    arguments = {"x-order-by": "k", "x-delayed-retry-type": "all", "x-delayed-retry-min": 60_000}
+    client, names = with_queues(broker, 20, arguments, "amq.fanout")
+    for key in [*range(300)] * 2:
+        client.put(publish("amq.fanout", "", 10, {"k": f"{key}-" + "k" * 100_000}))
+    consumer = Client(broker.port, timeout=2)
+    consumer.send(*map(consume, names))
+    with contextlib.suppress(TimeoutError):
+        while True:
+            consumer.send(nack(consumer.take(), True))
+
+    def list_stuck(name):
+        keys = [it["key"] for it in json.loads(broker.http(f"/api/queues/%2F/{name}/stuck-keys"))["items"]]
+        assert len(keys) > 100
+        assert {len(key) for key in keys} == {255}
+
+    together(list_stuck, names)

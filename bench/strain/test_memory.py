@@ -1,29 +1,17 @@
 """Loads that would take any amount of memory if nothing made them wait."""
 
-import base64
 import contextlib
-import json
 import signal
 import time
 from struct import pack
-from urllib.error import HTTPError
-from urllib.parse import quote
 
 import pytest
 
-from rig import MIB, together, wait_until
+from rig import LARGEST, MIB, together, wait_until, with_queues
 from wire import Client, ClosedError, ack, bind, consume, declare, exchange, get, method, nack, publish, short
 
-LARGEST = 16 * MIB
 QUORUM = {"x-queue-type": "quorum"}
 READY, UNACKED = "rabbitmq_queue_messages_ready", "rabbitmq_queue_messages_unacked"
-
-
-def with_queues(broker, count, arguments=None, bound_to=None):
-    client = Client(broker.port, confirms=True)
-    names = [f"q{number}" for number in range(count)]
-    client.set_up(*(declare(name, arguments) + (bind(name, bound_to) if bound_to else b"") for name in names))
-    return client, names
 
 
 def test_broadcast_expires_in_many_queues(broker):
@@ -242,28 +230,6 @@ def test_commits_of_large_rejections_at_once(broker, count, size):
     assert client.depth("dead") == 8 * count
 
 
-def test_moves_of_large_messages_at_once(broker):
-    client, names = with_queues(broker, 30)
-    client.set_up(declare("to"))
-    for name in names:
-        client.flood(publish("", name, 12_000_000), 2)
-    together(lambda name: broker.http(f"/api/queues/%2F/{name}/move", b'{"all": true, "to_queue": "to"}'), names)
-    assert client.depth("to") == 60
-
-
-def test_users_without_end(broker):
-    def add(numbers):
-        users = [{"name": f"u{it}", "password_hash": "", "tags": []} for it in numbers]
-        own = {it: rf"^tenant{it}\.[\w.-]{{1,128}}$" for it in numbers}
-        grants = [{"user": f"u{it}", "vhost": "/", "configure": "", "write": ".*", "read": own[it]} for it in numbers]
-        broker.http("/api/definitions", json.dumps({"users": users, "permissions": grants}).encode())
-
-    with pytest.raises(HTTPError) as refusal:
-        for first in range(0, 20_000, 20):
-            add(range(first, first + 20))
-    assert b"no memory for" in refusal.value.read()
-
-
 def test_many_consumers_do_not_read(broker):
     client, _ = with_queues(broker, 2)
     stalled = [Client(broker.port) for _ in range(500)]
@@ -306,56 +272,6 @@ def test_everything_at_once(broker):
             client.put(wide, len(names) - 3)
 
     together(lambda work: work(), [publish_large] * 6 + [consume_large, transact, transact, spread])
-
-
-def test_large_requests_over_http(broker):
-    with_queues(broker, 1)
-    payload = base64.b64encode(bytes(LARGEST)).decode()
-    message = json.dumps({"routing_key": "q0", "properties": {}, "payload": payload, "payload_encoding": "base64"})
-    together(lambda body: broker.http("/api/exchanges/%2F/amq.default/publish", body), [message.encode()] * 8)
-    request = json.dumps({"count": 100, "ackmode": "ack_requeue_true", "encoding": "base64"}).encode()
-    together(lambda body: broker.http("/api/queues/%2F/q0/get", body), [request] * 4)
-    together(broker.http, ["/api/queues/%2F/q0/messages"] * 4)
-
-
-def test_many_filters_parse_large_bodies_at_once(broker):
-    client, _ = with_queues(broker, 1)
-    client.flood(publish("", "q0", b'{"a": [' + b"0," * 7_000_000 + b'0], "id": 7}'), 2)
-    path = "/api/queues/%2F/q0/messages?truncate=0&filter=" + quote('{"json": {"/id": 7}}')
-    together(broker.http, [path] * 24)
-
-
-def test_headers_that_swell_as_json(broker):
-    client, _ = with_queues(broker, 1)
-    client.flood(publish("", "q0", 1, {"a": [None] * 120_000}), 300)
-    request = json.dumps({"count": 300, "ackmode": "ack_requeue_true", "encoding": "auto"}).encode()
-    for reply in broker.http("/api/queues/%2F/q0/messages?limit=300"), broker.http("/api/queues/%2F/q0/get", request):
-        assert len(reply) < 20_000_000
-
-
-def test_arguments_that_swell_as_json(broker):
-    with_queues(broker, 200, {"a": [None] * 100_000})
-    assert len(broker.http("/api/definitions")) > 200_000_000
-    together(broker.http, ["/api/queues?columns=name"] * 20)
-
-
-def test_long_keys_are_stuck_in_many_queues(broker):
-    arguments = {"x-order-by": "k", "x-delayed-retry-type": "all", "x-delayed-retry-min": 60_000}
-    client, names = with_queues(broker, 20, arguments, "amq.fanout")
-    for key in [*range(300)] * 2:
-        client.put(publish("amq.fanout", "", 10, {"k": f"{key}-" + "k" * 100_000}))
-    consumer = Client(broker.port, timeout=2)
-    consumer.send(*map(consume, names))
-    with contextlib.suppress(TimeoutError):
-        while True:
-            consumer.send(nack(consumer.take(), True))
-
-    def list_stuck(name):
-        keys = [it["key"] for it in json.loads(broker.http(f"/api/queues/%2F/{name}/stuck-keys"))["items"]]
-        assert len(keys) > 100
-        assert {len(key) for key in keys} == {255}
-
-    together(list_stuck, names)
 
 
 def test_unread_returns_leave_room_for_deliveries(broker):
