@@ -1,4 +1,4 @@
-// One queue: its rates, books, bindings and consumers on one tab, and its messages on another.
+// One queue, with a tab each for its summary, its messages, its failures and its history.
 
 import { editArguments, pause, resume } from "../changes/queue.js";
 import { deleteQueue, purge } from "../changes/removal.js";

@@ -118,7 +118,7 @@ export function openForm({ title, content, submit, run, plan, plansAtOnce, isDes
   if (plansAtOnce) proceed();
 }
 
-/** Asks before something that cannot be undone. @param {Omit<Form, "content"> & {text: string}} question */
+/** Asks before something harmful, with the focus on declining. @param {Omit<Form, "content"> & {text: string}} question */
 export function confirm({ text, ...form }) {
   openForm({ ...form, content: h("p", null, text), isDestructive: true, plansAtOnce: Boolean(form.plan) });
 }

@@ -17,7 +17,7 @@ const PARAMETERS = ["name", "regex", "page", "sort", "reverse"];
  * @property {string} title
  * @property {(row: T) => Child} cell
  * @property {string} [sort] The field that the API sorts it by.
- * @property {string} [style] `number`, `short`, `roomy`, `buttons`, and `optional` for what a phone leaves out.
+ * @property {string} [style] `number`, `short`, `roomy`, `stacked`, `buttons`; a phone leaves out `optional`.
  * @property {(row: T) => Child} [onPhone] What a phone shows in its place, under the first cell.
  */
 

@@ -26,7 +26,7 @@ const DELIBERATE = ["purged", "deleted", "cancelled", "duplicate", "operator", "
 /** Whether somebody asked for messages to go this way. @type {(reason: string) => boolean} */
 export const isDeliberate = (reason) => DELIBERATE.includes(reason);
 
-/** What is dropped for any other reason is in lost and found. @type {(reason: string) => boolean} */
+/** What else a queue drops is in lost and found, but for a stream's retention. @type {(reason: string) => boolean} */
 export const isInHistory = (reason) => ["purged", "deleted", "duplicate"].includes(reason);
 
 /** @type {(reason: string) => string} */
