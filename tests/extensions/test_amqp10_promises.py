@@ -289,6 +289,16 @@ def test_settled_messages_behind_a_wrong_address_are_counted(session, ch, held):
     eventually(lambda: sum(total for (_, why), (_, total) in held.summary().items() if why == "undelivered"), 3)
 
 
+@pytest.mark.parametrize("fields", [{}, {"message_format": 1}], ids=["no body", "another format"])
+def test_a_settled_message_that_cannot_be_read_is_counted_and_so_is_its_frame(session, ch, held, fields):
+    address = queue_address(ch.queue())
+    session.sender(address).start(b"", settled=True, **fields)
+    eventually(lambda: sum(total for (_, why), (_, total) in held.summary().items() if why == "undelivered"), 1)
+    sender = session.sender(address)
+    sender.wait(lambda: sender.credit > 0)
+    assert sender.inbox[-1].next_incoming_id == session.next_outgoing_id
+
+
 LONG_IDS = pytest.mark.parametrize(
     ("id", "typed"),
     [

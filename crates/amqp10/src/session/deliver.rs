@@ -71,16 +71,17 @@ pub(super) fn to_consumer(
 
 /// For a direct reply, which the client must not see before `hold` is safe. It may wait only while memory is plenty.
 pub(super) fn reply(call: &mut Call, handle: u32, message: &Message, hold: Ticket) {
-    let (link, is_tight) = (&call.own.links[&handle], output::is_tight(call.broker.budget()));
-    if is_tight
-        && (link.credit == 0 || !call.own.may_send())
-        && let Role::Consumer(Consumer { source: Source::Replies(deputy), .. }) = link.role
+    let delivery = Delivery { message, is_redelivered: false, failures: 0, returns: 0, remaining: 0, offset: None };
+    let (link, mut head) = (&call.own.links[&handle], Vec::new());
+    let payload = outbound::encode(&delivery, &mut head);
+    let cannot_wait = output::is_tight(call.broker.budget()) && (link.credit == 0 || !call.own.may_send());
+    if let Role::Consumer(Consumer { source: Source::Replies(deputy), message_bytes_max, .. }) = link.role
+        && (cannot_wait || payload.len() as u64 > message_bytes_max)
     {
         return clients::count_undelivered_reply(call.broker, deputy);
     }
-    let delivery = Delivery { message, is_redelivered: false, failures: 0, returns: 0, remaining: 0, offset: None };
     call.out.hold_unless_committed(hold, call.broker);
-    push(call, handle, outbound::encode(&delivery, &mut Vec::new()));
+    push(call, handle, payload);
 }
 
 /// For a settled message that has no queue to wait in.

@@ -6,8 +6,8 @@ use crate::message::inbound::{Converted, Converter};
 use crate::message::sections::{Envelope, Sections};
 use crate::session::attach::queue_exists;
 use crate::session::link::{Label, Link, Publisher, Role, Target};
-use crate::session::outcomes;
 use crate::session::state::Call;
+use crate::session::{detach, outcomes};
 use leveret_broker::{Code, Principal, Publish, Receipt, Receipts, Refusal, Routed, clients};
 
 /// Whether a message must wait: for back-pressure, or to switch between settled and unsettled. The broker has one
@@ -37,7 +37,11 @@ pub(super) fn route(
     label: Label,
     payload: &[u8],
 ) -> Result<Option<(Routed, bool)>> {
-    let message = converter.convert(payload)?;
+    let message = converter.convert(payload).inspect_err(|_| {
+        if label.is_settled {
+            detach::count_lost(call, label.handle);
+        }
+    })?;
     let target = &mut call.own.links[&label.handle].publisher().expect("the caller found it").target;
     let is_relay = matches!(target, Target::Anonymous(_));
     let outcome = find_address(target, &message).and_then(|(address, is_new)| {

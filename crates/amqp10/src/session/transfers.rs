@@ -41,7 +41,8 @@ pub(super) fn handle<'a>(
         }
         Role::Detached { .. } => return ignore(call, transfer),
     };
-    let (label, had_bytes) = (label_of(link, transfer)?, partial.map(|partial| partial.bytes.len()));
+    let had_bytes = partial.map(|partial| partial.bytes.len());
+    let label = label_of(link, transfer).or_else(|fault| discard(call, transfer).and(Err(fault)))?;
     let bytes_max = call.broker.config().message_bytes_max;
     if (had_bytes.unwrap_or(0) + payload.len()) as u64 > bytes_max {
         fail!(Session, MESSAGE_SIZE_EXCEEDED, "a message is larger than the max-message-size of {bytes_max} bytes");
@@ -77,10 +78,10 @@ pub(super) fn handle<'a>(
     }
 
     let call = &mut sessions.call::<Session>(broker, client);
-    call.own.inbound.take_frame()?;
     if had_bytes.is_none() {
-        take_credit(&mut call.own.links[&label.handle])?;
+        take_credit(&mut call.own.links[&label.handle]).or_else(|fault| discard(call, transfer).and(Err(fault)))?;
     }
+    call.own.inbound.take_frame()?;
     let whole = if is_kept || !is_last { gather(call, label, transfer, payload) } else { None };
     let progress = match whole {
         _ if !is_last => Progress::Gathered,
@@ -104,12 +105,19 @@ pub(super) fn handle<'a>(
 /// For a link that the broker has detached.
 #[cold]
 fn ignore(call: &mut Call, transfer: Transfer) -> Result<Progress> {
+    discard(call, transfer)?;
+    flow::replenish(call, transfer.handle);
+    Ok(Progress::Gathered)
+}
+
+/// The session goes on, so it must count the frame as the client does.
+#[cold]
+fn discard(call: &mut Call, transfer: Transfer) -> Result<()> {
     call.own.inbound.take_frame()?;
     if transfer.is_settled && !transfer.has_more {
         detach::count_lost(call, transfer.handle);
     }
-    flow::replenish(call, transfer.handle);
-    Ok(Progress::Gathered)
+    Ok(())
 }
 
 #[inline(always)]
