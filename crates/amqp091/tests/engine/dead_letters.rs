@@ -127,6 +127,21 @@ fn moves_pause_on_a_full_disk() {
 }
 
 #[test]
+fn stream_with_the_name_of_an_earlier_queue_is_no_cycle() {
+    let expiring = |ms, next| [&[("x-message-ttl", Value::I64(ms))], &dead_letters_to(next)[..]].concat();
+    let mut sim = Sim::new().with_queue("first", &expiring(1, "second"));
+    sim.declare("second", true, &expiring(3000, "first"));
+    sim.fill("first", 0..3, 8);
+    sim.advance(SECOND);
+    let client = sim.connect();
+    sim.send(client, QueueDelete { queue: "first", no_wait: true, ..Default::default() });
+    sim.settle();
+    sim.declare("first", true, &[("x-queue-type", Value::text("stream"))]);
+    sim.advance(3 * SECOND);
+    assert_eq!(sim.report("first").books.entered, 3);
+}
+
+#[test]
 fn cycle_with_no_rejection_in_it_ends() {
     let limits: [&[Argument]; 3] = [
         &[("x-message-ttl", Value::I64(0))],

@@ -197,7 +197,9 @@ fn follow(
     }
 
     let name = |queue: QueueKey| &catalog[queue].definition.name;
-    let looping = Vec::from_iter(targets.queues.iter().copied().filter(|&queue| letter.would_loop(name(queue))));
+    // A stream ends every way, even if it has the name of a queue that the message has been through.
+    let would_loop = |&queue: &QueueKey| letter.would_loop(name(queue)) && flow.queues.body::<Work>(queue).is_some();
+    let looping = Vec::from_iter(targets.queues.iter().copied().filter(would_loop));
     flow.steps().take(steps::MOVE * looping.len() as u64);
     targets.retain_queues(|queue| !looping.contains(&queue));
     let new = &NewMessage::of(letter.message);
