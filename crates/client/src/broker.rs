@@ -77,15 +77,15 @@ impl Broker {
     /// Declares the topology now, with all the attempts that [`Broker::reconnect`] allows. Publishers and consumers
     /// do that by themselves; this is for an application that wants to fail at start.
     pub async fn declare(&self) -> Result<(), Error> {
-        self.connect().await?.close().await;
+        self.connect(false).await?.close().await;
         Ok(())
     }
 
-    pub(crate) async fn connect(&self) -> Result<OpenChannel, Error> {
+    pub(crate) async fn connect(&self, has_confirms: bool) -> Result<OpenChannel, Error> {
         let mut failures = 0;
         loop {
             for (index, address) in self.addresses.iter().enumerate() {
-                let error = match self.connect_to(address).await {
+                let error = match self.connect_to(address, has_confirms).await {
                     Err(error) if !error.is_refusal() => error,
                     outcome => return outcome,
                 };
@@ -98,7 +98,7 @@ impl Broker {
         }
     }
 
-    async fn connect_to(&self, address: &AMQPUri) -> Result<OpenChannel, Error> {
+    async fn connect_to(&self, address: &AMQPUri, has_confirms: bool) -> Result<OpenChannel, Error> {
         let properties = self.name.iter().fold(ConnectionProperties::default(), |properties, name| {
             properties.with_connection_name(name.as_str().into())
         });
@@ -107,11 +107,11 @@ impl Broker {
         address.query.connection_timeout = Some(self.timeout.as_millis().try_into().unwrap_or(u64::MAX));
         let opening = async {
             let connection = Connection::connect_uri(address, properties).await?;
-            Ok::<_, Error>(OpenChannel {
-                channel: connection.create_channel().await?,
-                connection,
-                timeout: self.timeout,
-            })
+            let channel = connection.create_channel().await?;
+            if has_confirms {
+                channel.confirm_select(Default::default()).await?;
+            }
+            Ok::<_, Error>(OpenChannel { channel, connection, timeout: self.timeout })
         };
         let link = timeout(self.timeout, opening).await.map_err(|_| Error::Timeout)??;
         self.topology.declare(&link.channel).await.map(|()| link)

@@ -136,7 +136,7 @@ impl Consumer {
     }
 
     async fn subscribe(&self) -> Result<(OpenChannel, lapin::Consumer), Error> {
-        let link = self.broker.connect().await?;
+        let link = self.broker.connect(false).await?;
         link.channel.basic_qos(self.prefetch, Default::default()).await?;
         let options = BasicConsumeOptions { no_ack: self.mode == AckMode::None, ..Default::default() };
         let deliveries =

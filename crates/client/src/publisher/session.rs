@@ -74,9 +74,6 @@ impl<'a> PublishSession<'a> {
     /// Returns when the channel is gone, or when nothing more can come.
     pub async fn run(mut self) {
         let mode = self.buffer.settings.mode;
-        if mode != ConfirmMode::None && self.channel.confirm_select(Default::default()).await.is_err() {
-            return;
-        }
         let (mut is_open, mut returns) = (true, tokio::time::interval(RETURNS_INTERVAL));
         while self.end.is_none() {
             while let Some(request) = self.next_request() {

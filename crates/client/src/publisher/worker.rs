@@ -3,14 +3,14 @@
 use super::buffer::{Buffer, PublishRequest};
 use super::outcome::Outcome;
 use super::session::PublishSession;
-use super::settings::PublisherSettings;
+use super::settings::{ConfirmMode, PublisherSettings};
 use std::collections::VecDeque;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 pub(super) async fn run(settings: PublisherSettings, inbox: UnboundedReceiver<PublishRequest>) {
     let mut buffer = Buffer { settings, inbox, unsent: VecDeque::new(), suspects: 0 };
     loop {
-        match buffer.settings.broker.connect().await {
+        match buffer.settings.broker.connect(buffer.settings.mode != ConfirmMode::None).await {
             Ok(link) => {
                 PublishSession::new(&mut buffer, &link).run().await;
                 link.close().await;
