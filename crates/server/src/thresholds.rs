@@ -26,6 +26,11 @@ impl Threshold {
 impl Thresholds {
     pub fn memory(self, limit: Limit) -> Threshold {
         let (bytes, total) = (self.bytes(limit), self.total_memory_bytes);
+        if total == 0 && matches!(limit, Limit::Share(share) if share > 0.0) {
+            let note =
+                "the memory's size is not known, so there is no alarm; set total_memory_available_override_value";
+            return Threshold::new(i64::MAX.cast_unsigned(), Some(note.into()));
+        }
         // The process would be killed before it reached a higher limit.
         if (1..bytes).contains(&total) {
             let note = format!("vm_memory_high_watermark is lowered to the {} MiB that there are", total >> 20);
@@ -46,5 +51,18 @@ impl Thresholds {
             Limit::Bytes(bytes) => bytes,
             Limit::Share(share) => (self.total_memory_bytes as f64 * share) as u64,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn share_of_an_unknown_memory_blocks_nobody() {
+        let unknown = Thresholds { total_memory_bytes: 0, least_disk_bytes: 0 };
+        let Threshold { bytes, note } = unknown.memory(Limit::Share(0.6));
+        assert!(bytes > 1 << 60 && note.is_some());
+        assert_eq!(unknown.memory(Limit::Share(0.0)).bytes, 0);
     }
 }
