@@ -30,6 +30,14 @@ def test_a_policy_s_dry_run_lists_what_it_matches_and_changes_nothing(api, ch):
     assert api.delete("policies", "/", "short", params=DRY_RUN).status_code == 404
 
 
+def test_a_policy_that_is_set_as_a_parameter_has_a_dry_run_too(api):
+    value = {"pattern": "^$", "apply-to": "exchanges", "definition": {"alternate-exchange": "ae"}}
+    trial = answer(api.put("parameters", "policy", "/", "p", json={"value": value}, params=DRY_RUN))
+    assert (trial["matched"], api.read("policies")) == (0, [])
+    limits = api.put("parameters", "vhost-limits", "/", "limits", json={"value": {"max-queues": 1}}, params=DRY_RUN)
+    refused(limits, 400, "only a policy has a dry run")
+
+
 def test_the_commands_of_policies_have_a_dry_run(ctl, api, ch):
     ch.put(ch.queue(name="q"), *["m"] * 10)
     shown = ctl("set_policy", "--dry-run", "short", "^q$", '{"max-length": 4}')

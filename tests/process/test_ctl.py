@@ -175,6 +175,13 @@ def test_no_limits_are_printed_as_ansible_parses_them(ctl):
     assert ctl("-q", "list_vhost_limits") == "\n"
 
 
+def test_a_virtual_host_goes_on_following_the_default_queue_type_when_its_tags_are_set(ctl, api):
+    ctl("add_vhost", "new")
+    ctl("set_vhost_tags", "new", "shop")
+    [vhost] = [it for it in api.read("definitions")["vhosts"] if it["name"] == "new"]
+    assert vhost["metadata"] == {"description": "", "tags": ["shop"]}
+
+
 @pytest.mark.parametrize("column", ["pid", "name"])
 def test_close_connection_closes_that_one_and_tells_it_why(ctl, connect, column):
     closed = connect()

@@ -63,7 +63,7 @@ impl DiskRoom {
         (spare / PIPELINE_SHARE).max(PIPELINE_BYTES_MIN)
     }
 
-    /// Whether it would be, after `bytes` that follow the `pipeline_bytes` that are on their way.
+    /// Whether the disk would be tight after `bytes` that follow the `pipeline_bytes` that are on their way.
     pub(crate) fn is_tight_after(self, bytes: u64, pipeline_bytes: u64) -> bool {
         let spoken_for = 2 * pipeline_bytes + self.owed_bytes + self.journal_growth_bytes;
         self.free_bytes < DISK_TIGHT_BYTES + bytes + spoken_for

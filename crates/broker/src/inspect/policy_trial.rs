@@ -83,7 +83,8 @@ impl PolicyChange {
                 (&queue.name, queue.arguments.view(), Some(queue.kind), Subject::Queue(queue.kind))
             }
             Destination::Exchange(key) => {
-                let exchange = &catalog.get_exchange(key)?.definition;
+                // No policy applies to the default exchange.
+                let exchange = &catalog.get_exchange(key).filter(|it| !it.definition.name.is_empty())?.definition;
                 (&exchange.name, exchange.arguments.view(), None, Subject::Exchange { kind: exchange.matching_kind() })
             }
         };

@@ -58,7 +58,7 @@ const CONNECTIONS: ColumnSet = ColumnSet {
      recv_oct recv_cnt send_oct send_cnt send_pend connected_at",
     others: &[
         FieldColumn::new("pid").from("name").styled(Derived(pid_cell)),
-        FieldColumn::new("protocol").styled(Derived(|_| "{0,9,1}".into())),
+        FieldColumn::new("protocol").styled(Derived(protocol_cell)),
         FieldColumn::new("client_properties").styled(FieldTable),
     ],
     default: "user peer_host peer_port state",
@@ -81,6 +81,11 @@ const VHOSTS: ColumnSet = ColumnSet {
 /// Scripts pass a pid on as one word, so this is the name without its spaces: `<127.0.0.1:50312-127.0.0.1:5672/1>`.
 pub fn pid(name: &str) -> String {
     format!("<{}>", name.replace(" -> ", "-").replace(" (", "/").replace(')', ""))
+}
+
+/// `AMQP 0-9-1` is `{0,9,1}`.
+fn protocol_cell(name: &Json) -> Json {
+    format!("{{{}}}", name.as_str().unwrap_or_default().trim_start_matches("AMQP ").replace('-', ",")).into()
 }
 
 fn pid_cell(name: &Json) -> Json {

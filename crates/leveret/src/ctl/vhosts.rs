@@ -48,8 +48,9 @@ pub fn run(ctl: &Ctl, command: VhostCommand) -> Result {
 /// A field that is not given keeps its value.
 fn put_vhost(ctl: &Ctl, name: &str, VhostMetadata { description, tags, default_queue_type }: VhostMetadata) -> Result {
     let old: Json = ctl.api()?.get(&["vhosts", name]).found()?.unwrap_or_default();
-    let mut body = json!({});
-    for (field, value) in [("description", description), ("tags", tags), ("default_queue_type", default_queue_type)] {
+    // The broker keeps the queue type by itself, and shows its own default for a virtual host that has none.
+    let mut body = json!({"default_queue_type": default_queue_type});
+    for (field, value) in [("description", description), ("tags", tags)] {
         let kept = old["metadata"].get(field).cloned();
         if let Some(value) = value.map(Into::into).or(kept) {
             body[field] = value;

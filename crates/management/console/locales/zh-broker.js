@@ -14,7 +14,7 @@ const causes = {
   "in the last minute the disk of {} took over {} s for one write, and confirms wait for that":
     "最近一分钟内，$1 的磁盘有一次写入耗时超过 $2 秒，发布确认需要等待它完成",
   "check that disk, and what else uses it": "请检查该磁盘，以及还有哪些程序在使用它",
-  "it was published on a channel that its client had just closed": "消息发布在客户端刚刚关闭的通道上",
+  "it was published on a channel that its client had just closed": "消息发布在客户端刚刚关闭的信道上",
   "the queue is full, and no publisher could be told": "队列已满，且无法通知生产者",
   "the dead-letter exchange '{}' does not exist": "死信交换机“$1”不存在",
   "the dead-letter exchange leads to queue '{}', which is full": "死信交换机指向的队列“$1”已满",
@@ -295,8 +295,9 @@ const shovelTroubles = {
 /** @type {Record<string, string>} */
 export const brokerSentences = {
   ...shovelTroubles,
-  ...causes,
+  // Before the causes, one of which would match the start and the end of a longer sentence.
   ...Object.fromEntries(deadEnds),
+  ...causes,
   ...problems,
   ...fixes,
   ...nearMisses,

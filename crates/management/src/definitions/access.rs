@@ -93,7 +93,7 @@ fn read_vhost(reader: &mut DefinitionsReader, vhost: Vhost) -> Result<(), String
         }),
     });
     if vhost.tracing == Some(true) {
-        reader.note(format!("{entry} is imported without tracing, which Leveret does not have."));
+        reader.note(format!("{entry} is imported without tracing; `leveret ctl trace_on` turns that on."));
     }
     if !vhost.limits.0.is_empty() {
         read_vhost_limits(reader, &entry, vhost.name.clone(), vhost.limits)?;

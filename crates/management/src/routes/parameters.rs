@@ -8,6 +8,7 @@ use crate::http::{
     done, stored,
 };
 use crate::named_limits::{self, NamedLimits};
+use leveret_api::PolicyQuery;
 use leveret_broker::definition::{PolicyKind, VhostDefinition, VhostLimits};
 use leveret_broker::inspect;
 use leveret_server::Engine;
@@ -31,8 +32,11 @@ pub fn operations() -> Vec<Operation> {
         Operation::get("/api/parameters/{component}/{vhost}/{name}", show).summary("Show a parameter"),
         Operation::put("/api/parameters/{component}/{vhost}/{name}", put)
             .summary("Set a parameter of the component `shovel`, `vhost-limits`, `operator_policy` or `policy`")
+            .query::<PolicyQuery>()
             .body::<NewParameter>(),
-        Operation::delete("/api/parameters/{component}/{vhost}/{name}", delete).summary("Delete a parameter"),
+        Operation::delete("/api/parameters/{component}/{vhost}/{name}", delete)
+            .summary("Delete a parameter")
+            .query::<PolicyQuery>(),
     ]
 }
 
@@ -105,12 +109,19 @@ impl NewParameter {
     }
 }
 
+fn check_trial(component: &str, query: &PolicyQuery) -> Result<()> {
+    let is_refused = query.dry_run && ![POLICY, OPERATOR_POLICY].contains(&component);
+    if is_refused { Err(Error::bad_request("only a policy has a dry run")) } else { Ok(()) }
+}
+
 async fn put(
     requester: Requester,
     Path((component, vhost, name)): Path<(String, String, String)>,
+    Query(query): Query<PolicyQuery>,
     JsonBody(body): JsonBody<NewParameter>,
 ) -> Reply {
     requester.require(Tag::Policymaker)?;
+    check_trial(&component, &query)?;
     let kind = match component.as_str() {
         POLICY => PolicyKind::User,
         OPERATOR_POLICY => PolicyKind::Operator,
@@ -127,12 +138,16 @@ async fn put(
         }
         other => return Err(Error::invalid(&format!("component {other} not found"))),
     };
-    policies::put(requester, PolicyRoute(kind), Path((vhost, name)), Query(Default::default()), JsonBody(body.parse()?))
-        .await
+    policies::put(requester, PolicyRoute(kind), Path((vhost, name)), Query(query), JsonBody(body.parse()?)).await
 }
 
-async fn delete(requester: Requester, Path((component, vhost, name)): Path<(String, String, String)>) -> Reply {
+async fn delete(
+    requester: Requester,
+    Path((component, vhost, name)): Path<(String, String, String)>,
+    Query(query): Query<PolicyQuery>,
+) -> Reply {
     requester.require(Tag::Policymaker)?;
+    check_trial(&component, &query)?;
     let kind = match (component.as_str(), name.as_str()) {
         (POLICY, _) => PolicyKind::User,
         (OPERATOR_POLICY, _) => PolicyKind::Operator,
@@ -146,5 +161,5 @@ async fn delete(requester: Requester, Path((component, vhost, name)): Path<(Stri
         }
         _ => return Err(Error::not_found()),
     };
-    policies::delete(requester, PolicyRoute(kind), Path((vhost, name)), Query(Default::default())).await
+    policies::delete(requester, PolicyRoute(kind), Path((vhost, name)), Query(query)).await
 }
