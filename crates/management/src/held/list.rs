@@ -4,13 +4,15 @@ use super::filter::Filter;
 use super::ids::{self, OpaqueKind, Order};
 use super::render::held_message;
 use super::scan::{Locator, PAGE_BYTES, Scan, scan_page, scans_for};
-use crate::http::{Error, Reply, Requester, Result, as_text, bulk, page_with};
+use super::text::items_reply;
+use crate::http::{Error, Reply, Requester, Result};
 use futures_util::future::try_join_all;
 use leveret_api::{ListPage, PageQuery};
 use leveret_broker::inspect::{self, Bookmark, Place};
 use leveret_broker::jobs::{Action, Held, Scanned};
 use leveret_broker::{Code, QueueKey};
 use leveret_store::{Mark, Selection, Seq};
+use serde_json::json;
 use std::array;
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -156,13 +158,14 @@ async fn show<const N: usize>(
         let (Selection::Each(seqs), 1..) = (&scan.selection, room) else { break };
         shown += seqs.len();
         for held in scan_page(requester, scan, Action::Look { with_bodies: true }).await??.held {
-            let text = as_text(held_message(&held, query.truncate));
-            room = room.saturating_sub(text.get().len() as u64);
+            let text = held_message(&held, query.truncate);
+            room = room.saturating_sub(text.bytes());
             items.push(text);
         }
     }
     let next = (shown < count).then(|| ids::encode(OpaqueKind::Cursor(Some(order)), earliest[shown - 1].0));
-    bulk::until_sent(turn, page_with(ListPage::<()> { items: Vec::new(), next }, &items)).await
+    let page = json!(ListPage::<()> { items: Vec::new(), next });
+    Ok(items_reply(requester, turn, Some(page), items.into_iter()))
 }
 
 /// The first `count` messages of all scans between two places. A queue that the user may not read is passed over.

@@ -102,7 +102,7 @@ pub(super) async fn scan_audited(
     let is_ready = move |broker: &Broker| {
         !is_move || broker.alarm() != Some(Alarm::Memory) || asked_at.elapsed() >= ALARM_PATIENCE
     };
-    let begin = move |broker: &mut Broker| jobs::begin_scan(broker, &caller, request.clone());
+    let begin = move |broker: &mut Broker| jobs::begin_scan(broker, &caller, request);
     let poll = move |broker: &mut Broker, key| {
         let outcome = jobs::poll_scan(broker, key);
         if let (Poll::Ready(Ok(Scanned { done: 1.., dry_run: None, .. })), Some((deed, caller))) = (&outcome, &audit) {

@@ -2,8 +2,8 @@
 
 use super::search::{self, Search};
 use super::walk::{Entry, Walk};
-use crate::held::{self, Encoding, HeldId, OpaqueKind, Order, SortKey};
-use crate::http::{Reply, Requester, Result, as_text, bulk, page_with};
+use crate::held::{self, Encoding, HeldId, ItemText, OpaqueKind, Order, Payload, SortKey};
+use crate::http::{Reply, Requester, Result};
 use crate::json;
 use leveret_api::{Actor, HistoryItem, HistoryPage, PageQuery};
 use leveret_broker::inspect::{Item, VolumeInfo};
@@ -42,16 +42,14 @@ pub async fn list(requester: &Requester, vhost: &str, source: Option<&str>, sear
                 let item = volume.item(&held.stored);
                 let place = [!item.left_at, !item.number, 0];
                 if next.is_none_or(|last| place <= last) {
-                    let text = as_text(render(volume, &held, item, query.truncate));
-                    bytes += text.get().len() as u64;
+                    let text = render(volume, &held, item, query.truncate);
+                    bytes += text.bytes();
                     items.insert(place, text);
                 }
             }
             // As text, headers can take a dozen times their size, so the page may have to end earlier still.
-            while items.len() > 1
-                && items.values().next_back().is_some_and(|last| bytes - last.get().len() as u64 >= room)
-            {
-                bytes -= items.pop_last().map_or(0, |(_, text)| text.get().len() as u64);
+            while items.len() > 1 && items.values().next_back().is_some_and(|last| bytes - last.bytes() >= room) {
+                bytes -= items.pop_last().map_or(0, |(_, text)| text.bytes());
                 next = items.keys().next_back().copied();
             }
         }
@@ -62,7 +60,7 @@ pub async fn list(requester: &Requester, vhost: &str, source: Option<&str>, sear
         complete_since: held::time(history.complete_since.min(now).div_ceil(1000)),
         unreadable: history.unreadable as u64,
     };
-    bulk::until_sent(turn, page_with(page, &Vec::from_iter(items.into_values()))).await
+    Ok(held::items_reply(requester, turn, Some(serde_json::json!(page)), items.into_values()))
 }
 
 async fn first_matches(mut walk: Walk<'_>, after: Option<SortKey>, count: usize) -> Result<Found> {
@@ -95,12 +93,13 @@ async fn last_matches(mut walk: Walk<'_>, after: Option<SortKey>, count: usize) 
     Ok((found.into(), None))
 }
 
-fn render(volume: &VolumeInfo, held: &Held, item: Item, truncate: Option<usize>) -> HistoryItem {
+fn render(volume: &VolumeInfo, held: &Held, item: Item, truncate: Option<usize>) -> ItemText {
     let (message, note) = (&held.stored.message, item.note);
     let properties = Properties::parse(message.parts().properties).expect("checked when the message was published");
     let [message_id, correlation_id] = Ids::of(&properties).typed().map(|id| id.as_deref().map(json::from_text));
     let if_any = |text: &str| (!text.is_empty()).then(|| text.into());
-    HistoryItem {
+    let payload = item.is_whole.then(|| Payload::new(message, Encoding::Auto, truncate));
+    let shown = HistoryItem {
         id: HeldId::of(held).text(),
         source: held::object_name(&volume.source),
         message_id,
@@ -117,6 +116,7 @@ fn render(volume: &VolumeInfo, held: &Held, item: Item, truncate: Option<usize>)
             connection: if_any(note.connection),
             consumer_tag: if_any(note.consumer_tag),
         },
-        content: item.is_whole.then(|| held::content(message, Encoding::Auto, truncate)),
-    }
+        content: payload.as_ref().map(held::content),
+    };
+    ItemText::new(shown, payload)
 }

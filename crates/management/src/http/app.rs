@@ -138,7 +138,7 @@ impl App {
     /// thread does both, so a client that goes away cannot leave the work half done.
     pub async fn run_to_end<T: Send + 'static>(
         &self,
-        begin: impl Fn(&mut Broker) -> Refusable<JobKey> + Send + 'static,
+        begin: impl FnOnce(&mut Broker) -> Refusable<JobKey> + Send + 'static,
         poll: impl Fn(&mut Broker, JobKey) -> Poll<Refusable<T>> + Send + 'static,
     ) -> Result<Refusable<T>> {
         self.run_when(|_| true, begin, poll).await
@@ -148,15 +148,16 @@ impl App {
     pub async fn run_when<T: Send + 'static>(
         &self,
         is_ready: impl Fn(&Broker) -> bool + Send + 'static,
-        begin: impl Fn(&mut Broker) -> Refusable<JobKey> + Send + 'static,
+        begin: impl FnOnce(&mut Broker) -> Refusable<JobKey> + Send + 'static,
         poll: impl Fn(&mut Broker, JobKey) -> Poll<Refusable<T>> + Send + 'static,
     ) -> Result<Refusable<T>> {
-        let mut begun = None;
+        // What `begin` holds, such as a large body, goes as soon as it has run.
+        let (mut begin, mut begun) = (Some(begin), None);
         let job = move |engine: &mut Engine| {
             let key = match begun {
                 Some(key) => key,
                 None if !is_ready(&engine.broker) => return Poll::Pending,
-                None => *begun.insert(begin(&mut engine.broker)?),
+                None => *begun.insert(begin.take().expect("a failure ends the job")(&mut engine.broker)?),
             };
             poll(&mut engine.broker, key)
         };

@@ -9,7 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 /// A request or a reply of up to this size needs no turn.
-const SMALL_BYTES: u64 = 1 << 20;
+pub const SMALL_BYTES: u64 = 1 << 20;
 /// A list of more items waits for a turn, since they take megabytes.
 pub(super) const SHORT_ITEMS_MAX: usize = 2000;
 /// One may run for each this much of the memory.

@@ -7,6 +7,7 @@ use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use futures_util::TryStreamExt;
 use leveret_codec::TableBuf;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde::de::{DeserializeOwned, Error as _};
@@ -64,9 +65,19 @@ pub async fn read_body(body: Body, bytes_max: usize) -> Result<Bytes> {
     if body.size_hint().lower() > bytes_max as u64 {
         return Err(too_large());
     }
-    match tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, bytes_max)).await {
-        Ok(Ok(bytes)) => Ok(bytes),
-        Ok(Err(error)) => Err(too_large().because(error)),
+    // Gathering the pieces first would hold the body twice.
+    let (mut bytes, mut pieces) = (Vec::with_capacity(body.size_hint().lower() as usize), body.into_data_stream());
+    let read = async {
+        while let Some(piece) = pieces.try_next().await.map_err(|error| too_large().because(error))? {
+            if bytes.len() + piece.len() > bytes_max {
+                return Err(too_large());
+            }
+            bytes.extend_from_slice(&piece);
+        }
+        Ok(bytes.into())
+    };
+    match tokio::time::timeout(BODY_TIMEOUT, read).await {
+        Ok(read) => read,
         Err(_) => Err(Error::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", "the body did not arrive in time")),
     }
 }

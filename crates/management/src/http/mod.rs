@@ -33,7 +33,7 @@ pub use extract::{JsonBody, Path, Query, VhostPath};
 pub use listing::{ListItem, ListQuery, Listing, SortName, Unrendered};
 pub use operation::Operation;
 pub use pieces::PiecemealBody;
-pub use reply::{Reply, as_text, dispatch, document, done, page_with, stored, unavailable};
+pub use reply::{Reply, dispatch, document, done, stored, unavailable};
 pub use requester::{Admin, Requester, Tag};
 pub use sessions::SessionKey;
 pub use share::Share;

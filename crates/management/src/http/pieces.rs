@@ -57,6 +57,11 @@ impl PiecemealBody {
     pub async fn write(&mut self, value: Json) -> Option<()> {
         serde_json::to_writer(&mut self.pending, &value).expect("a Vec accepts every write");
         drop(value);
+        self.write_text("").await
+    }
+
+    pub async fn write_text(&mut self, text: &str) -> Option<()> {
+        self.punctuate(text);
         if self.pending.len() >= PIECE_BYTES {
             self.send(false).await?;
             drop(self.room.acquire().await);

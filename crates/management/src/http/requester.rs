@@ -4,6 +4,7 @@ use super::app::{App, Refusable};
 use super::deed::Deed;
 use super::error::{Error, Result};
 use super::precondition::Precondition;
+use super::share::Share;
 use super::work::{WORK_HEADER, Work};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, Uri};
@@ -41,6 +42,8 @@ pub struct Requester {
     pub via: Option<Via>,
     pub precondition: Precondition,
     pub work: Arc<Work>,
+    /// For a reply that streams to keep.
+    pub share: Share,
     method: Method,
     uri: Uri,
 }
@@ -217,8 +220,18 @@ impl Requester {
         let (method, uri, via) = (parts.method.clone(), parts.uri.clone(), parts.extensions.get().cloned());
         let work = parts.headers.get(WORK_HEADER).map(|id| app.works.join(&caller.name, id.as_bytes())).transpose()?;
         let (precondition, work) = (Precondition::of(&parts.headers), work.unwrap_or_default());
-        let requester =
-            Self { app: app.clone(), caller, tags, by_password: None, via, precondition, work, method, uri };
+        let requester = Self {
+            app: app.clone(),
+            caller,
+            tags,
+            by_password: None,
+            via,
+            precondition,
+            work,
+            share: Share::of(parts),
+            method,
+            uri,
+        };
         requester.require(Tag::Management).map(|()| requester)
     }
 }

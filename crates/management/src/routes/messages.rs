@@ -1,20 +1,18 @@
 //! Publishing and getting messages.
 
 use super::exchanges::real_name;
-use crate::held::{self, Encoding, properties};
+use crate::held::{self, Encoding, ItemText, Payload, properties};
 use crate::http::{
     Error, JsonBody, Operation, Path, Query, Refusable, Reply, Requester, Result, bulk, document, extend, extract,
 };
 use axum::body::{Body, HttpBody};
-use axum::http::header;
-use axum::response::IntoResponse;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use leveret_amqp091::wire::ReplyCode;
 use leveret_api::{PayloadEncoding, lenient};
 use leveret_broker::jobs::{Fetched, Published};
 use leveret_broker::{Broker, Code, Publish, Refusal, Verdict, jobs};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serializer};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 
@@ -163,18 +161,14 @@ async fn get(
     };
     let turn = requester.app.bulk.enter().await?;
     let fetched = fetch(&requester, vhost, name, request.count, mode).await?;
-    let rendering = tokio::task::spawn_blocking(move || {
-        let items = fetched.into_iter().map(|Fetched { message, redelivered, message_count }| {
-            let mut item = json!(held::content(&message, request.encoding, request.truncate));
-            extend(&mut item, json!({"redelivered": redelivered, "message_count": message_count}));
-            item
-        });
-        let mut text = serde_json::Serializer::new(Vec::new());
-        text.collect_seq(items).expect("a Vec accepts every write");
-        text.into_inner()
+    let is_large = fetched.iter().map(|it| it.message.footprint()).sum::<u64>() > bulk::SMALL_BYTES;
+    let items = fetched.into_iter().map(move |Fetched { message, redelivered, message_count }| {
+        let payload = Payload::new(&message, request.encoding, request.truncate);
+        let mut item = json!(held::content(&payload));
+        extend(&mut item, json!({"redelivered": redelivered, "message_count": message_count}));
+        ItemText::new(item, Some(payload))
     });
-    let json = rendering.await.map_err(|_| Error::stopping())?;
-    bulk::until_sent(Some(turn), ([(header::CONTENT_TYPE, "application/json")], json).into_response()).await
+    Ok(held::items_reply(&requester, is_large.then_some(turn), None, items))
 }
 
 /// Takes messages from a queue, and returns once their removal or return would survive a power cut.
