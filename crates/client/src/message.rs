@@ -3,7 +3,6 @@ use crate::values::{header, milliseconds, short, text, with_header};
 use lapin::BasicProperties;
 use lapin::types::{AMQPValue, ShortString};
 use serde::Serialize;
-use std::sync::Arc;
 use std::time::Duration;
 use uuid::Uuid;
 
@@ -18,8 +17,7 @@ pub struct Message {
     pub(crate) routing_key: ShortString,
     pub(crate) is_mandatory: bool,
     pub(crate) properties: BasicProperties,
-    /// Shared with the copy that is being published.
-    pub(crate) body: Arc<Vec<u8>>,
+    pub(crate) body: Vec<u8>,
 }
 
 impl Message {
@@ -32,7 +30,7 @@ impl Message {
             routing_key: short(routing_key)?,
             is_mandatory: true,
             properties,
-            body: Arc::new(body.into()),
+            body: body.into(),
         })
     }
 

@@ -5,11 +5,13 @@ use super::settings::PublisherSettings;
 use crate::Message;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 pub(super) struct PublishRequest {
-    pub message: Box<Message>,
+    /// Shared with the publish that is on its way.
+    pub message: Arc<Message>,
     /// How often a connection has been lost while this message was on the way.
     pub losses: u32,
     reply: oneshot::Sender<Outcome>,
@@ -18,8 +20,8 @@ pub(super) struct PublishRequest {
 }
 
 impl PublishRequest {
-    pub fn new(message: Message, reply: oneshot::Sender<Outcome>, place: OwnedSemaphorePermit) -> Self {
-        Self { message: message.into(), losses: 0, reply, _place: place }
+    pub fn new(message: Arc<Message>, reply: oneshot::Sender<Outcome>, place: OwnedSemaphorePermit) -> Self {
+        Self { message, losses: 0, reply, _place: place }
     }
 }
 

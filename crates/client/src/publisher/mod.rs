@@ -80,19 +80,22 @@ impl Publisher {
     }
 
     /// Sends a message and waits for its outcome.
-    pub async fn publish(&self, message: Message) -> Outcome {
-        self.send(message).await.await
+    pub fn publish(&self, message: Message) -> impl Future<Output = Outcome> {
+        let sending = self.send(message);
+        async { sending.await.await }
     }
 
     /// Puts a message in the buffer, waiting only if that is full.
-    pub async fn send(&self, message: Message) -> Receipt {
-        self.submit(message, self.places.clone().acquire_owned().await.expect("it is never closed"))
+    pub fn send(&self, message: Message) -> impl Future<Output = Receipt> {
+        // Moved to the heap at once, so that no future has to make room for it.
+        let message = Arc::new(message);
+        async { self.submit(message, self.places.clone().acquire_owned().await.expect("it is never closed")) }
     }
 
     /// Puts a message in the buffer, and never waits.
     pub fn try_send(&self, message: Message) -> Result<Receipt, BufferFull> {
         match self.places.clone().try_acquire_owned() {
-            Ok(place) => Ok(self.submit(message, place)),
+            Ok(place) => Ok(self.submit(message.into(), place)),
             Err(_) => Err(BufferFull(message.into())),
         }
     }
@@ -102,7 +105,7 @@ impl Publisher {
         drop(self.places.acquire_many(self.buffer).await);
     }
 
-    fn submit(&self, message: Message, place: OwnedSemaphorePermit) -> Receipt {
+    fn submit(&self, message: Arc<Message>, place: OwnedSemaphorePermit) -> Receipt {
         let (reply, outcome) = oneshot::channel();
         // If the task has gone, the receipt says so.
         let _ = self.requests.send(PublishRequest::new(message, reply, place));

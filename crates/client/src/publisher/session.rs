@@ -9,7 +9,7 @@ use super::outcome::{Outcome, Returned};
 use super::settings::ConfirmMode;
 use crate::Message;
 use crate::broker::OpenChannel;
-use crate::values::{header, with_header};
+use crate::values::header;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -114,17 +114,16 @@ impl<'a> PublishSession<'a> {
 
     fn send(&mut self, request: PublishRequest) {
         let (channel, number) = (self.channel, self.first_number + self.sent.len() as i64);
-        let Message { exchange, routing_key, is_mandatory, mut properties, body } = Message::clone(&request.message);
-        let mut id_hash = None;
-        if is_mandatory && self.buffer.settings.mode != ConfirmMode::None {
-            match self.id_hash(&properties).map(|hash| self.numbers.entry(hash)) {
+        let (mut message, mut id_hash) = (request.message.clone(), None);
+        if message.is_mandatory && self.buffer.settings.mode != ConfirmMode::None {
+            match self.id_hash(&message.properties).map(|hash| self.numbers.entry(hash)) {
                 Some(Entry::Vacant(entry)) => id_hash = Some(*entry.insert_entry(number).key()),
-                _ => properties = with_header(properties, NUMBER_HEADER.into(), number.into()),
+                _ => message = Message::clone(&message).set_header(NUMBER_HEADER.into(), number.into()).into(),
             }
         }
         // lapin sends even headers that are too large, and the broker then closes the connection. Measuring takes time,
         // so only a message that has already been through a lost connection is measured.
-        if request.losses > 0 && self.frame_max > 0 && header_frame_bytes(&properties) > self.frame_max {
+        if request.losses > 0 && self.frame_max > 0 && header_frame_bytes(&message.properties) > self.frame_max {
             let cause = format!("its headers do not fit in a frame of {} bytes", self.frame_max);
             return self.sent.push_back(Sent {
                 request,
@@ -133,10 +132,11 @@ impl<'a> PublishSession<'a> {
                 id_hash,
             });
         }
-        let options = BasicPublishOptions { mandatory: is_mandatory, immediate: false };
         let mut publishing = Box::pin(async move {
-            let confirm = channel.basic_publish(exchange, routing_key, options, &body, properties).await;
-            drop(body);
+            let Message { exchange, routing_key, is_mandatory, properties, body } = &*message;
+            let options = BasicPublishOptions { mandatory: *is_mandatory, immediate: false };
+            let confirm =
+                channel.basic_publish(exchange.clone(), routing_key.clone(), options, body, properties.clone()).await;
             (number, async { confirm?.await }.await)
         });
         self.sent.push_back(Sent { request, outcome: None, returned: None, id_hash });
@@ -208,7 +208,7 @@ impl<'a> PublishSession<'a> {
         for returned in self.channel.wait_for_confirms().await.unwrap_or_default() {
             let BasicReturnMessage { delivery, reply_code: code, reply_text } = returned;
             let lapin::message::Delivery { exchange, routing_key, properties, data: body, .. } = delivery;
-            let message = Message { exchange, routing_key, is_mandatory: true, properties, body: body.into() };
+            let message = Message { exchange, routing_key, is_mandatory: true, properties, body };
             tracing::warn!("message {:?} was returned: {reply_text}", message.message_id().unwrap_or_default());
             self.buffer.announce_return(&Returned { code, text: reply_text.to_string(), message });
         }
