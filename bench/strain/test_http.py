@@ -5,13 +5,14 @@ import contextlib
 import json
 import socket
 import time
+from functools import partial
 from urllib.error import HTTPError
 from urllib.parse import quote
 
 import pytest
 
 from rig import LARGEST, together, with_queues
-from wire import Client, bind, consume, declare, nack, publish
+from wire import Client, ack, bind, consume, declare, nack, publish
 
 LOGIN = "Host: localhost\r\nAuthorization: Basic " + base64.b64encode(b"guest:guest").decode()
 
@@ -174,3 +175,41 @@ def test_long_keys_are_stuck_in_many_queues(broker):
         assert {len(key) for key in keys} == {255}
 
     together(list_stuck, names)
+
+
+def test_largest_messages_in_every_stage_beside_the_largest_topology(broker):
+    retries = {"x-history": "bodies", "x-delayed-retry-type": "all", "x-delayed-retry-min": 100, "x-delivery-limit": 1}
+    client, names = with_queues(broker, 21_000)
+    client.set_up(declare("s", {"x-queue-type": "stream", "x-max-length-bytes": 300_000_000}), declare("r", retries))
+    for _ in range(8):
+        client.put(b"".join(publish("", name, 300) for name in names), len(names))
+    large, end = publish("", "s", LARGEST, {"CC": ["r"], "x-message-id": "big"}), time.monotonic() + 30
+    posted = {"routing_key": "r", "payload": "y" * LARGEST, "payload_encoding": "string", "properties": {}}
+
+    def repeat(work, pause):
+        while time.monotonic() < end:
+            work()
+            time.sleep(pause)
+
+    def publish_large():
+        publisher = Client(broker.port, confirms=True)
+        repeat(lambda: publisher.put(large), 2)
+
+    def answer(queue, reply):
+        consumer = Client(broker.port, timeout=10)
+        consumer.prefetch(5)
+        consumer.send(consume(queue))
+        with contextlib.suppress(TimeoutError):
+            repeat(lambda: consumer.send(reply(consumer.take())), 0.2)
+
+    def post():
+        try:
+            broker.http("/api/exchanges/%2F/amq.default/publish", json.dumps(posted).encode())
+        except HTTPError as refusal:
+            assert b"blocked" in refusal.read()
+
+    paths = ["messages/%2F?message_id=big", "lost/%2F", "queues?sort=messages", "definitions"]
+    lists = [partial(repeat, partial(broker.http, f"/api/{path}"), 0.5) for path in paths]
+    consumers = [partial(answer, "r", lambda tag: nack(tag, True))] + [partial(answer, "s", ack)] * 10
+    together(lambda work: work(), [publish_large] * 5 + consumers + lists + [partial(repeat, post, 0.5)])
+    assert json.loads(broker.http("/api/lost/%2F?truncate=1"))["items"]
