@@ -51,6 +51,21 @@ fn flood_that_is_consumed_in_step_causes_no_sync() {
 }
 
 #[test]
+fn only_the_acknowledgement_of_a_persistent_message_is_stored_at_once() {
+    for (mode, held_meanwhile) in [(1, 1), (2, 0)] {
+        let mut sim = patient(0);
+        let (publisher, (consumer, _)) = (sim.connect(), sim.hold("plain", 0));
+        sim.post(publisher, "", letter(0).keyed("plain").delivery_mode(mode));
+        sim.advance(SECOND);
+        sim.ack_all(consumer);
+        sim.advance(SECOND);
+        assert_eq!(entered_after_a_power_cut(&sim), (1, held_meanwhile));
+        sim.advance(5 * SECOND);
+        assert_eq!(entered_after_a_power_cut(&sim), (1, 0));
+    }
+}
+
+#[test]
 fn message_that_stays_is_stored_in_time_although_others_pass() {
     let mut sim = patient(0);
     let (publisher, (consumer, _)) = (sim.connect(), sim.hold("plain", 0));

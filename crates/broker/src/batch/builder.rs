@@ -17,7 +17,7 @@ const REVIEW_INTERVAL_US: u64 = 25_000;
 const PATIENT_BYTES_MAX: u64 = 1 << 20;
 /// It is also reviewed when it has this much more than twice what the last review left.
 const REVIEW_BYTES: u64 = 128 << 10;
-/// Mere counts of messages that have come and gone can wait this long.
+/// Mere counts of messages that have come and gone can wait this long, and so can acknowledgements of transient ones.
 const PATIENCE_US_MAX: u64 = 5_000_000;
 
 /// For a batch that stays open. Its times are on the monotonic clock.
@@ -56,6 +56,8 @@ pub(crate) struct BatchBuilder {
     /// The open batch's ticket has been given out to wait for.
     is_awaited: Cell<bool>,
     patience: Option<Patience>,
+    /// The open batch removes a message that was meant to last.
+    has_lasting_removal: bool,
 }
 
 impl BatchBuilder {
@@ -75,6 +77,7 @@ impl BatchBuilder {
             is_needed: false,
             is_awaited: true.into(),
             patience: None,
+            has_lasting_removal: false,
         }
     }
 
@@ -204,6 +207,12 @@ impl BatchBuilder {
         }
     }
 
+    /// A crash should not bring back what has just been removed.
+    #[inline]
+    pub fn note_lasting_removal(&mut self) {
+        self.has_lasting_removal = true;
+    }
+
     /// As [`Self::remove`], for one item of history.
     pub fn forget(&mut self, queue: QueueId, seq: Seq, body_bytes: u64) {
         match self.open.records.last_mut() {
@@ -275,7 +284,7 @@ impl BatchBuilder {
         for (records, reviewed) in [records, scratch].into_iter().zip(reviewed) {
             let (before, cancelled) = (records.len(), cancel_out(records, *reviewed));
             *footprint -= cancelled.message_bytes + (before - records.len()) as u64 * RECORD_FOOTPRINT;
-            has_old |= cancelled.old > 0;
+            has_old |= cancelled.old > if self.has_lasting_removal { 0 } else { cancelled.old_acks };
             *reviewed = if is_time { records.len() } else { cancelled.old };
         }
         if is_time {
@@ -291,6 +300,7 @@ impl BatchBuilder {
         }
         self.last_durable = self.durable_ticket();
         (self.is_needed, self.is_awaited, self.patience) = (false, false.into(), None);
+        self.has_lasting_removal = false;
         let Batch { ticket, id, footprint, ref records, .. } = self.open;
         self.unapplied.push_back(Unapplied { ticket, footprint, copied_bytes: self.copied_bytes });
         self.unapplied_bytes += footprint;

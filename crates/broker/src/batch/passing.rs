@@ -19,6 +19,8 @@ pub(super) struct Cancelled {
     pub message_bytes: u64,
     /// How many of the first `old` records are left, counts aside.
     pub old: usize,
+    /// How many of those are acknowledgements.
+    pub old_acks: usize,
 }
 
 impl Removal {
@@ -31,7 +33,7 @@ impl Removal {
 /// Replaces the records of such messages by one count for each queue. Any further kind of record could refer to a message, so
 /// with one of those nothing changes.
 pub(super) fn cancel_out(records: &mut Vec<Record>, old: usize) -> Cancelled {
-    let Some(mut removals) = removals_in(records) else { return Cancelled { message_bytes: 0, old } };
+    let Some(mut removals) = removals_in(records) else { return Cancelled { old, ..Cancelled::default() } };
     let (mut cancelled, mut passages) = (Cancelled::default(), Map::<QueueId, Passage>::default());
     let (mut position, mut latest) = (0, 0);
     let mut find = |removals: &[Removal], queue, seq| {
@@ -63,7 +65,9 @@ pub(super) fn cancel_out(records: &mut Vec<Record>, old: usize) -> Cancelled {
             }
             _ => unreachable!("there would be no list of removals"),
         };
-        cancelled.old += usize::from(stays && position < old);
+        let is_old = stays && position < old;
+        cancelled.old += usize::from(is_old);
+        cancelled.old_acks += usize::from(is_old && matches!(record, Record::Remove { .. }));
         position += 1;
         stays
     });

@@ -234,6 +234,9 @@ impl<B> QueueMut<'_, B> {
     pub(super) fn leave(&mut self, Span { first, span, count, body_bytes }: Span, exit: Exit) {
         self.record(|books| books.record_exit(exit, count));
         self.batch.records.remove(self.common.id, first, span, body_bytes, exit);
+        if self.common.traits.is_persistent || !self.common.is_in_total {
+            self.batch.records.note_lasting_removal();
+        }
     }
 
     #[inline(always)]
