@@ -145,6 +145,6 @@ fn decode(OutboxRow { exchange, routing_key, mandatory, properties, body, .. }: 
         routing_key: short(&routing_key)?,
         is_mandatory: mandatory != 0,
         properties,
-        body: body.into(),
+        body,
     })
 }

@@ -88,8 +88,11 @@ impl Publisher {
     /// Puts a message in the buffer, waiting only if that is full.
     pub fn send(&self, message: Message) -> impl Future<Output = Receipt> {
         // Moved to the heap at once, so that no future has to make room for it.
-        let message = Arc::new(message);
-        async { self.submit(message, self.places.clone().acquire_owned().await.expect("it is never closed")) }
+        self.send_shared(message.into())
+    }
+
+    async fn send_shared(&self, message: Arc<Message>) -> Receipt {
+        self.submit(message, self.places.clone().acquire_owned().await.expect("it is never closed"))
     }
 
     /// Puts a message in the buffer, and never waits.
