@@ -1,6 +1,7 @@
 """Loads that would take any amount of memory if nothing made them wait."""
 
 import contextlib
+import json
 import signal
 import time
 from struct import pack
@@ -354,3 +355,14 @@ def test_one_answer_to_many_messages_with_long_ids(broker, count, size):
     consumer.send(ack(consumer.take(count), multiple=True))
     wait_until(lambda: broker.metric(READY) + broker.metric(UNACKED) == 0)
     broker.http("/api/audit")  # which is read once the store has applied the answer
+
+
+@pytest.mark.parametrize("mode", ["no-ack", "on-confirm"])
+def test_many_shovels_are_sent_more_than_they_can_pass_on(broker, mode):
+    client, names = with_queues(broker, 78, None, "amq.fanout")
+    client.set_up(declare("out"))
+    client.flood(publish("amq.fanout", "", 60_000), 300)
+    ends = {"src-uri": "amqp://", "dest-uri": "amqp://", "dest-queue": "out", "ack-mode": mode}
+    shovels = [{"component": "shovel", "vhost": "/", "name": it, "value": ends | {"src-queue": it}} for it in names]
+    broker.http("/api/definitions", json.dumps({"parameters": shovels}).encode())
+    wait_until(lambda: client.depth("out") == 78 * 300, 120)

@@ -7,12 +7,16 @@ use leveret_cluster::Leader;
 use leveret_session::{Endpoints, Insider, report};
 use leveret_store::pipeline::Notice;
 use mio::{Registry, Token, Waker};
+use socket2::SockRef;
 use std::io;
 use std::net::Ipv4Addr;
 use std::sync::{Arc, mpsc};
 use std::task::Poll;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
+
+/// The kernel would let each buffer of a shovel's local connections grow to megabytes, which a container is charged.
+const INSIDER_BUFFER_BYTES: usize = 128 << 10;
 
 pub const WAKER: Token = Token(0);
 
@@ -86,6 +90,10 @@ impl EngineHandle {
                 break stream.into_std()?;
             }
         };
+        for end in [SockRef::from(&own), SockRef::from(&stream)] {
+            end.set_recv_buffer_size(INSIDER_BUFFER_BYTES)?;
+            end.set_send_buffer_size(INSIDER_BUFFER_BYTES)?;
+        }
         self.send(Event::Arrival(
             Arrival { stream, session: None, endpoints, tls: None, insider: Some(insider), resumption: None }.into(),
         ));

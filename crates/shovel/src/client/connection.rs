@@ -2,7 +2,7 @@
 
 use crate::client::dial::Duplex;
 use crate::client::error::{Error, Result};
-use bytes::{Bytes, BytesMut};
+use bytes::{BufMut, Bytes, BytesMut};
 use leveret_amqp091::wire::Method;
 use leveret_amqp091::wire::frame::{self, BASIC_CLASS, ContentHeader, Kind, Split};
 use leveret_amqp091::wire::method::*;
@@ -124,14 +124,16 @@ impl Connection {
         let (writes, writer, output) = (self.needs_flush || !self.output.is_empty(), &mut self.writer, &self.output);
         let write =
             async { if output.is_empty() { writer.flush().await.map(|()| 0) } else { writer.write(output).await } };
+        // Filling all of the buffer would make it double each time.
         self.input.reserve(READ_BYTES);
+        let mut room = (&mut self.input).limit(READ_BYTES);
         tokio::select! {
             written = write, if writes => {
                 let written = written?;
                 self.output.drain(..written);
                 self.needs_flush = written > 0;
             }
-            read = self.reader.read_buf(&mut self.input), if reads => match read {
+            read = self.reader.read_buf(&mut room), if reads => match read {
                 Ok(1..) => self.heard_at = Instant::now(),
                 Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error.into()),
                 _ => return Err(Error::HungUp),
