@@ -3,6 +3,7 @@
 use crate::support::Event::{Ack, ChannelClosed, Nack, Other, Return};
 use crate::support::*;
 use leveret_amqp091::wire::method::*;
+use leveret_broker::BrokerConfig;
 use leveret_codec::Value;
 
 /// What the client hears while the disk is stalled, and what it hears afterwards.
@@ -144,7 +145,7 @@ fn transaction_is_unseen_and_unanswered_until_it_is_safe() {
 
 /// Its store has all that was done so far, and from now on gets a batch only when that is due.
 fn patient() -> Sim {
-    let mut sim = Sim::new().with_queue("orders", &[]);
+    let mut sim = Sim::with(BrokerConfig { pipeline_bytes: 16 << 20, ..config() }, 0).with_queue("orders", &[]);
     sim.put("orders", [letter(0), letter(1)]);
     sim.is_patient = true;
     sim
@@ -164,7 +165,8 @@ fn transient_message_that_nobody_waits_for_causes_no_sync_for_a_while() {
     sim.advance(MILLISECOND);
     assert_eq!(held_after_a_power_cut(&sim), 3);
 
-    for (letter, held) in [(letter(3).delivery_mode(2), 4), (letter(4).delivery_mode(1).sized(200_000), 5)] {
+    let large = |id| letter(id).delivery_mode(1).sized(500_000);
+    for (letter, held) in [(letter(3).delivery_mode(2), 4), (large(4), 4), (large(5), 4), (large(6), 7)] {
         sim.post(publisher, "", letter.keyed("orders"));
         sim.settle();
         assert_eq!(held_after_a_power_cut(&sim), held);

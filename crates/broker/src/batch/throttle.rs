@@ -61,10 +61,11 @@ mod tests {
     fn a_publisher_two_strides_ahead_waits_for_the_journal() {
         let (mut records, mut throttle) = (BatchBuilder::new(1, leveret_store::DefinitionId(0)), Throttle::default());
         let capacity = 1000 * STRIDE_SHARE;
-        throttle.charge(1000);
-        assert!(throttle.admits(&records, capacity));
-        throttle.charge(1000);
-        assert!(!throttle.admits(&records, capacity));
+        for is_admitted in [true, false] {
+            records.charge(1000);
+            throttle.charge(1000);
+            assert_eq!(throttle.admits(&records, capacity), is_admitted);
+        }
         let ticket = records.seal().unwrap().ticket;
         records.handle_committed(ticket);
         assert!(throttle.admits(&records, capacity));

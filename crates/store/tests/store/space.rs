@@ -213,12 +213,13 @@ fn small_messages_do_not_keep_the_space_of_large_ones_that_have_gone() {
     rig.commit((0..100).map(put));
     rig.checkpoint(Pace::Idle).unwrap();
     let before = rig.bytes_in("segment");
-    for first in (0..100).step_by(20).map(|number| Seq::new(0, number)) {
-        rig.commit([Record::Remove { queue, first, span: 1, body_bytes: 10_000, exit: Exit::Moved }]);
+    let remove = |&at| Record::Remove { queue, first: Seq::new(0, at), span: 1, body_bytes: 10_000, exit: Exit::Moved };
+    for numbers in [&[0, 20, 40][..], &[60, 80]] {
+        rig.commit(numbers.iter().map(remove));
         rig.checkpoint(Pace::Idle).unwrap();
     }
     assert!(rig.bytes_in("segment") < before / 4, "{} of {before}", rig.bytes_in("segment"));
-    assert_eq!(rig.after_power_cut().numbers(queue).len(), 95);
+    assert_eq!(rig.after_power_cut().read(queue, from(0)).unwrap().len(), 95);
 }
 
 #[test]
