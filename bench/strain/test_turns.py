@@ -87,6 +87,13 @@ def test_fast_publisher_does_not_outrun_a_length_limit(broker, client):
         assert client.sent - broker.metric(DROPPED) < 15_000
 
 
+def test_large_headers_count_toward_what_is_over_a_length_limit(broker, client):
+    client.set_up(declare("capped", {"x-max-length": 50}))
+    for _ in range(5):
+        client.flood(publish("", "capped", 100, {"trace": "x" * 100_000}), 2000)
+        assert client.sent - broker.metric(DROPPED) < 150
+
+
 def test_slow_consumers_leave_another_its_share_of_the_reads(broker, client):
     def drain():
         client.flood(publish("", "fast", 1000), 100_000)

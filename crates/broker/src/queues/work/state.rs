@@ -271,11 +271,12 @@ impl Work {
         (1..u64::MAX).contains(&max_length.min(max_bytes)).then(|| max_length.saturating_sub(*count).min(by_size))
     }
 
-    /// About the footprint of the messages that are over the limit.
-    fn excess_bytes(&self) -> u64 {
+    /// About the footprint of the messages that are over the limit, if each has `head_bytes` beside its body.
+    fn excess_bytes(&self, head_bytes: u64) -> u64 {
         let (Ready { count, body_bytes, .. }, settings) = (&self.ready, &self.settings);
-        let mean_bytes = body_bytes.checked_div(*count).unwrap_or(0) + BOOKKEEPING_BYTES;
-        (count.saturating_sub(settings.max_length) * mean_bytes).max(body_bytes.saturating_sub(settings.max_bytes))
+        let mean_bytes = body_bytes.checked_div(*count).unwrap_or(0);
+        let by_size = body_bytes.saturating_sub(settings.max_bytes) / mean_bytes.max(1);
+        count.saturating_sub(settings.max_length).max(by_size) * (mean_bytes + head_bytes.max(BOOKKEEPING_BYTES))
     }
 
     #[inline]
@@ -303,7 +304,8 @@ impl QueueMut<'_, Work> {
     /// read back in order to be dropped, and that is slower than publishing.
     #[inline]
     pub fn is_overrun(&self) -> bool {
-        let is_far_over = || self.excess_bytes() > self.batch.cache.capacity() / OVERRUN_SHARE;
+        let is_far_over =
+            || self.excess_bytes(self.common.largest_head()) > self.batch.cache.capacity() / OVERRUN_SHARE;
         self.is_trimming && (self.is_behind || is_far_over()) && self.is_dropping()
     }
 
