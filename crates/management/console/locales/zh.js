@@ -421,6 +421,7 @@ export const chinese = {
   "No users": "暂无用户",
   "No virtual host": "没有可用的虚拟主机",
   Node: "节点",
+  "Node setting": "节点设置",
   None: "无",
   "None yet": "暂无",
   "Not current. Last read:": "数据不是最新的。读取于：",
@@ -625,10 +626,12 @@ export const chinese = {
   "Standing by": "待命",
   "Start the node first, with an empty data folder and the cluster’s secret. It gets a copy of all data.":
     "请先用空的数据目录和集群密钥启动该节点。它会获得全部数据的副本。",
+  "Start tracing": "开启消息追踪",
   Starting: "启动中",
   State: "状态",
   "Still here": "仍在队列中",
   Stop: "停止",
+  "Stop tracing": "关闭消息追踪",
   Stopped: "已停止",
   "Stopped before it was done": "未完成即已停止",
   Streams: "流",
@@ -742,6 +745,7 @@ export const chinese = {
   Uptime: "运行时长",
   "Use the queue “{name}”, which exists.": "使用已有的队列“{name}”。",
   User: "用户",
+  "User limits": "用户限额",
   "User name": "用户名",
   Users: "用户",
   "Users, virtual hosts, policies, queues, exchanges and bindings in one file, in RabbitMQ’s format.":
