@@ -7,6 +7,7 @@ import pytest
 from rig import together, wait_until
 from wire import EXCLUSIVE, NO_WAIT, Client, ack, bind, consume, declare, exchange, publish
 
+READY = "rabbitmq_queue_messages_ready"
 DROPPED = 'leveret_messages_dropped_total{reason="maxlen"}'
 
 
@@ -118,3 +119,32 @@ def test_slow_consumers_leave_another_its_share_of_the_reads(broker, client):
 
     together(lambda work: work(), [dawdle, lambda: crowded.append(drain())])
     print(f" {crowded[0] / alone:.1f} times as long as alone;", end="")
+
+
+@pytest.mark.parametrize("publishers", [4, 40])
+def test_others_go_on_beside_broadcasts_to_very_many_queues(broker, client, publishers):
+    names, waits = [f"q{number}" for number in range(20_000)], []
+    client.set_up(declare("backlog"))
+    client.flood(publish("", "backlog", 10_000), 8000)
+    client.set_up(exchange("x", "fanout"), *(declare(name) + bind(name, "x") for name in names))
+
+    def broadcast():
+        publisher = Client(broker.port, confirms=True)
+        while len(waits) < 5000:
+            publisher.put(publish("x", "", 2000))
+
+    def drain():
+        consumer = Client(broker.port)
+        consumer.prefetch(10)
+        consumer.send(consume("backlog"))
+        for number in range(5000):
+            time.sleep(0.001)
+            began = time.monotonic()
+            consumer.send(ack(consumer.take()))
+            if number % 50 == 0:
+                client.put(publish("", "backlog", 100))
+            waits.append(time.monotonic() - began)
+
+    together(lambda work: work(), [broadcast] * publishers + [drain])
+    print(f" the consumer waited {sum(waits):.1f} s in all, and {max(waits) * 1000:.0f} ms at most;", end="")
+    assert broker.metric(READY) > 10 * len(names)

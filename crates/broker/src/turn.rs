@@ -174,7 +174,7 @@ impl Broker {
         self.clients.events.note_progress();
     }
 
-    /// Takes the answer to the oldest read that has had none.
+    /// Takes the answer to the oldest read that has had none, or to one that may be answered early.
     pub fn handle_page(&mut self, page: Page) {
         if self.steps().is_spent() || !self.batch.reads.arrived.is_empty() {
             self.batch.reads.arrived.push_back(page);
@@ -186,7 +186,7 @@ impl Broker {
     /// Passes a page on to the part that asked.
     fn take_page(&mut self, page: Page) {
         let steps = 1 + page.messages.as_ref().map_or(0, Vec::len) as u64 / PAGED_PER_STEP;
-        let Question { queue, purpose, .. } = self.batch.reads.answer();
+        let Question { queue, purpose, .. } = self.batch.reads.answer(page.read.early);
         if let Purpose::Age { is_last } = purpose {
             let mut queues = QueuesMut::new(&mut self.queues, &mut self.batch, &self.conditions);
             self.ages.handle_page(&mut queues, queue, is_last, page);

@@ -10,6 +10,7 @@ mod books;
 pub mod check;
 mod checkpoint;
 pub mod disk;
+mod early;
 mod error;
 mod folder;
 mod history;
@@ -34,6 +35,7 @@ mod version;
 pub use backup::receive_backup;
 pub use batch::{Batch, BatchId, Ticket};
 pub use books::{Books, DropReason, Exit};
+pub use early::{EarlyPost, EarlyReads, early_reads};
 pub use error::{Error, Result, unless_full};
 pub use history::Departure;
 pub use index::{

@@ -11,12 +11,15 @@ pub struct Read {
     pub with_bodies: bool,
     /// A page with a larger footprint is answered with [`crate::Error::PageTooLarge`].
     pub bytes_max: u64,
+    /// Numbers a read that may be answered [early](crate::early_reads), and so out of order. The engine promises that no
+    /// record on its way to the store removes a message of the selection.
+    pub early: Option<u64>,
 }
 
 impl Read {
     /// A read of whole messages, however large.
     pub fn of(queue: QueueId, selection: Selection) -> Self {
-        Self { queue, selection, with_bodies: true, bytes_max: u64::MAX }
+        Self { queue, selection, with_bodies: true, bytes_max: u64::MAX, early: None }
     }
 }
 

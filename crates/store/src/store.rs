@@ -2,9 +2,10 @@
 
 use crate::checkpoint::{DurableState, LastCheckpoint};
 use crate::disk::NoDisk;
+use crate::early::EarlyReads;
 use crate::folder::{Folder, Name};
 use crate::lane::StoredLane;
-use crate::queue_set::{Compaction, QueueSet};
+use crate::queue_set::{Compaction, QueueSet, Readable};
 use crate::segment::LaneEntry;
 use crate::validate::{Validity, countable};
 use crate::{
@@ -38,6 +39,7 @@ pub struct Store {
     owes_checkpoint: bool,
     /// The pace of the last [`Release`].
     released_at: Pace,
+    early: EarlyReads,
 }
 
 /// What an engine needs to know of a queue in order to serve it.
@@ -69,6 +71,7 @@ impl Store {
             scratch: QueueSet::scratch(),
             owes_checkpoint: false,
             released_at: Pace::Busy,
+            early: EarlyReads::default(),
         }
     }
 
@@ -124,13 +127,18 @@ impl Store {
         for batch in batches {
             let applied = self.apply_durable(batch.id, batch.records).and_then(|()| self.apply_records(batch.scratch));
             applied.expect("an engine's records make sense");
-            for read in batch.reads {
+            for read in batch.reads.into_iter().filter(|read| self.early.withdraw(read)) {
                 let set = if read.queue.is_durable() { &mut self.state.durable } else { &mut self.scratch };
                 pages.push(set.read(&self.folder, self.tuning, read));
             }
         }
         self.state.position = position;
         pages
+    }
+
+    /// For a new engine.
+    pub fn set_early_reads(&mut self, early: EarlyReads) {
+        self.early = early;
     }
 
     /// As [`Self::apply`], for a batch that was read back. After an error the store must not be used.
@@ -176,7 +184,10 @@ impl Store {
     }
 
     fn checkpoint_with(&mut self, compaction: Compaction, pace: Pace) -> Result<Release> {
-        self.state.durable.spill(&self.folder, self.tuning, compaction)?;
+        let Self { folder, tuning, state, scratch, early, .. } = self;
+        early.allow(tuning.tail_bytes);
+        let mut pause = |durable: Readable| answer_early(early, folder, durable, scratch.readable());
+        state.durable.spill(folder, *tuning, compaction, &mut pause)?;
         self.owes_checkpoint = true;
         // Without this, a power cut could keep the new checkpoint yet lose the names of the segments in it.
         self.folder.sync()?;
@@ -227,7 +238,10 @@ impl Store {
 
     fn spill_scratch(&mut self, pace: Pace) -> Result<()> {
         if self.is_due(&self.scratch, 0, pace) {
-            self.scratch.spill(&self.folder, self.tuning, Compaction::Usual)?;
+            let Self { folder, tuning, state, scratch, early, .. } = self;
+            early.allow(tuning.tail_bytes);
+            let mut pause = |scratch: Readable| answer_early(early, folder, state.durable.readable(), scratch);
+            scratch.spill(folder, *tuning, Compaction::Usual, &mut pause)?;
         }
         self.scratch.files.remove_garbage(&self.folder)
     }
@@ -403,6 +417,13 @@ impl Store {
             }
         }
     }
+}
+
+fn answer_early(early: &mut EarlyReads, folder: &Folder, mut durable: Readable, mut scratch: Readable) {
+    early.answer(|read| match read.queue.is_durable() {
+        true => durable.answer(folder, read, &mut 0),
+        false => scratch.answer(folder, read, &mut 0),
+    });
 }
 
 /// Takes the next record if it adds a message to this lane alone.

@@ -25,6 +25,7 @@ mod restarts;
 mod retries;
 mod runs;
 mod simulation;
+mod slow_store;
 mod streams;
 mod support;
 mod timers;

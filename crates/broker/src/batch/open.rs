@@ -9,7 +9,7 @@ use crate::batch::steps::Steps;
 use crate::conditions::Alarm;
 use crate::config::BrokerConfig;
 use crate::keys::QueueKey;
-use leveret_store::{Read, Selection};
+use leveret_store::{Read, Selection, Ticket};
 
 /// Of the cache, one part in this many makes a page: large enough to hide the wait for the next.
 const PAGE_SHARE: u64 = 32;
@@ -121,6 +121,13 @@ impl OpenBatch {
             is_awaited,
         });
         self.records.read(read);
+    }
+
+    /// The number of the next read, if the store may answer it early. It must have the batch `needed`. And since the
+    /// consumer then does not wait for the store, the pipeline must have room for the history of what it takes.
+    pub fn early_number(&self, needed: Ticket) -> Option<u64> {
+        let has_room = self.has_room_for_history(self.budget.limit(Use::Pipeline));
+        (has_room && needed <= self.records.applied()).then(|| self.reads.asked() + 1)
     }
 
     /// Whether a queue may ask for another page. What the pages cause is bounded too, since a page comes only once the

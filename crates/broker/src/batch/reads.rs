@@ -2,6 +2,7 @@
 //!
 //! A read travels in a batch, so its page shows a queue as it was when that batch was sealed. By the time the page
 //! comes, messages may have left from the middle of the queue, and [`Reads::was_taken`] tells which.
+//! Pages come in order, except that a consumer's may come [early](leveret_store::early_reads).
 
 use crate::batch::recent::Recent;
 use crate::keys::{JobKey, QueueKey, SubscriberKey};
@@ -68,9 +69,10 @@ pub(crate) struct Question {
 
 #[derive(Default)]
 pub(crate) struct Reads {
-    /// The store answers in order, so this count also numbers the reads, from 1.
+    /// This count also numbers the reads, from 1.
     asked: u64,
-    unanswered: VecDeque<Question>,
+    /// From the oldest read without a page on. One that was answered early leaves `None`.
+    unanswered: VecDeque<Option<Question>>,
     expected_bytes: u64,
     /// The part of that for queues with large messages.
     large_bytes: u64,
@@ -89,12 +91,16 @@ impl Reads {
         self.expected_bytes += question.bytes;
         self.large_bytes += if question.is_large { question.bytes } else { 0 };
         self.awaited_bytes += if question.is_awaited { question.bytes } else { 0 };
-        self.unanswered.push_back(question);
+        self.unanswered.push_back(Some(question));
     }
 
-    /// What the page that has just come was asked for.
-    pub fn answer(&mut self) -> Question {
-        let question = self.unanswered.pop_front().expect("the store answers each read once");
+    /// What the page that has just come was asked for. `early` is the [number](leveret_store::Read::early) in its read.
+    pub fn answer(&mut self, early: Option<u64>) -> Question {
+        let position = early.map_or(0, |number| number - self.answered() - 1);
+        let question = self.unanswered[position as usize].take().expect("the store answers each read once");
+        if position == 0 {
+            self.unanswered.pop_front();
+        }
         self.expected_bytes -= question.bytes;
         self.large_bytes -= if question.is_large { question.bytes } else { 0 };
         self.awaited_bytes -= if question.is_awaited { question.bytes } else { 0 };
@@ -105,6 +111,7 @@ impl Reads {
         self.asked
     }
 
+    /// Every read up to this one has had its page.
     pub fn answered(&self) -> u64 {
         self.asked - self.unanswered.len() as u64
     }
@@ -141,8 +148,11 @@ impl Reads {
         self.taken.contains(&(queue, seq))
     }
 
-    /// Forgets the taken messages that no page can show any more.
+    /// Forgets the taken messages that no page can show any more. Call this once a page has been dealt with.
     pub fn forget_taken(&mut self) {
+        while matches!(self.unanswered.front(), Some(None)) {
+            self.unanswered.pop_front();
+        }
         self.taken.forget_before(self.pinned.unwrap_or(u64::MAX).min(self.answered() + 1));
     }
 }
@@ -160,7 +170,7 @@ mod tests {
         reads.forget_taken();
         assert!(reads.was_taken(queue, seq), "the first page is on its way");
 
-        reads.answer();
+        reads.answer(None);
         reads.pin(Some(1));
         reads.forget_taken();
         assert!(reads.was_taken(queue, seq), "the first page is still in use");

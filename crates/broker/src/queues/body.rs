@@ -206,6 +206,7 @@ impl QueueMut<'_, Body> {
         }
         self.wake();
         self.batch.reads.note_taken(self.key, seq);
+        self.common.taken_in = self.batch.records.open_ticket();
         match self.as_role::<Work>() {
             Some(mut work) => work.let_go(Span::one(seq, body_bytes), exit),
             None => self.leave(Span::one(seq, body_bytes), exit),

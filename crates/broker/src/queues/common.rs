@@ -12,7 +12,7 @@ use crate::queues::entry::Span;
 use crate::queues::run_queue::{RunQueue, Standing};
 use crate::queues::stay::Stay;
 use leveret_codec::Message;
-use leveret_store::{Books, DropReason, Exit, QueueId, QueueSummary, Read, Selection, Seq};
+use leveret_store::{Books, DropReason, Exit, QueueId, QueueSummary, Read, Selection, Seq, Ticket};
 use std::ops::Deref;
 
 /// How long a move that could not be made waits for its next try.
@@ -46,6 +46,8 @@ pub(crate) struct Common {
     pub(super) damage: Option<Box<str>>,
     /// The number of the last read before the last purge. Damage that such a read finds may have gone with the purge.
     pub(super) reads_before_purge: u64,
+    /// The last batch that took messages from elsewhere than the head. Until the store has it, no page may come early.
+    pub(super) taken_in: Ticket,
 }
 
 impl Common {
@@ -70,6 +72,7 @@ impl Common {
             held_up_by: Stay::Brief,
             damage: None,
             reads_before_purge: 0,
+            taken_in: Ticket(0),
         }
     }
 
@@ -177,7 +180,8 @@ impl<B> QueueMut<'_, B> {
 
     /// Asks for whole messages to keep in memory. `is_awaited` says that they are for a consumer.
     pub(super) fn read_page(&mut self, purpose: Purpose, selection: Selection, is_awaited: bool) {
-        let read = Read { with_bodies: true, ..Read::of(self.common.id, selection) };
+        let early = if is_awaited { self.batch.early_number(self.common.taken_in) } else { None };
+        let read = Read { early, ..Read::of(self.common.id, selection) };
         self.batch.read(self.key, purpose, read, self.common.largest_message, is_awaited);
     }
 
@@ -250,6 +254,7 @@ impl<B> QueueMut<'_, B> {
     /// Starts a purge, and returns whether the queue was damaged.
     pub(super) fn forget_damage(&mut self) -> bool {
         self.common.reads_before_purge = self.batch.reads.asked();
+        self.common.taken_in = self.batch.records.open_ticket();
         self.common.damage.take().is_some()
     }
 }

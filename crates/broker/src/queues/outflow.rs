@@ -10,6 +10,8 @@ pub(super) struct Outflow {
     period: u64,
     bytes: u64,
     bytes_before: u64,
+    /// The period since which a consumer has waited for the store.
+    waits_since: Option<u64>,
 }
 
 impl Outflow {
@@ -17,9 +19,20 @@ impl Outflow {
     pub fn add(&mut self, bytes: u64, now_us: u64) {
         let period = now_us / PERIOD_US;
         if period != self.period {
-            *self = Self { period, bytes: 0, bytes_before: if period == self.period + 1 { self.bytes } else { 0 } };
+            self.bytes_before = if period == self.period + 1 { self.bytes } else { 0 };
+            (self.period, self.bytes) = (period, 0);
         }
         self.bytes += bytes;
+    }
+
+    /// The time until [`Self::end_wait`] will not count. If it did, a slow store would make pages smaller, not larger.
+    pub fn begin_wait(&mut self, now_us: u64) {
+        self.waits_since.get_or_insert(now_us / PERIOD_US);
+    }
+
+    pub fn end_wait(&mut self, now_us: u64) {
+        let period = now_us / PERIOD_US;
+        self.period = period.min(self.period + self.waits_since.take().map_or(0, |since| period - since));
     }
 
     /// What has left in this period and the one before it.

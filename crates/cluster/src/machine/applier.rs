@@ -8,7 +8,7 @@ use crate::types::{
 };
 use crate::{ClusterId, Error, Level};
 use leveret_store::pipeline::{Applier, Committed, Logged, Notice};
-use leveret_store::{Batch, Pace, Release, Snapshot, Store};
+use leveret_store::{Batch, EarlyReads, Pace, Release, Snapshot, Store};
 use openraft::EntryPayload;
 use std::sync::Arc;
 use tokio::sync::watch;
@@ -78,12 +78,14 @@ impl LogApplier {
         Ok(())
     }
 
-    pub fn begin_term(&mut self, engine: Notify) {
+    pub fn begin_term(&mut self, engine: Notify, early: EarlyReads) {
         self.engine = Some(engine);
+        self.applier.store_mut().set_early_reads(early);
     }
 
     pub fn end_term(&mut self) -> Result<(), Error> {
         self.engine = None;
+        self.applier.store_mut().set_early_reads(EarlyReads::default());
         Ok(self.applier.store_mut().clear_scratch()?)
     }
 

@@ -17,8 +17,8 @@ use crate::worker::{lock, outcome};
 use crate::{ClusterId, Error, Host, Level};
 use applier::{LogApplier, StoreJob};
 use futures_util::{Stream, TryStreamExt};
-use leveret_store::pipeline::{Applier, Urgency};
-use leveret_store::{Batch, Pace, Snapshot, Store};
+use leveret_store::pipeline::{Applier, Notice, Urgency};
+use leveret_store::{Batch, Pace, Snapshot, Store, early_reads};
 use openraft::RaftSnapshotBuilder;
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use pending::Pending;
@@ -68,9 +68,11 @@ impl StateMachine {
 
     /// Returns once the store has all that was committed before the call.
     pub(crate) async fn begin_term(&self, leader: LeaderId, notify: Notify) {
-        *lock(&self.pending) = Some(Pending::new(leader, notify.clone(), self.queue.clone()));
+        let reader = notify.clone();
+        let (post, early) = early_reads(move |page| reader(Notice::Early(page.into())));
+        *lock(&self.pending) = Some(Pending::new(leader, notify.clone(), post, self.queue.clone()));
         let begin = |applier: &mut LogApplier| {
-            applier.begin_term(notify);
+            applier.begin_term(notify, early);
             Ok(())
         };
         self.call(begin).await;

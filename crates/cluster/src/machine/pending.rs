@@ -3,8 +3,8 @@
 use super::applier::{Notify, StoreJob};
 use super::queue::StoreQueue;
 use crate::types::{LeaderId, LogEntry, LogId, batch_in};
-use leveret_store::Batch;
 use leveret_store::pipeline::{Notice, Urgency};
+use leveret_store::{Batch, EarlyPost};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -12,17 +12,19 @@ use std::sync::Arc;
 pub(super) struct Pending {
     leader: LeaderId,
     notify: Notify,
+    early: EarlyPost,
     queue: Arc<StoreQueue>,
     /// The first batch always has records, since one without any is committed as soon as all before it are.
     batches: VecDeque<Batch>,
 }
 
 impl Pending {
-    pub fn new(leader: LeaderId, notify: Notify, queue: Arc<StoreQueue>) -> Self {
-        Self { leader, notify, queue, batches: VecDeque::new() }
+    pub fn new(leader: LeaderId, notify: Notify, early: EarlyPost, queue: Arc<StoreQueue>) -> Self {
+        Self { leader, notify, early, queue, batches: VecDeque::new() }
     }
 
     pub fn push(&mut self, batch: Batch) {
+        self.early.post(&batch);
         self.batches.push_back(batch);
         self.commit(None);
     }

@@ -142,6 +142,7 @@ impl<'a> Reactor<'a> {
                 self.engine.broker.handle_applied(ticket);
                 pages.into_iter().for_each(|page| self.engine.broker.handle_page(page));
             }
+            Event::Storage(Notice::Early(page)) => self.engine.broker.handle_page(*page),
             Event::Call(job) => job(&mut self.engine),
             Event::Errand(errand) => self.errands.push(errand),
             Event::Watch(watch) => self.watches.push(watch),

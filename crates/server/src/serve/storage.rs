@@ -2,8 +2,8 @@
 
 use super::committer::Committer;
 use super::inbox::EngineHandle;
-use leveret_store::pipeline::{Applier, Committed, IDLE_AFTER, LocalCommit};
-use leveret_store::{Batch, Pace, Release, Result, Snapshot, unless_full};
+use leveret_store::pipeline::{Applier, Committed, IDLE_AFTER, LocalCommit, Notice};
+use leveret_store::{Batch, EarlyPost, Pace, Release, Result, Snapshot, early_reads, unless_full};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::{fmt, io, process};
@@ -45,18 +45,21 @@ impl Snapshots {
 
 pub struct Storage {
     journal: Sender<ToJournal>,
+    early: EarlyPost,
     threads: [JoinHandle<()>; 2],
 }
 
 impl Storage {
-    pub fn start(commit: LocalCommit, applier: Applier, engine: EngineHandle) -> io::Result<Self> {
+    pub fn start(commit: LocalCommit, mut applier: Applier, engine: EngineHandle) -> io::Result<Self> {
         let ((to_journal, journal_inbox), (to_store, store_inbox)) = (mpsc::channel(), mpsc::channel());
-        let (releases, store_engine) = (to_journal.clone(), engine.clone());
+        let (releases, store_engine, reader) = (to_journal.clone(), engine.clone(), engine.clone());
+        let (early, reads) = early_reads(move |page| reader.notify(Notice::Early(page.into())));
+        applier.store_mut().set_early_reads(reads);
         let threads = [
             spawn("journal", move || run_journal(commit, &journal_inbox, &to_store, &engine))?,
             spawn("store", move || run_store(applier, &store_inbox, &releases, &store_engine))?,
         ];
-        Ok(Self { journal: to_journal, threads })
+        Ok(Self { journal: to_journal, early, threads })
     }
 
     pub fn snapshots(&self) -> Snapshots {
@@ -72,6 +75,7 @@ impl Storage {
 
 impl Committer for Storage {
     fn submit(&self, batch: Batch) {
+        self.early.post(&batch);
         self.journal.send(ToJournal::Commit(batch)).expect("the journal runs until it is stopped");
     }
 

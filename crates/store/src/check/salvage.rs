@@ -118,7 +118,7 @@ impl<'a> Salvage<'a> {
     }
 
     fn spill(&mut self) -> Result<()> {
-        self.state.durable.spill(&self.folder, self.tuning, Compaction::Usual)?;
+        self.state.durable.spill(&self.folder, self.tuning, Compaction::Usual, &mut |_| {})?;
         self.state.durable.files.remove_garbage(&self.folder)
     }
 }

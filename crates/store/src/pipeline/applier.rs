@@ -57,7 +57,7 @@ impl Applier {
         &self.store
     }
 
-    /// For what only a cluster's member does to its store, such as installing a snapshot.
+    /// For what is no part of a round, such as installing a snapshot.
     pub fn store_mut(&mut self) -> &mut Store {
         &mut self.store
     }

@@ -1,6 +1,6 @@
 use crate::{Page, Ticket};
 
-/// What an engine is told of its batches. Each notice covers every batch up to its ticket.
+/// What an engine is told of its batches. A ticket stands for every batch up to it.
 #[derive(Debug)]
 pub enum Notice {
     /// The batches would survive a power cut.
@@ -13,6 +13,8 @@ pub enum Notice {
         /// If this is false, the notice can wait for whenever the engine next runs.
         is_urgent: bool,
     },
+    /// The answer to a read whose batch the store has yet to apply.
+    Early(Box<Page>),
 }
 
 impl Notice {

@@ -13,13 +13,13 @@ use crate::folder::Folder;
 use crate::lane::StoredLane;
 use crate::segment::{Extent, LaneEntry};
 use crate::validate::{Validity, countable, require};
-use crate::{Books, DropReason, Exit, Page, Passage, Prefix, QueueId, Read, Result, Seq, Tuning};
+use crate::{Books, DropReason, Exit, Page, Passage, QueueId, Read, Result, Seq, Tuning};
 use files::SegmentFiles;
 use queue::{StoredQueue, StoredQueues, extents};
-use read::PageReader;
+pub(crate) use read::Readable;
 use serde::{Deserialize, Serialize};
 use sharing::Sharing;
-pub(crate) use spill::Compaction;
+pub(crate) use spill::{Compaction, Pause};
 use std::collections::BTreeSet;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -181,19 +181,20 @@ impl QueueSet {
 
     pub fn read(&mut self, folder: &Folder, tuning: Tuning, read: Read) -> Page {
         self.is_in_demand = true;
-        let Some(queue) = self.queues.get_mut(&read.queue) else {
-            return Page { read, messages: Ok(Vec::new()), next: None, prefix: Prefix::default() };
-        };
         let mut filter_budget = tuning.filter_bytes - self.filter_bytes;
-        let page = PageReader::new(queue, &self.files, folder).answer(read, &mut filter_budget);
+        let page = self.readable().answer(folder, read, &mut filter_budget);
         self.filter_bytes = tuning.filter_bytes - filter_budget;
         page
     }
 
+    pub fn readable(&mut self) -> Readable<'_> {
+        Readable { queues: &mut self.queues, files: &self.files }
+    }
+
     /// Leaves every new file synced, and every tail empty. After an error the set is as it was.
-    pub fn spill(&mut self, folder: &Folder, tuning: Tuning, compaction: Compaction) -> Result<()> {
-        let mut spill =
-            |compaction| spill::spill(&mut self.queues, &mut self.files, folder, tuning, compaction, &self.sharing);
+    pub fn spill(&mut self, folder: &Folder, tuning: Tuning, compaction: Compaction, pause: Pause) -> Result<()> {
+        let Self { queues, files, sharing, .. } = self;
+        let mut spill = |compaction| spill::spill(queues, files, folder, tuning, compaction, sharing, pause);
         let has_compacted = match spill(compaction) {
             // Compaction takes space before it frees any, and must not keep wholly dead files from being deleted.
             Err(error) if error.is_disk_full() => spill(Compaction::None).map(|()| false),
@@ -202,7 +203,9 @@ impl QueueSet {
         (self.tail_bytes, self.sharing) = (0, Sharing::default());
         (self.removed_bytes, self.shared_bytes, self.is_in_demand) = (0, 0, false);
         self.filter_bytes = extents(&self.queues).map(Extent::cached_bytes).sum();
+        pause(self.readable());
         self.measure_files();
+        pause(self.readable());
         // On a full disk, compacting again at once would only fail again.
         if !has_compacted {
             self.sparse_bytes = 0;

@@ -1,26 +1,37 @@
 //! Answering a [`Read`] from one queue.
 
 use super::files::SegmentFiles;
-use super::queue::StoredQueue;
+use super::queue::{StoredQueue, StoredQueues};
 use crate::folder::Folder;
 use crate::index::{IndexKind, IndexSearch};
 use crate::{Error, Mark, Page, Prefix, Read, Result, Selection, Seq, Stored};
 use std::ops::RangeInclusive;
 
-pub(super) struct PageReader<'a> {
+/// What it takes to read a set of queues. A spill lends it out between its steps.
+pub(crate) struct Readable<'a> {
     /// Mutable only because a search builds indexes and caches filters.
+    pub(super) queues: &'a mut StoredQueues,
+    pub(super) files: &'a SegmentFiles,
+}
+
+impl Readable<'_> {
+    /// The memory of the key filters that are cached on the way is taken from `filter_budget`.
+    pub fn answer(&mut self, folder: &Folder, read: Read, filter_budget: &mut u64) -> Page {
+        match self.queues.get_mut(&read.queue) {
+            Some(queue) => PageReader { queue, files: self.files, folder }.answer(read, filter_budget),
+            None => Page { read, messages: Ok(Vec::new()), next: None, prefix: Prefix::default() },
+        }
+    }
+}
+
+struct PageReader<'a> {
     queue: &'a mut StoredQueue,
     files: &'a SegmentFiles,
     folder: &'a Folder,
 }
 
-impl<'a> PageReader<'a> {
-    pub fn new(queue: &'a mut StoredQueue, files: &'a SegmentFiles, folder: &'a Folder) -> Self {
-        Self { queue, files, folder }
-    }
-
-    /// The memory of the key filters that are cached on the way is taken from `filter_budget`.
-    pub fn answer(mut self, read: Read, filter_budget: &mut u64) -> Page {
+impl PageReader<'_> {
+    fn answer(mut self, read: Read, filter_budget: &mut u64) -> Page {
         if let Selection::Prefix { bytes, before, below } = read.selection {
             let prefix = self.prefix(bytes, before, below);
             let (prefix, messages) = (*prefix.as_ref().unwrap_or(&Prefix::default()), prefix.map(|_| Vec::new()));

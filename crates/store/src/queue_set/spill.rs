@@ -3,6 +3,7 @@
 use super::files::SegmentFiles;
 use super::loader::Loader;
 use super::queue::{StoredQueues, extents};
+use super::read::Readable;
 use super::sharing::Sharing;
 use super::usage::{SPARSE_RATIO, by_file, is_sparse};
 use crate::folder::Folder;
@@ -19,6 +20,9 @@ const CROWDED_MERGE_WIDTH: usize = 3;
 const EXTENT_BYTES: u64 = 256;
 /// One pass rewrites about this many tails' worth, so that it cannot hold up the store for long.
 const REWRITE_TAILS_MAX: u64 = 4;
+
+/// Is called between the steps of a pass, so that readers need not wait for its end.
+pub(crate) type Pause<'a> = &'a mut dyn FnMut(Readable);
 
 /// Which old extents a pass rewrites.
 #[derive(Clone, Copy)]
@@ -63,17 +67,20 @@ pub(super) fn spill(
     tuning: Tuning,
     compaction: Compaction,
     sharing: &Sharing,
+    pause: Pause,
 ) -> Result<()> {
+    pause(Readable { queues, files });
     let rewrites = plan(queues, files, tuning, compaction);
     let mut loader = Loader::new(folder, files, queues, tuning.tail_bytes);
     let mut output = NewSegments { folder, files, tuning, sharing, lengths: BTreeMap::new(), shared: None };
-    let written = match output.write(rewrites, queues, &mut loader, compaction.bytes_max(tuning)) {
+    let written = match output.write(rewrites, queues, &mut loader, compaction.bytes_max(tuning), pause) {
         Ok(written) => written,
         Err(error) => {
             return output.lengths.keys().try_for_each(|&file| folder.remove(files.name(file))).and(Err(error));
         }
     };
     files.add(output.lengths);
+    pause(Readable { queues, files });
     // Backwards, so that replacing extents does not shift those that an earlier rewrite names.
     for (rewrite, extents) in written.into_iter().rev() {
         let lane = rewrite.lane_in(queues);
@@ -85,6 +92,7 @@ pub(super) fn spill(
         lane.tail = Tail::default();
         lane.extents.shrink_to_fit();
     }
+    pause(Readable { queues, files });
     let live = by_file(queues, Extent::needed_bytes);
     files.retain(|file| live.contains_key(&file));
     Ok(())
@@ -156,9 +164,11 @@ impl NewSegments<'_> {
         queues: &mut StoredQueues,
         loader: &mut Loader,
         bytes_max: u64,
+        pause: Pause,
     ) -> Result<Vec<(Rewrite, Vec<Extent>)>> {
         let mut written = Vec::new();
         for mut rewrite in rewrites {
+            pause(Readable { queues, files: self.files });
             let lane = rewrite.lane_in(queues);
             if loader.read_bytes() >= bytes_max {
                 rewrite.extents.start = rewrite.extents.end;

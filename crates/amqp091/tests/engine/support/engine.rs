@@ -41,6 +41,7 @@ impl Engine {
                 self.broker.handle_applied(ticket);
                 pages.into_iter().for_each(|page| self.broker.handle_page(page));
             }
+            Notice::Early(page) => self.broker.handle_page(*page),
         }
     }
 

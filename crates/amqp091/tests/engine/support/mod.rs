@@ -28,11 +28,11 @@ use leveret_broker::inspect::{self, QueueAudit};
 use leveret_broker::{Broker, BrokerConfig, Now, Principal};
 use leveret_session::Endpoints;
 use leveret_store::disk::MemoryDisk;
-use leveret_store::pipeline::{Applier, Committed, DiskSpace, JournalMonitor, LocalCommit};
-use leveret_store::{Batch, Pace, Record, Result, Tuning};
+use leveret_store::pipeline::{Applier, Committed, DiskSpace, JournalMonitor, LocalCommit, Notice};
+use leveret_store::{Batch, EarlyPost, Pace, Page, Record, Result, Tuning, early_reads};
 use socket::Socket;
 use std::collections::{BTreeSet, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 pub const MILLISECOND: Duration = Duration::from_millis(1);
@@ -82,6 +82,8 @@ pub struct Sim {
     now: Now,
     journal: LocalCommit,
     applier: Applier,
+    early: EarlyPost,
+    early_pages: mpsc::Receiver<Page>,
     /// What waits for the journal's thread, and for the store's.
     sealed: Vec<Batch>,
     rounds: VecDeque<Vec<Committed>>,
@@ -112,7 +114,10 @@ impl Sim {
 
     fn start(disk: MemoryDisk, config: BrokerConfig, wall_us: u64, bug: Option<Bug>) -> Result<Self> {
         log::capture();
-        let (journal, store) = leveret_store::open(bugs::mount(&disk, bug), TINY, 1)?;
+        let (journal, mut store) = leveret_store::open(bugs::mount(&disk, bug), TINY, 1)?;
+        let (pages, early_pages) = mpsc::channel();
+        let (early, reads) = early_reads(move |page| pages.send(page).unwrap());
+        store.set_early_reads(reads);
         let now = Now { wall_us, monotonic_us: 0 };
         Ok(Self {
             engine: Engine::new(config.clone(), &[&Amqp091, &Amqp10], &store, now).unwrap(),
@@ -127,6 +132,8 @@ impl Sim {
             now,
             journal: LocalCommit::new(journal, Arc::new(Unwatched)),
             applier: Applier::new(store, Box::new(Unwatched)),
+            early,
+            early_pages,
             sealed: Vec::new(),
             rounds: VecDeque::new(),
             sockets: Vec::new(),
@@ -171,6 +178,11 @@ impl Sim {
 
     pub fn checkpoint(&mut self) {
         self.journal.release(self.applier.checkpoint(Pace::Idle).unwrap().expect("the disk has space")).unwrap();
+        self.pass_on_early_pages();
+    }
+
+    fn pass_on_early_pages(&mut self) {
+        self.early_pages.try_iter().for_each(|page| self.engine.tell(Notice::Early(page.into())));
     }
 
     /// One turn of the engine's thread, with no word from the disk.
@@ -212,6 +224,7 @@ impl Sim {
             self.entries_peak =
                 self.entries_peak.max(batch.records.iter().chain(&batch.scratch).filter(is_entry).count());
             self.tamper(&mut batch);
+            self.early.post(&batch);
             self.sealed.push(batch);
         }
     }
@@ -249,8 +262,9 @@ impl Sim {
     }
 
     pub fn maintain(&mut self, pace: Pace) -> Result<()> {
-        let release = self.applier.maintain(pace, |notice| self.engine.tell(notice))?;
-        release.map_or(Ok(()), |release| self.journal.release(release))
+        let release = self.applier.maintain(pace, |notice| self.engine.tell(notice));
+        self.pass_on_early_pages();
+        release?.map_or(Ok(()), |release| self.journal.release(release))
     }
 
     /// Runs until nothing more can happen without time passing.

@@ -149,7 +149,11 @@ impl QueueMut<'_, Stream> {
 
     /// Asks for the reader's next page if its window is running low, by the rules of a work queue's lane.
     fn fill(&mut self, key: SubscriberKey) {
-        let (reader, cache) = (&self.readers[key], &self.batch.cache);
+        let oldest = self.offsets(self.common).start;
+        let (reader, cache) = (&mut self.body.readers[key], &self.batch.cache);
+        if reader.is_idle() && reader.end < self.common.next_number {
+            reader.outflow.begin_wait(self.conditions.now.monotonic_us);
+        }
         if reader.is_reading || reader.is_hungry || reader.is_stuck {
             return;
         }
@@ -160,6 +164,7 @@ impl QueueMut<'_, Stream> {
         let selection = match reader.seeks {
             Some(before) => Selection::Prefix { bytes: 0, before, below: self.common.next_number },
             None if is_low && reader.end < self.common.next_number => {
+                reader.end = reader.end.max(oldest);
                 Selection::From { first: Seq::new(0, reader.end), bytes }
             }
             None => return,
@@ -183,6 +188,7 @@ impl QueueMut<'_, Stream> {
         let (oldest, cache) = (self.offsets(self.common).start, &self.batch.cache);
         let Some(reader) = self.body.readers.get_mut(key) else { return };
         reader.is_reading = false;
+        reader.outflow.end_wait(self.conditions.now.monotonic_us);
         // A page that an eviction has overtaken is ignored.
         if let Some(messages) = messages.filter(|_| reader.end == first.number()) {
             // Retention spares the last message, so only a salvage leaves nothing to read.

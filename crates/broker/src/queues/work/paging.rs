@@ -105,6 +105,9 @@ impl QueueMut<'_, Work> {
     #[inline]
     pub(super) fn read_ahead(&mut self, head: Head, is_needed: bool) {
         let Head::Lane(index) = head else { return };
+        if is_needed && self.is_awaited() {
+            self.body.paging.outflow.begin_wait(self.conditions.now.monotonic_us);
+        }
         let lane = &self.ready.lanes()[index];
         let Some(first) = lane.gap_start().filter(|_| !lane.is_reading && self.common.damage.is_none()) else { return };
         let outflow = self.paging.outflow.recent_bytes(self.conditions.now.monotonic_us);
@@ -154,6 +157,7 @@ impl QueueMut<'_, Work> {
 
     /// Takes a page of the lane of `first`, or `None` if it could not be read.
     pub fn handle_window(&mut self, first: Seq, messages: Option<Vec<Stored>>) {
+        self.body.paging.outflow.end_wait(self.conditions.now.monotonic_us);
         let (lane, OpenBatch { reads, cache, .. }) = (self.body.ready.lane_mut(first.lane()), &*self.batch);
         match messages {
             Some(messages) => lane.fill(first, messages, |seq| reads.was_taken(self.key, seq), cache),

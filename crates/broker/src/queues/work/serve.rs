@@ -179,6 +179,7 @@ impl QueueMut<'_, Work> {
 
     /// Prepares the head for [`Self::hand_over`].
     pub fn front(&mut self) -> HeadState {
+        self.body.paging.is_asked_for = true;
         let state = if self.has_return_under_way() { HeadState::Wait } else { self.find_front() };
         self.body.paging.is_asked_for = matches!(state, HeadState::Wait);
         state
