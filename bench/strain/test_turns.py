@@ -1,5 +1,6 @@
 """Loads that would keep the engine from its other clients, or outrun a limit. Each sync takes 2 ms more."""
 
+import json
 import time
 
 import pytest
@@ -86,6 +87,22 @@ def test_fast_publisher_does_not_outrun_a_length_limit(broker, client):
     for _ in range(5):
         client.flood(publish("", "capped", 1024), 100_000)
         assert client.sent - broker.metric(DROPPED) < 15_000
+
+
+@pytest.mark.parametrize("way", ["http", "connections"])
+def test_publishers_that_come_and_go_do_not_outrun_a_length_limit(broker, client, way):
+    names = [f"q{number}" for number in range(100)]
+    client.set_up(exchange("x", "fanout"), *(declare(name, {"x-max-length": 10}) + bind(name, "x") for name in names))
+    request = {"properties": {}, "routing_key": "", "payload": "x" * 100_000, "payload_encoding": "string"}
+    for sent in range(1, 300):
+        if way == "http":
+            broker.http("/api/exchanges/%2F/x/publish", json.dumps(request).encode())
+        else:
+            publisher = Client(broker.port, confirms=True)
+            publisher.put(publish("x", "", 100_000))
+            publisher.close()
+        if sent % 50 == 0:
+            assert sent - broker.metric(DROPPED) / len(names) < 50
 
 
 def test_large_headers_count_toward_what_is_over_a_length_limit(broker, client):

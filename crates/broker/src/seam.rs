@@ -25,6 +25,7 @@ use crate::queues::delivery::{Run, Sink};
 use crate::queues::entry::Lease;
 use crate::queues::stream::state::Stream;
 use crate::queues::subscribers::Terms;
+use crate::queues::table::QueuesMut;
 use crate::queues::work::departures::Timing;
 use crate::queues::work::line::Amendment;
 use crate::queues::work::state::Work;
@@ -312,13 +313,12 @@ impl Broker {
         commit::admits(&mut flow, transaction, lookups.awaited_bytes())
     }
 
-    /// Whether the client's next publish must wait for a queue to get back to its limit. [`Event::Progress`] follows.
+    /// Whether the client's next publish must wait for a queue to get back to its limit, or for the store to get through
+    /// a wide fan-out. [`Event::Progress`] follows.
     #[inline]
-    pub fn is_overrunning(&mut self, client: ClientKey) -> bool {
-        let Some(queue) = self.clients.overrun(client) else { return false };
-        let is_overrun = self.queues_mut().try_open::<Work>(queue).is_some_and(|queue| queue.is_overrun());
-        self.clients.set_overrun(client, is_overrun.then_some(queue));
-        is_overrun
+    pub fn is_in_arrears(&mut self, client: ClientKey) -> bool {
+        let arrears = self.clients.arrears(client);
+        !arrears.is_empty() && !arrears.pay(&mut QueuesMut::new(&mut self.queues, &mut self.batch, &self.conditions))
     }
 
     /// Whether so much waits for the store that only what is small, or frees memory, should add to it.

@@ -171,6 +171,7 @@ impl Broker {
     /// The store has applied every batch up to `ticket`, so their memory is free.
     pub fn handle_applied(&mut self, ticket: Ticket) {
         self.batch.records.handle_applied(ticket);
+        self.clients.age_arrears(&mut QueuesMut::new(&mut self.queues, &mut self.batch, &self.conditions));
         self.clients.events.note_progress();
     }
 

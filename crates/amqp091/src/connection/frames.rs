@@ -79,7 +79,7 @@ fn handle<'a>(
             Ok(Progress::Wait)
         }
         Method::BasicPublish(_)
-            if !may_publish(sessions, broker, client, after.len()) || broker.is_overrunning(client) =>
+            if !may_publish(sessions, broker, client, after.len()) || broker.is_in_arrears(client) =>
         {
             Ok(Progress::Wait)
         }

@@ -1,4 +1,5 @@
 mod amqp10_pressure;
+mod arrears;
 mod back_pressure;
 mod bad_input;
 mod budget;

@@ -15,7 +15,7 @@ use leveret_broker::{Code, Principal, Publish, Receipt, Receipts, Refusal, Route
 #[inline]
 pub(super) fn must_wait(call: &mut Call, label: Label) -> bool {
     !call.broker.admits(call.throttle)
-        || call.broker.is_overrunning(call.channel.client)
+        || call.broker.is_in_arrears(call.channel.client)
         || (call.own.wants_receipts == label.is_settled && !call.own.undecided.is_empty())
 }
 

@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::mem;
 
-const RECORD_FOOTPRINT: u64 = size_of::<Record>() as u64;
+pub(crate) const RECORD_FOOTPRINT: u64 = size_of::<Record>() as u64;
 /// A batch starts with room for as many records as the one before it had, up to this many.
 const RESERVED_RECORDS_MAX: usize = 2048;
 /// A batch that nobody waits for stays open until two reviews have found the same record in it, or one leaves this much.

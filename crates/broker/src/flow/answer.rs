@@ -3,6 +3,7 @@
 use crate::batch::steps;
 use crate::catalog::routing::detours::Passage;
 use crate::catalog::routing::router::route_held;
+use crate::flow::arrears::Arrears;
 use crate::flow::clients::Receipts;
 use crate::flow::context::Flow;
 use crate::flow::distribute::{Outcome, Reach};
@@ -25,8 +26,9 @@ pub(crate) fn client(flow: &mut Flow, key: ClientKey, routed: &Routed, outcome: 
             if !distribution.refused_by.is_empty() && receipts != Some(Receipts::Confirms) {
                 losses::refused(flow, &distribution.refused_by, Some(&routed.new.message));
             }
-            if let Some(queue) = distribution.overrun.filter(|_| receipts.is_some()) {
-                flow.clients.set_overrun(key, Some(queue));
+            let arrears = Arrears::of(routed.targets.queues.len(), distribution.overrun);
+            if !arrears.is_empty() {
+                flow.clients.add_arrears(key, arrears);
             }
             (!distribution.is_refused()).then_some(distribution.reach == Reach::Disk)
         }
@@ -80,6 +82,9 @@ impl Published {
 /// For an operator, who hears of a refusal but gets no message back.
 pub(crate) fn operator(flow: &mut Flow, routed: &Routed, outcome: Outcome) -> Result<Published> {
     let Routed { targets, new, .. } = routed;
+    if let Outcome::Distributed(distribution) = &outcome {
+        flow.clients.operator_arrears.add(Arrears::of(0, distribution.overrun));
+    }
     let has_route =
         |&exchange: &ExchangeKey| !route_held(flow.catalog, exchange, &new.message, Passage::Probe).is_empty();
     Ok(match outcome {

@@ -1,9 +1,11 @@
 //! What the broker knows of each client, and the counts of what clients have done.
 
 use crate::access::principal::Principal;
+use crate::flow::arrears::Arrears;
 use crate::flow::events::Events;
 use crate::flow::route_cache::{Publisher, RouteCache};
-use crate::keys::{ClientKey, Map, QueueKey, VhostKey};
+use crate::keys::{ClientKey, Map, VhostKey};
+use crate::queues::table::QueuesMut;
 use crate::traffic::{Group, Tally, Traffic};
 use slotmap::SlotMap;
 use std::cell::RefCell;
@@ -25,8 +27,8 @@ struct Client {
     /// How many of its publishes and commits have yet to be decided.
     pending: u32,
     routes: RouteCache,
-    /// A queue that the client has pushed far over its limit, and must wait for.
-    overrun: Option<QueueKey>,
+    /// `None` until it first wants to publish.
+    arrears: Option<Arrears>,
     reply_address: Option<Box<str>>,
     is_reading: bool,
     traffic: Traffic,
@@ -41,6 +43,11 @@ pub(crate) struct Clients {
     /// For each group. Clients that have gone are in these, and so are an operator's publishes.
     by_vhost: Map<VhostKey, Vec<Rc<RefCell<Tally>>>>,
     of_deleted_vhosts: Vec<Tally>,
+    /// What clients had yet to wait for when they left. A new one takes that over, or an application that opens a channel
+    /// for each message would never wait.
+    left_arrears: Arrears,
+    /// All that operators publish counts as one client's.
+    pub operator_arrears: Arrears,
     pub events: Events,
 }
 
@@ -53,7 +60,7 @@ impl Clients {
             receipts,
             pending: 0,
             routes,
-            overrun: None,
+            arrears: None,
             reply_address: None,
             is_reading: true,
             traffic,
@@ -67,7 +74,8 @@ impl Clients {
     }
 
     pub fn detach(&mut self, key: ClientKey) {
-        self.all.remove(key).expect("a client is detached once");
+        let client = self.all.remove(key).expect("a client is detached once");
+        self.left_arrears.add(client.arrears.unwrap_or_default());
     }
 
     pub fn is_empty(&self) -> bool {
@@ -110,12 +118,20 @@ impl Clients {
     }
 
     #[inline]
-    pub fn overrun(&self, key: ClientKey) -> Option<QueueKey> {
-        self.all[key].overrun
+    pub fn arrears(&mut self, key: ClientKey) -> &mut Arrears {
+        self.all[key].arrears.get_or_insert(self.left_arrears)
     }
 
-    pub fn set_overrun(&mut self, key: ClientKey, queue: Option<QueueKey>) {
-        self.all[key].overrun = queue;
+    /// For a client that may have gone.
+    #[cold]
+    pub fn add_arrears(&mut self, key: ClientKey, more: Arrears) {
+        self.all.get_mut(key).and_then(|client| client.arrears.as_mut()).unwrap_or(&mut self.left_arrears).add(more);
+    }
+
+    /// Arrears that nobody is paying must lapse, or an unrelated client could meet them much later.
+    pub fn age_arrears(&mut self, queues: &mut QueuesMut) {
+        self.left_arrears.pay(queues);
+        self.operator_arrears.pay(queues);
     }
 
     pub fn begin_pending(&mut self, key: ClientKey) {

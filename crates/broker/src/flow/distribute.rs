@@ -3,6 +3,7 @@
 use crate::batch::cache::Resident;
 use crate::catalog::routing::detours::Detours;
 use crate::catalog::routing::router::Targets;
+use crate::flow::arrears::WIDE_QUEUES;
 use crate::flow::context::Flow;
 use crate::flow::events::Event;
 use crate::flow::internal::schedule_for;
@@ -107,6 +108,7 @@ pub(crate) fn to(flow: &mut Flow, vhost: VhostKey, new: &NewMessage, targets: &T
         });
         if queue.is_overrun() {
             distribution.overrun = Some(key);
+            queue.hold_up_publisher(targets.queues.len() >= WIDE_QUEUES);
         }
         if cause != Cause::Publish {
             queue.hold_deliveries();

@@ -4,6 +4,7 @@
 //! `due` → `lookups` → `commit` → `settle`, `serve` → `dead_letter` → `distribute` → `losses` → `lost`, `history`.
 
 pub(crate) mod answer;
+pub(crate) mod arrears;
 pub(crate) mod clients;
 pub(crate) mod commit;
 pub(crate) mod context;

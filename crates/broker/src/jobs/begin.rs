@@ -1,8 +1,11 @@
 //! Beginning and polling a publication or a scan, with the checks of who may.
 
 use crate::access::principal::{Permission, Principal};
+use crate::batch::budget::Use;
+use crate::batch::builder::RECORD_FOOTPRINT;
 use crate::broker::Broker;
 use crate::flow::answer::Published;
+use crate::flow::arrears::Arrears;
 use crate::flow::context::Flow;
 use crate::flow::firehose::Tap;
 use crate::flow::lookups::line::Origin;
@@ -17,11 +20,21 @@ use crate::manage::access::Caller;
 use crate::names::check_length;
 use crate::queues::body::{Body, Queue};
 use crate::queues::lost::Lost;
+use crate::queues::table::QueuesMut;
 use crate::refusal::{Result, refuse};
 use crate::traffic::Traffic;
 use leveret_store::{Selection, Seq};
 use std::rc::Rc;
 use std::task::Poll;
+
+/// Whether [`begin_publication`] need not wait, by the rules for a client's publish. During an alarm it refuses at once.
+pub fn may_begin_publication(broker: &mut Broker) -> bool {
+    let Broker { queues, batch, conditions, clients, jobs, .. } = broker;
+    conditions.alarm.is_some()
+        || (!batch.is_overdrawn()
+            && jobs.throttle.admits(&batch.records, batch.budget.limit(Use::Pipeline))
+            && clients.operator_arrears.pay(&mut QueuesMut::new(queues, batch, conditions)))
+}
 
 /// Publishes from outside any client. A message that reaches nothing goes to lost and found.
 pub fn begin_publication(broker: &mut Broker, who: Principal, publish: Publish) -> Result<JobKey> {
@@ -39,8 +52,13 @@ pub fn begin_publication(broker: &mut Broker, who: Principal, publish: Publish) 
     broker.trace_publish(Tap { who: &who, channel: 0 }, &routed);
 
     let (mut flow, lookups, jobs) = broker.split();
-    let key = jobs.begin(Job::Publication(None));
+    let (key, before) = (jobs.begin(Job::Publication(None)), flow.queues.batch.records.pipeline_bytes());
+    // The copies are made later, but must hold up the next publication now.
+    let copies = routed.targets.queues.len();
+    flow.queues.batch.records.charge(copies as u64 * RECORD_FOOTPRINT);
+    flow.clients.operator_arrears.add(Arrears::of(copies, None));
     lookups.submit(&mut flow, Origin::Job(key), vec![routed]);
+    jobs.throttle.charge(flow.queues.batch.records.pipeline_bytes() - before);
     Ok(key)
 }
 

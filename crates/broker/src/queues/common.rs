@@ -9,7 +9,7 @@ use crate::keys::{QueueKey, VhostKey};
 use crate::message::new::Traits;
 use crate::names::ObjectName;
 use crate::queues::entry::Span;
-use crate::queues::run_queue::{RunQueue, Standing};
+use crate::queues::run_queue::{Line, RunQueue, Standing};
 use crate::queues::stay::Stay;
 use leveret_codec::Message;
 use leveret_store::{Books, DropReason, Exit, QueueId, QueueSummary, Read, Selection, Seq, Ticket};
@@ -191,15 +191,15 @@ impl<B> QueueMut<'_, B> {
     }
 
     /// Whether the queue may ask for a page now. If not, it is served again when its turn comes.
-    pub(super) fn may_read(&mut self) -> bool {
-        self.batch.may_pass(self.common.largest_message) || self.may_read_in_turn()
+    pub(super) fn may_read(&mut self, line: Line) -> bool {
+        self.batch.may_pass(self.common.largest_message) || self.may_read_in_turn(line)
     }
 
     /// As [`Self::may_read`], for messages that may prove larger than any that the queue knows of.
-    pub(super) fn may_read_in_turn(&mut self) -> bool {
+    pub(super) fn may_read_in_turn(&mut self, line: Line) -> bool {
         let may_read = self.batch.may_read();
         if !may_read {
-            self.run_queue.wait_to_read(self.key, &mut self.common.standing);
+            self.run_queue.wait_to_read(self.key, &mut self.common.standing, line);
         }
         may_read
     }

@@ -10,6 +10,15 @@ const JUMP_US_MIN: i128 = 100_000;
 /// How long after a change a queue's oldest message is looked for, and so how often at most.
 const SURVEY_DELAY_US: u64 = 1_000_000;
 
+/// Where a queue waits to read.
+#[derive(Clone, Copy)]
+pub(super) enum Line {
+    /// For the broker's own work, which thousands of queues may have at once.
+    Moves,
+    /// A client waits for the page.
+    Clients,
+}
+
 #[derive(Default)]
 pub(super) struct RunQueue {
     /// Served before the next command, so that it sees the result.
@@ -17,8 +26,9 @@ pub(super) struct RunQueue {
     /// Served as far as each turn has steps. The first `due` of them were there when this turn's serving began.
     deferred: VecDeque<QueueKey>,
     due: usize,
-    /// Served as pages come in, and so make room for more.
-    readers: VecDeque<QueueKey>,
+    /// Served as pages come in, and so make room for more. The two [`Line`]s take turns.
+    readers: [VecDeque<QueueKey>; 2],
+    was_clients_turn: bool,
     /// By time, on the monotonic clock.
     timers: BTreeSet<(u64, QueueKey)>,
     /// The queues whose oldest message may have changed, each after the time from which to look for it.
@@ -32,7 +42,7 @@ pub(super) struct RunQueue {
 pub(super) struct Standing {
     is_urgent: bool,
     is_deferred: bool,
-    waits_to_read: bool,
+    waits_to_read: [bool; 2],
     awaits_survey: bool,
     timer_at: Option<u64>,
 }
@@ -51,8 +61,8 @@ impl Standing {
         self.is_deferred = false;
     }
 
-    pub fn end_wait_to_read(&mut self) {
-        self.waits_to_read = false;
+    pub fn end_wait_to_read(&mut self, line: Line) {
+        self.waits_to_read[line as usize] = false;
     }
 
     pub fn begin_survey(&mut self) {
@@ -74,19 +84,21 @@ impl RunQueue {
         }
     }
 
-    pub fn wait_to_read(&mut self, key: QueueKey, standing: &mut Standing) {
-        if !mem::replace(&mut standing.waits_to_read, true) {
-            self.readers.push_back(key);
+    pub fn wait_to_read(&mut self, key: QueueKey, standing: &mut Standing, line: Line) {
+        if !mem::replace(&mut standing.waits_to_read[line as usize], true) {
+            self.readers[line as usize].push_back(key);
         }
     }
 
     #[inline]
     pub fn has_readers(&self) -> bool {
-        !self.readers.is_empty()
+        self.readers.iter().any(|line| !line.is_empty())
     }
 
-    pub fn pop_reader(&mut self) -> Option<QueueKey> {
-        self.readers.pop_front()
+    pub fn pop_reader(&mut self) -> Option<(QueueKey, Line)> {
+        self.was_clients_turn = !self.was_clients_turn;
+        let lines = if self.was_clients_turn { [Line::Clients, Line::Moves] } else { [Line::Moves, Line::Clients] };
+        lines.into_iter().find_map(|line| Some((self.readers[line as usize].pop_front()?, line)))
     }
 
     #[inline]

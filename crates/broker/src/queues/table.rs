@@ -233,13 +233,13 @@ impl<'a> QueuesMut<'a> {
         }
     }
 
-    /// The queue that has waited longest to read, if it now may.
+    /// The queue whose turn it is to read, if it now may.
     #[inline]
     pub fn next_reader(&mut self) -> Option<QueueKey> {
         while self.has_readers() && self.batch.may_read() {
-            let key = self.table.run_queue.pop_reader()?;
+            let (key, line) = self.table.run_queue.pop_reader()?;
             if let Some(queue) = self.table.all.get_mut(key) {
-                queue.common.standing.end_wait_to_read();
+                queue.common.standing.end_wait_to_read(line);
                 return Some(key);
             }
         }

@@ -6,6 +6,7 @@
 use crate::batch::reads::{Deadline, Purpose};
 use crate::queues::common::{QueueMut, RETRY_INTERVAL_US};
 use crate::queues::entry::{RETRIED_LANE, WAITING_LANE};
+use crate::queues::run_queue::Line;
 use leveret_store::{Mark, Selection, Seq};
 use std::mem;
 
@@ -74,7 +75,7 @@ impl<B> QueueMut<'_, B> {
         if at > now_us {
             return self.set_timer(at);
         }
-        if !self.may_read() {
+        if !self.may_read(Line::Moves) {
             return;
         }
         let from = mem::replace(watch_of(self.body), Watch { from: Mark::END, is_reading: true }).from;

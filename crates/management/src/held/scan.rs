@@ -99,7 +99,7 @@ pub(super) async fn scan_audited(
     let (caller, request) = (requester.caller.clone(), ScanRequest { queue, selection, action });
     let audit = deed.map(|deed| (deed, caller.clone()));
     let (is_move, asked_at) = (request.action.is_move(), Instant::now());
-    let is_ready = move |broker: &Broker| {
+    let is_ready = move |broker: &mut Broker| {
         !is_move || broker.alarm() != Some(Alarm::Memory) || asked_at.elapsed() >= ALARM_PATIENCE
     };
     let begin = move |broker: &mut Broker| jobs::begin_scan(broker, &caller, request);

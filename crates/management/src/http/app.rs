@@ -10,13 +10,14 @@ use super::work::Works;
 use crate::stats::{Attention, Concern, GROWTH_SECONDS, RateHistory};
 use futures_util::future::BoxFuture;
 use leveret_broker::inspect::Overview;
-use leveret_broker::{Broker, JobKey, Refusal};
+use leveret_broker::{Broker, Code, JobKey, Refusal};
 use leveret_server::config::HttpSettings;
 use leveret_server::{Engine, EngineHandle, Node};
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
+use tokio::sync::oneshot;
 
 /// How many objects are copied in one turn of the engine, for which every client waits.
 pub const OBJECTS_PER_TURN: usize = 256;
@@ -144,19 +145,26 @@ impl App {
         self.run_when(|_| true, begin, poll).await
     }
 
-    /// As [`Self::run_to_end`], but begins only once `is_ready` says so.
+    /// As [`Self::run_to_end`], but begins only once `is_ready` says so, and not if the caller has gone by then.
     pub async fn run_when<T: Send + 'static>(
         &self,
-        is_ready: impl Fn(&Broker) -> bool + Send + 'static,
+        is_ready: impl Fn(&mut Broker) -> bool + Send + 'static,
         begin: impl FnOnce(&mut Broker) -> Refusable<JobKey> + Send + 'static,
         poll: impl Fn(&mut Broker, JobKey) -> Poll<Refusable<T>> + Send + 'static,
     ) -> Result<Refusable<T>> {
         // What `begin` holds, such as a large body, goes as soon as it has run.
         let (mut begin, mut begun) = (Some(begin), None);
+        let (waiter, _waiting) = oneshot::channel::<()>();
         let job = move |engine: &mut Engine| {
             let key = match begun {
                 Some(key) => key,
-                None if !is_ready(&engine.broker) => return Poll::Pending,
+                None if waiter.is_closed() => {
+                    return Poll::Ready(Err(Refusal {
+                        code: Code::ResourceError,
+                        reason: "the client has gone".into(),
+                    }));
+                }
+                None if !is_ready(&mut engine.broker) => return Poll::Pending,
                 None => *begun.insert(begin.take().expect("a failure ends the job")(&mut engine.broker)?),
             };
             poll(&mut engine.broker, key)

@@ -125,7 +125,7 @@ pub async fn send(
             Publish { exchange, routing_key, properties: &properties, body: &body, original: &[], is_mandatory: false };
         jobs::begin_publication(broker, who, publish)
     };
-    requester.app.run_to_end(begin, jobs::poll_publication).await
+    requester.app.run_when(jobs::may_begin_publication, begin, jobs::poll_publication).await
 }
 
 #[derive(Deserialize, JsonSchema)]

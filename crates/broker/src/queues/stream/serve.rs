@@ -6,6 +6,7 @@ use crate::keys::{ClientKey, SubscriberKey, Subscription};
 use crate::queues::common::QueueMut;
 use crate::queues::delivery::{Recipient, Run, RunTerms, Sink, Source};
 use crate::queues::entry::Entry;
+use crate::queues::run_queue::Line;
 use crate::queues::stream::reader::Reader;
 use crate::queues::stream::state::Stream;
 use crate::queues::subscribers::Terms;
@@ -72,7 +73,7 @@ impl QueueMut<'_, Stream> {
 
     /// Lets the readers that have waited longest for that read from the store, for as long as they may.
     pub fn feed_hungry(&mut self) {
-        while !self.hungry.is_empty() && (self.may_pass_moves() || self.may_read()) {
+        while !self.hungry.is_empty() && (self.may_pass_moves() || self.may_read(Line::Clients)) {
             let key = self.body.hungry.pop_front().expect("just seen");
             if let Some(reader) = self.body.readers.get_mut(key) {
                 reader.is_hungry = false;
@@ -169,7 +170,7 @@ impl QueueMut<'_, Stream> {
             }
             None => return,
         };
-        if reader.seeks.is_some() || self.may_pass_moves() || self.may_read() {
+        if reader.seeks.is_some() || self.may_pass_moves() || self.may_read(Line::Clients) {
             self.body.readers[key].is_reading = true;
             self.read_page(Purpose::Reader(key), selection, true);
         } else {

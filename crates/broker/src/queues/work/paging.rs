@@ -9,6 +9,7 @@ use crate::queues::common::QueueMut;
 use crate::queues::entry::Entry;
 use crate::queues::outflow::KEPT_OUTFLOWS_MAX;
 use crate::queues::ready::Head;
+use crate::queues::run_queue::Line;
 use crate::queues::work::state::Work;
 use leveret_codec::BOOKKEEPING_BYTES;
 use leveret_store::{Selection, Seq, Stored};
@@ -29,6 +30,11 @@ impl Work {
 
     fn is_awaited(&self) -> bool {
         self.paging.is_asked_for || !self.subscribers.is_empty()
+    }
+
+    fn line(&self) -> Line {
+        let holds_up_publisher = self.paging.has_own_publisher && self.is_trimming;
+        if self.is_awaited() || holds_up_publisher { Line::Clients } else { Line::Moves }
     }
 
     fn evict(&mut self) {
@@ -52,6 +58,11 @@ impl QueueMut<'_, Work> {
         self.recharge();
         self.end_if_drained();
         self.watch_deadlines();
+    }
+
+    /// A publisher waits for the queue to drop its head. Unless that `is_one_of_many`, the queue reads as for a consumer.
+    pub fn hold_up_publisher(&mut self, is_one_of_many: bool) {
+        self.body.paging.has_own_publisher = !is_one_of_many;
     }
 
     /// While a subscriber waits for one lane of keys, the others that it will need are read too.
@@ -114,7 +125,7 @@ impl QueueMut<'_, Work> {
         let outflow = if self.ready.by_key.is_some() { 0 } else { outflow };
         let bytes = outflow.clamp(self.batch.least_page_bytes(), self.batch.page_bytes());
         let fits = self.batch.cache.bytes() + u64::from(self.common.largest_message) < self.batch.cache.capacity();
-        if lane.resident_bytes < 2 * bytes && (is_needed || fits) && (self.may_hurry() || self.may_read()) {
+        if lane.resident_bytes < 2 * bytes && (is_needed || fits) && (self.may_hurry() || self.may_read(self.line())) {
             self.body.ready.lane_mut(first.lane()).is_reading = true;
             self.read_page(Purpose::Window, Selection::From { first, bytes }, self.is_awaited());
         }
@@ -128,7 +139,7 @@ impl QueueMut<'_, Work> {
     pub(super) fn fetch_bodies(&mut self) {
         if self.paging.is_fetching_bodies
             || self.common.damage.is_some()
-            || !(self.may_hurry() || self.may_read_in_turn())
+            || !(self.may_hurry() || self.may_read_in_turn(self.line()))
         {
             return;
         }
@@ -149,7 +160,7 @@ impl QueueMut<'_, Work> {
         gather(&mut self.body.departures.foremost());
         gather(&mut self.body.ready.requeued.foremost());
         // The bodies may have proved too large to go ahead of their turn.
-        if self.may_hurry() || self.may_read_in_turn() {
+        if self.may_hurry() || self.may_read_in_turn(self.line()) {
             self.body.paging.is_fetching_bodies = true;
             self.read_page(Purpose::Bodies, Selection::Each(seqs), self.is_awaited());
         }

@@ -95,6 +95,8 @@ pub(super) struct Paging {
     pub is_fetching_bodies: bool,
     /// A client that is no subscriber waits for the head.
     pub is_asked_for: bool,
+    /// The last message that overran the queue was no wide fan-out.
+    pub has_own_publisher: bool,
     pub outflow: Outflow,
 }
 
