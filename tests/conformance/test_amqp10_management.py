@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from harness import VHOST, Exchange, Queue, eventually, unique
-from harness.client10 import Ended, Management, exchange_address, queue_address
+from harness.client10 import Ended, Management, ends, exchange_address, queue_address
 from harness.management import pick
 from harness.types10 import Array, UInt, ULong, amqp_value, typed
 
@@ -156,3 +156,8 @@ def test_a_request_that_makes_no_sense_is_an_error(call, verb, path):
         assert call(verb, path, "nonsense")[0] >= 400
     except Ended as ended:
         assert ended.error
+
+
+def test_a_response_over_the_receiver_s_size_is_not_sent(session, ch):
+    with ends(condition="amqp:link:message-size-exceeded"):
+        Management(session, max_message_size=50).request("GET", f"/queues/{ch.queue()}")

@@ -448,11 +448,11 @@ class Receiver(_Link):
 class Management:
     """RabbitMQ's pair of links, for requests that look like HTTP."""
 
-    def __init__(self, session):
+    def __init__(self, session, **receiver):
         ends = {"source": Source(address="/management"), "target": Target(address="/management")}
         pair = {"name": unique("pair"), "snd_settle_mode": SETTLED, "properties": {"paired": True}}
         self.requests = session.sender(ends["target"], source=ends["source"], **pair)
-        self.responses = session.receiver(ends["source"], credit=1000, target=ends["target"], **pair)
+        self.responses = session.receiver(ends["source"], credit=1000, target=ends["target"], **pair, **receiver)
 
     def request(self, verb, path, body=None):
         """Returns the status as a number, and the body."""

@@ -40,6 +40,10 @@ pub(super) fn answer(call: &mut Call, label: Label, request: &[u8]) -> Result<()
     let response = management::respond(call.broker, &call.channel.principal, request, &call.config.node_name)?;
     call.throttle.charge(call.broker.pipeline_bytes() - before);
     call.out.hold_unless_committed(call.broker.safe_point(), call.broker);
+    let (bytes, receiver) = (response.len() as u64, call.own.links[&handle].consumer().expect("it was found as one"));
+    if bytes > receiver.message_bytes_max {
+        fail!(Session, MESSAGE_SIZE_EXCEEDED, "a response of {bytes} bytes is over its link's max-message-size");
+    }
     if !label.is_settled {
         outcomes::accept(call, label, Ticket::default());
     }
