@@ -1,6 +1,7 @@
 """Loads that would keep the engine from its other clients, or outrun a limit. Each sync takes 2 ms more."""
 
 import json
+import threading
 import time
 
 import pytest
@@ -165,3 +166,23 @@ def test_others_go_on_beside_broadcasts_to_very_many_queues(broker, client, publ
     together(lambda work: work(), [broadcast] * publishers + [drain])
     print(f" the consumer waited {sum(waits):.1f} s in all, and {max(waits) * 1000:.0f} ms at most;", end="")
     assert broker.metric(READY) > 10 * len(names)
+
+
+@pytest.mark.parametrize(("size", "count"), [(20_000, 1000), (16_000_000, 1)])
+def test_publishers_go_on_while_history_copies_a_fan_out(broker, client, size, count):
+    names = [f"q{number}" for number in range(100)]
+    client.set_up(declare("other"), exchange("x", "fanout"), *(declare(name) + bind(name, "x") for name in names))
+    client.flood(publish("x", "", size), count)
+    consumer, is_drained = Client(broker.port), threading.Event()
+
+    def drain():
+        consumer.send(*(consume(name, auto_ack=True) for name in names))
+        consumer.take(count * len(names))
+        is_drained.set()
+
+    def publish_meanwhile():
+        while not is_drained.wait(0.02):
+            client.put(publish("", "other", 200_000))
+
+    together(lambda work: work(), [drain, publish_meanwhile])
+    assert client.sent - count > 10

@@ -59,7 +59,8 @@ pub fn has_pending(broker: &Broker, client: ClientKey) -> bool {
 
 /// Whether the publish, as the bindings are now, could end as a return or as a direct reply. Its body does not matter.
 pub fn may_come_back(broker: &Broker, client: ClientKey, publish: Publish) -> bool {
-    route::may_come_back(&broker.catalog, broker.clients.principal(client), publish).unwrap_or(false)
+    let targets = route::look_ahead(&broker.catalog, broker.clients.principal(client), publish);
+    targets.is_some_and(|targets| targets.may_come_back(publish.is_mandatory))
 }
 
 pub fn traffic(broker: &Broker, client: ClientKey) -> Traffic {

@@ -9,6 +9,7 @@ use crate::batch::throttle::Throttle;
 use crate::broker::Broker;
 use crate::catalog::objects::DeclaredQueue;
 use crate::definition::{Contents, QueueKind};
+use crate::flow::arrears::Arrears;
 use crate::flow::clients::Receipts;
 use crate::flow::commit::Transaction;
 use crate::flow::distribute::Cause;
@@ -311,6 +312,19 @@ impl Broker {
     pub fn admits_commit(&mut self, transaction: &Transaction) -> Result<bool> {
         let (mut flow, lookups, _) = self.split();
         commit::admits(&mut flow, transaction, lookups.awaited_bytes())
+    }
+
+    /// Whether to call [`Self::look_ahead`] before [`Self::is_in_arrears`].
+    #[inline]
+    pub fn must_look_ahead(&self, client: ClientKey) -> bool {
+        (self.clients.may_have_overrun() || self.batch.is_full()) && !self.clients.has_looked_ahead(client)
+    }
+
+    /// Tells of the client's next publish, as far as that is known. Its body does not matter.
+    pub fn look_ahead(&mut self, client: ClientKey, publish: Publish) {
+        let queues = &mut QueuesMut::new(&mut self.queues, &mut self.batch, &self.conditions);
+        let found = Arrears::ahead_of(&self.catalog, queues, self.clients.principal(client), publish);
+        self.clients.note_looked_ahead(client, found);
     }
 
     /// Whether the client's next publish must wait for a queue to get back to its limit, or for the store to get through

@@ -171,7 +171,7 @@ impl Broker {
     /// The store has applied every batch up to `ticket`, so their memory is free.
     pub fn handle_applied(&mut self, ticket: Ticket) {
         self.batch.records.handle_applied(ticket);
-        self.clients.age_arrears(&mut QueuesMut::new(&mut self.queues, &mut self.batch, &self.conditions));
+        self.clients.review_overrun(&mut QueuesMut::new(&mut self.queues, &mut self.batch, &self.conditions));
         self.clients.events.note_progress();
     }
 
@@ -214,6 +214,16 @@ impl Broker {
     #[inline]
     pub fn committed(&self) -> Ticket {
         self.batch.records.committed()
+    }
+
+    /// The store has every batch up to this one.
+    pub fn applied(&self) -> Ticket {
+        self.batch.records.applied()
+    }
+
+    /// Once this batch is [applied](Self::applied), the store has caught up with all that has been done so far.
+    pub fn latest_ticket(&self) -> Ticket {
+        self.batch.records.latest_ticket()
     }
 
     /// The batch to wait for so that all that has been done so far would survive a power cut.

@@ -4,6 +4,7 @@
 //! holds most goes on until it has finished. The others wait, first those that are at something large.
 
 use leveret_broker::{Alarm, Broker, Budget, Charge, Use};
+use leveret_store::Ticket;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -25,6 +26,8 @@ pub struct Intake {
     /// The accounts that hold at least [`FREE_BYTES`], each as its bytes and its number.
     holders: RefCell<BTreeSet<(u64, u64)>>,
     accounts_opened: Cell<u64>,
+    /// The account that may go on although the store is far behind, until the store has this batch.
+    pass: Cell<(Option<u64>, Ticket)>,
     /// When a connection last had to wait for others, on the monotonic clock.
     pub waited_at: Cell<Option<u64>>,
     /// While a connection may be waiting, memory has been freed or another has become the largest.
@@ -33,8 +36,16 @@ pub struct Intake {
 
 impl Intake {
     pub fn new(budget: Budget) -> Self {
-        let (charge, holders, accounts_opened, waited_at, is_relieved) = Default::default();
-        Self { budget, charge, holders, accounts_opened, waited_at, is_relieved }
+        let (charge, holders, accounts_opened, pass, waited_at, is_relieved) = Default::default();
+        Self { budget, charge, holders, accounts_opened, pass, waited_at, is_relieved }
+    }
+
+    /// Moves, and the history of deliveries, can keep the store behind for good. So one account passes in each round.
+    fn lets_pass(&self, account: u64, broker: &Broker) -> bool {
+        if broker.applied() >= self.pass.get().1 {
+            self.pass.set((Some(account), broker.latest_ticket()));
+        }
+        self.pass.get().0 == Some(account)
     }
 
     fn largest(&self) -> Option<(u64, u64)> {
@@ -100,7 +111,8 @@ impl Account {
         let (used, limit) = (budget.used(Use::Intake), budget.limit(Use::Intake));
         let beside_largest = || used - self.intake.largest().map_or(0, |(bytes, _)| bytes);
         // A thousand publishes may have been admitted at once, and their bodies must not all end at once.
-        if broker.is_congested() && (self.is_at_something_large() || self.bytes() >= SIZABLE_BYTES) {
+        let is_sizable = self.is_at_something_large() || self.bytes() >= SIZABLE_BYTES;
+        if broker.is_congested() && is_sizable && !self.intake.lets_pass(self.number, broker) {
             return false;
         }
         if !self.is_at_something_large() {

@@ -78,8 +78,9 @@ fn handle<'a>(
         Method::BasicPublish(publish) if admission::is_reply_starved(sessions, broker, publish.routing_key) => {
             Ok(Progress::Wait)
         }
-        Method::BasicPublish(_)
-            if !may_publish(sessions, broker, client, after.len()) || broker.is_in_arrears(client) =>
+        Method::BasicPublish(method)
+            if !may_publish(sessions, broker, client, after.len())
+                || publishes::is_in_arrears(broker, client, method, frame.channel, after) =>
         {
             Ok(Progress::Wait)
         }

@@ -7,7 +7,7 @@ use crate::channel::incoming::{Content, Incoming, split_content};
 use crate::channel::publish;
 use crate::channel::state::{Call, Mode, Own};
 use crate::fault::{Result, fail};
-use crate::wire::frame::{self, Frame, Kind, Split};
+use crate::wire::frame::{self, ContentHeader, Frame, Kind, Split};
 use crate::wire::method::{Arguments, BasicPublish, MethodId};
 use leveret_broker::{Broker, ClientKey, Publish, Routed};
 use leveret_session::connection::admission::{self, RUN_BYTES_MAX};
@@ -54,6 +54,28 @@ impl<'a> Followers<'a, '_> {
         let method = BasicPublish::parse(arguments).ok().filter(|method| !method.immediate)?;
         Some((method, &input[frame.payload.len() + frame::OVERHEAD_BYTES..]))
     }
+}
+
+/// Whether a `basic.publish` must wait for the queues that it is bound for. Its header is in `after`, if that has come.
+#[inline]
+pub(super) fn is_in_arrears(
+    broker: &mut Broker,
+    client: ClientKey,
+    BasicPublish { exchange, routing_key, .. }: BasicPublish,
+    channel: u16,
+    after: &[u8],
+) -> bool {
+    if broker.must_look_ahead(client) {
+        let header = match frame::split(after, usize::MAX) {
+            Ok(Split::Whole(frame)) if (frame.kind, frame.channel) == (Kind::Header, channel) => {
+                ContentHeader::parse(frame.payload).ok()
+            }
+            _ => None,
+        };
+        let bare = Publish::bare(exchange, routing_key);
+        broker.look_ahead(client, Publish { properties: header.map_or(bare.properties, |it| it.properties), ..bare });
+    }
+    broker.is_in_arrears(client)
 }
 
 /// For a `basic.publish` that has been admitted. `after` is the input behind its frame.

@@ -19,13 +19,14 @@ fn try_publication(sim: &mut Sim, exchange: &str, routing_key: &str, body: &[u8]
     let (exchange, routing_key) = (exchange.as_bytes(), routing_key.as_bytes());
     let publish = Publish { exchange, routing_key, properties: &[0, 0], body, original: &[], is_mandatory: false };
     sim.manage("/", |broker, who| {
-        jobs::may_begin_publication(broker) && jobs::begin_publication(broker, who.clone(), publish).is_ok()
+        jobs::PublicationGate::default().is_open(broker, who, publish)
+            && jobs::begin_publication(broker, who.clone(), publish).is_ok()
     })
 }
 
 #[test]
 fn a_connection_for_each_message_does_not_outrun_a_length_limit() {
-    let mut sim = Sim::new().with_queue("capped", &[integer("x-max-length", 50)]);
+    let mut sim = Sim::new().with_queue("capped", &[integer("x-max-length", 50)]).with_queue("other", &[]);
     sim.fill("capped", 0..50, 1000);
     let mut clients = Vec::from_iter((0..100).map(|_| sim.connect_confirming()));
     // The store is never given the batches, so no head is read back.
@@ -36,9 +37,13 @@ fn a_connection_for_each_message_does_not_outrun_a_length_limit() {
         sim.turn();
         if sim.received(client) != [Ack(1)] {
             assert!(sim.report("capped").ready < 70, "{}", sim.report("capped").ready);
+            assert!(try_publication(&mut sim, "", "other", &body(0, 8)), "only that queue's publishers wait");
+            let other = clients.pop().unwrap();
+            sim.publish(other, to("", "other"), 1, 8);
+            (0..3).for_each(|_| sim.turn());
+            assert_eq!(sim.report("other").ready, 2);
             return assert_eq!(sim.events(client), [Ack(1)]);
         }
-        sim.disconnect(client);
     }
     panic!("none of them waited");
 }
@@ -58,12 +63,24 @@ fn a_publisher_does_not_wait_for_its_queue_behind_many_that_expire() {
     sim.tick(SECOND);
     (0..100).for_each(|_| sim.turn());
     (1..=4).for_each(|id| sim.publish(client, to("", "capped"), id, 200_000));
-    while sim.received(client).last() != Some(&Ack(4)) {
-        sim.turn();
+    while sim.report("capped").books.entered < 5 {
+        (0..200).for_each(|_| sim.turn());
         sim.commit();
         sim.apply();
         assert!(sim.report("dead").ready < 500);
     }
+}
+
+#[test]
+fn one_large_body_goes_on_in_each_round_of_a_store_that_is_far_behind() {
+    let mut sim = Sim::with(BrokerConfig { pipeline_bytes: 1 << 20, ..config() }, 1).with_queue("q", &[]);
+    let clients = [(); 3].map(|()| sim.connect());
+    sim.is_disk_stalled = true;
+    for (client, bytes) in clients.into_iter().zip([2_200_000, 300_000, 300_000]) {
+        sim.publish(client, to("", "q"), 0, bytes);
+        sim.settle();
+    }
+    assert_eq!(sim.report("q").ready, 2);
 }
 
 #[test]

@@ -14,6 +14,14 @@ use leveret_broker::{Code, Principal, Publish, Receipt, Receipts, Refusal, Route
 /// setting of receipts for the session, which must not change while earlier publishes are undecided.
 #[inline]
 pub(super) fn must_wait(call: &mut Call, label: Label) -> bool {
+    if call.broker.must_look_ahead(call.channel.client)
+        && let Some(Role::Publisher(Publisher { target: Target::Fixed(address), .. })) =
+            call.own.links.get(&label.handle).map(|link| &link.role)
+    {
+        let (exchange, key) = address.route();
+        let publish = Publish::bare(exchange.as_bytes(), key.unwrap_or_default().as_bytes());
+        call.broker.look_ahead(call.channel.client, publish);
+    }
     !call.broker.admits(call.throttle)
         || call.broker.is_in_arrears(call.channel.client)
         || (call.own.wants_receipts == label.is_settled && !call.own.undecided.is_empty())

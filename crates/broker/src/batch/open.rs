@@ -81,6 +81,12 @@ impl OpenBatch {
         self.budget.rebalance(is_short);
     }
 
+    /// Whether the pipeline has all of its share.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.records.pipeline_bytes() >= self.budget.limit(Use::Pipeline)
+    }
+
     /// Whether so much waits for the store that a move should not add to it. Publishers alone seldom get it this far.
     #[inline]
     pub fn is_congested(&self) -> bool {
@@ -124,9 +130,10 @@ impl OpenBatch {
     }
 
     /// The number of the next read, if the store may answer it early. It must have the batch `needed`. And since the
-    /// consumer then does not wait for the store, the pipeline must have room for the history of what it takes.
-    pub fn early_number(&self, needed: Ticket) -> Option<u64> {
-        let has_room = self.has_room_for_history(self.budget.limit(Use::Pipeline));
+    /// consumer then does not wait for the store, the history of what it takes must leave publishers their room.
+    pub fn early_number(&self, needed: Ticket, largest_message: u32) -> Option<u64> {
+        let ahead_bytes = self.records.pipeline_bytes() + self.reads.awaited_bytes() + u64::from(largest_message);
+        let has_room = ahead_bytes < 3 * self.budget.limit(Use::Pipeline);
         (has_room && needed <= self.records.applied()).then(|| self.reads.asked() + 1)
     }
 
@@ -138,7 +145,9 @@ impl OpenBatch {
             (self.reads.expected_bytes(), self.cache.bytes().saturating_sub(self.cache.capacity()));
         // The messages of a page may all be moved when it comes.
         let limit = self.budget.limit(Use::Reads).min(4 * self.disk.pipeline_bytes_max());
-        expected == 0 || expected + excess <= limit
+        // History may copy them when they are delivered, and a few large ones would leave publishers no room at all.
+        let has_many_large = self.reads.large_bytes() >= self.budget.limit(Use::Pipeline);
+        expected == 0 || (expected + excess <= limit && !(has_many_large && self.is_congested()))
     }
 
     /// Whether a queue may read ahead of its turn. In line, a small page would wait for a large one of every other queue.

@@ -28,7 +28,7 @@ pub(crate) fn client(flow: &mut Flow, key: ClientKey, routed: &Routed, outcome: 
             }
             let arrears = Arrears::of(routed.targets.queues.len(), distribution.overrun);
             if !arrears.is_empty() {
-                flow.clients.add_arrears(key, arrears);
+                flow.clients.add_arrears(Some(key), arrears);
             }
             (!distribution.is_refused()).then_some(distribution.reach == Reach::Disk)
         }
@@ -83,7 +83,7 @@ impl Published {
 pub(crate) fn operator(flow: &mut Flow, routed: &Routed, outcome: Outcome) -> Result<Published> {
     let Routed { targets, new, .. } = routed;
     if let Outcome::Distributed(distribution) = &outcome {
-        flow.clients.operator_arrears.add(Arrears::of(0, distribution.overrun));
+        flow.clients.add_arrears(None, Arrears::of(targets.queues.len(), distribution.overrun));
     }
     let has_route =
         |&exchange: &ExchangeKey| !route_held(flow.catalog, exchange, &new.message, Passage::Probe).is_empty();

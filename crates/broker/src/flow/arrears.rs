@@ -1,6 +1,9 @@
-//! What a publisher must wait for before its next message, because of where its last one went.
+//! What a publisher must wait for, because of where its last message went or its next will go. Looking ahead also
+//! catches those who have no last message, since they open a channel or make a request for each.
 
-use crate::batch::budget::Use;
+use crate::access::principal::Principal;
+use crate::catalog::state::Catalog;
+use crate::flow::route::{self, Publish};
 use crate::keys::QueueKey;
 use crate::queues::table::QueuesMut;
 use crate::queues::work::state::Work;
@@ -13,8 +16,9 @@ const ROUNDS_MAX: usize = 8;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Arrears {
-    /// A queue that the publisher has pushed far over its limit.
+    /// A queue that the publisher has found far over its limit.
     overrun: Option<QueueKey>,
+    /// The first of these is over at once.
     rounds: usize,
     /// The batch with which the current round ends.
     round_end: Ticket,
@@ -25,6 +29,22 @@ impl Arrears {
     #[inline]
     pub fn of(queues: usize, overrun: Option<QueueKey>) -> Self {
         Self { overrun, rounds: (queues / WIDE_QUEUES).min(ROUNDS_MAX), round_end: Ticket::default() }
+    }
+
+    /// For a message that has yet to be published, and whose body is not needed.
+    #[cold]
+    pub fn ahead_of(catalog: &Catalog, queues: &mut QueuesMut, who: &Principal, publish: Publish) -> Self {
+        let Some(targets) = route::look_ahead(catalog, who, publish) else { return Self::default() };
+        Self::of(targets.queues.len(), targets.queues.iter().copied().rfind(|&key| is_overrun(queues, key)))
+    }
+
+    /// While the pipeline is full, the store must first catch up with all that it has been given so far.
+    pub fn one_round() -> Self {
+        Self { rounds: 2, ..Self::default() }
+    }
+
+    pub fn overrun(self) -> Option<QueueKey> {
+        self.overrun
     }
 
     #[inline]
@@ -38,13 +58,17 @@ impl Arrears {
 
     /// Strikes off what is over, and returns whether that is all.
     pub fn pay(&mut self, queues: &mut QueuesMut) -> bool {
-        self.overrun.take_if(|&mut key| !queues.try_open::<Work>(key).is_some_and(|queue| queue.is_overrun()));
+        self.overrun.take_if(|&mut key| !is_overrun(queues, key));
         let records = &queues.batch.records;
-        if records.pipeline_bytes() < queues.batch.budget.limit(Use::Pipeline) {
+        if !queues.batch.is_full() {
             self.rounds = 0;
         } else if self.rounds > 0 && records.applied() >= self.round_end {
             (self.rounds, self.round_end) = (self.rounds - 1, records.latest_ticket());
         }
         self.is_empty()
     }
+}
+
+pub(super) fn is_overrun(queues: &mut QueuesMut, key: QueueKey) -> bool {
+    queues.try_open::<Work>(key).is_some_and(|queue| queue.is_overrun())
 }

@@ -1,10 +1,10 @@
 //! What the broker knows of each client, and the counts of what clients have done.
 
 use crate::access::principal::Principal;
-use crate::flow::arrears::Arrears;
+use crate::flow::arrears::{self, Arrears};
 use crate::flow::events::Events;
 use crate::flow::route_cache::{Publisher, RouteCache};
-use crate::keys::{ClientKey, Map, VhostKey};
+use crate::keys::{ClientKey, Map, QueueKey, VhostKey};
 use crate::queues::table::QueuesMut;
 use crate::traffic::{Group, Tally, Traffic};
 use slotmap::SlotMap;
@@ -27,8 +27,9 @@ struct Client {
     /// How many of its publishes and commits have yet to be decided.
     pending: u32,
     routes: RouteCache,
-    /// `None` until it first wants to publish.
-    arrears: Option<Arrears>,
+    arrears: Arrears,
+    /// Those include what its next publish must wait for.
+    has_looked_ahead: bool,
     reply_address: Option<Box<str>>,
     is_reading: bool,
     traffic: Traffic,
@@ -43,11 +44,8 @@ pub(crate) struct Clients {
     /// For each group. Clients that have gone are in these, and so are an operator's publishes.
     by_vhost: Map<VhostKey, Vec<Rc<RefCell<Tally>>>>,
     of_deleted_vhosts: Vec<Tally>,
-    /// What clients had yet to wait for when they left. A new one takes that over, or an application that opens a channel
-    /// for each message would never wait.
-    left_arrears: Arrears,
-    /// All that operators publish counts as one client's.
-    pub operator_arrears: Arrears,
+    /// One of the queues that publishers have overrun. With none, there is no need to look for any.
+    overrun: Option<QueueKey>,
     pub events: Events,
 }
 
@@ -60,7 +58,8 @@ impl Clients {
             receipts,
             pending: 0,
             routes,
-            arrears: None,
+            arrears: Arrears::default(),
+            has_looked_ahead: false,
             reply_address: None,
             is_reading: true,
             traffic,
@@ -74,8 +73,7 @@ impl Clients {
     }
 
     pub fn detach(&mut self, key: ClientKey) {
-        let client = self.all.remove(key).expect("a client is detached once");
-        self.left_arrears.add(client.arrears.unwrap_or_default());
+        self.all.remove(key).expect("a client is detached once");
     }
 
     pub fn is_empty(&self) -> bool {
@@ -98,7 +96,8 @@ impl Clients {
 
     #[inline]
     pub fn publisher(&mut self, key: ClientKey) -> Publisher<'_> {
-        let Client { principal, routes, reply_address, .. } = &mut self.all[key];
+        let Client { principal, routes, reply_address, has_looked_ahead, .. } = &mut self.all[key];
+        *has_looked_ahead = false;
         Publisher { principal, routes, reply_address: reply_address.as_deref() }
     }
 
@@ -119,19 +118,33 @@ impl Clients {
 
     #[inline]
     pub fn arrears(&mut self, key: ClientKey) -> &mut Arrears {
-        self.all[key].arrears.get_or_insert(self.left_arrears)
+        &mut self.all[key].arrears
     }
 
-    /// For a client that may have gone.
+    /// For a publish of an operator, or of a client that may have gone.
     #[cold]
-    pub fn add_arrears(&mut self, key: ClientKey, more: Arrears) {
-        self.all.get_mut(key).and_then(|client| client.arrears.as_mut()).unwrap_or(&mut self.left_arrears).add(more);
+    pub fn add_arrears(&mut self, key: Option<ClientKey>, more: Arrears) {
+        self.overrun = self.overrun.or(more.overrun());
+        key.and_then(|key| self.all.get_mut(key)).into_iter().for_each(|client| client.arrears.add(more));
     }
 
-    /// Arrears that nobody is paying must lapse, or an unrelated client could meet them much later.
-    pub fn age_arrears(&mut self, queues: &mut QueuesMut) {
-        self.left_arrears.pay(queues);
-        self.operator_arrears.pay(queues);
+    #[inline]
+    pub fn has_looked_ahead(&self, key: ClientKey) -> bool {
+        self.all[key].has_looked_ahead
+    }
+
+    pub fn note_looked_ahead(&mut self, key: ClientKey, found: Arrears) {
+        self.add_arrears(Some(key), found);
+        self.all[key].has_looked_ahead = true;
+    }
+
+    #[inline]
+    pub fn may_have_overrun(&self) -> bool {
+        self.overrun.is_some()
+    }
+
+    pub fn review_overrun(&mut self, queues: &mut QueuesMut) {
+        self.overrun.take_if(|&mut key| !arrears::is_overrun(queues, key));
     }
 
     pub fn begin_pending(&mut self, key: ClientKey) {

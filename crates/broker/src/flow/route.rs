@@ -31,6 +31,13 @@ pub struct Publish<'a> {
     pub is_mandatory: bool,
 }
 
+impl<'a> Publish<'a> {
+    /// With no properties and no body.
+    pub fn bare(exchange: &'a [u8], routing_key: &'a [u8]) -> Self {
+        Self { exchange, routing_key, properties: &[0, 0], body: &[], original: &[], is_mandatory: false }
+    }
+}
+
 /// A message that has been checked and routed.
 pub struct Routed {
     pub(crate) vhost: VhostKey,
@@ -143,12 +150,12 @@ pub(crate) fn publish(
     Ok(Routed { vhost: who.vhost(), exchange: known.key, new, targets, is_mandatory, version: catalog.version() })
 }
 
-/// See [`Targets::may_come_back`]. It counts nothing. `None` if the publish would be refused.
-pub(crate) fn may_come_back(catalog: &Catalog, who: &Principal, publish: Publish) -> Option<bool> {
+/// Where a publish would go. It counts nothing. `None` if the publish would be refused.
+pub(crate) fn look_ahead(catalog: &Catalog, who: &Principal, publish: Publish) -> Option<Targets> {
     let (exchange, properties) =
         (find_writable(catalog, who, publish.exchange).ok()?, &Properties::parse(publish.properties).ok()?);
     let envelope = &Envelope::parse(publish.routing_key, properties).ok()?;
-    Some(route(catalog, exchange, envelope, Passage::Publish, &mut |_, _| {}).may_come_back(publish.is_mandatory))
+    Some(route(catalog, exchange, envelope, Passage::Publish, &mut |_, _| {}))
 }
 
 /// For a message whose route is not cached, or that must be rewritten.

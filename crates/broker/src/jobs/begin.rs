@@ -1,7 +1,6 @@
 //! Beginning and polling a publication or a scan, with the checks of who may.
 
 use crate::access::principal::{Permission, Principal};
-use crate::batch::budget::Use;
 use crate::batch::builder::RECORD_FOOTPRINT;
 use crate::broker::Broker;
 use crate::flow::answer::Published;
@@ -27,13 +26,25 @@ use leveret_store::{Selection, Seq};
 use std::rc::Rc;
 use std::task::Poll;
 
-/// Whether [`begin_publication`] need not wait, by the rules for a client's publish. During an alarm it refuses at once.
-pub fn may_begin_publication(broker: &mut Broker) -> bool {
-    let Broker { queues, batch, conditions, clients, jobs, .. } = broker;
-    conditions.alarm.is_some()
-        || (!batch.is_overdrawn()
-            && jobs.throttle.admits(&batch.records, batch.budget.limit(Use::Pipeline))
-            && clients.operator_arrears.pay(&mut QueuesMut::new(queues, batch, conditions)))
+/// A larger publication is like a busy publisher's: it does not pass a full pipeline.
+const QUIET_BYTES_MAX: usize = 32 << 10;
+
+/// The back-pressure on one publication.
+#[derive(Default)]
+pub struct PublicationGate(Option<Arrears>);
+
+impl PublicationGate {
+    /// Whether [`begin_publication`] need not wait. During an alarm it refuses at once.
+    pub fn is_open(&mut self, broker: &mut Broker, who: &Principal, publish: Publish) -> bool {
+        let (has_alarm, is_at_ceiling) = (broker.conditions.alarm.is_some(), broker.is_at_ceiling());
+        let queues = &mut QueuesMut::new(&mut broker.queues, &mut broker.batch, &broker.conditions);
+        let arrears = self.0.get_or_insert_with(|| {
+            let mut arrears = Arrears::ahead_of(&broker.catalog, queues, who, publish);
+            arrears.add(if publish.body.len() > QUIET_BYTES_MAX { Arrears::one_round() } else { Arrears::default() });
+            arrears
+        });
+        has_alarm || (!is_at_ceiling && arrears.pay(queues))
+    }
 }
 
 /// Publishes from outside any client. A message that reaches nothing goes to lost and found.
@@ -52,13 +63,10 @@ pub fn begin_publication(broker: &mut Broker, who: Principal, publish: Publish) 
     broker.trace_publish(Tap { who: &who, channel: 0 }, &routed);
 
     let (mut flow, lookups, jobs) = broker.split();
-    let (key, before) = (jobs.begin(Job::Publication(None)), flow.queues.batch.records.pipeline_bytes());
+    let key = jobs.begin(Job::Publication(None));
     // The copies are made later, but must hold up the next publication now.
-    let copies = routed.targets.queues.len();
-    flow.queues.batch.records.charge(copies as u64 * RECORD_FOOTPRINT);
-    flow.clients.operator_arrears.add(Arrears::of(copies, None));
+    flow.queues.batch.records.charge(routed.targets.queues.len() as u64 * RECORD_FOOTPRINT);
     lookups.submit(&mut flow, Origin::Job(key), vec![routed]);
-    jobs.throttle.charge(flow.queues.batch.records.pipeline_bytes() - before);
     Ok(key)
 }
 

@@ -16,8 +16,8 @@ pub use crate::flow::history::bookmarks::RewindKey;
 pub use crate::flow::resend::{DryRun, Obstacle};
 pub use admit::{Arrival, SHOVEL_QUEUE, admit, room_for_arrivals};
 pub use begin::{
-    begin_audit_scan, begin_publication, begin_scan, check_destination, discard_lost, history_now,
-    may_begin_publication, poll_publication, poll_scan,
+    PublicationGate, begin_audit_scan, begin_publication, begin_scan, check_destination, discard_lost, history_now,
+    poll_publication, poll_scan,
 };
 pub use fetch::{begin_fetch, poll_fetch};
 pub use rewind::{begin_rewind, earlier_rewinds, finish_rewind, has_room_in_history};

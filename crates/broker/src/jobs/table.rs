@@ -1,7 +1,6 @@
 //! The jobs that have been begun, and not yet polled to their end.
 
 use crate::access::principal::Principal;
-use crate::batch::throttle::Throttle;
 use crate::flow::answer::Published;
 use crate::flow::settle::Verdict;
 use crate::jobs::types::{Action, Fetched, ScanRequest, Scanned};
@@ -47,8 +46,6 @@ pub(crate) struct Jobs {
     all: SlotMap<JobKey, Job>,
     /// The memory that is set aside for the pages of all scans.
     pub(super) reading_bytes: u64,
-    /// For all publications together.
-    pub(super) throttle: Throttle,
 }
 
 impl Jobs {

@@ -180,7 +180,8 @@ impl<B> QueueMut<'_, B> {
 
     /// Asks for whole messages to keep in memory. `is_awaited` says that they are for a consumer.
     pub(super) fn read_page(&mut self, purpose: Purpose, selection: Selection, is_awaited: bool) {
-        let early = if is_awaited { self.batch.early_number(self.common.taken_in) } else { None };
+        let early =
+            if is_awaited { self.batch.early_number(self.common.taken_in, self.common.largest_message) } else { None };
         let read = Read { early, ..Read::of(self.common.id, selection) };
         self.batch.read(self.key, purpose, read, self.common.largest_message, is_awaited);
     }

@@ -98,11 +98,13 @@ pub(super) async fn scan_audited(
     let _place = if has_bodies { Some(requester.app.bulk.admit_page().await) } else { None };
     let (caller, request) = (requester.caller.clone(), ScanRequest { queue, selection, action });
     let audit = deed.map(|deed| (deed, caller.clone()));
-    let (is_move, asked_at) = (request.action.is_move(), Instant::now());
-    let is_ready = move |broker: &mut Broker| {
-        !is_move || broker.alarm() != Some(Alarm::Memory) || asked_at.elapsed() >= ALARM_PATIENCE
+    let (is_move, asked_at, mut request) = (request.action.is_move(), Instant::now(), Some(request));
+    let begin = move |broker: &mut Broker| {
+        if is_move && broker.alarm() == Some(Alarm::Memory) && asked_at.elapsed() < ALARM_PATIENCE {
+            return Poll::Pending;
+        }
+        Poll::Ready(jobs::begin_scan(broker, &caller, request.take().expect("it is begun once")))
     };
-    let begin = move |broker: &mut Broker| jobs::begin_scan(broker, &caller, request);
     let poll = move |broker: &mut Broker, key| {
         let outcome = jobs::poll_scan(broker, key);
         if let (Poll::Ready(Ok(Scanned { done: 1.., dry_run: None, .. })), Some((deed, caller))) = (&outcome, &audit) {
@@ -110,7 +112,7 @@ pub(super) async fn scan_audited(
         }
         outcome
     };
-    let outcome = requester.app.run_when(is_ready, begin, poll).await?;
+    let outcome = requester.app.run_when(begin, poll).await?;
     Ok(outcome.inspect(|Scanned { held, done, dry_run, .. }| match dry_run {
         Some(_) => requester.work.count(*done, 0),
         None => requester.work.count(held.len() as u64, *done),

@@ -16,7 +16,7 @@ use leveret_server::{Engine, EngineHandle, Node};
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::task::Poll;
+use std::task::{Poll, ready};
 use tokio::sync::oneshot;
 
 /// How many objects are copied in one turn of the engine, for which every client waits.
@@ -142,14 +142,14 @@ impl App {
         begin: impl FnOnce(&mut Broker) -> Refusable<JobKey> + Send + 'static,
         poll: impl Fn(&mut Broker, JobKey) -> Poll<Refusable<T>> + Send + 'static,
     ) -> Result<Refusable<T>> {
-        self.run_when(|_| true, begin, poll).await
+        let mut begin = Some(begin);
+        self.run_when(move |broker| Poll::Ready(begin.take().expect("it is ready at once")(broker)), poll).await
     }
 
-    /// As [`Self::run_to_end`], but begins only once `is_ready` says so, and not if the caller has gone by then.
+    /// As [`Self::run_to_end`], but `begin` may put the work off. It is then not begun once the caller has gone.
     pub async fn run_when<T: Send + 'static>(
         &self,
-        is_ready: impl Fn(&mut Broker) -> bool + Send + 'static,
-        begin: impl FnOnce(&mut Broker) -> Refusable<JobKey> + Send + 'static,
+        begin: impl FnMut(&mut Broker) -> Poll<Refusable<JobKey>> + Send + 'static,
         poll: impl Fn(&mut Broker, JobKey) -> Poll<Refusable<T>> + Send + 'static,
     ) -> Result<Refusable<T>> {
         // What `begin` holds, such as a large body, goes as soon as it has run.
@@ -164,8 +164,11 @@ impl App {
                         reason: "the client has gone".into(),
                     }));
                 }
-                None if !is_ready(&mut engine.broker) => return Poll::Pending,
-                None => *begun.insert(begin.take().expect("a failure ends the job")(&mut engine.broker)?),
+                None => {
+                    let key = ready!(begin.as_mut().expect("a failure ends the job")(&mut engine.broker))?;
+                    begin = None;
+                    *begun.insert(key)
+                }
             };
             poll(&mut engine.broker, key)
         };

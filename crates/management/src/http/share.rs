@@ -2,8 +2,8 @@
 
 use super::error::{Error, Result};
 use axum::body::{Body, Bytes, HttpBody, to_bytes};
-use axum::http::header;
 use axum::http::request::Parts;
+use axum::http::{Method, header};
 use axum::response::Response;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -21,26 +21,41 @@ const SHARES_MIN: u64 = 16;
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-pub struct Shares(Arc<Semaphore>);
+pub struct Shares {
+    all: Arc<Semaphore>,
+    /// Back-pressure can hold publishes for long. So those with a small body get a quarter of all, and the others half.
+    small_publishes: Arc<Semaphore>,
+    large_publishes: Arc<Semaphore>,
+}
 
 /// An extension of each request. It is filled only after the login, so that strangers keep nobody waiting, and given back
 /// with its last clone.
 #[derive(Clone, Default)]
-pub struct Share(Arc<OnceLock<OwnedSemaphorePermit>>);
+pub struct Share(Arc<OnceLock<Vec<OwnedSemaphorePermit>>>);
 
 impl Shares {
     pub fn new(memory_bytes: Option<u64>) -> Self {
         let count =
             (memory_bytes.unwrap_or(u64::MAX) / MEMORY_SHARE / REQUEST_BYTES).clamp(SHARES_MIN, u32::MAX.into());
-        Self(Semaphore::new(count as usize).into())
+        let [all, small_publishes, large_publishes] = [1, 4, 2].map(|it| Semaphore::new(count as usize / it).into());
+        Self { all, small_publishes, large_publishes }
     }
 
     pub async fn admit(&self, request: &Parts) -> Result<()> {
         let length = request.headers.get(header::CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse::<u64>().ok());
         let is_large = length > Some(SMALL_BYTES) || request.headers.contains_key(header::TRANSFER_ENCODING);
-        let permit = self.0.clone().acquire_many_owned(if is_large { SHARES_WITH_BODY } else { 1 });
+        let (count, publishes) =
+            if is_large { (SHARES_WITH_BODY, &self.large_publishes) } else { (1, &self.small_publishes) };
+        let is_publish = request.method == Method::POST && request.uri.path().ends_with("/publish");
+        let permits = async {
+            let mut permits = Vec::new();
+            for pool in is_publish.then_some(publishes).into_iter().chain([&self.all]) {
+                permits.push(pool.clone().acquire_many_owned(count).await.expect("it is never closed"));
+            }
+            permits
+        };
         let busy = |_| Error::unavailable("other requests hold all the memory that there is for them; try again");
-        let _ = Share::of(request).0.set(timeout(PATIENCE, permit).await.map_err(busy)?.expect("it is never closed"));
+        let _ = Share::of(request).0.set(timeout(PATIENCE, permits).await.map_err(busy)?);
         Ok(())
     }
 }

@@ -15,6 +15,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
+use std::task::Poll;
 
 /// Room for a message of 16 MiB in base64.
 const PUBLISH_BYTES_MAX: usize = 24 << 20;
@@ -118,14 +119,18 @@ pub async fn send(
     if let Err(refusal) = check_properties_size(requester, &properties).await? {
         return Ok(Err(refusal));
     }
+    let mut gate = jobs::PublicationGate::default();
     let begin = move |broker: &mut Broker| {
         let (who, exchange, routing_key) =
             (caller.in_vhost(broker, &vhost)?, exchange.as_bytes(), routing_key.as_bytes());
         let publish =
             Publish { exchange, routing_key, properties: &properties, body: &body, original: &[], is_mandatory: false };
-        jobs::begin_publication(broker, who, publish)
+        match gate.is_open(broker, &who, publish) {
+            true => Poll::Ready(jobs::begin_publication(broker, who, publish)),
+            false => Poll::Pending,
+        }
     };
-    requester.app.run_when(jobs::may_begin_publication, begin, jobs::poll_publication).await
+    requester.app.run_when(begin, jobs::poll_publication).await
 }
 
 #[derive(Deserialize, JsonSchema)]
