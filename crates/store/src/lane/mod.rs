@@ -136,11 +136,16 @@ impl StoredLane {
 
     /// False if no message has an id.
     pub fn may_have_keys(&self) -> bool {
-        let mut has_keys = self.extents.iter().any(Extent::has_keys);
-        for entry in self.tail.items_from(0) {
-            IndexKind::Key.for_each_value(0, entry.message, |_| has_keys = true);
-        }
-        has_keys
+        /// Larger properties are not searched, since each copy of a fan-out would repeat that.
+        const SEARCHED_BYTES_MAX: usize = 2048;
+        let may_have_key = |EntryRef { message, .. }| {
+            let mut found = message.parts().properties.len() > SEARCHED_BYTES_MAX;
+            if !found {
+                IndexKind::Key.for_each_value(0, message, |_| found = true);
+            }
+            found
+        };
+        self.extents.iter().any(Extent::has_keys) || self.tail.items_from(0).any(may_have_key)
     }
 
     /// The numbers of the last messages before `end`, last first: about `bytes` of them, from the tail or one extent.
