@@ -144,6 +144,36 @@ def test_wide_fan_out_to_idle_queues(broker):
     assert client.depth("q4999") == 1000
 
 
+@pytest.mark.parametrize("how", ["expired", "rejected"])
+def test_dead_letters_of_many_queues_into_a_wide_fan_out(broker, how):
+    sources, arguments = [f"s{number}" for number in range(300)], {"x-dead-letter-exchange": "amq.fanout"}
+    arguments |= {"x-message-ttl": 1000} if how == "expired" else {}
+    client, _ = with_queues(broker, 19_000, bound_to="amq.fanout")
+    client.set_up(*(declare(name, arguments) + bind(name, "amq.direct") for name in sources))
+    client.put(publish("amq.direct", "", 10))
+    if how == "rejected":
+        client.send(*(consume(name) for name in sources))
+        client.send(nack(client.take(len(sources)), requeue=False))
+    wait_until(lambda: broker.metric(READY) == 19_000 * len(sources), 180)
+
+
+def test_wide_fan_out_behind_deduplication(broker):
+    Client(broker.port).set_up(exchange("once", "fanout", {"x-message-deduplication": True}))
+    client, _ = with_queues(broker, 19_000, bound_to="once")
+    client.put(b"".join(publish("once", "", 10, {"x-deduplication-header": it}) for it in range(200)), 200)
+    assert client.depth("q0") == 200
+
+
+@pytest.mark.parametrize("overflow", ["reject-publish", "reject-publish-dlx"])
+def test_large_broadcast_to_many_full_queues(broker, overflow):
+    full = {"x-max-length": 0, "x-overflow": overflow, "x-dead-letter-exchange": "amq.direct"}
+    client, _ = with_queues(broker, 300, full, "amq.fanout")
+    client.set_up(declare("dead"), bind("dead", "amq.direct"))
+    publisher = Client(broker.port)
+    publisher.send(publish("amq.fanout", "", 2 * MIB))
+    wait_until(lambda: client.depth("dead") + broker.metric("leveret_lost_and_found_messages") == 300)
+
+
 def test_topology_and_connections_without_end(broker):
     client = Client(broker.port)
     with pytest.raises(ClosedError, match="no memory for another queue"):
@@ -319,6 +349,23 @@ def test_delayed_broadcasts_fill_the_index(broker):
     for name in names[1:]:
         client.call(method(50, 40, b"\0\0" + short(name) + b"\0"))
     wait_until(lambda: client.depth("q0") == 1000, 300)
+
+
+@pytest.mark.parametrize("nodes", [1], ids=["one"], indirect=True)
+def test_restarts_add_nothing_to_a_full_index(nodes):
+    """Each of the 11,000 copies is dead-lettered to 11,000 queues, by its CC header."""
+    broker, names = nodes[0], [str(number) for number in range(11_000)]
+    client, expiring = Client(broker.port, confirms=True), {"x-message-ttl": 100, "x-dead-letter-exchange": "dlx"}
+    client.set_up(exchange("dlx", "direct"), *(declare(name, expiring) for name in names))
+    client.set_up(*(declare(f"d{name}") + bind(f"d{name}", "dlx", name) for name in names))
+    client.put(publish("", "0", 10, {"CC": names}))
+    depths = []
+    for _ in range(5):
+        time.sleep(15)
+        depths.append(Client(broker.port).depth("d0"))
+        broker.restart()
+    print(" depths:", *depths, end=";")
+    assert 0 < depths[-2] == depths[-1]
 
 
 def test_large_messages_beside_a_backlog_in_very_many_queues(broker):

@@ -63,7 +63,7 @@ impl Broker {
             history: History::new(&config),
             baseline: Baseline::default(),
             clients: Clients::default(),
-            overflow: Overflow::default(),
+            overflow: Overflow::new(&config),
             rations: Rations::default(),
             lookups: Lookups::default(),
             jobs: Jobs::default(),

@@ -3,12 +3,15 @@
 use crate::support::Event::{Ack, ChannelClosed, ConnectionClosed, Other};
 use crate::support::*;
 use leveret_amqp091::wire::method::{BasicGet, QueueDeclare, QueueDelete, QueuePurge, TxCommit};
+use leveret_broker::definition::PolicyKind;
 use leveret_broker::jobs::{self, ScanRequest};
 use leveret_broker::manage::access::Caller;
-use leveret_broker::{BrokerConfig, MemoryShares};
+use leveret_broker::manage::{import, policies};
+use leveret_broker::{BrokerConfig, Definitions, InVhost, MemoryShares};
 use leveret_codec::{Properties, TableBuf, Value};
 use leveret_session::report;
 use leveret_store::DropReason;
+use serde_json::json;
 
 const MIB: usize = 1 << 20;
 
@@ -302,6 +305,37 @@ fn topology_past_its_share_is_refused_and_a_client_can_still_make_room() {
         sim.events(client).pop().unwrap()
     }));
     assert_eq!((&answers[0], &answers[3]), (&Other("channel.open_ok"), &ConnectionClosed(530)));
+}
+
+#[test]
+fn what_a_policy_switches_on_is_charged_before_it_is_used() {
+    let all = [
+        json!({"message-deduplication": true}),
+        json!({"message-deduplication": true, "cache-ttl": 60_000}),
+        json!({"delayed-retry-type": "all", "delayed-retry-min": 1000}),
+    ];
+    for settings in all {
+        let mut sim = with_shares(MemoryShares { topology: 256 << 10, ..config().memory });
+        for name in (0..30).map(|number| format!("n{number}")) {
+            sim.declare(&name, true, &[]);
+            sim.add_exchange(&name, "fanout", &[]);
+            sim.bind(&name, &name, "");
+        }
+        let plain = sim.engine.charged(Use::Topology);
+        assert!(!sim.try_policy("^n", settings.clone()), "{settings}");
+        let policies = vec![InVhost { vhost: "/".into(), item: only_policy("^n", settings.clone()) }];
+        assert!(import::import(&mut sim.engine.broker, &Definitions { policies, ..Definitions::default() }).is_err());
+
+        assert!(sim.try_policy("^n1$", settings));
+        let switched_on = sim.engine.charged(Use::Topology);
+        sim.mail("n1", [letter(1).named(1)]);
+        assert_eq!(sim.engine.charged(Use::Topology), switched_on);
+        sim.lose_power_and_restart();
+        assert_eq!(sim.engine.charged(Use::Topology), switched_on);
+        policies::delete_policy(&mut sim.engine.broker, "/", PolicyKind::User, "only").unwrap();
+        sim.settle();
+        assert_eq!(sim.engine.charged(Use::Topology), plain);
+    }
 }
 
 #[test]

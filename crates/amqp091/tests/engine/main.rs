@@ -17,6 +17,7 @@ mod import;
 mod key_order;
 mod large_transactions;
 mod lost;
+mod multiplying;
 mod order;
 mod passing;
 mod patterns;

@@ -53,15 +53,18 @@ fn held_in(sim: &Sim, queues: &[String]) -> u64 {
 }
 
 #[test]
-fn with_no_memory_for_the_index_delays_wait_for_a_consumer() {
+fn with_no_memory_for_the_index_delays_wait_for_a_consumer_also_across_restarts() {
     let mut sim = with_end();
     sim.add_delayed_exchange("later", &[]);
     sim.bind("end", "later", "");
     sim.mail("later", (0..10).map(|id| letter(id).sized(LARGE_BYTES).delayed(1000)));
-    sim.engine.broker.set_alarm(Some(Alarm::Memory));
-    sim.engine.broker.set_index_memory(BrokerConfig::default().memory.total);
-    sim.advance(10 * SECOND);
-    assert_eq!(sim.report("end").ready, 1);
+    for _ in 0..3 {
+        sim.lose_power_and_restart();
+        sim.engine.broker.set_alarm(Some(Alarm::Memory));
+        sim.engine.broker.set_index_memory(BrokerConfig::default().memory.total);
+        sim.advance(10 * SECOND);
+        assert_eq!(sim.report("end").ready, 1);
+    }
     let client = consumer_of(&mut sim, "end");
     sim.advance(10 * SECOND);
     assert_eq!(sim.deliveries(client).len(), 10);

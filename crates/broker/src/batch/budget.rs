@@ -8,6 +8,8 @@ use crate::refusal::{Result, refuse};
 use std::cell::Cell;
 use std::rc::Rc;
 
+/// About the memory of a queue that no client declares.
+pub(crate) const INTERNAL_QUEUE_BYTES: u64 = 2560;
 const FLOOR_DIVISOR: u64 = 4;
 /// Of the topology's share, one part in this many is kept for clients, so that somebody can still consume and delete.
 const CLIENTS_RESERVE_DIVISOR: u64 = 8;

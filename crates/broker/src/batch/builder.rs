@@ -48,6 +48,8 @@ pub(crate) struct BatchBuilder {
     /// The sealed batches that the store has yet to apply, and the sum of their footprints.
     unapplied: VecDeque<Unapplied>,
     unapplied_bytes: u64,
+    /// That sum for those that it has applied.
+    applied_bytes: u64,
     /// The size of all further copies of fan-outs so far, and of those that the store has.
     copied_bytes: u64,
     applied_copies_bytes: u64,
@@ -72,6 +74,7 @@ impl BatchBuilder {
             applied: Ticket(0),
             unapplied: VecDeque::new(),
             unapplied_bytes: 0,
+            applied_bytes: 0,
             copied_bytes: 0,
             applied_copies_bytes: 0,
             is_needed: false,
@@ -136,7 +139,12 @@ impl BatchBuilder {
         self.unapplied_bytes + self.open.footprint
     }
 
-    /// The disk space that the fan-outs among those records are promised beyond that: a copy for each queue.
+    /// All that has entered the pipeline so far.
+    pub fn entered_bytes(&self) -> u64 {
+        self.applied_bytes + self.pipeline_bytes()
+    }
+
+    /// The disk space that the fan-outs in the pipeline are promised beyond their size: a copy for each queue.
     #[inline]
     pub fn copies_bytes(&self) -> u64 {
         self.copied_bytes - self.applied_copies_bytes
@@ -318,6 +326,7 @@ impl BatchBuilder {
         self.applied = ticket;
         while let Some(batch) = self.unapplied.front().filter(|oldest| oldest.ticket <= ticket) {
             self.unapplied_bytes -= batch.footprint;
+            self.applied_bytes += batch.footprint;
             self.applied_copies_bytes = batch.copied_bytes;
             self.unapplied.pop_front();
         }

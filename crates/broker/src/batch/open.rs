@@ -6,6 +6,7 @@ use crate::batch::cache::Cache;
 use crate::batch::disk::{DiskRoom, Fit};
 use crate::batch::reads::{Purpose, Question, Reads};
 use crate::batch::steps::Steps;
+use crate::batch::throttle::RoundShare;
 use crate::conditions::Alarm;
 use crate::config::BrokerConfig;
 use crate::keys::QueueKey;
@@ -33,13 +34,14 @@ pub(crate) struct OpenBatch {
     pub budget: Budget,
     pub steps: Steps,
     disk: DiskRoom,
+    fan_outs: RoundShare,
 }
 
 impl OpenBatch {
     pub fn new(records: BatchBuilder, config: &BrokerConfig) -> Self {
         let (budget, steps) = (Budget::new(config), Steps::new(config.phase_steps));
-        let (reads, disk) = Default::default();
-        Self { records, reads, cache: Cache::new(budget.clone()), budget, steps, disk }
+        let (reads, disk, fan_outs) = Default::default();
+        Self { records, reads, cache: Cache::new(budget.clone()), budget, steps, disk, fan_outs }
     }
 
     pub fn disk(&self) -> DiskRoom {
@@ -91,6 +93,11 @@ impl OpenBatch {
     #[inline]
     pub fn is_congested(&self) -> bool {
         self.records.pipeline_bytes() >= 2 * self.budget.limit(Use::Pipeline)
+    }
+
+    /// Whether a move to several queues must wait. Others add no more than was read for them.
+    pub fn holds_fan_outs(&mut self) -> bool {
+        self.is_congested() && self.fan_outs.is_spent(&self.records, self.budget.limit(Use::Pipeline))
     }
 
     /// Whether the copies of the fan-outs on their way would take all of the disk that the pipeline may.

@@ -1,4 +1,4 @@
-//! Back-pressure on publishers: each may be only so far ahead of the disk.
+//! Back-pressure on publishers and on moves: each may be only so far ahead of the disk.
 
 use crate::batch::builder::BatchBuilder;
 use leveret_store::Ticket;
@@ -50,6 +50,24 @@ impl Throttle {
             *self = Self { stride_bytes: 0, previous_stride };
         }
         true
+    }
+}
+
+/// How much may enter the pipeline before the store has caught up with what was there.
+#[derive(Default)]
+pub(super) struct RoundShare {
+    round_end: Ticket,
+    /// In terms of [`BatchBuilder::entered_bytes`].
+    end_bytes: u64,
+}
+
+impl RoundShare {
+    /// The first to ask in a round always finds room.
+    pub fn is_spent(&mut self, records: &BatchBuilder, share_bytes: u64) -> bool {
+        if records.applied() >= self.round_end {
+            *self = Self { round_end: records.latest_ticket(), end_bytes: records.entered_bytes() + share_bytes };
+        }
+        records.entered_bytes() > self.end_bytes
     }
 }
 

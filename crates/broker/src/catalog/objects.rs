@@ -2,6 +2,7 @@
 
 use crate::batch::budget::Charge;
 use crate::catalog::binding::Bindings;
+use crate::catalog::footprint;
 use crate::catalog::policies::{AppliedPolicies, Policies};
 use crate::catalog::routing::destinations::Stamp;
 use crate::catalog::routing::matcher::Matcher;
@@ -118,6 +119,10 @@ impl Exchange {
         self.definition.name.is_empty()
     }
 
+    pub fn footprint(&self) -> u64 {
+        footprint::of_exchange(&self.definition, self.policies.extras)
+    }
+
     /// Whether every virtual host has the exchange.
     pub fn is_standard(&self) -> bool {
         self.id.is_none()
@@ -154,6 +159,10 @@ pub(crate) struct DeclaredQueue {
 }
 
 impl DeclaredQueue {
+    pub fn footprint(&self) -> u64 {
+        footprint::of_queue(&self.definition, self.policies.extras)
+    }
+
     pub fn settings_of(definition: &QueueDefinition, policies: &AppliedPolicies) -> Rc<QueueSettings> {
         let QueueDefinition { kind, ref arguments, .. } = *definition;
         let arguments = with_policies(arguments.view(), Subject::Queue(kind), &policies.effective());

@@ -67,8 +67,12 @@ impl ImportPlan {
                 footprint::of_binding(source(&it.source).expect("it was checked"), &it.routing_key, &it.arguments)
             };
             let exchanges = standard.iter().filter(|_| old.is_none()).chain(plan.exchanges.values());
-            let ends = exchanges.map(footprint::of_exchange).chain(plan.queues.values().map(footprint::of_queue));
-            let policies = plan.policies.iter().map(|it| old.map_or(&no_policies, |old| &old.policies).growth_with(it));
+            let (existing, added) = (old.map_or(&no_policies, |old| &old.policies), Policies::costly(&plan.policies));
+            let extras = |name, kind| existing.extras_for(name, kind) | added.extras_for(name, kind);
+            let queues = plan.queues.values().map(|it| footprint::of_queue(it, extras(&it.name, Some(it.kind))));
+            let ends = exchanges.map(|it| footprint::of_exchange(it, extras(&it.name, None))).chain(queues);
+            let policies = plan.policies.iter().map(|it| existing.growth_with(it));
+            let policies = policies.chain(old.map(|old| catalog.growth_under(old, &added)));
             let own = plan.definition.as_ref().map_or(0, footprint::of_vhost);
             let growth = own.saturating_sub(old.map_or(0, |old| old.charge.bytes()));
             growth + ends.chain(plan.bindings.iter().map(of_binding)).chain(policies).sum::<u64>()

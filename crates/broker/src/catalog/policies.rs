@@ -1,7 +1,7 @@
 //! A virtual host's policies: settings for every queue or exchange whose name fits a pattern.
 
 use crate::batch::budget::{Budget, Charge, Use};
-use crate::catalog::footprint;
+use crate::catalog::footprint::{self, Extras};
 use crate::definition::{ApplyTo, PolicyDefinition, PolicyKind, PolicySettings, QueueKind};
 use crate::pattern::Pattern;
 use crate::settings::policy::overlay;
@@ -16,6 +16,7 @@ pub(crate) struct Policy {
     pub id: DefinitionId,
     pub definition: Arc<PolicyDefinition>,
     pattern: Pattern,
+    extras: Extras,
     charge: Charge,
 }
 
@@ -25,6 +26,7 @@ impl Policy {
         Ok(Self {
             id,
             pattern: Pattern::new(&definition.pattern)?,
+            extras: Extras::of(&definition.settings),
             definition: definition.into(),
             charge: Charge::default(),
         })
@@ -106,7 +108,20 @@ impl Policies {
     /// `queue` is `None` for an exchange.
     pub fn applied_to(&self, name: &str, queue: Option<QueueKind>) -> AppliedPolicies {
         let best = |kind| self.0.iter().find(|it| it.definition.kind == kind && it.covers(name, queue)).cloned();
-        AppliedPolicies { user: best(PolicyKind::User), operator: best(PolicyKind::Operator) }
+        let extras = self.extras_for(name, queue);
+        AppliedPolicies { user: best(PolicyKind::User), operator: best(PolicyKind::Operator), extras }
+    }
+
+    /// Policies that others outrank count too, so that deleting one never needs memory.
+    pub fn extras_for(&self, name: &str, queue: Option<QueueKind>) -> Extras {
+        let costly = self.iter().filter(|it| !it.extras.is_empty() && it.covers(name, queue));
+        costly.fold(Extras::default(), |all, it| all | it.extras)
+    }
+
+    /// Those of these that take memory in what they cover. Their patterns have been checked.
+    pub fn costly(policies: &[PolicyDefinition]) -> Self {
+        let costly = Vec::from_iter(policies.iter().filter(|it| !Extras::of(&it.settings).is_empty()).cloned());
+        Self::default().supposing(|_| false, &costly)
     }
 }
 
@@ -115,12 +130,13 @@ impl Policies {
 pub(crate) struct AppliedPolicies {
     pub user: Option<Rc<Policy>>,
     pub operator: Option<Rc<Policy>>,
+    pub extras: Extras,
 }
 
 impl AppliedPolicies {
     pub(super) fn is_same(&self, other: &Self) -> bool {
         let identity = |it: &Self| [&it.user, &it.operator].map(|policy| policy.as_ref().map(Rc::as_ptr));
-        identity(self) == identity(other)
+        identity(self) == identity(other) && self.extras == other.extras
     }
 
     /// The two policies as one.

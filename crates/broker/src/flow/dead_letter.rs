@@ -4,6 +4,7 @@ use crate::batch::steps;
 use crate::catalog::routing::detours::Passage;
 use crate::catalog::routing::queue_list::QueueList;
 use crate::catalog::routing::router::{self, route_held};
+use crate::catalog::state::Catalog;
 use crate::flow::context::Flow;
 use crate::flow::distribute::{Cause, Reach};
 use crate::flow::history::record::{Actor, Story};
@@ -15,6 +16,7 @@ use crate::message::dead_letter::{DeadLetter, Death};
 use crate::message::new::NewMessage;
 use crate::message::note::Witness;
 use crate::queues::entry::Leaving;
+use crate::queues::table::QueuesMut;
 use crate::queues::work::departures::Timing;
 use crate::queues::work::line::{Departure, Fate};
 use crate::queues::work::state::{Load, Work};
@@ -50,6 +52,11 @@ pub(crate) fn turned_away(flow: &mut Flow, key: QueueKey, message: &Message) {
     const REASON: DropReason = DropReason::MaxLength;
     if flow.queues.get(key).is_none() {
         return flow.queues.drop_unqueued(REASON);
+    }
+    if flow.overflow.has_had_its_share(flow.queues.batch.records.pipeline_bytes()) {
+        let mut keys = vec![key];
+        keys.extend(flow.overflow.take_copies(message, |key| flow.queues.get(key).is_some()));
+        return losses::copies(flow, &keys, Some(message), REASON, &Explanation::TOO_MANY_TURNED_AWAY);
     }
     match forward(flow, key, message, REASON) {
         Some(End::Moved(to)) => {
@@ -134,25 +141,30 @@ pub(crate) fn forward(flow: &mut Flow, key: QueueKey, message: &Message, reason:
     Some(if losses::dead(flow, key, Some(message), reason, &why) { End::Kept } else { End::Counted })
 }
 
-/// Whether the disk lets the message be dead-lettered now. A removed queue does not wait for that.
+/// Whether the store lets the message be dead-lettered now. A removed queue does not wait for disk space.
 pub(crate) fn has_room(flow: &mut Flow, key: QueueKey, message: &Message, reason: DropReason) -> bool {
-    if !flow.queues.is_tight_for(message.footprint()) || flow.queues.open::<Work>(key).abandoned_for().is_some() {
-        return true;
-    }
-    rehearse(flow, key, message, reason).is_none_or(|it| flow.rations.admit(flow.catalog, &mut flow.queues, key, it))
+    let is_tight =
+        flow.queues.is_tight_for(message.footprint()) && flow.queues.open::<Work>(key).abandoned_for().is_none();
+    let Flow { catalog, queues, rations, .. } = flow;
+    rations.has_room(catalog, queues, (key, is_tight), |queues| rehearse(catalog, queues, key, message, reason))
 }
 
 /// How many queues the message would reach as a dead letter.
 pub(crate) fn width(flow: &Flow, key: QueueKey, message: &Message, reason: DropReason) -> usize {
-    rehearse(flow, key, message, reason).map_or(0, |it| it.targets.queues.len())
+    rehearse(flow.catalog, &flow.queues, key, message, reason).map_or(0, |it| it.targets.queues.len())
 }
 
-fn rehearse(flow: &Flow, key: QueueKey, message: &Message, reason: DropReason) -> Option<Rehearsal> {
-    let (catalog, source, settings) =
-        (flow.catalog, &flow.queues[key].common, flow.queues.body::<Work>(key)?.settings());
+fn rehearse(
+    catalog: &Catalog,
+    queues: &QueuesMut,
+    key: QueueKey,
+    message: &Message,
+    reason: DropReason,
+) -> Option<Rehearsal> {
+    let (source, settings) = (&queues[key].common, queues.body::<Work>(key)?.settings());
     let route = settings.dead_letter.as_ref()?;
     let &exchange = catalog[source.vhost()].exchanges.get(&route.exchange)?;
-    let death = Death { queue: &source.name().name, kind: settings.kind, reason, at_us: flow.wall_us() };
+    let death = Death { queue: &source.name().name, kind: settings.kind, reason, at_us: queues.conditions.now.wall_us };
     let head = DeadLetter::new(&message.without_body(), death, route).message;
     let targets = route_held(catalog, exchange, &head, Passage::Move);
     Some(Rehearsal { head, body_bytes: message.parts().body.len() as u32, targets })
@@ -223,9 +235,9 @@ fn follow(
     // Each copy that did not arrive is kept under the queue that it was for, so a replay reaches no other.
     let kept = Some(&new.message).filter(|_| settings.keeps_lost);
     losses::refused(flow, &distribution.refused_by, kept);
-    looping
-        .iter()
-        .for_each(|&queue| losses::copy(flow, queue, kept, reason, &Explanation::dead_letter_loop(name(queue))));
+    if let Some(&first) = looping.first() {
+        losses::copies(flow, &looping, kept, reason, &Explanation::dead_letter_loop(name(first)));
+    }
     targets.retain_queues(|queue| !distribution.refused_by.contains(&queue));
     Ok(targets.queues)
 }

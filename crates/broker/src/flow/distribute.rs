@@ -145,9 +145,11 @@ fn take_detours(
             losses::undelivered(flow, vhost, "", &Explanation::UNDELIVERED);
         }
     }
-    for &exchange in &detours.schedules {
-        let schedule = schedule_for(flow.catalog, &mut flow.queues, exchange);
-        flow.queues.open::<Schedule>(schedule).delay(message, detours.delay_us);
+    // They are all made first, since no other record may come between those of the copies.
+    let schedules =
+        Vec::from_iter(detours.schedules.iter().map(|&it| schedule_for(flow.catalog, &mut flow.queues, it)));
+    for (index, schedule) in schedules.into_iter().enumerate() {
+        flow.queues.open::<Schedule>(schedule).delay(message, detours.delay_us, index > 0);
         reach = Reach::Disk;
     }
     // A dead letter or a replay has no publisher to hear what is wrong with its header. If it went on elsewhere, the

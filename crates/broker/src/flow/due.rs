@@ -96,17 +96,12 @@ fn expire(flow: &mut Flow, key: QueueKey, stored: &Stored, has_body: bool) -> Op
 }
 
 fn has_room_to_release(flow: &mut Flow, schedule: QueueKey, exchange: ExchangeKey, stored: &Stored) -> bool {
-    if !flow.queues.is_tight_for(stored.message.footprint()) {
-        return true;
-    }
-    let head = with_delay_spent(&stored.message.without_body(), flow.wall_us());
-    let targets = route_held(flow.catalog, exchange, &head, Passage::Move);
-    flow.rations.admit(
-        flow.catalog,
-        &mut flow.queues,
-        schedule,
-        Rehearsal { head, body_bytes: stored.body_bytes, targets },
-    )
+    let (catalog, is_tight) = (flow.catalog, flow.queues.is_tight_for(stored.message.footprint()));
+    flow.rations.has_room(catalog, &mut flow.queues, (schedule, is_tight), |queues| {
+        let head = with_delay_spent(&stored.message.without_body(), queues.conditions.now.wall_us);
+        let targets = route_held(catalog, exchange, &head, Passage::Move);
+        Some(Rehearsal { head, body_bytes: stored.body_bytes, targets })
+    })
 }
 
 /// Sends a message that `schedule` still holds on through the bindings of its exchange. Returns whether they lead

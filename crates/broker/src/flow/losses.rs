@@ -18,7 +18,7 @@ fn record(flow: &mut Flow, loss: Loss, kept: Option<&Message>, why: &Explanation
         flow.lost.count(flow.catalog, &mut flow.queues, loss, 1, why);
         return false;
     };
-    flow.lost.keep(flow.catalog, &mut flow.queues, loss, message, why)
+    flow.lost.keep(flow.catalog, &mut flow.queues, &[loss], message, why)
 }
 
 fn loss_in(flow: &Flow, key: QueueKey, reason: DropReason) -> Loss {
@@ -44,17 +44,32 @@ pub(crate) fn dead(
     record(flow, loss_in(flow, key, reason), kept, why)
 }
 
-/// For a copy that was routed to a work queue and never entered it. With `None` it is only counted.
-pub(crate) fn copy(flow: &mut Flow, key: QueueKey, message: Option<&Message>, reason: DropReason, why: &Explanation) {
-    let mut queue = flow.queues.open::<Work>(key);
-    queue.tally(reason, 1);
-    let kept = message.filter(|_| queue.wants_lost_kept());
-    record(flow, loss_in(flow, key, reason), kept, why);
+/// For the copies that were routed to these work queues and never entered them. With `None` they are only counted.
+pub(crate) fn copies(
+    flow: &mut Flow,
+    keys: &[QueueKey],
+    message: Option<&Message>,
+    reason: DropReason,
+    why: &Explanation,
+) {
+    let mut kept = Vec::new();
+    for &key in keys {
+        let mut queue = flow.queues.open::<Work>(key);
+        queue.tally(reason, 1);
+        if message.is_some() && queue.wants_lost_kept() {
+            kept.push(loss_in(flow, key, reason));
+        } else {
+            record(flow, loss_in(flow, key, reason), None, why);
+        }
+    }
+    if let Some(message) = message.filter(|_| !kept.is_empty()) {
+        flow.lost.keep(flow.catalog, &mut flow.queues, &kept, message, why);
+    }
 }
 
 /// For a message that these full queues turned away, if its publisher does not hear of that.
 pub(crate) fn refused(flow: &mut Flow, queues: &[QueueKey], message: Option<&Message>) {
-    queues.iter().for_each(|&key| copy(flow, key, message, DropReason::MaxLength, &Explanation::REFUSED));
+    copies(flow, queues, message, DropReason::MaxLength, &Explanation::REFUSED);
 }
 
 /// For a message that `first` routed nowhere. The caller enters it in the books. Returns whether it is kept.

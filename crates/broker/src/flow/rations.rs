@@ -16,6 +16,8 @@ use crate::queues::body::Body;
 use crate::queues::stay::Stay;
 use crate::queues::table::QueuesMut;
 use crate::queues::turnover::{Marker, Timers};
+use crate::queues::work::state::Work;
+use crate::settings::queue::OverflowPolicy;
 use leveret_codec::{BOOKKEEPING_BYTES, Message};
 use std::mem;
 
@@ -31,6 +33,15 @@ pub(crate) struct Rehearsal {
     pub head: Message,
     pub body_bytes: u32,
     pub targets: Targets,
+}
+
+impl Rehearsal {
+    /// Whether the move could leave several copies. A full queue may dead-letter it at once, to any number of others.
+    fn may_fan_out(&self, queues: &QueuesMut) -> bool {
+        let passes_on = |work: &Work| work.settings().overflow == OverflowPolicy::RejectPublishAndDeadLetter;
+        self.targets.queues.len() + self.targets.schedules().len() > 1
+            || self.targets.queues.iter().any(|&key| queues.body::<Work>(key).is_some_and(passes_on))
+    }
 }
 
 /// The queues that a ration has reached with the same number of moves.
@@ -99,8 +110,27 @@ impl Ration {
 }
 
 impl Rations {
+    /// Whether the store has room for a move from `source`. If it is only behind, the caller reads the message again.
+    pub fn has_room(
+        &mut self,
+        catalog: &Catalog,
+        queues: &mut QueuesMut,
+        (source, is_tight): (QueueKey, bool),
+        rehearse: impl FnOnce(&QueuesMut) -> Option<Rehearsal>,
+    ) -> bool {
+        let holds_fan_outs = queues.batch.holds_fan_outs();
+        match (is_tight || holds_fan_outs).then(|| rehearse(queues)).flatten() {
+            Some(rehearsal) if holds_fan_outs && rehearsal.may_fan_out(queues) => {
+                queues.batch.steps.take(rehearsal.targets.queues.len() as u64);
+                false
+            }
+            Some(rehearsal) if is_tight => self.admit(catalog, queues, source, rehearsal),
+            _ => true,
+        }
+    }
+
     /// Whether a message may move from `source` now. If not, that queue's moves wait for a review.
-    pub fn admit(
+    fn admit(
         &mut self,
         catalog: &Catalog,
         queues: &mut QueuesMut,
@@ -122,6 +152,13 @@ impl Rations {
             stay == Stay::Brief && destinations.iter().all(|&key| queues[key].backlog_bytes() < RATION_BYTES);
         if (is_awaited && self.is_plain(queues, source)) || self.needs_no_ration(queues, source, stay, message_bytes) {
             return true;
+        }
+        // A start forgets the rations. What lies unread counts as one, or each start would add another to it.
+        if stay == Stay::Endless && self.by_stay[stay as usize].0.is_empty() {
+            let unread_bytes = destinations.iter().map(|&key| queues[key].backlog_bytes()).sum();
+            if unread_bytes >= RATION_BYTES {
+                self.by_stay[stay as usize].add(queues, source, &destinations, timers, unread_bytes);
+            }
         }
         let ration = self.ration_for(source, stay);
         match ration {

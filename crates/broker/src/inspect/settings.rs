@@ -33,7 +33,7 @@ pub struct SettingsInEffect {
 }
 
 impl PolicyInfo {
-    pub(super) fn new(applied @ AppliedPolicies { user, operator }: &AppliedPolicies) -> Self {
+    pub(super) fn new(applied @ AppliedPolicies { user, operator, .. }: &AppliedPolicies) -> Self {
         let [policy, operator_policy] = [user, operator].map(|it| it.as_ref().map(|it| it.definition.name.clone()));
         let operator = operator.as_ref().map(|it| it.definition.settings.clone()).unwrap_or_default();
         Self { policy, operator_policy, effective: applied.effective(), operator }

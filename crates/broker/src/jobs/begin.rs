@@ -1,7 +1,6 @@
 //! Beginning and polling a publication or a scan, with the checks of who may.
 
 use crate::access::principal::{Permission, Principal};
-use crate::batch::builder::RECORD_FOOTPRINT;
 use crate::broker::Broker;
 use crate::flow::answer::Published;
 use crate::flow::arrears::Arrears;
@@ -64,8 +63,6 @@ pub fn begin_publication(broker: &mut Broker, who: Principal, publish: Publish) 
 
     let (mut flow, lookups, jobs) = broker.split();
     let key = jobs.begin(Job::Publication(None));
-    // The copies are made later, but must hold up the next publication now.
-    flow.queues.batch.records.charge(routed.targets.queues.len() as u64 * RECORD_FOOTPRINT);
     lookups.submit(&mut flow, Origin::Job(key), vec![routed]);
     Ok(key)
 }

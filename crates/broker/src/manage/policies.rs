@@ -3,7 +3,7 @@
 use crate::batch::budget::Use;
 use crate::broker::Broker;
 use crate::catalog::objects::Vhost;
-use crate::catalog::policies::Policy;
+use crate::catalog::policies::{Policies, Policy};
 use crate::definition::{Definition, PolicyDefinition, PolicyKind};
 use crate::flow::context::Flow;
 use crate::keys::{Destination, VhostKey};
@@ -13,12 +13,15 @@ use crate::queues::work::state::Work;
 use crate::refusal::{Result, refuse};
 use crate::settings::policy::{RetiredKeys, check_policy};
 use leveret_store::DropReason;
+use std::slice;
 
 /// Adds or replaces a policy, and returns whether it is new.
 pub fn put_policy(broker: &mut Broker, vhost: &str, policy: PolicyDefinition) -> Result<bool> {
     check_policy(&policy, RetiredKeys::Refused)?;
     let vhost = broker.catalog.find_vhost(vhost)?;
-    broker.budget().check_room(Use::Topology, broker.catalog[vhost].policies.growth_with(&policy), "this policy")?;
+    let (catalog, added) = (&broker.catalog, Policies::costly(slice::from_ref(&policy)));
+    let growth = catalog[vhost].policies.growth_with(&policy) + catalog.growth_under(&catalog[vhost], &added);
+    broker.budget().check_room(Use::Topology, growth, "this policy and what it switches on")?;
     Ok(put_checked_policy(broker, vhost, policy))
 }
 

@@ -79,7 +79,7 @@ fn check_change(
             "arg '{SINGLE_ACTIVE_CONSUMER}' of {resource} cannot be changed in place while the queue has consumers"
         );
     }
-    let growth = footprint::of_queue(&definition).saturating_sub(footprint::of_queue(&current.definition));
+    let growth = footprint::of_queue(&definition, current.policies.extras).saturating_sub(current.footprint());
     broker.budget().check_room(Use::Topology, growth, "these arguments")?;
     let dropped = broker.queues[key].body.excess_under(&current.settings, &settings);
     if let Some(max) = dropped_max.filter(|&max| dropped.count > max) {

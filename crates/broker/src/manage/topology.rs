@@ -57,7 +57,8 @@ pub fn declare_exchange(broker: &mut Broker, who: &Principal, mut wanted: Exchan
     check_exchange(who, &wanted, current, reached(broker.config.limits.exchanges, catalog.census().exchanges))?;
     let is_new = current.is_none();
     if is_new {
-        broker.budget().check_room(Use::Topology, footprint::of_exchange(&wanted), "another exchange")?;
+        let extras = catalog[who.vhost()].policies.extras_for(&wanted.name, None);
+        broker.budget().check_room(Use::Topology, footprint::of_exchange(&wanted, extras), "another exchange")?;
         add_exchange(broker, who.vhost(), wanted);
     }
     Ok(is_new)
@@ -115,7 +116,9 @@ pub fn declare_queue(broker: &mut Broker, who: &Principal, request: QueueRequest
         None => {
             let cluster = reached(broker.config.limits.queues, broker.catalog.census().queues);
             wanted.check_new(who, QueueLimits { vhost, cluster })?;
-            broker.budget().check_room(Use::Topology, footprint::of_queue(&wanted.definition), "another queue")?;
+            let (queue, policies) = (&wanted.definition, &broker.catalog[who.vhost()].policies);
+            let bytes = footprint::of_queue(queue, policies.extras_for(&queue.name, Some(queue.kind)));
+            broker.budget().check_room(Use::Topology, bytes, "another queue")?;
             add_queue(broker, who.vhost(), wanted)
         }
     };

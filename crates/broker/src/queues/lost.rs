@@ -1,6 +1,6 @@
 //! The body that keeps what one queue or exchange has lost for one reason.
 
-use crate::message::lost::{lost_cost, wrap_lost};
+use crate::message::lost::lost_cost;
 use crate::queues::common::QueueMut;
 use crate::queues::entry::WAITING_LANE;
 use crate::queues::stretches::{Stretch, Stretches};
@@ -64,17 +64,17 @@ impl Lost {
 }
 
 impl QueueMut<'_, Lost> {
-    /// `lost_at` is later than that of any other item. Trimming takes about `stretch_bytes` at a time.
-    pub fn keep(&mut self, message: &Message, lost_at: u64, detail: &str, stretch_bytes: u64) {
-        let item = wrap_lost(message, lost_at, detail);
+    /// The item is later than any other of this queue. Trimming takes about `stretch_bytes` at a time.
+    pub fn keep(&mut self, item: &Message, is_copy: bool, stretch_bytes: u64) {
+        let lost_at = item.parts().received_at;
         // The index of what falls due then lists the newest first.
-        let seq = self.enter(WAITING_LANE, u64::MAX - lost_at, &item, false);
+        let seq = self.enter(WAITING_LANE, u64::MAX - lost_at, item, is_copy);
         let lost = &mut *self.body;
         if lost.items.count == 0 {
             lost.oldest_at = lost_at;
         }
         lost.last_at = lost_at;
-        lost.items.add(&item);
+        lost.items.add(item);
         lost.stretches.add(seq.number(), item.parts().body.len() as u64, stretch_bytes);
     }
 

@@ -36,9 +36,9 @@ impl Schedule {
 }
 
 impl QueueMut<'_, Schedule> {
-    pub fn delay(&mut self, message: &Message, delay_us: u64) {
+    pub fn delay(&mut self, message: &Message, delay_us: u64, is_copy: bool) {
         let due_at = self.conditions.now.wall_us.saturating_add(delay_us).min(DUE_AT_MAX);
-        let seq = self.enter(WAITING_LANE, due_at, message, false);
+        let seq = self.enter(WAITING_LANE, due_at, message, is_copy);
         self.common.traits.add(Traits::of(&properties_of(message)));
         self.body.waiting.add(message);
         self.body.watch.add(due_at, seq);

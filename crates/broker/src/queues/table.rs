@@ -1,6 +1,6 @@
 //! All the queues, by key.
 
-use crate::batch::budget::{Charge, Use};
+use crate::batch::budget::{Charge, INTERNAL_QUEUE_BYTES, Use};
 use crate::batch::open::OpenBatch;
 use crate::conditions::Conditions;
 use crate::keys::{Destination, ExchangeKey, Map, QueueKey};
@@ -16,8 +16,6 @@ use std::ops::{Deref, Index};
 
 /// How often a cache that is getting full is swept.
 const SWEEP_INTERVAL_US: u64 = 250_000;
-/// About the memory of a queue that is not declared, and so not charged by the catalog.
-pub(crate) const INTERNAL_QUEUE_BYTES: u64 = 2560;
 
 #[derive(Default)]
 pub(crate) struct Queues {
@@ -159,9 +157,10 @@ impl<'a> QueuesMut<'a> {
     pub fn install(&mut self, mut common: Common, body: Body) -> QueueKey {
         let Queues { all, schedules, key_memories, total_books, .. } = &mut *self.table;
         match body {
-            Body::Work(_) | Body::Stream(_) | Body::Audit(_) => {}
+            // The catalog has charged for these.
+            Body::Work(_) | Body::Stream(_) | Body::Schedule(_) | Body::Keys(_) | Body::Audit(_) => {}
             Body::Volume(ref it) => common.charge = Charge::new(&self.batch.budget, Use::History, it.memory_bytes()),
-            _ => common.charge = Charge::new(&self.batch.budget, Use::Topology, INTERNAL_QUEUE_BYTES),
+            Body::Lost(_) => common.charge = Charge::new(&self.batch.budget, Use::Topology, INTERNAL_QUEUE_BYTES),
         }
         let key = all.insert_with_key(|key| {
             match &body {

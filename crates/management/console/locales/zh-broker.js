@@ -16,6 +16,8 @@ const causes = {
   "check that disk, and what else uses it": "请检查该磁盘，以及还有哪些程序在使用它",
   "it was published on a channel that its client had just closed": "消息发布在客户端刚刚关闭的信道上",
   "the queue is full, and no publisher could be told": "队列已满，且无法通知生产者",
+  "the queue is full, and so many were at once that their dead letters did not all fit in memory":
+    "队列已满，且同时已满的队列太多，内存放不下它们的全部死信",
   "the dead-letter exchange '{}' does not exist": "死信交换机“$1”不存在",
   "the dead-letter exchange leads to queue '{}', which is full": "死信交换机指向的队列“$1”已满",
   "the dead-letter route is a loop: it leads back to queue '{}'": "死信路由形成了环路，又回到了队列“$1”",

@@ -30,6 +30,7 @@ pub fn run(
     let (clock, inlet) = (Clock::start(), Inlet::new()?);
     let mut engine = build_engine(settings, &node.name, &node.name, &store, &clock)?;
     apply_settings(&mut engine, settings, management)?;
+    node.set_index_memory(store.index_bytes());
     let space = Box::new(DiskWatch::new(node.clone(), store.free_bytes()?));
     let (commit, applier) = (LocalCommit::new(journal, node.clone()), Applier::new(store, space));
     let storage = Storage::start(commit, applier, inlet.handle.clone())?;

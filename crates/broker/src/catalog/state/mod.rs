@@ -259,7 +259,7 @@ impl Catalog {
             unconfirmed_publisher: Cell::default(),
         });
         self.vhosts[vhost].exchanges.insert(name, key);
-        self.note_added(footprint::of_exchange(&self[key].definition));
+        self.note_added(self[key].footprint());
         Ok(())
     }
 
@@ -278,14 +278,14 @@ impl Catalog {
         self.vhosts[vhost].queues.insert(queue.definition.name.as_str().into(), key);
         self.exclusive_queues.extend(owner.map(|owner| (owner, key)));
         self.queues.insert(key, queue);
-        self.note_added(footprint::of_queue(&self[key].definition));
+        self.note_added(self[key].footprint());
         key
     }
 
     /// Replaces the definition of a queue. The caller gives the queue its new settings.
     pub fn redefine_queue(&mut self, key: QueueKey, definition: QueueDefinition) {
-        self.note_removed(footprint::of_queue(&self[key].definition));
-        self.note_added(footprint::of_queue(&definition));
+        self.note_removed(self[key].footprint());
+        self.note_added(footprint::of_queue(&definition, self[key].policies.extras));
         let queue = &mut self.queues[key];
         (queue.settings, queue.definition) = (DeclaredQueue::settings_of(&definition, &queue.policies), definition);
     }
@@ -359,7 +359,7 @@ impl Catalog {
         let exchange = self.exchanges.remove(key).expect("the caller found it");
         self.vhosts[exchange.vhost].exchanges.swap_remove(exchange.definition.name.as_str());
         exchange.id.inspect(|&id| records.undefine(id));
-        self.note_removed(footprint::of_exchange(&exchange.definition));
+        self.note_removed(exchange.footprint());
         spent
     }
 
@@ -370,7 +370,7 @@ impl Catalog {
         self.vhosts[queue.vhost].queues.swap_remove(queue.definition.name.as_str());
         queue.owner.map(|owner| self.exclusive_queues.remove(&(owner, key)));
         self.churn.queue_deleted += 1;
-        self.note_removed(footprint::of_queue(&queue.definition));
+        self.note_removed(queue.footprint());
         spent
     }
 

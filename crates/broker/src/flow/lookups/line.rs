@@ -1,6 +1,7 @@
 //! The line of pending publishes: asking the store for each, and deciding the first once it has all its answers.
 
 use crate::access::principal::Principal;
+use crate::batch::builder::RECORD_FOOTPRINT;
 use crate::batch::reads::Purpose;
 use crate::batch::steps;
 use crate::flow::answer::Published;
@@ -183,8 +184,10 @@ impl Lookups {
 }
 
 impl Pending {
+    /// The copies are made later, but must hold up the next publish now.
     fn footprint(&self) -> u64 {
-        let publishes: u64 = self.publishes.iter().map(Routed::footprint).sum();
+        let with_copies = |it: &Routed| it.footprint() + it.targets.queues.len() as u64 * RECORD_FOOTPRINT;
+        let publishes: u64 = self.publishes.iter().map(with_copies).sum();
         publishes + size_of::<Self>() as u64 + self.checks.len() as u64 * commit::LOOKUP_BYTES
     }
 

@@ -50,6 +50,10 @@ impl Explanation {
         "the queue is full, and no publisher could be told",
         "raise its length limit, add consumers, or publish with confirms",
     );
+    pub const TOO_MANY_TURNED_AWAY: Self = Self::fixed(
+        "the queue is full, and so many were at once that their dead letters did not all fit in memory",
+        "raise its length limit, add consumers, or let it drop its head",
+    );
 
     const fn fixed(detail: &'static str, fix: &'static str) -> Self {
         Self { detail: Cow::Borrowed(detail), fix, is_in_history: false }

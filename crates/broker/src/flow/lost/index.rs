@@ -1,5 +1,6 @@
 //! Finding, opening and closing the lost queues, and keeping the sum of their sizes.
 
+use crate::batch::budget::INTERNAL_QUEUE_BYTES;
 use crate::batch::disk::Fit;
 use crate::catalog::state::Catalog;
 use crate::conditions::micros;
@@ -8,11 +9,12 @@ use crate::flow::internal::internal_definition;
 use crate::flow::lost::cause::Explanation;
 use crate::flow::lost::deletions::Deletions;
 use crate::keys::{Map, QueueKey, VhostKey};
+use crate::message::lost::wrap_lost;
 use crate::names::ObjectName;
 use crate::queues::body::Body;
 use crate::queues::common::{Common, QueueMut};
 use crate::queues::lost::Lost;
-use crate::queues::table::{INTERNAL_QUEUE_BYTES, Queues, QueuesMut};
+use crate::queues::table::{Queues, QueuesMut};
 use leveret_codec::Message;
 use leveret_store::{DropReason, Exit, QueueId, QueueSummary, Stored};
 use std::cmp::Reverse;
@@ -108,29 +110,40 @@ impl LostAndFound {
         self.queues.iter().filter(move |(loss, _)| loss.vhost == vhost).map(|(_, &key)| key)
     }
 
-    /// Keeps a message that is being dropped, if there is room, and otherwise counts it. Returns whether it is kept.
+    /// Keeps a message for each of these losses while there is room, and counts it for the others. All share one copy.
+    /// Returns whether any keeps it.
     pub fn keep(
         &mut self,
         catalog: &Catalog,
         queues: &mut QueuesMut,
-        loss: Loss,
+        losses: &[Loss],
         message: &Message,
         why: &Explanation,
     ) -> bool {
-        let Some(key) = self.queue_for(catalog, queues, &loss) else { return false };
-        // One commit may drop more than the disk has room for, before any measurement can show that.
-        let fits = queues.batch.fit(message.footprint()) == Fit::Now || self.bytes < self.spared_bytes();
-        // A damaged queue cannot be trimmed, so it must not grow.
-        if !self.has_room() || !fits || queues[key].common.damage().is_some() {
-            self.count(catalog, queues, loss, 1, why);
-            return false;
+        // No other record may come between those of the copies.
+        let keys = Vec::from_iter(losses.iter().map(|loss| self.queue_for(catalog, queues, loss)));
+        let (mut item, mut unkept, mut kept_bytes) = (None, Vec::new(), 0);
+        let (lost_at, stretch_bytes) =
+            (queues.conditions.now.wall_us.max(self.last_at + 1), self.bytes_max / STRETCH_SHARE);
+        for (loss, key) in losses.iter().zip(keys) {
+            // One commit may drop more than the disk has room for, before any measurement can show that.
+            let fits =
+                queues.batch.fit(kept_bytes + message.footprint()) == Fit::Now || self.bytes < self.spared_bytes();
+            // A damaged queue cannot be trimmed, so it must not grow.
+            let is_sound = |&key: &QueueKey| queues.get(key).is_some_and(|queue| queue.common.damage().is_none());
+            let Some(key) = key.filter(is_sound).filter(|_| fits && self.has_room()) else {
+                unkept.push(loss.clone());
+                continue;
+            };
+            mention(catalog, &mut queues.open(key), 1, why, "`leveret lost list` shows what is kept");
+            (self.last_at, self.aging_at) = (lost_at, self.aging_at.min(self.aged_at(lost_at)));
+            let is_copy = item.is_some();
+            let item = item.get_or_insert_with(|| wrap_lost(message, lost_at, &why.detail));
+            self.change(queues, key, |queues| queues.open::<Lost>(key).keep(item, is_copy, stretch_bytes));
+            kept_bytes += if is_copy { message.footprint() } else { 0 };
         }
-        mention(catalog, &mut queues.open(key), 1, why, "`leveret lost list` shows what is kept");
-        self.last_at = queues.conditions.now.wall_us.max(self.last_at + 1);
-        self.aging_at = self.aging_at.min(self.aged_at(self.last_at));
-        let (lost_at, stretch_bytes) = (self.last_at, self.bytes_max / STRETCH_SHARE);
-        self.change(queues, key, |queues| queues.open::<Lost>(key).keep(message, lost_at, &why.detail, stretch_bytes));
-        true
+        unkept.into_iter().for_each(|loss| self.count(catalog, queues, loss, 1, why));
+        item.is_some()
     }
 
     /// For messages whose bodies go.

@@ -117,9 +117,9 @@ impl QueueMut<'_, Work> {
         }
     }
 
-    /// Puts back what [`Self::next_departure`] gave, after no route took it or the disk had no room.
+    /// Puts back what [`Self::next_departure`] gave, after no route took it or the store had no room.
     pub fn keep_first(&mut self, mut departure: Departure) {
-        departure.entry.message.take_if(|_| self.holds_moves());
+        departure.entry.message.take_if(|_| self.holds_moves() || self.batch.is_congested());
         self.body.departures.push_front(departure);
         self.set_timer(self.departures.retry_at);
     }

@@ -18,6 +18,7 @@ use super::greeting::{greet, greeting};
 use super::helpers::{self, HelperThreads};
 use super::inbox::Ending;
 use super::listeners::{Listener, Service};
+use super::memory;
 use super::reactor::{Inlet, Reactor};
 use crate::config::Settings;
 use crate::management::Management;
@@ -111,6 +112,9 @@ pub fn run(
             tracing::error!("{error:#}; leading without that");
             engine = build()?;
         }
+        // The first turn must know whether there is room for moves.
+        node.set_index_memory(term.with_store(|store| store.index_bytes()));
+        memory::measure(node);
         http.attach(inlet.handle.clone());
         let mut ending = Reactor::new(engine, inlet, Vec::new(), settings.io_threads, node, &clock, &term)?.run()?;
         if let Ending::Deposed(suspended) = &mut ending {
