@@ -200,3 +200,10 @@ def test_queue_lists_every_one_of_many_consumers(api, ch, columns):
     if columns != "name":
         assert sorted(it["consumer_tag"] for it in large["consumer_details"]) == sorted(tags)
         assert large["consumer_details"][0].keys() == small["consumer_details"][0].keys()
+
+
+def test_a_reply_says_when_a_body_that_was_not_read_ends_the_connection(raw, api, ch):
+    head = f"DELETE /api/queues/%2F/{ch.queue()} HTTP/1.1\r\nContent-Length: 2\r\n".encode()
+    reply = raw(head + LOGIN + b"\r\n").socket.recv(4096)
+    assert reply.startswith(b"HTTP/1.1 204") and b"connection: close" in reply
+    assert "connection" not in api.put("queues", "/", "q", json={}).headers

@@ -2,13 +2,11 @@
 
 use crate::definitions::preload;
 use crate::forward::{self, LeaderProxy};
-use crate::http::{App, ClientAddress, CtlToken, dispatch, origin};
+use crate::http::{App, BodyWatch, ClientAddress, CtlToken, dispatch, origin};
 use crate::metrics::{self, MetricsRouters};
 use crate::{middleware, routes, sampler, shovels};
 use anyhow::Result;
 use axum::Router;
-use axum::body::HttpBody as _;
-use axum::http::{HeaderValue, StatusCode, header};
 use futures_util::TryFutureExt as _;
 use futures_util::future::BoxFuture;
 use hyper::server::conn::http1;
@@ -107,14 +105,8 @@ impl HttpService for ManagementHttp {
             origin::mark_old_protocol(&mut request);
             request.extensions_mut().insert(ClientAddress(peer));
             via.clone().map(|via| request.extensions_mut().insert(via));
-            let (has_body, reply) = (!request.body().is_end_stream(), router.call(request));
-            // A refusal may leave the body unread, which ends the connection. A client that is not told would use it again.
-            reply.map_ok(move |mut reply| {
-                if has_body && reply.status() >= StatusCode::BAD_REQUEST {
-                    reply.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-                }
-                reply
-            })
+            let body = BodyWatch::default();
+            router.call(request.map(|it| body.watch(it))).map_ok(move |reply| body.mark(reply))
         });
         let mut server = http1::Builder::new();
         server.timer(TokioTimer::new()).max_buf_size(HEADER_BYTES_MAX);

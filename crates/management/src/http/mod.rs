@@ -22,6 +22,7 @@ mod sessions;
 mod share;
 mod shovel_board;
 mod token;
+mod unread;
 mod view;
 mod work;
 
@@ -39,4 +40,5 @@ pub use sessions::SessionKey;
 pub use share::Share;
 pub use shovel_board::ShovelSlot;
 pub use token::CtlToken;
+pub use unread::BodyWatch;
 pub use view::{View, ViewQuery, extend};
