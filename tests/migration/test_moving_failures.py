@@ -90,8 +90,8 @@ def test_a_disk_alarm_stops_the_move_and_loses_nothing(there, configure, connect
     assert connect().channel().drain(queue) == numbers(50)
 
 
-def arrival(queue, body=b"m", properties=b"\0\0", size=None):
-    deliver = method_payload(Basic.Deliver(queue, 0, False, "", "key"))
+def arrival(queue, body=b"m", properties=b"\0\0", size=None, exchange=""):
+    deliver = method_payload(Basic.Deliver(queue, 0, False, exchange, "key"))
     header = content_header(len(body) if size is None else size, properties)
     return frame(1, 1, deliver) + frame(2, 1, header) + frame(3, 1, body)
 
@@ -109,6 +109,15 @@ def test_a_bad_body_of_arrivals_is_refused_whole(api, ch):
     login = api.user("/", tags="policymaker")
     assert api.post("arrivals", "/", data=good, auth=(login["user"], login["password"])).status_code == 401
     assert ch.depth("q") == 0
+
+
+def test_broadcasts_that_take_several_turns_each_arrive_once(api, ch):
+    queues, sent = [ch.queue(auto_delete=True) for _ in range(100)], [str(number) for number in range(1000)]
+    for queue in queues:
+        ch.bind(queue, "amq.fanout")
+    data = b"".join(arrival("", body.encode(), exchange="amq.fanout") for body in sent)
+    assert api.post("arrivals", "/", data=data).json() == {"taken": 1000, "stopped_by": None, "room": {}}
+    assert ch.drain(queues[-1]) == sent
 
 
 def test_arrivals_stop_at_the_first_that_cannot_be_taken(api, ch):

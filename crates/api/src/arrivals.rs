@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 /// In one request.
 pub const ARRIVALS_MAX: usize = 1000;
 
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ArrivalsQuery {
     /// For a copy of a stream: a global parameter that commits with the messages, and is set to the offset after the last
     pub bookmark: Option<String>,

@@ -2,6 +2,8 @@
 
 use crate::support::*;
 use leveret_amqp091::wire::method::*;
+use leveret_broker::BrokerConfig;
+use leveret_codec::{ArrayBuf, Value};
 use std::collections::BTreeSet;
 
 const QUEUES: [&str; 5] = ["q0", "q1", "q2", "q3", "q4"];
@@ -64,4 +66,41 @@ fn pattern_full_of_hashes_is_no_trap() {
         sim.publish(client, to("amq.topic", &format!("{}{last}", "a.".repeat(127))), id, 8);
     }
     assert_eq!(ids(&sim.drain("orders")), [1]);
+}
+
+/// Binds "q0" with 1,024 patterns, all of which a key of a's and b's keeps alive.
+fn with_costly_patterns() -> Sim {
+    let mut sim = Sim::with(BrokerConfig::default(), 1).with_queue("q0", &[]);
+    for bits in 0..1024 {
+        let pattern = String::from_iter((0..10).map(|at| if bits >> at & 1 == 0 { "#.a." } else { "#.b." }));
+        sim.bind("q0", "amq.topic", &(pattern + "#"));
+    }
+    sim
+}
+
+#[test]
+fn matching_that_takes_too_long_refuses_a_publish_and_keeps_a_dead_letter() {
+    let mut sim = with_costly_patterns().with_queue("source", &[("x-dead-letter-exchange", Value::text("amq.topic"))]);
+    let key = "a.b.".repeat(60);
+    sim.mail("amq.topic", [letter(0).keyed(&key)]);
+    let further = ArrayBuf::from_iter([Value::text(&key); 3]);
+    let costly = letter(1).header("CC", Value::Array(further.view()));
+    assert_eq!(sim.burst("amq.topic", [costly.clone().keyed(&key)]), [Event::ChannelClosed(406)]);
+    assert!(take_log().contains("takes more than 500000 steps"));
+
+    sim.mail("", [costly.keyed("source").expiring(1)]);
+    sim.advance(SECOND);
+    assert_eq!((sim.drain_ids("q0"), lost_queues(&sim)[0].kept), (vec![0], 1));
+}
+
+#[test]
+fn one_rejection_of_many_messages_that_are_costly_to_route_takes_many_turns() {
+    let mut sim = with_costly_patterns().with_queue("source", &[("x-dead-letter-exchange", Value::text("amq.topic"))]);
+    sim.bind("source", "amq.fanout", "");
+    sim.mail("amq.fanout", (0..50).map(|id| letter(id).keyed(&"a.b.".repeat(20))));
+    let (client, _) = sim.hold("source", 0);
+    sim.reject_all(client, false);
+    sim.turn();
+    assert!(sim.report("q0").ready < 5, "{}", sim.report("q0").ready);
+    assert_eq!(sim.drain_ids("q0"), Vec::from_iter(0..50));
 }

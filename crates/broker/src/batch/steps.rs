@@ -11,6 +11,7 @@ pub const VISIT: u64 = 2;
 pub const MOVE: u64 = 4;
 /// Adding or removing a queue, an exchange or a binding.
 pub const DEFINITION: u64 = 16;
+const OVERDRAFT_PHASES: i64 = 3;
 
 /// Clones share the count.
 #[derive(Clone)]
@@ -48,5 +49,10 @@ impl Steps {
     #[inline]
     pub fn is_spent(&self) -> bool {
         self.left.get() <= 0
+    }
+
+    /// Whether work that was admitted by its usual cost has proved far dearer.
+    pub fn is_overdrawn(&self) -> bool {
+        self.left.get() < -OVERDRAFT_PHASES * self.per_phase
     }
 }

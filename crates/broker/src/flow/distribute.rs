@@ -152,12 +152,12 @@ fn take_detours(
         flow.queues.open::<Schedule>(schedule).delay(message, detours.delay_us, index > 0);
         reach = Reach::Disk;
     }
-    // A dead letter or a replay has no publisher to hear what is wrong with its header. If it went on elsewhere, the
+    // A dead letter or a replay has no publisher to hear why it stopped. If it went on elsewhere, the
     // copies that stopped for that are lost by themselves.
     if let Some(fault) = detours.fault.as_ref().filter(|_| reach > Reach::Nowhere) {
         for &exchange in detours.stopped_in.iter().filter(|&&exchange| flow.catalog.get_exchange(exchange).is_some()) {
             flow.queues.drop_unqueued(DropReason::Unroutable);
-            losses::unroutable(flow, vhost, exchange, message, &Explanation::bad_header(fault));
+            losses::unroutable(flow, vhost, exchange, message, &Explanation::stopped_by(fault));
         }
     }
     reach

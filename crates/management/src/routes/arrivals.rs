@@ -40,22 +40,34 @@ async fn take(admin: Admin, Path(vhost): Path<String>, Query(query): Query<Arriv
         |it: &mut Engine| (it.broker.config().message_bytes_max as usize, it.sessions.config.frame_max as usize);
     let (message_bytes_max, frame_max) = app.ask(limits).await?;
     let frames = extract::read_body(body, message_bytes_max + SPARE_BYTES).await?;
-    split(&frames)?;
+    let (count, mut taken) = (split(&frames)?.len() as u64, 0);
     let has_room = |engine: &mut Engine| if engine.broker.is_congested() { Poll::Pending } else { Poll::Ready(()) };
-    app.engine.poll(has_room).await.ok_or_else(|| app.no_engine())?;
-    app.change(move |engine| admit_all(engine, &vhost, &frames, frame_max, query)).await?.map(document)
+    loop {
+        app.engine.poll(has_room).await.ok_or_else(|| app.no_engine())?;
+        let (vhost, frames, query) = (vhost.clone(), frames.clone(), query.clone());
+        let arrived = app.change(move |engine| admit_more(engine, &vhost, &frames, taken, frame_max, query)).await??;
+        if arrived.taken == count || arrived.stopped_by.is_some() {
+            return Ok(document(arrived));
+        }
+        taken = arrived.taken;
+    }
 }
 
-fn admit_all(
+/// Goes on after the first `taken`. Broadcasts to many queues may need several turns.
+fn admit_more(
     Engine { broker, .. }: &mut Engine,
     vhost: &str,
     frames: &Bytes,
+    taken: u64,
     frame_max: usize,
     query: ArrivalsQuery,
 ) -> Result<Arrived> {
-    let mut arrived = Arrived { taken: 0, stopped_by: None, room: BTreeMap::new() };
+    let mut arrived = Arrived { taken, stopped_by: None, room: BTreeMap::new() };
     let all = split(frames)?;
-    for &arrival in &all {
+    for &arrival in &all[taken as usize..] {
+        if arrived.taken > taken && broker.steps().is_overdrawn() {
+            break;
+        }
         match check_fits_frame(arrival.properties, frame_max).and_then(|()| jobs::admit(broker, vhost, arrival)) {
             Ok(()) => arrived.taken += 1,
             Err(refusal) => {

@@ -22,7 +22,7 @@ pub(crate) struct Detours {
     pub is_turned_back: bool,
     /// The exchanges and queues that must first be asked whether they have seen the message.
     pub filters: Vec<Destination>,
-    /// What is wrong with the message's delay headers, and the delayed exchanges in which it therefore stopped.
+    /// Why the message could not be routed on, such as a bad delay header, and the exchanges in which it stopped.
     pub fault: Option<Refusal>,
     pub stopped_in: Vec<ExchangeKey>,
 }

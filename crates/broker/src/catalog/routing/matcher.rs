@@ -12,6 +12,9 @@ use crate::message::envelope::Envelope;
 use crate::refusal::{Result, refuse};
 use crate::settings::schema::DELAYED_TYPE;
 
+/// Matching costs up to words × nodes for each of a message's keys, and every client waits for it.
+pub(crate) const TOPIC_VISITS_MAX: usize = 500_000;
+
 pub(crate) enum Matcher {
     Direct(Map<Box<[u8]>, Destinations>),
     Fanout(Destinations),
@@ -97,9 +100,10 @@ impl Matcher {
     }
 
     /// Appends the destinations of the bindings that match, perhaps with repeats. `message` is a new number for each.
-    /// Returns how many bindings or parts of patterns were tried.
+    /// Returns how many bindings or parts of patterns were tried. `visits` counts those of topic patterns for the whole
+    /// message, and past [`TOPIC_VISITS_MAX`] not all matches are found.
     #[inline]
-    pub fn find(&self, envelope: &Envelope, message: u64, found: &mut Vec<Destination>) -> usize {
+    pub fn find(&self, envelope: &Envelope, message: u64, visits: &mut usize, found: &mut Vec<Destination>) -> usize {
         let mut tried = 0;
         match self {
             Self::Direct(keys) => envelope.for_each_key(|key| {
@@ -108,7 +112,10 @@ impl Matcher {
                 }
             }),
             Self::Fanout(all) => all.append_to(found, message),
-            Self::Topic(trie) => envelope.for_each_key(|key| tried += trie.find(key, message, found)),
+            Self::Topic(trie) => envelope.for_each_key(|key| {
+                let visited = trie.find(key, message, TOPIC_VISITS_MAX.saturating_sub(*visits), found);
+                (tried, *visits) = (tried + visited, *visits + visited);
+            }),
             Self::Headers(bindings) => tried = bindings.find(envelope.properties.headers.unwrap_or_default(), found),
             Self::ConsistentHash(ring) => {
                 found.extend(ring.find(envelope));

@@ -3,11 +3,13 @@
 use crate::catalog::objects::{Exchange, Vhost};
 use crate::catalog::routing::destinations::RoutingScratch;
 use crate::catalog::routing::detours::{Detours, Passage};
+use crate::catalog::routing::matcher::TOPIC_VISITS_MAX;
 use crate::catalog::routing::queue_list::QueueList;
 use crate::catalog::state::Catalog;
 use crate::keys::{ClientKey, Destination, ExchangeKey, QueueKey};
 use crate::message::envelope::{Envelope, with_envelope};
 use crate::names::REPLY_ADDRESS_PREFIX;
+use crate::refusal::refusal;
 use leveret_codec::Message;
 
 const TRIES_PER_STEP: usize = 4;
@@ -94,7 +96,7 @@ pub(crate) fn route(
     observe: &mut dyn FnMut(ExchangeKey, &[Destination]),
 ) -> Targets {
     let RoutingScratch { message, pending, matched, queues } = &mut *catalog.scratch();
-    let (mut detours, mut dead_end, mut has_tight_queue) = (None, None, false);
+    let (mut detours, mut dead_end, mut has_tight_queue, mut visits) = (None, None, false, 0);
     *message += 1;
     pending.push(first);
     while let Some(key) = pending.pop() {
@@ -107,8 +109,14 @@ pub(crate) fn route(
         if exchange.is_default() {
             envelope.for_each_key(|key| match_name(vhost, key, matched, &mut detours));
         } else {
-            let tried = exchange.matcher.find(envelope, *message, matched);
+            let tried = exchange.matcher.find(envelope, *message, &mut visits, matched);
             catalog.steps.take(((tried + matched.len()) / TRIES_PER_STEP) as u64);
+            if visits > TOPIC_VISITS_MAX {
+                give_up_in(key, exchange, detours.get_or_insert_default());
+                matched.clear();
+                pending.clear();
+                break;
+            }
         }
         observe(key, matched);
         if matched.is_empty() {
@@ -136,6 +144,17 @@ pub(crate) fn route(
     let targets = Targets { queues: queues.as_slice().into(), detours, dead_end, has_tight_queue };
     queues.clear();
     targets
+}
+
+#[cold]
+fn give_up_in(key: ExchangeKey, exchange: &Exchange, detours: &mut Detours) {
+    detours.stopped_in.push(key);
+    detours.fault = Some(refusal!(
+        PreconditionFailed,
+        "matching the message against the patterns of exchange '{}' takes more than {TOPIC_VISITS_MAX} steps; use \
+         fewer '#' in its bindings, or fewer keys in CC and BCC",
+        exchange.definition.name
+    ));
 }
 
 /// In the default exchange, a routing key is the name of a queue or the address of a direct reply.

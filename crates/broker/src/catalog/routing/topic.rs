@@ -101,14 +101,17 @@ impl Trie {
         }
     }
 
-    /// Returns how many nodes were visited.
-    pub fn find(&self, key: &[u8], message: u64, found: &mut Vec<Destination>) -> usize {
+    /// Returns how many nodes were visited. It gives up once they are more than `visits_max`.
+    pub fn find(&self, key: &[u8], message: u64, visits_max: usize, found: &mut Vec<Destination>) -> usize {
         let (walk, mut visited) = (&mut *self.walk.borrow_mut(), 0);
         walk.advance();
         walk.enter(&self.nodes, Some(self.root));
         for word in words(key) {
             walk.advance();
             visited += walk.live.len();
+            if visited > visits_max {
+                return visited;
+            }
             for index in 0..walk.live.len() {
                 let key = walk.live[index];
                 let node = &self.nodes[key];

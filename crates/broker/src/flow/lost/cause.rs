@@ -86,8 +86,8 @@ impl Explanation {
         Self::new(detail, "send dead letters to a queue that they have not been through")
     }
 
-    pub fn bad_header(fault: &Refusal) -> Self {
-        Self::new(fault.reason.clone(), "correct the header")
+    pub fn stopped_by(fault: &Refusal) -> Self {
+        Self::new(fault.reason.clone(), "correct that, and replay the message")
     }
 
     /// For a message that `first`, which is called `title`, routed nowhere.
@@ -100,7 +100,7 @@ impl Explanation {
         message: &Message,
     ) -> Self {
         if let Some(fault) = targets.detours.as_ref().and_then(|detours| detours.fault.as_ref()) {
-            return Self::bad_header(fault);
+            return Self::stopped_by(fault);
         }
         let key = String::from_utf8_lossy(message.parts().routing_key);
         let (Some(start), Some(end)) =

@@ -10,7 +10,7 @@ pub(super) fn fits(exchange: &Exchange, binding: &Binding, envelope: &Envelope) 
     let mut matcher = Matcher::new(&exchange.definition).expect("it was declared");
     matcher.add(binding, "").expect("it was bound");
     let mut found = Vec::new();
-    matcher.find(envelope, 1, &mut found);
+    matcher.find(envelope, 1, &mut 0, &mut found);
     !found.is_empty()
 }
 

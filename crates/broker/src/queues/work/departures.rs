@@ -66,7 +66,7 @@ impl QueueMut<'_, Work> {
         // Dead letters keep their order. A retry has a time of its own, and need not wait for their route.
         let is_next = matches!(fate, Fate::Wait { .. }) || !self.has_departures();
         // One that joins the line gives up its body, and reading that back keeps it in step with the store.
-        let has_room = !self.waits_for_space(*fate) && !self.batch.is_congested();
+        let has_room = !self.waits_for_space(*fate) && !self.batch.is_congested() && !self.batch.steps.is_overdrawn();
         entry.message.is_some() && (timing == Timing::AtOnce || (is_next && has_room))
     }
 
