@@ -33,7 +33,7 @@ mod turn;
 
 pub use access::principal::{Permission, Principal};
 pub use access::users::{Admission, Identity, LoginAnswer, LoginOrigin, Users};
-pub use batch::budget::{Budget, Charge, Use};
+pub use batch::budget::{Budget, CLIENT_TEXT_FACTOR, Charge, Use};
 pub use batch::disk::{DISK_RESERVE_BYTES, DISK_TIGHT_BYTES, DiskRoom};
 pub use batch::steps;
 pub use batch::throttle::Throttle;

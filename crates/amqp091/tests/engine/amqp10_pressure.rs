@@ -5,7 +5,7 @@ use crate::support::*;
 use fe2o3_amqp_types::definitions::{Role, SenderSettleMode};
 use fe2o3_amqp_types::messaging::{Modified, Source};
 use fe2o3_amqp_types::performatives::{Attach, Detach, Disposition, Flow};
-use leveret_broker::{BrokerConfig, MemoryShares};
+use leveret_broker::{BrokerConfig, DiskRoom, MemoryShares};
 
 /// Reads all that it is sent, and answers nothing.
 struct Mute;
@@ -105,6 +105,16 @@ fn annotations_wait_for_a_slow_disk() {
 fn annotations_never_wait_for_a_full_disk() {
     let sim = annotate_each(|sim| sim.engine.broker.hold_moves(true));
     assert_eq!(sim.report("q").unacknowledged, 0);
+}
+
+#[test]
+fn a_requeue_adds_no_annotations_on_a_tight_disk() {
+    let mut sim = annotate_each(|sim| {
+        sim.engine.broker.set_alarm(Some(Alarm::Disk));
+        sim.engine.broker.set_disk_room(DiskRoom { free_bytes: 41 << 20, ..DiskRoom::default() });
+    });
+    let (_, deliveries) = sim.hold("q", 200);
+    assert_eq!((deliveries.len(), deliveries.iter().filter(|it| it.is_annotated).count()), (200, 0));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use fe2o3_amqp_types::messaging::{
 use fe2o3_amqp_types::performatives::Attach;
 use leveret_broker::definition::QueueKind;
 use leveret_broker::manage::topology;
-use leveret_broker::{Charge, Permission, Terms, Use, clients, inspect};
+use leveret_broker::{CLIENT_TEXT_FACTOR, Charge, Permission, Terms, Use, clients, inspect};
 use leveret_codec::Value as Field;
 use leveret_session::channel::consumers;
 use serde_amqp::primitives::Symbol;
@@ -33,7 +33,7 @@ pub(super) fn handle(call: &mut Call, wanted: Attach) -> Result<()> {
     }
     let is_publisher = wanted.role == Side::Sender;
     // A refused link is kept until the client answers, so this comes first.
-    let bytes = LINK_BYTES + wanted.name.len() as u64;
+    let bytes = LINK_BYTES + CLIENT_TEXT_FACTOR * wanted.name.len() as u64;
     let room = call.broker.budget().check_room(Use::Clients, bytes, "another link");
     room.map_err(|refusal| fault!(Session, RESOURCE_LIMIT_EXCEEDED, "{refusal}"))?;
     let mut link = Link {

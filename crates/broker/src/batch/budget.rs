@@ -10,6 +10,9 @@ use std::rc::Rc;
 
 /// About the memory of a queue that no client declares.
 pub(crate) const INTERNAL_QUEUE_BYTES: u64 = 2560;
+/// What a client names or asks for is charged this many times its size. A share that was all resident would leave too
+/// little for the largest messages.
+pub const CLIENT_TEXT_FACTOR: u64 = 2;
 const FLOOR_DIVISOR: u64 = 4;
 /// Of the topology's share, one part in this many is kept for clients, so that somebody can still consume and delete.
 const CLIENTS_RESERVE_DIVISOR: u64 = 8;

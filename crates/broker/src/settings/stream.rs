@@ -1,6 +1,6 @@
 //! How much a stream keeps, and what each of its readers asks for.
 
-use crate::batch::budget::{Budget, Charge, Use};
+use crate::batch::budget::{Budget, CLIENT_TEXT_FACTOR, Charge, Use};
 use crate::message::new::properties_of;
 use crate::refusal::{Resource, Result};
 use crate::settings::arguments::invalid_argument;
@@ -96,7 +96,7 @@ impl Filter {
         if arguments.get(STREAM_MATCH_UNFILTERED) == Some(Value::Bool(true)) {
             values.insert(Box::default());
         }
-        let bytes = values.iter().map(|value| (FILTER_VALUE_BYTES + value.len()) as u64).sum();
+        let bytes = values.iter().map(|value| CLIENT_TEXT_FACTOR * (FILTER_VALUE_BYTES + value.len()) as u64).sum();
         budget.check_room(Use::Clients, bytes, "another consumer")?;
         Ok(Some(Self { values, _charge: Charge::new(budget, Use::Clients, bytes) }))
     }

@@ -6,7 +6,9 @@ use crate::peer::ConnectionKey;
 use crate::sessions::Sessions;
 use leveret_broker::manage::access;
 use leveret_broker::traffic::Group;
-use leveret_broker::{Broker, Charge, ClientKey, Code, Principal, Refusal, Use, clients, inspect, reached};
+use leveret_broker::{
+    Broker, CLIENT_TEXT_FACTOR, Charge, ClientKey, Code, Principal, Refusal, Use, clients, inspect, reached,
+};
 
 type Result<T> = std::result::Result<T, Refusal>;
 
@@ -82,8 +84,8 @@ fn admit_connection(sessions: &Sessions, broker: &Broker, peer: &Peer, new: &Pri
     {
         refuse!("connection refused for user '{user}': user connection limit ({max}) is reached");
     }
-    let extra = peer.properties.view().as_bytes().len() as u64 + if peer.is_encrypted { TLS_BYTES } else { 0 };
-    charge(broker, CONNECTION_BYTES + extra, "another connection")
+    let text_bytes = CLIENT_TEXT_FACTOR * peer.properties.view().as_bytes().len() as u64;
+    charge(broker, CONNECTION_BYTES + text_bytes + if peer.is_encrypted { TLS_BYTES } else { 0 }, "another connection")
 }
 
 fn admit_channel(sessions: &Sessions, broker: &Broker, connection: &Connection, user: &str) -> Result<Charge> {

@@ -210,9 +210,11 @@ impl QueueMut<'_, Work> {
         self.holds_moves() && self.settings.dead_letter.is_some()
     }
 
-    /// Copies of a fan-out that does not fit would take the room that retries need to come back, and none ever would.
+    /// Copies of a fan-out, or a consumer's annotations, would take the room that retries need to come back, and none
+    /// ever would.
     fn holds_retries(&self) -> bool {
         let Self { conditions, common, batch, .. } = self;
-        conditions.holds_moves || (common.may_share() && batch.is_tight_for(common.largest_message(), conditions.alarm))
+        let may_grow = common.may_share() || !self.departures.amendments.is_empty();
+        conditions.holds_moves || (may_grow && batch.is_tight_for(common.largest_message(), conditions.alarm))
     }
 }
